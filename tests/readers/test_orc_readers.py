@@ -14,11 +14,9 @@ from zoneinfo import ZoneInfo
 
 import pyorc
 import pytest
-from conftest import BINARIES
 from pyorc import TypeKind as Kind
+from tools import BINARIES, OTHER_ZONE
 
-# Half an hour off the hour, and without the gaps that summer time leaves in a clock.
-OTHER_ZONE = "Asia/Kolkata"
 FILTERED = "random-.*|integers-.*|edges|sorted-(none|zstd)|spiked-.*"
 EPOCH = datetime(1970, 1, 1)
 STRIDE = 1000

@@ -13,7 +13,7 @@ import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from conftest import BINARIES
+from tools import BINARIES
 
 HADOOP = "org.apache.hadoop.io.compress."
 # Each codec's extension, and the class that Hadoop's factory picks for it.

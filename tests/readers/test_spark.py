@@ -1,36 +1,15 @@
 """Spark makes tables from our DDL, and reads and filters what `load` writes."""
 
 import json
-import os
 import re
 import subprocess
 from decimal import Decimal
 
 import pytest
-from conftest import BINARIES
 from pyorc import TypeKind as Kind
-from pyspark.sql import SparkSession, functions
-from test_orc_readers import OTHER_ZONE, normaliser, schema
-
-
-@pytest.fixture(scope="module")
-def spark(tmp_path_factory):
-    home = tmp_path_factory.mktemp("spark")
-    os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
-    settings = {
-        "spark.driver.host": "127.0.0.1",
-        "spark.driver.extraJavaOptions": f"-Duser.timezone={OTHER_ZONE} "
-        f"-Dderby.stream.error.file={home}/derby.log -XX:TieredStopAtLevel=1",
-        "spark.hadoop.javax.jdo.option.ConnectionURL": "jdbc:derby:memory:metastore;create=true",
-        "spark.sql.warehouse.dir": str(home),
-        "spark.sql.shuffle.partitions": "1",
-        "spark.ui.enabled": "false",
-        "spark.ui.showConsoleProgress": "false",
-    }
-    builder = SparkSession.builder.master("local[1]").config(map=settings)
-    session = builder.enableHiveSupport().getOrCreate()
-    yield session
-    session.stop()
+from pyspark.sql import functions
+from test_orc_readers import normaliser, schema
+from tools import BINARIES, OTHER_ZONE
 
 
 def lines(events):

@@ -1,0 +1,38 @@
+"""Fixtures for both `readers` and `services`. This file also puts `tools` on the import path."""
+
+import os
+import subprocess
+from collections.abc import Callable, Iterator
+
+import pytest
+from pyspark.sql import SparkSession
+from tools import BINARIES, OTHER_ZONE
+
+
+@pytest.fixture(scope="session")
+def standard_events() -> Callable[[int], bytes]:
+    def make(count: int) -> bytes:
+        command = [str(BINARIES / "logweir-bench"), "events", str(count)]
+        return subprocess.run(command, check=True, capture_output=True).stdout
+
+    return make
+
+
+@pytest.fixture(scope="module")
+def spark(tmp_path_factory: pytest.TempPathFactory) -> Iterator[SparkSession]:
+    home = tmp_path_factory.mktemp("spark")
+    os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
+    settings = {
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.extraJavaOptions": f"-Duser.timezone={OTHER_ZONE} "
+        f"-Dderby.stream.error.file={home}/derby.log -XX:TieredStopAtLevel=1",
+        "spark.hadoop.javax.jdo.option.ConnectionURL": "jdbc:derby:memory:metastore;create=true",
+        "spark.sql.warehouse.dir": str(home),
+        "spark.sql.shuffle.partitions": "1",
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+    }
+    builder = SparkSession.builder.master("local[1]").config(map=settings)
+    session = builder.enableHiveSupport().getOrCreate()
+    yield session
+    session.stop()
