@@ -3,6 +3,7 @@
 import os
 import subprocess
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import pytest
 from pyspark.sql import SparkSession
@@ -22,7 +23,7 @@ def standard_events() -> Callable[[int], bytes]:
 def spark(tmp_path_factory: pytest.TempPathFactory) -> Iterator[SparkSession]:
     home = tmp_path_factory.mktemp("spark")
     os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"
-    settings = {
+    settings: dict[str, Any] = {
         "spark.driver.host": "127.0.0.1",
         "spark.driver.extraJavaOptions": f"-Duser.timezone={OTHER_ZONE} "
         f"-Dderby.stream.error.file={home}/derby.log -XX:TieredStopAtLevel=1",

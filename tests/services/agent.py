@@ -34,7 +34,7 @@ class Agent:
     def start(self) -> None:
         before = len(self.messages())
         with self._log.open("ab") as log:
-            command = [BINARIES / "logweir", "run", self.config]
+            command = [str(BINARIES / "logweir"), "run", str(self.config)]
             self._process = subprocess.Popen(command, stderr=log, env=self._env)
 
         def listens() -> bool:

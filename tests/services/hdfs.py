@@ -44,6 +44,7 @@ QUICK_SERVERS = {
 IMPATIENT_CLIENT = {
     "ipc.client.connect.max.retries": "0",
     "dfs.client.retry.window.base": "50",
+    "dfs.client.socket-timeout": "5000",
     "dfs.client.failover.sleep.base.millis": "50",
     "dfs.client.failover.max.attempts": "4",
 }
@@ -167,6 +168,11 @@ class Cluster:
                 return n
         return None
 
+    def client_env(self) -> dict[str, str]:
+        """An environment in which logweir finds this cluster, and no other."""
+        env = self._env() | {"HADOOP_CONF_DIR": str(self.conf_dir)}
+        return env | ({"KRB5_CONFIG": str(self.kdc.config)} if self.kdc else {})
+
     def run(self, tool: str, *arguments: str) -> str:
         """Runs `fs`, `dfsadmin`, `haadmin` or `ec` as the superuser, and returns its output."""
         return str(call(self._client.port, tool, *arguments))
@@ -176,14 +182,15 @@ class Cluster:
         return [File(**file) for file in call(self._client.port, "list", folder)]
 
     def fetch(self, folder: str, to: Path) -> None:
-        call(self._client.port, "fetch", folder, str(to))
+        """Copies the files that a query would read."""
+        call(self._client.port, "fetch-visible", folder, str(to))
 
     def hold(self, file: str) -> None:
         """Opens a file for writing, and never closes it."""
         call(self._client.port, "hold", file)
 
     def fetch_command(self) -> str:
-        """A command that does `fetch` with its two arguments."""
+        """A command that copies all files, hidden or not, from one argument to the other."""
         return shlex.join([sys.executable, __file__, "--call", str(self._client.port), "fetch"])
 
     def storage(self, data_node: int) -> Path:

@@ -8,6 +8,7 @@ from daemon import Daemon
 from tools import free_port
 
 REALM = "LOGWEIR.TEST"
+CLOCK_SKEW_SECONDS = 3
 
 
 class Kdc:
@@ -26,7 +27,7 @@ dns_lookup_realm = false
 dns_canonicalize_hostname = false
 rdns = false
 udp_preference_limit = 1
-clockskew = 3
+clockskew = {CLOCK_SKEW_SECONDS}
 
 [realms]
 {REALM} = {{

@@ -91,7 +91,10 @@ public class HdfsClient {
         String name = fs.makeQualified(path).toUri().relativize(file.getPath().toUri()).getPath();
         switch (command[0]) {
           case "list" -> found.add(describe(fs, name, file));
-          case "fetch" -> {
+          case "fetch", "fetch-visible" -> {
+            if (command[0].equals("fetch-visible") && name.matches("(.*/)?[._].*")) {
+              continue;
+            }
             java.nio.file.Path copy = java.nio.file.Path.of(rest[1], name);
             Files.createDirectories(copy.getParent());
             try (InputStream in = fs.open(file.getPath())) {

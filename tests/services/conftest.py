@@ -1,0 +1,37 @@
+"""Servers and agents that several files of tests share."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import pytest
+from hdfs import Cluster
+from hdfs_delivery import Delivery
+
+
+@pytest.fixture(scope="session")
+def small_cluster(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Cluster]:
+    with Cluster(tmp_path_factory.mktemp("hdfs")) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def hdfs(small_cluster: Cluster) -> Cluster:
+    """One NameNode and one DataNode, whatever the last test did to them."""
+    small_cluster.heal()
+    return small_cluster
+
+
+@pytest.fixture
+def delivery(tmp_path: Path) -> Iterator[Callable[..., Delivery]]:
+    """Makes agents with the arguments of `Delivery`, and ends them after the test."""
+    made: list[Delivery] = []
+
+    def make(cluster: Cluster, **settings: Any) -> Delivery:
+        made.append(Delivery(cluster, tmp_path / f"agent{len(made)}", **settings))
+        return made[-1]
+
+    yield make
+    for agent in made:
+        agent.kill()
+        print(agent.messages())
