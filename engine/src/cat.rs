@@ -4,6 +4,7 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use logweir_sinks::format::Contents;
+use logweir_sinks::store::{Store, is_visible};
 use walkdir::{DirEntry, WalkDir};
 
 use crate::error::Context;
@@ -11,11 +12,8 @@ use crate::{Error, Result};
 
 /// The files at or under `path` that readers do not skip, in order of name.
 pub fn visible_files(path: &Path) -> impl Iterator<Item = walkdir::Result<DirEntry>> + use<> {
-    let is_visible = |entry: &DirEntry| {
-        let name = entry.file_name().as_encoded_bytes();
-        entry.depth() == 0
-            || !(name.starts_with(b".") || (name.starts_with(b"_") && !name.contains(&b'=')))
-    };
+    let is_visible =
+        |entry: &DirEntry| entry.depth() == 0 || is_visible(&entry.file_name().to_string_lossy());
     let entries = WalkDir::new(path)
         .follow_links(true)
         .sort_by_file_name()
@@ -32,19 +30,43 @@ pub fn cat(path: &Path, partitions: bool, out: &mut dyn Write) -> Result<()> {
             error.into_io_error().unwrap_or_else(|| io::Error::other("a link leads in a circle"))
         });
         let entry = entry.or_io("read", path)?;
-        let folders = entry
-            .path()
-            .parent()
-            .and_then(|folder| folder.strip_prefix(path).ok())
-            .filter(|_| partitions);
-        cat_file(entry.path(), &folders.map(partition_members).unwrap_or_default(), out)?;
+        let contents = Contents::open(entry.path()).or_io("open", entry.path())?;
+        cat_file(contents, entry.path(), partitions.then_some(path), out)?;
     }
     out.flush().map_err(Error::Output)
 }
 
-fn cat_file(path: &Path, members: &str, out: &mut dyn Write) -> Result<()> {
-    let contents = Contents::open(path).or_io("open", path)?;
-    let members = if contents.is_json() { members } else { "" };
+/// Like [`cat`], for a URL. Each file passes through the folder for temporary files.
+pub fn cat_remote(
+    store: &dyn Store,
+    url: &str,
+    partitions: bool,
+    out: &mut dyn Write,
+) -> Result<()> {
+    let url = url.strip_suffix('/').filter(|rest| !rest.ends_with('/')).unwrap_or(url);
+    let files = store.visible_files(url).or_io("read", url)?;
+    if files.is_empty() && store.list(url).or_io("read", url)?.is_none() {
+        return Err(io::Error::from(io::ErrorKind::NotFound)).or_io("read", url);
+    }
+    for file in files {
+        let mut copy = tempfile::tempfile().or_io("create a file in", std::env::temp_dir())?;
+        store.download(&file, &mut copy).or_io("read", &file)?;
+        let contents = Contents::of_file(copy, file.as_ref()).or_io("read", &file)?;
+        cat_file(contents, file.as_ref(), partitions.then_some(url.as_ref()), out)?;
+    }
+    out.flush().map_err(Error::Output)
+}
+
+/// The partition folders below `table` add their fields.
+fn cat_file(
+    contents: Contents,
+    path: &Path,
+    table: Option<&Path>,
+    out: &mut dyn Write,
+) -> Result<()> {
+    let folders = table.and_then(|table| path.parent()?.strip_prefix(table).ok());
+    let members =
+        &folders.filter(|_| contents.is_json()).map(partition_members).unwrap_or_default();
     let mut out = Watched { out, has_failed: false };
     match contents.print(&mut WithMembers { out: &mut out, members, line: Vec::new() }) {
         Err(error) if out.has_failed => Err(Error::Output(error)),

@@ -3,17 +3,20 @@
 mod files;
 mod format;
 mod section;
+mod stores;
 mod values;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use logweir_sinks::{FileSink, FileSinkOptions};
+use logweir_sinks::store::split_url;
+use logweir_sinks::{BoxError, FileSink, FileSinkOptions};
 use logweir_wal::{OnDamage, Options};
 
 pub use self::format::{FormatSettings, format_named};
 use self::section::{Document, Section};
+pub use self::stores::store_options;
 pub use self::values::delimiter_named;
 pub(crate) use self::values::suggest;
 use crate::builder::{check_channel_name, resolve_channel};
@@ -101,11 +104,25 @@ impl Config {
             )
         });
         let sinks = self.sinks.iter().map(|Named { name, channel, settings }| {
-            let folder = settings.base_dir.join(&settings.path);
+            let is_url = split_url(&settings.path).is_some();
+            let folder = if is_url {
+                settings.path.clone().into()
+            } else {
+                settings.base_dir.join(&settings.path)
+            };
             let suffix = settings.file_suffix.as_deref().unwrap_or(settings.format.extension());
             format!("sink {name}: channel {channel} -> {}/*{suffix}", folder.display())
         });
         sources.chain(sinks).collect()
+    }
+
+    /// Tries each sink's destination, and returns the outcomes by the sinks' names.
+    pub fn try_destinations(&self) -> impl Iterator<Item = (&str, Result<(), BoxError>)> {
+        self.sinks.iter().map(|sink| {
+            let tried =
+                FileSink::new(sink.settings.clone()).and_then(|sink| sink.try_destination());
+            (sink.name.as_str(), tried.map_err(Into::into))
+        })
     }
 
     /// Binds the sources' addresses, and returns the pipeline to start or to add to.

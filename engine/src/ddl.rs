@@ -37,7 +37,8 @@ pub fn ddl(table: &TableSchema, format: &dyn Format, name: Option<&str>) -> Stri
     ));
     lines.push(format!(
         "LOCATION '{scheme}{}';",
-        table.folder.replace('\\', "\\\\").replace('\'', "\\'")
+        // Hadoop knows S3 by this scheme.
+        table.folder.replacen("s3://", "s3a://", 1).replace('\\', "\\\\").replace('\'', "\\'")
     ));
     lines.extend(is_partitioned.then(|| format!("MSCK REPAIR TABLE {name};")));
     lines.join("\n")

@@ -51,8 +51,8 @@ mod source;
 mod split;
 
 pub use builder::{Builder, DEFAULT_CHANNEL};
-pub use cat::{cat, visible_files};
-pub use config::{Config, FormatSettings, delimiter_named, format_named};
+pub use cat::{cat, cat_remote, visible_files};
+pub use config::{Config, FormatSettings, delimiter_named, format_named, store_options};
 pub use ddl::ddl;
 pub use dead_letters::{DeadLetterFile, Replayed};
 pub use decompress::decompressed;

@@ -14,6 +14,7 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use logweir_sinks::store::split_url;
 use logweir_sinks::{Decode, Delivery, DryRun, FileSink, FileSinkOptions, Goal, Preview};
 use logweir_wal::disk::Access;
 use logweir_wal::{Channel, Event, Options};
@@ -28,6 +29,8 @@ use crate::{CancellationToken, Error, Result};
 
 /// Someone is waiting for a load, so it does not retry without end as an agent does.
 const TROUBLE_MAX: Duration = Duration::from_secs(1);
+/// Long enough for a server's restart or failover.
+const REMOTE_TROUBLE_MAX: Duration = Duration::from_secs(60);
 
 /// A load of files into a file sink.
 #[derive(Debug, Clone)]
@@ -37,7 +40,8 @@ pub struct Load {
     pub inputs: Vec<PathBuf>,
     /// The destination. Files are rolled by size and count only.
     pub sink: FileSinkOptions,
-    /// Where progress is kept. Default: `.logweir` under the destination's root.
+    /// Where progress is kept. Default: `.logweir` under a local destination's root, or else in
+    /// the home folder.
     pub data_dir: Option<PathBuf>,
     /// Whether to load inputs that were loaded before. Default: no.
     pub again: bool,
@@ -54,9 +58,12 @@ impl Load {
     /// Runs the load on this thread and one more, calling `on_progress` along the way.
     pub fn run(mut self, mut on_progress: impl FnMut(LoadProgress)) -> Result<LoadReport> {
         let (inputs, destination) = self.prepare()?;
+        let root = destination.root();
+        destination.store().reach(&root).or_io("reach", &root)?;
+        let trouble_max = if split_url(&root).is_some() { REMOTE_TROUBLE_MAX } else { TROUBLE_MAX };
         let channel = self.open_log(&destination)?;
         let consumer = channel.consumer("load")?;
-        let plan = Plan::make(inputs, &consumer, destination.root().as_ref(), self.again)?;
+        let plan = Plan::make(inputs, &consumer, &destination, self.again)?;
         let feed = Arc::new(Feed::new(plan.pending, channel.clone(), self.stop.clone()));
 
         (self.sink.roll.interval, self.sink.roll.idle) = (None, None);
@@ -85,13 +92,23 @@ impl Load {
         };
         std::thread::Builder::new().spawn(waker).or_io("start a thread to watch", channel.dir())?;
 
-        let delivered = delivery.run(|delivery| {
+        let is_hopeless = |delivery: &Delivery| {
+            delivery.trouble().is_some_and(|trouble| trouble.lasted > trouble_max)
+        };
+        let mut delivered = delivery.run(|delivery| {
             let has_ended = feed.has_ended.load(Ordering::SeqCst) || self.stop.is_cancelled();
             on_progress(feed.progress(delivery.consumer()));
-            let is_hopeless =
-                delivery.trouble().is_some_and(|trouble| trouble.lasted > TROUBLE_MAX);
-            (!is_hopeless).then_some(if has_ended { Goal::Drain } else { Goal::KeepUp })
+            (!is_hopeless(delivery)).then_some(if has_ended { Goal::Drain } else { Goal::KeepUp })
         });
+        // What is left is published, and in its store's settling time.
+        while delivered.is_ok()
+            && delivery.consumer().backlog() > 0
+            && !(is_hopeless(&delivery) || self.stop.is_cancelled())
+        {
+            on_progress(LoadProgress { is_settling: true, ..feed.progress(delivery.consumer()) });
+            std::thread::sleep(Duration::from_millis(50));
+            delivered = delivery.step(Goal::Drain).map(drop);
+        }
         let outcome = match (delivered, delivery.trouble()) {
             (Err(error), _) => Err(error.into()),
             (Ok(()), Some(trouble)) => Err(Error::Stalled(trouble.message.clone())),
@@ -138,7 +155,15 @@ impl Load {
         // Under the root, the key leaves the root out, so that the whole folder can be moved.
         let (data_dir, named_root) = match &self.data_dir {
             Some(data_dir) => (data_dir.clone(), root.as_str()),
-            None => (Path::new(&root).join(".logweir"), ""),
+            None if split_url(&root).is_none() => (Path::new(&root).join(".logweir"), ""),
+            None => {
+                let homeless = || {
+                    Error::Pipeline(
+                        "there is no home folder to keep the progress in; give --data-dir".into(),
+                    )
+                };
+                (std::env::home_dir().ok_or_else(homeless)?.join(".logweir"), root.as_str())
+            }
         };
         let decode = match self.sink.decode {
             Decode::Json => "json".into(),

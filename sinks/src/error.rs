@@ -38,6 +38,12 @@ pub enum Error {
     )]
     Vanished { path: String },
 
+    /// A published file did not read back at the end of its settling time.
+    #[error(
+        "{path} does not read back, perhaps after a power cut of its servers, so it is removed and written again"
+    )]
+    Unreadable { path: String },
+
     /// The channel failed.
     #[error(transparent)]
     Log(#[from] logweir_wal::Error),

@@ -2,7 +2,7 @@
 //!
 //! - A draft always knows its positions, so anything else about it can be thrown away and made
 //!   again from the log. That one move answers memory pressure, a changed schema and any failure.
-//! - Decoding and encoding use every core. All I/O stays on the sink's own thread.
+//! - Decoding and encoding use every core. Local I/O stays on the sink's own thread.
 
 mod draft;
 mod dry_run;
@@ -16,10 +16,11 @@ mod rolling;
 mod run;
 mod scan;
 mod tally;
+mod trial;
 
 use std::sync::Arc;
 
-use logweir_wal::{Batch, Consumer};
+use logweir_wal::{Batch, Consumer, LocalDisk};
 
 pub use self::dry_run::{DryRun, TableSchema};
 use self::options::Settings;
@@ -27,7 +28,7 @@ pub use self::options::{FileSinkOptions, Preview, Roll};
 use self::run::Run;
 pub use self::tally::{RollReason, Tally, TallyHandle};
 use crate::table::Catalog;
-use crate::{BoxError, Due, Outlook, Result, Sink};
+use crate::{BoxError, Due, Outlook, Result, Sink, Store};
 
 /// Lands every event in exactly one published file, or else in the dead letters, whatever crashes.
 pub struct FileSink {
@@ -53,6 +54,11 @@ impl FileSink {
     /// The path template below [`root`](Self::root), spelled in one canonical way.
     pub fn pattern(&self) -> String {
         self.settings.template.pattern()
+    }
+
+    /// The store that holds the [`root`](Self::root).
+    pub fn store(&self) -> Arc<dyn Store> {
+        self.settings.store(Arc::new(LocalDisk))
     }
 
     /// A way to read the sink's counts while it runs elsewhere.

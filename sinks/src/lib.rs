@@ -31,6 +31,9 @@ mod files;
 pub mod format;
 mod json;
 mod publish;
+#[cfg(feature = "remote")]
+mod remote;
+mod secret;
 mod sink;
 pub mod store;
 mod table;
@@ -45,6 +48,8 @@ pub use files::{
 };
 pub use format::Format;
 pub use publish::FileId;
+pub use secret::Secret;
 pub use sink::{Due, Outlook, Sink};
 pub use store::Store;
 pub use table::OnMismatch;
+pub use template::Host;

@@ -4,19 +4,20 @@
 //! 2. [`stage`](Publisher::stage): sync the file, its folder and the folders above.
 //! 3. [`intend`](Publisher::intend): record the final name and the positions in the log.
 //! 4. [`settle`](Publisher::settle): rename without overwriting, and sync the folder.
-//! 5. Acknowledge the positions. Only now may the log shrink.
+//! 5. Acknowledge the positions, after the store's settling time. Only now may the log shrink.
 //!
 //! A file that is dropped before step 3 is removed, and its events are still in the log. From
 //! step 3 on there is only retrying, which is also all that a restart does.
 
+mod concurrent;
 mod markers;
 mod name;
+mod settle;
 mod temporary;
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
-use std::io;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::io::ErrorKind::{PermissionDenied, ReadOnlyFilesystem};
-use std::sync::Arc;
+use std::time::Duration;
 
 use logweir_wal::{Consumer, Intent, Positions, Update};
 use serde::de::DeserializeOwned;
@@ -24,11 +25,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
 pub use self::name::FileId;
+pub(crate) use self::settle::Outcome;
 use self::temporary::{Claim, Litter};
-pub(crate) use self::temporary::{Staged, Temporary};
+pub(crate) use self::temporary::{Finished, InUse, Temporary};
 use crate::error::Context;
-use crate::store::{LocalStore, folder_of};
-use crate::{Error, Result, Store};
+use crate::store::{Stores, folder_of};
+use crate::{Error, Result};
 
 /// Covers [`Record`], [`Note`] and what sinks put inside them.
 const VERSION: u32 = 1;
@@ -43,27 +45,29 @@ struct Record {
     /// Folders that await a `_SUCCESS` marker, each with the time at which it is due.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     markers: BTreeMap<String, i64>,
+    /// Intents whose files have their final names, each with the time since which that is known.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    settling: BTreeMap<String, i64>,
 }
 
 /// An intent's note. The intent's name is the file's final path.
 #[derive(Serialize, Deserialize)]
 struct Note<D> {
     temporary: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    receipt: String,
     bytes: u64,
     detail: D,
 }
 
-/// A file whose intent has ended.
-pub(crate) struct Outcome<D> {
-    pub intent: Arc<Intent>,
-    pub bytes: u64,
-    pub detail: D,
-    /// If so, neither name exists, and the events are the sink's to deliver again.
-    pub vanished: bool,
-}
+/// Proof that a file is whole and that its name is durable, without which there can be no intent.
+pub(crate) struct Staged(Finished);
 
 pub(crate) struct Publisher {
-    stores: Vec<Arc<dyn Store>>,
+    stores: Stores,
+    /// How many files the destination takes at once.
+    concurrency: usize,
+    in_use: InUse,
     record: Record,
     /// Whether the record has changed since it was stored.
     dirty: bool,
@@ -71,12 +75,20 @@ pub(crate) struct Publisher {
     /// Folders that were synced after the latest file was created.
     synced: HashSet<String>,
     names_made: u64,
+    /// When each file in `record.settling` has settled.
+    timers: HashMap<String, Duration>,
+    next_confirmation: Option<Duration>,
 }
 
 impl Publisher {
     /// Takes over from an earlier run. [`sweep`](Self::sweep) and [`settle`](Self::settle) then
     /// finish what that run left.
-    pub(crate) fn recover(store: Option<Arc<dyn Store>>, log: &Consumer) -> Result<Self> {
+    pub(crate) fn recover(
+        stores: &Stores,
+        concurrency: usize,
+        in_use: InUse,
+        log: &Consumer,
+    ) -> Result<Self> {
         #[derive(Deserialize)]
         struct Versioned {
             version: u32,
@@ -94,15 +106,20 @@ impl Publisher {
                 }
             },
         };
-        let local: Arc<dyn Store> = Arc::new(LocalStore(log.channel().disk().clone()));
-        Ok(Self {
-            stores: store.into_iter().chain([local]).collect(),
+        let mut publisher = Self {
+            stores: stores.with_local(log.channel().disk().clone()),
+            concurrency,
+            in_use,
             litter: Litter::new(record.temporaries.iter().cloned().collect()),
             record,
             dirty: false,
             synced: HashSet::new(),
             names_made: 0,
-        })
+            timers: HashMap::new(),
+            next_confirmation: None,
+        };
+        publisher.resume_timers(&**log.channel().clock());
+        Ok(publisher)
     }
 
     /// Keeps a value with the next record, so it is durable no later than the next intent.
@@ -138,13 +155,13 @@ impl Publisher {
         self.litter.claims()
     }
 
-    fn store(&self, path: &str) -> io::Result<&Arc<dyn Store>> {
-        let unknown = || {
-            io::Error::other(
-                "the sink no longer has that store; configure it again until its files are finished",
-            )
-        };
-        self.stores.iter().find(|store| store.holds(path)).ok_or_else(unknown)
+    /// Works on as many files at once as the destination takes.
+    pub(crate) fn for_each<T: Send, R: Send>(
+        &self,
+        files: Vec<T>,
+        work: impl Fn(T) -> R + Sync,
+    ) -> Vec<R> {
+        concurrent::map(self.concurrency, files, work)
     }
 
     fn store_record(&mut self, mut update: Update, log: &mut Consumer) -> Result<()> {
@@ -164,12 +181,15 @@ impl Publisher {
         log: &mut Consumer,
     ) -> Result<Vec<Result<Temporary>>> {
         let unswept = self.remove_litter();
-        // Where we cannot clean up, every retry would add to the record.
-        let claim = |path: String| match unswept.get(folder_of(&path)) {
-            Some(error) => Err(error.clone()),
-            None => Ok(Claim::new(path, &self.litter)),
+        let claim = |path: String| {
+            let folder = folder_of(&path);
+            // Where we cannot clean up, every retry would add to the record.
+            unswept.get(folder).cloned().map_or(Ok(()), Err)?;
+            let reached = self.stores.holding(&path).and_then(|store| store.reach(&path));
+            reached.or_store("reach", folder)?;
+            Ok(Claim::new(path, &self.in_use, &self.litter))
         };
-        let claims: Vec<_> = paths.into_iter().map(claim).collect();
+        let claims: Vec<Result<_>> = paths.into_iter().map(claim).collect();
         for claim in claims.iter().flatten() {
             self.dirty |= self.record.temporaries.insert(claim.temporary.clone());
         }
@@ -177,17 +197,14 @@ impl Publisher {
             self.store_record(Update::default(), log)?;
         }
         self.synced.clear();
-        let files = claims.into_iter().map(|claim| self.open(claim?)).collect();
-        if self.dirty {
-            self.store_record(Update::default(), log)?;
-        }
-        Ok(files)
-    }
-
-    fn open(&mut self, claim: Claim) -> Result<Temporary> {
-        match self.store(&claim.temporary).and_then(|store| store.create(&claim.temporary)) {
-            Ok(upload) => Ok(Temporary::new(upload, claim)),
-            Err(error) => {
+        let created = self.for_each(claims, |claim| {
+            let path = &claim.as_ref().map_err(Error::clone)?.temporary;
+            let upload = self.stores.holding(path).and_then(|store| store.create(path));
+            claim.map(|claim| (claim, upload))
+        });
+        let open = |created: Result<(Claim, std::io::Result<_>)>| match created? {
+            (claim, Ok(upload)) => Ok(Temporary::new(upload, claim)),
+            (claim, Err(error)) => {
                 let folder = folder_of(&claim.temporary).to_owned();
                 // No file was made. Removing it would be refused too, and stall the sink even after
                 // its path is corrected.
@@ -196,14 +213,18 @@ impl Publisher {
                 }
                 Err(error).or_store("create a file in", &folder)
             }
+        };
+        let files = created.into_iter().map(open).collect();
+        if self.dirty {
+            self.store_record(Update::default(), log)?;
         }
+        Ok(files)
     }
 
-    /// Step 2.
-    pub(crate) fn stage(&mut self, file: Temporary) -> Result<Staged> {
-        let staged = file.finish()?;
-        let folder = folder_of(&staged.claim.temporary);
-        let store = self.store(folder).or_store("sync", folder)?.clone();
+    /// Step 2, after [`Temporary::finish`].
+    pub(crate) fn stage(&mut self, file: Finished) -> Result<Staged> {
+        let folder = folder_of(&file.claim.temporary);
+        let store = self.stores.holding(folder).or_store("sync", folder)?;
         // Otherwise power loss could drop the file that an intent is about to name.
         if !self.synced.contains(folder) {
             store.sync_folder(folder).or_store("sync", folder)?;
@@ -212,7 +233,7 @@ impl Publisher {
         store
             .sync_ancestors(folder, &mut self.synced)
             .or_store("sync the folders above", folder)?;
-        Ok(staged)
+        Ok(Staged(file))
     }
 
     /// Step 3, for several files in one record.
@@ -222,71 +243,21 @@ impl Publisher {
         log: &mut Consumer,
     ) -> Result<()> {
         let mut update = Update::default();
-        for (Staged { claim, bytes }, positions, detail) in files {
+        for (Staged(Finished { claim, receipt, bytes }), positions, detail) in files {
             let (name, temporary) = claim.keep();
             self.dirty |= self.record.temporaries.remove(&temporary);
-            let note = serde_json::to_vec(&Note { temporary, bytes, detail })
+            let note = serde_json::to_vec(&Note { temporary, receipt, bytes, detail })
                 .expect("a note is plain data");
             update.intend.push(Intent { name, positions, note }.into());
         }
         if update.intend.is_empty() { Ok(()) } else { self.store_record(update, log) }
     }
 
-    /// Steps 4 and 5, for every open intent. Also returns why any of them is still open.
-    pub(crate) fn settle<D: DeserializeOwned>(
-        &mut self,
-        log: &mut Consumer,
-    ) -> Result<(Vec<Outcome<D>>, Option<Error>)> {
-        let (mut outcomes, mut trouble) = (Vec::new(), None);
-        for intent in log.intents() {
-            let note: Note<D> = decode(&intent.note, log)?;
-            match self
-                .rename(&note.temporary, &intent.name, note.bytes)
-                .or_store("publish", &intent.name)
-            {
-                Ok(present) => outcomes.push(Outcome {
-                    intent,
-                    bytes: note.bytes,
-                    detail: note.detail,
-                    vanished: !present,
-                }),
-                Err(error) => trouble = Some(error),
-            }
-        }
-        // Also when an earlier run did the renaming, since it may have died before this sync.
-        let mut synced = BTreeMap::new();
-        outcomes.retain(|outcome| {
-            let folder = folder_of(&outcome.intent.name);
-            let result =
-                synced.entry(folder.to_owned()).or_insert_with(|| self.sync_folder(folder));
-            result.as_ref().map_err(|error| trouble = Some(error.clone())).is_ok()
-        });
-
-        let mut update = Update::default();
-        for outcome in &outcomes {
-            let names = if outcome.vanished { &mut update.withdraw } else { &mut update.fulfil };
-            names.push(outcome.intent.name.clone());
-        }
-        if !outcomes.is_empty() || self.dirty {
-            self.store_record(update, log)?;
-        }
-        Ok((outcomes, trouble))
-    }
-
-    /// Says whether the file now has its final name, as opposed to no name at all.
-    fn rename(&self, temporary: &str, path: &str, bytes: u64) -> io::Result<bool> {
-        let store = self.store(path)?;
-        let Err(error) = store.rename(temporary, path) else { return Ok(true) };
-        // This try or an earlier one may have worked all the same.
-        match (store.len(temporary)?, store.len(path)?) {
-            (None, published) => Ok(published.is_some()),
-            (Some(_), Some(len)) if len == bytes => store.remove(temporary).map(|()| true),
-            (Some(_), _) => Err(error),
-        }
-    }
-
     fn sync_folder(&self, folder: &str) -> Result<()> {
-        self.store(folder).and_then(|store| store.sync_folder(folder)).or_store("sync", folder)
+        self.stores
+            .holding(folder)
+            .and_then(|store| store.sync_folder(folder))
+            .or_store("sync", folder)
     }
 
     /// Whether [`sweep`](Self::sweep) has work to do.
@@ -302,9 +273,11 @@ impl Publisher {
     /// Returns the errors by folder.
     fn remove_litter(&mut self) -> BTreeMap<String, Error> {
         let mut errors = BTreeMap::new();
-        for path in self.litter.take() {
-            let removed =
-                self.store(&path).and_then(|store| store.remove(&path)).or_store("remove", &path);
+        let remove = |path: String| {
+            let removed = self.stores.holding(&path).and_then(|store| store.remove(&path));
+            (removed.or_store("remove", &path), path)
+        };
+        for (removed, path) in self.for_each(self.litter.take(), remove) {
             // Unless the removal is durable, power loss could bring back a file that we forgot.
             match removed.and_then(|()| self.sync_folder(folder_of(&path))) {
                 Ok(()) => self.dirty |= self.record.temporaries.remove(&path),

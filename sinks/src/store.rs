@@ -1,21 +1,34 @@
 //! Stores: where files go. A store knows no format and no log.
 
+#[cfg(feature = "hdfs")]
+mod hdfs;
 mod local;
+mod options;
 
 use std::collections::HashSet;
 use std::fmt::Debug;
-use std::io;
+use std::io::{self, Write};
+use std::time::Duration;
 
 pub use self::local::LocalStore;
+pub(crate) use self::options::Stores;
+pub use self::options::{HdfsOptions, S3Options, StoreOptions};
 
-/// A place that can make a finished file appear all at once. Paths are absolute, with `/` between
-/// their names.
+/// A place that can make a finished file appear all at once. Paths are absolute, or URLs such as
+/// `hdfs://host/folder`, with `/` between their names and nothing percent-encoded.
 ///
 /// Any call may fail after taking effect. "Not there" must be an answer from the store itself,
 /// and never stand for "could not ask".
 pub trait Store: Debug + Send + Sync {
     /// Whether `path` lies in this store.
     fn holds(&self, path: &str) -> bool;
+
+    /// Fails if the server that holds `path` does not answer. It is asked before any name is
+    /// recorded, so a mistyped address leaves nothing to clean up. Cheap while all is well.
+    fn reach(&self, path: &str) -> io::Result<()> {
+        let _ = path;
+        Ok(())
+    }
 
     /// Creates a file, and any folders above it. `PermissionDenied` and `ReadOnlyFilesystem` promise
     /// that no file was made.
@@ -27,11 +40,34 @@ pub trait Store: Debug + Send + Sync {
     /// The names in a folder, in any order, or `None` if there is no such folder.
     fn list(&self, folder: &str) -> io::Result<Option<Vec<String>>>;
 
+    /// The paths of the files at or under `path` that readers do not skip, in order.
+    fn visible_files(&self, path: &str) -> io::Result<Vec<String>> {
+        let Some(mut names) = self.list(path)? else {
+            return Ok(self.len(path)?.map(|_| path.into()).into_iter().collect());
+        };
+        names.retain(|name| is_visible(name));
+        names.sort();
+        let below = names.iter().map(|name| self.visible_files(&format!("{path}/{name}")));
+        Ok(below.collect::<io::Result<Vec<_>>>()?.concat())
+    }
+
     /// A file's last `bytes`, or all of a shorter one, or `None` if there is no such file.
     fn read_tail(&self, path: &str, bytes: usize) -> io::Result<Option<Vec<u8>>>;
 
+    /// Copies a whole file to `out`.
+    fn download(&self, path: &str, out: &mut dyn Write) -> io::Result<()> {
+        out.write_all(&self.read_tail(path, usize::MAX)?.ok_or(io::ErrorKind::NotFound)?)
+    }
+
     /// Renames a file within its folder, and fails rather than replace another.
     fn rename(&self, from: &str, to: &str) -> io::Result<()>;
+
+    /// Gives a [staged](Upload::stage) file its final name. `NotFound` says that `temporary` is
+    /// gone, which it also is after an earlier call whose reply was lost.
+    fn publish(&self, temporary: &str, receipt: &str, path: &str) -> io::Result<()> {
+        let _ = receipt;
+        self.rename(temporary, path)
+    }
 
     /// Removes a file, if it is there.
     fn remove(&self, path: &str) -> io::Result<()>;
@@ -41,6 +77,23 @@ pub trait Store: Debug + Send + Sync {
 
     /// Makes the way to a folder durable. Skips those in `synced`, and adds the others to it.
     fn sync_ancestors(&self, folder: &str, synced: &mut HashSet<String>) -> io::Result<()>;
+
+    /// For how long after it is finished power loss can still damage a file. The log keeps its
+    /// events until then, and until it [reads back](Self::reads_back).
+    fn settling_time(&self) -> Duration {
+        Duration::ZERO
+    }
+
+    /// Whether a published file is free of such damage. One that someone has moved away counts.
+    fn reads_back(&self, path: &str) -> io::Result<bool> {
+        let _ = path;
+        Ok(true)
+    }
+
+    /// How many files may be worked on at once, each from a thread of its own.
+    fn concurrency(&self) -> usize {
+        1
+    }
 }
 
 /// A file being written from start to end. Dropping it abandons the file.
@@ -50,6 +103,23 @@ pub trait Upload: Send {
 
     /// Closes the file and makes its bytes durable.
     fn finish(self: Box<Self>) -> io::Result<()>;
+
+    /// Like [`finish`](Self::finish), for a temporary file. A store without renames leaves the
+    /// upload incomplete, and returns the receipt with which [`Store::publish`] completes it.
+    fn stage(self: Box<Self>) -> io::Result<String> {
+        self.finish().map(|()| String::new())
+    }
+}
+
+/// Whether Hive and Spark read a file or a folder of this name.
+pub fn is_visible(name: &str) -> bool {
+    !name.starts_with('.') && (!name.starts_with('_') || name.contains('='))
+}
+
+/// Splits `hdfs://host/folder` into `hdfs://host` and `/folder`. `None` for a local path.
+pub fn split_url(path: &str) -> Option<(&str, &str)> {
+    let (scheme, rest) = path.split_once("://").filter(|(scheme, _)| !scheme.contains('/'))?;
+    Some(path.split_at(scheme.len() + "://".len() + rest.find('/').unwrap_or(rest.len())))
 }
 
 pub(crate) fn folder_of(path: &str) -> &str {

@@ -2,6 +2,7 @@
 
 mod calendar;
 mod escape;
+mod host;
 mod parse;
 
 use std::path::Path;
@@ -11,7 +12,9 @@ use jiff::tz::TimeZone;
 use logweir_wal::Event;
 
 use self::calendar::Calendar;
+pub use self::host::Host;
 use crate::json::{Kind, Value};
+use crate::store::split_url;
 use crate::{Error, Result};
 
 const FOLDER_NAME_BYTES_MAX: usize = 255;
@@ -64,6 +67,7 @@ enum Part {
     Literal(String),
     Time(char),
     Value(Reference),
+    Host(Host),
 }
 
 /// One name between slashes.
@@ -128,7 +132,8 @@ pub(crate) struct Period {
 
 #[derive(Debug)]
 pub(crate) struct Template {
-    /// The absolute folder that relative paths start at. Empty for an absolute path.
+    /// The absolute folder that a relative path starts at, or a URL's scheme and host. Empty for
+    /// an absolute path.
     base: String,
     /// The folders, then the file-name prefix.
     segments: Vec<Segment>,
@@ -146,16 +151,7 @@ impl Template {
         zone: TimeZone,
         round: Option<Duration>,
     ) -> Result<Self> {
-        let base = match path {
-            "" => {
-                return Err(Error::setting(
-                    "path",
-                    "it is empty; give a folder such as `out/dt=%Y-%m-%d`",
-                ));
-            }
-            _ if path.starts_with('/') => String::new(),
-            _ => absolute_text(base)?.trim_end_matches('/').into(),
-        };
+        let (base, path) = split_base(path, base)?;
         let mut segments =
             parse::segments(path).map_err(|problem| Error::setting("path", problem))?;
         let in_prefix =
@@ -168,12 +164,16 @@ impl Template {
             ));
         }
         segments.extend(in_prefix);
+        let is_local = split_url(&base).is_none();
         if segments
             .iter()
-            .skip_while(|segment| segment.literal().is_some())
+            .skip_while(|segment| is_local && segment.literal().is_some())
             .any(|segment| segment.literal() == Some(".."))
         {
-            return Err(Error::setting("path", "`..` cannot follow an escape; remove it"));
+            return Err(Error::setting(
+                "path",
+                "`..` cannot follow an escape or stand in a URL; remove it",
+            ));
         }
 
         let (mut references, mut escapes) = (Vec::new(), Vec::new());
@@ -181,7 +181,7 @@ impl Template {
             match part {
                 Part::Value(reference) => references.push(reference.clone()),
                 Part::Time(escape) => escapes.push(*escape),
-                Part::Literal(_) => {}
+                Part::Literal(_) | Part::Host(_) => {}
             }
         }
         Ok(Self {
@@ -211,11 +211,19 @@ impl Template {
             Part::Literal(text) => text.replace('%', "%%"),
             Part::Time(escape) => format!("%{escape}"),
             Part::Value(reference) => format!("%{{{}}}", reference.name),
+            Part::Host(host) => format!("%[{}]", host.word()),
         };
         below
             .map(|segment| segment.0.iter().map(spell).collect::<String>())
             .collect::<Vec<_>>()
             .join("/")
+    }
+
+    pub(crate) fn has_colon(&self) -> bool {
+        self.segments.iter().flat_map(|segment| &segment.0).any(|part| match part {
+            Part::Literal(text) => text.contains(':'),
+            other => *other == Part::Time('c'),
+        })
     }
 
     pub(crate) fn uses_time(&self) -> bool {
@@ -324,6 +332,7 @@ impl Template {
                         calendar.write(*escape, unix_nanos, &mut name)
                     }
                     (Part::Time(_), None) => {}
+                    (Part::Host(host), _) => escape::write_value(&host.look_up(), &mut name),
                     (Part::Value(reference), _) => {
                         let value = reference.look_up(event, fields);
                         lossy |= value.is_some_and(escape::reads_as_missing);
@@ -344,6 +353,30 @@ impl Template {
             }
         }
         Place { stem, table: table.unwrap_or_default(), lossy, period }
+    }
+}
+
+/// Where a path starts, and the rest of it.
+fn split_base<'a>(path: &'a str, base_dir: &Path) -> Result<(String, &'a str)> {
+    let refuse = |problem| Err(Error::setting("path", problem));
+    let Some((address, rest)) = split_url(path) else {
+        return match path {
+            "" => refuse("it is empty; give a folder such as `out/dt=%Y-%m-%d`"),
+            _ if path.starts_with('/') => Ok((String::new(), path)),
+            _ => Ok((absolute_text(base_dir)?.trim_end_matches('/').into(), path)),
+        };
+    };
+    let (scheme, host) = address.split_once("://").unwrap_or_default();
+    match (scheme.to_ascii_lowercase().as_str(), host) {
+        ("file", "") => Ok((String::new(), rest)),
+        _ if host.contains('@') => {
+            refuse("it would put a secret into logs; use the store's settings")
+        }
+        _ if host.contains('%') => {
+            refuse("a host or a bucket cannot have escapes; put them further on")
+        }
+        ("s3" | "s3a", "") => refuse("it has no bucket; write `s3://bucket/folder`"),
+        (scheme, host) => Ok((format!("{scheme}://{host}"), rest)),
     }
 }
 

@@ -7,6 +7,7 @@ use logweir_sinks::{Decode, Error as SinkError, FileSink, FileSinkOptions, OnMis
 
 use super::format::{FormatSettings, format_named};
 use super::section::Section;
+use super::stores;
 use super::values::{self, choice, or_off};
 use crate::{Error, Result};
 
@@ -16,6 +17,9 @@ pub(super) fn options(table: &mut Section<'_>, base_dir: &Path) -> Result<FileSi
     let format = FormatSettings::read(table)?;
     table.set("file_prefix", &mut options.file_prefix, values::text)?;
     table.set("file_suffix", &mut options.file_suffix, |text| Ok(text.to_owned()))?;
+    table.set("in_use_prefix", &mut options.in_use_prefix, |text| Ok(text.to_owned()))?;
+    table.set("in_use_suffix", &mut options.in_use_suffix, |text| Ok(text.to_owned()))?;
+    options.stores = stores::read(table, base_dir)?;
     table.set("decode", &mut options.decode, |text| {
         choice(
             text,
@@ -47,10 +51,13 @@ pub(super) fn options(table: &mut Section<'_>, base_dir: &Path) -> Result<FileSi
     table.set("on_mismatch", &mut options.on_mismatch, |text| choice(text, &policies))?;
     table.set("max_columns", &mut options.columns_max, values::count::<usize>)?;
     table.set("time_field", &mut options.time_field, values::text)?;
+    table.set("use_received_time", &mut options.use_received_time, values::boolean)?;
     table.set("time_format", &mut options.time_format, values::text)?;
     table.set("time_zone", &mut options.time_zone, values::text)?;
     table.set("round", &mut options.round, |text| or_off(text, values::duration))?;
     if let Some(mut roll_table) = table.table("roll")? {
+        roll_table
+            .set("body_size", &mut options.roll_body_bytes, |text| or_off(text, values::size))?;
         roll(&mut roll_table, &mut options.roll)?;
     }
     table.set("success_marker", &mut options.success_marker, |text| match text {

@@ -17,6 +17,19 @@ pub(super) fn count<T: std::str::FromStr>(text: &str) -> Result<T, String> {
     text.trim().parse().map_err(|_| "give a whole number, 0 or more".into())
 }
 
+pub(super) fn positive<T: std::str::FromStr + Default + PartialEq>(
+    text: &str,
+) -> Result<T, String> {
+    count(text)
+        .ok()
+        .filter(|count| *count != T::default())
+        .ok_or("give a whole number, 1 or more".into())
+}
+
+pub(super) fn boolean(text: &str) -> Result<bool, String> {
+    choice(text, &[("true", true), ("false", false)])
+}
+
 pub(super) fn size(text: &str) -> Result<u64, String> {
     size_from(text, 0)
 }
@@ -37,6 +50,12 @@ pub(super) fn duration(text: &str) -> Result<Duration, String> {
     let problem =
         || "give a time with its unit, such as \"500ms\", \"30s\", \"5m\" or \"1h\"".into();
     (text == "0").then_some(Duration::ZERO).or_else(read).ok_or_else(problem)
+}
+
+pub(super) fn timeout(text: &str) -> Result<Duration, String> {
+    Some(duration(text)?)
+        .filter(|time| !time.is_zero())
+        .ok_or("give more than 0, as in \"30s\"".into())
 }
 
 /// Zero, `false` and `"off"` turn a limit off.

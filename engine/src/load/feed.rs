@@ -111,6 +111,7 @@ impl Feed {
         let put = self.channel.status().kept.end - self.first_position;
         let events = put.saturating_sub(log.untaken().map_or(0, |untaken| untaken.len()));
         LoadProgress {
+            is_settling: false,
             events,
             bytes: (self.bytes_read.load(Ordering::Relaxed) as f64 * events as f64
                 / put.max(1) as f64) as u64,
@@ -183,7 +184,8 @@ impl Feed {
                 .map(|(input, _)| input.path.clone())
                 .collect(),
             stopped: self.stop.is_cancelled()
-                && fed().filter(|(_, (_, is_whole))| *is_whole).count() < self.inputs.len(),
+                && (fed().filter(|(_, (_, is_whole))| *is_whole).count() < self.inputs.len()
+                    || log.backlog() > 0),
             tally,
             skipped,
             errors,

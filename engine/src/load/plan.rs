@@ -1,14 +1,15 @@
 //! Decides, from the progress on record, which inputs to skip, to resume and to load.
 
 use std::collections::HashMap;
-use std::path::Path;
 
-use logweir_sinks::FileId;
+use logweir_sinks::store::split_url;
+use logweir_sinks::{FileId, FileSink};
 use logweir_wal::{Consumer, Position, Transaction};
 use serde::{Deserialize, Serialize};
 
 use super::Skipped;
 use super::input::{Content, Input};
+use crate::error::Context;
 use crate::{Error, Result};
 
 const VERSION: u32 = 1;
@@ -73,7 +74,7 @@ impl Plan {
     pub(super) fn make(
         inputs: Vec<Input>,
         log: &Consumer,
-        root: &Path,
+        destination: &FileSink,
         again: bool,
     ) -> Result<Self> {
         let start = log
@@ -83,7 +84,7 @@ impl Plan {
             .get(log.name())
             .map_or(0, |consumer| consumer.low_mark);
         let fresh = Progress { version: VERSION, events: 0, start, published: None };
-        let file_starts = std::cell::LazyCell::new(|| file_starts(root, log));
+        let file_starts = std::cell::LazyCell::new(|| file_starts(destination, log));
         let (mut plan, mut seen) =
             (Self { pending: Vec::new(), skipped: Vec::new() }, HashMap::new());
         for input in inputs {
@@ -102,6 +103,8 @@ impl Plan {
                 }
                 Some(Progress { published: Some(published), events, start, .. }) if !again => {
                     match file_starts
+                        .as_ref()
+                        .map_err(|error| Error::Stalled(error.to_string()))?
                         .iter()
                         .filter(|first| (start..published.end).contains(first))
                         .count() as u64
@@ -121,10 +124,16 @@ impl Plan {
     }
 }
 
-/// The first positions of the files under `root` that this log's loads published.
-fn file_starts(root: &Path, log: &Consumer) -> Vec<Position> {
-    let ids = crate::cat::visible_files(root)
-        .flatten()
-        .filter_map(|file| FileId::published_by(log, file.file_name().to_str()?));
-    ids.map(|id| id.first_position).collect()
+/// The first positions of the files at the destination that this log's loads published.
+fn file_starts(destination: &FileSink, log: &Consumer) -> Result<Vec<Position>> {
+    let root = destination.root();
+    let files = match split_url(&root) {
+        Some(_) => destination.store().visible_files(&root).or_io("list", &root)?,
+        None => {
+            let found = crate::cat::visible_files(root.as_ref()).flatten();
+            found.map(|file| file.file_name().to_string_lossy().into()).collect()
+        }
+    };
+    let ids = files.iter().filter_map(|file| FileId::published_by(log, file.rsplit('/').next()?));
+    Ok(ids.map(|id| id.first_position).collect())
 }

@@ -16,6 +16,8 @@ pub struct LoadProgress {
     pub bytes: u64,
     /// The size of the input files, unless one is a pipe.
     pub total_bytes: Option<u64>,
+    /// Whether all is published, and the load only waits for the store's settling time.
+    pub is_settling: bool,
 }
 
 /// What a load did.

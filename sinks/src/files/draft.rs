@@ -9,7 +9,7 @@ use std::time::Duration;
 use logweir_wal::Positions;
 
 use super::options::Settings;
-use super::{Roll, RollReason};
+use super::{FileSinkOptions, Roll, RollReason};
 use crate::error::contain;
 use crate::format::{Encoder, Field, Format, Rows};
 use crate::publish::Temporary;
@@ -26,6 +26,7 @@ pub(super) struct Draft {
     pub positions: Positions,
     pub event_count: u64,
     pub input_bytes: u64,
+    body_bytes: u64,
     opened_at: Duration,
     pub written_at: Duration,
     warm: Option<Warm>,
@@ -51,6 +52,7 @@ impl Draft {
             positions: Positions::new(),
             event_count: 0,
             input_bytes: 0,
+            body_bytes: 0,
             opened_at: now,
             written_at: now,
             warm: None,
@@ -86,7 +88,7 @@ impl Draft {
 
     /// Starts encoding from nothing.
     pub(super) fn warm_up(&mut self, format: &dyn Format, fields: &Arc<[Field]>) {
-        (self.event_count, self.input_bytes, self.has_blocks) = (0, 0, false);
+        (self.event_count, self.input_bytes, self.body_bytes, self.has_blocks) = (0, 0, 0, false);
         match contain(|| format.encoder(fields)) {
             Ok(encoder) => self.warm = Some(Warm { encoder, fields: fields.clone() }),
             Err(error) => self.fail_in_encoder(error),
@@ -130,7 +132,7 @@ impl Draft {
     pub(super) fn take_from(
         &mut self,
         parts: &mut VecDeque<Rows<'_>>,
-        roll: &Roll,
+        FileSinkOptions { roll, roll_body_bytes, .. }: &FileSinkOptions,
         now: Duration,
     ) -> Option<RollReason> {
         self.written_at = now;
@@ -141,7 +143,8 @@ impl Draft {
             let bytes_left = roll
                 .size_bytes
                 .zip(file_bytes)
-                .map_or(u64::MAX, |(size, bytes)| size.saturating_sub(bytes));
+                .map_or(u64::MAX, |(size, bytes)| size.saturating_sub(bytes))
+                .min(roll_body_bytes.map_or(u64::MAX, |size| size.saturating_sub(self.body_bytes)));
             match (rows_left, bytes_left) {
                 (0, _) => return Some(RollReason::Count),
                 (_, 0) if self.event_count > 0 => return Some(RollReason::Size),
@@ -161,6 +164,7 @@ impl Draft {
         for event in parts.iter().flat_map(Rows::selected_events) {
             self.event_count += 1;
             self.input_bytes += event.len_bytes() as u64 + 1;
+            self.body_bytes += event.body().len() as u64;
         }
         if let Some(Err(error)) =
             self.warm.as_mut().map(|warm| contain(|| warm.encoder.append(parts)))

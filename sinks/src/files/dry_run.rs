@@ -1,9 +1,8 @@
 //! What a sink would write, worked out without a log and without writing.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
 
-use logweir_wal::{Event, LocalDisk};
+use logweir_wal::Event;
 
 use super::intake::{self, Intake};
 use super::{FileSink, Preview, Tally, existing};
@@ -39,7 +38,7 @@ pub struct DryRun {
 
 impl FileSink {
     fn intake(&self) -> Intake {
-        Intake::new(self.catalog.clone(), self.settings.store(Arc::new(LocalDisk)))
+        Intake::new(self.catalog.clone(), self.store())
     }
 
     fn describe(&self, intake: &Intake, folders: BTreeSet<String>) -> Vec<TableSchema> {

@@ -6,7 +6,7 @@ use super::options::Settings;
 use crate::Result;
 use crate::error::{Context, contain};
 use crate::format::Field;
-use crate::store::Store;
+use crate::store::{Store, is_visible};
 
 const TAIL_BYTES: usize = 4 << 20;
 /// Columns are only ever added, so a sample of the latest folders has them all.
@@ -22,9 +22,7 @@ fn visible_names(store: &dyn Store, folder: &str) -> Result<Option<Vec<String>>>
         names => names.or_store("list", folder)?,
     };
     Ok(names.map(|mut names| {
-        names.retain(|name| {
-            !name.starts_with('.') && (!name.starts_with('_') || name.contains('='))
-        });
+        names.retain(|name| is_visible(name));
         names.sort_by(|a, b| b.cmp(a));
         names
     }))

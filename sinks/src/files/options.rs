@@ -12,7 +12,8 @@ use logweir_wal::{Disk, Event};
 use super::TallyHandle;
 use crate::decode::{Decode, Decoder};
 use crate::format::Orc;
-use crate::store::LocalStore;
+use crate::publish::InUse;
+use crate::store::{LocalStore, StoreOptions, Stores};
 use crate::table::Rules;
 use crate::template::{Reference, Template};
 use crate::time::TimeReader;
@@ -22,7 +23,8 @@ use crate::{Error, Format, OnMismatch, Result, Store};
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct FileSinkOptions {
-    /// The folder, as a template: `out/dt=%Y-%m-%d/service=%{service}`.
+    /// The folder, as a template: `out/dt=%Y-%m-%d/service=%{service}`. It may start with
+    /// `hdfs://host` or `s3://bucket`.
     pub path: String,
     /// Where a relative path starts. Default: the current directory.
     pub base_dir: PathBuf,
@@ -30,9 +32,15 @@ pub struct FileSinkOptions {
     pub file_prefix: String,
     /// The end of each file's name. Default: the format's extension.
     pub file_suffix: Option<String>,
+    /// What stands before a file's name until it is published, except on S3. Default: `.`.
+    pub in_use_prefix: String,
+    /// What stands after it until then. Default: `.tmp`.
+    pub in_use_suffix: String,
     /// Default: ORC with zstd.
     pub format: Arc<dyn Format>,
-    /// A store for paths that are not local. Default: none.
+    /// Settings for HDFS and S3.
+    pub stores: StoreOptions,
+    /// A store of your own, which is asked before the built-in ones. Default: none.
     pub store: Option<Arc<dyn Store>>,
     /// How bodies are read. Default: as JSON.
     pub decode: Decode,
@@ -61,6 +69,8 @@ pub struct FileSinkOptions {
     /// The field or header that holds an event's time. Default: the `timestamp` header, or else
     /// the time received.
     pub time_field: Option<String>,
+    /// Whether to ignore the `timestamp` header, and go by the time received. Default: no.
+    pub use_received_time: bool,
     /// A `strptime` pattern for times that are neither ISO 8601 nor epoch numbers.
     pub time_format: Option<String>,
     /// The zone of time escapes and of times without one, as an IANA name. Default: `UTC`.
@@ -69,6 +79,8 @@ pub struct FileSinkOptions {
     pub round: Option<Duration>,
     /// When a file is published.
     pub roll: Roll,
+    /// Also publishes a file once its events' bodies add up to this. Default: off.
+    pub roll_body_bytes: Option<u64>,
     /// Writes `_SUCCESS` into a time partition this long after both its end and its latest event.
     /// Default: no markers.
     pub success_marker: Option<Duration>,
@@ -87,6 +99,9 @@ impl FileSinkOptions {
             file_prefix: "part".into(),
             file_suffix: None,
             format: Arc::new(Orc::default()),
+            in_use_prefix: InUse::default().prefix,
+            in_use_suffix: InUse::default().suffix,
+            stores: StoreOptions::default(),
             store: None,
             decode: Decode::default(),
             record: None,
@@ -101,10 +116,12 @@ impl FileSinkOptions {
             look_ahead_bytes: 256 << 20,
             preview: None,
             time_field: None,
+            use_received_time: false,
             time_format: None,
             time_zone: "UTC".into(),
             round: None,
             roll: Roll::default(),
+            roll_body_bytes: None,
             success_marker: None,
             open_files_max: 256,
             memory_bytes: 256 << 20,
@@ -158,6 +175,8 @@ pub(super) struct Settings {
     pub rules: Arc<Rules>,
     pub time_field: Option<Reference>,
     pub suffix: String,
+    pub in_use: InUse,
+    pub stores: Stores,
     pub tally: TallyHandle,
 }
 
@@ -191,8 +210,34 @@ impl Settings {
             let sample = jiff::Timestamp::UNIX_EPOCH.to_zoned_datetime(TimeZone::UTC);
             jiff::fmt::strtime::format(format, &sample).err()
         });
+        let (root, stores) = (template.root(), Stores::new(options.store.clone(), &options.stores));
+        stores.check_holds(&root)?;
+        let in_use = match root.starts_with("s3") {
+            // No reader sees an unfinished upload, and the store knows one by this name.
+            true => InUse::default(),
+            false => InUse {
+                prefix: options.in_use_prefix.clone(),
+                suffix: options.in_use_suffix.clone(),
+            },
+        };
+        let around_name = [in_use.prefix.as_str(), &in_use.suffix].concat();
         let Roll { size_bytes, count, .. } = options.roll;
         let problems = [
+            (
+                around_name.is_empty() || around_name.contains(['/', '\0']) || around_name.len() + suffix.len() > 57,
+                "in_use_suffix",
+                "it keeps unfinished files apart from whole ones; give it or `in_use_prefix` a few characters, without a slash".into(),
+            ),
+            (
+                root.starts_with("hdfs://") && template.has_colon(),
+                "path",
+                "HDFS allows no `:` in a name; remove it from the path and the file prefix".into(),
+            ),
+            (
+                options.use_received_time && options.time_field.is_some(),
+                "use_received_time",
+                "`time_field` also says which time to use; remove one of them".into(),
+            ),
             (
                 suffix.contains(['/', '\0']) || suffix.len() > 40,
                 "file_suffix",
@@ -207,7 +252,7 @@ impl Settings {
                 ),
             ),
             (
-                size_bytes == Some(0) || count == Some(0),
+                [size_bytes, count, options.roll_body_bytes].contains(&Some(0)),
                 "roll",
                 "a file holds at least one event; give more than 0".into(),
             ),
@@ -233,14 +278,16 @@ impl Settings {
             rules: rules.into(),
             time_field,
             suffix,
+            in_use,
+            stores,
             tally: TallyHandle::default(),
         })
     }
 
     /// The store that holds the destination.
     pub(super) fn store(&self, disk: Arc<dyn Disk>) -> Arc<dyn Store> {
-        let own = self.options.store.clone().filter(|store| store.holds(&self.template.root()));
-        own.unwrap_or(Arc::new(LocalStore(disk)))
+        let remote = self.stores.holding(&self.template.root()).cloned();
+        remote.unwrap_or(Arc::new(LocalStore(disk)))
     }
 
     /// Files can stand in for each other if this is the same.

@@ -10,11 +10,11 @@ use super::RollReason;
 use super::draft::Draft;
 use super::run::Run;
 use crate::backoff::Backoff;
-use crate::publish::Outcome;
+use crate::publish::{Outcome, Temporary};
 use crate::template::Place;
-use crate::{Due, Error, Outlook, Result};
+use crate::{Due, Outlook, Result};
 
-/// With this many files waiting for a retry, the sink takes no more events.
+/// With this many files waiting for a retry or to settle, the sink takes no more events.
 const WAITING_FILES_MAX: usize = 4096;
 
 /// What an intent says about its file. It is stored in the log.
@@ -31,6 +31,9 @@ impl Run {
             (self.stalled, self.dead_letters_failed, self.has_new_intents) = (None, false, true);
             self.sealed.append(&mut self.failed);
         }
+        let confirmation =
+            |run: &Self| run.publisher.next_confirmation().filter(|_| run.stalled.is_none());
+        self.has_new_intents |= confirmation(self).is_some_and(|at| at <= self.now());
         self.seal_due(due);
         self.publish(due, log)?;
         let marker_timer = self.write_markers(due, log)?;
@@ -41,6 +44,7 @@ impl Run {
         let now = self.now();
         let timers = [
             marker_timer,
+            confirmation(self).map(|at| at.saturating_sub(now)),
             self.next_deadline.map(|deadline| deadline.saturating_sub(now)),
             self.dead_letters.due_in(due, now).filter(|_| !self.dead_letters_failed),
             self.stalled.as_ref().map(|_| self.backoff.left(now)),
@@ -51,7 +55,8 @@ impl Run {
         };
         Ok(Outlook {
             flush_in: timers.into_iter().flatten().min(),
-            saturated: self.stalled.is_some() && is_saturated(),
+            saturated: self.publisher.settling_files() >= WAITING_FILES_MAX
+                || (self.stalled.is_some() && is_saturated()),
             stalled: self.stalled.clone().map(Into::into),
         })
     }
@@ -152,10 +157,11 @@ impl Run {
     fn stage_and_intend(&mut self, drafts: Vec<Draft>, log: &mut Consumer) -> Result<()> {
         let mut staged = Vec::new();
         // A draft is empty if all of its events became dead letters or were lost to damage.
-        for mut draft in
-            drafts.into_iter().filter(|draft| draft.event_count > 0 || draft.failure.is_some())
-        {
-            match draft.finish().map(|file| self.publisher.stage(file)) {
+        let drafts =
+            drafts.into_iter().filter(|draft| draft.event_count > 0 || draft.failure.is_some());
+        let finish = |mut draft: Draft| (draft.finish().map(Temporary::finish), draft);
+        for (file, mut draft) in self.publisher.for_each(drafts.collect(), finish) {
+            match file.map(|file| self.publisher.stage(file?)) {
                 Some(Ok(file)) => {
                     let detail = Detail::Events {
                         place: Place::clone(&draft.place),
@@ -211,15 +217,15 @@ impl Run {
 
     fn conclude(&mut self, outcome: Outcome<Detail>, log: &Consumer) -> Result<()> {
         let (path, count) = (outcome.intent.name.clone(), outcome.intent.positions.len());
-        match (outcome.detail, outcome.vanished) {
-            (Detail::Events { .. }, false) => {
+        match (outcome.detail, outcome.loss) {
+            (Detail::Events { .. }, None) => {
                 tracing::debug!("sink {}: published {count} events in {path}", log.name());
                 let mut tally = self.settings.tally.edit();
                 tally.files += 1;
                 tally.events += count;
                 tally.bytes += outcome.bytes;
             }
-            (Detail::DeadLetters { first_reason }, false) => {
+            (Detail::DeadLetters { first_reason }, None) => {
                 let events = if count == 1 { "1 event".into() } else { format!("{count} events") };
                 let which = if count == 1 { "because" } else { "the first because" };
                 tracing::warn!(
@@ -229,16 +235,15 @@ impl Run {
                 self.settings.tally.edit().dead_letters += count;
             }
             // Under the same name, so that whoever moved the first copy can tell that this is one too.
-            (Detail::Events { place, layout }, true) if layout == self.settings.layout() => {
+            (Detail::Events { place, layout }, Some(loss)) if layout == self.settings.layout() => {
                 let mut draft = Draft::new(place.into(), &self.settings.options.roll, self.now());
-                (draft.positions, draft.path) =
-                    (outcome.intent.positions.clone(), Some(path.clone()));
+                (draft.positions, draft.path) = (outcome.intent.positions.clone(), Some(path));
                 // Its size is unknown, so it is encoded by itself.
                 draft.input_bytes = u32::MAX.into();
-                draft.fail(Error::Vanished { path });
+                draft.fail(loss);
                 self.postpone(draft);
             }
-            (_, true) => return Err(Error::Vanished { path }),
+            (_, Some(loss)) => return Err(loss),
         }
         Ok(())
     }

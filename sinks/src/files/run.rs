@@ -74,7 +74,7 @@ impl Job<'_> {
                 }
                 draft
             });
-            match draft.take_from(&mut self.parts, roll, now) {
+            match draft.take_from(&mut self.parts, &settings.options, now) {
                 Some(reason) => self.full.push((draft, reason)),
                 None => self.draft = Some(draft),
             }
@@ -88,9 +88,10 @@ impl Run {
         mut catalog: Catalog,
         log: &Consumer,
     ) -> Result<Self> {
-        let publisher = Publisher::recover(settings.options.store.clone(), log)?;
-        catalog.restore(publisher.memos(log)?);
         let store = settings.store(log.channel().disk().clone());
+        let in_use = settings.in_use.clone();
+        let publisher = Publisher::recover(&settings.stores, store.concurrency(), in_use, log)?;
+        catalog.restore(publisher.memos(log)?);
         Ok(Self {
             settings,
             clock: log.channel().clock().clone(),

@@ -204,7 +204,10 @@ fn time_of(
         let text = field.look_up(event, fields).ok_or_else(missing)?;
         return read(text).ok_or_else(|| unreadable(&field.name, text));
     }
-    match event.header("timestamp").filter(|_| settings.template.uses_time()) {
+    match event
+        .header("timestamp")
+        .filter(|_| settings.template.uses_time() && !settings.options.use_received_time)
+    {
         Some(text) => {
             // This is Flume's header, in which even a small number means milliseconds.
             let as_millis = || text.parse::<i64>().ok()?.checked_mul(1_000_000);

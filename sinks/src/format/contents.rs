@@ -57,7 +57,13 @@ impl Kind {
 impl Contents {
     /// Opens a file, and tells its format by its first bytes and its extension.
     pub fn open(path: &Path) -> io::Result<Self> {
-        let (mut file, mut start) = (File::open(path)?, Vec::new());
+        Self::of_file(File::open(path)?, path)
+    }
+
+    /// Like [`open`](Self::open), for a copy of the file at `path`.
+    pub fn of_file(mut file: File, path: &Path) -> io::Result<Self> {
+        let mut start = Vec::new();
+        file.rewind()?;
         (&mut file).take(START_BYTES).read_to_end(&mut start)?;
         file.rewind()?;
         let extension = path.extension().unwrap_or_default().to_string_lossy();

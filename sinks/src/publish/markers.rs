@@ -45,7 +45,7 @@ impl Publisher {
 
     fn write_marker(&self, folder: &str) -> Result<()> {
         let path = format!("{folder}/_SUCCESS");
-        match self.store(&path).and_then(|store| store.create(&path)?.finish()) {
+        match self.stores.holding(&path).and_then(|store| store.create(&path)?.finish()) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
             written => written.or_store("write", &path)?,
         }

@@ -39,6 +39,20 @@ impl Litter {
     }
 }
 
+/// What stands around a file's name until it is published.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct InUse {
+    pub prefix: String,
+    pub suffix: String,
+}
+
+impl Default for InUse {
+    /// Query engines skip hidden names, and globs on the extension miss this one.
+    fn default() -> Self {
+        Self { prefix: ".".into(), suffix: ".tmp".into() }
+    }
+}
+
 /// A final path and the temporary one that goes with it.
 pub(super) struct Claim {
     path: String,
@@ -47,10 +61,10 @@ pub(super) struct Claim {
 }
 
 impl Claim {
-    pub(super) fn new(path: String, litter: &Litter) -> Self {
+    pub(super) fn new(path: String, InUse { prefix, suffix }: &InUse, litter: &Litter) -> Self {
         let (folder, name) = path.rsplit_once('/').unwrap_or(("", &path));
-        // Query engines skip hidden names, and globs on the extension miss this one.
-        Self { temporary: format!("{folder}/.{name}.tmp"), path, litter: Litter(litter.0.clone()) }
+        let temporary = format!("{folder}/{prefix}{name}{suffix}");
+        Self { temporary, path, litter: Litter(litter.0.clone()) }
     }
 
     /// Returns the final and the temporary path, and leaves the file where it is.
@@ -75,9 +89,10 @@ pub(crate) struct Temporary {
     failure: Option<Error>,
 }
 
-/// Proof that a file is whole and synced, without which there can be no intent.
-pub(crate) struct Staged {
+/// A file that is whole and synced.
+pub(crate) struct Finished {
     pub(super) claim: Claim,
+    pub(super) receipt: String,
     pub(super) bytes: u64,
 }
 
@@ -91,10 +106,10 @@ impl Temporary {
         self.failure.clone().map_or(Ok(()), Err)
     }
 
-    pub(super) fn finish(self) -> Result<Staged> {
+    pub(crate) fn finish(self) -> Result<Finished> {
         self.check()?;
-        self.upload.finish().or_store("sync", &self.claim.temporary)?;
-        Ok(Staged { claim: self.claim, bytes: self.bytes })
+        let receipt = self.upload.stage().or_store("sync", &self.claim.temporary)?;
+        Ok(Finished { claim: self.claim, receipt, bytes: self.bytes })
     }
 }
 

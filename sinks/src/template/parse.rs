@@ -1,11 +1,8 @@
 //! Splits a template's text into segments and escapes.
 
-use super::{Part, Reference, Segment, calendar};
+use super::{Host, Part, Reference, Segment, calendar};
 
 pub(super) fn segments(text: &str) -> Result<Vec<Segment>, String> {
-    if let Some((scheme, _)) = text.split_once("://") {
-        return Err(format!("this release cannot write to `{scheme}://`; give a local folder"));
-    }
     let mut segments = vec![Segment::default()];
     append(text, &mut segments)?;
     segments.retain(|segment| !matches!(segment.literal(), Some("" | ".")));
@@ -29,9 +26,16 @@ fn append(mut rest: &str, segments: &mut Vec<Segment>) -> Result<(), String> {
                 push(segments, Part::Value(reference));
                 rest = after;
             }
-            ('%', Some(escape))
-                if escape.is_ascii_alphanumeric() || matches!(escape, '%' | '[') =>
-            {
+            ('%', Some('[')) => {
+                let found = rest[1..]
+                    .split_once(']')
+                    .and_then(|(word, after)| Some((Host::in_escape(word)?, after)));
+                let (host, after) = found
+                    .ok_or("`%[` names this machine; write `%[localhost]`, `%[IP]` or `%[FQDN]`")?;
+                push(segments, Part::Host(host));
+                rest = after;
+            }
+            ('%', Some(escape)) if escape.is_ascii_alphanumeric() || escape == '%' => {
                 rest = &rest[1..];
                 match escape {
                     '%' => push(segments, Part::Literal("%".into())),

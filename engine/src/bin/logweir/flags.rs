@@ -1,8 +1,22 @@
 //! The flags that say how input files are decoded and written, for `load` and `schema`.
 
 use clap::{Args, ValueEnum};
+use logweir::sinks::store::StoreOptions;
 use logweir::sinks::{self, FileSinkOptions};
 use logweir::{Error, FormatSettings};
+
+#[derive(Args)]
+pub(crate) struct StoreFlags {
+    /// For hdfs:// and s3://: a setting as in a configuration, such as user=etl; may be repeated
+    #[arg(long = "store", value_name = "KEY=VALUE")]
+    settings: Vec<String>,
+}
+
+impl StoreFlags {
+    pub(crate) fn options_for(&self, path: &str) -> Result<StoreOptions, Error> {
+        logweir::store_options(path, &self.settings).map_err(name_flag)
+    }
+}
 
 #[derive(Args)]
 pub(crate) struct SinkFlags {
@@ -60,6 +74,8 @@ pub(crate) struct SinkFlags {
     /// For SequenceFile: writable or text [default: writable]
     #[arg(long, value_name = "CLASS")]
     value_class: Option<String>,
+    #[command(flatten)]
+    store: StoreFlags,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -87,6 +103,7 @@ enum OnMismatch {
 impl SinkFlags {
     pub(crate) fn into_options(self, path: String) -> Result<FileSinkOptions, Error> {
         let mut sink = FileSinkOptions::new(path);
+        sink.stores = self.store.options_for(&sink.path)?;
         sink.format = logweir::format_named(&FormatSettings {
             format: Some(self.format),
             compression: self.compression,

@@ -17,7 +17,7 @@ pub(crate) struct Arguments {
     /// JSON lines, a JSON array or text: plain, gzip or zstd; - is standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// The destination folder, with time escapes such as %Y and fields such as %{service}
+    /// The destination folder or URL, with time escapes such as %Y and fields such as %{service}
     #[arg(long, value_name = "PATH")]
     to: String,
     #[command(flatten)]
@@ -25,7 +25,7 @@ pub(crate) struct Arguments {
     /// The size at which a file ends [default: 256MiB]
     #[arg(long, value_name = "SIZE")]
     roll_size: Option<bytesize::ByteSize>,
-    /// Where progress is kept [default: .logweir under the destination's root]
+    /// Where progress is kept [default: .logweir under a local destination's root, or else in ~]
     #[arg(long, value_name = "DIR")]
     data_dir: Option<PathBuf>,
     /// Load files even if they were loaded before
@@ -72,7 +72,13 @@ pub(crate) fn run(arguments: Arguments) -> Outcome {
     let bounded =
         ProgressStyle::with_template("{wide_bar} {percent:>3}%  {msg} events  {eta} left")?;
     bar.set_style(ProgressStyle::with_template("{spinner} {msg} events")?);
+    let settling = ProgressStyle::with_template(
+        "{msg} events are published; waiting until they are safe from a power cut",
+    )?;
     let report = load.run(|progress| {
+        if progress.is_settling {
+            bar.set_style(settling.clone());
+        }
         if let Some(total) = progress.total_bytes.filter(|_| bar.length().is_none()) {
             bar.set_length(total);
             bar.set_style(bounded.clone());

@@ -12,6 +12,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 use logweir::sinks::BoxError;
+use logweir::sinks::store::split_url;
 use logweir::{Config, Error};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::filter::Targets;
@@ -45,16 +46,21 @@ enum Command {
     Check {
         /// The configuration file
         config: PathBuf,
+        /// Also try each destination, by writing and removing a hidden file
+        #[arg(long)]
+        connect: bool,
     },
     /// Print files, or all files under folders: text as it is, other formats as JSON lines
     #[command(after_help = "Example:\n  logweir cat out | head")]
     Cat {
-        /// Files or folders
+        /// Files or folders: local, hdfs:// or s3://
         #[arg(required = true, value_name = "PATH")]
         paths: Vec<PathBuf>,
         /// Leave out the fields that key=value folders stand for
         #[arg(long)]
         no_partitions: bool,
+        #[command(flatten)]
+        store: flags::StoreFlags,
     },
     /// Print the declared or inferred schema, or the DDL for Hive and Spark
     #[command(after_help = "Example:\n  logweir schema out --ddl")]
@@ -78,8 +84,8 @@ fn main() -> ExitCode {
     let outcome = log_to_stderr(default_filter).and_then(|()| match command {
         Command::Load(arguments) => load::run(*arguments),
         Command::Run { config } => run(&config),
-        Command::Check { config } => check(&config),
-        Command::Cat { paths, no_partitions } => cat(&paths, !no_partitions),
+        Command::Check { config, connect } => check(&config, connect),
+        Command::Cat { paths, no_partitions, store } => cat(&paths, !no_partitions, &store),
         Command::Schema(arguments) => schema::run(*arguments),
         Command::Log(command) => log::run(command),
         Command::DeadLetters(command) => dead_letters::run(command),
@@ -145,15 +151,32 @@ fn run(config: &Path) -> Outcome {
     })
 }
 
-fn check(file: &Path) -> Outcome {
-    let lines = Config::read(file)?.describe().join("\n  ");
-    writeln!(std::io::stdout(), "{} is valid:\n  {lines}", file.display())
-        .map_err(Error::Output)?;
-    Ok(ExitCode::SUCCESS)
+fn check(file: &Path, connect: bool) -> Outcome {
+    let config = Config::read(file)?;
+    let print = |line: String| writeln!(std::io::stdout(), "{line}").map_err(Error::Output);
+    print(format!("{} is valid:\n  {}", file.display(), config.describe().join("\n  ")))?;
+    let mut is_sound = true;
+    for (sink, tried) in connect.then(|| config.try_destinations()).into_iter().flatten() {
+        match tried {
+            Ok(()) => print(format!("sink {sink}: its destination works"))?,
+            Err(error) => {
+                let _ = writeln!(std::io::stderr(), "logweir: sink {sink}: {error}");
+                is_sound = false;
+            }
+        }
+    }
+    Ok(exit_code(is_sound))
 }
 
-fn cat(paths: &[PathBuf], partitions: bool) -> Outcome {
+fn cat(paths: &[PathBuf], partitions: bool, store: &flags::StoreFlags) -> Outcome {
     let mut out = std::io::BufWriter::with_capacity(1 << 16, std::io::stdout().lock());
-    paths.iter().try_for_each(|path| logweir::cat(path, partitions, &mut out))?;
+    for path in paths {
+        match path.to_str().filter(|path| split_url(path).is_some()) {
+            Some(url) => {
+                logweir::cat_remote(&*store.options_for(url)?.open(url)?, url, partitions, &mut out)
+            }
+            None => logweir::cat(path, partitions, &mut out),
+        }?;
+    }
     Ok(ExitCode::SUCCESS)
 }

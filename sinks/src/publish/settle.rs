@@ -1,0 +1,198 @@
+//! Steps 4 and 5: takes each open intent to its end.
+//!
+//! | The file | Its intent |
+//! |---|---|
+//! | Has its final name, in a store without a settling time | Is fulfilled |
+//! | Has its final name, in any other | Stays open until that time is over |
+//! | Has then been moved, or reads back | Is fulfilled |
+//! | Does not read back, though the store takes new files | Is withdrawn, and the file removed |
+//! | Has neither name, and was never seen under the final one | Is withdrawn |
+
+use std::collections::BTreeMap;
+use std::io::{self, ErrorKind, Write};
+use std::sync::Arc;
+use std::time::Duration;
+
+use logweir_wal::{Clock, Consumer, Intent, Update};
+use serde::de::DeserializeOwned;
+
+use super::{Note, Publisher, decode};
+use crate::error::Context;
+use crate::store::folder_of;
+use crate::{Error, Result};
+
+/// Settled files are confirmed in batches, since each batch costs a write to the log.
+const CONFIRMATION_PAUSE_MIN: Duration = Duration::from_millis(250);
+
+/// A file whose intent has ended.
+pub(crate) struct Outcome<D> {
+    pub intent: Arc<Intent>,
+    pub bytes: u64,
+    pub detail: D,
+    /// If so, the events are the sink's to deliver again.
+    pub loss: Option<Error>,
+}
+
+impl Publisher {
+    /// Also returns why any intent that is due is still open.
+    pub(crate) fn settle<D: DeserializeOwned>(
+        &mut self,
+        log: &mut Consumer,
+    ) -> Result<(Vec<Outcome<D>>, Option<Error>)> {
+        let clock = log.channel().clock().clone();
+        let (mut settling, fresh): (Vec<_>, Vec<_>) =
+            log.intents().into_iter().partition(|intent| self.timers.contains_key(&intent.name));
+        let is_time = self.next_confirmation.is_some_and(|at| at <= clock.elapsed());
+        settling.retain(|intent| is_time && self.timers[&intent.name] <= clock.elapsed());
+
+        let mut trouble = None;
+        let mut ended = self.publish_all(fresh, &mut trouble, log)?;
+        ended.extend(self.confirm_all(settling, &mut trouble, log)?);
+
+        let (mut outcomes, mut update) = (Vec::new(), Update::default());
+        for (intent, loss) in ended {
+            let Note { bytes, detail, .. } = decode(&intent.note, log)?;
+            self.timers.remove(&intent.name);
+            self.dirty |= self.record.settling.remove(&intent.name).is_some();
+            // In the same record, so the damaged copy goes whatever crashes, and before a new one.
+            if let Some(Error::Unreadable { path }) = &loss {
+                self.record.temporaries.insert(path.clone());
+                self.litter.add(path.clone());
+            }
+            let names = if loss.is_some() { &mut update.withdraw } else { &mut update.fulfil };
+            names.push(intent.name.clone());
+            outcomes.push(Outcome { intent, bytes, detail, loss });
+        }
+        if !outcomes.is_empty() || self.dirty {
+            self.store_record(update, log)?;
+        }
+        if is_time || self.next_confirmation.is_none() {
+            let soonest = clock.elapsed() + CONFIRMATION_PAUSE_MIN;
+            self.next_confirmation = self.timers.values().min().map(|at| soonest.max(*at));
+        }
+        Ok((outcomes, trouble))
+    }
+
+    /// When [`settle`](Self::settle) next has files to confirm.
+    pub(crate) fn next_confirmation(&self) -> Option<Duration> {
+        self.next_confirmation
+    }
+
+    pub(crate) fn settling_files(&self) -> usize {
+        self.timers.len()
+    }
+
+    /// Timers ignore the wall clock, which only says how much of them an earlier run has served.
+    pub(super) fn resume_timers(&mut self, clock: &dyn Clock) {
+        for (path, since) in &self.record.settling {
+            let served = clock.unix_nanos().saturating_sub(*since).try_into().unwrap_or(0);
+            let left = self.settling_time(path).saturating_sub(Duration::from_nanos(served));
+            self.timers.insert(path.clone(), clock.elapsed().saturating_add(left));
+        }
+        self.next_confirmation = self.timers.values().min().copied();
+    }
+
+    fn settling_time(&self, path: &str) -> Duration {
+        self.stores.holding(path).map_or(Duration::ZERO, |store| store.settling_time())
+    }
+
+    fn publish_all(
+        &mut self,
+        intents: Vec<Arc<Intent>>,
+        trouble: &mut Option<Error>,
+        log: &Consumer,
+    ) -> Result<Vec<(Arc<Intent>, Option<Error>)>> {
+        let with_note = |intent: Arc<Intent>| Ok((decode(&intent.note, log)?, intent));
+        let files = intents.into_iter().map(with_note).collect::<Result<Vec<_>>>()?;
+        let published = self.for_each(files, |(note, intent)| {
+            (self.publish(&note, &intent.name).or_store("publish", &intent.name), intent)
+        });
+
+        let (mut ended, mut synced, clock) = (Vec::new(), BTreeMap::new(), log.channel().clock());
+        for (is_present, intent) in published {
+            // Also when an earlier run did the renaming, since it may have died before this sync.
+            let is_present = is_present.and_then(|is_present| {
+                let folder = folder_of(&intent.name);
+                let sync = || self.sync_folder(folder);
+                synced.entry(folder.to_owned()).or_insert_with(sync).clone().map(|()| is_present)
+            });
+            let (path, wait) = (intent.name.clone(), self.settling_time(&intent.name));
+            match is_present {
+                Err(error) => *trouble = Some(error),
+                Ok(false) => ended.push((intent, Some(Error::Vanished { path }))),
+                Ok(true) if wait.is_zero() => ended.push((intent, None)),
+                Ok(true) => {
+                    self.timers.insert(path.clone(), clock.elapsed().saturating_add(wait));
+                    self.record.settling.insert(path, clock.unix_nanos());
+                    self.dirty = true;
+                }
+            }
+        }
+        Ok(ended)
+    }
+
+    /// Says whether the file now has its final name, as opposed to no name at all.
+    fn publish(&self, note: &Note<serde::de::IgnoredAny>, path: &str) -> io::Result<bool> {
+        let (store, temporary) = (self.stores.holding(path)?, &note.temporary);
+        let Err(error) = store.publish(temporary, &note.receipt, path) else { return Ok(true) };
+        // This try or an earlier one may have worked all the same.
+        let is_gone = error.kind() == ErrorKind::NotFound || store.len(temporary)?.is_none();
+        match store.len(path)? {
+            published if is_gone => Ok(published.is_some()),
+            Some(len) if len == note.bytes => store.remove(temporary).map(|()| true),
+            _ => Err(error),
+        }
+    }
+
+    fn confirm_all(
+        &mut self,
+        intents: Vec<Arc<Intent>>,
+        trouble: &mut Option<Error>,
+        log: &mut Consumer,
+    ) -> Result<Vec<(Arc<Intent>, Option<Error>)>> {
+        let mut ended = Vec::new();
+        let suspects = self.read_back(intents, &mut ended, trouble);
+        let Some(first) = suspects.first() else { return Ok(ended) };
+        // Servers that are merely down serve no file either, and no new copy could be written.
+        if let Err(error) = self.write_trial_file(&first.name, log)? {
+            *trouble = Some(error);
+            return Ok(ended);
+        }
+        for intent in self.read_back(suspects, &mut ended, trouble) {
+            let path = intent.name.clone();
+            ended.push((intent, Some(Error::Unreadable { path })));
+        }
+        Ok(ended)
+    }
+
+    /// Adds the files that read back to `ended`, and returns those that do not.
+    fn read_back(
+        &self,
+        intents: Vec<Arc<Intent>>,
+        ended: &mut Vec<(Arc<Intent>, Option<Error>)>,
+        trouble: &mut Option<Error>,
+    ) -> Vec<Arc<Intent>> {
+        let read = |intent: Arc<Intent>| {
+            let answer = self.stores.holding(&intent.name).and_then(|s| s.reads_back(&intent.name));
+            (answer.or_store("read back", &intent.name), intent)
+        };
+        let mut unreadable = Vec::new();
+        for (answer, intent) in self.for_each(intents, read) {
+            match answer {
+                Ok(true) => ended.push((intent, None)),
+                Ok(false) => unreadable.push(intent),
+                Err(error) => *trouble = Some(error),
+            }
+        }
+        unreadable
+    }
+
+    /// Writes a byte beside `path`, and abandons it. The outer error is the log's.
+    fn write_trial_file(&mut self, path: &str, log: &mut Consumer) -> Result<Result<()>> {
+        Ok(self.create(vec![path.into()], log)?.remove(0).and_then(|mut file| {
+            // Finishing reports a failed write.
+            let _ = file.write_all(b"\n");
+            file.finish().map(drop)
+        }))
+    }
+}

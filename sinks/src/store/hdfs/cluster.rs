@@ -1,0 +1,233 @@
+//! The connection to one cluster, which is replaced whenever it may have gone bad.
+//!
+//! hdfs-native leaves tasks and sockets behind when a writer is dropped, and a client that has
+//! written never ends. So each client has a runtime of its own, which ends with its last user.
+//! A new client also reads the site files and logs in from the keytab anew.
+
+use std::io::{self, ErrorKind};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use hdfs_native::{Client, ClientBuilder, HdfsError};
+use parking_lot::Mutex;
+
+use crate::remote::{Deadline, Reactor};
+use crate::store::HdfsOptions;
+
+const DEFAULT_PORT: u16 = 8020;
+/// Calls that waited for a failed attempt to connect share its error.
+const FAILURE_SHARED_FOR: Duration = Duration::from_millis(90);
+const WRITE_FAILURES_MAX: u32 = 3;
+const WRITE_FAILURES_FORGOTTEN_AFTER: Duration = Duration::from_secs(60);
+
+#[derive(Debug)]
+pub(super) struct Cluster {
+    address: String,
+    options: Arc<HdfsOptions>,
+    deadline: Deadline,
+    link: Mutex<Link>,
+    /// How many writes have failed in a row, and when the last did.
+    write_failures: Mutex<Option<(u32, Instant)>>,
+}
+
+#[derive(Debug)]
+enum Link {
+    None,
+    Up(Arc<Session>),
+    Failed { at: Instant, problem: String },
+}
+
+#[derive(Debug)]
+struct Session {
+    client: Client,
+    reactor: Reactor,
+}
+
+pub(super) struct Connection {
+    pub cluster: Arc<Cluster>,
+    session: Arc<Session>,
+}
+
+impl Cluster {
+    pub(super) fn new(address: &str, options: Arc<HdfsOptions>) -> Self {
+        Self {
+            address: address.into(),
+            deadline: Deadline::new(options.call_timeout),
+            options,
+            link: Mutex::new(Link::None),
+            write_failures: Mutex::default(),
+        }
+    }
+
+    pub(super) fn connect(self: Arc<Self>) -> io::Result<Connection> {
+        let mut link = self.link.lock();
+        loop {
+            match &*link {
+                Link::Up(session) => {
+                    return Ok(Connection { cluster: self.clone(), session: session.clone() });
+                }
+                Link::Failed { at, problem } if at.elapsed() < FAILURE_SHARED_FOR => {
+                    return Err(io::Error::new(ErrorKind::NotConnected, problem.clone()));
+                }
+                _ => {}
+            }
+            *link = match self.new_session() {
+                Ok(session) => Link::Up(session.into()),
+                Err(error) => Link::Failed { at: Instant::now(), problem: error.to_string() },
+            };
+        }
+    }
+
+    fn new_session(&self) -> io::Result<Session> {
+        let files = self.options.kerberos.iter().map(|(_, keytab)| ("keytab", keytab));
+        for (what, path) in files.chain(self.options.conf_dir.iter().map(|dir| ("conf_dir", dir))) {
+            std::fs::File::open(path).map_err(|error| {
+                io::Error::other(format!("the {what} {} cannot be read: {error}", path.display()))
+            })?;
+        }
+        let reactor = Reactor::new("logweir-hdfs")?;
+        let greet = async {
+            let client = match self.builder(&self.address, &reactor).build() {
+                // As in Hadoop, a name without a port that is no name service is a host.
+                Err(HdfsError::InvalidArgument(problem)) if problem.contains("No NameNode") => {
+                    self.builder(&format!("{}:{DEFAULT_PORT}", self.address), &reactor).build()
+                }
+                built => built,
+            }?;
+            // Only a read moves on from a NameNode that hangs. Writes then go where it ended up.
+            client.get_file_info("/").await.map(|_| client)
+        };
+        let client = self.deadline.call(&reactor, greet)?.map_err(|error| self.explain(error))?;
+        Ok(Session { client, reactor })
+    }
+
+    fn builder(&self, address: &str, reactor: &Reactor) -> ClientBuilder {
+        let options = &self.options;
+        // Short enough to try another NameNode or DataNode within one deadline.
+        let patience = (options.call_timeout / 3).as_millis().max(1).to_string();
+        let ours = [
+            ("ipc.client.connect.timeout", patience.as_str()),
+            ("ipc.client.rpc-timeout.ms", &patience),
+            ("dfs.client.socket-timeout", &patience),
+            ("dfs.client.failover.max.attempts", "5"),
+            ("dfs.client.failover.sleep.base.millis", "10"),
+            // Otherwise a cluster with no spare DataNode fails the write.
+            ("dfs.client.block.write.replace-datanode-on-failure.best-effort", "true"),
+        ];
+        let users = options.properties.iter().map(|(key, value)| (key.as_str(), value.expose()));
+        let kerberos = ("hadoop.security.authentication", "kerberos");
+        let properties = ours.into_iter().chain(options.kerberos.as_ref().map(|_| kerberos));
+        let mut builder = ClientBuilder::new()
+            .with_url(format!("{address}/"))
+            .with_config(properties.chain(users))
+            .with_io_runtime(reactor.handle().clone());
+        if let Some(dir) = &options.conf_dir {
+            builder = builder.with_config_dir(dir.to_string_lossy());
+        }
+        if let Some(user) = &options.user {
+            builder = builder.with_user(user);
+        }
+        if let Some((principal, keytab)) = &options.kerberos {
+            builder = builder
+                .with_kerberos_principal(principal)
+                .with_kerberos_keytab(keytab.to_string_lossy());
+        }
+        builder
+    }
+
+    /// Keeps the first line of what Java says, and adds the remedy where there is one.
+    fn explain(&self, error: HdfsError) -> io::Error {
+        use ErrorKind as Kind;
+        let (kind, said, remedy) = match error {
+            HdfsError::FileNotFound(said) => (Kind::NotFound, format!("not found: {said}"), ""),
+            HdfsError::AlreadyExists(said) => (Kind::AlreadyExists, said, ""),
+            HdfsError::PermissionDenied(said) => {
+                (Kind::PermissionDenied, said, "grant that access, or set `user`")
+            }
+            HdfsError::RPCError(class, said) | HdfsError::FatalRPCError(class, said) => {
+                let (kind, remedy) = match class.rsplit('.').next().unwrap_or_default() {
+                    "SafeModeException" => (Kind::ReadOnlyFilesystem, ""),
+                    "DSQuotaExceededException" | "NSQuotaExceededException" => {
+                        (Kind::QuotaExceeded, "raise the quota, or free some of it")
+                    }
+                    "ParentNotDirectoryException" => (Kind::NotADirectory, ""),
+                    "InvalidPathException" => (Kind::InvalidFilename, ""),
+                    "AccessControlException" => (Kind::Other, "check the Kerberos settings"),
+                    _ => (Kind::Other, ""),
+                };
+                (kind, said, remedy)
+            }
+            HdfsError::GSSAPIError(.., said) | HdfsError::SASLError(said) => {
+                let login = match &self.options.kerberos {
+                    Some((principal, keytab)) => {
+                        format!("as {principal} with the keytab {}", keytab.display())
+                    }
+                    None => "with the ticket cache, since no `kerberos_keytab` is set,".into(),
+                };
+                (Kind::Other, format!("the Kerberos login {login} failed: {said}"), "")
+            }
+            HdfsError::OperationFailed(said) if said.contains("erasure-coded") => (
+                Kind::Unsupported,
+                "the folder is erasure-coded, and such files cannot be synced".into(),
+                "run `hdfs ec -setPolicy -replicate -path FOLDER`, or choose another folder",
+            ),
+            HdfsError::InvalidArgument(said) if said.contains("fs.defaultFS") => {
+                (Kind::Other, said, "put the NameNode in the path, or set `conf_dir`")
+            }
+            // The kind of a socket's error says nothing about the file.
+            HdfsError::IOError(cause) => (Kind::Other, cause.to_string(), "check that HDFS is up"),
+            other => (Kind::Other, other.to_string(), ""),
+        };
+        let said = said.lines().next().unwrap_or_default().trim_end_matches('.');
+        io::Error::new(
+            kind,
+            if remedy.is_empty() { said.into() } else { [said, remedy].join("; ") },
+        )
+    }
+
+    /// Whether a DataNode that is down may be in every pipeline. The NameNode lists such a node
+    /// for ten minutes, and hdfs-native cannot ask it for another.
+    pub(super) fn pipelines_keep_failing(&self) -> bool {
+        self.write_failures.lock().is_some_and(|(count, at)| {
+            count >= WRITE_FAILURES_MAX && at.elapsed() < WRITE_FAILURES_FORGOTTEN_AFTER
+        })
+    }
+
+    pub(super) fn count_write(&self, has_failed: bool) {
+        let mut failures = self.write_failures.lock();
+        let count = failures.map_or(0, |(count, _)| count);
+        *failures = has_failed.then(|| (count.saturating_add(1), Instant::now()));
+    }
+}
+
+impl Connection {
+    pub(super) fn client(&self) -> &Client {
+        &self.session.client
+    }
+
+    pub(super) fn within_deadline<T>(&self, call: impl Future<Output = T>) -> io::Result<T> {
+        self.cluster.deadline.call(&self.session.reactor, call).inspect_err(|_| self.retire())
+    }
+
+    pub(super) fn call<T>(
+        &self,
+        call: impl Future<Output = hdfs_native::Result<T>>,
+    ) -> io::Result<T> {
+        let error = match self.within_deadline(call)? {
+            Ok(answer) => return Ok(answer),
+            Err(error) => self.cluster.explain(error),
+        };
+        if error.kind() == ErrorKind::Other {
+            self.retire();
+        }
+        Err(error)
+    }
+
+    /// Gives later calls a new client. This one ends with the last file that it is writing.
+    pub(super) fn retire(&self) {
+        let mut link = self.cluster.link.lock();
+        if matches!(&*link, Link::Up(session) if Arc::ptr_eq(session, &self.session)) {
+            *link = Link::None;
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! The settings of the built-in stores, and the choice of a store by its paths.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use logweir_wal::Disk;
+
+use super::{LocalStore, Store, split_url};
+use crate::{Error, Result, Secret};
+
+/// Settings for paths that are URLs.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct StoreOptions {
+    /// For `hdfs://`.
+    pub hdfs: HdfsOptions,
+    /// For `s3://` and `s3a://`.
+    pub s3: S3Options,
+}
+
+/// Settings for `hdfs://`.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct HdfsOptions {
+    /// Holds `core-site.xml` and `hdfs-site.xml`. Default: `HADOOP_CONF_DIR`, or else
+    /// `HADOOP_HOME/etc/hadoop`.
+    pub conf_dir: Option<PathBuf>,
+    /// Hadoop properties that override those files.
+    pub properties: BTreeMap<String, Secret>,
+    /// The user to act as. With Kerberos, that is a proxy user. Default: `HADOOP_USER_NAME` or
+    /// `HADOOP_PROXY_USER`, or else the login.
+    pub user: Option<String>,
+    /// The principal and its keytab. Default: the ticket cache, if the cluster wants Kerberos.
+    pub kerberos: Option<(String, PathBuf)>,
+    /// Default: `dfs.replication`.
+    pub replication: Option<u32>,
+    /// While writes keep failing, files are begun with only this many replicas, and the NameNode
+    /// adds the others. Default: 2.
+    pub replicas_min: u32,
+    /// Default: `dfs.blocksize`.
+    pub block_bytes: Option<u64>,
+    /// See [`Store::settling_time`]. Default: 45 seconds.
+    pub settling_time: Duration,
+    /// The deadline of each call. Default: 30 seconds.
+    pub call_timeout: Duration,
+    /// How many files are worked on at once. Default: 10.
+    pub concurrency: usize,
+}
+
+impl Default for HdfsOptions {
+    fn default() -> Self {
+        Self {
+            conf_dir: None,
+            properties: BTreeMap::new(),
+            user: None,
+            kerberos: None,
+            replication: None,
+            replicas_min: 2,
+            block_bytes: None,
+            // XFS commits its journal every 30 seconds, and ext4 every 5.
+            settling_time: Duration::from_secs(45),
+            call_timeout: Duration::from_secs(30),
+            concurrency: 10,
+        }
+    }
+}
+
+/// Settings for `s3://` and `s3a://`.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct S3Options {
+    /// The deadline of each call. Default: 30 seconds.
+    pub call_timeout: Duration,
+    /// How many files are worked on at once. Default: 10.
+    pub concurrency: usize,
+}
+
+impl Default for S3Options {
+    fn default() -> Self {
+        Self { call_timeout: Duration::from_secs(30), concurrency: 10 }
+    }
+}
+
+impl StoreOptions {
+    /// The store for a URL. It connects at its first use.
+    pub fn open(&self, url: &str) -> Result<Arc<dyn Store>> {
+        let found = self.open_all().into_iter().find(|store| store.holds(url));
+        found.ok_or_else(|| unknown_scheme(url))
+    }
+
+    fn open_all(&self) -> Vec<Arc<dyn Store>> {
+        vec![
+            #[cfg(feature = "hdfs")]
+            Arc::new(super::hdfs::HdfsStore::new(self.hdfs.clone())),
+        ]
+    }
+}
+
+fn unknown_scheme(url: &str) -> Error {
+    let problem = match url.split_once("://").map_or("", |(scheme, _)| scheme) {
+        scheme @ ("hdfs" | "s3" | "s3a") => {
+            format!("this build lacks the feature `{}`", scheme.trim_end_matches('a'))
+        }
+        scheme => {
+            format!("there is no store for `{scheme}://`; give a local folder, hdfs:// or s3://")
+        }
+    };
+    Error::setting("path", problem)
+}
+
+/// Every store that a sink can use. Its path needs only one, but an earlier path may have left
+/// files to finish in another.
+#[derive(Debug, Clone)]
+pub(crate) struct Stores(Vec<Arc<dyn Store>>);
+
+impl Stores {
+    pub(crate) fn new(own: Option<Arc<dyn Store>>, options: &StoreOptions) -> Self {
+        Self(own.into_iter().chain(options.open_all()).collect())
+    }
+
+    pub(crate) fn check_holds(&self, path: &str) -> Result<()> {
+        let is_unknown = split_url(path).is_some() && self.holding(path).is_err();
+        if is_unknown { Err(unknown_scheme(path)) } else { Ok(()) }
+    }
+
+    pub(crate) fn with_local(&self, disk: Arc<dyn Disk>) -> Self {
+        let local: Arc<dyn Store> = Arc::new(LocalStore(disk));
+        Self(self.0.iter().cloned().chain([local]).collect())
+    }
+
+    pub(crate) fn holding(&self, path: &str) -> io::Result<&Arc<dyn Store>> {
+        let unknown = || {
+            io::Error::other(
+                "the sink no longer has that store; configure it again until its files are finished",
+            )
+        };
+        self.0.iter().find(|store| store.holds(path)).ok_or_else(unknown)
+    }
+}
