@@ -21,11 +21,25 @@ pub struct Findings {
     pub temporaries: Vec<PathBuf>,
 }
 
+/// A sink's `in_use_prefix` and `in_use_suffix`, if they may be other than the defaults.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct InUse(pub Option<(String, String)>);
+
+impl InUse {
+    /// Whether this is the name of a temporary file.
+    pub(crate) fn marks(&self, name: &str) -> bool {
+        let fits = |(prefix, suffix): &(String, String)| {
+            name.strip_prefix(prefix).is_some_and(|rest| rest.ends_with(suffix))
+        };
+        name.starts_with('.') || self.0.as_ref().is_some_and(fits)
+    }
+}
+
 impl Findings {
     /// Adds every file under `dir`, which may hold any format and dead letters, or not exist.
     /// Hidden folders are skipped, as query engines skip them.
     pub fn read(&mut self, disk: &dyn Disk, dir: &Path) -> io::Result<()> {
-        self.read_with(disk, dir, &mut Self::add_file)
+        self.read_with(disk, dir, &InUse::default(), &mut Self::add_file)
     }
 
     /// Like [`read`](Self::read), with a stand-in for [`add_file`](Self::add_file).
@@ -33,6 +47,7 @@ impl Findings {
         &mut self,
         disk: &dyn Disk,
         dir: &Path,
+        in_use: &InUse,
         add_file: &mut impl FnMut(&mut Self, Vec<u8>) -> Result<(), String>,
     ) -> io::Result<()> {
         let mut names = match disk.list(dir) {
@@ -42,11 +57,11 @@ impl Findings {
         names.sort();
         for name in names.into_iter().filter(|name| name != "_SUCCESS") {
             let path = dir.join(&name);
-            match (disk.list(&path), name.starts_with('.')) {
-                (Ok(_), true) => {}
-                (Ok(_), false) => self.read_with(disk, &path, add_file)?,
-                (Err(_), true) => self.temporaries.push(path),
-                (Err(_), false) => {
+            match disk.list(&path) {
+                Ok(_) if name.starts_with('.') => {}
+                Ok(_) => self.read_with(disk, &path, in_use, add_file)?,
+                Err(_) if in_use.marks(&name) => self.temporaries.push(path),
+                Err(_) => {
                     if let Err(problem) = add_file(self, disk.read(&path)?) {
                         self.bad_files.push((path, problem));
                     }

@@ -11,6 +11,7 @@ mod fields;
 mod image;
 mod judge;
 mod life;
+mod remote;
 mod report;
 mod sender;
 mod setup;

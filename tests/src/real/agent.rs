@@ -111,15 +111,23 @@ impl Agent {
 
     /// Sends SIGTERM and waits. Fails unless the exit code is 0.
     pub fn stop(&mut self) -> Result<()> {
+        self.stop_within(PATIENCE)
+    }
+
+    pub(super) fn stop_within(&mut self, patience: Duration) -> Result<()> {
         self.terminate()?;
-        let status = self.wait()?;
+        let status = self.wait_within(patience)?;
         ensure!(status.success(), "logweir did not stop cleanly ({status}){}", self.last_words());
         Ok(())
     }
 
     /// Waits for the process to end, and fails after [`PATIENCE`].
     pub fn wait(&mut self) -> Result<ExitStatus> {
-        let status = self.wait_for(PATIENCE)?;
+        self.wait_within(PATIENCE)
+    }
+
+    fn wait_within(&mut self, patience: Duration) -> Result<ExitStatus> {
+        let status = self.wait_for(patience)?;
         status.with_context(|| format!("logweir does not end{}", self.last_words()))
     }
 

@@ -4,12 +4,13 @@ use std::io::IsTerminal;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::{Args, value_parser};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 
-use super::{FileSystem, Image, Setup, Trial, logweir_binary};
+use super::{FileSystem, Image, PATIENCE, Setup, Trial, logweir_binary};
 
 const EXIT_UNTESTED: u8 = 2;
 const EXIT_INTERRUPTED: u8 = 130;
@@ -65,6 +66,12 @@ struct Common {
     /// Send no Idempotency-Key, and repeat no request
     #[arg(long)]
     no_keys: bool,
+    /// Judge HDFS or S3 by what `COMMAND URL DIR` copies, hidden files included [default: logweir's own client]
+    #[arg(long, value_name = "COMMAND")]
+    fetch: Option<String>,
+    /// How long delivery may stand still, beyond a store's settling time
+    #[arg(long, value_name = "SECONDS", default_value_t = PATIENCE.as_secs())]
+    patience: u64,
 }
 
 impl Common {
@@ -83,7 +90,16 @@ impl Common {
         let binary = self.logweir.clone().map_or_else(logweir_binary, Ok)?;
         let seed = self.seed.unwrap_or_else(|| fastrand::u32(..).into());
         let idempotency_keys = !self.no_keys;
-        Ok(Trial { crashes, power_cuts, seed, idempotency_keys, ..Trial::new(binary, setup) })
+        let (fetch, patience) = (self.fetch.clone(), Duration::from_secs(self.patience));
+        Ok(Trial {
+            crashes,
+            power_cuts,
+            seed,
+            idempotency_keys,
+            fetch,
+            patience,
+            ..Trial::new(binary, setup)
+        })
     }
 
     fn hold(&self, trial: &Trial) -> Result<ExitCode> {
@@ -93,6 +109,9 @@ impl Common {
         let scratch = tempfile::Builder::new().prefix("logweir-crashtest-").tempdir();
         let scratch = scratch.context("cannot make a scratch folder; set TMPDIR")?;
         eprintln!("seed {}, in {}", trial.seed, scratch.path().display());
+        for folder in trial.setup.remote_folders() {
+            eprintln!("remote files go under {folder}, which is yours to remove afterwards");
+        }
 
         let shows_progress = std::io::stderr().is_terminal();
         let report = trial.run(scratch.path(), |count| {
@@ -138,6 +157,10 @@ impl Common {
             line.extend(
                 path.iter().map(|path| format!(" {flag} {}", quoted(&path.to_string_lossy()))),
             );
+        }
+        line.extend(self.fetch.iter().map(|command| format!(" --fetch {}", quoted(command))));
+        if trial.patience != PATIENCE {
+            line += &format!(" --patience {}", self.patience);
         }
         line + if self.no_keys { " --no-keys" } else { "" }
     }

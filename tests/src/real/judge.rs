@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use super::setup::Sink;
 use super::watch::Watch;
-use super::{Report, Setup};
+use super::{Report, Trial};
 use crate::{Checker, Findings, Verdict};
 
 /// A checker for each channel, by name.
@@ -18,15 +18,33 @@ pub(super) type Checkers = BTreeMap<String, Mutex<Checker>>;
 
 pub(super) struct Judge<'a> {
     scratch: &'a Path,
+    run: &'a str,
+    fetch: Option<&'a str>,
     sinks: &'a [Sink],
     checkers: &'a Checkers,
     watches: Vec<Watch>,
 }
 
 impl<'a> Judge<'a> {
-    pub(super) fn new(scratch: &'a Path, setup: &'a Setup, checkers: &'a Checkers) -> Self {
-        let watches = setup.sinks.iter().map(|_| Watch::default()).collect();
-        Self { scratch, sinks: &setup.sinks, checkers, watches }
+    pub(super) fn new(
+        trial: &'a Trial,
+        scratch: &'a Path,
+        run: &'a str,
+        checkers: &'a Checkers,
+    ) -> Self {
+        let sinks = &trial.setup.sinks;
+        let watches = sinks.iter().map(|_| Watch::default()).collect();
+        Self { scratch, run, fetch: trial.fetch.as_deref(), sinks, checkers, watches }
+    }
+
+    /// Copies the remote files to where local ones would be. Until then, only dead letters are seen.
+    pub(super) fn fetch(&self) -> Result<()> {
+        for sink in self.sinks {
+            let Some(remote) = &sink.remote else { continue };
+            let (url, [copy, _]) = (remote.url(self.run, &sink.name), sink.dirs(self.scratch));
+            remote.fetch(&url, &copy, self.fetch).with_context(|| format!("cannot fetch {url}"))?;
+        }
+        Ok(())
     }
 
     /// Counts a crash, and tells whether there is still no duplicate and no partial file.
@@ -35,7 +53,7 @@ impl<'a> Judge<'a> {
         for (index, sink) in self.sinks.iter().enumerate() {
             let mut is_sound = true;
             for dir in sink.dirs(self.scratch) {
-                let looked = self.watches[index].is_sound(&dir);
+                let looked = self.watches[index].is_sound(&dir, &sink.in_use);
                 is_sound &= looked.with_context(|| format!("cannot read {}", dir.display()))?;
             }
             // An event that is seen again is no duplicate if its earlier file is gone.
@@ -90,7 +108,7 @@ impl<'a> Judge<'a> {
     fn findings(&self, sink: &Sink) -> Result<Findings> {
         let mut findings = Findings::default();
         for dir in sink.dirs(self.scratch) {
-            let read = findings.read(&LocalDisk, &dir);
+            let read = findings.read_with(&LocalDisk, &dir, &sink.in_use, &mut Findings::add_file);
             read.with_context(|| format!("cannot read {}", dir.display()))?;
         }
         Ok(findings)

@@ -11,10 +11,12 @@ use anyhow::{Context, Result, ensure};
 
 use super::judge::Checkers;
 use super::sender::Sender;
-use super::{Agent, Client, Image, PATIENCE, Trial};
+use super::{Agent, Client, Image, Trial};
 
 const SENDERS_PER_SOURCE: usize = 4;
 const LOAD_TIME_MAX: Duration = Duration::from_millis(250);
+/// A sink has to connect and clean up before it publishes anything to a remote store.
+const REMOTE_LOAD_TIME_MAX: Duration = Duration::from_secs(1);
 const STOP_TIME_MAX: Duration = Duration::from_secs(5);
 
 /// When a crash comes.
@@ -54,6 +56,7 @@ impl<'a> Lives<'a> {
     pub(super) fn new(
         trial: &'a Trial,
         scratch: &Path,
+        run: &str,
         image: Option<Image>,
         checkers: &'a Checkers,
     ) -> Result<Self> {
@@ -68,7 +71,7 @@ impl<'a> Lives<'a> {
         };
         Ok(Self {
             senders: (0..SENDERS_PER_SOURCE * setup.sources.len()).map(sender).collect(),
-            config: setup.write(scratch)?,
+            config: setup.write(scratch, run)?,
             log: File::create(scratch.join("agent.log"))?,
             trial,
             image,
@@ -102,16 +105,19 @@ impl<'a> Lives<'a> {
         }
     }
 
-    /// Runs the agent once, gives each sender a turn, and stops it with SIGTERM.
+    /// Runs the agent once, gives each sender a turn, and stops it with SIGTERM after `linger`.
     pub(super) fn live_quietly(
         &mut self,
+        linger: Duration,
         mut turn: impl FnMut(&mut Sender<'a>, &mut Client) -> Result<()>,
     ) -> Result<()> {
         let mut agent = Agent::start(&self.trial.binary, &self.config)?;
         let lived = self.connect(&mut agent).and_then(|clients| {
             let mut senders = self.senders.iter_mut().zip(clients);
             senders.try_for_each(|(sender, mut client)| turn(sender, &mut client))?;
-            agent.stop()
+            agent.wait_for(linger)?;
+            agent.check_running()?;
+            agent.stop_within(self.trial.longest_wait())
         });
         writeln!(self.log, "{}--- SIGTERM", agent.stderr())?;
         lived
@@ -149,11 +155,16 @@ impl<'a> Lives<'a> {
         while moment == Moment::Acknowledging && !got_through.load(Ordering::SeqCst) {
             agent.check_running()?;
             self.trial.check_interrupt()?;
-            ensure!(started.elapsed() < PATIENCE, "nothing is acknowledged{}", agent.last_words());
+            let is_patient = started.elapsed() < self.trial.longest_wait();
+            ensure!(is_patient, "nothing is acknowledged{}", agent.last_words());
             thread::sleep(Duration::from_millis(1));
         }
         // Sinks go on recovering after the sources have begun to listen.
-        let longest = if moment == Moment::Starting { 2 * self.start_time } else { LOAD_TIME_MAX };
+        let longest = match moment {
+            Moment::Starting => 2 * self.start_time,
+            _ if self.trial.setup.is_remote() => REMOTE_LOAD_TIME_MAX,
+            _ => LOAD_TIME_MAX,
+        };
         thread::sleep(longest.mul_f64(delays[0]));
         agent.check_running()?;
 

@@ -9,7 +9,7 @@ use anyhow::{Result, bail, ensure};
 use parking_lot::Mutex;
 
 use super::fields::Fields;
-use super::{Client, PATIENCE, Reply};
+use super::{Client, Reply};
 use crate::Checker;
 
 const EVENTS_PER_REQUEST_MAX: u64 = 100;
@@ -54,7 +54,7 @@ impl Sender<'_> {
     }
 
     /// Gets the request to repeat acknowledged, and then a fresh one, whose ids it returns.
-    pub(super) fn finish(&mut self, client: &mut Client) -> Result<Range<u64>> {
+    pub(super) fn finish(&mut self, client: &mut Client, patience: Duration) -> Result<Range<u64>> {
         let started = Instant::now();
         loop {
             let is_fresh = self.unanswered.is_none();
@@ -65,7 +65,7 @@ impl Sender<'_> {
                 (_, Outcome::Failed(Reply { status, body, .. })) => {
                     ensure!(
                         (status == 503 || status == 413 && !is_fresh)
-                            && started.elapsed() < PATIENCE,
+                            && started.elapsed() < patience,
                         "no event gets through: status {status}, {}",
                         body.trim()
                     );

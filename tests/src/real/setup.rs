@@ -1,17 +1,24 @@
-//! A copy of a configuration that can reach nothing but a scratch folder and the loopback network.
+//! A copy of a configuration that can reach nothing but a scratch folder, the loopback network,
+//! and a new folder on each remote store.
 //!
 //! Only what is known to be harmless is copied. Any other kind of source, sink or section is
 //! refused, so a feature that the agent gains later cannot reach real data through this copy.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use logweir::sinks::FileSink;
+use logweir::sinks::store::split_url;
 use logweir::{Config, DEFAULT_CHANNEL};
 use toml::{Table, Value};
 
 use super::fields::Fields;
+use super::remote::Remote;
+use crate::findings::InUse;
 
 /// The folder, beside the copy, under which the agent writes everything.
 pub(super) const DISK: &str = "disk";
@@ -21,7 +28,7 @@ const TOP_KEYS: [&str; 6] =
 /// The configuration to crash, with its folders and addresses moved.
 #[derive(Debug, Clone)]
 pub struct Setup {
-    text: String,
+    top: Table,
     pub(super) sources: Vec<Source>,
     pub(super) sinks: Vec<Sink>,
     pub(super) fields: Fields,
@@ -38,6 +45,10 @@ pub(super) struct Source {
 pub(super) struct Sink {
     pub name: String,
     pub channel: String,
+    pub in_use: InUse,
+    pub remote: Option<Remote>,
+    /// The configured path, made fit to follow another folder.
+    below: String,
 }
 
 impl Sink {
@@ -45,7 +56,15 @@ impl Sink {
         scratch.join(DISK).join("data").join(&self.channel)
     }
 
-    /// Where its files and its dead letters lie.
+    fn path(&self, run: &str) -> String {
+        let folder = match &self.remote {
+            Some(remote) => remote.url(run, &self.name).replace('%', "%%"),
+            None => format!("{DISK}/out/{}", self.name),
+        };
+        (folder + &self.below).replace("${", "$${")
+    }
+
+    /// Where its files, or the copies of remote ones, and its dead letters lie.
     pub(super) fn dirs(&self, scratch: &Path) -> [PathBuf; 2] {
         [scratch.join(DISK).join("out"), self.log_dir(scratch).join("dead-letters")]
             .map(|dir| dir.join(&self.name))
@@ -55,7 +74,8 @@ impl Sink {
 impl Default for Setup {
     /// A small log, quick rolls, and an ORC and a text sink.
     fn default() -> Self {
-        Self::copy(include_str!("default.toml")).expect("the built-in configuration is valid")
+        Self::copy(include_str!("default.toml"), "default.toml".as_ref())
+            .expect("the built-in configuration is valid")
     }
 }
 
@@ -64,20 +84,47 @@ impl Setup {
     pub fn read(file: &Path) -> Result<Self> {
         let text =
             fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))?;
-        // The agent's own messages name the line, and its checks make the rest of this simple.
-        Config::parse(&text, file)?;
-        Self::copy(&text).with_context(|| format!("{} cannot be tested", file.display()))
+        Self::copy(&text, file)
+    }
+
+    /// The new folders on HDFS and S3 under which trials write. They are never removed.
+    pub fn remote_folders(&self) -> BTreeSet<&str> {
+        self.remotes().map(|remote| remote.folder.as_str()).collect()
+    }
+
+    /// The longest of the stores' settling times.
+    pub(super) fn settling_time(&self) -> Duration {
+        self.remotes().map(|remote| remote.store.settling_time()).max().unwrap_or_default()
+    }
+
+    pub(super) fn is_remote(&self) -> bool {
+        self.remotes().next().is_some()
+    }
+
+    fn remotes(&self) -> impl Iterator<Item = &Remote> {
+        self.sinks.iter().filter_map(|sink| sink.remote.as_ref())
     }
 
     /// Writes the copy into a folder, where its relative paths then start. Returns its name.
-    pub(super) fn write(&self, scratch: &Path) -> Result<PathBuf> {
-        let file = scratch.join("agent.toml");
-        fs::write(&file, &self.text).with_context(|| format!("cannot write {}", file.display()))?;
+    pub(super) fn write(&self, scratch: &Path, run: &str) -> Result<PathBuf> {
+        let (file, mut top) = (scratch.join("agent.toml"), self.top.clone());
+        for ((_, table), sink) in tables(&mut top, "sinks").zip(&self.sinks) {
+            table.insert("path".into(), sink.path(run).into());
+        }
+        fs::write(&file, top.to_string())
+            .with_context(|| format!("cannot write {}", file.display()))?;
         Ok(file)
     }
 
-    fn copy(text: &str) -> Result<Self> {
-        let mut top: Table = text.parse()?;
+    fn copy(text: &str, file: &Path) -> Result<Self> {
+        // The agent's own messages name the line, and its checks make the rest of this simple.
+        let config = Config::parse(text, file)?;
+        let base_dir = std::path::absolute(file)?.with_file_name("");
+        Self::move_all(text.parse()?, &config, &base_dir)
+            .with_context(|| format!("{} cannot be tested", file.display()))
+    }
+
+    fn move_all(mut top: Table, config: &Config, base_dir: &Path) -> Result<Self> {
         if let Some(key) = top.keys().find(|key| !TOP_KEYS.contains(&key.as_str())) {
             bail!("the harness cannot move `{key}` into its scratch folder; leave it out");
         }
@@ -93,40 +140,64 @@ impl Setup {
             table.insert("listen".into(), format!("{host}:0").into());
             sources.push(Source { host, channel: channel_of(table) });
         }
+        let folder_name = unique_name();
         for (name, table) in tables(&mut top, "sinks") {
             let channel = channel_of(table);
             ensure!(
                 sources.iter().any(|source| source.channel == channel),
                 "no source feeds the channel `{channel}`; add one with type = \"http\""
             );
-            move_sink(name, table, &mut fields).with_context(|| format!("sink {name}"))?;
-            sinks.push(Sink { name: name.clone(), channel });
+            let below =
+                follow_sink(name, table, &mut fields).with_context(|| format!("sink {name}"))?;
+            anchor_hdfs_files(table, base_dir);
+            let options = config.sink_options(Some(name))?.remove(0);
+            let in_use = (options.in_use_prefix.clone(), options.in_use_suffix.clone());
+            let configured = FileSink::new(options)?;
+            let remote =
+                split_url(&configured.root()).map(|_| Remote::new(&configured, &folder_name));
+            let in_use = InUse(Some(in_use));
+            sinks.push(Sink { name: name.clone(), channel, in_use, remote, below });
         }
-        Ok(Self { text: top.to_string(), sources, sinks, fields })
+        Ok(Self { top, sources, sinks, fields })
     }
 }
 
-fn move_sink(name: &str, table: &mut Table, fields: &mut Fields) -> Result<()> {
+/// Random whatever the seed, so that a replay gets a folder of its own.
+pub(super) fn unique_name() -> String {
+    format!("{:012x}", fastrand::u64(..1 << 48))
+}
+
+/// Checks that the sink's events can be followed, and returns its path to put below a new folder.
+fn follow_sink(name: &str, table: &Table, fields: &mut Fields) -> Result<String> {
     require_type(table, "files")?;
     ensure!(
         !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || matches!(c, '-' | '_')),
         "its name becomes a folder's; use only letters, digits, `-` and `_`"
     );
     let path = value(table, "path").unwrap_or_default();
-    ensure!(!path.contains("://"), "the harness can judge only local files; give a local path");
+    let path = split_url(&path).map_or(path.as_str(), |(_, path)| path);
     let prefix = value(table, "file_prefix").unwrap_or_default();
     ensure!(!prefix.contains('/'), "its file_prefix names a folder; move that into its path");
-    fields.add_template(&path)?;
+    fields.add_template(path)?;
     fields.add_template(&prefix)?;
     value(table, "time_field").map_or(Ok(()), |field| fields.add_time(&field))?;
 
     // Every folder is kept, since they name tables. One with a leading dot could climb out or hide.
     let folders = path.split('/').filter(|folder| !matches!(*folder, "" | "."));
-    let below: String = folders
+    Ok(folders
         .flat_map(|folder| [if folder.starts_with('.') { "/dot" } else { "/" }, folder])
-        .collect();
-    table.insert("path".into(), format!("{DISK}/out/{name}{below}").replace("${", "$${").into());
-    Ok(())
+        .collect())
+}
+
+/// These are only read, so the copy names the originals.
+fn anchor_hdfs_files(sink: &mut Table, base_dir: &Path) {
+    let Some(hdfs) = sink.get_mut("hdfs").and_then(Value::as_table_mut) else { return };
+    for key in ["conf_dir", "kerberos_keytab"] {
+        if let Some(path) = value(hdfs, key) {
+            let path = base_dir.join(path).to_string_lossy().replace("${", "$${");
+            hdfs.insert(key.into(), path.into());
+        }
+    }
 }
 
 fn require_type(table: &Table, wanted: &str) -> Result<()> {

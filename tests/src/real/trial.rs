@@ -5,16 +5,20 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
 use super::judge::{Checkers, Judge};
 use super::life::Lives;
-use super::setup::DISK;
-use super::{FileSystem, Image, Report, Setup};
+use super::setup::{DISK, unique_name};
+use super::{FileSystem, Image, PATIENCE, Report, Setup};
 
 /// The image is sparse, so it takes only what is written.
 const IMAGE_BYTES: u64 = 4 << 30;
+/// How long a remote store gets before the harness looks again.
+const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
 /// Crashes of one binary with one configuration.
 ///
@@ -43,6 +47,11 @@ pub struct Trial {
     /// Whether half of the senders repeat unanswered requests under an `Idempotency-Key`.
     /// Default: yes.
     pub idempotency_keys: bool,
+    /// A shell command that copies all under a URL, its first argument, into a folder, its second.
+    /// Default: none, so remote files are fetched through logweir's own store.
+    pub fetch: Option<String>,
+    /// How long delivery may stand still, beyond a store's settling time. Default: [`PATIENCE`].
+    pub patience: Duration,
     /// Set it to end the run early, with an error.
     pub interrupt: Arc<AtomicBool>,
 }
@@ -57,6 +66,8 @@ impl Trial {
             crashes: 100,
             seed: 0,
             idempotency_keys: true,
+            fetch: None,
+            patience: PATIENCE,
             interrupt: Arc::default(),
         }
     }
@@ -90,8 +101,9 @@ impl Trial {
     ) -> Result<Report> {
         let channels = self.setup.sources.iter().map(|source| source.channel.clone());
         let checkers: Checkers = channels.map(|name| (name, Default::default())).collect();
-        let mut judge = Judge::new(scratch, &self.setup, &checkers);
-        let mut lives = Lives::new(self, scratch, image, &checkers)?;
+        let run = format!("{}-crashes-{}", self.crashes, unique_name());
+        let mut judge = Judge::new(self, scratch, &run, &checkers);
+        let mut lives = Lives::new(self, scratch, &run, image, &checkers)?;
         let report = self
             .crash(&mut lives, &mut judge, on_crash)
             .and_then(|()| self.drain(&mut lives, &judge));
@@ -119,18 +131,46 @@ impl Trial {
 
     fn drain(&self, lives: &mut Lives<'_>, judge: &Judge<'_>) -> Result<Report> {
         let mut fresh = BTreeMap::new();
-        lives.live_quietly(|sender, client| {
+        lives.live_quietly(Duration::ZERO, |sender, client| {
             let channel = self.setup.sources[sender.source].channel.as_str();
-            fresh.insert(channel, sender.finish(client)?);
+            fresh.insert(channel, sender.finish(client, self.longest_wait())?);
             Ok(())
         })?;
         // A short `stop_timeout` may leave some for the next start, and that breaks no promise.
-        let (mut before, mut backlog) = (u64::MAX, judge.backlog()?);
-        while (1..before).contains(&backlog) {
-            lives.live_quietly(|_, _| self.check_interrupt())?;
-            (before, backlog) = (backlog, judge.backlog()?);
+        // Nor does a stop wait for files to settle, or for a server to come back.
+        let (linger, patience) = match self.setup.is_remote() {
+            true => (RETRY_PAUSE, self.longest_wait()),
+            false => (Duration::ZERO, Duration::ZERO),
+        };
+        let (mut backlog, mut progressed) = (judge.backlog()?, Instant::now());
+        while backlog > 0 {
+            lives.live_quietly(linger, |_, _| self.check_interrupt())?;
+            let before = std::mem::replace(&mut backlog, judge.backlog()?);
+            if backlog < before {
+                progressed = Instant::now();
+            } else if progressed.elapsed() >= patience {
+                break;
+            }
         }
+        self.fetch_patiently(judge)?;
         judge.conclude(&fresh)
+    }
+
+    fn fetch_patiently(&self, judge: &Judge<'_>) -> Result<()> {
+        let started = Instant::now();
+        loop {
+            match judge.fetch() {
+                // In the rehearsal, the command itself is the likelier cause.
+                Err(_) if self.crashes > 0 && started.elapsed() < self.patience => {}
+                result => return result,
+            }
+            thread::sleep(RETRY_PAUSE);
+            self.check_interrupt()?;
+        }
+    }
+
+    pub(super) fn longest_wait(&self) -> Duration {
+        self.patience.saturating_add(self.setup.settling_time())
     }
 
     pub(super) fn check_interrupt(&self) -> Result<()> {

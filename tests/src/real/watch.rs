@@ -9,6 +9,7 @@ use std::time::SystemTime;
 use logweir::wal::Positions;
 
 use crate::Findings;
+use crate::findings::InUse;
 
 /// Reads each published file once. It only raises the alarm: a verdict comes from reading them all.
 #[derive(Default)]
@@ -21,7 +22,7 @@ pub(super) struct Watch {
 
 impl Watch {
     /// Whether each new file under `dir` is whole, and holds only events that were not seen before.
-    pub(super) fn is_sound(&mut self, dir: &Path) -> io::Result<bool> {
+    pub(super) fn is_sound(&mut self, dir: &Path, in_use: &InUse) -> io::Result<bool> {
         let changed = match fs::metadata(dir) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(true),
             metadata => metadata?.modified()?,
@@ -31,7 +32,8 @@ impl Watch {
             let mut inner = Vec::new();
             for entry in fs::read_dir(dir)? {
                 let entry = entry?;
-                if entry.file_name().as_encoded_bytes().starts_with(b".") {
+                let name = entry.file_name();
+                if name == "_SUCCESS" || in_use.marks(&name.to_string_lossy()) {
                     continue;
                 } else if entry.file_type()?.is_dir() {
                     inner.push(entry.path());
@@ -42,7 +44,7 @@ impl Watch {
             self.folders.insert(dir.into(), (changed, inner));
         }
         for inner in self.folders[dir].1.clone() {
-            is_sound &= self.is_sound(&inner)?;
+            is_sound &= self.is_sound(&inner, in_use)?;
         }
         Ok(is_sound)
     }

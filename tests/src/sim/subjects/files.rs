@@ -13,6 +13,7 @@ use logweir::sinks::{Decode, FileSink, FileSinkOptions, Format, Roll, Sink};
 use logweir::wal::{Consumer, Disk};
 
 use crate::Findings;
+use crate::findings::InUse;
 use crate::sim::{LOG_DIR, SimDisk, Subject, pick};
 
 const TEMPLATES: [&str; 6] = [
@@ -70,7 +71,7 @@ impl Subject for Files {
     fn findings(&mut self, disk: &dyn Disk) -> io::Result<Findings> {
         let mut findings = self.collected.clone();
         for folder in [self.folder(), Path::new(LOG_DIR).join("dead-letters").join(&self.name)] {
-            findings.read_with(disk, &folder, &mut |findings, bytes| {
+            findings.read_with(disk, &folder, &InUse::default(), &mut |findings, bytes| {
                 add_file(&mut self.decoded, findings, bytes)
             })?;
         }
