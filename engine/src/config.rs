@@ -1,21 +1,30 @@
 //! The TOML configuration: what its keys mean. Reading one touches nothing but its file.
 
+#[cfg(feature = "elasticsearch")]
+mod elasticsearch;
 mod files;
 mod format;
+mod pairs;
 mod section;
+mod sinks;
 mod stores;
+#[cfg(feature = "elasticsearch")]
+mod tls;
 mod values;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
-use logweir_sinks::store::split_url;
-use logweir_sinks::{BoxError, FileSink, FileSinkOptions};
+use logweir_sinks::{BoxError, FileSinkOptions};
 use logweir_wal::{OnDamage, Options};
 
+#[cfg(feature = "elasticsearch")]
+pub use self::elasticsearch::index_options;
 pub use self::format::{FormatSettings, format_named};
 use self::section::{Document, Section};
+use self::sinks::{Read, SinkSettings};
 pub use self::stores::store_options;
 pub use self::values::delimiter_named;
 pub(crate) use self::values::suggest;
@@ -33,14 +42,24 @@ pub struct Config {
     retired_sinks: Vec<String>,
     channels: BTreeMap<String, Options>,
     sources: Vec<Named<Http>>,
-    sinks: Vec<Named<FileSinkOptions>>,
+    sinks: Vec<Named<dyn SinkSettings>>,
 }
 
-#[derive(Debug, Clone)]
-struct Named<T> {
+#[derive(Debug)]
+struct Named<T: ?Sized> {
     name: String,
     channel: String,
-    settings: T,
+    settings: Arc<T>,
+}
+
+impl<T: ?Sized> Clone for Named<T> {
+    fn clone(&self) -> Self {
+        Self {
+            name: self.name.clone(),
+            channel: self.channel.clone(),
+            settings: self.settings.clone(),
+        }
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -77,8 +96,8 @@ impl Config {
             channels.insert(DEFAULT_CHANNEL.into(), Options::default());
         }
         let names: Vec<&str> = channels.keys().map(String::as_str).collect();
-        let sinks = parts(sink_tables, "files", &names, |table| files::options(table, base_dir))?;
-        let sources = parts(source_tables, "http", &names, http)?;
+        let sinks = parts(sink_tables, sinks::TYPES, &names, base_dir)?;
+        let sources = parts(source_tables, &[("http", http)], &names, base_dir)?;
 
         let is_read = |channel: &str| sinks.iter().any(|sink| sink.channel == channel);
         if let Some(unread) = names.iter().find(|name| !is_read(name)) {
@@ -104,25 +123,14 @@ impl Config {
             )
         });
         let sinks = self.sinks.iter().map(|Named { name, channel, settings }| {
-            let is_url = split_url(&settings.path).is_some();
-            let folder = if is_url {
-                settings.path.clone().into()
-            } else {
-                settings.base_dir.join(&settings.path)
-            };
-            let suffix = settings.file_suffix.as_deref().unwrap_or(settings.format.extension());
-            format!("sink {name}: channel {channel} -> {}/*{suffix}", folder.display())
+            format!("sink {name}: channel {channel} -> {}", settings.destination())
         });
         sources.chain(sinks).collect()
     }
 
     /// Tries each sink's destination, and returns the outcomes by the sinks' names.
     pub fn try_destinations(&self) -> impl Iterator<Item = (&str, Result<(), BoxError>)> {
-        self.sinks.iter().map(|sink| {
-            let tried =
-                FileSink::new(sink.settings.clone()).and_then(|sink| sink.try_destination());
-            (sink.name.as_str(), tried.map_err(Into::into))
-        })
+        self.sinks.iter().map(|sink| (sink.name.as_str(), sink.settings.try_destination()))
     }
 
     /// Binds the sources' addresses, and returns the pipeline to start or to add to.
@@ -138,7 +146,7 @@ impl Config {
         Ok(builder)
     }
 
-    fn chosen_sinks(&self, only: Option<&str>) -> Result<Vec<&Named<FileSinkOptions>>> {
+    fn chosen_sinks(&self, only: Option<&str>) -> Result<Vec<&Named<dyn SinkSettings>>> {
         let names: Vec<_> = self.sinks.iter().map(|sink| sink.name.as_str()).collect();
         if let Some(unknown) = only.filter(|only| !names.contains(only)) {
             return Err(Error::Pipeline(format!(
@@ -149,9 +157,13 @@ impl Config {
         Ok(self.sinks.iter().filter(|sink| only.is_none_or(|only| only == sink.name)).collect())
     }
 
-    /// The options of one sink, or of all.
+    /// The options of one file sink, or of all.
     pub fn sink_options(&self, only: Option<&str>) -> Result<Vec<FileSinkOptions>> {
-        Ok(self.chosen_sinks(only)?.into_iter().map(|sink| sink.settings.clone()).collect())
+        Ok(self
+            .chosen_sinks(only)?
+            .into_iter()
+            .filter_map(|sink| sink.settings.as_files().cloned())
+            .collect())
     }
 
     /// Each sink's name with its log's folder, for one sink or for all.
@@ -172,24 +184,25 @@ impl Config {
             .iter()
             .fold(builder, |builder, (name, options)| builder.channel(name, options.clone()));
         for Named { name, channel, settings } in &self.sinks {
-            builder = builder.sink_from(channel, name, FileSink::new(settings.clone())?);
+            builder = builder.sink_from(channel, name, settings.build()?);
         }
         Ok(builder)
     }
 }
 
 /// Reads sources or sinks, which have a `type` and a `channel` besides their own keys.
-fn parts<T>(
+fn parts<T: ?Sized>(
     tables: Vec<(String, Section<'_>)>,
-    only_type: &str,
+    types: &[(&str, Read<T>)],
     channels: &[&str],
-    read: impl Fn(&mut Section<'_>) -> Result<T>,
+    base_dir: &Path,
 ) -> Result<Vec<Named<T>>> {
     let part = |(name, mut table): (String, Section<'_>)| {
-        let kind = table.value("type", |text| values::choice(text, &[(only_type, ())]))?;
+        let read = table.value("type", |text| values::choice(text, types))?;
         let channel = table.value("channel", values::text)?;
-        let settings = read(&mut table)?;
-        table.require("type", kind, &format!("\"{only_type}\""))?;
+        table.refuse_near_miss_of("type")?;
+        let settings =
+            table.require("type", read, &format!("\"{}\"", types[0].0))?(&mut table, base_dir)?;
         let channel = resolve_channel(channel.as_deref(), channels)
             .map_err(|problem| table.error("channel", problem))?;
         Ok(Named { name, channel: channel.into(), settings })
@@ -212,14 +225,14 @@ fn channel(table: &mut Section<'_>) -> Result<Options> {
     table.finish().map(|()| options)
 }
 
-fn http(table: &mut Section<'_>) -> Result<Http> {
+fn http(table: &mut Section<'_>, _: &Path) -> Result<Arc<Http>> {
     let mut http = Http { listen: "127.0.0.1:8080".into(), options: HttpOptions::default() };
     table.set("listen", &mut http.listen, values::address)?;
     table.set("max_request_size", &mut http.options.request_bytes_max, |text| {
         values::size_from::<usize>(text, 1)
     })?;
     table.set("max_wait", &mut http.options.wait_max, values::duration)?;
-    table.finish().map(|()| http)
+    table.finish().map(|()| http.into())
 }
 
 #[cfg(test)]

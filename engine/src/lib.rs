@@ -52,6 +52,8 @@ mod split;
 
 pub use builder::{Builder, DEFAULT_CHANNEL};
 pub use cat::{cat, cat_remote, visible_files};
+#[cfg(feature = "elasticsearch")]
+pub use config::index_options;
 pub use config::{Config, FormatSettings, delimiter_named, format_named, store_options};
 pub use ddl::ddl;
 pub use dead_letters::{DeadLetterFile, Replayed};

@@ -3,22 +3,23 @@
 //! Each transaction carries its input's progress, under a key made from the input's content. The
 //! log belongs to one destination, so the same input can still be loaded elsewhere.
 
+mod destination;
 mod feed;
 mod header;
 mod input;
 mod plan;
 mod report;
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use logweir_sinks::store::split_url;
 use logweir_sinks::{Decode, Delivery, DryRun, FileSink, FileSinkOptions, Goal, Preview};
 use logweir_wal::disk::Access;
 use logweir_wal::{Channel, Event, Options};
 
+use self::destination::Destination;
 use self::feed::Feed;
 use self::input::Input;
 use self::plan::Plan;
@@ -27,12 +28,7 @@ use crate::error::Context;
 use crate::split::Syntax;
 use crate::{CancellationToken, Error, Result};
 
-/// Someone is waiting for a load, so it does not retry without end as an agent does.
-const TROUBLE_MAX: Duration = Duration::from_secs(1);
-/// Long enough for a server's restart or failover.
-const REMOTE_TROUBLE_MAX: Duration = Duration::from_secs(60);
-
-/// A load of files into a file sink.
+/// A load of files into a file sink, or into an index.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Load {
@@ -40,6 +36,9 @@ pub struct Load {
     pub inputs: Vec<PathBuf>,
     /// The destination. Files are rolled by size and count only.
     pub sink: FileSinkOptions,
+    /// An index to load into instead. Then only the `decode` of `sink` counts. Default: none.
+    #[cfg(feature = "elasticsearch")]
+    pub index: Option<logweir_sinks::elasticsearch::ElasticsearchOptions>,
     /// Where progress is kept. Default: `.logweir` under a local destination's root, or else in
     /// the home folder.
     pub data_dir: Option<PathBuf>,
@@ -52,26 +51,32 @@ pub struct Load {
 impl Load {
     /// A load with the defaults.
     pub fn new(inputs: Vec<PathBuf>, sink: FileSinkOptions) -> Self {
-        Self { inputs, sink, data_dir: None, again: false, stop: CancellationToken::new() }
+        Self {
+            inputs,
+            sink,
+            #[cfg(feature = "elasticsearch")]
+            index: None,
+            data_dir: None,
+            again: false,
+            stop: CancellationToken::new(),
+        }
     }
 
     /// Runs the load on this thread and one more, calling `on_progress` along the way.
     pub fn run(mut self, mut on_progress: impl FnMut(LoadProgress)) -> Result<LoadReport> {
-        let (inputs, destination) = self.prepare()?;
-        let root = destination.root();
-        destination.store().reach(&root).or_io("reach", &root)?;
-        let trouble_max = if split_url(&root).is_some() { REMOTE_TROUBLE_MAX } else { TROUBLE_MAX };
-        let channel = self.open_log(&destination)?;
+        let inputs = self.prepare()?;
+        let destination = Destination::reach(&self)?;
+        let (trouble_max, (data_dir, name)) =
+            (destination.trouble_max(), destination.log_place(&self)?);
+        let options = Options::default();
+        options.disk.create_dirs(&data_dir, Access::Owner).or_io("create", &data_dir)?;
+        let channel = Channel::open(data_dir.join(name), options)?;
         let consumer = channel.consumer("load")?;
         let plan = Plan::make(inputs, &consumer, &destination, self.again)?;
         let feed = Arc::new(Feed::new(plan.pending, channel.clone(), self.stop.clone()));
 
-        (self.sink.roll.interval, self.sink.roll.idle) = (None, None);
-        self.sink.preview = Some(feed.clone());
-        self.sink.look_ahead_bytes = u64::MAX;
-        let sink = FileSink::new(self.sink)?;
-        let tally = sink.tally();
-        let mut delivery = Delivery::new(consumer, Box::new(sink));
+        let (tally, sink) = destination.into_sink(&self, feed.clone())?;
+        let mut delivery = Delivery::new(consumer, sink);
         let reader = std::thread::Builder::new().name("logweir-load".into());
         // Never joined: after a stop, it may be waiting for standard input.
         reader
@@ -93,7 +98,9 @@ impl Load {
         std::thread::Builder::new().spawn(waker).or_io("start a thread to watch", channel.dir())?;
 
         let is_hopeless = |delivery: &Delivery| {
-            delivery.trouble().is_some_and(|trouble| trouble.lasted > trouble_max)
+            delivery
+                .trouble()
+                .is_some_and(|trouble| trouble.is_final || trouble.lasted > trouble_max)
         };
         let mut delivered = delivery.run(|delivery| {
             let has_ended = feed.has_ended.load(Ordering::SeqCst) || self.stop.is_cancelled();
@@ -120,13 +127,18 @@ impl Load {
 
     /// Reads all of the input, and says where it would go. It writes nothing, and skips nothing.
     pub fn dry_run(mut self) -> Result<DryRun> {
-        let (inputs, destination) = self.prepare()?;
-        let inputs = AllInputs { inputs, failure: Mutex::default() };
-        let found = destination.dry_run(&inputs)?;
+        #[cfg(feature = "elasticsearch")]
+        if self.index.is_some() {
+            return Err(Error::Pipeline(
+                "a dry run shows tables and folders, and an index has none".into(),
+            ));
+        }
+        let inputs = AllInputs { inputs: self.prepare()?, failure: Mutex::default() };
+        let found = FileSink::new(self.sink)?.dry_run(&inputs)?;
         inputs.failure.into_inner().unwrap_or_default().map_or(Ok(found), Err)
     }
 
-    fn prepare(&mut self) -> Result<(Vec<Input>, FileSink)> {
+    fn prepare(&mut self) -> Result<Vec<Input>> {
         let syntax = match self.sink.decode {
             Decode::Json => Syntax::Json,
             Decode::Delimited => Syntax::Delimited(self.sink.delimiter),
@@ -147,40 +159,7 @@ impl Load {
                     (Syntax::Delimited(self.sink.delimiter), self.sink.fields.clone());
             }
         }
-        Ok((inputs, FileSink::new(self.sink.clone())?))
-    }
-
-    fn open_log(&self, destination: &FileSink) -> Result<Channel> {
-        let (root, options) = (destination.root(), Options::default());
-        // Under the root, the key leaves the root out, so that the whole folder can be moved.
-        let (data_dir, named_root) = match &self.data_dir {
-            Some(data_dir) => (data_dir.clone(), root.as_str()),
-            None if split_url(&root).is_none() => (Path::new(&root).join(".logweir"), ""),
-            None => {
-                let homeless = || {
-                    Error::Pipeline(
-                        "there is no home folder to keep the progress in; give --data-dir".into(),
-                    )
-                };
-                (std::env::home_dir().ok_or_else(homeless)?.join(".logweir"), root.as_str())
-            }
-        };
-        let decode = match self.sink.decode {
-            Decode::Json => "json".into(),
-            Decode::Regex => "regex".into(),
-            // Lines that a killed load left in the log must never be read under other names.
-            Decode::Delimited => {
-                self.sink.fields.join(&char::from(self.sink.delimiter).to_string()).to_lowercase()
-            }
-            _ => String::from("text"),
-        };
-        let key =
-            [named_root, &destination.pattern(), self.sink.format.extension(), &decode].join("\0");
-        options.disk.create_dirs(&data_dir, Access::Owner).or_io("create", &data_dir)?;
-        Ok(Channel::open(
-            data_dir.join(format!("{:016x}", xxhash_rust::xxh3::xxh3_64(key.as_bytes()))),
-            options,
-        )?)
+        Ok(inputs)
     }
 }
 

@@ -3,17 +3,19 @@
 //! They are published like any file, so an event leaves the log only once its dead letter is durable.
 
 mod letter;
+mod writer;
 
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use logweir_wal::{Consumer, Disk, Event, Positions};
+use logweir_wal::{Consumer, Disk, Event, Intent, Positions};
 
 pub use self::letter::Letter;
+pub use self::writer::DeadLetterWriter;
 use crate::publish::{Publisher, Staged};
 use crate::template::{absolute_text, folder_name};
-use crate::{Due, Result};
+use crate::{Due, Result, TallyHandle};
 
 const FILE_BYTES: usize = 8 << 20;
 /// Soon enough to be noticed, yet a steady trickle makes no flood of files.
@@ -39,6 +41,17 @@ pub fn files(disk: &dyn Disk, folder: &Path) -> io::Result<Vec<PathBuf>> {
     };
     names.sort();
     Ok(names.iter().filter(|name| is_file_name(name)).map(|name| folder.join(name)).collect())
+}
+
+/// Reports and counts a file that has been published.
+pub(crate) fn announce(file: &Intent, first_reason: &str, tally: &TallyHandle, log: &Consumer) {
+    let (sink, path, count) = (log.name(), &file.name, file.positions.len());
+    let events = if count == 1 { "1 event".into() } else { format!("{count} events") };
+    let which = if count == 1 { "because" } else { "the first because" };
+    tracing::warn!(
+        "sink {sink}: {events} went to the dead letters in {path}, {which} {first_reason}"
+    );
+    tally.edit().dead_letters += count;
 }
 
 /// The dead letters that wait for their file.

@@ -49,6 +49,8 @@ pub struct Trouble {
     pub message: String,
     /// How long the sink has been failing.
     pub lasted: Duration,
+    /// Whether the sink has stopped trying.
+    pub is_final: bool,
     since: Duration,
     logged_at: Duration,
 }
@@ -188,19 +190,22 @@ impl Delivery {
 
     fn report(&mut self, error: &BoxError) {
         let (now, message) = (self.now(), error.to_string());
-        let earlier = self.trouble.take();
+        let is_final = matches!(error.downcast_ref(), Some(Error::Stopped { .. }));
+        let earlier = self.trouble.take().filter(|trouble| trouble.is_final == is_final);
         let since = earlier.as_ref().map_or(now, |trouble| trouble.since);
         let logged_at =
             earlier.map(|trouble| trouble.logged_at).filter(|at| now - *at < REMINDER_INTERVAL);
         if logged_at.is_none() {
+            let next = if is_final { "" } else { ", and it keeps trying" };
             tracing::error!(
-                "sink {}: {message}; the events stay in the log, and it keeps trying",
+                "sink {}: {message}; the events stay in the log{next}",
                 self.log.name()
             );
         }
         self.trouble = Some(Trouble {
             message,
             lasted: now - since,
+            is_final,
             since,
             logged_at: logged_at.unwrap_or(now),
         });

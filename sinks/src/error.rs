@@ -44,6 +44,10 @@ pub enum Error {
     )]
     Unreadable { path: String },
 
+    /// The sink's policy for an error is to stop.
+    #[error("{reason}; the policy for that is to stop, so nothing is delivered until a restart")]
+    Stopped { reason: String },
+
     /// The channel failed.
     #[error(transparent)]
     Log(#[from] logweir_wal::Error),

@@ -26,9 +26,14 @@ mod backoff;
 pub mod dead_letters;
 mod decode;
 mod delivery;
+#[cfg(feature = "elasticsearch")]
+pub mod elasticsearch;
 mod error;
+mod event_time;
 mod files;
 pub mod format;
+#[cfg(feature = "elasticsearch")]
+mod http_client;
 mod json;
 mod publish;
 #[cfg(feature = "remote")]
@@ -47,6 +52,8 @@ pub use files::{
     DryRun, FileSink, FileSinkOptions, Preview, Roll, RollReason, TableSchema, Tally, TallyHandle,
 };
 pub use format::Format;
+#[cfg(feature = "elasticsearch")]
+pub use http_client::TlsOptions;
 pub use publish::FileId;
 pub use secret::Secret;
 pub use sink::{Due, Outlook, Sink};

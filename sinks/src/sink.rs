@@ -45,6 +45,20 @@ pub trait Sink: Send {
     }
 }
 
+impl<S: Sink + ?Sized> Sink for Box<S> {
+    fn start(&mut self, log: &mut Consumer) -> Result<(), BoxError> {
+        (**self).start(log)
+    }
+
+    fn write(&mut self, batch: &Batch, log: &mut Consumer) -> Result<(), BoxError> {
+        (**self).write(batch, log)
+    }
+
+    fn flush(&mut self, due: Due, log: &mut Consumer) -> Result<Outlook, BoxError> {
+        (**self).flush(due, log)
+    }
+}
+
 /// Which of the events that a sink holds it must deliver now.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Due {

@@ -4,6 +4,8 @@ mod calendar;
 mod escape;
 mod host;
 mod parse;
+#[cfg(feature = "elasticsearch")]
+mod text;
 
 use std::path::Path;
 use std::time::Duration;
@@ -13,6 +15,8 @@ use logweir_wal::Event;
 
 use self::calendar::Calendar;
 pub use self::host::Host;
+#[cfg(feature = "elasticsearch")]
+pub(crate) use self::text::{Rendering, TextTemplate};
 use crate::json::{Kind, Value};
 use crate::store::split_url;
 use crate::{Error, Result};

@@ -2,9 +2,11 @@
 
 use jiff::civil::{self, Date, DateTime};
 use jiff::fmt::strtime;
-use jiff::fmt::temporal::Pieces;
+use jiff::fmt::temporal::{DateTimeParser, Pieces};
 use jiff::tz::{Offset, TimeZone};
 use logweir_orc::Timestamp;
+
+use crate::{Error, Result};
 
 pub(crate) const NANOS_PER_SECOND: i64 = 1_000_000_000;
 const EPOCH: Date = civil::date(1970, 1, 1);
@@ -112,6 +114,23 @@ pub(crate) struct TimeReader {
 }
 
 impl TimeReader {
+    /// Checks the settings `time_zone` and `time_format`.
+    pub(crate) fn new(zone: &str, format: Option<String>) -> Result<Self> {
+        let unknown_zone = |_| {
+            let problem = format!(
+                "`{zone}` is not a time zone; give an IANA name such as `Europe/Paris`, or `UTC`"
+            );
+            Error::setting("time_zone", problem)
+        };
+        let zone = DateTimeParser::new().parse_time_zone(zone).map_err(unknown_zone)?;
+        let sample = jiff::Timestamp::UNIX_EPOCH.to_zoned_datetime(TimeZone::UTC);
+        if let Some(Err(error)) = format.as_ref().map(|format| strtime::format(format, &sample)) {
+            let problem = format!("{error}; give a pattern such as `%d/%b/%Y:%H:%M:%S %z`");
+            return Err(Error::setting("time_format", problem));
+        }
+        Ok(Self { zone, format })
+    }
+
     #[inline]
     pub(crate) fn read(&self, text: &[u8]) -> Option<Timestamp> {
         let formatted = self.format.as_ref().and_then(|format| self.read_formatted(format, text));

@@ -1,17 +1,40 @@
 //! The keys of a sink of type `files`.
 
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
-use logweir_sinks::{Decode, Error as SinkError, FileSink, FileSinkOptions, OnMismatch, Roll};
+use logweir_sinks::store::split_url;
+use logweir_sinks::{BoxError, Decode, FileSink, FileSinkOptions, OnMismatch, Roll, Sink};
 
 use super::format::{FormatSettings, format_named};
 use super::section::Section;
+use super::sinks::SinkSettings;
 use super::stores;
 use super::values::{self, choice, or_off};
-use crate::{Error, Result};
+use crate::Result;
 
-pub(super) fn options(table: &mut Section<'_>, base_dir: &Path) -> Result<FileSinkOptions> {
+impl SinkSettings for FileSinkOptions {
+    fn destination(&self) -> String {
+        let base_dir = if split_url(&self.path).is_some() { Path::new("") } else { &self.base_dir };
+        let suffix = self.file_suffix.as_deref().unwrap_or(self.format.extension());
+        format!("{}/*{suffix}", base_dir.join(&self.path).display())
+    }
+
+    fn build(&self) -> Result<Box<dyn Sink>> {
+        Ok(Box::new(FileSink::new(self.clone())?))
+    }
+
+    fn try_destination(&self) -> Result<(), BoxError> {
+        Ok(FileSink::new(self.clone())?.try_destination()?)
+    }
+
+    fn as_files(&self) -> Option<&FileSinkOptions> {
+        Some(self)
+    }
+}
+
+pub(super) fn read(table: &mut Section<'_>, base_dir: &Path) -> Result<Arc<dyn SinkSettings>> {
     let mut options = FileSinkOptions::new("").relative_to(base_dir);
     let path = table.value("path", values::text)?;
     let format = FormatSettings::read(table)?;
@@ -72,13 +95,9 @@ pub(super) fn options(table: &mut Section<'_>, base_dir: &Path) -> Result<FileSi
     table.finish()?;
 
     options.path = table.require("path", path, "\"out/dt=%Y-%m-%d\"")?;
-    let locate = |error| match error {
-        SinkError::Setting { key, problem } => table.error(&key, problem),
-        other => Error::Sink(other),
-    };
-    options.format = format_named(&format).map_err(locate)?;
-    FileSink::new(options.clone()).map_err(locate)?;
-    Ok(options)
+    options.format = format_named(&format).map_err(|error| table.locate(error))?;
+    options.build().map_err(|error| table.locate(error))?;
+    Ok(Arc::new(options))
 }
 
 fn roll(table: &mut Section<'_>, roll: &mut Roll) -> Result<()> {

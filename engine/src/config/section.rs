@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use logweir_sinks::Error as SinkError;
 use toml::Spanned;
 use toml::de::{DeString, DeTable, DeValue};
 
@@ -180,6 +181,25 @@ impl<'a> Section<'a> {
                 Ok((key.get_ref().to_string(), self.text_of(key.get_ref(), value.get_ref())?))
             })
             .collect()
+    }
+
+    /// Places a sink's complaint about a setting at its key.
+    pub(super) fn locate(&self, error: impl Into<Error>) -> Error {
+        match error.into() {
+            Error::Sink(SinkError::Setting { key, problem }) => self.error(&key, problem),
+            other => other,
+        }
+    }
+
+    /// For a key that decides which others exist, so that [`finish`](Self::finish) comes too late.
+    pub(super) fn refuse_near_miss_of(&self, key: &str) -> Result<()> {
+        let is_near = |typed: &&str| strsim::damerau_levenshtein(&typed.to_lowercase(), key) <= 1;
+        match self.table.keys().map(|typed| typed.get_ref().as_ref()).find(is_near) {
+            Some(typed) if !self.has(key) => {
+                Err(self.error(typed, format!("there is no such key; did you mean `{key}`?")))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Refuses any key that was not asked for.

@@ -103,6 +103,7 @@ fn a_source_listens_on_loopback_unless_it_names_a_host() {
             .remove(0)
             .settings
             .listen
+            .clone()
     };
     assert_eq!(
         [listen(""), listen("listen = 9"), listen("listen = \":9\"")],
@@ -116,6 +117,8 @@ fn roll_keeps_the_defaults_that_it_does_not_name() {
     let roll =
         parse(&format!("{SINK}roll = {{ count = 1_000, interval = \"off\" }}")).unwrap().sinks[0]
             .settings
+            .as_files()
+            .unwrap()
             .roll;
     assert_eq!(
         roll,

@@ -2,14 +2,13 @@
 
 use std::collections::HashMap;
 
-use logweir_sinks::store::split_url;
-use logweir_sinks::{FileId, FileSink};
 use logweir_wal::{Consumer, Position, Transaction};
 use serde::{Deserialize, Serialize};
 
 use super::Skipped;
+use super::destination::Destination;
 use super::input::{Content, Input};
-use crate::error::Context;
+
 use crate::{Error, Result};
 
 const VERSION: u32 = 1;
@@ -74,7 +73,7 @@ impl Plan {
     pub(super) fn make(
         inputs: Vec<Input>,
         log: &Consumer,
-        destination: &FileSink,
+        destination: &Destination,
         again: bool,
     ) -> Result<Self> {
         let start = log
@@ -84,7 +83,7 @@ impl Plan {
             .get(log.name())
             .map_or(0, |consumer| consumer.low_mark);
         let fresh = Progress { version: VERSION, events: 0, start, published: None };
-        let file_starts = std::cell::LazyCell::new(|| file_starts(destination, log));
+        let file_starts = std::cell::LazyCell::new(|| destination.file_starts(log));
         let (mut plan, mut seen) =
             (Self { pending: Vec::new(), skipped: Vec::new() }, HashMap::new());
         for input in inputs {
@@ -102,18 +101,16 @@ impl Plan {
                     plan.pending.push((input, unfinished))
                 }
                 Some(Progress { published: Some(published), events, start, .. }) if !again => {
-                    match file_starts
-                        .as_ref()
-                        .map_err(|error| Error::Stalled(error.to_string()))?
-                        .iter()
-                        .filter(|first| (start..published.end).contains(first))
-                        .count() as u64
+                    let starts =
+                        file_starts.as_ref().map_err(|error| Error::Stalled(error.to_string()))?;
+                    let is_its = |first: &&Position| (start..published.end).contains(first);
+                    match starts.as_ref().map(|starts| starts.iter().filter(is_its).count() as u64)
                     {
-                        0 => plan.pending.push((input, fresh)),
+                        Some(0) => plan.pending.push((input, fresh)),
                         files => plan.skipped.push(Skipped::Loaded {
                             path: input.path,
                             events,
-                            files_missing: published.files.saturating_sub(files),
+                            files_missing: published.files.saturating_sub(files.unwrap_or(0)),
                         }),
                     }
                 }
@@ -122,18 +119,4 @@ impl Plan {
         }
         Ok(plan)
     }
-}
-
-/// The first positions of the files at the destination that this log's loads published.
-fn file_starts(destination: &FileSink, log: &Consumer) -> Result<Vec<Position>> {
-    let root = destination.root();
-    let files = match split_url(&root) {
-        Some(_) => destination.store().visible_files(&root).or_io("list", &root)?,
-        None => {
-            let found = crate::cat::visible_files(root.as_ref()).flatten();
-            found.map(|file| file.file_name().to_string_lossy().into()).collect()
-        }
-    };
-    let ids = files.iter().filter_map(|file| FileId::published_by(log, file.rsplit('/').next()?));
-    Ok(ids.map(|id| id.first_position).collect())
 }

@@ -6,11 +6,11 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use jiff::tz::TimeZone;
 use logweir_wal::{Disk, Event};
 
 use super::TallyHandle;
 use crate::decode::{Decode, Decoder};
+use crate::event_time::EventTime;
 use crate::format::Orc;
 use crate::publish::InUse;
 use crate::store::{LocalStore, StoreOptions, Stores};
@@ -173,7 +173,7 @@ pub(super) struct Settings {
     pub options: FileSinkOptions,
     pub template: Template,
     pub rules: Arc<Rules>,
-    pub time_field: Option<Reference>,
+    pub time: EventTime,
     pub suffix: String,
     pub in_use: InUse,
     pub stores: Stores,
@@ -182,23 +182,12 @@ pub(super) struct Settings {
 
 impl Settings {
     pub(super) fn new(options: FileSinkOptions) -> Result<Self> {
-        let unknown_zone = |_| {
-            Error::setting(
-                "time_zone",
-                format!(
-                    "`{}` is not a time zone; give an IANA name such as `Europe/Paris`, or `UTC`",
-                    options.time_zone
-                ),
-            )
-        };
-        let zone = jiff::fmt::temporal::DateTimeParser::new()
-            .parse_time_zone(&options.time_zone)
-            .map_err(unknown_zone)?;
+        let times = TimeReader::new(&options.time_zone, options.time_format.clone())?;
         let mut template = Template::new(
             &options.path,
             &options.file_prefix,
             &options.base_dir,
-            zone.clone(),
+            times.zone.clone(),
             options.round,
         )?;
         if options.success_marker.is_some() {
@@ -206,10 +195,6 @@ impl Settings {
         }
         let suffix =
             options.file_suffix.as_deref().unwrap_or(options.format.extension()).to_owned();
-        let format_problem = options.time_format.as_ref().and_then(|format| {
-            let sample = jiff::Timestamp::UNIX_EPOCH.to_zoned_datetime(TimeZone::UTC);
-            jiff::fmt::strtime::format(format, &sample).err()
-        });
         let (root, stores) = (template.root(), Stores::new(options.store.clone(), &options.stores));
         stores.check_holds(&root)?;
         let in_use = match root.starts_with("s3") {
@@ -224,41 +209,35 @@ impl Settings {
         let Roll { size_bytes, count, .. } = options.roll;
         let problems = [
             (
-                around_name.is_empty() || around_name.contains(['/', '\0']) || around_name.len() + suffix.len() > 57,
+                around_name.is_empty()
+                    || around_name.contains(['/', '\0'])
+                    || around_name.len() + suffix.len() > 57,
                 "in_use_suffix",
-                "it keeps unfinished files apart from whole ones; give it or `in_use_prefix` a few characters, without a slash".into(),
+                "it keeps unfinished files apart from whole ones; give it or `in_use_prefix` a few characters, without a slash",
             ),
             (
                 root.starts_with("hdfs://") && template.has_colon(),
                 "path",
-                "HDFS allows no `:` in a name; remove it from the path and the file prefix".into(),
+                "HDFS allows no `:` in a name; remove it from the path and the file prefix",
             ),
             (
                 options.use_received_time && options.time_field.is_some(),
                 "use_received_time",
-                "`time_field` also says which time to use; remove one of them".into(),
+                "`time_field` also says which time to use; remove one of them",
             ),
             (
                 suffix.contains(['/', '\0']) || suffix.len() > 40,
                 "file_suffix",
-                "give at most 40 bytes, without a slash".into(),
-            ),
-            (
-                format_problem.is_some(),
-                "time_format",
-                format!(
-                    "{}; give a pattern such as `%d/%b/%Y:%H:%M:%S %z`",
-                    format_problem.map_or(String::new(), |error| error.to_string())
-                ),
+                "give at most 40 bytes, without a slash",
             ),
             (
                 [size_bytes, count, options.roll_body_bytes].contains(&Some(0)),
                 "roll",
-                "a file holds at least one event; give more than 0".into(),
+                "a file holds at least one event; give more than 0",
             ),
-            (options.open_files_max == 0, "max_open_files", "give 1 or more".into()),
-            (options.columns_max == 0, "max_columns", "give 1 or more".into()),
-            (options.memory_bytes < 1 << 14, "memory", "give at least 16KiB".into()),
+            (options.open_files_max == 0, "max_open_files", "give 1 or more"),
+            (options.columns_max == 0, "max_columns", "give 1 or more"),
+            (options.memory_bytes < 1 << 14, "memory", "give at least 16KiB"),
         ];
         if let Some((_, key, problem)) = problems.into_iter().find(|(applies, ..)| *applies) {
             return Err(Error::setting(key, problem));
@@ -269,14 +248,18 @@ impl Settings {
             partition_keys: template.partition_keys(),
             partition_fields: template.partition_fields(options.record.as_deref()),
             decoder: Decoder::new(&options)?,
-            times: TimeReader { zone, format: options.time_format.clone() },
+            times: times.clone(),
         };
-        let time_field = options.time_field.as_deref().map(Reference::new);
+        let time = EventTime {
+            reader: times,
+            field: options.time_field.as_deref().map(Reference::new),
+            reads_header: template.uses_time() && !options.use_received_time,
+        };
         Ok(Self {
             options,
             template,
             rules: rules.into(),
-            time_field,
+            time,
             suffix,
             in_use,
             stores,

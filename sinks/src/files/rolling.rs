@@ -225,15 +225,12 @@ impl Run {
                 tally.events += count;
                 tally.bytes += outcome.bytes;
             }
-            (Detail::DeadLetters { first_reason }, None) => {
-                let events = if count == 1 { "1 event".into() } else { format!("{count} events") };
-                let which = if count == 1 { "because" } else { "the first because" };
-                tracing::warn!(
-                    "sink {}: {events} went to the dead letters in {path}, {which} {first_reason}",
-                    log.name()
-                );
-                self.settings.tally.edit().dead_letters += count;
-            }
+            (Detail::DeadLetters { first_reason }, None) => crate::dead_letters::announce(
+                &outcome.intent,
+                &first_reason,
+                &self.settings.tally,
+                log,
+            ),
             // Under the same name, so that whoever moved the first copy can tell that this is one too.
             (Detail::Events { place, layout }, Some(loss)) if layout == self.settings.layout() => {
                 let mut draft = Draft::new(place.into(), &self.settings.options.roll, self.now());

@@ -11,7 +11,6 @@ use crate::format::Rows;
 use crate::json::Value;
 use crate::table::{Catalog, Sheet};
 use crate::template::Place;
-use crate::time;
 
 const CACHED_PLACES_MAX: usize = 1 << 14;
 /// A key holds partition values whole, however long they are.
@@ -102,7 +101,7 @@ impl PlaceCache {
         fields: Option<Value<'_>>,
         settings: &Settings,
     ) -> Result<&mut CachedPlace, String> {
-        let unix_nanos = time_of(event, fields, settings)?;
+        let unix_nanos = settings.time.of(event, fields)?;
         self.key.clear();
         settings.template.write_key(event, fields, unix_nanos, &mut self.key);
         if let Some(index) = self.index_by_key.get(&self.key) {
@@ -138,8 +137,7 @@ impl Scanner {
         }
         let has_fields = settings.options.decode != Decode::Text;
         let needs_fields = has_fields && settings.options.format.is_columnar();
-        let routes_by_fields = settings.template.uses_fields()
-            || settings.time_field.as_ref().is_some_and(|field| field.in_fields);
+        let routes_by_fields = settings.template.uses_fields() || settings.time.uses_fields();
         let parses = needs_fields || (has_fields && routes_by_fields && chunk.place.is_none());
 
         let mut scanned = Scanned::default();
@@ -182,40 +180,6 @@ impl Scanner {
         scanned.sheets.iter_mut().for_each(Sheet::finish);
         scanned.groups.retain(|group| !group.rows.is_empty());
         scanned
-    }
-}
-
-/// An event's time in nanoseconds since 1970, or why it is a dead letter.
-#[inline]
-fn time_of(
-    event: &Event<'_>,
-    fields: Option<Value<'_>>,
-    settings: &Settings,
-) -> Result<i64, String> {
-    let read = |text| settings.rules.times.read(text).and_then(time::to_unix_nanos);
-    let unreadable = |name: &str, text: &[u8]| {
-        let shown = String::from_utf8_lossy(&text[..text.len().min(80)]);
-        format!(
-            "`{name}` holds {shown:?}, which is no ISO 8601 time or epoch number between the years 1678 and 2261; set a time format for other spellings"
-        )
-    };
-    if let Some(field) = &settings.time_field {
-        let missing = || format!("the time field `{}` is missing; check its spelling", field.name);
-        let text = field.look_up(event, fields).ok_or_else(missing)?;
-        return read(text).ok_or_else(|| unreadable(&field.name, text));
-    }
-    match event
-        .header("timestamp")
-        .filter(|_| settings.template.uses_time() && !settings.options.use_received_time)
-    {
-        Some(text) => {
-            // This is Flume's header, in which even a small number means milliseconds.
-            let as_millis = || text.parse::<i64>().ok()?.checked_mul(1_000_000);
-            read(text.as_bytes())
-                .or_else(as_millis)
-                .ok_or_else(|| unreadable("timestamp", text.as_bytes()))
-        }
-        None => Ok(event.received_unix_nanos()),
     }
 }
 

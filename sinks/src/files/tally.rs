@@ -1,4 +1,4 @@
-//! What a file sink has done since it was made.
+//! What a sink has done since it was made.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -35,15 +35,15 @@ pub enum RollReason {
     Stop,
 }
 
-/// A file sink's counts.
+/// A sink's counts.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Tally {
     /// Published files, not counting those of dead letters.
     pub files: u64,
-    /// The events in them.
+    /// Delivered events.
     pub events: u64,
-    /// Their size.
+    /// The size of the files.
     pub bytes: u64,
     /// How many files were ended for each reason.
     pub rolls: BTreeMap<RollReason, u64>,
@@ -67,7 +67,7 @@ impl Tally {
         }
     }
 
-    pub(super) fn sample_dead_letter(&mut self, position: Position, reason: &str) {
+    pub(crate) fn sample_dead_letter(&mut self, position: Position, reason: &str) {
         if self.dead_letter_samples.len() < SAMPLES_MAX {
             self.dead_letter_samples.insert(position, reason.into());
         }
@@ -84,7 +84,7 @@ impl TallyHandle {
         self.0.lock().clone()
     }
 
-    pub(super) fn edit(&self) -> MutexGuard<'_, Tally> {
+    pub(crate) fn edit(&self) -> MutexGuard<'_, Tally> {
         self.0.lock()
     }
 }

@@ -4,16 +4,31 @@ use super::{Host, Part, Reference, Segment, calendar};
 
 pub(super) fn segments(text: &str) -> Result<Vec<Segment>, String> {
     let mut segments = vec![Segment::default()];
-    append(text, &mut segments)?;
+    for part in parts(text)? {
+        let names = match part {
+            Part::Literal(text) => text.split('/').map(|name| Part::Literal(name.into())).collect(),
+            escape => vec![escape],
+        };
+        for (index, part) in names.into_iter().enumerate() {
+            segments.extend((index > 0).then(Segment::default));
+            if let Some(Segment(parts)) = segments.last_mut() {
+                parts.extend(Some(part).filter(|part| *part != Part::Literal(String::new())));
+            }
+        }
+    }
     segments.retain(|segment| !matches!(segment.literal(), Some("" | ".")));
     Ok(segments)
 }
 
-fn append(mut rest: &str, segments: &mut Vec<Segment>) -> Result<(), String> {
+pub(super) fn parts(text: &str) -> Result<Vec<Part>, String> {
+    let mut parts = Vec::new();
+    append(text, &mut parts).map(|()| parts)
+}
+
+fn append(mut rest: &str, parts: &mut Vec<Part>) -> Result<(), String> {
     while let Some(first) = rest.chars().next() {
         rest = &rest[first.len_utf8()..];
         match (first, rest.chars().next()) {
-            ('/', _) => segments.push(Segment::default()),
             ('%', Some('{')) => {
                 let (name, after) =
                     rest[1..].split_once('}').ok_or("a `%{` is not closed; add the `}`")?;
@@ -23,7 +38,7 @@ fn append(mut rest: &str, segments: &mut Vec<Segment>) -> Result<(), String> {
                         "a `%{}` names nothing; put a field's or a header's name inside".into()
                     );
                 }
-                push(segments, Part::Value(reference));
+                push(parts, Part::Value(reference));
                 rest = after;
             }
             ('%', Some('[')) => {
@@ -32,15 +47,15 @@ fn append(mut rest: &str, segments: &mut Vec<Segment>) -> Result<(), String> {
                     .and_then(|(word, after)| Some((Host::in_escape(word)?, after)));
                 let (host, after) = found
                     .ok_or("`%[` names this machine; write `%[localhost]`, `%[IP]` or `%[FQDN]`")?;
-                push(segments, Part::Host(host));
+                push(parts, Part::Host(host));
                 rest = after;
             }
             ('%', Some(escape)) if escape.is_ascii_alphanumeric() || escape == '%' => {
                 rest = &rest[1..];
                 match escape {
-                    '%' => push(segments, Part::Literal("%".into())),
-                    'D' => append("%m/%d/%y", segments)?,
-                    _ if calendar::is_escape(escape) => push(segments, Part::Time(escape)),
+                    '%' => push(parts, Part::Literal("%".into())),
+                    'D' => append("%m/%d/%y", parts)?,
+                    _ if calendar::is_escape(escape) => push(parts, Part::Time(escape)),
                     _ => {
                         return Err(format!(
                             "`%{escape}` is not an escape; use `%Y`, `%m`, `%d`, `%H` or `%M` for times, `%{{name}}` for a field, and `%%` for a percent sign"
@@ -48,14 +63,13 @@ fn append(mut rest: &str, segments: &mut Vec<Segment>) -> Result<(), String> {
                     }
                 }
             }
-            _ => push(segments, Part::Literal(first.into())),
+            _ => push(parts, Part::Literal(first.into())),
         }
     }
     Ok(())
 }
 
-fn push(segments: &mut [Segment], part: Part) {
-    let Some(Segment(parts)) = segments.last_mut() else { return };
+fn push(parts: &mut Vec<Part>, part: Part) {
     match (parts.last_mut(), part) {
         (Some(Part::Literal(text)), Part::Literal(more)) => text.push_str(&more),
         (_, part) => parts.push(part),

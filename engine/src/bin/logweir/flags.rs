@@ -1,13 +1,15 @@
 //! The flags that say how input files are decoded and written, for `load` and `schema`.
 
 use clap::{Args, ValueEnum};
+#[cfg(feature = "elasticsearch")]
+use logweir::sinks::elasticsearch::ElasticsearchOptions;
 use logweir::sinks::store::StoreOptions;
 use logweir::sinks::{self, FileSinkOptions};
 use logweir::{Error, FormatSettings};
 
 #[derive(Args)]
 pub(crate) struct StoreFlags {
-    /// For hdfs:// and s3://: a setting as in a configuration, such as user=etl; may be repeated
+    /// For a URL: a setting as in a configuration, such as user=etl; may be repeated
     #[arg(long = "store", value_name = "KEY=VALUE")]
     settings: Vec<String>,
 }
@@ -101,6 +103,33 @@ enum OnMismatch {
 }
 
 impl SinkFlags {
+    /// For a destination such as `http://host:9200/INDEX`, takes the flags that are the index's.
+    #[cfg(feature = "elasticsearch")]
+    pub(crate) fn take_index(&mut self, to: &str) -> Result<Option<ElasticsearchOptions>, Error> {
+        let scheme = to.split_once("://").map(|(scheme, _)| scheme.to_lowercase());
+        if !matches!(scheme.as_deref(), Some("http" | "https")) {
+            return Ok(None);
+        }
+        let for_files = [
+            ("decode", matches!(self.decode, Decode::Regex | Decode::Delimited)),
+            ("schema", self.schema.is_some()),
+            ("record", self.record.is_some()),
+            ("format", self.format != "orc"),
+            ("compression", self.compression.is_some()),
+        ];
+        if let Some((key, _)) = for_files.into_iter().find(|(_, is_given)| *is_given) {
+            let problem = "that is for files; an index takes JSON or text as it is".into();
+            return Err(Error::Sink(sinks::Error::Setting { key: key.into(), problem }));
+        }
+        let mut index = logweir::index_options(to, &std::mem::take(&mut self.store.settings))?;
+        index.time_field = self.time_field.take().or(index.time_field);
+        index.time_format = self.time_format.take().or(index.time_format);
+        if self.time_zone != "UTC" {
+            index.time_zone.clone_from(&self.time_zone);
+        }
+        Ok(Some(index))
+    }
+
     pub(crate) fn into_options(self, path: String) -> Result<FileSinkOptions, Error> {
         let mut sink = FileSinkOptions::new(path);
         sink.stores = self.store.options_for(&sink.path)?;
@@ -138,6 +167,10 @@ impl SinkFlags {
 /// The library names a setting by its key in a configuration file.
 pub(crate) fn name_flag(error: Error) -> Error {
     let Error::Sink(sinks::Error::Setting { key, problem }) = error else { return error };
-    let key = format!("--{}", if key == "path" { "to".into() } else { key.replace('_', "-") });
+    let key = match key.as_str() {
+        "path" | "index" | "endpoints" => "--to".into(),
+        "id" | "routing" | "pipeline" | "version" | "action" => format!("--store {key}"),
+        _ => format!("--{}", key.replace('_', "-")),
+    };
     Error::Sink(sinks::Error::Setting { key, problem })
 }

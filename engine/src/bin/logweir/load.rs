@@ -17,7 +17,7 @@ pub(crate) struct Arguments {
     /// JSON lines, a JSON array or text: plain, gzip or zstd; - is standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// The destination folder or URL, with time escapes such as %Y and fields such as %{service}
+    /// A folder, hdfs://, s3:// or an index as http://host:9200/NAME, with time escapes such as %Y and fields such as %{service}
     #[arg(long, value_name = "PATH")]
     to: String,
     #[command(flatten)]
@@ -41,13 +41,21 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     fn into_load(self) -> Result<Load, Error> {
-        let mut sink = self.sink.into_options(self.to)?;
+        #[cfg_attr(not(feature = "elasticsearch"), allow(unused_mut))]
+        let mut flags = self.sink;
+        #[cfg(feature = "elasticsearch")]
+        let index = flags.take_index(&self.to)?;
+        let mut sink = flags.into_options(self.to)?;
         sink.roll.size_bytes = self
             .roll_size
             .map_or(sink.roll.size_bytes, |size| Some(size.0).filter(|bytes| *bytes > 0));
         sink.success_marker = self.success_marker.then_some(Duration::ZERO);
         let mut load = Load::new(self.files, sink);
         (load.data_dir, load.again) = (self.data_dir, self.again);
+        #[cfg(feature = "elasticsearch")]
+        {
+            load.index = index;
+        }
         Ok(load)
     }
 }
@@ -185,12 +193,16 @@ fn print_counts(
     }
     let tally = &report.tally;
     print_mismatches(tally, sink, out)?;
+    let files = format!(" into {} ({})", counted(tally.files, "file"), HumanBytes(tally.bytes));
     writeln!(
         out,
-        "Loaded {} into {} ({}) in {:.2} s, with {}.",
+        "Loaded {}{} in {:.2} s, with {}.",
         counted(tally.events, "event"),
-        counted(tally.files, "file"),
-        HumanBytes(tally.bytes),
+        if sink.path.starts_with("http") && sink.path.contains("://") {
+            String::new()
+        } else {
+            files
+        },
         started.elapsed().as_secs_f64(),
         counted(report.dead_letters, "dead letter"),
     )

@@ -1,0 +1,135 @@
+//! The keys of a sink of type `elasticsearch`.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use logweir_sinks::elasticsearch::{
+    Credentials, ElasticsearchOptions, ElasticsearchSink, Operation, Verdict,
+};
+use logweir_sinks::{BoxError, Error as SinkError, Sink};
+
+use super::section::Section;
+use super::sinks::SinkSettings;
+use super::values::{self, choice, or_off};
+use super::{pairs, tls};
+use crate::{Error, Result};
+
+const VERDICTS: [(&str, Verdict); 5] = [
+    ("retry", Verdict::Retry),
+    ("wait", Verdict::Wait),
+    ("ignore", Verdict::Ignore),
+    ("dead-letter", Verdict::DeadLetter),
+    ("stop", Verdict::Stop),
+];
+
+impl SinkSettings for ElasticsearchOptions {
+    fn destination(&self) -> String {
+        let endpoints = ElasticsearchSink::new(self.clone()).map(|sink| sink.endpoints());
+        format!("index {} at {}", self.index, endpoints.unwrap_or_default().join(", "))
+    }
+
+    fn build(&self) -> Result<Box<dyn Sink>> {
+        Ok(Box::new(ElasticsearchSink::new(self.clone())?))
+    }
+
+    fn try_destination(&self) -> Result<(), BoxError> {
+        ElasticsearchSink::new(self.clone())?.try_endpoints().into_iter().collect()
+    }
+}
+
+pub(super) fn read(table: &mut Section<'_>, base_dir: &Path) -> Result<Arc<dyn SinkSettings>> {
+    let mut options = ElasticsearchOptions::new(table.list("endpoints")?, "");
+    let index = table.value("index", values::text)?;
+    other_keys(table, &mut options, base_dir)?;
+    options.index = table.require("index", index, "\"events-%Y-%m\"")?;
+    options.build().map_err(|error| table.locate(error))?;
+    Ok(Arc::new(options))
+}
+
+/// The options for `http://host:9200/INDEX`, with `KEY=VALUE` settings as in a configuration.
+pub fn index_options(url: &str, settings: &[String]) -> Result<ElasticsearchOptions> {
+    let parts = url
+        .rsplit_once('/')
+        .filter(|(endpoint, index)| !endpoint.ends_with('/') && !index.is_empty());
+    let (endpoint, index) = parts.ok_or_else(|| {
+        let problem = "it names no index; write `http://host:9200/INDEX`".into();
+        Error::Sink(SinkError::Setting { key: "path".into(), problem })
+    })?;
+    let mut options = ElasticsearchOptions::new([endpoint], index);
+    pairs::read("", settings, |table| other_keys(table, &mut options, Path::new("")))?;
+    Ok(options)
+}
+
+fn other_keys(
+    table: &mut Section<'_>,
+    options: &mut ElasticsearchOptions,
+    base_dir: &Path,
+) -> Result<()> {
+    table.set("id", &mut options.id, values::text)?;
+    table.set("routing", &mut options.routing, values::text)?;
+    table.set("pipeline", &mut options.pipeline, values::text)?;
+    table.set("version", &mut options.version, values::text)?;
+    table.set("action", &mut options.action, values::text)?;
+    options.actions = choices(table, "actions", &Operation::NAMED)?;
+    table.set("document_type", &mut options.document_type, values::text)?;
+    table.set("time_field", &mut options.time_field, values::text)?;
+    table.set("time_format", &mut options.time_format, values::text)?;
+    table.set("time_zone", &mut options.time_zone, values::text)?;
+    options.on_error = choices(table, "on_error", &VERDICTS)?;
+
+    if let Some(mut table) = table.table("flush")? {
+        let flush = &mut options.flush;
+        table.set("actions", &mut flush.actions, |text| {
+            Ok(or_off(text, values::count)?.unwrap_or(usize::MAX))
+        })?;
+        table.set("size", &mut flush.bytes, |text| values::size_from::<usize>(text, 1))?;
+        table.set::<Duration, _>("interval", &mut flush.interval, values::duration)?;
+        table.finish()?;
+    }
+    if let Some(mut table) = table.table("backoff")? {
+        let backoff = &mut options.backoff;
+        let kinds = [("exponential", false), ("constant", true)];
+        let is_constant = table.value("type", |text| choice(text, &kinds))?;
+        table.set("delay", &mut backoff.delay, values::timeout)?;
+        table.set("max_delay", &mut backoff.delay_max, values::timeout)?;
+        let limit = if is_constant == Some(true) { Duration::ZERO } else { backoff.delay_max };
+        backoff.delay_max = limit.max(backoff.delay);
+        table.finish()?;
+    }
+    table.set("concurrency", &mut options.concurrency, values::positive::<usize>)?;
+    table.set("request_timeout", &mut options.request_timeout, values::timeout)?;
+    table.set("compression", &mut options.gzip, |text| {
+        choice(text, &[("none", false), ("gzip", true)])
+    })?;
+    options.tls = tls::client(table, base_dir)?;
+    let (user, password) =
+        (table.value("user", values::text)?, table.value("password", values::text)?);
+    let api_key = table.value("api_key", values::text)?;
+    table.finish()?;
+
+    options.credentials = match (user, password, api_key) {
+        (None, None, key) => key.map(|key| Credentials::ApiKey(key.into())),
+        (_, _, Some(_)) => return Err(table.error("api_key", "give either it or a `user`")),
+        (user, password, None) => Some(Credentials::Basic(
+            table.require("user", user, "\"logweir\"")?,
+            table.require("password", password, "\"${ES_PASSWORD}\"")?.into(),
+        )),
+    };
+    Ok(())
+}
+
+/// A table of the user's own keys, each with one of `known`.
+fn choices<T: Copy>(
+    table: &mut Section<'_>,
+    key: &'static str,
+    known: &[(&str, T)],
+) -> Result<BTreeMap<String, T>> {
+    let Some(table) = table.table(key)? else { return Ok(BTreeMap::new()) };
+    let read = |(key, text): (String, String)| {
+        let chosen = choice(&text, known).map_err(|problem| table.error(&key, problem))?;
+        Ok((key, chosen))
+    };
+    table.entries()?.into_iter().map(read).collect()
+}

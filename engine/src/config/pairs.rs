@@ -1,0 +1,34 @@
+//! Reads `KEY=VALUE` settings from a command line as if they stood in a configuration.
+
+use std::path::Path;
+
+use logweir_sinks::Error as SinkError;
+
+use super::section::{Document, Section};
+use crate::{Error, Result};
+
+pub(super) fn refuse(problem: impl Into<String>) -> Error {
+    Error::Sink(SinkError::Setting { key: "store".into(), problem: problem.into() })
+}
+
+/// `header` is the TOML that the settings stand under.
+pub(super) fn read<T>(
+    header: &str,
+    settings: &[String],
+    read: impl FnOnce(&mut Section<'_>) -> Result<T>,
+) -> Result<T> {
+    let mut text = format!("{header}\n");
+    for setting in settings {
+        let (key, value) = setting.split_once('=').ok_or_else(|| refuse("give KEY=VALUE"))?;
+        // A JSON string is also a TOML string.
+        let quoted = |text: &str| serde_json::Value::from(text).to_string();
+        let key: Vec<_> = key.trim().splitn(2, '.').map(quoted).collect();
+        text += &format!("{} = {}\n", key.join("."), quoted(value));
+    }
+    let outcome =
+        Document::parse(&text, Path::new("")).and_then(|document| read(&mut document.top()));
+    outcome.map_err(|error| match error {
+        Error::Config { problem, .. } => refuse(problem),
+        other => other,
+    })
+}

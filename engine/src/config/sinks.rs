@@ -1,0 +1,34 @@
+//! The types of sink, and what a configuration needs to know of each.
+
+use std::fmt::Debug;
+use std::path::Path;
+use std::sync::Arc;
+
+use logweir_sinks::{BoxError, FileSinkOptions, Sink};
+
+use super::section::Section;
+use crate::Result;
+
+/// A sink's checked settings.
+pub(super) trait SinkSettings: Debug + Send + Sync {
+    /// Where its events go, for people to read. No secret is in it.
+    fn destination(&self) -> String;
+
+    /// Touches neither files nor the network.
+    fn build(&self) -> Result<Box<dyn Sink>>;
+
+    fn try_destination(&self) -> Result<(), BoxError>;
+
+    fn as_files(&self) -> Option<&FileSinkOptions> {
+        None
+    }
+}
+
+/// Reads the keys that one type has. Relative paths start at the folder.
+pub(super) type Read<T> = fn(&mut Section<'_>, &Path) -> Result<Arc<T>>;
+
+pub(super) const TYPES: &[(&str, Read<dyn SinkSettings>)] = &[
+    ("files", super::files::read),
+    #[cfg(feature = "elasticsearch")]
+    ("elasticsearch", super::elasticsearch::read),
+];

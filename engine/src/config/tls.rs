@@ -1,0 +1,23 @@
+//! The keys with which a sink's client uses TLS.
+
+use std::path::Path;
+
+use logweir_sinks::TlsOptions;
+
+use super::section::Section;
+use super::values;
+use crate::Result;
+
+pub(super) fn client(table: &mut Section<'_>, base_dir: &Path) -> Result<TlsOptions> {
+    let path = |text: &str| values::text(text).map(|text| base_dir.join(text));
+    let mut tls = TlsOptions::default();
+    table.set("ca_file", &mut tls.ca_file, path)?;
+    let (certificate, key) = (table.value("cert_file", path)?, table.value("key_file", path)?);
+    if certificate.is_some() || key.is_some() {
+        tls.identity_files = Some((
+            table.require("cert_file", certificate, "\"client.pem\"")?,
+            table.require("key_file", key, "\"client.key\"")?,
+        ));
+    }
+    Ok(tls)
+}

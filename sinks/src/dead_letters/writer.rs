@@ -1,0 +1,103 @@
+//! Dead letters for a sink that publishes no files of its own.
+
+use std::mem;
+
+use logweir_wal::{Consumer, Event};
+use serde::{Deserialize, Serialize};
+
+use super::DeadLetters;
+use crate::backoff::Backoff;
+use crate::publish::{InUse, Publisher};
+use crate::store::{StoreOptions, Stores};
+use crate::{Due, Error, Outlook, Result, TallyHandle};
+
+/// Spelled as the file sink spells it, so that either can finish the other's intents.
+#[derive(Serialize, Deserialize)]
+struct Detail {
+    dead_letters: Option<FirstReason>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct FirstReason {
+    first_reason: String,
+}
+
+/// Makes events dead letters, and acknowledges each once its letter is durable. It keeps its
+/// records in the consumer's state and intents, which the sink must then leave alone.
+pub struct DeadLetterWriter {
+    publisher: Publisher,
+    letters: DeadLetters,
+    tally: TallyHandle,
+    is_settled: bool,
+    stalled: Option<Error>,
+    backoff: Backoff,
+}
+
+impl DeadLetterWriter {
+    /// Takes over from an earlier run. Call it in [`Sink::start`](crate::Sink::start).
+    pub fn recover(log: &Consumer, tally: TallyHandle) -> Result<Self> {
+        let stores = Stores::new(None, &StoreOptions::default());
+        Ok(Self {
+            publisher: Publisher::recover(&stores, 1, InUse::default(), log)?,
+            letters: DeadLetters::default(),
+            tally,
+            is_settled: false,
+            stalled: None,
+            backoff: Backoff::default(),
+        })
+    }
+
+    /// Adds an event that the sink has taken, and will not acknowledge itself.
+    pub fn add(&mut self, event: &Event<'_>, reason: &str, log: &Consumer) {
+        self.tally.edit().sample_dead_letter(event.position(), reason);
+        self.letters.add(event, reason, log.channel().clock().elapsed());
+    }
+
+    /// Publishes the letters if they are due. Call it in [`Sink::flush`](crate::Sink::flush).
+    pub fn flush(&mut self, due: Due, log: &mut Consumer) -> Result<Outlook> {
+        let now = log.channel().clock().elapsed();
+        if self.backoff.left(now).is_zero() {
+            let is_due = self.letters.due_in(due, now).is_some_and(|left| left.is_zero());
+            if is_due || !self.is_settled {
+                self.stalled = self.publish(is_due, log)?;
+                self.is_settled = self.stalled.is_none() && log.intents().is_empty();
+            }
+            match self.stalled {
+                Some(_) => self.backoff.fail(now),
+                None => self.backoff = Backoff::default(),
+            }
+        }
+        let retry_in = self.stalled.as_ref().map(|_| self.backoff.left(now));
+        Ok(Outlook {
+            flush_in: retry_in.or(self.letters.due_in(due, now)),
+            stalled: self.stalled.clone().map(Into::into),
+            saturated: self.letters.is_full(),
+        })
+    }
+
+    /// Returns why something is left to do. The outer error is the log's.
+    fn publish(&mut self, is_due: bool, log: &mut Consumer) -> Result<Option<Error>> {
+        if is_due {
+            let file = match self.letters.stage(&mut self.publisher, log)? {
+                Ok(file) => file,
+                Err(error) => return Ok(Some(error)),
+            };
+            let DeadLetters { positions, first_reason, .. } = mem::take(&mut self.letters);
+            let detail = Detail { dead_letters: Some(FirstReason { first_reason }) };
+            self.publisher.intend(vec![(file, positions, detail)], log)?;
+        }
+        let unswept = self.publisher.sweep();
+        let (outcomes, unsettled) = self.publisher.settle::<Detail>(log)?;
+        let mut loss = None;
+        for outcome in outcomes {
+            match (outcome.loss, outcome.detail.dead_letters) {
+                (None, Some(FirstReason { first_reason })) => {
+                    super::announce(&outcome.intent, &first_reason, &self.tally, log)
+                }
+                (lost, _) => loss = loss.or(lost),
+            }
+        }
+        // The sink starts over, and so meets those events again.
+        loss.map_or(Ok(unswept.or(unsettled)), Err)
+    }
+}

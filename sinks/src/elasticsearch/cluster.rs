@@ -1,0 +1,168 @@
+//! The endpoints of one cluster, and single requests to them.
+
+use std::io::Write;
+use std::time::Duration;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use bytes::Bytes;
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use parking_lot::Mutex;
+use reqwest::header::{AUTHORIZATION, CONTENT_ENCODING, CONTENT_TYPE, HeaderValue};
+use reqwest::{Client, Method, RequestBuilder, Url};
+
+use super::reply::{self, Refusal};
+use super::{Credentials, ElasticsearchOptions};
+use crate::http_client::{self, describe, shown};
+use crate::{Error, Result, TlsOptions};
+
+/// Far above the answer to any request that a server takes.
+const ANSWER_BYTES_MAX: usize = 256 << 20;
+
+pub(super) struct Cluster {
+    endpoints: Vec<Url>,
+    authorization: Option<HeaderValue>,
+    tls: TlsOptions,
+    timeout: Duration,
+    gzip: bool,
+    client: Mutex<Option<Client>>,
+}
+
+pub(super) struct Answer {
+    pub status: u16,
+    pub body: Vec<u8>,
+}
+
+/// A request that got no whole answer.
+pub(super) struct Silence {
+    pub problem: String,
+    /// Whether the server was reached, so that the request itself may be the cause.
+    pub was_connected: bool,
+}
+
+impl Cluster {
+    pub(super) fn new(options: &ElasticsearchOptions) -> Result<Self> {
+        let endpoints = options.endpoints.iter().map(|text| http_client::parse_url(text.expose()));
+        let endpoints: Result<Vec<_>, _> = endpoints.collect();
+        Ok(Self {
+            endpoints: endpoints.map_err(|problem| Error::setting("endpoints", problem))?,
+            authorization: options.credentials.as_ref().map(authorization).transpose()?,
+            tls: options.tls.clone(),
+            timeout: options.request_timeout,
+            gzip: options.gzip,
+            client: Mutex::default(),
+        })
+    }
+
+    pub(super) fn endpoints(&self) -> Vec<String> {
+        self.endpoints.iter().map(shown).collect()
+    }
+
+    pub(super) fn endpoint_count(&self) -> usize {
+        self.endpoints.len()
+    }
+
+    /// A message about what an endpoint did.
+    pub(super) fn blame(&self, endpoint: usize, problem: impl std::fmt::Display) -> String {
+        format!("cannot deliver to {}: {problem}", shown(&self.endpoints[endpoint]))
+    }
+
+    pub(super) async fn greet(&self, endpoint: usize) -> Result<(), String> {
+        let problem = match self.ask(endpoint, Method::GET, &[], |request| request).await {
+            // A user that may only write is not allowed to ask.
+            Ok(Answer { status: 200 | 403, .. }) => return Ok(()),
+            Ok(Answer { status, body }) => Refusal::of_request(status, &body).to_string(),
+            Err(silence) => silence.problem,
+        };
+        Err(self.blame(endpoint, problem))
+    }
+
+    pub(super) async fn send_bulk(&self, endpoint: usize, lines: Bytes) -> Result<Answer, Silence> {
+        let body = if self.gzip { compress(lines).await? } else { lines };
+        let with_body = |request: RequestBuilder| {
+            let request = request.header(CONTENT_TYPE, "application/x-ndjson").body(body);
+            if self.gzip { request.header(CONTENT_ENCODING, "gzip") } else { request }
+        };
+        self.ask(endpoint, Method::POST, &["_bulk"], with_body).await
+    }
+
+    /// Each of `names` is one escaped segment of the path.
+    pub(super) async fn ask(
+        &self,
+        endpoint: usize,
+        method: Method,
+        names: &[&str],
+        complete: impl FnOnce(RequestBuilder) -> RequestBuilder,
+    ) -> Result<Answer, Silence> {
+        let mut url = self.endpoints[endpoint].clone();
+        if let Ok(mut path) = url.path_segments_mut() {
+            path.pop_if_empty().extend(names);
+        }
+        if names == ["_bulk"] {
+            url.query_pairs_mut().append_pair("filter_path", reply::FILTER);
+        }
+        let client = self.client().map_err(|problem| Silence { problem, was_connected: false })?;
+        let mut request = complete(client.request(method, url));
+        if let Some(authorization) = &self.authorization {
+            request = request.header(AUTHORIZATION, authorization);
+        }
+        let exchange = async {
+            let mut response = request.send().await?;
+            let mut answer = Answer { status: response.status().as_u16(), body: Vec::new() };
+            while answer.body.len() < ANSWER_BYTES_MAX
+                && let Some(chunk) = response.chunk().await?
+            {
+                answer.body.extend_from_slice(&chunk);
+            }
+            Ok(answer)
+        };
+        exchange.await.map_err(|error: reqwest::Error| {
+            // The next client reads the TLS files again.
+            *self.client.lock() = None;
+            Silence { problem: describe(&error), was_connected: !error.is_connect() }
+        })
+    }
+
+    fn client(&self) -> Result<Client, String> {
+        let mut client = self.client.lock();
+        if let Some(client) = &*client {
+            return Ok(client.clone());
+        }
+        let uses_tls = self.endpoints.iter().any(|url| url.scheme() == "https");
+        Ok(client.insert(http_client::client(&self.tls, uses_tls, self.timeout)?).clone())
+    }
+
+    /// Drops the connections, which belong to the runtime that made them.
+    pub(super) fn disconnect(&self) {
+        *self.client.lock() = None;
+    }
+}
+
+fn authorization(credentials: &Credentials) -> Result<HeaderValue> {
+    let text = match credentials {
+        Credentials::Basic(user, password) => {
+            format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{}", password.expose())))
+        }
+        Credentials::ApiKey(key) => match key.expose().trim() {
+            pair if pair.contains(':') => format!("ApiKey {}", BASE64_STANDARD.encode(pair)),
+            encoded => format!("ApiKey {encoded}"),
+        },
+    };
+    let mut value = HeaderValue::try_from(text)
+        .map_err(|_| Error::setting("api_key", "it has a control character; copy it again"))?;
+    value.set_sensitive(true);
+    Ok(value)
+}
+
+async fn compress(lines: Bytes) -> Result<Bytes, Silence> {
+    let work = move || {
+        let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+        encoder.write_all(&lines).and_then(|()| encoder.finish())
+    };
+    let compressed =
+        tokio::task::spawn_blocking(work).await.unwrap_or_else(|error| Err(error.into()));
+    compressed
+        .map(Into::into)
+        .map_err(|error| Silence { problem: error.to_string(), was_connected: false })
+}

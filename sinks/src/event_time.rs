@@ -1,0 +1,55 @@
+//! Says which time an event belongs to. It is never the time of delivery.
+
+use logweir_wal::Event;
+
+use crate::json::Value;
+use crate::template::Reference;
+use crate::time::{TimeReader, to_unix_nanos};
+
+#[derive(Debug)]
+pub(crate) struct EventTime {
+    pub reader: TimeReader,
+    pub field: Option<Reference>,
+    /// Whether the `timestamp` header comes before the time received.
+    pub reads_header: bool,
+}
+
+impl EventTime {
+    pub(crate) fn uses_fields(&self) -> bool {
+        self.field.as_ref().is_some_and(|field| field.in_fields)
+    }
+
+    /// Nanoseconds since 1970, or why the event is a dead letter.
+    #[inline]
+    pub(crate) fn of(&self, event: &Event<'_>, fields: Option<Value<'_>>) -> Result<i64, String> {
+        let read = |text| self.reader.read(text).and_then(to_unix_nanos);
+        if let Some(field) = &self.field {
+            let missing =
+                || format!("the time field `{}` is missing; check its spelling", field.name);
+            let text = field.look_up(event, fields).ok_or_else(missing)?;
+            return read(text).ok_or_else(|| unreadable(&field.name, text));
+        }
+        match event.header("timestamp").filter(|_| self.reads_header) {
+            Some(text) => {
+                // This is Flume's header, in which even a small number means milliseconds.
+                let as_millis = || text.parse::<i64>().ok()?.checked_mul(1_000_000);
+                read(text.as_bytes())
+                    .or_else(as_millis)
+                    .ok_or_else(|| unreadable("timestamp", text.as_bytes()))
+            }
+            None => Ok(event.received_unix_nanos()),
+        }
+    }
+}
+
+/// The start of a value, for a message.
+pub(crate) fn excerpt(text: &[u8]) -> String {
+    format!("{:?}", String::from_utf8_lossy(&text[..text.len().min(80)]))
+}
+
+fn unreadable(name: &str, text: &[u8]) -> String {
+    format!(
+        "`{name}` holds {}, which is no ISO 8601 time or epoch number between the years 1678 and 2261; set a time format for other spellings",
+        excerpt(text)
+    )
+}

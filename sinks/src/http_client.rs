@@ -1,0 +1,78 @@
+//! What the sinks that speak HTTP share: TLS settings, addresses and error messages.
+
+use std::error::Error as _;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use reqwest::redirect::Policy;
+use reqwest::{Certificate, Client, Identity, Url};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// PEM files for `https://`. They are read again after a failure, so they can be replaced.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct TlsOptions {
+    /// The only authorities to trust. Default: the system's.
+    pub ca_file: Option<PathBuf>,
+    /// The client's certificate and its key, for mutual TLS. Default: none.
+    pub identity_files: Option<(PathBuf, PathBuf)>,
+}
+
+/// Follows no redirect, which could take credentials or events elsewhere.
+pub(crate) fn client(
+    tls: &TlsOptions,
+    uses_tls: bool,
+    timeout: Duration,
+) -> Result<Client, String> {
+    let unusable = |path: &Path, why: String| format!("{} cannot be used: {why}", path.display());
+    let read = |path: &Path| std::fs::read(path).map_err(|error| unusable(path, error.to_string()));
+    let mut builder = Client::builder()
+        .user_agent(concat!("logweir/", env!("CARGO_PKG_VERSION")))
+        .redirect(Policy::none())
+        .connect_timeout(CONNECT_TIMEOUT.min(timeout))
+        .timeout(timeout);
+    if let Some(path) = &tls.ca_file {
+        let authorities = Certificate::from_pem_bundle(&read(path)?).ok();
+        let authorities = authorities.filter(|authorities| !authorities.is_empty());
+        let not_pem = || unusable(path, "it holds no PEM certificate".into());
+        builder = builder.tls_certs_only(authorities.ok_or_else(not_pem)?);
+    } else if !uses_tls {
+        // A small container has no authorities to load.
+        builder = builder.tls_certs_only([]);
+    }
+    if let Some((certificate, key)) = &tls.identity_files {
+        let identity = Identity::from_pem(&[read(certificate)?, read(key)?].join(&b'\n'));
+        builder = builder.identity(identity.map_err(|error| unusable(key, describe(&error)))?);
+    }
+    builder.build().map_err(|error| describe(&error))
+}
+
+/// Takes `host:port` for `http://host:port`. The message never repeats the text, which may hold a
+/// password.
+pub(crate) fn parse_url(text: &str) -> Result<Url, String> {
+    let text = text.trim();
+    let url =
+        Url::parse(&if text.contains("://") { text.into() } else { format!("http://{text}") });
+    url.ok()
+        .filter(|url| matches!(url.scheme(), "http" | "https") && url.has_host())
+        .ok_or("give an address such as \"https://host:9200\"".into())
+}
+
+/// The address without what may be secret.
+pub(crate) fn shown(url: &Url) -> String {
+    format!("{}{}", url.origin().ascii_serialization(), url.path().trim_end_matches('/'))
+}
+
+/// The innermost cause, which is the telling one, and which has no address in it.
+pub(crate) fn describe(error: &reqwest::Error) -> String {
+    let cause = std::iter::successors(error.source(), |cause| (*cause).source()).last();
+    let cause = cause.map_or("the request failed".into(), ToString::to_string);
+    match () {
+        () if error.is_timeout() => "no answer in time".into(),
+        () if cause.contains("UnknownIssuer") => {
+            "its certificate has an unknown issuer; set `ca_file` to that authority's".into()
+        }
+        () => cause,
+    }
+}
