@@ -78,6 +78,8 @@ pub(crate) struct Publisher {
     /// When each file in `record.settling` has settled.
     timers: HashMap<String, Duration>,
     next_confirmation: Option<Duration>,
+    /// Final paths whose intents were withdrawn, and that a new copy can safely have.
+    vacated: HashSet<String>,
 }
 
 impl Publisher {
@@ -117,6 +119,7 @@ impl Publisher {
             names_made: 0,
             timers: HashMap::new(),
             next_confirmation: None,
+            vacated: HashSet::new(),
         };
         publisher.resume_timers(&**log.channel().clock());
         Ok(publisher)
@@ -149,6 +152,11 @@ impl Publisher {
             "{stem}-{}{suffix}",
             FileId::new(log, positions.first().unwrap_or(0), self.names_made)
         )
+    }
+
+    /// Whether a file that is written again may have the final path of its first copy.
+    pub(crate) fn may_reuse(&self, path: &str) -> bool {
+        self.vacated.contains(path)
     }
 
     pub(crate) fn open_files(&self) -> usize {
@@ -245,6 +253,7 @@ impl Publisher {
         let mut update = Update::default();
         for (Staged(Finished { claim, receipt, bytes }), positions, detail) in files {
             let (name, temporary) = claim.keep();
+            self.vacated.remove(&name);
             self.dirty |= self.record.temporaries.remove(&temporary);
             let note = serde_json::to_vec(&Note { temporary, receipt, bytes, detail })
                 .expect("a note is plain data");
@@ -282,6 +291,8 @@ impl Publisher {
             match removed.and_then(|()| self.sync_folder(folder_of(&path))) {
                 Ok(()) => self.dirty |= self.record.temporaries.remove(&path),
                 Err(error) => {
+                    // The request may still be on its way, and would take a new copy with it.
+                    self.vacated.remove(&path);
                     errors.insert(folder_of(&path).into(), error);
                     self.litter.add(path);
                 }

@@ -135,7 +135,7 @@ impl Run {
             return Ok(());
         }
         let path_for = |draft: &&mut Draft| {
-            draft.path.clone().unwrap_or_else(|| {
+            draft.path.clone().filter(|path| self.publisher.may_reuse(path)).unwrap_or_else(|| {
                 self.publisher.new_path(
                     &draft.place.stem,
                     &self.settings.suffix,
@@ -204,10 +204,16 @@ impl Run {
 
     /// Finishes intents and removes abandoned files. What failed before waits for the next retry.
     fn settle(&mut self, log: &mut Consumer) -> Result<()> {
-        let sweeps = self.stalled.is_none() && self.publisher.has_litter();
-        if !mem::take(&mut self.has_new_intents) && !sweeps {
-            return Ok(());
+        // Settling can itself abandon a file, and no timer would come back for that.
+        while mem::take(&mut self.has_new_intents)
+            || (self.stalled.is_none() && self.publisher.has_litter())
+        {
+            self.settle_once(log)?;
         }
+        Ok(())
+    }
+
+    fn settle_once(&mut self, log: &mut Consumer) -> Result<()> {
         let unswept = self.publisher.sweep();
         let (outcomes, unsettled) = self.publisher.settle(log)?;
         unswept.into_iter().chain(unsettled).for_each(|error| self.stall(error));

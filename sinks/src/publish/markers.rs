@@ -32,6 +32,10 @@ impl Publisher {
     ) -> Result<Option<Error>> {
         let mut trouble = None;
         for folder in folders {
+            // A marker calls the jobs in, and a file that they move can no longer be saved.
+            if self.is_settling_under(folder) {
+                continue;
+            }
             match self.write_marker(folder) {
                 Ok(()) => self.dirty |= self.record.markers.remove(folder).is_some(),
                 Err(error) => trouble = Some(error),

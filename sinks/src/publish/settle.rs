@@ -59,6 +59,7 @@ impl Publisher {
                 self.record.temporaries.insert(path.clone());
                 self.litter.add(path.clone());
             }
+            self.vacated.extend(loss.as_ref().map(|_| intent.name.clone()));
             let names = if loss.is_some() { &mut update.withdraw } else { &mut update.fulfil };
             names.push(intent.name.clone());
             outcomes.push(Outcome { intent, bytes, detail, loss });
@@ -67,7 +68,10 @@ impl Publisher {
             self.store_record(update, log)?;
         }
         if is_time || self.next_confirmation.is_none() {
-            let soonest = clock.elapsed() + CONFIRMATION_PAUSE_MIN;
+            // After a failure the sink sets the pace, and a retry that did nothing would pass for
+            // a success.
+            let pause = if trouble.is_some() { Duration::ZERO } else { CONFIRMATION_PAUSE_MIN };
+            let soonest = clock.elapsed() + pause;
             self.next_confirmation = self.timers.values().min().map(|at| soonest.max(*at));
         }
         Ok((outcomes, trouble))
@@ -80,6 +84,12 @@ impl Publisher {
 
     pub(crate) fn settling_files(&self) -> usize {
         self.timers.len()
+    }
+
+    pub(super) fn is_settling_under(&self, folder: &str) -> bool {
+        let prefix = format!("{folder}/");
+        let first = self.record.settling.range(prefix.clone()..).next();
+        first.is_some_and(|(path, _)| path.starts_with(&prefix))
     }
 
     /// Timers ignore the wall clock, which only says how much of them an earlier run has served.
