@@ -74,6 +74,7 @@ mod dropped_sync;
 mod scenario;
 mod simulation;
 mod source;
+mod store;
 mod subject;
 mod subjects;
 mod world;
@@ -84,8 +85,9 @@ pub use self::compare::{Comparison, Cost};
 pub use self::disk::{Fault, SimDisk, Span};
 pub use self::dropped_sync::{DroppedSync, SyncKind};
 pub use self::simulation::{Case, Failure, Report, Score, Simulation, SweepFault};
+pub use self::store::{Flaw, Mishap, SimStore, StoreKind};
 pub use self::subject::Subject;
-pub use self::subjects::{Files, Reference};
+pub use self::subjects::{Files, Reference, Remote};
 
 /// Where a simulation keeps its log. Sinks may write anywhere else.
 pub const LOG_DIR: &str = "/data/log";

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use clap::{Args, ValueEnum};
 
-use super::{Case, Comparison, Simulation, SweepFault, SyncKind};
+use super::{Case, Comparison, Flaw, Simulation, StoreKind, SweepFault, SyncKind};
 
 /// An hour's worth, at one a second.
 const CALM_BATCHES: u64 = 3600;
@@ -38,8 +38,16 @@ pub struct Arguments {
     #[arg(long, value_name = "KIND")]
     drop_sync: Option<SyncKind>,
 
+    /// Publish to a simulated remote store [default: the local disk]
+    #[arg(long, value_name = "KIND")]
+    store: Option<StoreKind>,
+
+    /// Take a safeguard away from the HDFS client, to see the harness fail
+    #[arg(long, value_name = "KIND", requires = "store")]
+    flaw: Option<Flaw>,
+
     /// Show the file sink beside one that acknowledges early and one that forces a stripe per batch
-    #[arg(long, conflicts_with_all = ["sweep", "drop_sync", "trace"])]
+    #[arg(long, conflicts_with_all = ["sweep", "drop_sync", "store", "trace"])]
     compare: bool,
 
     /// Print every I/O call and crash of the last scenario
@@ -69,7 +77,8 @@ impl Arguments {
     }
 
     fn simulate(&self, seed: u64) -> (String, bool) {
-        let mut simulation = Simulation::default();
+        let mut simulation =
+            self.store.map(|store| Simulation::on(store, self.flaw)).unwrap_or_default();
         if let Some(kind) = self.drop_sync {
             simulation = simulation.dropping(kind);
         }
@@ -94,8 +103,14 @@ impl Arguments {
                 format!("--sweep --seed {seed} --call {call} --fault {}", spelling(fault))
             }
         };
-        let dropped = self.drop_sync.map(|kind| format!(" --drop-sync {}", spelling(kind)));
-        format!("replay: logweir-crashtest sim {flags}{}", dropped.unwrap_or_default())
+        let choices = [
+            ("drop-sync", self.drop_sync.map(spelling)),
+            ("store", self.store.map(spelling)),
+            ("flaw", self.flaw.map(spelling)),
+        ];
+        let chosen = |(flag, value): (_, Option<_>)| Some(format!(" --{flag} {}", value?));
+        let choices: String = choices.into_iter().filter_map(chosen).collect();
+        format!("replay: logweir-crashtest sim {flags}{choices}")
     }
 }
 

@@ -15,6 +15,7 @@ pub struct SimClock(Mutex<Time>);
 struct Time {
     elapsed: Duration,
     wall_offset_nanos: i64,
+    stepped_forward: Duration,
 }
 
 impl SimClock {
@@ -25,7 +26,15 @@ impl SimClock {
 
     /// Sets the wall time forward or back, as an operator or NTP would. Timers do not notice.
     pub fn step_wall(&self, nanos: i64) {
-        self.0.lock().wall_offset_nanos += nanos;
+        let mut time = self.0.lock();
+        time.wall_offset_nanos += nanos;
+        time.stepped_forward += Duration::from_nanos(nanos.try_into().unwrap_or(0));
+    }
+
+    /// The time elapsed, with each step forward. After a restart, a sink cannot tell the two apart.
+    pub(super) fn age(&self) -> Duration {
+        let time = self.0.lock();
+        time.elapsed + time.stepped_forward
     }
 }
 

@@ -13,7 +13,8 @@ use std::{fmt, io};
 use fastrand::Rng;
 use parking_lot::Mutex;
 
-use self::fault::{Call, Schedule};
+pub(super) use self::fault::Call;
+use self::fault::Schedule;
 pub use self::fault::{Fault, Span};
 use self::tree::Tree;
 
@@ -185,6 +186,19 @@ impl SimDisk {
     /// Runs `hook` inside the next call, as if another thread ran while that call blocked.
     pub(super) fn during_next_call(&self, hook: Option<Hook>) {
         self.machine.lock().hook = hook;
+    }
+
+    /// A call to another machine, which takes effect whole or not at all.
+    pub(super) fn call_out<T>(
+        &self,
+        call: Call,
+        url: &str,
+        act: impl FnOnce() -> io::Result<T>,
+    ) -> io::Result<T> {
+        self.call(call, url.as_ref(), &"", |_, effect| match effect {
+            Effect::Whole => act(),
+            Effect::Part => Err(io::ErrorKind::TimedOut.into()),
+        })
     }
 
     /// The one path of every call. `detail` is only for the trace.

@@ -8,7 +8,7 @@ use fastrand::Rng;
 use super::scenario::{Scenario, Script};
 use super::subjects::Plain;
 use super::world::World;
-use super::{Fault, Files, Span, Subject, SyncKind};
+use super::{Fault, Files, Flaw, Remote, Span, StoreKind, Subject, SyncKind};
 
 type Cast = dyn Fn(&mut Rng) -> Vec<Box<dyn Subject>>;
 
@@ -114,6 +114,11 @@ impl Simulation {
     /// Tests one sink. `subject` is called for each scenario.
     pub fn of<S: Subject + 'static>(subject: impl Fn() -> S + 'static) -> Self {
         Self::with_cast(move |_| vec![Box::new(subject())])
+    }
+
+    /// Tests our file sink on a simulated HDFS or S3.
+    pub fn on(store: StoreKind, flaw: Option<Flaw>) -> Self {
+        Self::of(move || Remote::new("lake", store, flaw))
     }
 
     pub(super) fn with_cast(cast: impl Fn(&mut Rng) -> Vec<Box<dyn Subject>> + 'static) -> Self {

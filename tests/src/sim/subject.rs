@@ -6,7 +6,7 @@ use std::sync::Arc;
 use logweir::sinks::Sink;
 use logweir::wal::{Consumer, Disk};
 
-use super::SimDisk;
+use super::{SimClock, SimDisk};
 use crate::Findings;
 
 /// A sink under test, and a way to see what it delivered. It lives for one scenario, outside the
@@ -17,6 +17,11 @@ use crate::Findings;
 pub trait Subject {
     /// The name of the sink's consumer.
     fn name(&self) -> &str;
+
+    /// Called before each [`sink`](Self::sink), with what a [`SimStore`](super::SimStore) needs.
+    fn attach(&mut self, process: &SimDisk, clock: &Arc<SimClock>) {
+        let _ = (process, clock);
+    }
 
     /// Makes the sink for a new process, whose view of the disk is `disk`. `seed` differs each
     /// time, and can be used to change the sink's settings between runs.
@@ -33,6 +38,11 @@ pub trait Subject {
     /// Whether the latest sink must deliver all that it holds just because time passes. By default
     /// it may wait until it is told to drain.
     fn has_timers(&self) -> bool {
+        false
+    }
+
+    /// Whether the sink's intents may stay open for a settling time, which a drain then waits out.
+    fn settles(&self) -> bool {
         false
     }
 

@@ -3,7 +3,9 @@
 mod files;
 mod plain;
 mod reference;
+mod remote;
 
 pub use self::files::Files;
 pub(super) use self::plain::Plain;
 pub use self::reference::Reference;
+pub use self::remote::Remote;

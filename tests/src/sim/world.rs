@@ -89,6 +89,7 @@ impl World {
         }
         let mut deliveries = Vec::new();
         for subject in &mut self.subjects {
+            subject.attach(&disk, &self.clock);
             let sink = subject.sink(seen.clone(), self.random.u64(..));
             match channel.consumer(subject.name()) {
                 Ok(consumer) => deliveries.push(Delivery::new(consumer, sink)),
@@ -146,16 +147,22 @@ impl World {
         step.map(Some).or_else(|error| excuse(error).map(|_| None))
     }
 
-    /// Steps every sink, and waits as long as a retry needs. Says whether all have reached the goal.
+    /// Steps every sink, and waits for retries and settling. Says whether all have reached the goal.
     pub(super) fn step_all(&mut self, goal: Goal) -> Result<bool, Broken> {
         let (mut all_done, mut longest_pause) = (true, Duration::ZERO);
         for sink in 0..self.subjects.len() {
             let step = self.step(sink, goal)?;
-            all_done &= step == Some(Step::Done);
-            let is_failing = |process: &Process| process.deliveries[sink].trouble().is_some();
+            let delivery = self.process.as_ref().map(|process| &process.deliveries[sink]);
+            let is_failing = delivery.is_some_and(|it| it.trouble().is_some());
+            // A stop does not wait for that.
+            let is_settling = goal != Goal::Finish
+                && self.subjects[sink].settles()
+                && delivery.is_some_and(|it| !it.consumer().intents().is_empty());
+            all_done &= step == Some(Step::Done) && !is_settling;
             longest_pause = longest_pause.max(match step {
                 Some(Step::Paused(pause)) => pause,
-                Some(Step::Idle(pause)) if self.process.as_ref().is_some_and(is_failing) => pause,
+                Some(Step::Idle(pause)) if is_failing || is_settling => pause,
+                Some(Step::Done) if is_settling => Duration::MAX,
                 _ => Duration::ZERO,
             });
         }

@@ -10,6 +10,15 @@ use crate::command::Harness;
 
 const ONE_SINK: &str = "sources.web.type = 'http'\n[sinks.lake]\ntype = 'files'\n";
 
+/// Makes a script `./faulty` that stands in for the agent.
+fn install_agent(harness: &Harness, script: &str) {
+    harness.write("faulty.sh", script);
+    // A file that this process has written could still be open in another test's child, and busy.
+    let mut install = Command::new("install");
+    install.args(["faulty.sh", "faulty"]).current_dir(harness.dir());
+    assert!(install.status().unwrap().success());
+}
+
 /// Kills an agent that runs `fault` in the scratch folder before each start, and expects a failure.
 fn kill_faulty_agent(fault: &str) -> (Harness, String) {
     let (harness, binary) = (Harness::new(), logweir_binary().unwrap());
@@ -17,17 +26,7 @@ fn kill_faulty_agent(fault: &str) -> (Harness, String) {
         "#!/bin/sh\ncd \"${{2%/*}}\" || exit\ncase $2 in */rehearsal/*) ;; *) {fault} ;; esac\nexec '{}' \"$@\"\n",
         binary.display()
     );
-    harness.write("faulty.sh", &script);
-    // A file that this process has written could still be open in another test's child, and busy.
-    let mut install = Command::new("install");
-    assert!(
-        install
-            .args(["faulty.sh", "faulty"])
-            .current_dir(harness.dir())
-            .status()
-            .unwrap()
-            .success()
-    );
+    install_agent(&harness, &script);
     let text = harness.run("kill --kills 10 --seed 3 --logweir ./faulty", 1);
     (harness, text)
 }
@@ -62,6 +61,9 @@ fn a_users_configuration_is_tested_without_touching_its_folders_or_ports() {
         channel = "b"
         path = "../../../../../out"
         decode = "text"
+        in_use_prefix = ""
+        use_received_time = true
+        roll = { body_size = "8KiB" }
     "#;
     harness.write("agent.toml", &config.replace("TAKEN", &taken.local_addr().unwrap().to_string()));
 
@@ -69,6 +71,28 @@ fn a_users_configuration_is_tested_without_touching_its_folders_or_ports() {
     assert_eq!(text.matches("10 crashes survived").count(), 2);
     assert_eq!(fs::read_dir(harness.dir()).unwrap().count(), 2, "only agent.toml and tmp");
     assert!(harness.scratch_folders().is_empty());
+}
+
+#[test]
+fn a_remote_sink_is_moved_to_a_new_hidden_folder_under_its_root() {
+    let harness = Harness::new();
+    // It shows its configuration and ends, so nothing connects to the store.
+    install_agent(&harness, "#!/bin/sh\ncp \"$2\" seen.toml\n");
+    let sink = "path = 'hdfs://127.0.0.1/logs/dt=%Y'\nhdfs.conf_dir = 'hadoop'";
+    harness.write("agent.toml", &format!("{ONE_SINK}{sink}"));
+    let folder = || {
+        let text = harness.run("kill --config agent.toml --logweir ./faulty --seed 1", 2);
+        let folder = text.split([' ', ',']).find(|word| word.starts_with("hdfs://")).unwrap();
+        assert!(folder.starts_with("hdfs://127.0.0.1/logs/_logweir-crashtest-"));
+        let seen = fs::read_to_string(harness.dir().join("seen.toml")).unwrap();
+        let seen = &seen.parse::<toml::Table>().unwrap()["sinks"]["lake"];
+        let path = seen["path"].as_str().unwrap();
+        assert!(path.starts_with(folder) && path.ends_with("/lake/logs/dt=%Y"), "{path}");
+        let conf_dir = harness.dir().canonicalize().unwrap().join("hadoop");
+        assert_eq!(seen["hdfs"]["conf_dir"].as_str(), conf_dir.to_str());
+        folder.to_owned()
+    };
+    assert_ne!(folder(), folder());
 }
 
 #[test]

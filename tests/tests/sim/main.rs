@@ -4,3 +4,5 @@ mod contract;
 mod faults;
 mod scenarios;
 mod sensitivity;
+mod settling;
+mod stores;

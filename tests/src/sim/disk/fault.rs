@@ -33,7 +33,7 @@ pub enum Span {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Call {
+pub(in crate::sim) enum Call {
     CreateDirs,
     Create,
     Open,

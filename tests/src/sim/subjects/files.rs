@@ -51,6 +51,20 @@ impl Files {
         Self { options: Some(options), varies: false, ..Self::varying(name) }
     }
 
+    pub(super) fn next_options(&mut self, random: &mut Rng) -> FileSinkOptions {
+        self.options.take_if(|_| self.varies && random.u8(..3) == 0);
+        self.options.get_or_insert_with(|| random_options(random)).clone()
+    }
+
+    pub(super) fn sink_with(&self, options: FileSinkOptions) -> Box<dyn Sink> {
+        Box::new(FileSink::new(options.relative_to(self.folder())).expect("valid sink options"))
+    }
+
+    /// Adds one file's events to `findings`.
+    pub(super) fn decode(&mut self, findings: &mut Findings, bytes: Vec<u8>) -> Result<(), String> {
+        add_file(&mut self.decoded, findings, bytes)
+    }
+
     fn folder(&self) -> PathBuf {
         Path::new("/out").join(&self.name)
     }
@@ -62,17 +76,15 @@ impl Subject for Files {
     }
 
     fn sink(&mut self, _: Arc<dyn Disk>, seed: u64) -> Box<dyn Sink> {
-        let random = &mut Rng::with_seed(seed);
-        self.options.take_if(|_| self.varies && random.u8(..3) == 0);
-        let options = self.options.get_or_insert_with(|| random_options(random)).clone();
-        Box::new(FileSink::new(options.relative_to(self.folder())).expect("valid sink options"))
+        let options = self.next_options(&mut Rng::with_seed(seed));
+        self.sink_with(options)
     }
 
     fn findings(&mut self, disk: &dyn Disk) -> io::Result<Findings> {
         let mut findings = self.collected.clone();
         for folder in [self.folder(), Path::new(LOG_DIR).join("dead-letters").join(&self.name)] {
             findings.read_with(disk, &folder, &InUse::default(), &mut |findings, bytes| {
-                add_file(&mut self.decoded, findings, bytes)
+                self.decode(findings, bytes)
             })?;
         }
         Ok(findings)

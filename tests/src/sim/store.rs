@@ -1,0 +1,172 @@
+//! HDFS and S3 in memory. A store outlives the agent's crashes, and has mishaps of its own.
+
+mod client;
+mod hdfs;
+mod s3;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+use std::{fmt, io, mem};
+
+use clap::ValueEnum;
+use logweir::sinks::Store;
+use parking_lot::Mutex;
+
+use self::client::Client;
+use self::hdfs::Hdfs;
+use self::s3::S3;
+use super::{SimClock, SimDisk};
+
+/// Which store is simulated.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum StoreKind {
+    /// Renames, leases, and DataNodes that can lose a file that was finished lately.
+    Hdfs,
+    /// Multipart uploads, which can expire.
+    S3,
+}
+
+impl StoreKind {
+    /// The URL under which all of the store's files lie.
+    pub fn root(self) -> &'static str {
+        match self {
+            StoreKind::Hdfs => "hdfs://sim",
+            StoreKind::S3 => "s3://sim",
+        }
+    }
+}
+
+/// A fault in the HDFS client, which should make the simulation fail.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Flaw {
+    /// The settling time is zero.
+    NoSettling,
+    /// Every file is said to read back.
+    NoReadBack,
+}
+
+/// What goes wrong at a store. One that does not apply to its kind does nothing.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Mishap {
+    /// No call is answered for this long.
+    Outage(Duration),
+    /// The next call that publishes or removes times out, and takes effect this much later.
+    LateCall(Duration),
+    /// For this long names can be changed, but no byte can be read or written.
+    DataNodesDown(Duration),
+    /// Open files, and those finished within this time, become unreadable for good.
+    DataNodePowerCut(Duration),
+    /// A lifecycle rule aborts every unfinished upload.
+    UploadsExpire,
+}
+
+/// What differs between the stores. `now` is [`SimClock::age`].
+trait Server: Send {
+    /// Returns a number for the new file.
+    fn create(&mut self, path: &str) -> io::Result<u64>;
+    fn append(&mut self, file: u64, bytes: &[u8]) -> io::Result<()>;
+    fn finish(&mut self, file: u64, now: Duration) -> io::Result<()>;
+    fn stage(&mut self, file: u64, now: Duration) -> io::Result<String>;
+    fn publish(&mut self, temporary: &str, receipt: &str, path: &str) -> io::Result<()>;
+    fn remove(&mut self, path: &str);
+    fn len(&self, path: &str) -> Option<u64>;
+    fn read(&self, path: &str) -> io::Result<Option<Vec<u8>>>;
+    fn reads_back(&mut self, path: &str) -> bool;
+    /// Every path, with the bytes of each file that a job may rely on.
+    fn files(&self) -> Vec<(String, Option<&[u8]>)>;
+    fn suffer(&mut self, mishap: Mishap, now: Duration);
+    fn pass_time(&mut self, by: Duration) {
+        let _ = by;
+    }
+}
+
+type LateCall = Box<dyn FnOnce(&mut dyn Server) + Send>;
+
+/// A simulated store. Clones share it.
+#[derive(Clone)]
+pub struct SimStore {
+    kind: StoreKind,
+    clock: Arc<SimClock>,
+    site: Arc<Mutex<Site>>,
+}
+
+/// The server, and the network that leads to it.
+struct Site {
+    server: Box<dyn Server>,
+    now: Duration,
+    down_until: Duration,
+    /// Each with the number of calls that come before it.
+    coming: Vec<(u64, Mishap)>,
+    delays: VecDeque<Duration>,
+    in_flight: Vec<(Duration, LateCall)>,
+}
+
+impl Site {
+    fn catch_up(&mut self, now: Duration) {
+        self.server.pass_time(now - mem::replace(&mut self.now, now));
+        for (_, call) in self.in_flight.extract_if(.., |(due, _)| *due <= now) {
+            call(&mut *self.server);
+        }
+        for (_, mishap) in self.coming.extract_if(.., |(calls, _)| *calls == 0) {
+            match mishap {
+                Mishap::Outage(time) => self.down_until = now + time,
+                Mishap::LateCall(delay) => self.delays.push_back(delay),
+                _ => self.server.suffer(mishap, now),
+            }
+        }
+    }
+
+    fn admit_call(&mut self) -> io::Result<()> {
+        self.coming.iter_mut().for_each(|(calls, _)| *calls -= 1);
+        if self.now < self.down_until { Err(io::ErrorKind::NotConnected.into()) } else { Ok(()) }
+    }
+}
+
+impl SimStore {
+    /// An empty store.
+    pub fn new(kind: StoreKind, clock: Arc<SimClock>) -> Self {
+        let server: Box<dyn Server> = match kind {
+            StoreKind::Hdfs => Box::<Hdfs>::default(),
+            StoreKind::S3 => Box::<S3>::default(),
+        };
+        let (now, down_until, coming, delays, in_flight) = Default::default();
+        let site = Site { server, now, down_until, coming, delays, in_flight };
+        Self { kind, clock, site: Arc::new(Mutex::new(site)) }
+    }
+
+    /// One process's connection. Its calls are numbered, traced and struck like those of `process`.
+    pub fn client(&self, process: &SimDisk, flaw: Option<Flaw>) -> Arc<dyn Store> {
+        Arc::new(Client { store: self.clone(), process: process.clone(), flaw })
+    }
+
+    /// Makes `mishap` happen after this many more calls.
+    pub fn inject(&self, calls: u64, mishap: Mishap) {
+        self.with_site(|site| site.coming.push((calls, mishap)));
+        self.with_site(|_| ());
+    }
+
+    /// Every path, hidden or not, with the bytes of each file that a job may rely on. That leaves
+    /// out an upload, a damaged file, and one that failed its latest reading back.
+    pub fn files(&self) -> Vec<(String, Option<Vec<u8>>)> {
+        let own = |(path, bytes): (String, Option<&[u8]>)| (path, bytes.map(Vec::from));
+        self.with_site(|site| site.server.files().into_iter().map(own).collect())
+    }
+
+    /// Removes a file, as a downstream job would.
+    pub fn take_away(&self, path: &str) {
+        self.with_site(|site| site.server.remove(path));
+    }
+
+    fn with_site<T>(&self, act: impl FnOnce(&mut Site) -> T) -> T {
+        let mut site = self.site.lock();
+        site.catch_up(self.clock.age());
+        act(&mut site)
+    }
+}
+
+impl fmt::Debug for SimStore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SimStore").field("kind", &self.kind).finish_non_exhaustive()
+    }
+}
