@@ -94,8 +94,13 @@ impl Publisher {
 
     /// Timers ignore the wall clock, which only says how much of them an earlier run has served.
     pub(super) fn resume_timers(&mut self, clock: &dyn Clock) {
+        // After a step back, a sink that keeps starting over would never serve its time.
+        let now = clock.unix_nanos();
+        for since in self.record.settling.values_mut().filter(|since| **since > now) {
+            (*since, self.dirty) = (now, true);
+        }
         for (path, since) in &self.record.settling {
-            let served = clock.unix_nanos().saturating_sub(*since).try_into().unwrap_or(0);
+            let served = now.saturating_sub(*since).try_into().unwrap_or(0);
             let left = self.settling_time(path).saturating_sub(Duration::from_nanos(served));
             self.timers.insert(path.clone(), clock.elapsed().saturating_add(left));
         }

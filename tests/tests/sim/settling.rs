@@ -172,8 +172,10 @@ fn a_clock_step_neither_shortens_a_running_timer_nor_stretches_a_resumed_one() {
     rig.run_until(44);
     assert_eq!(rig.backlog(), 1);
     rig.clock.step_wall(-2 * hour);
-    rig.restart();
-    rig.run_until(44 + 46);
+    for second in [60, 80, 90] {
+        rig.restart();
+        rig.run_until(second);
+    }
     rig.only_file();
 }
 
