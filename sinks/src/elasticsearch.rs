@@ -108,6 +108,6 @@ impl Sink for ElasticsearchSink {
     }
 
     fn flush(&mut self, due: Due, log: &mut Consumer) -> Result<Outlook, BoxError> {
-        Ok(self.run()?.flush(due, log)?)
+        self.run()?.flush(due, log)
     }
 }

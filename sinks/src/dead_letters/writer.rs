@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use logweir_wal::{Consumer, Event};
+use logweir_wal::{Consumer, Event, Position};
 use serde::{Deserialize, Serialize};
 
 use super::DeadLetters;
@@ -51,6 +51,11 @@ impl DeadLetterWriter {
     pub fn add(&mut self, event: &Event<'_>, reason: &str, log: &Consumer) {
         self.tally.edit().sample_dead_letter(event.position(), reason);
         self.letters.add(event, reason, log.channel().clock().elapsed());
+    }
+
+    /// The first event whose letter is only in memory, so that a crash would bring it back.
+    pub fn first_waiting(&self) -> Option<Position> {
+        self.letters.positions.first()
     }
 
     /// Publishes the letters if they are due. Call it in [`Sink::flush`](crate::Sink::flush).

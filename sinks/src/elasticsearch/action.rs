@@ -2,8 +2,8 @@
 //!
 //! The server refuses a whole request for some faults of one action, so those are caught here.
 
-use std::fmt;
 use std::sync::Arc;
+use std::{fmt, mem};
 
 use logweir_wal::{Event, Position};
 use xxhash_rust::xxh3::xxh3_64;
@@ -118,6 +118,7 @@ impl fmt::Debug for Mapper {
 /// Takes the actions of one event.
 pub struct Actions<'a> {
     pub(super) bulk: &'a mut Bulk,
+    pub(super) parser: &'a mut Parser,
     pub(super) log_name: &'a str,
     pub(super) position: Position,
     pub(super) count: u32,
@@ -126,12 +127,15 @@ pub struct Actions<'a> {
 impl Actions<'_> {
     /// Adds an action, or says why no server would take it.
     pub fn push(&mut self, action: Action<'_>) -> Result<(), BoxError> {
-        let mut parser = Parser::default();
+        // The document borrows from the parser, whose buffers serve the next one too.
+        let mut parser = mem::take(self.parser);
         let document = match action.operation {
             Operation::Delete => action.document,
             _ => parser.parse(action.document)?.text(),
         };
-        Ok(self.push_parsed(Action { document, ..action })?)
+        self.push_parsed(Action { document, ..action })?;
+        *self.parser = parser;
+        Ok(())
     }
 
     /// The document must be one JSON object.

@@ -61,12 +61,12 @@ impl Mapping {
         log_name: &str,
         buffers: &mut Buffers,
     ) -> Mapped<'a> {
-        let mut mapped = Mapped::default();
+        let (mut mapped, parser) = (Mapped::default(), &mut Parser::default());
         mapped.bulk.lines.reserve(events.iter().map(|event| event.len_bytes() + 128).sum());
         for event in events {
             let (bulk, position) = (&mut mapped.bulk, event.position());
             let (lines_len, items_len) = (bulk.lines.len(), bulk.items.len());
-            let mut actions = Actions { bulk, log_name, position, count: 0 };
+            let mut actions = Actions { bulk, parser, log_name, position, count: 0 };
             let outcome = match self {
                 Self::Templates(templates) => templates.map(event, buffers, &mut actions),
                 Self::Function(Mapper(map)) => {

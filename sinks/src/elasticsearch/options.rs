@@ -136,6 +136,8 @@ impl ElasticsearchOptions {
             (self.flush.actions == 0, "flush.actions", "give 1 or more"),
             (!(1..=FLUSH_BYTES_MAX).contains(&self.flush.bytes), "flush.size", "give up to 1GiB"),
             (self.backoff.delay.is_zero(), "backoff.delay", "give more than 0"),
+            (self.backoff.delay_max.is_zero(), "backoff.max_delay", "give more than 0"),
+            (self.request_timeout.is_zero(), "request_timeout", "give more than 0"),
         ];
         let found = problems.into_iter().find(|(applies, ..)| *applies);
         found.map_or(Ok(()), |(_, key, problem)| Err(Error::setting(key, problem)))

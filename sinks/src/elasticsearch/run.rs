@@ -33,6 +33,8 @@ pub(super) struct Run {
     queues: Vec<(Queue, UnboundedSender<Request>)>,
     /// The lane for actions with default ids, which may go anywhere.
     any_lane: usize,
+    /// Whether any action had an id of the user's. Only then does their order matter.
+    has_own_ids: bool,
     /// The size of the actions that have no outcome yet.
     pending_bytes: usize,
     /// For events with several actions: how many are pending, and why one failed.
@@ -69,6 +71,7 @@ impl Run {
             queues: (0..count).map(start_lane).collect(),
             lanes,
             any_lane: 0,
+            has_own_ids: false,
             pending_bytes: 0,
             several: BTreeMap::new(),
             pending: Positions::new(),
@@ -108,10 +111,11 @@ impl Run {
         self.pending_bytes += bulk.lines.len();
         for (item, lines) in bulk.iter() {
             let lane = item.key.map_or(self.any_lane, |key| key as usize % count);
+            self.has_own_ids |= item.key.is_some();
             let (queue, sender) = &mut self.queues[lane];
             queue.push(item, lines, &flush, now);
             while let Some(request) = queue.pop(&flush, None) {
-                // A lane ends only with the run.
+                // `flush` notices a lane that has ended.
                 let _ = sender.send(request);
                 self.any_lane = (lane + 1) % count;
             }
@@ -123,51 +127,63 @@ impl Run {
         self.pending_bytes >= options.flush.bytes.saturating_mul(2 * options.concurrency)
     }
 
-    pub(super) fn flush(&mut self, due: Due, log: &mut Consumer) -> Result<Outlook> {
-        let (clock, flush) = (log.channel().clock().clone(), self.lanes.options.flush);
+    /// Sends the requests that are due though not full, and returns when the next one is.
+    fn send_due(&mut self, due: Due, now: Duration) -> Option<Duration> {
+        let flush = self.lanes.options.flush;
         let is_urgent =
             self.is_saturated() || self.pending.first().is_some_and(|first| due.covers(first));
-        let begun_by = if is_urgent {
-            Some(Duration::MAX)
-        } else {
-            clock.elapsed().checked_sub(flush.interval)
-        };
-        for (queue, sender) in &mut self.queues {
+        let begun_by = is_urgent.then_some(Duration::MAX).or(now.checked_sub(flush.interval));
+        let send = |(lane, (queue, sender)): (usize, &mut (Queue, UnboundedSender<_>))| {
+            // Or else a day's outage would leave a tiny request for each of its seconds.
+            if !is_urgent && self.lanes.news.lock().trouble_by_lane[lane].is_some() {
+                return None;
+            }
             while let Some(request) = queue.pop(&flush, begun_by) {
                 let _ = sender.send(request);
             }
-        }
+            Some(queue.oldest_begun()?.saturating_add(flush.interval))
+        };
+        self.queues.iter_mut().enumerate().filter_map(send).min()
+    }
+
+    pub(super) fn flush(&mut self, due: Due, log: &mut Consumer) -> Result<Outlook, BoxError> {
+        let clock = log.channel().clock().clone();
+        let next_due_at = self.send_due(due, clock.elapsed());
 
         let (mut trouble, mut letters);
         loop {
+            if self.queues.iter().any(|(_, sender)| sender.is_closed()) {
+                return Err("a task that sends requests has panicked".into());
+            }
             let must_wait =
                 |run: &Self| run.is_saturated() || (due == Due::All && !run.pending.is_empty());
             trouble = self.collect(must_wait(self), log)?;
             let is_last = trouble.is_some() || !must_wait(self) || due != Due::All;
+            letters = self.dead_letters.flush(if is_last { due } else { Due::Timers }, log)?;
             if (is_last && due != Due::Timers)
                 || clock.elapsed() >= self.acknowledged_at + POLL_INTERVAL
             {
                 self.acknowledge(log)?;
             }
-            letters = self.dead_letters.flush(if is_last { due } else { Due::Timers }, log)?;
             if is_last {
                 break;
             }
         }
 
-        let oldest_begun = self.queues.iter().filter_map(|(queue, _)| queue.oldest_begun()).min();
         let is_busy = !self.pending.is_empty() || !self.delivered.is_empty();
         let poll = match trouble {
             Some(_) => POLL_INTERVAL_IN_TROUBLE,
             // The wait was in `collect`, which a reply ends at once.
             None if self.is_saturated() => Duration::ZERO,
+            None if self.pending.is_empty() && letters.stalled.is_some() => {
+                POLL_INTERVAL_IN_TROUBLE
+            }
             None => POLL_INTERVAL,
         };
         let timers = [
             letters.flush_in,
             is_busy.then_some(poll),
-            oldest_begun
-                .map(|begun| begun.saturating_add(flush.interval).saturating_sub(clock.elapsed())),
+            next_due_at.map(|at| at.saturating_sub(clock.elapsed())),
         ];
         Ok(Outlook {
             flush_in: timers.into_iter().flatten().min(),
@@ -230,15 +246,18 @@ impl Run {
     }
 
     fn acknowledge(&mut self, log: &mut Consumer) -> Result<()> {
-        let mut ready = mem::take(&mut self.delivered);
-        // After a crash, all of an event's actions are sent again. One that was done would then
-        // overtake any later action on its id, unless that is sent again too.
-        if let Some(first_half_done) = self.several.keys().next() {
-            self.delivered = ready.runs_from(*first_half_done).flatten().collect();
-            ready.subtract(&self.delivered);
+        // A crash brings back an event that is half done, or whose dead letter is not yet durable.
+        // It would then overtake the later actions on its id, unless those come back too.
+        let may_come_back =
+            [self.several.keys().next().copied(), self.dead_letters.first_waiting()];
+        let held_from = may_come_back.into_iter().flatten().min().filter(|_| self.has_own_ids);
+        let mut ready = self.delivered.clone();
+        if let Some((from, last)) = held_from.zip(ready.last()) {
+            ready.subtract(&Positions::from(from..last.max(from) + 1));
         }
         if !ready.is_empty() {
             log.acknowledge(&ready)?;
+            self.delivered.subtract(&ready);
             self.tally.edit().events += ready.len();
             self.acknowledged_at = log.channel().clock().elapsed();
         }

@@ -36,17 +36,28 @@ impl TextTemplate {
     }
 
     pub(crate) fn literal(&self) -> Option<&str> {
-        if let [Part::Literal(text)] = &self.parts[..] { Some(text) } else { None }
+        match &self.parts[..] {
+            [] => Some(""),
+            [Part::Literal(text)] => Some(text),
+            _ => None,
+        }
     }
 
     pub(crate) fn uses_time(&self) -> bool {
         self.calendar.is_some()
     }
 
-    /// The text with `x` for each escape, to check the rest of it by.
+    /// The text at one time and with `x` for each value, to check the rest of it by.
     pub(crate) fn sample(&self) -> String {
-        let text = |part| if let Part::Literal(text) = part { text } else { "x".into() };
-        self.parts.iter().cloned().map(text).collect()
+        let mut text = String::new();
+        for part in &self.parts {
+            match (part, &self.calendar) {
+                (Part::Literal(literal), _) => text.push_str(literal),
+                (Part::Time(escape), Some(calendar)) => calendar.write(*escape, 0, &mut text),
+                _ => text.push('x'),
+            }
+        }
+        text
     }
 
     /// The error says why the event is a dead letter.
