@@ -4,6 +4,7 @@
 //! Memory is read from `/proc`, so the benchmarks need Linux.
 
 mod agent;
+mod bulk_server;
 mod client;
 mod paths;
 mod peers;
@@ -29,6 +30,8 @@ enum Command {
     Http(paths::http::Options),
     /// Measure a restart with a large backlog, and its drain.
     Backlog(paths::backlog::Options),
+    /// Measure the Elasticsearch sink against a server that stores nothing.
+    Elasticsearch(paths::elasticsearch::Options),
     /// Measure the ORC writer beside the C++ one, on the same columns.
     Orc(paths::orc::Options),
 }
@@ -44,6 +47,7 @@ fn main() -> Result<()> {
         }
         Command::Http(options) => paths::http::run(&options),
         Command::Backlog(options) => paths::backlog::run(&options),
+        Command::Elasticsearch(options) => paths::elasticsearch::run(&options),
         Command::Orc(options) => paths::orc::run(&options),
     }
 }

@@ -1,6 +1,7 @@
 //! The ways through logweir that are measured, one module for each.
 
 pub mod backlog;
+pub mod elasticsearch;
 pub mod http;
 pub mod orc;
 
