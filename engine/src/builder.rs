@@ -2,22 +2,19 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::pin::Pin;
 use std::time::Duration;
 
-use logweir_sinks::{BoxError, Delivery, Sink};
+use logweir_sinks::{Delivery, Sink};
 use logweir_wal::disk::Access;
 use logweir_wal::{Channel, Inspection, LocalDisk, Options};
 
 use crate::error::Context;
 use crate::replay::Replayer;
-use crate::{Error, Pipeline, Result, Source, SourceContext, keys};
+use crate::source::AnySource;
+use crate::{Error, Pipeline, Result, Route, Source, keys, route};
 
 /// The name of the channel that a pipeline has if it is given none.
 pub const DEFAULT_CHANNEL: &str = "main";
-
-type SourceRun = Pin<Box<dyn Future<Output = Result<(), BoxError>> + Send>>;
-pub(crate) type SourceStart = Box<dyn FnOnce(SourceContext) -> SourceRun + Send>;
 
 pub(crate) struct Part<T> {
     pub name: String,
@@ -31,8 +28,9 @@ pub(crate) struct Part<T> {
 pub struct Builder {
     data_dir: PathBuf,
     channels: BTreeMap<String, Options>,
-    sources: Vec<Part<SourceStart>>,
+    sources: Vec<Part<AnySource>>,
     sinks: Vec<Part<Box<dyn Sink>>>,
+    routes: BTreeMap<String, Route>,
     retired_sinks: BTreeSet<String>,
     stop_timeout: Duration,
 }
@@ -41,8 +39,10 @@ pub struct Builder {
 pub(crate) struct Opened {
     pub channels: BTreeMap<String, Channel>,
     /// Each with its channel's name.
-    pub sources: Vec<(Part<SourceStart>, String)>,
+    pub sources: Vec<(Part<AnySource>, String)>,
     pub deliveries: Vec<Delivery>,
+    /// Whether any sink filters by source.
+    pub marks_events: bool,
     pub stop_timeout: Duration,
 }
 
@@ -53,6 +53,7 @@ impl Builder {
             channels: BTreeMap::new(),
             sources: Vec::new(),
             sinks: Vec::new(),
+            routes: BTreeMap::new(),
             retired_sinks: BTreeSet::new(),
             stop_timeout: Duration::from_secs(30),
         }
@@ -75,7 +76,7 @@ impl Builder {
     }
 
     fn add_source(mut self, channel: Option<&str>, name: &str, source: impl Source) -> Self {
-        let inner: SourceStart = Box::new(|context| Box::pin(source.run(context)));
+        let inner = AnySource::new(source);
         self.sources.push(Part { name: name.into(), channel: channel.map(Into::into), inner });
         self
     }
@@ -96,6 +97,12 @@ impl Builder {
             channel: channel.map(Into::into),
             inner: Box::new(sink),
         });
+        self
+    }
+
+    /// Narrows what the sink of this name gets.
+    pub fn route(mut self, sink: &str, route: Route) -> Self {
+        self.routes.insert(sink.into(), route);
         self
     }
 
@@ -145,6 +152,24 @@ impl Builder {
             .map(|part| resolve(&part.name, &part.channel))
             .collect::<Result<Vec<_>>>()?;
 
+        let routes: Vec<_> = self
+            .sinks
+            .iter()
+            .map(|part| self.routes.remove(&part.name).unwrap_or_default())
+            .collect();
+        let named = self.sinks.iter().zip(&sink_channels).zip(&routes);
+        route::check(named.map(|((part, channel), route)| (part.name.as_str(), *channel, route)))
+            .map_err(|(name, problem)| Error::Pipeline(format!("{name}: {problem}")))?;
+        if let Some(name) = self.routes.keys().next() {
+            return Err(Error::Pipeline(format!(
+                "there is a route for `{name}`, but no such sink"
+            )));
+        }
+        let marks_events = routes
+            .iter()
+            .flat_map(|route| &route.filter)
+            .any(|filter| filter.sources().next().is_some());
+
         let mut channels = BTreeMap::new();
         for (name, options) in &self.channels {
             check_channel_name(name).map_err(Error::Pipeline)?;
@@ -164,10 +189,12 @@ impl Builder {
         warn_of_other_logs(&self.data_dir, &names);
 
         // Every consumer exists before any is removed or runs, or the log could release too much.
-        let mut deliveries = Vec::new();
-        for (part, channel) in self.sinks.into_iter().zip(sink_channels) {
-            deliveries.push(Delivery::new(channels[channel].consumer(&part.name)?, part.inner));
+        let mut routed = BTreeMap::<_, Vec<_>>::new();
+        for ((part, channel), route) in self.sinks.into_iter().zip(sink_channels).zip(routes) {
+            let delivery = Delivery::new(channels[channel].consumer(&part.name)?, part.inner);
+            routed.entry(channel).or_default().push((delivery, route));
         }
+        let deliveries = routed.into_values().flat_map(route::apply).collect();
         for channel in channels.values() {
             for name in channel.status().consumers.keys().filter(|name| *name != keys::CONSUMER) {
                 match channel.remove_consumer(name) {
@@ -183,7 +210,7 @@ impl Builder {
             .into_iter()
             .zip(source_channels.iter().map(|name| (*name).to_owned()))
             .collect();
-        Ok(Opened { channels, sources, deliveries, stop_timeout: self.stop_timeout })
+        Ok(Opened { channels, sources, deliveries, marks_events, stop_timeout: self.stop_timeout })
     }
 
     fn refuse_orphaned_backlog(&self, channel: &Channel, sinks: &BTreeSet<&str>) -> Result<()> {

@@ -4,11 +4,15 @@
 mod elasticsearch;
 mod files;
 mod format;
+mod http;
+mod interceptors;
 mod pairs;
+mod routing;
 mod section;
 mod sinks;
+mod sources;
 mod stores;
-#[cfg(feature = "elasticsearch")]
+#[cfg(feature = "http-sink")]
 mod tls;
 mod values;
 
@@ -23,14 +27,16 @@ use logweir_wal::{OnDamage, Options};
 #[cfg(feature = "elasticsearch")]
 pub use self::elasticsearch::index_options;
 pub use self::format::{FormatSettings, format_named};
+use self::interceptors::Interceptors;
 use self::section::{Document, Section};
 use self::sinks::{Read, SinkSettings};
+use self::sources::SourceSettings;
 pub use self::stores::store_options;
 pub use self::values::delimiter_named;
 pub(crate) use self::values::suggest;
 use crate::builder::{check_channel_name, resolve_channel};
 use crate::error::Context;
-use crate::{Builder, DEFAULT_CHANNEL, Error, HttpOptions, HttpSource, Pipeline, Result};
+use crate::{Builder, DEFAULT_CHANNEL, Error, Intercepted, Pipeline, Result, Route, route};
 
 const LOG_BYTES_MIN: u64 = 64 << 10;
 
@@ -41,32 +47,21 @@ pub struct Config {
     stop_timeout: Option<Duration>,
     retired_sinks: Vec<String>,
     channels: BTreeMap<String, Options>,
-    sources: Vec<Named<Http>>,
-    sinks: Vec<Named<dyn SinkSettings>>,
+    sources: Vec<NamedSource>,
+    sinks: Vec<NamedSink>,
 }
 
-#[derive(Debug)]
-struct Named<T: ?Sized> {
+/// A source or a sink. `shared` holds the keys that every type has.
+#[derive(Debug, Clone)]
+struct Named<Settings, Shared> {
     name: String,
     channel: String,
-    settings: Arc<T>,
+    settings: Settings,
+    shared: Shared,
 }
 
-impl<T: ?Sized> Clone for Named<T> {
-    fn clone(&self) -> Self {
-        Self {
-            name: self.name.clone(),
-            channel: self.channel.clone(),
-            settings: self.settings.clone(),
-        }
-    }
-}
-
-#[derive(Debug, Clone)]
-struct Http {
-    listen: String,
-    options: HttpOptions,
-}
+type NamedSource = Named<Arc<dyn SourceSettings>, Interceptors>;
+type NamedSink = Named<Arc<dyn SinkSettings>, Route>;
 
 impl Config {
     /// Reads and checks a file. `${NAME}` in a value reads the environment.
@@ -96,8 +91,15 @@ impl Config {
             channels.insert(DEFAULT_CHANNEL.into(), Options::default());
         }
         let names: Vec<&str> = channels.keys().map(String::as_str).collect();
-        let sinks = parts(sink_tables, sinks::TYPES, &names, base_dir)?;
-        let sources = parts(source_tables, &[("http", http)], &names, base_dir)?;
+        let sources = parts(source_tables, sources::TYPES, &names, base_dir, interceptors::read)?;
+        let source_names: Vec<_> = sources.iter().map(|source| source.name.as_str()).collect();
+        let sinks = parts(sink_tables, sinks::TYPES, &names, base_dir, |table| {
+            routing::read(table, &source_names)
+        })?;
+        route::check(
+            sinks.iter().map(|sink| (sink.name.as_str(), sink.channel.as_str(), &sink.shared)),
+        )
+        .map_err(|(name, problem)| top.error(&format!("sinks.{name}"), problem))?;
 
         let is_read = |channel: &str| sinks.iter().any(|sink| sink.channel == channel);
         if let Some(unread) = names.iter().find(|name| !is_read(name)) {
@@ -116,37 +118,42 @@ impl Config {
 
     /// One line for each source and sink, for people to read.
     pub fn describe(&self) -> Vec<String> {
-        let sources = self.sources.iter().map(|source| {
-            format!(
-                "source {}: http://{} -> channel {}",
-                source.name, source.settings.listen, source.channel
-            )
+        let sources = self.sources.iter().map(|Named { name, channel, settings, .. }| {
+            format!("source {name}: {} -> channel {channel}", settings.origin())
         });
-        let sinks = self.sinks.iter().map(|Named { name, channel, settings }| {
+        let sinks = self.sinks.iter().map(|Named { name, channel, settings, .. }| {
             format!("sink {name}: channel {channel} -> {}", settings.destination())
         });
         sources.chain(sinks).collect()
     }
 
-    /// Tries each sink's destination, and returns the outcomes by the sinks' names.
-    pub fn try_destinations(&self) -> impl Iterator<Item = (&str, Result<(), BoxError>)> {
-        self.sinks.iter().map(|sink| (sink.name.as_str(), sink.settings.try_destination()))
+    /// Tries each sink's destination, and each server that a source reads from. The outcomes come
+    /// with names such as `sink lake`.
+    pub fn try_connections(&self) -> impl Iterator<Item = (String, Result<(), BoxError>)> {
+        let sources = self.sources.iter().filter_map(|source| {
+            Some((format!("source {}", source.name), source.settings.try_origin()?))
+        });
+        let sinks = self
+            .sinks
+            .iter()
+            .map(|sink| (format!("sink {}", sink.name), sink.settings.try_destination()));
+        sources.chain(sinks)
     }
 
     /// Binds the sources' addresses, and returns the pipeline to start or to add to.
     pub fn builder(&self) -> Result<Builder> {
         let mut builder = self.sinks_only()?;
-        for Named { name, channel, settings } in &self.sources {
+        for Named { name, channel, settings, shared } in &self.sources {
             builder = builder.source_into(
                 channel,
                 name,
-                HttpSource::bind(&settings.listen, settings.options.clone())?,
+                Intercepted::new(settings.open()?, shared.0.clone()),
             );
         }
         Ok(builder)
     }
 
-    fn chosen_sinks(&self, only: Option<&str>) -> Result<Vec<&Named<dyn SinkSettings>>> {
+    fn chosen_sinks(&self, only: Option<&str>) -> Result<Vec<&NamedSink>> {
         let names: Vec<_> = self.sinks.iter().map(|sink| sink.name.as_str()).collect();
         if let Some(unknown) = only.filter(|only| !names.contains(only)) {
             return Err(Error::Pipeline(format!(
@@ -183,29 +190,32 @@ impl Config {
             .channels
             .iter()
             .fold(builder, |builder, (name, options)| builder.channel(name, options.clone()));
-        for Named { name, channel, settings } in &self.sinks {
-            builder = builder.sink_from(channel, name, settings.build()?);
+        for Named { name, channel, settings, shared } in &self.sinks {
+            builder =
+                builder.sink_from(channel, name, settings.build()?).route(name, shared.clone());
         }
         Ok(builder)
     }
 }
 
 /// Reads sources or sinks, which have a `type` and a `channel` besides their own keys.
-fn parts<T: ?Sized>(
+fn parts<T: ?Sized, Shared>(
     tables: Vec<(String, Section<'_>)>,
     types: &[(&str, Read<T>)],
     channels: &[&str],
     base_dir: &Path,
-) -> Result<Vec<Named<T>>> {
+    read_shared: impl Fn(&mut Section<'_>) -> Result<Shared>,
+) -> Result<Vec<Named<Arc<T>, Shared>>> {
     let part = |(name, mut table): (String, Section<'_>)| {
         let read = table.value("type", |text| values::choice(text, types))?;
         let channel = table.value("channel", values::text)?;
         table.refuse_near_miss_of("type")?;
+        let shared = read_shared(&mut table)?;
         let settings =
             table.require("type", read, &format!("\"{}\"", types[0].0))?(&mut table, base_dir)?;
         let channel = resolve_channel(channel.as_deref(), channels)
             .map_err(|problem| table.error("channel", problem))?;
-        Ok(Named { name, channel: channel.into(), settings })
+        Ok(Named { name, channel: channel.into(), settings, shared })
     };
     tables.into_iter().map(part).collect()
 }
@@ -223,16 +233,6 @@ fn channel(table: &mut Section<'_>) -> Result<Options> {
         values::choice(text, &[("skip", OnDamage::Skip), ("stop", OnDamage::Stop)])
     })?;
     table.finish().map(|()| options)
-}
-
-fn http(table: &mut Section<'_>, _: &Path) -> Result<Arc<Http>> {
-    let mut http = Http { listen: "127.0.0.1:8080".into(), options: HttpOptions::default() };
-    table.set("listen", &mut http.listen, values::address)?;
-    table.set("max_request_size", &mut http.options.request_bytes_max, |text| {
-        values::size_from::<usize>(text, 1)
-    })?;
-    table.set("max_wait", &mut http.options.wait_max, values::duration)?;
-    table.finish().map(|()| http.into())
 }
 
 #[cfg(test)]

@@ -14,7 +14,8 @@ use tokio::time::{Instant, timeout_at};
 use crate::builder::Opened;
 use crate::error::Context;
 use crate::keys::Keys;
-use crate::{Builder, CancellationToken, Error, Result, SourceContext};
+use crate::source::SourceGauges;
+use crate::{Builder, CancellationToken, Error, Result, Source, SourceContext};
 
 /// Running sources, channels and sinks.
 ///
@@ -46,21 +47,21 @@ impl Pipeline {
         for delivery in opened.deliveries {
             pipeline.sinks.spawn(on_own_thread(delivery, pipeline.goal.subscribe()));
         }
-        let mut contexts = BTreeMap::new();
+        let mut keys_by_channel = BTreeMap::new();
         for (name, channel) in &pipeline.channels {
             let keys = Keys::new(channel.clone());
             pipeline.sinks.spawn(index_keys(keys.clone(), pipeline.goal.subscribe()));
-            contexts.insert(
-                name,
-                SourceContext {
-                    channel: channel.clone(),
-                    stop: pipeline.stop_sources.clone(),
-                    keys,
-                },
-            );
+            keys_by_channel.insert(name, keys);
         }
         for (part, channel) in opened.sources {
-            let run = (part.inner)(contexts[&channel].clone());
+            let run = part.inner.run(SourceContext {
+                channel: pipeline.channels[&channel].clone(),
+                stop: pipeline.stop_sources.clone(),
+                keys: keys_by_channel[&channel].clone(),
+                interceptors: Arc::new([]),
+                marks_events: opened.marks_events,
+                gauges: SourceGauges::new(&part.name).into(),
+            });
             pipeline.sources.spawn(async {
                 run.await.map_err(|cause| Error::Source { name: part.name, cause })
             });

@@ -1,22 +1,24 @@
 //! The contract of a source, and the sources that come with logweir.
 
+mod context;
 mod http;
 
-use std::sync::Arc;
+use std::pin::Pin;
 
 use logweir_sinks::BoxError;
-use logweir_wal::Channel;
 pub use tokio_util::sync::CancellationToken;
 
+pub use self::context::SourceContext;
+pub(crate) use self::context::SourceGauges;
 pub use self::http::{HttpOptions, HttpSource};
-use crate::keys::Keys;
 
 /// Puts events into a channel, as a task on the pipeline's runtime.
 ///
 /// A source's duties:
-/// 1. Confirm events to their sender only after the commit has returned.
+/// 1. Confirm events to their sender only after [`SourceContext::commit`] has returned.
 /// 2. If it can read again from some point, commit that point with the events, by
-///    [`set_progress`](logweir_wal::Transaction::set_progress), and start from [`Channel::progress`].
+///    [`set_progress`](logweir_wal::Transaction::set_progress), and start from
+///    [`progress`](logweir_wal::Channel::progress).
 /// 3. Once `stop` is cancelled, finish the commits under way and return.
 ///
 /// A source that returns `Ok` has simply ended. An error stops the pipeline, so a source rides out
@@ -26,12 +28,19 @@ pub trait Source: Send + 'static {
     fn run(self, context: SourceContext) -> impl Future<Output = Result<(), BoxError>> + Send;
 }
 
-/// What a pipeline gives to a source.
-#[derive(Clone)]
-pub struct SourceContext {
-    /// The channel to feed.
-    pub channel: Channel,
-    /// Cancelled when the source should stop.
-    pub stop: CancellationToken,
-    pub(crate) keys: Arc<Keys>,
+type Run = Pin<Box<dyn Future<Output = Result<(), BoxError>> + Send>>;
+
+/// A source of any type.
+pub(crate) struct AnySource(Box<dyn FnOnce(SourceContext) -> Run + Send>);
+
+impl AnySource {
+    pub(crate) fn new(source: impl Source) -> Self {
+        Self(Box::new(|context| Box::pin(source.run(context))))
+    }
+}
+
+impl Source for AnySource {
+    fn run(self, context: SourceContext) -> impl Future<Output = Result<(), BoxError>> + Send {
+        self.0(context)
+    }
 }

@@ -2,9 +2,20 @@
 //!
 //! [`Delivery::step`] never waits, so a simulation can interleave it with anything.
 
+mod filter;
+mod group;
+mod share;
+
+use std::sync::Arc;
 use std::time::Duration;
 
-use logweir_wal::{Batch, Consumer, Error as LogError, Positions};
+use logweir_wal::{Consumer, Error as LogError};
+
+pub use self::filter::{Filter, Rule};
+pub use self::group::Group;
+use self::group::Membership;
+pub use self::share::PassedOver;
+use self::share::{GROUP_POLL_INTERVAL, Share, Taken};
 
 use crate::backoff::Backoff;
 use crate::error::contain;
@@ -14,7 +25,6 @@ use crate::{BoxError, Due, Error, Sink};
 /// since the other sinks have delivered them already.
 pub const ONLY_FOR_HEADER: &str = "logweir-only-for";
 
-const BATCH_EVENTS_MAX: usize = 1 << 16;
 /// A lasting failure is logged this often, not at every try.
 const REMINDER_INTERVAL: Duration = Duration::from_secs(300);
 
@@ -59,6 +69,7 @@ pub struct Trouble {
 pub struct Delivery {
     log: Consumer,
     sink: Box<dyn Sink>,
+    share: Share,
     started: bool,
     saturated: bool,
     backoff: Backoff,
@@ -74,12 +85,39 @@ impl Delivery {
         Self {
             log,
             sink,
+            share: Share::default(),
             started: false,
             saturated: false,
             backoff,
             trouble: None,
             failed_at_count: None,
         }
+    }
+
+    /// Gives the sink only the events that pass.
+    #[must_use]
+    pub fn with_filter(mut self, filter: Filter) -> Self {
+        self.share.filter = Some(filter);
+        self
+    }
+
+    /// Counts the events that the sink's own filter and all of these refuse.
+    #[must_use]
+    pub fn counting_unwanted(mut self, other_filters: Vec<Filter>) -> Self {
+        self.share.other_filters = Some(other_filters);
+        self
+    }
+
+    /// Shares the events with the group's other sinks, which must have the same filter.
+    #[must_use]
+    pub fn in_group(mut self, group: &Group, priority: i64) -> Self {
+        self.share.group = Some(Membership::join(group, priority, &self.log));
+        self
+    }
+
+    /// A way to count, while it runs elsewhere, the events that were not this sink's.
+    pub fn passed_over(&self) -> Arc<PassedOver> {
+        self.share.passed_over.clone()
     }
 
     /// The sink's consumer.
@@ -110,10 +148,18 @@ impl Delivery {
     /// the log itself cannot go on.
     pub fn step(&mut self, goal: Goal) -> Result<Step, LogError> {
         let pause = self.backoff.left(self.now());
-        if !pause.is_zero() {
-            return Ok(Step::Paused(pause));
-        }
-        let error = match contain(|| self.advance(goal)) {
+        let stepped = contain(|| {
+            self.share.catch_up(false, &mut self.log)?;
+            if pause.is_zero() { self.advance(goal) } else { Ok(Step::Paused(pause)) }
+        });
+        // The others of a group go on without a word to this one.
+        let wait_max = match self.share.group {
+            Some(_) if self.log.backlog() > 0 => GROUP_POLL_INTERVAL,
+            _ => Duration::MAX,
+        };
+        let error = match stepped {
+            Ok(Step::Idle(timeout)) => return Ok(Step::Idle(timeout.min(wait_max))),
+            Ok(Step::Paused(pause)) => return Ok(Step::Paused(pause.min(wait_max))),
             Ok(step) => return Ok(step),
             Err(error) => error,
         };
@@ -127,8 +173,9 @@ impl Delivery {
         }
         self.report(&error);
         self.backoff.fail(self.now());
-        self.failed_at_count = Some(self.log.acknowledged_count());
+        self.failed_at_count = Some(self.share.delivered_count(&self.log));
         self.started = false;
+        self.share.group.iter().for_each(|group| group.release(&self.log));
         Ok(Step::Busy)
     }
 
@@ -137,12 +184,20 @@ impl Delivery {
             self.log.rollback();
             self.sink.start(&mut self.log)?;
             (self.started, self.saturated) = (true, false);
+            self.share.group.iter().for_each(Membership::resume);
         }
         let may_take = goal != Goal::Finish && !self.saturated;
-        let batch = if may_take { self.log.try_take(BATCH_EVENTS_MAX)? } else { None };
-        let took = batch.map(|batch| self.write(&batch)).transpose()?.is_some();
+        let taken = if may_take { self.share.take(&mut self.log)? } else { Taken::Nothing };
+        if let Taken::Batch(batch) = &taken {
+            self.sink.write(batch, &mut self.log)?;
+        }
+        let took = matches!(taken, Taken::Batch(_) | Taken::NotOurs);
+        let turn_in = if let Taken::NotNow(pause) = taken { Some(pause) } else { None };
+        drop(taken);
 
-        let ending = goal == Goal::Finish || (goal == Goal::Drain && may_take && !took);
+        let is_standing_by = turn_in == Some(GROUP_POLL_INTERVAL);
+        let is_drained = may_take && !took && (turn_in.is_none() || is_standing_by);
+        let ending = goal == Goal::Finish || (goal == Goal::Drain && is_drained);
         let due = if ending {
             Due::All
         } else {
@@ -151,37 +206,28 @@ impl Delivery {
         let outlook = self.sink.flush(due, &mut self.log)?;
         let unblocked =
             std::mem::replace(&mut self.saturated, outlook.saturated) && !outlook.saturated;
-        match &outlook.stalled {
-            Some(error) => self.report(error),
+        let is_stalled = outlook.stalled.is_some();
+        match outlook.stalled {
+            // What it holds must go to the others.
+            Some(error) if self.share.group.is_some() => return Err(error),
+            Some(error) => self.report(&error),
             None => self.recover_if_delivering(),
         }
 
-        let timeout = outlook.flush_in.unwrap_or(Duration::MAX);
+        let has_ended = ending && !is_stalled;
+        let have_all_ended = self.share.group.as_ref().is_none_or(|group| group.end(has_ended));
+        let timeout =
+            outlook.flush_in.unwrap_or(Duration::MAX).min(turn_in.unwrap_or(Duration::MAX));
         Ok(match () {
-            () if ending && outlook.stalled.is_none() => Step::Done,
+            () if has_ended && have_all_ended => {
+                self.share.catch_up(true, &mut self.log)?;
+                Step::Done
+            }
+            () if has_ended => Step::Paused(Duration::from_millis(10)),
             () if took || unblocked => Step::Busy,
-            () if ending || outlook.saturated => Step::Paused(timeout),
+            () if ending || outlook.saturated || turn_in.is_some() => Step::Paused(timeout),
             () => Step::Idle(timeout),
         })
-    }
-
-    fn write(&mut self, batch: &Batch) -> Result<(), BoxError> {
-        let mut for_others = Positions::new();
-        batch.iter().for_each(|event| match event.headers().next() {
-            Some((ONLY_FOR_HEADER, sink)) if sink != self.log.name() => {
-                for_others.insert(event.position())
-            }
-            _ => {}
-        });
-        if for_others.is_empty() {
-            return self.sink.write(batch, &mut self.log);
-        }
-        let mut ours = batch.positions();
-        ours.subtract(&for_others);
-        self.log.acknowledge(&for_others)?;
-        // A batch lies in one segment, so one read gives all of the rest.
-        let rest = self.log.read(&ours, 0, BATCH_EVENTS_MAX)?;
-        rest.map_or(Ok(()), |rest| self.sink.write(&rest, &mut self.log))
     }
 
     fn now(&self) -> Duration {
@@ -213,7 +259,10 @@ impl Delivery {
 
     /// A sink that merely takes events again has not shown that it can deliver them.
     fn recover_if_delivering(&mut self) {
-        let is_unproven = |count| self.log.acknowledged_count() == count && self.log.backlog() > 0;
+        let is_unproven = |count| {
+            self.share.delivered_count(&self.log) == count
+                && (self.log.backlog() > 0 || self.share.group.is_some())
+        };
         if self.trouble.is_some() && !self.failed_at_count.is_some_and(is_unproven) {
             tracing::info!("sink {} delivers again", self.log.name());
             (self.trouble, self.failed_at_count, self.backoff) = (None, None, Backoff::default());

@@ -30,9 +30,10 @@ mod delivery;
 pub mod elasticsearch;
 mod error;
 mod event_time;
+mod fields;
 mod files;
 pub mod format;
-#[cfg(feature = "elasticsearch")]
+#[cfg(any(feature = "elasticsearch", feature = "s3"))]
 mod http_client;
 mod json;
 mod publish;
@@ -46,13 +47,16 @@ mod template;
 mod time;
 
 pub use decode::{Decode, Delimited};
-pub use delivery::{Delivery, Goal, ONLY_FOR_HEADER, Step, Trouble};
+pub use delivery::{
+    Delivery, Filter, Goal, Group, ONLY_FOR_HEADER, PassedOver, Rule, Step, Trouble,
+};
 pub use error::{BoxError, Error, Result};
+pub use fields::FieldReader;
 pub use files::{
     DryRun, FileSink, FileSinkOptions, Preview, Roll, RollReason, TableSchema, Tally, TallyHandle,
 };
 pub use format::Format;
-#[cfg(feature = "elasticsearch")]
+#[cfg(any(feature = "elasticsearch", feature = "s3"))]
 pub use http_client::TlsOptions;
 pub use publish::FileId;
 pub use secret::Secret;
@@ -60,3 +64,4 @@ pub use sink::{Due, Outlook, Sink};
 pub use store::Store;
 pub use table::OnMismatch;
 pub use template::Host;
+pub use time::TimeReader;

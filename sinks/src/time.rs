@@ -107,15 +107,15 @@ fn parse_epoch(text: &[u8]) -> Option<Timestamp> {
 
 /// Reads a value that is known to be a time.
 #[derive(Debug, Clone)]
-pub(crate) struct TimeReader {
-    pub zone: TimeZone,
+pub struct TimeReader {
+    pub(crate) zone: TimeZone,
     /// A `strptime` pattern, tried first.
-    pub format: Option<String>,
+    pub(crate) format: Option<String>,
 }
 
 impl TimeReader {
     /// Checks the settings `time_zone` and `time_format`.
-    pub(crate) fn new(zone: &str, format: Option<String>) -> Result<Self> {
+    pub fn new(zone: &str, format: Option<String>) -> Result<Self> {
         let unknown_zone = |_| {
             let problem = format!(
                 "`{zone}` is not a time zone; give an IANA name such as `Europe/Paris`, or `UTC`"
@@ -129,6 +129,11 @@ impl TimeReader {
             return Err(Error::setting("time_format", problem));
         }
         Ok(Self { zone, format })
+    }
+
+    /// Reads ISO 8601, an epoch number or the format, as nanoseconds since 1970.
+    pub fn unix_nanos(&self, text: &str) -> Option<i64> {
+        self.read(text.as_bytes()).and_then(to_unix_nanos)
     }
 
     #[inline]

@@ -317,6 +317,21 @@ impl Consumer {
         cursor.backlog(self.shared().log.lock().tip.position)
     }
 
+    /// The lowest position that is not acknowledged.
+    pub fn low_mark(&self) -> Position {
+        self.cursor().low_mark
+    }
+
+    /// What a consumer of the same channel has acknowledged, from this one's low mark on.
+    pub fn acknowledged_by(&self, name: &str) -> Positions {
+        let (from, state) = (self.low_mark(), self.shared().state());
+        let Some(cursor) = state.cursors.get(name) else { return Positions::new() };
+        let mut positions = cursor.acknowledged.clone();
+        positions.insert_range(from..cursor.low_mark.max(from));
+        positions.remove_below(from);
+        positions
+    }
+
     /// How many positions of the log, from the very first, are acknowledged.
     pub fn acknowledged_count(&self) -> u64 {
         self.cursor().acknowledged_count()

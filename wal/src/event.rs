@@ -5,6 +5,10 @@ use std::fmt;
 use crate::Position;
 use crate::wire::Get;
 
+/// As an event's first header, this names its source. [`Event::headers`] leaves it out, so no sink
+/// passes it on.
+pub const SOURCE_HEADER: &str = "\0source";
+
 /// A body, string headers and the time at which they were received.
 #[derive(Debug, Clone, Copy)]
 pub struct Event<'a> {
@@ -36,8 +40,21 @@ impl<'a> Event<'a> {
     }
 
     /// The headers, in the order in which they were put.
+    #[inline]
     pub fn headers(&self) -> Headers<'a> {
-        self.headers
+        self.split_source().map_or(self.headers, |(_, rest)| rest)
+    }
+
+    /// The name of the source that put it, if that was recorded.
+    pub fn source(&self) -> Option<&'a str> {
+        self.split_source().map(|(source, _)| source)
+    }
+
+    #[inline]
+    fn split_source(&self) -> Option<(&'a str, Headers<'a>)> {
+        let mut rest = self.headers.0;
+        rest.get_bytes().filter(|name| *name == SOURCE_HEADER.as_bytes())?;
+        Some((rest.get_str()?, Headers(rest)))
     }
 
     /// The first header of this name.

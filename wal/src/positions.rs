@@ -112,7 +112,8 @@ impl Positions {
         })
     }
 
-    pub(crate) fn remove_below(&mut self, position: Position) {
+    /// Removes all that are lower than `position`.
+    pub fn remove_below(&mut self, position: Position) {
         self.0.remove_range(..position);
     }
 

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use crate::Position;
 use crate::frame::{self, Header};
 use crate::wire::Put;
+use crate::{Event, Headers, Position};
 
 /// Events and source progress that commit together or not at all.
 ///
@@ -67,6 +67,28 @@ impl Transaction {
     /// Gives the events this time of receipt instead of the time of the commit.
     pub fn set_received(&mut self, unix_nanos: i64) {
         self.received_unix_nanos = Some(unix_nanos);
+    }
+
+    /// The events so far. They have no position and no time of receipt yet.
+    pub fn events(&self) -> impl Iterator<Item = Event<'_>> {
+        let payload = self.bytes.get(frame::HEADER_BYTES..).unwrap_or_default();
+        let ends = self.table.as_chunks().0.iter().map(|end| u32::from_le_bytes(*end) as usize);
+        let mut parts = ends.scan(0, |start, end| payload.get(std::mem::replace(start, end)..end));
+        std::iter::from_fn(move || {
+            let headers = Headers(parts.next()?);
+            Some(Event { headers, ..Event::detached(parts.next()?, 0) })
+        })
+    }
+
+    /// Moves the events into another transaction, and keeps the progress.
+    pub fn take_events(&mut self) -> Transaction {
+        let room = Vec::with_capacity(self.bytes.capacity());
+        Transaction {
+            bytes: std::mem::replace(&mut self.bytes, room),
+            table: std::mem::take(&mut self.table),
+            event_count: std::mem::take(&mut self.event_count),
+            ..Transaction::default()
+        }
     }
 
     /// The number of events.

@@ -127,12 +127,36 @@ impl<'a> Section<'a> {
     }
 
     pub(super) fn list(&mut self, key: &'static str) -> Result<Vec<String>> {
-        match self.get(key) {
-            Some(DeValue::Array(items)) => {
+        self.get(key).map_or(Ok(Vec::new()), |value| self.texts_of(key, value))
+    }
+
+    /// One value stands for a list of one.
+    fn texts_of(&self, key: &str, value: &DeValue<'_>) -> Result<Vec<String>> {
+        match value {
+            DeValue::Array(items) => {
                 items.iter().map(|item| self.text_of(key, item.get_ref())).collect()
             }
-            single => single.into_iter().map(|value| self.text_of(key, value)).collect(),
+            single => Ok(vec![self.text_of(key, single)?]),
         }
+    }
+
+    /// A list of tables, or one table.
+    pub(super) fn table_list(&mut self, key: &'static str) -> Result<Vec<Section<'a>>> {
+        let Some(DeValue::Array(items)) = self.get(key) else {
+            return Ok(Vec::from_iter(self.child(key)?));
+        };
+        let section = |item: &'a Spanned<DeValue<'a>>| {
+            let not_a_table =
+                || self.error(key, "each item must be a table, written as { key = \"value\" }");
+            Ok(Section {
+                document: self.document,
+                table: item.get_ref().as_table().ok_or_else(not_a_table)?,
+                path: self.path_to(key),
+                offset: item.span().start,
+                known: Vec::new(),
+            })
+        };
+        items.iter().map(section).collect()
     }
 
     fn child(&self, key: &str) -> Result<Option<Section<'a>>> {
@@ -181,6 +205,12 @@ impl<'a> Section<'a> {
                 Ok((key.get_ref().to_string(), self.text_of(key.get_ref(), value.get_ref())?))
             })
             .collect()
+    }
+
+    /// Like [`entries`](Self::entries), where each value may be a list.
+    pub(super) fn list_entries(&self) -> Result<Vec<(String, Vec<String>)>> {
+        let entries = self.table.iter().map(|(key, value)| (key.get_ref(), value.get_ref()));
+        entries.map(|(key, value)| Ok((key.to_string(), self.texts_of(key, value)?))).collect()
     }
 
     /// Places a sink's complaint about a setting at its key.

@@ -63,9 +63,9 @@ impl HttpSource {
 
 impl Source for HttpSource {
     async fn run(self, context: SourceContext) -> Result<(), BoxError> {
-        let SourceContext { channel, stop, keys } = context;
+        let stop = context.stop.clone();
         let listener = tokio::net::TcpListener::from_std(self.listener)?;
-        let handler = Arc::new(Handler { channel, keys, options: self.options });
+        let handler = Arc::new(Handler { context, options: self.options });
         let mut server = http1::Builder::new();
         server.timer(TokioTimer::new()).header_read_timeout(SILENCE_MAX);
         let (graceful, mut connections) = (GracefulShutdown::new(), JoinSet::new());

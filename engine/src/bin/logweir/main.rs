@@ -156,11 +156,11 @@ fn check(file: &Path, connect: bool) -> Outcome {
     let print = |line: String| writeln!(std::io::stdout(), "{line}").map_err(Error::Output);
     print(format!("{} is valid:\n  {}", file.display(), config.describe().join("\n  ")))?;
     let mut is_sound = true;
-    for (sink, tried) in connect.then(|| config.try_destinations()).into_iter().flatten() {
+    for (part, tried) in connect.then(|| config.try_connections()).into_iter().flatten() {
         match tried {
-            Ok(()) => print(format!("sink {sink}: its destination works"))?,
+            Ok(()) => print(format!("{part}: it works"))?,
             Err(error) => {
-                let _ = writeln!(std::io::stderr(), "logweir: sink {sink}: {error}");
+                let _ = writeln!(std::io::stderr(), "logweir: {part}: {error}");
                 is_sound = false;
             }
         }

@@ -1,18 +1,18 @@
 //! Turns one request into one transaction, or refuses it whole.
 
 use std::io::Read;
-use std::sync::Arc;
 use std::time::Duration;
 
 use http_body_util::{BodyExt, Full};
 use hyper::body::{Body, Bytes, Incoming};
 use hyper::header::{self, HeaderName, HeaderValue};
 use hyper::{Method, Request, Response, StatusCode};
-use logweir_wal::{Channel, Error as LogError, Transaction};
+use logweir_wal::{Error as LogError, Transaction};
 use tokio::time::timeout;
 
 use super::{HttpOptions, SILENCE_MAX};
-use crate::keys::{DIGEST_HEADER, Digest, KEY_HEADER, Keyed, Keys};
+use crate::SourceContext;
+use crate::keys::{DIGEST_HEADER, Digest, KEY_HEADER, Keyed};
 use crate::split::{self, Splitter, Syntax};
 
 /// Each event takes room in the log beyond its bytes, so tiny ones need a limit of their own.
@@ -26,8 +26,7 @@ const KEY_BYTES_MAX: usize = 255;
 struct Refusal(StatusCode, String);
 
 pub(super) struct Handler {
-    pub channel: Channel,
-    pub keys: Arc<Keys>,
+    pub context: SourceContext,
     pub options: HttpOptions,
 }
 
@@ -74,10 +73,23 @@ impl Handler {
         let key = key?;
 
         let is_quick = encoding.is_empty() && body.len() <= INLINE_BYTES_MAX;
+        let context = self.context.clone();
         let prepare = move || {
             let body = decompress(body, &encoding, bytes_max)?;
             let key = key.map(|key| (key, Digest::of(&body)));
-            Ok((split_body(&body, claims_json, key.as_ref())?, key))
+            let digest = key.as_ref().map(|(_, digest)| digest.to_header());
+            let headers = key.as_ref().zip(digest.as_ref());
+            let headers = headers
+                .map(|((key, _), digest)| [(KEY_HEADER, &**key), (DIGEST_HEADER, &**digest)]);
+            let first_headers = headers.as_ref().map_or(&[][..], |headers| headers);
+            // The key must be on an event that the interceptors keep.
+            let rewrites = context.rewrites_events();
+            let mut transaction =
+                split_body(&body, claims_json, if rewrites { &[] } else { first_headers })?;
+            if rewrites {
+                context.intercept(&mut transaction, first_headers);
+            }
+            Ok((transaction, key))
         };
         let (transaction, key) = match is_quick {
             true => prepare()?,
@@ -96,13 +108,14 @@ impl Handler {
         let (count, wait_max) = (transaction.len() as u64, self.options.wait_max);
         let outcome = match key.filter(|_| count > 0) {
             None => self
+                .context
                 .channel
                 .commit_timeout_async(&mut transaction, wait_max)
                 .await
                 .map(Keyed::Committed),
             Some((key, digest)) => {
                 // As a task of its own, since this future is dropped if the client hangs up.
-                let keys = self.keys.clone();
+                let keys = self.context.keys.clone();
                 let commit = tokio::spawn(async move {
                     keys.commit(&key, digest, &mut transaction, wait_max).await
                 });
@@ -110,7 +123,10 @@ impl Handler {
             }
         };
         match outcome {
-            Ok(Keyed::Committed(positions)) => Ok(positions.end - positions.start),
+            Ok(Keyed::Committed(positions)) => {
+self.context.count_accepted(&positions);
+Ok(count)
+}
             Ok(Keyed::Repeated) => Ok(count),
             Ok(Keyed::Conflict) => Err(Refusal(
                 StatusCode::UNPROCESSABLE_ENTITY,
@@ -209,7 +225,7 @@ fn decompress(body: Vec<u8>, encoding: &str, bytes_max: usize) -> Result<Vec<u8>
 fn split_body(
     body: &[u8],
     claims_json: bool,
-    key: Option<&(String, Digest)>,
+    mut first_headers: &[(&str, &str)],
 ) -> Result<Transaction, Refusal> {
     if crate::decompress::is_compressed(body) {
         return Err(malformed(
@@ -232,13 +248,7 @@ fn split_body(
         if transaction.len() == EVENTS_MAX {
             return Err(too_large(format!("{EVENTS_MAX} events")));
         }
-        match key.filter(|_| transaction.is_empty()) {
-            Some((key, digest)) => transaction.push_with_headers(
-                &event,
-                [(KEY_HEADER, &**key), (DIGEST_HEADER, &digest.to_header())],
-            ),
-            None => transaction.push(&event),
-        }
+        transaction.push_with_headers(&event, std::mem::take(&mut first_headers).iter().copied());
     }
     Ok(transaction)
 }

@@ -1,0 +1,44 @@
+//! The keys by which any sink says which events it gets: `filter`, `group` and `priority`.
+
+use logweir_sinks::{Filter, Rule};
+
+use super::section::Section;
+use super::values::{self, suggest};
+use crate::{Result, Route};
+
+pub(super) fn read(sink: &mut Section<'_>, sources: &[&str]) -> Result<Route> {
+    let rules = sink.table_list("filter")?.into_iter().map(|table| rule(table, sources));
+    let rules = rules.collect::<Result<Vec<_>>>()?;
+    let mut route = Route::default();
+    route.filter = (!rules.is_empty()).then(|| Filter::any_of(rules));
+    sink.set("group", &mut route.group, values::text)?;
+    sink.set("priority", &mut route.priority, |text| {
+        text.trim().parse::<i64>().map_err(|_| "give a whole number".into())
+    })?;
+    if sink.has("priority") {
+        sink.require("group", route.group.as_ref(), "\"collectors\"")?;
+    }
+    Ok(route)
+}
+
+fn rule(mut table: Section<'_>, sources: &[&str]) -> Result<Rule> {
+    let named = table.list("source")?;
+    if let Some(unknown) = named.iter().find(|name| !sources.contains(&name.as_str())) {
+        let problem = format!("there is no source `{unknown}`; {}", suggest(unknown, sources));
+        return Err(table.error("source", problem));
+    }
+    let mut rule = Rule::default().from_sources(named);
+    for (key, add) in [("equals", Rule::equals as fn(_, &_, _) -> _), ("differs", Rule::differs)] {
+        for (name, values) in
+            table.table(key)?.map(|names| names.list_entries()).transpose()?.unwrap_or_default()
+        {
+            rule = add(rule, &name, values);
+        }
+    }
+    if let Some(patterns) = table.table("matches")? {
+        for (name, pattern) in patterns.entries()? {
+            rule = rule.matches(&name, &pattern).map_err(|error| patterns.locate(error))?;
+        }
+    }
+    table.finish().map(|()| rule)
+}

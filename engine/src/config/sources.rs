@@ -1,0 +1,25 @@
+//! The types of source, and what a configuration needs to know of each.
+
+use std::fmt::Debug;
+
+use logweir_sinks::BoxError;
+
+use super::sinks::Read;
+use crate::Result;
+use crate::source::AnySource;
+
+/// A source's checked settings.
+pub(super) trait SourceSettings: Debug + Send + Sync {
+    /// Where its events come from, for people to read. No secret is in it.
+    fn origin(&self) -> String;
+
+    /// Binds its addresses, if it has any.
+    fn open(&self) -> Result<AnySource>;
+
+    /// Tries the server that it reads from. `None` if it has none.
+    fn try_origin(&self) -> Option<Result<(), BoxError>> {
+        None
+    }
+}
+
+pub(super) const TYPES: &[(&str, Read<dyn SourceSettings>)] = &[("http", super::http::read)];

@@ -1,0 +1,48 @@
+//! The interceptor that copies JSON fields and times into headers.
+
+use std::cell::RefCell;
+
+use logweir_sinks::{FieldReader, TimeReader};
+
+use super::{HeaderList, Incoming, Interceptor};
+
+thread_local! {
+    static READER: RefCell<FieldReader> = RefCell::default();
+}
+
+pub(crate) struct Lift {
+    /// Each header with its field.
+    pub fields: Vec<(String, String)>,
+    /// The field that the `timestamp` header comes from.
+    pub time: Option<(String, TimeReader)>,
+}
+
+/// Sets a header to a time in milliseconds. What is no time stays as it is, so that a sink which
+/// needs the time makes the event a dead letter, and does not file it under today.
+pub(super) fn set_time(headers: &mut HeaderList, name: &str, text: &str, reader: &TimeReader) {
+    match reader.unix_nanos(text) {
+        Some(nanos) => headers.set(name, itoa::Buffer::new().format(nanos.div_euclid(1_000_000))),
+        // Even a small number would pass for milliseconds.
+        None => headers.set(name, &format!("unreadable: {text}")),
+    }
+}
+
+impl Interceptor for Lift {
+    fn intercept(&self, event: &mut Incoming<'_>) -> bool {
+        READER.with_borrow_mut(|reader| {
+            let find = reader.read(&event.body);
+            for (header, field) in &self.fields {
+                if let Some(value) = find(field) {
+                    event.headers.set(header, value);
+                }
+            }
+            if let Some((field, times)) = &self.time {
+                match find(field) {
+                    Some(text) => set_time(&mut event.headers, "timestamp", text, times),
+                    None => event.headers.set("timestamp", &format!("no field {field}")),
+                }
+            }
+        });
+        true
+    }
+}

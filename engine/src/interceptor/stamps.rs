@@ -1,0 +1,42 @@
+//! The interceptors that set one header without looking at the body.
+
+use std::sync::OnceLock;
+
+use logweir_sinks::Host;
+use uuid::Uuid;
+
+use super::{Incoming, Interceptor};
+
+pub(crate) struct SetHeader {
+    pub name: String,
+    pub stamp: Stamp,
+    pub preserves_existing: bool,
+}
+
+pub(crate) enum Stamp {
+    /// In milliseconds since 1970.
+    Time,
+    Text(String),
+    /// Looked up at the first event, since a check must not use the network.
+    Host(Host, OnceLock<String>),
+    Uuid {
+        prefix: String,
+    },
+}
+
+impl Interceptor for SetHeader {
+    fn intercept(&self, event: &mut Incoming<'_>) -> bool {
+        if !(self.preserves_existing && event.headers.get(&self.name).is_some()) {
+            let mut set = |value: &str| event.headers.set(&self.name, value);
+            match &self.stamp {
+                Stamp::Time => {
+                    set(itoa::Buffer::new().format(event.unix_nanos.div_euclid(1_000_000)))
+                }
+                Stamp::Text(text) => set(text),
+                Stamp::Host(host, known) => set(known.get_or_init(|| host.look_up())),
+                Stamp::Uuid { prefix } => set(&format!("{prefix}{}", Uuid::new_v4())),
+            }
+        }
+        true
+    }
+}

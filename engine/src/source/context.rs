@@ -1,0 +1,153 @@
+//! What a pipeline gives to a source: the way into the log, and a place to report.
+
+use std::fmt::Display;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use logweir_sinks::ONLY_FOR_HEADER;
+use logweir_wal::{Channel, Position, Transaction};
+use parking_lot::Mutex;
+
+use super::CancellationToken;
+use crate::keys::{DIGEST_HEADER, KEY_HEADER, Keys};
+use crate::{Incoming, Interceptor};
+
+/// A lasting failure is logged this often, not at every try.
+const REMINDER_INTERVAL: Duration = Duration::from_secs(300);
+/// Only the pipeline sets these. From a sender they could hide an event from its sinks.
+const RESERVED_HEADERS: [&str; 4] =
+    [ONLY_FOR_HEADER, KEY_HEADER, DIGEST_HEADER, logweir_wal::SOURCE_HEADER];
+
+/// What a pipeline gives to a source.
+#[derive(Clone)]
+pub struct SourceContext {
+    /// The channel to feed.
+    pub channel: Channel,
+    /// Cancelled when the source should stop.
+    pub stop: CancellationToken,
+    pub(crate) keys: Arc<Keys>,
+    pub(crate) interceptors: Arc<[Arc<dyn Interceptor>]>,
+    /// Whether a sink filters by source, so that each event must name its own.
+    pub(crate) marks_events: bool,
+    pub(crate) gauges: Arc<SourceGauges>,
+}
+
+/// What a source has done since it started.
+#[derive(Debug, Default)]
+pub(crate) struct SourceGauges {
+    pub name: String,
+    pub accepted: AtomicU64,
+    pub intercepted: AtomicU64,
+    pub dropped: AtomicU64,
+    pub trouble: Mutex<Option<String>>,
+    /// When trouble, and when a drop, was last logged.
+    logged_at: Mutex<[Option<Instant>; 2]>,
+}
+
+impl SourceGauges {
+    pub(crate) fn new(name: &str) -> Self {
+        Self { name: name.into(), ..Self::default() }
+    }
+
+    fn is_time_to_log(&self, topic: usize) -> bool {
+        let logged_at = &mut self.logged_at.lock()[topic];
+        let is_time = logged_at.is_none_or(|at| at.elapsed() >= REMINDER_INTERVAL);
+        *logged_at = if is_time { Some(Instant::now()) } else { *logged_at };
+        is_time
+    }
+}
+
+impl SourceContext {
+    /// The source's name. Put it into progress keys, since a channel's sources share those.
+    pub fn name(&self) -> &str {
+        &self.gauges.name
+    }
+
+    /// Runs the source's interceptors, and commits what they keep, waiting while the log is full.
+    /// Dropping the future is as safe as for [`Channel::commit_async`].
+    pub async fn commit(
+        &self,
+        transaction: &mut Transaction,
+    ) -> logweir_wal::Result<Range<Position>> {
+        self.commit_timeout(transaction, Duration::MAX).await
+    }
+
+    /// Like [`commit`](Self::commit), but returns `Full` after waiting `timeout` for room. The
+    /// events are then intercepted already, so refuse or drop them and do not commit them again.
+    pub async fn commit_timeout(
+        &self,
+        transaction: &mut Transaction,
+        timeout: Duration,
+    ) -> logweir_wal::Result<Range<Position>> {
+        self.intercept(transaction, &[]);
+        let committed = self.channel.commit_timeout_async(transaction, timeout).await;
+        committed.inspect(|positions| self.count_accepted(positions))
+    }
+
+    pub(crate) fn count_accepted(&self, positions: &Range<Position>) {
+        self.gauges.accepted.fetch_add(positions.end - positions.start, Ordering::Relaxed);
+    }
+
+    /// Whether [`intercept`](Self::intercept) changes events that have no headers.
+    pub(crate) fn rewrites_events(&self) -> bool {
+        self.marks_events || !self.interceptors.is_empty()
+    }
+
+    /// The first event that is kept also gets `first_headers`.
+    pub(crate) fn intercept(
+        &self,
+        transaction: &mut Transaction,
+        mut first_headers: &[(&str, &str)],
+    ) {
+        let is_reserved = |name: &str| RESERVED_HEADERS.contains(&name);
+        let is_suspect = |event: logweir_wal::Event<'_>| {
+            event.source().is_some() || event.headers().any(|(name, _)| is_reserved(name))
+        };
+        if !self.rewrites_events() && !transaction.events().any(is_suspect) {
+            return;
+        }
+        let original = transaction.take_events();
+        let mark = self.marks_events.then_some((logweir_wal::SOURCE_HEADER, self.name()));
+        let mut incoming =
+            Incoming { unix_nanos: self.channel.clock().unix_nanos(), ..Incoming::default() };
+        for event in original.events() {
+            incoming.body = event.body().into();
+            incoming.headers.clear();
+            event.headers().for_each(|(name, value)| incoming.headers.push(name, value));
+            if self.interceptors.iter().all(|interceptor| interceptor.intercept(&mut incoming)) {
+                let own = incoming.headers.iter().filter(|(name, _)| !is_reserved(name));
+                let first = std::mem::take(&mut first_headers).iter().copied();
+                transaction
+                    .push_with_headers(&incoming.body, mark.into_iter().chain(first).chain(own));
+            }
+        }
+        let removed = original.len() - transaction.len();
+        self.gauges.intercepted.fetch_add(removed as u64, Ordering::Relaxed);
+    }
+
+    /// Says why the source cannot read just now. It is logged at most every five minutes.
+    pub fn report_trouble(&self, problem: impl Display) {
+        if self.gauges.is_time_to_log(0) {
+            tracing::error!("source {}: {problem}; it keeps trying", self.name());
+        }
+        *self.gauges.trouble.lock() = Some(problem.to_string());
+    }
+
+    /// Says that the source reads again, if it was in trouble.
+    pub fn clear_trouble(&self) {
+        if self.gauges.trouble.lock().take().is_some() {
+            tracing::debug!("source {} reads again", self.name());
+        }
+    }
+
+    /// Counts events that never reach the log, and whose sender cannot be told. It is logged at
+    /// most every five minutes.
+    pub fn count_dropped(&self, events: u64, cause: impl Display) {
+        let total = self.gauges.dropped.fetch_add(events, Ordering::Relaxed) + events;
+        if self.gauges.is_time_to_log(1) {
+            tracing::warn!("source {}: {cause}; it has dropped {total} in all", self.name());
+        }
+    }
+}
