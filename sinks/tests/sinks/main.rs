@@ -3,10 +3,13 @@
 mod dead_letters;
 mod declared;
 mod disk;
+#[cfg(feature = "elasticsearch")]
+mod elasticsearch;
 mod formats;
 mod inferred;
 mod limits;
 mod mixed;
+mod naming;
 mod own_sink;
 mod partitions;
 mod publishing;
