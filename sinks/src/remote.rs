@@ -10,7 +10,7 @@ use crate::error::contain;
 
 /// After a missed deadline, calls fail at once for this long. Otherwise each of a thousand waiting
 /// files would wait for a deadline of its own.
-const REST: Duration = Duration::from_secs(1);
+pub(crate) const REST: Duration = Duration::from_secs(1);
 
 /// A thread that drives a client's sockets and tasks. Dropping it ends them all.
 #[derive(Debug)]
@@ -60,6 +60,16 @@ impl Deadline {
 
     /// The error is a missed deadline or a panic of the client.
     pub(crate) fn call<T>(&self, on: &Reactor, call: impl Future<Output = T>) -> io::Result<T> {
+        self.long_call(1, on, call)
+    }
+
+    /// For a call that may take several times the timeout.
+    pub(crate) fn long_call<T>(
+        &self,
+        timeouts: u32,
+        on: &Reactor,
+        call: impl Future<Output = T>,
+    ) -> io::Result<T> {
         let missed = || {
             let problem = format!("no answer within the `call_timeout` of {:?}", self.timeout);
             io::Error::new(ErrorKind::TimedOut, problem)
@@ -67,7 +77,8 @@ impl Deadline {
         if self.missed_at.lock().is_some_and(|at| at.elapsed() < REST) {
             return Err(missed());
         }
-        let timed = async { tokio::time::timeout(self.timeout, call).await };
+        let timed =
+            async { tokio::time::timeout(self.timeout.saturating_mul(timeouts), call).await };
         contain(|| Ok(on.block_on(timed))).map_err(io::Error::other)?.map_err(|_| {
             *self.missed_at.lock() = Some(Instant::now());
             missed()

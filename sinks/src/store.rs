@@ -4,6 +4,8 @@
 mod hdfs;
 mod local;
 mod options;
+#[cfg(feature = "s3")]
+mod s3;
 
 use std::collections::HashSet;
 use std::fmt::Debug;
@@ -120,6 +122,18 @@ pub fn is_visible(name: &str) -> bool {
 pub fn split_url(path: &str) -> Option<(&str, &str)> {
     let (scheme, rest) = path.split_once("://").filter(|(scheme, _)| !scheme.contains('/'))?;
     Some(path.split_at(scheme.len() + "://".len() + rest.find('/').unwrap_or(rest.len())))
+}
+
+/// Turns the errors that prove a path not to exist into `None`.
+#[cfg(any(feature = "hdfs", feature = "s3"))]
+fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    use io::ErrorKind::{InvalidFilename, NotADirectory, NotFound};
+    match result {
+        Err(error) if matches!(error.kind(), NotFound | NotADirectory | InvalidFilename) => {
+            Ok(None)
+        }
+        result => result.map(Some),
+    }
 }
 
 pub(crate) fn folder_of(path: &str) -> &str {

@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
-use logweir_sinks::Error as SinkError;
+use logweir_sinks::Secret;
 use logweir_sinks::store::{HdfsOptions, S3Options, StoreOptions};
 
-use super::section::{Document, Section};
-use super::values;
-use crate::{Error, Result};
+use super::section::Section;
+use super::{pairs, values};
+use crate::Result;
 
 pub(super) fn read(sink: &mut Section<'_>, base_dir: &Path) -> Result<StoreOptions> {
     let mut options = StoreOptions::default();
@@ -15,34 +15,20 @@ pub(super) fn read(sink: &mut Section<'_>, base_dir: &Path) -> Result<StoreOptio
         hdfs(&mut table, &mut options.hdfs, base_dir)?;
     }
     if let Some(mut table) = sink.table("s3")? {
-        s3(&mut table, &mut options.s3)?;
+        s3(&mut table, &mut options.s3, base_dir)?;
     }
     Ok(options)
 }
 
 /// Reads `KEY=VALUE` settings for the store that holds `url`.
 pub fn store_options(url: &str, settings: &[String]) -> Result<StoreOptions> {
-    let refuse = |problem: String| Error::Sink(SinkError::Setting { key: "store".into(), problem });
-    let mut text = match url.split_once("://").map(|(scheme, _)| scheme.to_lowercase()).as_deref() {
-        _ if settings.is_empty() => String::new(),
-        Some("hdfs") => "[hdfs]\n".into(),
-        Some("s3" | "s3a") => "[s3]\n".into(),
-        _ => return Err(refuse("it is for hdfs:// and s3:// paths; leave it out".into())),
+    let header = match url.split_once("://").map(|(scheme, _)| scheme.to_lowercase()).as_deref() {
+        _ if settings.is_empty() => "",
+        Some("hdfs") => "[hdfs]",
+        Some("s3" | "s3a") => "[s3]",
+        _ => return Err(pairs::refuse("it is for destinations that are URLs; leave it out")),
     };
-    for setting in settings {
-        let (key, value) =
-            setting.split_once('=').ok_or_else(|| refuse("give KEY=VALUE".into()))?;
-        // A JSON string is also a TOML string.
-        let quoted = |text: &str| serde_json::Value::from(text).to_string();
-        let key: Vec<_> = key.trim().splitn(2, '.').map(quoted).collect();
-        text += &format!("{} = {}\n", key.join("."), quoted(&value.replace("${", "$${")));
-    }
-    let here = Path::new("");
-    let options = Document::parse(&text, here).and_then(|document| read(&mut document.top(), here));
-    options.map_err(|error| match error {
-        Error::Config { problem, .. } => refuse(problem),
-        other => other,
-    })
+    pairs::read(header, settings, |table| read(table, Path::new("")))
 }
 
 fn hdfs(table: &mut Section<'_>, options: &mut HdfsOptions, base_dir: &Path) -> Result<()> {
@@ -82,8 +68,43 @@ fn hdfs(table: &mut Section<'_>, options: &mut HdfsOptions, base_dir: &Path) -> 
     Ok(())
 }
 
-fn s3(table: &mut Section<'_>, options: &mut S3Options) -> Result<()> {
+fn s3(table: &mut Section<'_>, options: &mut S3Options, base_dir: &Path) -> Result<()> {
+    let path = |text: &str| values::text(text).map(|text| base_dir.join(text));
+    let secret = |text: &str| values::text(text).map(Secret::from);
+    table.set("endpoint", &mut options.endpoint, |text| {
+        let is_url = text.starts_with("http://") || text.starts_with("https://");
+        is_url.then(|| text.to_owned()).ok_or("give a URL, as in \"https://HOST:9000\"".into())
+    })?;
+    table.set("region", &mut options.region, values::text)?;
+    let key_id = table.value("access_key_id", secret)?;
+    let secret_key = table.value("secret_access_key", secret)?;
+    table.set("session_token", &mut options.session_token, secret)?;
+    table.set("profile", &mut options.profile, values::text)?;
+    table.set("path_style", &mut options.path_style, values::boolean)?;
+    table.set("ca_file", &mut options.ca_file, path)?;
+    table.set("encryption", &mut options.encryption, |text| {
+        let choices = ["AES256", "aws:kms", "aws:kms:dsse"].map(|name| (name, name));
+        values::choice(text, &choices).map(String::from)
+    })?;
+    table.set("kms_key_id", &mut options.kms_key_id, values::text)?;
+    table.set("storage_class", &mut options.storage_class, values::text)?;
+    table.set("part_size", &mut options.part_bytes, |text| {
+        let bytes = values::size_from::<usize>(text, S3Options::PART_BYTES_MIN as u64)?;
+        (bytes as u64 <= 5 << 30).then_some(bytes).ok_or("give at most \"5GiB\"".into())
+    })?;
+    table.set("buffer_dir", &mut options.buffer_dir, path)?;
     table.set("call_timeout", &mut options.call_timeout, values::timeout)?;
     table.set("concurrency", &mut options.concurrency, values::positive::<usize>)?;
-    table.finish()
+    table.finish()?;
+
+    if options.kms_key_id.is_some() && options.encryption.as_deref() == Some("AES256") {
+        return Err(table.error("kms_key_id", "it is for `encryption = \"aws:kms\"`; leave it out"));
+    }
+    if key_id.is_some() || secret_key.is_some() || options.session_token.is_some() {
+        options.access_key = Some((
+            table.require("access_key_id", key_id, "\"${S3_KEY_ID}\"")?,
+            table.require("secret_access_key", secret_key, "\"${S3_SECRET}\"")?,
+        ));
+    }
+    Ok(())
 }

@@ -72,15 +72,60 @@ impl Default for HdfsOptions {
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct S3Options {
-    /// The deadline of each call. Default: 30 seconds.
+    /// The URL of a server other than AWS. Default: `AWS_ENDPOINT_URL`, or else the profile's.
+    pub endpoint: Option<String>,
+    /// Default: `AWS_REGION`, or else the profile's, or else `us-east-1`.
+    pub region: Option<String>,
+    /// The key's id and its secret. Default: the environment, the profile, or a role.
+    pub access_key: Option<(Secret, Secret)>,
+    /// Goes with a temporary `access_key`.
+    pub session_token: Option<Secret>,
+    /// A profile in AWS's shared files. Default: `AWS_PROFILE`, or else `default`.
+    pub profile: Option<String>,
+    /// Whether the bucket is named in the path and not in the host. Default: with an `endpoint`,
+    /// or if its name has a dot.
+    pub path_style: Option<bool>,
+    /// The only authorities to trust, as PEM. Default: `AWS_CA_BUNDLE`, or else the system's.
+    pub ca_file: Option<PathBuf>,
+    /// `AES256`, `aws:kms` or `aws:kms:dsse`. Default: the bucket's.
+    pub encryption: Option<String>,
+    /// The key for KMS encryption, which it implies.
+    pub kms_key_id: Option<String>,
+    /// Such as `STANDARD_IA`. Default: the server's.
+    pub storage_class: Option<String>,
+    /// A file has at most 10,000 parts. Default: 8 MiB.
+    pub part_bytes: usize,
+    /// Where parts wait until they are full. Default: the system's temporary folder.
+    pub buffer_dir: Option<PathBuf>,
+    /// The deadline of each call, and of each MiB that one sends. Default: 30 seconds.
     pub call_timeout: Duration,
     /// How many files are worked on at once. Default: 10.
     pub concurrency: usize,
 }
 
+impl S3Options {
+    /// The least `part_bytes` that S3 takes.
+    pub const PART_BYTES_MIN: usize = 5 << 20;
+}
+
 impl Default for S3Options {
     fn default() -> Self {
-        Self { call_timeout: Duration::from_secs(30), concurrency: 10 }
+        Self {
+            endpoint: None,
+            region: None,
+            access_key: None,
+            session_token: None,
+            profile: None,
+            path_style: None,
+            ca_file: None,
+            encryption: None,
+            kms_key_id: None,
+            storage_class: None,
+            part_bytes: 8 << 20,
+            buffer_dir: None,
+            call_timeout: Duration::from_secs(30),
+            concurrency: 10,
+        }
     }
 }
 
@@ -95,6 +140,8 @@ impl StoreOptions {
         vec![
             #[cfg(feature = "hdfs")]
             Arc::new(super::hdfs::HdfsStore::new(self.hdfs.clone())),
+            #[cfg(feature = "s3")]
+            Arc::new(super::s3::S3Store::new(self.s3.clone())),
         ]
     }
 }

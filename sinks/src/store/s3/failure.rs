@@ -1,0 +1,137 @@
+//! Turns a failed request into an error with a cause and a remedy.
+//!
+//! Of a reply, only the code and the message are kept, since the rest can echo a session token.
+//! So can a signed URL.
+
+use std::error::Error;
+use std::io::{self, ErrorKind};
+use std::{fmt, iter};
+
+use object_store::client::{HttpError, HttpErrorKind};
+use serde::Deserialize;
+
+use super::client::Client;
+use crate::http_client;
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+pub(super) struct Reply {
+    code: String,
+    message: String,
+}
+
+#[derive(Debug)]
+pub(super) enum Failure {
+    Refused { status: u16, reply: Reply },
+    Unreachable(String),
+    Interrupted(String),
+    Unreadable(String),
+    NoCredentials(Box<Failure>),
+}
+
+fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    iter::successors(Some(error), |error| (*error).source())
+}
+
+impl From<object_store::Error> for Failure {
+    fn from(error: object_store::Error) -> Self {
+        let cause = causes(&error).last().unwrap_or(&error).to_string();
+        if let Some(http) = causes(&error).find_map(|cause| cause.downcast_ref::<HttpError>()) {
+            return match http.kind() {
+                HttpErrorKind::Connect => Self::Unreachable(cause),
+                _ => Self::Interrupted(cause),
+            };
+        }
+        // object_store gives the status and the reply only as text.
+        let status = || cause.split_once("status code: ")?.1.get(..3)?.parse().ok();
+        match status() {
+            Some(status) => Self::refusal(status, &cause),
+            None if cause.contains("<Error") => Self::refusal(200, &cause),
+            None if cause.contains("redirect") => Self::refusal(301, ""),
+            None => Self::Unreadable(cause),
+        }
+    }
+}
+
+impl From<reqwest::Error> for Failure {
+    fn from(error: reqwest::Error) -> Self {
+        let kind = if error.is_connect() { Self::Unreachable } else { Self::Interrupted };
+        kind(http_client::describe(&error))
+    }
+}
+
+impl Failure {
+    pub(super) fn refusal(status: u16, body: &str) -> Self {
+        let start = body.find("<Error>").or_else(|| body.find("<Error "));
+        let reply = start.and_then(|start| quick_xml::de::from_str(&body[start..]).ok());
+        Self::Refused { status, reply: reply.unwrap_or_default() }
+    }
+
+    /// Whether the same request may work a moment later.
+    pub(super) fn may_pass(&self) -> bool {
+        match self {
+            Self::Refused { status, reply } => {
+                matches!(status, 408 | 429 | 500 | 502..=504) || reply.code == "RequestTimeout"
+            }
+            other => matches!(other, Self::Interrupted(_)),
+        }
+    }
+
+    /// Whether any other request would fail alike.
+    pub(super) fn is_outage(&self) -> bool {
+        matches!(self, Self::Unreachable(_) | Self::NoCredentials(_))
+    }
+
+    /// `NotFound` is only for a missing key or upload, and `PermissionDenied` only for a policy:
+    /// callers go on after both, which they must not do with a wrong bucket or key.
+    pub(super) fn explain(&self, client: &Client, permission: &str) -> io::Error {
+        let Client { endpoint, region, credential_source: source, .. } = client;
+        let Self::Refused { status, reply } = self else {
+            return io::Error::other(match self {
+                Self::NoCredentials(cause) => format!(
+                    "no credentials came from {source}: {cause}; set `access_key_id` and \
+                     `secret_access_key`, or a `profile`"
+                ),
+                _ if self.to_string().contains("certificate") => {
+                    format!("{endpoint}: {self}; name a private authority in `ca_file`")
+                }
+                _ => format!("{endpoint}: {self}; check the server and the `endpoint`"),
+            });
+        };
+        let advise = |remedy: String| (ErrorKind::Other, format!("; {remedy}"));
+        let (kind, remedy) = match (status, reply.code.as_str()) {
+            (_, "NoSuchKey" | "NoSuchUpload") => (ErrorKind::NotFound, String::new()),
+            (_, "NoSuchBucket") => advise("create the bucket, or correct the path".into()),
+            (301 | 307, _)
+            | (_, "AuthorizationHeaderMalformed" | "IllegalLocationConstraintException") => {
+                advise(format!("the bucket is not in {region}, so set its `region`"))
+            }
+            (_, "RequestTimeTooSkewed") => advise("correct this machine's clock".into()),
+            (403, "AccessDenied" | "") => (
+                ErrorKind::PermissionDenied,
+                format!("; allow {permission} for the credentials from {source}"),
+            ),
+            (401 | 403, _) | (_, "ExpiredToken" | "InvalidToken") => {
+                advise(format!("check the credentials from {source}"))
+            }
+            (501, _) => (ErrorKind::Unsupported, String::new()),
+            (400..=499, "") => advise("check that the `endpoint` is an S3 server".into()),
+            _ => (ErrorKind::Other, String::new()),
+        };
+        io::Error::new(kind, format!("{endpoint} answered {self}{remedy}"))
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Refused { status, reply } if reply.code.is_empty() => write!(f, "HTTP {status}"),
+            Self::Refused { reply: Reply { code, message }, .. } => {
+                write!(f, "{code} ({})", message.trim_end_matches('.'))
+            }
+            Self::Unreachable(cause) | Self::Interrupted(cause) => f.write_str(cause),
+            Self::Unreadable(cause) => write!(f, "the reply cannot be read: {cause}"),
+            Self::NoCredentials(cause) => cause.fmt(f),
+        }
+    }
+}
