@@ -35,6 +35,10 @@ impl Checker {
         self.unanswered.push(ids);
     }
 
+    pub(crate) fn acknowledged_count(&self) -> u64 {
+        self.acknowledged.len()
+    }
+
     /// Counts a crash.
     pub fn crashed(&mut self) {
         self.crashes += 1;

@@ -10,13 +10,13 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 
 use super::judge::Checkers;
-use super::sender::Sender;
+use super::sender::{EVENTS_PER_REQUEST_MAX, Sender};
 use super::{Agent, Client, Image, Trial};
 
 const SENDERS_PER_SOURCE: usize = 4;
 const LOAD_TIME_MAX: Duration = Duration::from_millis(250);
 /// A sink has to connect and clean up before it publishes anything to a remote store.
-const REMOTE_LOAD_TIME_MAX: Duration = Duration::from_secs(1);
+const REMOTE_LOAD_TIMES: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(8)];
 const STOP_TIME_MAX: Duration = Duration::from_secs(5);
 
 /// When a crash comes.
@@ -50,6 +50,7 @@ pub(super) struct Lives<'a> {
     /// How long these took lately, so that crashes fall within them on a machine of any speed.
     start_time: Duration,
     stop_time: Duration,
+    load_time: Duration,
 }
 
 impl<'a> Lives<'a> {
@@ -78,6 +79,7 @@ impl<'a> Lives<'a> {
             random,
             start_time: Duration::from_millis(10),
             stop_time: Duration::from_millis(20),
+            load_time: if setup.is_remote() { REMOTE_LOAD_TIMES[0] } else { LOAD_TIME_MAX },
         })
     }
 
@@ -94,7 +96,11 @@ impl<'a> Lives<'a> {
         let fate = Fate { moment, delays: [self.random.f64(), self.random.f64()], cuts_power };
 
         let mut agent = Agent::start(&self.trial.binary, &self.config)?;
+        let before = self.acknowledged();
         let was_killed = self.meet(fate, &mut agent);
+        if self.trial.setup.is_remote() && moment != Moment::Starting {
+            self.adapt_load_time(self.acknowledged() - before);
+        }
         let crash = if cuts_power { "power cut" } else { "SIGKILL" };
         writeln!(self.log, "{}--- {crash}: {moment:?}", agent.stderr())?;
         let was_killed = was_killed?;
@@ -103,6 +109,20 @@ impl<'a> Lives<'a> {
             Some(_) => Ok(false),
             None => Ok(was_killed),
         }
+    }
+
+    /// By the first source's channel.
+    fn acknowledged(&self) -> u64 {
+        self.senders.first().map_or(0, |sender| sender.checker.lock().acknowledged_count())
+    }
+
+    /// A log that stays full shows that lives are too short to reach the end of publishing.
+    fn adapt_load_time(&mut self, acknowledged: u64) {
+        // Even a full log acknowledges the requests that senders repeat.
+        let had_room = acknowledged > EVENTS_PER_REQUEST_MAX * SENDERS_PER_SOURCE as u64;
+        let [shortest, longest] = REMOTE_LOAD_TIMES;
+        let factor = if had_room { 0.7 } else { 1.5 };
+        self.load_time = self.load_time.mul_f64(factor).clamp(shortest, longest);
     }
 
     /// Runs the agent once, gives each sender a turn, and stops it with SIGTERM after `linger`.
@@ -160,11 +180,7 @@ impl<'a> Lives<'a> {
             thread::sleep(Duration::from_millis(1));
         }
         // Sinks go on recovering after the sources have begun to listen.
-        let longest = match moment {
-            Moment::Starting => 2 * self.start_time,
-            _ if self.trial.setup.is_remote() => REMOTE_LOAD_TIME_MAX,
-            _ => LOAD_TIME_MAX,
-        };
+        let longest = if moment == Moment::Starting { 2 * self.start_time } else { self.load_time };
         thread::sleep(longest.mul_f64(delays[0]));
         agent.check_running()?;
 

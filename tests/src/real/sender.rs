@@ -12,7 +12,7 @@ use super::fields::Fields;
 use super::{Client, Reply};
 use crate::Checker;
 
-const EVENTS_PER_REQUEST_MAX: u64 = 100;
+pub(super) const EVENTS_PER_REQUEST_MAX: u64 = 100;
 /// Crashes find faults and volume does not, so senders leave the agent some of the machine.
 const PAUSE_MICROS_MAX: u64 = 4000;
 
