@@ -6,6 +6,7 @@
 //!   the block counts as corrupt. So this store has a settling time.
 
 mod cluster;
+mod failures;
 mod upload;
 
 use std::collections::{HashMap, HashSet};
@@ -18,7 +19,7 @@ use parking_lot::Mutex;
 
 use self::cluster::{Cluster, Connection};
 use self::upload::HdfsUpload;
-use super::{HdfsOptions, Store, Upload, split_url};
+use super::{HdfsOptions, Store, Upload, if_present, split_url};
 
 const READ_BYTES_MAX: usize = 8 << 20;
 
@@ -26,17 +27,6 @@ const READ_BYTES_MAX: usize = 8 << 20;
 pub(super) struct HdfsStore {
     options: Arc<HdfsOptions>,
     clusters: Mutex<HashMap<String, Arc<Cluster>>>,
-}
-
-/// Turns the errors that prove a path not to exist into `None`.
-fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
-    use ErrorKind::{InvalidFilename, NotADirectory, NotFound};
-    match result {
-        Err(error) if matches!(error.kind(), NotFound | NotADirectory | InvalidFilename) => {
-            Ok(None)
-        }
-        result => result.map(Some),
-    }
 }
 
 impl HdfsStore {
@@ -80,7 +70,7 @@ impl Store for HdfsStore {
 
     fn create(&self, url: &str) -> io::Result<Box<dyn Upload>> {
         let (hdfs, path) = self.connect(url)?;
-        Ok(Box::new(HdfsUpload::create(hdfs, path, &self.options)?))
+        Ok(Box::new(HdfsUpload::create(hdfs, path)?))
     }
 
     fn len(&self, url: &str) -> io::Result<Option<u64>> {

@@ -11,23 +11,21 @@ use std::time::{Duration, Instant};
 use hdfs_native::{Client, ClientBuilder, HdfsError};
 use parking_lot::Mutex;
 
+use super::failures::Failures;
 use crate::remote::{Deadline, Reactor};
 use crate::store::HdfsOptions;
 
 const DEFAULT_PORT: u16 = 8020;
 /// Calls that waited for a failed attempt to connect share its error.
 const FAILURE_SHARED_FOR: Duration = Duration::from_millis(90);
-const WRITE_FAILURES_MAX: u32 = 3;
-const WRITE_FAILURES_FORGOTTEN_AFTER: Duration = Duration::from_secs(60);
 
 #[derive(Debug)]
 pub(super) struct Cluster {
     address: String,
-    options: Arc<HdfsOptions>,
+    pub options: Arc<HdfsOptions>,
     deadline: Deadline,
     link: Mutex<Link>,
-    /// How many writes have failed in a row, and when the last did.
-    write_failures: Mutex<Option<(u32, Instant)>>,
+    pub failures: Mutex<Failures>,
 }
 
 #[derive(Debug)]
@@ -55,7 +53,7 @@ impl Cluster {
             deadline: Deadline::new(options.call_timeout),
             options,
             link: Mutex::new(Link::None),
-            write_failures: Mutex::default(),
+            failures: Mutex::default(),
         }
     }
 
@@ -103,8 +101,7 @@ impl Cluster {
 
     fn builder(&self, address: &str, reactor: &Reactor) -> ClientBuilder {
         let options = &self.options;
-        // Short enough to try another NameNode or DataNode within one deadline.
-        let patience = (options.call_timeout / 3).as_millis().max(1).to_string();
+        let patience = self.patience().as_millis().max(1).to_string();
         let ours = [
             ("ipc.client.connect.timeout", patience.as_str()),
             ("ipc.client.rpc-timeout.ms", &patience),
@@ -158,14 +155,14 @@ impl Cluster {
                 (kind, said, remedy)
             }
             HdfsError::GSSAPIError(.., said) | HdfsError::SASLError(said) => {
-                let login = match &self.options.kerberos {
-                    Some((principal, keytab)) => {
-                        format!("as {principal} with the keytab {}", keytab.display())
-                    }
-                    None => "with the ticket cache, since no `kerberos_keytab` is set,".into(),
-                };
-                (Kind::Other, format!("the Kerberos login {login} failed: {said}"), "")
+                (Kind::Other, format!("{}: {said}", self.failed_login()), "")
             }
+            // This is all that hdfs-native tells of a keytab that the KDC did not accept.
+            HdfsError::NoSASLMechanism => (
+                Kind::Other,
+                self.failed_login(),
+                "check that the KDC is up and that `kinit` accepts the same credentials",
+            ),
             HdfsError::OperationFailed(said) if said.contains("erasure-coded") => (
                 Kind::Unsupported,
                 "the folder is erasure-coded, and such files cannot be synced".into(),
@@ -175,7 +172,14 @@ impl Cluster {
                 (Kind::Other, said, "put the NameNode in the path, or set `conf_dir`")
             }
             // The kind of a socket's error says nothing about the file.
-            HdfsError::IOError(cause) => (Kind::Other, cause.to_string(), "check that HDFS is up"),
+            HdfsError::IOError(cause) => {
+                (Kind::BrokenPipe, cause.to_string(), "check that HDFS is up")
+            }
+            HdfsError::DataTransferError(said) => {
+                // What may follow is a dump of each node's state.
+                let said = said.split(": [").next().unwrap_or_default().into();
+                (Kind::BrokenPipe, said, "check that the DataNodes are up")
+            }
             other => (Kind::Other, other.to_string(), ""),
         };
         let said = said.lines().next().unwrap_or_default().trim_end_matches('.');
@@ -185,18 +189,24 @@ impl Cluster {
         )
     }
 
-    /// Whether a DataNode that is down may be in every pipeline. The NameNode lists such a node
-    /// for ten minutes, and hdfs-native cannot ask it for another.
-    pub(super) fn pipelines_keep_failing(&self) -> bool {
-        self.write_failures.lock().is_some_and(|(count, at)| {
-            count >= WRITE_FAILURES_MAX && at.elapsed() < WRITE_FAILURES_FORGOTTEN_AFTER
-        })
+    fn failed_login(&self) -> String {
+        match &self.options.kerberos {
+            Some((principal, keytab)) => {
+                format!("the login as {principal} with the keytab {} failed", keytab.display())
+            }
+            None => {
+                "no `kerberos_keytab` is set, and the login from the ticket cache failed".into()
+            }
+        }
     }
 
-    pub(super) fn count_write(&self, has_failed: bool) {
-        let mut failures = self.write_failures.lock();
-        let count = failures.map_or(0, |(count, _)| count);
-        *failures = has_failed.then(|| (count.saturating_add(1), Instant::now()));
+    /// Short enough to try another NameNode or DataNode within one deadline.
+    pub(super) fn patience(&self) -> Duration {
+        self.options.call_timeout / 3
+    }
+
+    pub(super) fn recent_failures(&self) -> Failures {
+        self.failures.lock().as_of(Instant::now())
     }
 }
 
@@ -217,7 +227,7 @@ impl Connection {
             Ok(answer) => return Ok(answer),
             Err(error) => self.cluster.explain(error),
         };
-        if error.kind() == ErrorKind::Other {
+        if matches!(error.kind(), ErrorKind::Other | ErrorKind::BrokenPipe) {
             self.retire();
         }
         Err(error)

@@ -1,19 +1,34 @@
 //! Writes one file, and has the DataNodes fsync each of its blocks.
 
 use std::io::{self, ErrorKind};
-use std::mem;
+use std::time::{Duration, Instant};
+use std::{mem, thread};
 
 use bytes::Bytes;
-use hdfs_native::WriteOptions;
 use hdfs_native::file::FileWriter;
+use hdfs_native::{HdfsError, WriteOptions};
 
 use super::cluster::Connection;
-use crate::store::{HdfsOptions, Upload};
+use crate::store::Upload;
 
 /// A file up to this size is sent as it finishes, which several files do at once.
 const HELD_BYTES_MAX: usize = 128 << 10;
 /// Each write has the whole deadline, so a slow network fails none.
 const WRITE_BYTES_MAX: usize = 1 << 20;
+/// hdfs-native ignores a DataNode's refusal of a pipeline, and an `hsync` hangs if it is sent
+/// before that node has hung up.
+const HANG_UP_TIME: Duration = Duration::from_millis(50);
+/// Setting a pipeline up waits for no disk, so a frozen node shows in a part of the usual time.
+const DRAW_HASTE: u32 = 5;
+
+/// Unlike a missed deadline, this holds no other call back.
+async fn within<T>(
+    time: Duration,
+    call: impl Future<Output = hdfs_native::Result<T>>,
+) -> hdfs_native::Result<T> {
+    let silent = |_| HdfsError::DataTransferError("its pipeline does not answer".into());
+    tokio::time::timeout(time, call).await.map_err(silent)?
+}
 
 pub(super) struct HdfsUpload {
     writer: FileWriter,
@@ -24,13 +39,15 @@ pub(super) struct HdfsUpload {
     full_replication: Option<u32>,
     held: Vec<u8>,
     sent_bytes: usize,
+    synced_bytes: usize,
     has_pipeline: bool,
 }
 
 impl HdfsUpload {
-    pub(super) fn create(hdfs: Connection, path: &str, options: &HdfsOptions) -> io::Result<Self> {
+    pub(super) fn create(hdfs: Connection, path: &str) -> io::Result<Self> {
+        let (options, failures) = (&hdfs.cluster.options, hdfs.cluster.recent_failures());
         let layout = WriteOptions {
-            block_size: options.block_bytes,
+            block_size: failures.block_bytes.map(|bytes| bytes as u64).or(options.block_bytes),
             replication: options.replication,
             ..WriteOptions::default()
         };
@@ -43,7 +60,7 @@ impl HdfsUpload {
 
         let full_replication = status
             .replication
-            .filter(|full| *full > options.replicas_min && hdfs.cluster.pipelines_keep_failing());
+            .filter(|full| *full > options.replicas_min && failures.wants_fewer_replicas);
         if full_replication.is_some() {
             hdfs.call(hdfs.client().set_replication(path, options.replicas_min))
                 .map_err(hide_kind)?;
@@ -56,21 +73,67 @@ impl HdfsUpload {
             full_replication,
             held: Vec::new(),
             sent_bytes: 0,
+            synced_bytes: 0,
             has_pipeline: false,
         })
     }
 
+    /// Sends the first bytes, and makes the file anew until it draws a pipeline that syncs them.
+    fn begin(&mut self, piece: &[u8]) -> io::Result<()> {
+        let (cluster, started) = (self.hdfs.cluster.clone(), Instant::now());
+        while let Err(error) = self.try_pipeline(piece) {
+            if !self.count_failure(&error)
+                || !cluster.recent_failures().may_be_bad_luck()
+                || started.elapsed() >= cluster.options.call_timeout
+            {
+                return Err(error);
+            }
+            let hdfs = cluster.clone().connect()?;
+            hdfs.call(hdfs.client().delete(&self.path, false))?;
+            *self = Self::create(hdfs, &self.path)?;
+        }
+        cluster.failures.lock().end_streak();
+        (self.sent_bytes, self.synced_bytes) = (piece.len(), piece.len());
+        Ok(())
+    }
+
+    fn try_pipeline(&mut self, piece: &[u8]) -> io::Result<()> {
+        self.has_pipeline = true;
+        let (failures, patience) =
+            (self.hdfs.cluster.recent_failures(), self.hdfs.cluster.patience());
+        let is_draw = failures.any() && failures.may_be_bad_luck();
+        let mut piece = Bytes::copy_from_slice(piece);
+        // This sets the pipeline up, and sends nothing yet.
+        let set_up = self.writer.write_bytes(piece.split_to(1));
+        self.hdfs.call(within(if is_draw { patience / DRAW_HASTE } else { patience }, set_up))?;
+        if is_draw {
+            thread::sleep(HANG_UP_TIME);
+        }
+        self.hdfs.call(within(patience, async {
+            self.writer.write_bytes(piece).await?;
+            self.writer.hsync().await
+        }))
+    }
+
     fn send(&mut self, mut bytes: &[u8]) -> io::Result<()> {
+        if self.sent_bytes == 0 && !bytes.is_empty() {
+            let piece;
+            (piece, bytes) = bytes.split_at(bytes.len().min(self.block_bytes).min(HELD_BYTES_MAX));
+            self.begin(piece)?;
+        }
+        self.counting_failure(|this| this.send_more(bytes))
+    }
+
+    fn send_more(&mut self, mut bytes: &[u8]) -> io::Result<()> {
         while !bytes.is_empty() {
             let block_room = self.block_bytes - self.sent_bytes % self.block_bytes;
             let piece;
             (piece, bytes) = bytes.split_at(bytes.len().min(block_room).min(WRITE_BYTES_MAX));
-            self.has_pipeline = true;
             self.hdfs.call(self.writer.write_bytes(Bytes::copy_from_slice(piece)))?;
             self.sent_bytes += piece.len();
             // The next byte closes this block, and then nothing can sync it.
             if piece.len() == block_room {
-                self.hdfs.call(self.writer.hsync())?;
+                self.sync()?;
             }
         }
         Ok(())
@@ -81,28 +144,39 @@ impl HdfsUpload {
         self.send(&held)
     }
 
-    fn close(&mut self) -> io::Result<()> {
-        self.send_held()?;
-        if !self.sent_bytes.is_multiple_of(self.block_bytes) {
+    fn sync(&mut self) -> io::Result<()> {
+        if self.synced_bytes < self.sent_bytes {
             self.hdfs.call(self.writer.hsync())?;
+            self.synced_bytes = self.sent_bytes;
         }
-        self.hdfs.call(self.writer.close())?;
-        self.has_pipeline = false;
-        match self.full_replication {
-            Some(full) => {
-                self.hdfs.call(self.hdfs.client().set_replication(&self.path, full)).map(drop)
-            }
-            None => {
-                self.hdfs.cluster.count_write(false);
-                Ok(())
-            }
-        }
+        Ok(())
     }
 
-    fn count_failure(&self, error: &io::Error) {
-        if matches!(error.kind(), ErrorKind::Other | ErrorKind::TimedOut) {
-            self.hdfs.cluster.count_write(true);
+    fn close(&mut self) -> io::Result<()> {
+        self.sync()?;
+        self.hdfs.call(self.writer.close())?;
+        self.has_pipeline = false;
+        if let Some(full) = self.full_replication {
+            self.hdfs.call(self.hdfs.client().set_replication(&self.path, full))?;
         }
+        Ok(())
+    }
+
+    fn counting_failure(
+        &mut self,
+        step: impl FnOnce(&mut Self) -> io::Result<()>,
+    ) -> io::Result<()> {
+        step(self).inspect_err(|error| _ = self.count_failure(error))
+    }
+
+    /// Says whether a DataNode may be to blame.
+    fn count_failure(&self, error: &io::Error) -> bool {
+        let counts = matches!(error.kind(), ErrorKind::BrokenPipe | ErrorKind::TimedOut);
+        if counts {
+            let full_bytes = self.synced_bytes - self.synced_bytes % self.block_bytes;
+            self.hdfs.cluster.failures.lock().add(full_bytes, Instant::now());
+        }
+        counts
     }
 }
 
@@ -112,12 +186,13 @@ impl Upload for HdfsUpload {
             self.held.extend_from_slice(bytes);
             return Ok(());
         }
-        let sent = self.send_held().and_then(|()| self.send(bytes));
-        sent.inspect_err(|error| self.count_failure(error))
+        self.send_held()?;
+        self.send(bytes)
     }
 
     fn finish(mut self: Box<Self>) -> io::Result<()> {
-        self.close().inspect_err(|error| self.count_failure(error))
+        self.send_held()?;
+        self.counting_failure(Self::close)
     }
 }
 
