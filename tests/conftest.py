@@ -1,6 +1,7 @@
 """Fixtures for both `readers` and `services`. This file also puts `tools` on the import path."""
 
 import os
+import signal
 import subprocess
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -8,6 +9,11 @@ from typing import Any
 import pytest
 from pyspark.sql import SparkSession
 from tools import BINARIES, OTHER_ZONE
+
+
+def pytest_configure() -> None:
+    # So that a run that is told to end still stops its servers and unmounts its images.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

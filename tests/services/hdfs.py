@@ -185,9 +185,13 @@ class Cluster:
         """Copies the files that a query would read."""
         call(self._client.port, "fetch-visible", folder, str(to))
 
-    def hold(self, file: str) -> None:
-        """Opens a file for writing, and never closes it."""
-        call(self._client.port, "hold", file)
+    def recover_lease(self, file: str) -> bool:
+        """Begins to take an open file from its writer, and says whether it is closed yet."""
+        return bool(call(self._client.port, "recover-lease", file))
+
+    def calls(self, name: str, folder: str) -> int:
+        """How often the NameNodes were asked to `create` or `delete`, say, in `folder`."""
+        return sum(n.log.read_text().count(f"cmd={name}\tsrc={folder}/") for n in self.name_nodes)
 
     def fetch_command(self) -> str:
         """A command that copies all files, hidden or not, from one argument to the other."""
@@ -223,6 +227,7 @@ class Cluster:
         self._site |= {
             "dfs.block.access.token.enable": "true",
             "dfs.data.transfer.protection": "privacy",
+            "dfs.encrypt.data.transfer.cipher.suites": "AES/CTR/NoPadding",
             # Spares the web pages a certificate. No test reads them.
             "ignore.secure.ports.for.testing": "true",
         }

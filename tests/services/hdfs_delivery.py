@@ -27,21 +27,24 @@ def logweir(cluster: Cluster, *arguments: object) -> subprocess.CompletedProcess
 
 
 class Delivery(Agent):
-    """Writes text files. `store` holds the keys of `[sinks.lake.hdfs]`, and None leaves one out."""
+    """Writes text files. `sink` is more of its TOML.
+
+    `store` holds the keys of `[sinks.lake.hdfs]`, and None leaves one out.
+    """
 
     def __init__(
         self,
         cluster: Cluster,
         home: Path,
         url: str | None = None,
-        roll: str = QUICK_ROLL,
+        sink: str = QUICK_ROLL,
         env: Mapping[str, str] | None = None,
         **store: object,
     ) -> None:
         self.cluster = cluster
         self.folder = f"/{home.parent.name}/{home.name}"
         keys = (QUICK_STORE | store).items()
-        sink = f'path = "{url or cluster.url}{self.folder}"\nformat = "text"\n{roll}\n'
+        sink = f'path = "{url or cluster.url}{self.folder}"\nformat = "text"\n{sink}\n'
         sink += "[sinks.lake.hdfs]\n"
         sink += "".join(
             f"{key} = {json.dumps(value)}\n" for key, value in keys if value is not None

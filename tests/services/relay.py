@@ -16,6 +16,7 @@ class Relay(socketserver.ThreadingTCPServer):
         self.port = self.server_address[1]
         self.doomed: bytes | None = None
         """The next request with these bytes is passed on, and its reply ends the connection."""
+        self._clients: list[socket.socket] = []
         self._target = ("127.0.0.1", target_port)
 
     def __enter__(self) -> Self:
@@ -26,10 +27,17 @@ class Relay(socketserver.ThreadingTCPServer):
         self.shutdown()
         self.server_close()
 
+    def hang_up(self) -> None:
+        """Ends every connection."""
+        while self._clients:
+            with suppress(OSError):
+                self._clients.pop().shutdown(socket.SHUT_RDWR)
+
     def finish_request(
         self, client: socket.socket | tuple[bytes, socket.socket], _: object
     ) -> None:
         assert isinstance(client, socket.socket)
+        self._clients.append(client)
         with suppress(ConnectionError), socket.create_connection(self._target) as server:
             is_doomed = False
             while True:

@@ -15,7 +15,6 @@ import java.util.List;
 import java.util.Map;
 import java.util.function.Supplier;
 import org.apache.hadoop.conf.Configuration;
-import org.apache.hadoop.fs.FSDataOutputStream;
 import org.apache.hadoop.fs.FileStatus;
 import org.apache.hadoop.fs.FileSystem;
 import org.apache.hadoop.fs.FsShell;
@@ -36,7 +35,6 @@ import org.apache.hadoop.util.ToolRunner;
  */
 public class HdfsClient {
   static final Configuration CONF = new HdfsConfiguration();
-  static final List<FSDataOutputStream> HELD = new ArrayList<>();
 
   public static void main(String[] arguments) throws Exception {
     if (arguments.length > 1) {
@@ -79,13 +77,10 @@ public class HdfsClient {
     Path path = new Path(rest[0]);
     // A client of its own, since one remembers the DataNodes that it has seen fail.
     DistributedFileSystem fs = (DistributedFileSystem) FileSystem.newInstance(path.toUri(), CONF);
-    if (command[0].equals("hold")) {
-      // Becomes a writer that never finishes, and keeps the file's lease.
-      FSDataOutputStream out = fs.append(path);
-      out.hflush();
-      return HELD.add(out);
-    }
     try (fs) {
+      if (command[0].equals("recover-lease")) {
+        return fs.recoverLease(path);
+      }
       List<Object> found = new ArrayList<>();
       for (FileStatus file : filesUnder(fs, path)) {
         String name = fs.makeQualified(path).toUri().relativize(file.getPath().toUri()).getPath();
