@@ -34,9 +34,13 @@ pub enum Error {
 
     /// Someone removed a file between its rename and our record of that.
     #[error(
-        "{path} was removed before its publication was recorded, so its events are written again; if it was moved elsewhere, they now exist twice"
+        "{path} was removed, or its upload expired, before its publication was recorded, so its events are written again; if it was moved elsewhere, they now exist twice"
     )]
     Vanished { path: String },
+
+    /// Another writer was first to publish a file of this name.
+    #[error("{path} exists already, so its events are written again under another name")]
+    NameTaken { path: String },
 
     /// A published file did not read back at the end of its settling time.
     #[error(

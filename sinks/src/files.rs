@@ -74,7 +74,9 @@ impl FileSink {
 impl Sink for FileSink {
     fn start(&mut self, log: &mut Consumer) -> Result<(), BoxError> {
         self.run = None;
-        self.run = Some(Run::recover(self.settings.clone(), self.catalog.clone(), log)?);
+        let run = Run::recover(self.settings.clone(), self.catalog.clone(), log)?;
+        // First, since a damaged file that is still settling can make every write fail.
+        self.run.insert(run).flush(Due::Timers, log)?;
         Ok(())
     }
 

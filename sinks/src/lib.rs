@@ -58,7 +58,7 @@ pub use files::{
 pub use format::Format;
 #[cfg(any(feature = "elasticsearch", feature = "s3"))]
 pub use http_client::TlsOptions;
-pub use publish::FileId;
+pub use publish::{FileId, FileNames};
 pub use secret::Secret;
 pub use sink::{Due, Outlook, Sink};
 pub use store::Store;

@@ -24,7 +24,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
-pub use self::name::FileId;
+pub use self::name::{FileId, FileNames};
 pub(crate) use self::settle::Outcome;
 use self::temporary::{Claim, Litter};
 pub(crate) use self::temporary::{Finished, InUse, Temporary};
@@ -48,6 +48,9 @@ struct Record {
     /// Intents whose files have their final names, each with the time since which that is known.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     settling: BTreeMap<String, i64>,
+    /// The number in the latest name of Flume's style.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    number: Option<i64>,
 }
 
 /// An intent's note. The intent's name is the file's final path.
@@ -56,6 +59,9 @@ struct Note<D> {
     temporary: String,
     #[serde(default, skip_serializing_if = "String::is_empty")]
     receipt: String,
+    /// Whether another writer may have picked the same final name.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    contested: bool,
     bytes: u64,
     detail: D,
 }
@@ -75,6 +81,8 @@ pub(crate) struct Publisher {
     /// Folders that were synced after the latest file was created.
     synced: HashSet<String>,
     names_made: u64,
+    claims_made: u64,
+    started_unix_nanos: i64,
     /// When each file in `record.settling` has settled.
     timers: HashMap<String, Duration>,
     next_confirmation: Option<Duration>,
@@ -117,6 +125,8 @@ impl Publisher {
             dirty: false,
             synced: HashSet::new(),
             names_made: 0,
+            claims_made: 0,
+            started_unix_nanos: log.channel().clock().unix_nanos(),
             timers: HashMap::new(),
             next_confirmation: None,
             vacated: HashSet::new(),
@@ -152,6 +162,38 @@ impl Publisher {
             "{stem}-{}{suffix}",
             FileId::new(log, positions.first().unwrap_or(0), self.names_made)
         )
+    }
+
+    /// Like [`new_path`](Self::new_path), in any style.
+    pub(crate) fn new_path_in(
+        &mut self,
+        style: FileNames,
+        stem: &str,
+        suffix: &str,
+        positions: &Positions,
+        log: &Consumer,
+    ) -> String {
+        let started =
+            jiff::Timestamp::from_nanosecond(self.started_unix_nanos.into()).unwrap_or_default();
+        let count = self.names_made + 1;
+        let stem = match style {
+            FileNames::Unique => stem.into(),
+            FileNames::Flume => {
+                let now = log.channel().clock().unix_nanos() / 1_000_000;
+                let number = self.record.number.map_or(now, |last| now.max(last + 1));
+                self.record.number = Some(number);
+                format!("{stem}.{number}")
+            }
+            FileNames::FlumeRoll => format!("{stem}{}-{count}", started.as_millisecond()),
+            FileNames::FlumeRollTime => {
+                format!("{stem}{}-{count}", started.strftime("%Y%m%d%H%M%S"))
+            }
+        };
+        if !self.in_use.is_contested {
+            return self.new_path(&stem, suffix, positions, log);
+        }
+        self.names_made = count;
+        format!("{stem}{suffix}")
     }
 
     /// Whether a file that is written again may have the final path of its first copy.
@@ -195,7 +237,11 @@ impl Publisher {
             unswept.get(folder).cloned().map_or(Ok(()), Err)?;
             let reached = self.stores.holding(&path).and_then(|store| store.reach(&path));
             reached.or_store("reach", folder)?;
-            Ok(Claim::new(path, &self.in_use, &self.litter))
+            // Removing a temporary file must never touch another writer's.
+            self.claims_made += 1;
+            let mark =
+                self.in_use.is_contested.then(|| FileId::new(log, 0, self.claims_made).mark());
+            Ok(Claim::new(path, &mark.unwrap_or_default(), &self.in_use, &self.litter))
         };
         let claims: Vec<Result<_>> = paths.into_iter().map(claim).collect();
         for claim in claims.iter().flatten() {
@@ -255,8 +301,14 @@ impl Publisher {
             let (name, temporary) = claim.keep();
             self.vacated.remove(&name);
             self.dirty |= self.record.temporaries.remove(&temporary);
-            let note = serde_json::to_vec(&Note { temporary, receipt, bytes, detail })
-                .expect("a note is plain data");
+            let note = serde_json::to_vec(&Note {
+                temporary,
+                receipt,
+                contested: self.in_use.is_contested,
+                bytes,
+                detail,
+            })
+            .expect("a note is plain data");
             update.intend.push(Intent { name, positions, note }.into());
         }
         if update.intend.is_empty() { Ok(()) } else { self.store_record(update, log) }

@@ -145,6 +145,8 @@ pub(crate) struct Template {
     calendar: Option<Calendar>,
     /// The segment that ends a period's folder, if periods are tracked.
     period_index: Option<usize>,
+    /// What stands for a missing value, unless that is Hive's word.
+    pub missing_value: Option<String>,
 }
 
 impl Template {
@@ -158,8 +160,9 @@ impl Template {
         let (base, path) = split_base(path, base)?;
         let mut segments =
             parse::segments(path).map_err(|problem| Error::setting("path", problem))?;
-        let in_prefix =
+        let mut in_prefix =
             parse::segments(prefix).map_err(|problem| Error::setting("file_prefix", problem))?;
+        in_prefix.extend(prefix.is_empty().then(Segment::default));
         let is_visible = |last: &Segment| !matches!(last.0.first(), Some(Part::Literal(text)) if text.starts_with(['.', '_']));
         if !in_prefix.last().is_some_and(is_visible) {
             return Err(Error::setting(
@@ -194,6 +197,7 @@ impl Template {
             references,
             calendar: Calendar::new(&escapes, zone, round)?,
             period_index: None,
+            missing_value: None,
         })
     }
 
@@ -338,13 +342,21 @@ impl Template {
                     (Part::Time(_), None) => {}
                     (Part::Host(host), _) => escape::write_value(&host.look_up(), &mut name),
                     (Part::Value(reference), _) => {
-                        let value = reference.look_up(event, fields);
-                        lossy |= value.is_some_and(escape::reads_as_missing);
-                        escape::write_value(
-                            &String::from_utf8_lossy(value.unwrap_or_default()),
-                            &mut name,
-                        );
+                        let value = reference.look_up(event, fields).unwrap_or_default();
+                        match self.missing_value.as_deref().filter(|_| value.is_empty()) {
+                            Some("") => {}
+                            Some(text) => escape::write_value(text, &mut name),
+                            None => escape::write_value(&String::from_utf8_lossy(value), &mut name),
+                        }
+                        lossy |=
+                            reference.look_up(event, fields).is_some_and(escape::reads_as_missing);
                     }
+                }
+            }
+            if self.missing_value.is_some() && matches!(segment.0.first(), Some(Part::Value(_))) {
+                match name.is_empty() && !is_prefix {
+                    true => continue,
+                    false => escape::keep_visible(&mut name),
                 }
             }
             lossy |= escape::shorten(

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use logweir_sinks::store::split_url;
-use logweir_sinks::{BoxError, Decode, FileSink, FileSinkOptions, OnMismatch, Roll, Sink};
+use logweir_sinks::{
+    BoxError, Decode, FileNames, FileSink, FileSinkOptions, OnMismatch, Roll, Sink,
+};
 
 use super::format::{FormatSettings, format_named};
 use super::section::Section;
@@ -38,7 +40,15 @@ pub(super) fn read(table: &mut Section<'_>, base_dir: &Path) -> Result<Arc<dyn S
     let mut options = FileSinkOptions::new("").relative_to(base_dir);
     let path = table.value("path", values::text)?;
     let format = FormatSettings::read(table)?;
-    table.set("file_prefix", &mut options.file_prefix, values::text)?;
+    table.set("file_prefix", &mut options.file_prefix, |text| Ok(text.to_owned()))?;
+    let styles = [
+        ("unique", FileNames::Unique),
+        ("flume", FileNames::Flume),
+        ("flume-roll", FileNames::FlumeRoll),
+        ("flume-roll-time", FileNames::FlumeRollTime),
+    ];
+    table.set("file_names", &mut options.file_names, |text| choice(text, &styles))?;
+    table.set("missing_value", &mut options.missing_value, |text| Ok(text.to_owned()))?;
     table.set("file_suffix", &mut options.file_suffix, |text| Ok(text.to_owned()))?;
     table.set("in_use_prefix", &mut options.in_use_prefix, |text| Ok(text.to_owned()))?;
     table.set("in_use_suffix", &mut options.in_use_suffix, |text| Ok(text.to_owned()))?;

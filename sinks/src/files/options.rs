@@ -12,7 +12,7 @@ use super::TallyHandle;
 use crate::decode::{Decode, Decoder};
 use crate::event_time::EventTime;
 use crate::format::Orc;
-use crate::publish::InUse;
+use crate::publish::{FileNames, InUse};
 use crate::store::{LocalStore, StoreOptions, Stores};
 use crate::table::Rules;
 use crate::template::{Reference, Template};
@@ -30,12 +30,16 @@ pub struct FileSinkOptions {
     pub base_dir: PathBuf,
     /// The start of each file's name, as a template. Default: `part`.
     pub file_prefix: String,
+    /// What follows it. Default: [`FileNames::Unique`].
+    pub file_names: FileNames,
     /// The end of each file's name. Default: the format's extension.
     pub file_suffix: Option<String>,
     /// What stands before a file's name until it is published, except on S3. Default: `.`.
     pub in_use_prefix: String,
     /// What stands after it until then. Default: `.tmp`.
     pub in_use_suffix: String,
+    /// What a missing or empty value is in a path. Default: `__HIVE_DEFAULT_PARTITION__`.
+    pub missing_value: Option<String>,
     /// Default: ORC with zstd.
     pub format: Arc<dyn Format>,
     /// Settings for HDFS and S3.
@@ -97,11 +101,13 @@ impl FileSinkOptions {
             path: path.into(),
             base_dir: PathBuf::new(),
             file_prefix: "part".into(),
+            file_names: FileNames::default(),
             file_suffix: None,
             format: Arc::new(Orc::default()),
             in_use_prefix: InUse::default().prefix,
             in_use_suffix: InUse::default().suffix,
             stores: StoreOptions::default(),
+            missing_value: None,
             store: None,
             decode: Decode::default(),
             record: None,
@@ -190,6 +196,7 @@ impl Settings {
             times.zone.clone(),
             options.round,
         )?;
+        template.missing_value.clone_from(&options.missing_value);
         if options.success_marker.is_some() {
             template.track_periods()?;
         }
@@ -203,11 +210,18 @@ impl Settings {
             false => InUse {
                 prefix: options.in_use_prefix.clone(),
                 suffix: options.in_use_suffix.clone(),
+                is_contested: options.file_names != FileNames::Unique,
             },
         };
         let around_name = [in_use.prefix.as_str(), &in_use.suffix].concat();
         let Roll { size_bytes, count, .. } = options.roll;
         let problems = [
+            (
+                options.file_prefix.is_empty()
+                    && matches!(options.file_names, FileNames::Unique | FileNames::Flume),
+                "file_prefix",
+                "it is empty; start the names with a letter",
+            ),
             (
                 around_name.is_empty()
                     || around_name.contains(['/', '\0'])

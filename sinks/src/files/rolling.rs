@@ -12,7 +12,7 @@ use super::run::Run;
 use crate::backoff::Backoff;
 use crate::publish::{Outcome, Temporary};
 use crate::template::Place;
-use crate::{Due, Outlook, Result};
+use crate::{Due, Error, Outlook, Result};
 
 /// With this many files waiting for a retry or to settle, the sink takes no more events.
 const WAITING_FILES_MAX: usize = 4096;
@@ -136,7 +136,8 @@ impl Run {
         }
         let path_for = |draft: &&mut Draft| {
             draft.path.clone().filter(|path| self.publisher.may_reuse(path)).unwrap_or_else(|| {
-                self.publisher.new_path(
+                self.publisher.new_path_in(
+                    self.settings.options.file_names,
                     &draft.place.stem,
                     &self.settings.suffix,
                     &draft.positions,
@@ -243,8 +244,13 @@ impl Run {
                 (draft.positions, draft.path) = (outcome.intent.positions.clone(), Some(path));
                 // Its size is unknown, so it is encoded by itself.
                 draft.input_bytes = u32::MAX.into();
-                draft.fail(loss);
-                self.postpone(draft);
+                if let Error::NameTaken { .. } = loss {
+                    tracing::debug!("sink {}: {loss}", log.name());
+                    self.sealed.push(draft);
+                } else {
+                    draft.fail(loss);
+                    self.postpone(draft);
+                }
             }
             (_, Some(loss)) => return Err(loss),
         }

@@ -1,9 +1,27 @@
-//! The part of a file's name that makes it unique.
+//! The part of a file's name that tells it from the others.
 
 use std::fmt;
 
 use logweir_wal::{Consumer, Position};
 use xxhash_rust::xxh3::xxh3_64;
+
+/// What stands between a file's prefix and its suffix.
+///
+/// Another agent can pick the same name in Flume's styles. The later file is then written again
+/// under another, except on S3, where a [`FileId`] follows from the start.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum FileNames {
+    /// A dash and a [`FileId`].
+    #[default]
+    Unique,
+    /// As Flume's HDFS sink: a dot and a rising number, which is at least the time in milliseconds.
+    Flume,
+    /// As Flume's `file_roll`: the time of the sink's start in milliseconds, a dash and a count.
+    FlumeRoll,
+    /// The same, with that time as `YYYYMMDDhhmmss` in UTC.
+    FlumeRollTime,
+}
 
 /// What stands between a published file's prefix and its suffix, as in
 /// `part-000000053615-5f0c2a91d3b7e644.orc`. Names sort in the order of their events.
@@ -25,6 +43,11 @@ impl FileId {
             writer: Self::writer(log),
             attempt: xxh3_64(moment.as_flattened()) as u32,
         }
+    }
+
+    /// Its random-looking part alone, after a dot.
+    pub(super) fn mark(self) -> String {
+        format!(".{:08x}{:08x}", self.writer, self.attempt)
     }
 
     fn writer(log: &Consumer) -> u32 {

@@ -6,6 +6,7 @@
 //! | Has its final name, in any other | Stays open until that time is over |
 //! | Has then been moved, or reads back | Is fulfilled |
 //! | Does not read back, though the store takes new files | Is withdrawn, and the file removed |
+//! | Finds a name of Flume's style taken | Is withdrawn, and the temporary file removed |
 //! | Has neither name, and was never seen under the final one | Is withdrawn |
 
 use std::collections::BTreeMap;
@@ -15,6 +16,7 @@ use std::time::Duration;
 
 use logweir_wal::{Clock, Consumer, Intent, Update};
 use serde::de::DeserializeOwned;
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Note, Publisher, decode};
 use crate::error::Context;
@@ -51,15 +53,29 @@ impl Publisher {
 
         let (mut outcomes, mut update) = (Vec::new(), Update::default());
         for (intent, loss) in ended {
-            let Note { bytes, detail, .. } = decode(&intent.note, log)?;
+            let Note { temporary, bytes, detail, .. } = decode(&intent.note, log)?;
             self.timers.remove(&intent.name);
             self.dirty |= self.record.settling.remove(&intent.name).is_some();
             // In the same record, so the damaged copy goes whatever crashes, and before a new one.
-            if let Some(Error::Unreadable { path }) = &loss {
-                self.record.temporaries.insert(path.clone());
-                self.litter.add(path.clone());
+            let litter = match &loss {
+                Some(Error::Unreadable { path }) => Some(path.clone()),
+                Some(Error::NameTaken { .. }) => Some(temporary.clone()),
+                _ => None,
+            };
+            if let Some(path) = litter {
+                self.dirty |= self.record.temporaries.insert(path.clone());
+                self.litter.add(path);
             }
-            self.vacated.extend(loss.as_ref().map(|_| intent.name.clone()));
+            match &loss {
+                // Or two busy writers would meet again at every number.
+                Some(Error::NameTaken { .. }) => {
+                    let skip = 1 + xxh3_64(temporary.as_bytes()) % 1000;
+                    self.record.number = self.record.number.map(|number| number + skip as i64);
+                    self.names_made += skip;
+                }
+                Some(_) => drop(self.vacated.insert(intent.name.clone())),
+                None => {}
+            }
             let names = if loss.is_some() { &mut update.withdraw } else { &mut update.fulfil };
             names.push(intent.name.clone());
             outcomes.push(Outcome { intent, bytes, detail, loss });
@@ -124,19 +140,18 @@ impl Publisher {
         });
 
         let (mut ended, mut synced, clock) = (Vec::new(), BTreeMap::new(), log.channel().clock());
-        for (is_present, intent) in published {
+        for (loss, intent) in published {
             // Also when an earlier run did the renaming, since it may have died before this sync.
-            let is_present = is_present.and_then(|is_present| {
+            let loss = loss.and_then(|loss| {
                 let folder = folder_of(&intent.name);
                 let sync = || self.sync_folder(folder);
-                synced.entry(folder.to_owned()).or_insert_with(sync).clone().map(|()| is_present)
+                synced.entry(folder.to_owned()).or_insert_with(sync).clone().map(|()| loss)
             });
             let (path, wait) = (intent.name.clone(), self.settling_time(&intent.name));
-            match is_present {
+            match loss {
                 Err(error) => *trouble = Some(error),
-                Ok(false) => ended.push((intent, Some(Error::Vanished { path }))),
-                Ok(true) if wait.is_zero() => ended.push((intent, None)),
-                Ok(true) => {
+                Ok(loss) if loss.is_some() || wait.is_zero() => ended.push((intent, loss)),
+                Ok(_) => {
                     self.timers.insert(path.clone(), clock.elapsed().saturating_add(wait));
                     self.record.settling.insert(path, clock.unix_nanos());
                     self.dirty = true;
@@ -146,15 +161,20 @@ impl Publisher {
         Ok(ended)
     }
 
-    /// Says whether the file now has its final name, as opposed to no name at all.
-    fn publish(&self, note: &Note<serde::de::IgnoredAny>, path: &str) -> io::Result<bool> {
+    /// Gives the file its final name, or else says why it can never have that.
+    fn publish(&self, note: &Note<serde::de::IgnoredAny>, path: &str) -> io::Result<Option<Error>> {
         let (store, temporary) = (self.stores.holding(path)?, &note.temporary);
-        let Err(error) = store.publish(temporary, &note.receipt, path) else { return Ok(true) };
+        let Err(error) = store.publish(temporary, &note.receipt, path) else { return Ok(None) };
         // This try or an earlier one may have worked all the same.
         let is_gone = error.kind() == ErrorKind::NotFound || store.len(temporary)?.is_none();
         match store.len(path)? {
-            published if is_gone => Ok(published.is_some()),
-            Some(len) if len == note.bytes => store.remove(temporary).map(|()| true),
+            Some(len) if is_gone && (len == note.bytes || !note.contested) => Ok(None),
+            _ if is_gone => Ok(Some(Error::Vanished { path: path.into() })),
+            // Our rename may have landed between the two looks.
+            Some(_) if note.contested && store.len(temporary)?.is_some() => {
+                Ok(Some(Error::NameTaken { path: path.into() }))
+            }
+            Some(len) if len == note.bytes => store.remove(temporary).map(|()| None),
             _ => Err(error),
         }
     }

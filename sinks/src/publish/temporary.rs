@@ -44,12 +44,14 @@ impl Litter {
 pub(crate) struct InUse {
     pub prefix: String,
     pub suffix: String,
+    /// Whether other writers may pick the same final names.
+    pub is_contested: bool,
 }
 
 impl Default for InUse {
     /// Query engines skip hidden names, and globs on the extension miss this one.
     fn default() -> Self {
-        Self { prefix: ".".into(), suffix: ".tmp".into() }
+        Self { prefix: ".".into(), suffix: ".tmp".into(), is_contested: false }
     }
 }
 
@@ -61,9 +63,14 @@ pub(super) struct Claim {
 }
 
 impl Claim {
-    pub(super) fn new(path: String, InUse { prefix, suffix }: &InUse, litter: &Litter) -> Self {
+    pub(super) fn new(
+        path: String,
+        mark: &str,
+        InUse { prefix, suffix, .. }: &InUse,
+        litter: &Litter,
+    ) -> Self {
         let (folder, name) = path.rsplit_once('/').unwrap_or(("", &path));
-        let temporary = format!("{folder}/{prefix}{name}{suffix}");
+        let temporary = format!("{folder}/{prefix}{name}{mark}{suffix}");
         Self { temporary, path, litter: Litter(litter.0.clone()) }
     }
 

@@ -22,6 +22,15 @@ pub(super) fn write_value(value: &str, name: &mut String) {
     }
 }
 
+/// For a name whose first value came out empty, and left what follows it in front.
+pub(super) fn keep_visible(name: &mut String) {
+    if name.is_empty() || name.starts_with(['.', '_']) {
+        let rest = name.split_off(name.len().min(1));
+        write_value(&std::mem::take(name), name);
+        name.push_str(&rest);
+    }
+}
+
 /// Replaces the end of a name that is too long with a hash of all of it, and says whether it did.
 pub(super) fn shorten(name: &mut String, bytes_max: usize) -> bool {
     let is_too_long = name.len() > bytes_max;

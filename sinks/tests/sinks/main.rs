@@ -5,6 +5,7 @@ mod declared;
 mod disk;
 #[cfg(feature = "elasticsearch")]
 mod elasticsearch;
+mod flume_names;
 mod formats;
 mod inferred;
 mod limits;
@@ -16,3 +17,4 @@ mod publishing;
 mod rig;
 mod rolling;
 mod round_trip;
+mod routing;

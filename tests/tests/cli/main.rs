@@ -7,6 +7,7 @@ mod http;
 mod keys;
 mod load;
 mod log;
+mod routing;
 mod scale;
 mod schema;
 mod site;

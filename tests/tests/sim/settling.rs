@@ -195,7 +195,6 @@ fn a_marker_waits_until_its_partition_has_settled() {
 
 /// A table that is new to the sink takes its columns from the files that are there.
 #[test]
-#[ignore = "fails: the sink reads the table's files before it settles, and starts over each time"]
 fn a_damaged_file_does_not_block_the_adoption_of_its_table() {
     let mut rig = Rig::settling(|options| options.schema = Some("struct<id:bigint>".into()));
     rig.store.inject(0, POWER_CUT);
