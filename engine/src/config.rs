@@ -6,6 +6,7 @@ mod files;
 mod format;
 mod http;
 mod interceptors;
+mod listener;
 mod pairs;
 mod routing;
 mod section;

@@ -10,7 +10,7 @@ pub use tokio_util::sync::CancellationToken;
 
 pub use self::context::SourceContext;
 pub(crate) use self::context::SourceGauges;
-pub use self::http::{HttpOptions, HttpSource};
+pub use self::http::{HttpHandler, HttpOptions, HttpSource};
 
 /// Puts events into a channel, as a task on the pipeline's runtime.
 ///

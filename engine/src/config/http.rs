@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use super::section::Section;
 use super::sources::SourceSettings;
-use super::values;
+use super::{listener, values};
 use crate::source::AnySource;
-use crate::{HttpOptions, HttpSource, Result};
+use crate::{HttpHandler, HttpOptions, HttpSource, Result};
 
 #[derive(Debug)]
 struct Http {
@@ -17,7 +17,8 @@ struct Http {
 
 impl SourceSettings for Http {
     fn origin(&self) -> String {
-        format!("http://{}", self.listen)
+        let scheme = if self.options.listener.tls.is_some() { "https" } else { "http" };
+        format!("{scheme}://{}", self.listen)
     }
 
     fn open(&self) -> Result<AnySource> {
@@ -25,13 +26,23 @@ impl SourceSettings for Http {
     }
 }
 
-pub(super) fn read(table: &mut Section<'_>, _: &Path) -> Result<Arc<dyn SourceSettings>> {
+pub(super) fn read(table: &mut Section<'_>, base_dir: &Path) -> Result<Arc<dyn SourceSettings>> {
     let mut http = Http { listen: "127.0.0.1:8080".into(), options: HttpOptions::default() };
     table.set("listen", &mut http.listen, values::address)?;
     table.set("max_request_size", &mut http.options.request_bytes_max, |text| {
         values::size_from::<usize>(text, 1)
     })?;
     table.set("max_wait", &mut http.options.wait_max, values::duration)?;
+    table.set("handler", &mut http.options.handler, |text| {
+        use HttpHandler::{Blob, Flume, Lines};
+        values::choice(text, &[("lines", Lines), ("flume", Flume), ("blob", Blob)])
+    })?;
+    http.options.required_parameters = table.list("required_parameters")?;
+    if table.has("required_parameters") && http.options.handler != HttpHandler::Blob {
+        return Err(table.error("required_parameters", "it needs handler = \"blob\""));
+    }
+    http.options.token = listener::token(table)?;
+    listener::read(table, base_dir, &mut http.options.listener)?;
     table.finish()?;
     Ok(Arc::new(http))
 }

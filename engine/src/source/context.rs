@@ -41,6 +41,7 @@ pub(crate) struct SourceGauges {
     pub accepted: AtomicU64,
     pub intercepted: AtomicU64,
     pub dropped: AtomicU64,
+    pub connections: Arc<AtomicU64>,
     pub trouble: Mutex<Option<String>>,
     /// When trouble, and when a drop, was last logged.
     logged_at: Mutex<[Option<Instant>; 2]>,

@@ -1,24 +1,32 @@
 //! The HTTP source: one request is one transaction, and 200 means that it is fsynced.
 
+mod body;
+mod flume_json;
+mod layout;
+mod refusal;
 mod request;
 
-use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use hyper::server::conn::http1;
-use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::server::graceful::GracefulShutdown;
-use logweir_sinks::BoxError;
-
-use tokio::task::JoinSet;
+use logweir_sinks::{BoxError, Secret};
 
 use self::request::Handler;
-use crate::{Error, Result, Source, SourceContext};
+use crate::listener::{self, Listener};
+use crate::{ListenerOptions, Result, Source, SourceContext};
 
-/// How long a connection may stay silent, between requests or within one.
-const SILENCE_MAX: Duration = Duration::from_secs(120);
+/// How an [`HttpSource`] makes events of a request.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum HttpHandler {
+    /// Lines, a JSON object or a JSON array.
+    Lines,
+    /// An array of `{"headers": {...}, "body": "..."}`, as for Flume's `JSONHandler`.
+    Flume,
+    /// One event, with `Content-Type` and the URL's parameters as its headers.
+    Blob,
+}
 
 /// Settings of an [`HttpSource`].
 #[derive(Debug, Clone)]
@@ -28,76 +36,67 @@ pub struct HttpOptions {
     pub request_bytes_max: usize,
     /// How long a request waits for room in a full log before it gets a 503. Default: 5 seconds.
     pub wait_max: Duration,
+    /// Default: [`HttpHandler::Lines`].
+    pub handler: HttpHandler,
+    /// The parameters that [`HttpHandler::Blob`] insists on. Default: none.
+    pub required_parameters: Vec<String>,
+    /// The bearer token that each request must carry. Default: none.
+    pub token: Option<Secret>,
+    /// TLS and the limits on connections, which may be silent for two minutes by default.
+    pub listener: ListenerOptions,
 }
 
 impl Default for HttpOptions {
     fn default() -> Self {
-        Self { request_bytes_max: 32 << 20, wait_max: Duration::from_secs(5) }
+        Self {
+            request_bytes_max: 32 << 20,
+            wait_max: Duration::from_secs(5),
+            handler: HttpHandler::Lines,
+            required_parameters: Vec::new(),
+            token: None,
+            listener: ListenerOptions {
+                idle_max: Some(Duration::from_secs(120)),
+                ..Default::default()
+            },
+        }
     }
 }
 
 /// Takes lines, a JSON object or a JSON array by POST or PUT, on any path.
 #[derive(Debug)]
 pub struct HttpSource {
-    listener: std::net::TcpListener,
-    address: SocketAddr,
+    listener: Listener,
     options: HttpOptions,
 }
 
 impl HttpSource {
     /// Binds `address`, such as `127.0.0.1:8080`. Requests wait until the pipeline runs.
     pub fn bind(address: &str, options: HttpOptions) -> Result<Self> {
-        let bind = || {
-            let listener = std::net::TcpListener::bind(address)?;
-            listener.set_nonblocking(true)?;
-            Ok(Self { address: listener.local_addr()?, listener, options })
-        };
-        bind().map_err(|cause| Error::Listen { address: address.into(), cause })
+        Ok(Self { listener: Listener::bind(&[address], &options.listener)?, options })
     }
 
     /// The bound address, which tells the port after binding port 0.
     pub fn address(&self) -> SocketAddr {
-        self.address
+        self.listener.addresses()[0]
     }
 }
 
 impl Source for HttpSource {
     async fn run(self, context: SourceContext) -> Result<(), BoxError> {
-        let stop = context.stop.clone();
-        let listener = tokio::net::TcpListener::from_std(self.listener)?;
-        let handler = Arc::new(Handler { context, options: self.options });
-        let mut server = http1::Builder::new();
-        server.timer(TokioTimer::new()).header_read_timeout(SILENCE_MAX);
-        let (graceful, mut connections) = (GracefulShutdown::new(), JoinSet::new());
-        tracing::info!("listening on http://{}", self.address);
-
-        let mut is_failing = false;
-        while let Some(accepted) = stop.run_until_cancelled(listener.accept()).await {
-            let was_failing = std::mem::replace(&mut is_failing, accepted.is_err());
-            while connections.try_join_next().is_some() {}
-            match accepted {
-                Ok((stream, _)) => {
-                    let _ = stream.set_nodelay(true);
+        let scheme = if self.listener.has_tls() { "https" } else { "http" };
+        tracing::info!("listening on {scheme}://{}", self.address());
+        let handler = Arc::new(Handler { context: context.clone(), options: self.options });
+        let serve = move |connection| {
+            let handler = handler.clone();
+            listener::http::serve(
+                connection,
+                handler.context.stop.clone(),
+                move |request, lease| {
                     let handler = handler.clone();
-                    let service = hyper::service::service_fn(move |request| {
-                        let handler = handler.clone();
-                        async move { Ok::<_, Infallible>(handler.answer(request).await) }
-                    });
-                    connections.spawn(
-                        graceful.watch(server.serve_connection(TokioIo::new(stream), service)),
-                    );
-                }
-                // Mostly a lack of descriptors, which passes.
-                Err(error) => {
-                    if !was_failing {
-                        tracing::warn!("cannot accept a connection on {}: {error}", self.address);
-                    }
-                    tokio::time::sleep(Duration::from_millis(100)).await;
-                }
-            }
-        }
-        drop(listener);
-        graceful.shutdown().await;
-        Ok(())
+                    async move { handler.answer(request, lease).await }
+                },
+            )
+        };
+        Ok(self.listener.serve(&context.stop, &context.gauges.connections, serve).await?)
     }
 }

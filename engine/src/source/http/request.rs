@@ -1,29 +1,22 @@
 //! Turns one request into one transaction, or refuses it whole.
 
-use std::io::Read;
-use std::time::Duration;
-
-use http_body_util::{BodyExt, Full};
-use hyper::body::{Body, Bytes, Incoming};
+use http_body_util::Full;
+use hyper::body::{Bytes, Incoming};
 use hyper::header::{self, HeaderName, HeaderValue};
 use hyper::{Method, Request, Response, StatusCode};
 use logweir_wal::{Error as LogError, Transaction};
-use tokio::time::timeout;
 
-use super::{HttpOptions, SILENCE_MAX};
+use super::layout::Layout;
+use super::refusal::{Refusal, malformed, unavailable};
+use super::{HttpHandler, HttpOptions, body};
 use crate::SourceContext;
 use crate::keys::{DIGEST_HEADER, Digest, KEY_HEADER, Keyed};
-use crate::split::{self, Splitter, Syntax};
+use crate::listener::Lease;
+use crate::listener::http::is_authorized;
 
-/// Each event takes room in the log beyond its bytes, so tiny ones need a limit of their own.
-const EVENTS_MAX: usize = 1_000_000;
 /// Splitting a larger body would hold up the runtime's thread.
 const INLINE_BYTES_MAX: usize = 1 << 20;
-const DISCARD_TIME_MAX: Duration = Duration::from_secs(2);
-
 const KEY_BYTES_MAX: usize = 255;
-
-struct Refusal(StatusCode, String);
 
 pub(super) struct Handler {
     pub context: SourceContext,
@@ -31,8 +24,17 @@ pub(super) struct Handler {
 }
 
 impl Handler {
-    pub(super) async fn answer(&self, request: Request<Incoming>) -> Response<Full<Bytes>> {
-        let (status, body) = match self.store(request).await {
+    fn speaks_flume(&self) -> bool {
+        self.options.handler != HttpHandler::Lines
+    }
+
+    pub(super) async fn answer(
+        &self,
+        request: Request<Incoming>,
+        lease: Lease,
+    ) -> Response<Full<Bytes>> {
+        let (status, body) = match self.store(request, lease).await {
+            Ok(_) if self.speaks_flume() => return Response::default(),
             Ok(count) => (StatusCode::OK, format!("{{\"accepted\":{count}}}\n")),
             Err(Refusal(status, error)) => {
                 (status, format!("{}\n", serde_json::json!({ "error": error })))
@@ -45,65 +47,77 @@ impl Handler {
         set(header::CONTENT_TYPE, "application/json");
         match status {
             StatusCode::SERVICE_UNAVAILABLE => set(header::RETRY_AFTER, "1"),
+            StatusCode::UNAUTHORIZED => set(header::WWW_AUTHENTICATE, "Bearer"),
+            StatusCode::METHOD_NOT_ALLOWED if self.speaks_flume() => {
+                set(header::ALLOW, "GET, POST, PUT")
+            }
             StatusCode::METHOD_NOT_ALLOWED => set(header::ALLOW, "POST, PUT"),
             _ => None,
         };
         response
     }
 
-    async fn store(&self, request: Request<Incoming>) -> Result<u64, Refusal> {
-        if !matches!(*request.method(), Method::POST | Method::PUT) {
-            return Err(Refusal(
-                StatusCode::METHOD_NOT_ALLOWED,
-                "POST lines or JSON to any path".into(),
-            ));
+    /// Judges a request by its head.
+    fn admit(&self, request: &Request<Incoming>) -> Result<(Layout, Option<String>), Refusal> {
+        if !is_authorized(request.headers(), self.options.token.as_ref()) {
+            let remedy = "send the source's token as `Authorization: Bearer TOKEN`";
+            return Err(Refusal(StatusCode::UNAUTHORIZED, remedy.into()));
         }
+        match *request.method() {
+            Method::POST | Method::PUT => {}
+            Method::GET if self.speaks_flume() => {}
+            _ => {
+                let remedy = "POST lines or JSON to any path";
+                return Err(Refusal(StatusCode::METHOD_NOT_ALLOWED, remedy.into()));
+            }
+        }
+        Ok((Layout::of(request, &self.options)?, idempotency_key(request)?))
+    }
+
+    async fn store(&self, request: Request<Incoming>, mut lease: Lease) -> Result<u64, Refusal> {
         let header = |name: HeaderName| {
             let value = request.headers().get(name).map(HeaderValue::as_bytes).unwrap_or_default();
             String::from_utf8_lossy(value).trim().to_ascii_lowercase()
         };
-        let (encoding, claims_json) = (
-            header(header::CONTENT_ENCODING),
-            header(header::CONTENT_TYPE).starts_with("application/json"),
-        );
-        let (waits_to_send, bytes_max) =
-            (header(header::EXPECT) == "100-continue", self.options.request_bytes_max);
-        let key = idempotency_key(&request);
-        let body = receive(request.into_body(), bytes_max, waits_to_send).await?;
-        let key = key?;
+        let (encoding, waits_to_send) =
+            (header(header::CONTENT_ENCODING), header(header::EXPECT) == "100-continue");
+        let (layout, key) = match self.admit(&request) {
+            Ok(admitted) => admitted,
+            Err(refusal) => {
+                body::discard(request.into_body(), waits_to_send).await;
+                return Err(refusal);
+            }
+        };
+        let bytes_max = self.options.request_bytes_max;
+        let body = body::receive(request.into_body(), &mut lease, bytes_max, waits_to_send).await?;
+        if !encoding.is_empty() {
+            // How far it expands is known only afterwards.
+            lease.hold(body.len().saturating_add(bytes_max)).await;
+        }
 
         let is_quick = encoding.is_empty() && body.len() <= INLINE_BYTES_MAX;
         let context = self.context.clone();
-        let prepare = move || {
-            let body = decompress(body, &encoding, bytes_max)?;
-            let key = key.map(|key| (key, Digest::of(&body)));
-            let digest = key.as_ref().map(|(_, digest)| digest.to_header());
-            let headers = key.as_ref().zip(digest.as_ref());
-            let headers = headers
-                .map(|((key, _), digest)| [(KEY_HEADER, &**key), (DIGEST_HEADER, &**digest)]);
-            let first_headers = headers.as_ref().map_or(&[][..], |headers| headers);
-            // The key must be on an event that the interceptors keep.
-            let rewrites = context.rewrites_events();
-            let mut transaction =
-                split_body(&body, claims_json, if rewrites { &[] } else { first_headers })?;
-            if rewrites {
-                context.intercept(&mut transaction, first_headers);
-            }
-            Ok((transaction, key))
+        // The lease goes along, since the work goes on if the client hangs up.
+        let work = move || {
+            let body = body::decompress(body, &encoding, bytes_max)?;
+            let key = key.map(|key| (key, digest(&body, &layout)));
+            Ok((prepare(&context, &layout, &body, key.as_ref())?, key, lease))
         };
-        let (transaction, key) = match is_quick {
-            true => prepare()?,
-            false => tokio::task::spawn_blocking(prepare)
+        let (transaction, key, mut lease) = match is_quick {
+            true => work()?,
+            false => tokio::task::spawn_blocking(work)
                 .await
                 .map_err(|_| unavailable("the agent is stopping"))??,
         };
-        self.commit(transaction, key).await
+        lease.hold(transaction.len_bytes()).await;
+        self.commit(transaction, key, lease).await
     }
 
     async fn commit(
         &self,
         mut transaction: Transaction,
         key: Option<(String, Digest)>,
+        lease: Lease,
     ) -> Result<u64, Refusal> {
         let (count, wait_max) = (transaction.len() as u64, self.options.wait_max);
         let outcome = match key.filter(|_| count > 0) {
@@ -117,6 +131,7 @@ impl Handler {
                 // As a task of its own, since this future is dropped if the client hangs up.
                 let keys = self.context.keys.clone();
                 let commit = tokio::spawn(async move {
+                    let _lease = lease;
                     keys.commit(&key, digest, &mut transaction, wait_max).await
                 });
                 commit.await.unwrap_or(Ok(Keyed::Unknown))
@@ -157,98 +172,30 @@ fn idempotency_key(request: &Request<Incoming>) -> Result<Option<String>, Refusa
     request.headers().get(KEY_HEADER).map(read).transpose()
 }
 
-fn unavailable(cause: &str) -> Refusal {
-    Refusal(StatusCode::SERVICE_UNAVAILABLE, format!("{cause}; send it again later"))
+fn digest(body: &[u8], layout: &Layout) -> Digest {
+    let of_body = Digest::of(body);
+    layout.headers().fold(of_body, |digest, (name, value)| {
+        Digest::of([&digest.to_header(), name, value].join("\0").as_bytes())
+    })
 }
 
-fn too_large(limit: String) -> Refusal {
-    Refusal(
-        StatusCode::PAYLOAD_TOO_LARGE,
-        format!("a request may hold {limit}; nothing was stored, so send it in parts"),
-    )
-}
-
-fn malformed(cause: String) -> Refusal {
-    Refusal(StatusCode::BAD_REQUEST, format!("{cause}; nothing was stored"))
-}
-
-async fn receive(
-    mut body: Incoming,
-    bytes_max: usize,
-    waits_to_send: bool,
-) -> Result<Vec<u8>, Refusal> {
-    let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
-    let mut bytes = Vec::with_capacity(announced.min(INLINE_BYTES_MAX));
-    while announced.max(bytes.len()) <= bytes_max {
-        let silent = |_| {
-            Refusal(
-                StatusCode::REQUEST_TIMEOUT,
-                "the body stopped arriving; nothing was stored".into(),
-            )
-        };
-        let Some(frame) = timeout(SILENCE_MAX, body.frame()).await.map_err(silent)? else {
-            return Ok(bytes);
-        };
-        let frame = frame.map_err(|error| malformed(format!("the body is cut off: {error}")))?;
-        bytes.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
-    }
-    if !(waits_to_send && bytes.is_empty()) {
-        // Most clients read no answer until they have sent everything.
-        let _ = timeout(DISCARD_TIME_MAX, async { while let Some(Ok(_)) = body.frame().await {} })
-            .await;
-    }
-    Err(too_large(format!("{bytes_max} bytes")))
-}
-
-fn decompress(body: Vec<u8>, encoding: &str, bytes_max: usize) -> Result<Vec<u8>, Refusal> {
-    let broken = |error| malformed(format!("the body is not valid {encoding}: {error}"));
-    let decoder: Box<dyn Read> = match encoding {
-        "" | "identity" => return Ok(body),
-        "gzip" | "x-gzip" => Box::new(flate2::bufread::MultiGzDecoder::new(&body[..])),
-        "zstd" => Box::new(zstd::Decoder::with_buffer(&body[..]).map_err(broken)?),
-        _ => {
-            return Err(Refusal(
-                StatusCode::UNSUPPORTED_MEDIA_TYPE,
-                "Content-Encoding must be gzip or zstd, or be left out".into(),
-            ));
-        }
-    };
-    let mut plain = Vec::new();
-    decoder.take(bytes_max as u64 + 1).read_to_end(&mut plain).map_err(broken)?;
-    if plain.len() > bytes_max {
-        Err(too_large(format!("{bytes_max} bytes after decompression")))
-    } else {
-        Ok(plain)
-    }
-}
-
-fn split_body(
+/// The events of a body, intercepted, with the idempotency key on the first.
+fn prepare(
+    context: &SourceContext,
+    layout: &Layout,
     body: &[u8],
-    claims_json: bool,
-    mut first_headers: &[(&str, &str)],
+    key: Option<&(String, Digest)>,
 ) -> Result<Transaction, Refusal> {
-    if crate::decompress::is_compressed(body) {
-        return Err(malformed(
-            "the body is compressed, but no Content-Encoding header says so".into(),
-        ));
-    }
-    let mut rest = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
-    // A line of text may start with a bracket too.
-    let is_array = rest.trim_ascii_start().starts_with(b"[")
-        && match split::check_json(rest) {
-            Err(problem) if claims_json => {
-                return Err(malformed(format!("the array is not valid JSON: {problem}")));
-            }
-            checked => checked.is_ok(),
-        };
-    let mut splitter = Splitter::new(if is_array { Syntax::Array } else { Syntax::Mixed });
-    let mut transaction = Transaction::new();
-    transaction.reserve(rest.len());
-    while let Some(event) = splitter.next(&mut rest, true) {
-        if transaction.len() == EVENTS_MAX {
-            return Err(too_large(format!("{EVENTS_MAX} events")));
-        }
-        transaction.push_with_headers(&event, std::mem::take(&mut first_headers).iter().copied());
+    let key = key.map(|(key, digest)| (key, digest.to_header()));
+    let headers =
+        key.as_ref().map(|(key, digest)| [(KEY_HEADER, key.as_str()), (DIGEST_HEADER, digest)]);
+    let first_headers = headers.as_ref().map_or(&[][..], |headers| headers);
+    // The key must be on an event that the interceptors keep.
+    let rewrites = context.rewrites_events();
+    let mut transaction = layout.events(body, if rewrites { &[] } else { first_headers })?;
+    // Only lines have no headers of the sender's choosing.
+    if rewrites || !matches!(layout, Layout::Lines { .. }) {
+        context.intercept(&mut transaction, first_headers);
     }
     Ok(transaction)
 }

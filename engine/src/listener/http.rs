@@ -1,0 +1,49 @@
+//! HTTP/1 on a guarded connection, and bearer tokens.
+
+use std::convert::Infallible;
+
+use http_body_util::Full;
+use hyper::body::{Bytes, Incoming};
+use hyper::server::conn::http1;
+use hyper::{HeaderMap, Request, Response, header};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use logweir_sinks::Secret;
+
+use super::{Connection, Lease};
+use crate::CancellationToken;
+
+/// What a connection buffers outside the budget. It also limits a request's head.
+const BUFFER_BYTES_MAX: usize = 64 << 10;
+
+/// Answers requests until the connection ends. After `stop`, only one under way is finished.
+pub(crate) async fn serve<Answer: Future<Output = Response<Full<Bytes>>>>(
+    connection: Connection,
+    stop: CancellationToken,
+    answer: impl Fn(Request<Incoming>, Lease) -> Answer,
+) {
+    let Connection { stream, budget, .. } = connection;
+    let mut server = http1::Builder::new();
+    server.timer(TokioTimer::new()).header_read_timeout(budget.idle_max);
+    server.max_buf_size(BUFFER_BYTES_MAX);
+    let service = hyper::service::service_fn(move |request| {
+        let answered = answer(request, budget.lease());
+        async move { Ok::<_, Infallible>(answered.await) }
+    });
+    let mut served = std::pin::pin!(server.serve_connection(TokioIo::new(stream), service));
+    if stop.run_until_cancelled(served.as_mut()).await.is_none() {
+        served.as_mut().graceful_shutdown();
+        let _ = served.await;
+    }
+}
+
+/// Whether a request carries the token, if there is one. The time taken does not tell how much of
+/// it was right. A refusal needs the status 401 and `WWW-Authenticate: Bearer`.
+pub(crate) fn is_authorized(headers: &HeaderMap, token: Option<&Secret>) -> bool {
+    let Some(token) = token.map(|token| token.expose().as_bytes()) else { return true };
+    let value = headers.get(header::AUTHORIZATION).map_or(&[][..], |value| value.as_bytes());
+    let Some((scheme, given)) = value.split_at_checked("Bearer ".len()) else { return false };
+    let given = given.trim_ascii();
+    let difference = (given.iter().zip(token.iter().cycle()))
+        .fold(0, |difference, (a, b)| std::hint::black_box(difference | (a ^ b)));
+    scheme.eq_ignore_ascii_case(b"Bearer ") & (given.len() == token.len()) & (difference == 0)
+}

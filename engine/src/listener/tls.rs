@@ -1,0 +1,141 @@
+//! The server's side of TLS, from files that may be replaced while it runs.
+
+use std::io;
+use std::net::SocketAddr;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use tokio::net::TcpStream;
+use tokio_rustls::TlsAcceptor;
+use tokio_rustls::rustls::crypto::aws_lc_rs;
+use tokio_rustls::rustls::pki_types::pem::{self, PemObject};
+use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use tokio_rustls::rustls::server::WebPkiClientVerifier;
+use tokio_rustls::rustls::{RootCertStore, ServerConfig};
+use tokio_rustls::server::TlsStream;
+
+use crate::Result;
+use crate::error::Context;
+
+const HANDSHAKE_TIME_MAX: Duration = Duration::from_secs(10);
+const WARNING_INTERVAL: Duration = Duration::from_secs(300);
+
+/// The PEM files with which a listener speaks TLS. They are read again when they change.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct ServerTls {
+    /// The certificate, followed by its chain.
+    pub cert_file: PathBuf,
+    /// Its private key.
+    pub key_file: PathBuf,
+    /// With it, a client must show a certificate that one of these authorities signed.
+    pub client_ca_file: Option<PathBuf>,
+}
+
+impl ServerTls {
+    /// TLS that asks nothing of clients.
+    pub fn new(cert_file: impl Into<PathBuf>, key_file: impl Into<PathBuf>) -> Self {
+        Self { cert_file: cert_file.into(), key_file: key_file.into(), client_ca_file: None }
+    }
+
+    fn versions(&self) -> Versions {
+        [Some(&self.cert_file), Some(&self.key_file), self.client_ca_file.as_ref()].map(|path| {
+            let file = path?.metadata().ok()?;
+            Some((file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
+        })
+    }
+
+    fn read(&self) -> Result<Arc<ServerConfig>> {
+        let provider = Arc::new(aws_lc_rs::default_provider());
+        let mut verifier = WebPkiClientVerifier::no_client_auth();
+        if let Some(path) = &self.client_ca_file {
+            let (mut roots, action) = (RootCertStore::empty(), "use the authorities in");
+            for certificate in certificates(path)? {
+                roots.add(certificate).map_err(io::Error::other).or_io(action, path)?;
+            }
+            let builder =
+                WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone());
+            verifier = builder.build().map_err(io::Error::other).or_io(action, path)?;
+        }
+        let chain = certificates(&self.cert_file)?;
+        let key = PrivateKeyDer::from_pem_file(&self.key_file)
+            .map_err(|error| explain(error, "it holds no unencrypted private key in PEM"))
+            .or_io("read the key in", &self.key_file)?;
+        let mut config = ServerConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()
+            .and_then(|builder| {
+                builder.with_client_cert_verifier(verifier).with_single_cert(chain, key)
+            })
+            .map_err(io::Error::other)
+            .or_io("use `key_file` with the certificate in", &self.cert_file)?;
+        // A client that only writes would close with tickets unread, and the reset would cost its last bytes.
+        config.send_tls13_tickets = 0;
+        Ok(config.into())
+    }
+}
+
+fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
+    CertificateDer::pem_file_iter(path)
+        .and_then(Iterator::collect::<Result<Vec<_>, _>>)
+        .and_then(|found| if found.is_empty() { Err(pem::Error::NoItemsFound) } else { Ok(found) })
+        .map_err(|error| explain(error, "it holds no certificates in PEM"))
+        .or_io("read the certificates in", path)
+}
+
+/// The parser's own errors may quote a line of a key.
+fn explain(error: pem::Error, problem: &str) -> io::Error {
+    match error {
+        pem::Error::Io(error) => error,
+        _ => io::Error::other(problem),
+    }
+}
+
+type Versions = [Option<(u64, u64, i64, i64)>; 3];
+
+#[derive(Debug)]
+pub(super) struct Tls {
+    files: ServerTls,
+    current: Mutex<(Versions, Arc<ServerConfig>)>,
+    warned_at: Mutex<Option<Instant>>,
+}
+
+impl Tls {
+    pub(super) fn load(files: ServerTls) -> Result<Self> {
+        let current = Mutex::new((files.versions(), files.read()?));
+        Ok(Self { files, current, warned_at: Mutex::default() })
+    }
+
+    fn config(&self) -> Arc<ServerConfig> {
+        let (known, config) = &mut *self.current.lock();
+        let versions = self.files.versions();
+        if std::mem::replace(known, versions) != versions {
+            match self.files.read() {
+                Ok(replaced) => *config = replaced,
+                Err(error) => tracing::warn!("{error}; the earlier certificates stay in use"),
+            }
+        }
+        config.clone()
+    }
+
+    pub(super) async fn accept(
+        &self,
+        socket: TcpStream,
+        peer: SocketAddr,
+    ) -> Option<TlsStream<TcpStream>> {
+        let handshake = TlsAcceptor::from(self.config()).accept(socket);
+        let secured = tokio::time::timeout(HANDSHAKE_TIME_MAX, handshake).await;
+        let warn = |error: &io::Error| {
+            let mut warned_at = self.warned_at.lock();
+            // A health check connects and says nothing.
+            let is_probe = error.kind() == io::ErrorKind::UnexpectedEof;
+            if !is_probe && warned_at.is_none_or(|at| at.elapsed() >= WARNING_INTERVAL) {
+                *warned_at = Some(Instant::now());
+                tracing::warn!("the TLS handshake with {peer} failed: {error}");
+            }
+        };
+        secured.unwrap_or_else(|elapsed| Err(elapsed.into())).inspect_err(warn).ok()
+    }
+}

@@ -1,0 +1,77 @@
+//! Receives and decompresses a request's body, in bounded memory.
+
+use std::io::Read;
+use std::time::Duration;
+
+use http_body_util::BodyExt;
+use hyper::StatusCode;
+use hyper::body::{Body, Incoming};
+
+use super::refusal::{Refusal, malformed, too_large};
+use crate::listener::Lease;
+
+const DISCARD_TIME_MAX: Duration = Duration::from_secs(2);
+/// An announced length is only a claim.
+const RESERVED_BYTES_MAX: usize = 1 << 20;
+
+pub(super) async fn receive(
+    mut body: Incoming,
+    lease: &mut Lease,
+    bytes_max: usize,
+    waits_to_send: bool,
+) -> Result<Vec<u8>, Refusal> {
+    let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
+    let mut bytes = Vec::with_capacity(announced.min(RESERVED_BYTES_MAX));
+    while announced.max(bytes.len()) <= bytes_max {
+        let silent = |cause| {
+            let problem = format!("the body stopped arriving: {cause}; nothing was stored");
+            Refusal(StatusCode::REQUEST_TIMEOUT, problem)
+        };
+        let Some(frame) = lease.receive(body.frame()).await.map_err(silent)? else {
+            return Ok(bytes);
+        };
+        let frame = frame.map_err(|error| malformed(format!("the body is cut off: {error}")))?;
+        let data = frame.data_ref().map_or(&[][..], |data| data);
+        lease.hold(bytes.len() + data.len()).await;
+        bytes.extend_from_slice(data);
+    }
+    let waits_to_send = waits_to_send && bytes.is_empty();
+    drop(bytes);
+    lease.release();
+    discard(body, waits_to_send).await;
+    Err(too_large(format!("{bytes_max} bytes")))
+}
+
+/// Most clients read no answer until they have sent everything.
+pub(super) async fn discard(mut body: Incoming, waits_to_send: bool) {
+    if !waits_to_send {
+        let all = async { while let Some(Ok(_)) = body.frame().await {} };
+        let _ = tokio::time::timeout(DISCARD_TIME_MAX, all).await;
+    }
+}
+
+pub(super) fn decompress(
+    body: Vec<u8>,
+    encoding: &str,
+    bytes_max: usize,
+) -> Result<Vec<u8>, Refusal> {
+    let broken = |error| malformed(format!("the body is not valid {encoding}: {error}"));
+    let decoder: Box<dyn Read> = match encoding {
+        "" | "identity" => return Ok(body),
+        "gzip" | "x-gzip" => Box::new(flate2::bufread::MultiGzDecoder::new(&body[..])),
+        "zstd" => Box::new(zstd::Decoder::with_buffer(&body[..]).map_err(broken)?),
+        _ => {
+            return Err(Refusal(
+                StatusCode::UNSUPPORTED_MEDIA_TYPE,
+                "Content-Encoding must be gzip or zstd, or be left out".into(),
+            ));
+        }
+    };
+    let mut plain = Vec::new();
+    decoder.take(bytes_max as u64 + 1).read_to_end(&mut plain).map_err(broken)?;
+    if plain.len() > bytes_max {
+        Err(too_large(format!("{bytes_max} bytes after decompression")))
+    } else {
+        Ok(plain)
+    }
+}

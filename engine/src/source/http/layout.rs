@@ -1,0 +1,132 @@
+//! How each handler makes events of a body.
+
+use hyper::{Request, StatusCode, header};
+use logweir_wal::Transaction;
+
+use super::flume_json::{self, Charset};
+use super::refusal::{Refusal, malformed, too_large};
+use super::{HttpHandler, HttpOptions};
+use crate::split::{self, Splitter, Syntax};
+
+/// Each event takes room in the log beyond its bytes, so tiny ones need a limit of their own.
+const EVENTS_MAX: usize = 1_000_000;
+
+/// What a request's head says about its body.
+pub(super) enum Layout {
+    Lines { claims_json: bool },
+    Flume(Charset),
+    Blob { headers: Vec<(String, String)> },
+}
+
+impl Layout {
+    pub(super) fn of<Body>(
+        request: &Request<Body>,
+        options: &HttpOptions,
+    ) -> Result<Self, Refusal> {
+        let content_type = request.headers().get(header::CONTENT_TYPE);
+        let content_type =
+            String::from_utf8_lossy(content_type.map_or(&[], |value| value.as_bytes()));
+        match options.handler {
+            HttpHandler::Lines => Ok(Self::Lines {
+                claims_json: content_type.to_ascii_lowercase().starts_with("application/json"),
+            }),
+            HttpHandler::Flume => Charset::of(&content_type)
+                .map(Self::Flume)
+                .ok_or_else(|| as_flume_fails("the charset must be UTF-8, UTF-16 or UTF-32")),
+            HttpHandler::Blob => {
+                let mut headers = parameters(request.uri().query().unwrap_or_default());
+                let is_missing = |wanted: &&String| headers.iter().all(|(name, _)| name != *wanted);
+                if let Some(missing) = options.required_parameters.iter().find(is_missing) {
+                    return Err(malformed(format!("the URL lacks the parameter `{missing}`")));
+                }
+                if !content_type.is_empty() {
+                    headers.push(("Content-Type".into(), content_type.into()));
+                }
+                Ok(Self::Blob { headers })
+            }
+        }
+    }
+
+    /// The headers that come from the URL, so that two requests can differ by them alone.
+    pub(super) fn headers(&self) -> impl Iterator<Item = (&str, &str)> {
+        let headers = if let Self::Blob { headers } = self { &headers[..] } else { &[] };
+        headers.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+    }
+
+    /// The first event also gets `first_headers`.
+    pub(super) fn events(
+        &self,
+        body: &[u8],
+        mut first_headers: &[(&str, &str)],
+    ) -> Result<Transaction, Refusal> {
+        let mut transaction = Transaction::new();
+        transaction.reserve(body.len());
+        let mut first = || std::mem::take(&mut first_headers).iter().copied();
+        match self {
+            Self::Lines { claims_json } => {
+                let mut rest = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
+                let mut splitter = Splitter::new(syntax_of(rest, *claims_json)?);
+                while transaction.len() <= EVENTS_MAX
+                    && let Some(event) = splitter.next(&mut rest, true)
+                {
+                    transaction.push_with_headers(&event, first());
+                }
+            }
+            Self::Flume(_) if body.trim_ascii().is_empty() => {
+                return Err(as_flume_fails("the body is empty"));
+            }
+            Self::Flume(charset) => flume_json::read(body, *charset, |element| {
+                let first = first().map(|(name, value)| (name, value));
+                transaction.push_with_headers(&element.body, first.chain(element.headers()));
+                transaction.len() <= EVENTS_MAX
+            })
+            .map_err(|problem| {
+                malformed(format!("the body is not an array of events: {problem}"))
+            })?,
+            Self::Blob { .. } => transaction.push_with_headers(body, first().chain(self.headers())),
+        }
+        if transaction.len() > EVENTS_MAX {
+            return Err(too_large(format!("{EVENTS_MAX} events")));
+        }
+        Ok(transaction)
+    }
+}
+
+/// Flume's status for these mistakes of a sender.
+fn as_flume_fails(cause: &str) -> Refusal {
+    Refusal(StatusCode::INTERNAL_SERVER_ERROR, format!("{cause}; nothing was stored"))
+}
+
+fn syntax_of(body: &[u8], claims_json: bool) -> Result<Syntax, Refusal> {
+    if crate::decompress::is_compressed(body) {
+        return Err(malformed(
+            "the body is compressed, but no Content-Encoding header says so".into(),
+        ));
+    }
+    if !body.trim_ascii_start().starts_with(b"[") {
+        return Ok(Syntax::Mixed);
+    }
+    match split::check_json(body) {
+        Ok(()) => Ok(Syntax::Array),
+        Err(problem) if claims_json => {
+            Err(malformed(format!("the array is not valid JSON: {problem}")))
+        }
+        // A line of text may start with a bracket too.
+        Err(_) => Ok(Syntax::Mixed),
+    }
+}
+
+/// In order of name. Of a repeated name the first value counts.
+fn parameters(query: &str) -> Vec<(String, String)> {
+    let decode = |text: &str| {
+        percent_encoding::percent_decode_str(&text.replace('+', " "))
+            .decode_utf8_lossy()
+            .into_owned()
+    };
+    let pairs = query.split('&').filter(|pair| !pair.is_empty());
+    let pairs = pairs.map(|pair| pair.split_once('=').unwrap_or((pair, "")));
+    let mut pairs: Vec<_> = pairs.map(|(name, value)| (decode(name), decode(value))).collect();
+    pairs.sort_by(|a, b| a.0.cmp(&b.0));
+    pairs.dedup_by(|a, b| a.0 == b.0);
+    pairs
+}
