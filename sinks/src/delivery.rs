@@ -3,23 +3,25 @@
 //! [`Delivery::step`] never waits, so a simulation can interleave it with anything.
 
 mod filter;
+mod gauges;
 mod group;
 mod share;
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use logweir_wal::{Consumer, Error as LogError};
 
 pub use self::filter::{Filter, Rule};
+use self::gauges::Totals;
+pub use self::gauges::{Counts, Gauges};
 pub use self::group::Group;
 use self::group::Membership;
-pub use self::share::PassedOver;
+
 use self::share::{GROUP_POLL_INTERVAL, Share, Taken};
 
 use crate::backoff::Backoff;
 use crate::error::contain;
-use crate::{BoxError, Due, Error, Sink};
+use crate::{BoxError, Due, Error, Sink, TallyHandle};
 
 /// As an event's first header, this names the one sink that gets it. Replayed dead letters have it,
 /// since the other sinks have delivered them already.
@@ -70,6 +72,10 @@ pub struct Delivery {
     log: Consumer,
     sink: Box<dyn Sink>,
     share: Share,
+    gauges: Gauges,
+    tally: Option<TallyHandle>,
+    /// As they stood when the gauges were last set.
+    gauged: Totals,
     started: bool,
     saturated: bool,
     backoff: Backoff,
@@ -81,17 +87,31 @@ pub struct Delivery {
 impl Delivery {
     /// Pairs a sink with the consumer whose events it delivers.
     pub fn new(log: Consumer, sink: Box<dyn Sink>) -> Self {
-        let backoff = Backoff::default();
-        Self {
+        let tally = sink.counts();
+        let delivery = Self {
+            gauged: Totals::default().with_log(&log, tally.as_ref()),
             log,
             sink,
             share: Share::default(),
+            gauges: Gauges::default(),
+            tally,
             started: false,
             saturated: false,
-            backoff,
+            backoff: Backoff::default(),
             trouble: None,
             failed_at_count: None,
-        }
+        };
+        delivery.with_gauges(Gauges::default())
+    }
+
+    /// Adds its counts to these from now on.
+    #[must_use]
+    pub fn with_gauges(self, gauges: Gauges) -> Self {
+        let mut counts = gauges.edit();
+        (counts.acknowledged, counts.tally, counts.trouble) =
+            (self.gauged.acknowledged, self.tally.clone(), None);
+        drop(counts);
+        Self { gauges, ..self }
     }
 
     /// Gives the sink only the events that pass.
@@ -115,9 +135,9 @@ impl Delivery {
         self
     }
 
-    /// A way to count, while it runs elsewhere, the events that were not this sink's.
-    pub fn passed_over(&self) -> Arc<PassedOver> {
-        self.share.passed_over.clone()
+    /// A way to read its counts while it runs elsewhere.
+    pub fn gauges(&self) -> Gauges {
+        self.gauges.clone()
     }
 
     /// The sink's consumer.
@@ -147,6 +167,16 @@ impl Delivery {
     /// Does one round of work. Failures of the sink are retried without end; an error means that
     /// the log itself cannot go on.
     pub fn step(&mut self, goal: Goal) -> Result<Step, LogError> {
+        self.gauges.edit().busy_since = Some(self.now());
+        let step = self.try_step(goal);
+        let totals = self.share.totals.with_log(&self.log, self.tally.as_ref());
+        let mut counts = self.gauges.edit();
+        counts.advance(std::mem::replace(&mut self.gauged, totals), totals);
+        (counts.busy_since, counts.trouble) = (None, self.trouble.clone());
+        step
+    }
+
+    fn try_step(&mut self, goal: Goal) -> Result<Step, LogError> {
         let pause = self.backoff.left(self.now());
         let stepped = contain(|| {
             self.share.catch_up(false, &mut self.log)?;
@@ -248,6 +278,8 @@ impl Delivery {
                 self.log.name()
             );
         }
+        self.gauges.edit().last_error =
+            Some((message.clone(), self.log.channel().clock().unix_nanos()));
         self.trouble = Some(Trouble {
             message,
             lasted: now - since,

@@ -110,4 +110,8 @@ impl Sink for ElasticsearchSink {
     fn flush(&mut self, due: Due, log: &mut Consumer) -> Result<Outlook, BoxError> {
         self.run()?.flush(due, log)
     }
+
+    fn counts(&self) -> Option<TallyHandle> {
+        Some(self.tally())
+    }
 }

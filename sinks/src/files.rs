@@ -26,7 +26,7 @@ pub use self::dry_run::{DryRun, TableSchema};
 use self::options::Settings;
 pub use self::options::{FileSinkOptions, Preview, Roll};
 use self::run::Run;
-pub use self::tally::{RollReason, Tally, TallyHandle};
+pub use self::tally::{PublishedFile, RollReason, Tally, TallyHandle};
 use crate::table::Catalog;
 use crate::{BoxError, Due, Outlook, Result, Sink, Store};
 
@@ -86,5 +86,9 @@ impl Sink for FileSink {
 
     fn flush(&mut self, due: Due, log: &mut Consumer) -> Result<Outlook, BoxError> {
         Ok(self.run()?.flush(due, log)?)
+    }
+
+    fn counts(&self) -> Option<TallyHandle> {
+        Some(self.tally())
     }
 }

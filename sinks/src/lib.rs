@@ -48,12 +48,12 @@ mod time;
 
 pub use decode::{Decode, Delimited};
 pub use delivery::{
-    Delivery, Filter, Goal, Group, ONLY_FOR_HEADER, PassedOver, Rule, Step, Trouble,
+    Counts, Delivery, Filter, Gauges, Goal, Group, ONLY_FOR_HEADER, Rule, Step, Trouble,
 };
 pub use error::{BoxError, Error, Result};
 pub use fields::FieldReader;
 pub use files::{
-    DryRun, FileSink, FileSinkOptions, Preview, Roll, RollReason, TableSchema, Tally, TallyHandle,
+    DryRun, FileSink, FileSinkOptions, Preview, PublishedFile, Roll, RollReason, TableSchema, Tally, TallyHandle,
 };
 pub use format::Format;
 #[cfg(any(feature = "elasticsearch", feature = "s3"))]

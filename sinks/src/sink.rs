@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use logweir_wal::{Batch, Consumer, Position};
 
-use crate::BoxError;
+use crate::{BoxError, TallyHandle};
 
 /// Delivers a consumer's events somewhere. Its calls come from one thread, and may block.
 ///
@@ -43,6 +43,11 @@ pub trait Sink: Send {
         let _ = (due, log);
         Ok(Outlook::default())
     }
+
+    /// The counts that it keeps. Without them, its dead letters count as delivered.
+    fn counts(&self) -> Option<TallyHandle> {
+        None
+    }
 }
 
 impl<S: Sink + ?Sized> Sink for Box<S> {
@@ -56,6 +61,10 @@ impl<S: Sink + ?Sized> Sink for Box<S> {
 
     fn flush(&mut self, due: Due, log: &mut Consumer) -> Result<Outlook, BoxError> {
         (**self).flush(due, log)
+    }
+
+    fn counts(&self) -> Option<TallyHandle> {
+        (**self).counts()
     }
 }
 

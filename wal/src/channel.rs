@@ -1,6 +1,5 @@
 //! The handle through which events are put and consumers are made.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
 use std::path::Path;
@@ -8,10 +7,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::commit::Patience;
+use crate::log::Kept;
 use crate::shared::Shared;
-use crate::state::State;
+
 use crate::{
-    Clock, Consumer, Disk, Error, Options, Position, Positions, Result, Transaction, recovery,
+    Batch, Clock, CommitStatistics, Consumer, Disk, Error, Options, Position, Result, Status,
+    Transaction, recovery,
 };
 
 /// An open log. Clones share it, and it closes when the last clone and consumer are dropped.
@@ -20,50 +21,6 @@ pub struct Channel(Arc<Open>);
 
 /// Background commits hold `Shared` too, and must not keep the log open.
 struct Open(Arc<Shared>);
-
-/// A snapshot of a channel.
-#[derive(Debug, Clone, PartialEq)]
-#[non_exhaustive]
-pub struct Status {
-    /// The positions that the log still holds.
-    pub kept: Range<Position>,
-    /// The size of the segments that hold them.
-    pub kept_bytes: u64,
-    /// Every position that was ever lost to damage.
-    pub lost: Positions,
-    /// The consumers, by name.
-    pub consumers: BTreeMap<String, ConsumerStatus>,
-}
-
-/// A snapshot of a consumer.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct ConsumerStatus {
-    /// Its lowest position that is not acknowledged.
-    pub low_mark: Position,
-    /// How many events it has not acknowledged.
-    pub backlog: u64,
-    /// The names of its open intents.
-    pub intents: Vec<String>,
-}
-
-impl Status {
-    pub(crate) fn new(state: &State, end_position: Position, kept_bytes: u64) -> Self {
-        let consumers = state.cursors.iter().map(|(name, cursor)| {
-            let (low_mark, backlog) = (cursor.low_mark, cursor.backlog(end_position));
-            (
-                name.clone(),
-                ConsumerStatus {
-                    low_mark,
-                    backlog,
-                    intents: cursor.intents.keys().cloned().collect(),
-                },
-            )
-        });
-        let kept = state.floor.first_position..end_position;
-        Self { kept, kept_bytes, lost: state.lost.clone(), consumers: consumers.collect() }
-    }
-}
 
 impl Channel {
     /// Opens the log in `dir`, recovering from any crash, or creates one that only its owner can
@@ -144,7 +101,31 @@ impl Channel {
     pub fn status(&self) -> Status {
         let state = self.shared().state();
         let log = self.shared().log.lock();
-        Status::new(&state, log.tip.position, log.kept_bytes())
+        let in_use = |kept: &Kept| (kept.segment.name.first_position, kept.readable_bytes as u64);
+        let segments: Vec<_> = log.segments.iter().map(in_use).collect();
+        Status::new(&state, log.tip.position, log.kept_bytes(), &segments)
+    }
+
+    /// How commits have fared since the channel was opened.
+    pub fn commit_statistics(&self) -> CommitStatistics {
+        self.shared().log.lock().statistics.clone()
+    }
+
+    /// How many events were ever lost to damage.
+    pub fn lost_count(&self) -> u64 {
+        self.shared().state().lost.len()
+    }
+
+    /// When an event was received, in nanoseconds since 1970, if the log holds it intact.
+    pub fn received_at(&self, position: Position) -> Option<i64> {
+        let (lock, view) = (self.shared().lock.upgrade()?, self.shared().view(position).ok()?);
+        let batch = Batch::gather(view, lock, std::iter::once(position..position + 1), 1).ok()?;
+        batch.iter().next().map(|event| event.received_unix_nanos())
+    }
+
+    /// The cap on the log's size.
+    pub fn bytes_max(&self) -> u64 {
+        self.shared().options.bytes_max
     }
 
     /// Returns the error with which the channel refuses all work, once it has failed or closed.

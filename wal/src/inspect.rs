@@ -68,7 +68,17 @@ impl Inspection {
     /// What the log holds, and for whom.
     pub fn status(&self) -> Status {
         let kept_bytes = self.survey.segments.iter().map(|(_, bytes)| bytes).sum();
-        Status::new(&self.survey.state, self.survey.state.tip.position, kept_bytes)
+        let Survey { state, segments, .. } = &self.survey;
+        let in_use = |(name, bytes): &(Name, u64)| match name.number == state.tip.segment_number {
+            true => (name.first_position, state.tip.offset as u64),
+            false => (name.first_position, *bytes),
+        };
+        Status::new(
+            state,
+            state.tip.position,
+            kept_bytes,
+            &Vec::from_iter(segments.iter().map(in_use)),
+        )
     }
 
     /// Whether both checkpoints are lost, so that every event will be delivered again.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use crate::segment::{Name, Segment};
 use crate::state::{Progress, Tip};
-use crate::{Error, Position, Result};
+use crate::{CommitStatistics, Error, Position, Result};
 
 pub(crate) struct Kept {
     pub segment: Arc<Segment>,
@@ -27,6 +27,7 @@ pub(crate) struct Log {
     pub wanted_below: Position,
     /// Counts the times that waiting consumers were woken for something other than new events.
     pub nudges: u64,
+    pub statistics: CommitStatistics,
     /// Set when the channel fails or closes.
     pub refusal: Option<Error>,
 }

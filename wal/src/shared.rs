@@ -99,6 +99,7 @@ impl Shared {
             let mut log = self.log.lock();
             let count =
                 log.segments.partition_point(|kept| kept.segment.name.number < floor.number);
+            log.statistics.is_full &= count == 0;
             log.segments.drain(..count).collect()
         };
         if released.is_empty() {
@@ -144,6 +145,7 @@ impl Shared {
     }
 
     pub(crate) fn full(&self) -> Error {
+        self.log.lock().statistics.is_full = true;
         Error::Full { dir: self.dir.clone() }
     }
 

@@ -1,6 +1,7 @@
 //! A put transaction, built in the layout of the frame that it becomes.
 
 use std::ops::Range;
+use std::time::Instant;
 
 use crate::frame::{self, Header};
 use crate::wire::Put;
@@ -140,7 +141,7 @@ impl Transaction {
             ..Header::default()
         };
         self.bytes.resize(frame_bytes, 0);
-        Staged { transaction: self, events_end, header }
+        Staged { transaction: self, events_end, header, staged_at: Instant::now() }
     }
 }
 
@@ -149,6 +150,7 @@ pub(crate) struct Staged {
     transaction: Transaction,
     events_end: usize,
     pub header: Header,
+    pub staged_at: Instant,
 }
 
 impl Staged {

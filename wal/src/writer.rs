@@ -5,6 +5,7 @@
 //! - A full disk is met when a segment is allocated, where it can be turned into waiting.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use crate::Result;
 use crate::disk::{File, Lock};
@@ -60,6 +61,15 @@ impl Writer {
 
         let mut log = shared.log.lock();
         log.tip = tip;
+        log.statistics.is_full = false;
+        let now = Instant::now();
+        for frame in frames.iter() {
+            log.statistics.count(
+                frame.header.event_count.into(),
+                frame.len_bytes(),
+                now - frame.staged_at,
+            );
+        }
         log.segments.back_mut().expect("the active segment is kept").readable_bytes = tip.offset;
         for frame in frames.iter().filter(|frame| !frame.progress().is_empty()) {
             Arc::make_mut(&mut log.progress).apply(frame.progress());

@@ -1,11 +1,10 @@
 //! Narrows what a sink takes to its share: by its filter, by its group, and for replayed dead letters.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use logweir_wal::{Batch, Consumer, Event, Positions, Result};
 
+use super::gauges::Totals;
 use super::group::Membership;
 use super::{Filter, ONLY_FOR_HEADER};
 use crate::json::Parser;
@@ -16,38 +15,13 @@ const GROUP_BATCH_EVENTS_MAX: usize = 1 << 13;
 /// How often a member of a group looks at what the others have done.
 pub(super) const GROUP_POLL_INTERVAL: Duration = Duration::from_millis(100);
 
-/// The events that a sink has passed over since it was made.
-#[derive(Debug, Default)]
-pub struct PassedOver {
-    filtered: AtomicU64,
-    for_others: AtomicU64,
-    unwanted: AtomicU64,
-}
-
-impl PassedOver {
-    /// Those that its filter refused.
-    pub fn filtered(&self) -> u64 {
-        self.filtered.load(Ordering::Relaxed)
-    }
-
-    /// Those that another sink of its group delivered, or that were replayed for another sink.
-    pub fn for_others(&self) -> u64 {
-        self.for_others.load(Ordering::Relaxed)
-    }
-
-    /// Those that every sink of the channel refused, if this sink was asked to count them.
-    pub fn unwanted(&self) -> u64 {
-        self.unwanted.load(Ordering::Relaxed)
-    }
-}
-
 #[derive(Default)]
 pub(super) struct Share {
     pub filter: Option<Filter>,
     /// The filters of all the channel's other sinks.
     pub other_filters: Option<Vec<Filter>>,
     pub group: Option<Membership>,
-    pub passed_over: Arc<PassedOver>,
+    pub totals: Totals,
     parser: Parser,
     caught_up_at: Duration,
 }
@@ -84,25 +58,33 @@ impl Share {
             let Some(claimed) = narrow(batch, &ours, log)? else { return Ok(Taken::NotOurs) };
             batch = claimed;
         }
-        let refused = self.refused(&batch, log);
+        let (refused, totals) = self.refused(&batch, log);
         if refused.is_empty() {
             return Ok(Taken::Batch(batch));
         }
         let mut ours = batch.positions();
         ours.subtract(&refused);
         log.acknowledge(&refused)?;
+        if self.totals.unwanted == 0 && totals.unwanted > 0 {
+            let channel = log.channel().dir().file_name().unwrap_or_default().display();
+            tracing::warn!(
+                "channel {channel}: some events pass no sink's filter; they are counted, and dropped"
+            );
+        }
+        self.totals = totals;
         Ok(narrow(batch, &ours, log)?.map_or(Taken::NotOurs, Taken::Batch))
     }
 
-    fn refused(&mut self, batch: &Batch, log: &Consumer) -> Positions {
-        let (mut filtered, mut unwanted) = (0, 0);
+    /// Also returns the totals with those in them.
+    fn refused(&mut self, batch: &Batch, log: &Consumer) -> (Positions, Totals) {
+        let (mut filtered, mut totals) = (0, self.totals);
         let is_refused = |event: &Event<'_>| match (event.headers().next(), &self.filter) {
             (Some((ONLY_FOR_HEADER, sink)), _) => {
                 sink != log.name() && !self.group.as_ref().is_some_and(|group| group.includes(sink))
             }
             (_, Some(filter)) if !filter.passes(event, &mut self.parser) => {
                 let refuses = |other: &Filter| !other.passes(event, &mut self.parser);
-                unwanted += u64::from(
+                totals.unwanted += u64::from(
                     self.other_filters.as_ref().is_some_and(|all| all.iter().all(refuses)),
                 );
                 filtered += 1;
@@ -112,15 +94,9 @@ impl Share {
         };
         let refused: Positions =
             batch.iter().filter(is_refused).map(|event| event.position()).collect();
-        self.passed_over.filtered.fetch_add(filtered, Ordering::Relaxed);
-        self.passed_over.for_others.fetch_add(refused.len() - filtered, Ordering::Relaxed);
-        if unwanted > 0 && self.passed_over.unwanted.fetch_add(unwanted, Ordering::Relaxed) == 0 {
-            let channel = log.channel().dir().file_name().unwrap_or_default().display();
-            tracing::warn!(
-                "channel {channel}: some events pass no sink's filter; they are counted, and dropped"
-            );
-        }
-        refused
+        totals.filtered += filtered;
+        totals.for_others += refused.len() - filtered;
+        (refused, totals)
     }
 
     /// Acknowledges what the rest of the group has delivered, if `is_urgent` or it is time to.
@@ -132,7 +108,7 @@ impl Share {
             let delivered = group.delivered_by_others(log);
             if !delivered.is_empty() {
                 log.acknowledge(&delivered)?;
-                self.passed_over.for_others.fetch_add(delivered.len(), Ordering::Relaxed);
+                self.totals.for_others += delivered.len();
             }
             self.caught_up_at = now;
         }
@@ -141,7 +117,7 @@ impl Share {
 
     /// How many events the sink itself has acknowledged, give or take a constant.
     pub(super) fn delivered_count(&self, log: &Consumer) -> u64 {
-        let passed_over = self.passed_over.filtered() + self.passed_over.for_others();
+        let passed_over = self.totals.filtered + self.totals.for_others;
         log.acknowledged_count().wrapping_sub(passed_over)
     }
 }

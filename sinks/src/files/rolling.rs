@@ -6,9 +6,9 @@ use std::time::Duration;
 use logweir_wal::Consumer;
 use serde::{Deserialize, Serialize};
 
-use super::RollReason;
 use super::draft::Draft;
 use super::run::Run;
+use super::{PublishedFile, RollReason};
 use crate::backoff::Backoff;
 use crate::publish::{Outcome, Temporary};
 use crate::template::Place;
@@ -227,10 +227,13 @@ impl Run {
         match (outcome.detail, outcome.loss) {
             (Detail::Events { .. }, None) => {
                 tracing::debug!("sink {}: published {count} events in {path}", log.name());
-                let mut tally = self.settings.tally.edit();
-                tally.files += 1;
-                tally.events += count;
-                tally.bytes += outcome.bytes;
+                let (bytes, unix_nanos) = (outcome.bytes, self.clock.unix_nanos());
+                self.settings.tally.edit().count_file(PublishedFile {
+                    path,
+                    events: count,
+                    bytes,
+                    unix_nanos,
+                });
             }
             (Detail::DeadLetters { first_reason }, None) => crate::dead_letters::announce(
                 &outcome.intent,

@@ -1,6 +1,6 @@
 //! What a sink has done since it was made.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use logweir_wal::Position;
@@ -10,6 +10,7 @@ use crate::table::Sheet;
 
 const NAMES_MAX: usize = 1000;
 const SAMPLES_MAX: usize = 5;
+const RECENT_FILES_MAX: usize = 10;
 
 /// Why a file was ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -45,6 +46,8 @@ pub struct Tally {
     pub events: u64,
     /// The size of the files.
     pub bytes: u64,
+    /// The latest ten, newest first.
+    pub recent_files: VecDeque<PublishedFile>,
     /// How many files were ended for each reason.
     pub rolls: BTreeMap<RollReason, u64>,
     /// How often each field was rescued or ignored, for the first 1,000 names.
@@ -55,7 +58,26 @@ pub struct Tally {
     pub dead_letter_samples: BTreeMap<Position, String>,
 }
 
+/// A file whose events have left the log.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "the names say it")]
+pub struct PublishedFile {
+    pub path: String,
+    pub events: u64,
+    pub bytes: u64,
+    pub unix_nanos: i64,
+}
+
 impl Tally {
+    pub(super) fn count_file(&mut self, file: PublishedFile) {
+        self.files += 1;
+        self.events += file.events;
+        self.bytes += file.bytes;
+        self.recent_files.push_front(file);
+        self.recent_files.truncate(RECENT_FILES_MAX);
+    }
+
     pub(super) fn count_mismatches(&mut self, sheets: &[Sheet<'_>]) {
         for (name, count) in sheets.iter().flat_map(|sheet| &sheet.mismatches) {
             let name = String::from_utf8_lossy(name);

@@ -68,7 +68,8 @@ fn a_filter_passes_what_meets_every_condition_of_any_rule() {
         .for_each(|(headers, id)| rig.put_with_headers(numbered(id, 2), headers));
     assert_eq!(work(&mut sink, Goal::Drain), Step::Done);
     assert_eq!((rig.ids_in("out"), sink.consumer().backlog()), (vec![1, 2, 5, 6], 0));
-    assert_eq!((sink.passed_over().filtered(), sink.passed_over().unwanted()), (3, 2));
+    let counts = sink.gauges().get();
+    assert_eq!((counts.delivered, counts.filtered, counts.unwanted), (4, 3, 2));
 }
 
 #[test]
