@@ -1,6 +1,6 @@
 //! File formats: how events become bytes. A format knows no store and no log.
 
-mod avro;
+pub(crate) mod avro;
 mod codec;
 mod contents;
 mod headers;

@@ -22,6 +22,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+pub mod avro_rpc;
 mod backoff;
 pub mod dead_letters;
 mod decode;

@@ -131,7 +131,8 @@ impl Layout for Avro {
     }
 }
 
-fn put_count(count: usize, out: &mut Vec<u8>) {
+#[inline]
+pub(crate) fn put_count(count: usize, out: &mut Vec<u8>) {
     let mut zigzag = (count as u64) << 1;
     while zigzag >= 0x80 {
         out.push(zigzag as u8 | 0x80);
@@ -140,7 +141,8 @@ fn put_count(count: usize, out: &mut Vec<u8>) {
     out.push(zigzag as u8);
 }
 
-fn put_bytes(bytes: &[u8], out: &mut Vec<u8>) {
+#[inline]
+pub(crate) fn put_bytes(bytes: &[u8], out: &mut Vec<u8>) {
     put_count(bytes.len(), out);
     out.extend_from_slice(bytes);
 }
@@ -202,7 +204,8 @@ fn read_header(input: &mut impl BufRead) -> io::Result<AvroCodec> {
     codec.ok_or_else(|| io::Error::other(format!("its Avro codec {name:?} is not supported")))
 }
 
-fn read_long(input: &mut impl BufRead) -> io::Result<i64> {
+#[inline]
+pub(crate) fn read_long(input: &mut impl BufRead) -> io::Result<i64> {
     let mut zigzag = 0;
     for shift in (0..64).step_by(7) {
         let [byte] = input.array()?;

@@ -1,0 +1,5 @@
+//! Flume's Avro RPC.
+
+mod datum;
+
+pub use self::datum::{FlumeEvent, Malformed};
