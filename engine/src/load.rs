@@ -98,9 +98,9 @@ impl Load {
         std::thread::Builder::new().spawn(waker).or_io("start a thread to watch", channel.dir())?;
 
         let is_hopeless = |delivery: &Delivery| {
-            delivery
-                .trouble()
-                .is_some_and(|trouble| trouble.is_final || trouble.lasted > trouble_max)
+            delivery.trouble().is_some_and(|trouble| {
+                trouble.is_final || trouble.lasted > trouble_max || self.stop.is_cancelled()
+            })
         };
         let mut delivered = delivery.run(|delivery| {
             let has_ended = feed.has_ended.load(Ordering::SeqCst) || self.stop.is_cancelled();

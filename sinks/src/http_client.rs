@@ -54,9 +54,14 @@ pub(crate) fn parse_url(text: &str) -> Result<Url, String> {
     let text = text.trim();
     let url =
         Url::parse(&if text.contains("://") { text.into() } else { format!("http://{text}") });
+    // After a raw `/` in a password, the rest of it would be taken for the path, and shown.
+    let is_address = |url: &Url| {
+        matches!(url.scheme(), "http" | "https") && url.has_host() && !url.path().contains('@')
+    };
+    let advice = if text.contains('@') { ", and percent-encode a password in it" } else { "" };
     url.ok()
-        .filter(|url| matches!(url.scheme(), "http" | "https") && url.has_host())
-        .ok_or("give an address such as \"https://host:9200\"".into())
+        .filter(is_address)
+        .ok_or_else(|| format!("give an address such as \"https://host:9200\"{advice}"))
 }
 
 /// The address without what may be secret.
@@ -73,6 +78,10 @@ pub(crate) fn describe(error: &reqwest::Error) -> String {
         () if cause.contains("UnknownIssuer") => {
             "its certificate has an unknown issuer; set `ca_file` to that authority's".into()
         }
+        () if cause.contains("CertificateRequired") => {
+            "it wants a client certificate; set `cert_file` and `key_file`".into()
+        }
+        () if cause.contains("InvalidContentType") => "it does not speak TLS; try http://".into(),
         () => cause,
     }
 }

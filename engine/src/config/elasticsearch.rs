@@ -50,9 +50,11 @@ pub(super) fn read(table: &mut Section<'_>, base_dir: &Path) -> Result<Arc<dyn S
 
 /// The options for `http://host:9200/INDEX`, with `KEY=VALUE` settings as in a configuration.
 pub fn index_options(url: &str, settings: &[String]) -> Result<ElasticsearchOptions> {
-    let parts = url
-        .rsplit_once('/')
-        .filter(|(endpoint, index)| !endpoint.ends_with('/') && !index.is_empty());
+    // The last `/` may be one in a password, whose rest must not be shown as a bad index name.
+    let has_host = |text: &str| text.contains('@') && text.contains(':') && !text.contains("%{");
+    let parts = url.rsplit_once('/').filter(|(endpoint, index)| {
+        !endpoint.ends_with('/') && !index.is_empty() && !has_host(index)
+    });
     let (endpoint, index) = parts.ok_or_else(|| {
         let problem = "it names no index; write `http://host:9200/INDEX`".into();
         Error::Sink(SinkError::Setting { key: "path".into(), problem })

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use reqwest::header::{AUTHORIZATION, CONTENT_ENCODING, CONTENT_TYPE, HeaderValue};
 use reqwest::{Client, Method, RequestBuilder, Url};
 
-use super::reply::{self, Refusal};
+use super::reply::{self, Refusal, Reply};
 use super::{Credentials, ElasticsearchOptions};
 use crate::http_client::{self, describe, shown};
 use crate::{Error, Result, TlsOptions};
@@ -68,11 +68,21 @@ impl Cluster {
         format!("cannot deliver to {}: {problem}", shown(&self.endpoints[endpoint]))
     }
 
+    /// Sends a bulk request without actions. A writer or a gateway may be allowed nothing else.
     pub(super) async fn greet(&self, endpoint: usize) -> Result<(), String> {
-        let problem = match self.ask(endpoint, Method::GET, &[], |request| request).await {
-            // A user that may only write is not allowed to ask.
-            Ok(Answer { status: 200 | 403, .. }) => return Ok(()),
-            Ok(Answer { status, body }) => Refusal::of_request(status, &body).to_string(),
+        let is_plain = self.endpoints[endpoint].scheme() == "http";
+        let problem = match self.send_bulk(endpoint, Bytes::from_static(b"\n")).await {
+            Ok(Answer { status: 200, body }) => match Reply::parse(&body, &[]) {
+                Ok(_) => return Ok(()),
+                Err(problem) => problem,
+            },
+            Ok(Answer { status, body }) => match Refusal::of_request(status, &body) {
+                Refusal { status: 400, error_type, .. } if !error_type.is_empty() => return Ok(()),
+                refusal => refusal.to_string(),
+            },
+            Err(Silence { problem, was_connected: true }) if is_plain => {
+                format!("{problem}; if it uses TLS, write https://")
+            }
             Err(silence) => silence.problem,
         };
         Err(self.blame(endpoint, problem))

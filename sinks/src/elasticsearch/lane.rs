@@ -19,6 +19,8 @@ use crate::backoff::doubled;
 const QUIET_RETRIES_FOR: Duration = Duration::from_secs(10);
 /// Some proxies hang up on a large request rather than answer 413.
 const SILENCES_BEFORE_SPLIT: u32 = 3;
+/// A lane goes back to its own endpoint, or a rolling restart would leave them all on one node.
+const AWAY_FOR: Duration = Duration::from_secs(300);
 
 /// What the lanes and the sink's thread share.
 pub(super) struct Lanes {
@@ -57,6 +59,7 @@ pub(super) struct Lane {
     lanes: Arc<Lanes>,
     number: usize,
     endpoint: usize,
+    moved_at: Instant,
     /// How often the actions in hand have been sent.
     attempts: u32,
     silences: u32,
@@ -65,7 +68,7 @@ pub(super) struct Lane {
 impl Lane {
     pub(super) fn new(lanes: Arc<Lanes>, number: usize) -> Self {
         let endpoint = number % lanes.cluster.endpoint_count();
-        Self { lanes, number, endpoint, attempts: 0, silences: 0 }
+        Self { lanes, number, endpoint, moved_at: Instant::now(), attempts: 0, silences: 0 }
     }
 
     pub(super) async fn run(mut self, mut requests: UnboundedReceiver<Request>) {
@@ -83,6 +86,9 @@ impl Lane {
             (self.lanes.options.backoff, self.lanes.cluster.endpoint_count());
         let (mut progressed_at, mut failures) = (Instant::now(), 0);
         (self.attempts, self.silences) = (0, 0);
+        if self.moved_at.elapsed() > AWAY_FOR {
+            self.endpoint = self.number % endpoints;
+        }
         while self.lanes.news.lock().stopped.is_none() {
             let (count, endpoint) = (request.items.len(), self.endpoint);
             let (problem, is_grave);
@@ -148,6 +154,7 @@ impl Lane {
                 }
             };
         self.endpoint = (self.endpoint + 1) % lanes.cluster.endpoint_count();
+        self.moved_at = Instant::now();
         Next::Again { request, problem, is_grave }
     }
 

@@ -82,7 +82,7 @@ pub(super) fn verdict(
         error_type: &refusal.error_type,
         reason: &refusal.reason,
         attempts,
-        default_verdict: configured.unwrap_or_else(|| built_in(item.operation, refusal)),
+        default_verdict: configured.unwrap_or_else(|| built_in(item.operation, refusal, options)),
     };
     match &options.failure_handler {
         Some(FailureHandler(decide)) => contain(|| Ok(decide(&failure))).unwrap_or(Verdict::Wait),
@@ -93,16 +93,28 @@ pub(super) fn verdict(
 /// For refusals that would meet every event, because a setting does not fit the cluster.
 pub(super) fn remedy(refusal: &Refusal) -> Option<&'static str> {
     let remedies = [
-        ("op_type of create", "set action = \"create\""),
+        ("only write ops with an op_type of create", "set action = \"create\""),
         ("type is missing", "set `document_type`"),
-        ("unknown parameter [_type]", "remove `document_type`"),
+        (
+            "Action/metadata line [1] contains an unknown parameter [_type]",
+            "remove `document_type`",
+        ),
         ("this action would add", "raise the cluster's shard limit, or remove indexes"),
     ];
-    let found = remedies.into_iter().find(|(words, _)| refusal.reason.contains(words));
+    // Only the start counts. Further on the server quotes the document, which could say anything.
+    let reason = refusal.reason.trim_start_matches("Validation Failed: 1: ");
+    let found = remedies.into_iter().find(|(words, _)| reason.starts_with(words));
     found.map(|(_, remedy)| remedy).or((refusal.status == 401).then_some("check the credentials"))
 }
 
-fn built_in(operation: Operation, refusal: &Refusal) -> Verdict {
+/// A pipeline that an event chose is that event's fault, but one that the sink names fails them all.
+fn lacks_fixed_pipeline(refusal: &Refusal, options: &ElasticsearchOptions) -> bool {
+    let name = refusal.reason.strip_prefix("pipeline with id [");
+    let name = name.and_then(|rest| rest.strip_suffix("] does not exist"));
+    name.is_some_and(|name| !name.contains('%') && options.pipeline.as_deref() == Some(name))
+}
+
+fn built_in(operation: Operation, refusal: &Refusal, options: &ElasticsearchOptions) -> Verdict {
     use Operation::{Delete, Update, Upsert};
     match (refusal.error_type.as_str(), operation, refusal.status) {
         // An update has no version of ours: another writer came between its read and its write.
@@ -119,6 +131,7 @@ fn built_in(operation: Operation, refusal: &Refusal) -> Verdict {
             | "validation_exception",
             ..,
         ) => Verdict::Wait,
+        _ if lacks_fixed_pipeline(refusal, options) => Verdict::Wait,
         // These come with a 500, though it is the document that fails.
         (
             "fail_processor_exception" | "ingest_processor_exception" | "not_x_content_exception",

@@ -85,10 +85,23 @@ impl Refusal {
         let causes = std::iter::successors(Some(error), |error| error.get("caused_by"));
         let reasons: Vec<_> =
             causes.filter_map(|cause| cause["reason"].as_str().or(cause.as_str())).collect();
+        let mut reason = reasons.join(": ").trim_end_matches(';').to_owned();
+        // For a closed index, the whole reason is "closed".
+        if let Some(index) = error["index"].as_str().filter(|index| !reason.contains(index)) {
+            reason += &format!(" (index {index})");
+        }
+        let on_one_line = reason.chars().map(|c| if c.is_control() { ' ' } else { c });
+        let error_type = match error["type"].as_str().unwrap_or_default() {
+            // Elasticsearch 6 has no type for this, and its 500 would be retried for ever.
+            "exception" if !error["header"]["processor_type"].is_null() => {
+                "ingest_processor_exception"
+            }
+            error_type => error_type,
+        };
         Self {
             status,
-            error_type: error["type"].as_str().unwrap_or_default().into(),
-            reason: reasons.join(": ").chars().take(REASON_CHARS_MAX).collect(),
+            error_type: error_type.into(),
+            reason: on_one_line.take(REASON_CHARS_MAX).collect(),
         }
     }
 

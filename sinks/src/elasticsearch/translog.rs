@@ -71,7 +71,9 @@ impl Translogs {
         let answer = cluster.ask(endpoint, Method::GET, &path, |request| request).await;
         let durability = match answer.map_err(|silence| silence.problem)? {
             Answer { status: 200, body } if says_async(&body) => Durability::Async,
-            Answer { status: 200 | 404, .. } => Durability::Request,
+            Answer { status: 200, .. } => Durability::Request,
+            // Not remembered, since the index may be made at any moment.
+            Answer { status: 404, .. } => return Ok(Durability::Request),
             Answer { status: status @ (408 | 429 | 500 | 502..), body } => {
                 return Err(Refusal::of_request(status, &body).to_string());
             }

@@ -78,7 +78,7 @@ fn main() -> ExitCode {
     let default_filter = match command {
         Command::Run { .. } => "info",
         // A load reports its dead letters itself, by line.
-        Command::Load(_) => "warn,logweir_sinks=error",
+        Command::Load(_) => "warn,logweir_sinks=error,logweir_sinks::elasticsearch=warn",
         _ => "warn",
     };
     let outcome = log_to_stderr(default_filter).and_then(|()| match command {
