@@ -11,9 +11,11 @@ from tools import BINARIES, free_port, wait_for
 
 
 class Agent:
-    """`sink` is the TOML that follows `type = "files"` in `[sinks.lake]`."""
+    """`sink` is the TOML that follows the `type` in `[sinks.lake]`."""
 
-    def __init__(self, home: Path, sink: str, env: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self, home: Path, sink: str, env: Mapping[str, str] | None = None, kind: str = "files"
+    ) -> None:
         home.mkdir(parents=True, exist_ok=True)
         self.config = home / "agent.toml"
         self.sent = 0
@@ -23,7 +25,7 @@ class Agent:
         self._process: subprocess.Popen[bytes] | None = None
         self.config.write_text(
             f'[sources.web]\ntype = "http"\nlisten = "127.0.0.1:{self._port}"\n\n'
-            f'[sinks.lake]\ntype = "files"\n{sink}\n'
+            f'[sinks.lake]\ntype = "{kind}"\n{sink}\n'
         )
 
     @property
@@ -47,10 +49,14 @@ class Agent:
         """Posts events with the next ids. On return, all ids below `sent` are acknowledged."""
         ids = range(self.sent, self.sent + count)
         body = "".join(json.dumps({"id": id} | fields) + "\n" for id in ids).encode()
+        assert self.post(body) == count
+        self.sent += count
+
+    def post(self, body: bytes) -> int:
+        """Returns how many events were acknowledged."""
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         with direct.open(f"http://127.0.0.1:{self._port}/", body, timeout=30) as answer:
-            assert json.load(answer) == {"accepted": count}
-        self.sent += count
+            return int(json.load(answer)["accepted"])
 
     def messages(self) -> str:
         return self._log.read_text() if self._log.exists() else ""

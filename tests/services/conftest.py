@@ -7,6 +7,7 @@ from typing import Any
 import pytest
 from hdfs import Cluster
 from hdfs_delivery import Delivery
+from opensearch import Index, OpenSearch
 
 
 @pytest.fixture(scope="session")
@@ -35,3 +36,17 @@ def delivery(tmp_path: Path) -> Iterator[Callable[..., Delivery]]:
     for agent in made:
         agent.kill()
         print(agent.messages())
+
+
+@pytest.fixture(scope="session")
+def search_node() -> Iterator[OpenSearch]:
+    with OpenSearch() as node:
+        yield node
+
+
+@pytest.fixture
+def index(search_node: OpenSearch, tmp_path: Path) -> Iterator[Index]:
+    """A name that no other test uses, on a running server."""
+    search_node.heal()
+    with Index(search_node, tmp_path) as index:
+        yield index
