@@ -7,6 +7,7 @@
 mod agent;
 mod client;
 mod command;
+mod feed;
 mod fields;
 mod image;
 mod judge;

@@ -1,7 +1,7 @@
 //! One life of the `logweir` binary, from its start to its end.
 
 use std::io::{BufRead, BufReader};
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
@@ -73,15 +73,29 @@ impl Agent {
 
     /// Waits until at least `count` sources listen, and returns their addresses in any order.
     pub fn addresses(&mut self, count: usize) -> Result<Vec<SocketAddr>> {
+        let all = |stderr: &str| Some(addresses_in(stderr).collect::<Vec<_>>());
+        self.wait_to_say("does not listen", |stderr| all(stderr).filter(|all| all.len() >= count))
+    }
+
+    pub(super) fn address_on(&mut self, host: Ipv4Addr) -> Result<SocketAddr> {
+        self.wait_to_say(&format!("does not listen on {host}"), |stderr| {
+            addresses_in(stderr).find(|address| address.ip() == host)
+        })
+    }
+
+    /// Waits until standard error holds `text`.
+    pub fn wait_for_words(&mut self, text: &str) -> Result<()> {
+        self.wait_to_say(&format!("never says `{text}`"), |said| said.contains(text).then_some(()))
+    }
+
+    fn wait_to_say<T>(&mut self, failure: &str, find: impl Fn(&str) -> Option<T>) -> Result<T> {
         let started = Instant::now();
         loop {
-            let address = |line: &str| line.split_once("listening on http://")?.1.parse().ok();
-            let addresses: Vec<_> = self.stderr.lock().lines().filter_map(address).collect();
-            if addresses.len() >= count {
-                return Ok(addresses);
+            if let Some(found) = find(&self.stderr.lock()) {
+                return Ok(found);
             }
             self.check_running()?;
-            ensure!(started.elapsed() < PATIENCE, "logweir does not listen{}", self.last_words());
+            ensure!(started.elapsed() < PATIENCE, "logweir {failure}{}", self.last_words());
             thread::sleep(POLL);
         }
     }
@@ -157,6 +171,10 @@ impl Agent {
         let skipped = stderr.lines().count().saturating_sub(QUOTED_LINES_MAX);
         stderr.lines().skip(skipped).flat_map(|line| ["\n    ", line]).collect()
     }
+}
+
+fn addresses_in(stderr: &str) -> impl Iterator<Item = SocketAddr> {
+    stderr.lines().filter_map(|line| line.split_once("listening on http://")?.1.parse().ok())
 }
 
 impl Drop for Agent {

@@ -42,6 +42,9 @@ impl<'a> Judge<'a> {
         for sink in self.sinks {
             let Some(remote) = &sink.remote else { continue };
             let (url, [copy, _]) = (remote.url(self.run, &sink.name), sink.dirs(self.scratch));
+            if copy.exists() {
+                std::fs::remove_dir_all(&copy)?;
+            }
             remote.fetch(&url, &copy, self.fetch).with_context(|| format!("cannot fetch {url}"))?;
         }
         Ok(())
@@ -70,6 +73,14 @@ impl<'a> Judge<'a> {
         self.sinks.iter().map(|sink| Ok(backlog_of(sink, &self.status(sink)?))).sum()
     }
 
+    /// The acknowledged events that are in no file, for all sinks together.
+    pub(super) fn missing(&self) -> Result<u64> {
+        let missing = |sink: &Sink| {
+            Ok(self.checkers[&sink.channel].lock().judge(&self.findings(sink)?, 0).lost.len())
+        };
+        self.sinks.iter().map(missing).sum()
+    }
+
     /// Judges a run that `cause` has cut short. It cannot tell what is lost.
     pub(super) fn cut_short(&self, cause: &anyhow::Error) -> Report {
         let judge = |sink: &Sink| {
@@ -83,10 +94,9 @@ impl<'a> Judge<'a> {
     }
 
     /// Judges a drained agent. `fresh` has, for each channel, the ids of its last request.
-    pub(super) fn conclude(&self, fresh: &BTreeMap<&str, Range<u64>>) -> Result<Report> {
-        let judge = |sink: &Sink| {
-            Ok((sink.name.clone(), self.conclude_sink(sink, &fresh[sink.channel.as_str()])?))
-        };
+    pub(super) fn conclude(&self, fresh: &BTreeMap<String, Range<u64>>) -> Result<Report> {
+        let judge =
+            |sink: &Sink| Ok((sink.name.clone(), self.conclude_sink(sink, &fresh[&sink.channel])?));
         Ok(Report { sinks: self.sinks.iter().map(judge).collect::<Result<_>>()? })
     }
 

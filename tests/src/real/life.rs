@@ -3,17 +3,17 @@
 use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 
+use super::feed::{Feeder, Run, Signals};
 use super::judge::Checkers;
-use super::sender::{EVENTS_PER_REQUEST_MAX, Sender};
-use super::{Agent, Client, Image, Trial};
+use super::sender::{EVENTS_PER_REQUEST_MAX, SENDERS_PER_SOURCE};
+use super::{Agent, Image, Trial};
 
-const SENDERS_PER_SOURCE: usize = 4;
 const LOAD_TIME_MAX: Duration = Duration::from_millis(250);
 /// A sink has to connect and clean up before it publishes anything to a remote store.
 const REMOTE_LOAD_TIMES: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(8)];
@@ -45,7 +45,9 @@ pub(super) struct Lives<'a> {
     config: PathBuf,
     log: File,
     image: Option<Image>,
-    senders: Vec<Sender<'a>>,
+    checkers: &'a Checkers,
+    /// Each with the name of its channel.
+    feeders: Vec<(String, Box<dyn Feeder + 'a>)>,
     random: fastrand::Rng,
     /// How long these took lately, so that crashes fall within them on a machine of any speed.
     start_time: Duration,
@@ -62,17 +64,24 @@ impl<'a> Lives<'a> {
         checkers: &'a Checkers,
     ) -> Result<Self> {
         let (setup, mut random) = (&trial.setup, fastrand::Rng::with_seed(trial.seed));
-        let sender = |index: usize| Sender {
-            source: index / SENDERS_PER_SOURCE,
-            checker: &checkers[&setup.sources[index / SENDERS_PER_SOURCE].channel],
-            fields: &setup.fields,
-            random: random.fork(),
-            has_keys: trial.idempotency_keys && index.is_multiple_of(2),
-            unanswered: None,
-        };
+        let mut feeders = Vec::new();
+        let config = setup.write(scratch, run, |source, table| {
+            let run = Run {
+                name: &format!("{run}-{}", feeders.len()),
+                scratch,
+                checker: &checkers[&source.channel],
+                fields: &setup.fields,
+                random: random.fork(),
+                idempotency_keys: trial.idempotency_keys,
+            };
+            let started = source.feed.start(table, run)?;
+            feeders.extend(started.into_iter().map(|feeder| (source.channel.clone(), feeder)));
+            Ok(())
+        })?;
         Ok(Self {
-            senders: (0..SENDERS_PER_SOURCE * setup.sources.len()).map(sender).collect(),
-            config: setup.write(scratch, run)?,
+            checkers,
+            feeders,
+            config,
             log: File::create(scratch.join("agent.log"))?,
             trial,
             image,
@@ -113,7 +122,8 @@ impl<'a> Lives<'a> {
 
     /// By the first source's channel.
     fn acknowledged(&self) -> u64 {
-        self.senders.first().map_or(0, |sender| sender.checker.lock().acknowledged_count())
+        let first = self.feeders.first();
+        first.map_or(0, |(channel, _)| self.checkers[channel].lock().acknowledged_count())
     }
 
     /// A log that stays full shows that lives are too short to reach the end of publishing.
@@ -125,16 +135,17 @@ impl<'a> Lives<'a> {
         self.load_time = self.load_time.mul_f64(factor).clamp(shortest, longest);
     }
 
-    /// Runs the agent once, gives each sender a turn, and stops it with SIGTERM after `linger`.
+    /// Runs the agent once, gives each feeder a turn, and stops it with SIGTERM after `linger`.
     pub(super) fn live_quietly(
         &mut self,
         linger: Duration,
-        mut turn: impl FnMut(&mut Sender<'a>, &mut Client) -> Result<()>,
+        mut turn: impl FnMut(&str, &mut dyn Feeder) -> Result<()>,
     ) -> Result<()> {
         let mut agent = Agent::start(&self.trial.binary, &self.config)?;
-        let lived = self.connect(&mut agent).and_then(|clients| {
-            let mut senders = self.senders.iter_mut().zip(clients);
-            senders.try_for_each(|(sender, mut client)| turn(sender, &mut client))?;
+        let lived = self.connect(&mut agent).and_then(|()| {
+            self.feeders
+                .iter_mut()
+                .try_for_each(|(channel, feeder)| turn(channel, &mut **feeder))?;
             agent.wait_for(linger)?;
             agent.check_running()?;
             agent.stop_within(self.trial.longest_wait())
@@ -145,23 +156,29 @@ impl<'a> Lives<'a> {
 
     /// Returns whether the agent was still running when its end came.
     fn meet(&mut self, fate: Fate, agent: &mut Agent) -> Result<bool> {
-        let clients = if fate.moment == Moment::Starting { vec![] } else { self.connect(agent)? };
-        let (is_over, got_through) = (AtomicBool::new(false), AtomicBool::new(false));
-        let mut senders = std::mem::take(&mut self.senders);
+        let is_fed = fate.moment != Moment::Starting;
+        if is_fed {
+            self.connect(agent)?;
+        }
+        let (signals, mut feeders) = (Signals::default(), std::mem::take(&mut self.feeders));
         let was_killed = thread::scope(|scope| {
-            for (sender, client) in senders.iter_mut().zip(clients) {
-                scope.spawn(|| sender.keep_sending(client, &is_over, &got_through));
-            }
-            let waited = self.wait_for_moment(fate, agent, &got_through);
+            let fed = feeders.iter_mut().filter(|_| is_fed);
+            let threads: Vec<_> =
+                fed.map(|(_, feeder)| scope.spawn(|| feeder.keep_sending(&signals))).collect();
+            let waited = self.wait_for_moment(fate, agent, &signals);
             let cut = self.image.as_ref().filter(|_| fate.cuts_power).map_or(Ok(()), |image| {
-                is_over.store(true, Ordering::SeqCst);
+                signals.is_powerless.store(true, Ordering::SeqCst);
                 image.cut_power()
             });
-            // Whatever has failed, the senders end only when the agent does.
+            // Whatever has failed, the feeders end only when the agent does.
             let ended = agent.kill();
+            signals.is_over.store(true, Ordering::SeqCst);
+            for thread in threads {
+                thread.join().map_err(|_| anyhow!("a feeder panicked"))??;
+            }
             waited.and(cut).and(ended).map(|status| status.is_none())
         });
-        self.senders = senders;
+        self.feeders = feeders;
         was_killed
     }
 
@@ -169,10 +186,10 @@ impl<'a> Lives<'a> {
         &mut self,
         Fate { moment, delays, .. }: Fate,
         agent: &mut Agent,
-        got_through: &AtomicBool,
+        signals: &Signals,
     ) -> Result<()> {
         let started = Instant::now();
-        while moment == Moment::Acknowledging && !got_through.load(Ordering::SeqCst) {
+        while moment == Moment::Acknowledging && !signals.got_through.load(Ordering::SeqCst) {
             agent.check_running()?;
             self.trial.check_interrupt()?;
             let is_patient = started.elapsed() < self.trial.longest_wait();
@@ -180,7 +197,9 @@ impl<'a> Lives<'a> {
             thread::sleep(Duration::from_millis(1));
         }
         // Sinks go on recovering after the sources have begun to listen.
-        let longest = if moment == Moment::Starting { 2 * self.start_time } else { self.load_time };
+        let needed = self.trial.setup.sources.iter().map(|source| source.feed.load_time());
+        let load_time = needed.fold(self.load_time, Duration::max);
+        let longest = if moment == Moment::Starting { 2 * self.start_time } else { load_time };
         thread::sleep(longest.mul_f64(delays[0]));
         agent.check_running()?;
 
@@ -196,18 +215,11 @@ impl<'a> Lives<'a> {
         Ok(())
     }
 
-    /// Waits for an agent that has just been started, and connects each sender to its source.
-    fn connect(&mut self, agent: &mut Agent) -> Result<Vec<Client>> {
-        let (started, sources) = (Instant::now(), &self.trial.setup.sources);
-        let addresses = agent.addresses(sources.len())?;
+    /// Waits for an agent that has just been started, and connects each feeder to its source.
+    fn connect(&mut self, agent: &mut Agent) -> Result<()> {
+        let started = Instant::now();
+        self.feeders.iter_mut().try_for_each(|(_, feeder)| feeder.connect(agent))?;
         self.start_time = started.elapsed();
-        let connect = |sender: &Sender<'_>| {
-            let host = sources[sender.source].host;
-            let address = addresses.iter().find(|address| address.ip() == host);
-            let address = address.with_context(|| format!("no source listens on {host}"))?;
-            Client::connect(*address)
-                .with_context(|| format!("cannot connect to {address}{}", agent.last_words()))
-        };
-        self.senders.iter().map(connect).collect()
+        Ok(())
     }
 }

@@ -12,13 +12,13 @@ use super::fields::Fields;
 use super::{Client, Reply};
 use crate::Checker;
 
+pub(super) const SENDERS_PER_SOURCE: usize = 4;
 pub(super) const EVENTS_PER_REQUEST_MAX: u64 = 100;
 /// Crashes find faults and volume does not, so senders leave the agent some of the machine.
 const PAUSE_MICROS_MAX: u64 = 4000;
 
 /// One client of one source. It outlives the agent.
 pub(super) struct Sender<'a> {
-    pub source: usize,
     pub checker: &'a Mutex<Checker>,
     pub fields: &'a Fields,
     pub random: fastrand::Rng,

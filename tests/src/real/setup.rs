@@ -6,8 +6,8 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -16,6 +16,7 @@ use logweir::sinks::store::split_url;
 use logweir::{Config, DEFAULT_CHANNEL};
 use toml::{Table, Value};
 
+use super::feed::{self, Feed};
 use super::fields::Fields;
 use super::remote::Remote;
 use crate::findings::InUse;
@@ -36,8 +37,7 @@ pub struct Setup {
 
 #[derive(Debug, Clone)]
 pub(super) struct Source {
-    /// The agent logs addresses without names, so each source gets a loopback address of its own.
-    pub host: Ipv4Addr,
+    pub feed: Arc<dyn Feed>,
     pub channel: String,
 }
 
@@ -101,13 +101,27 @@ impl Setup {
         self.remotes().next().is_some()
     }
 
+    /// Whether a source fetches its events, and so may lag behind what is acknowledged.
+    pub(super) fn is_pulled(&self) -> bool {
+        self.sources.iter().any(|source| source.feed.is_pulled())
+    }
+
     fn remotes(&self) -> impl Iterator<Item = &Remote> {
         self.sinks.iter().filter_map(|sink| sink.remote.as_ref())
     }
 
     /// Writes the copy into a folder, where its relative paths then start. Returns its name.
-    pub(super) fn write(&self, scratch: &Path, run: &str) -> Result<PathBuf> {
+    /// `redirect` must move each source away from what the original reads.
+    pub(super) fn write(
+        &self,
+        scratch: &Path,
+        run: &str,
+        mut redirect: impl FnMut(&Source, &mut Table) -> Result<()>,
+    ) -> Result<PathBuf> {
         let (file, mut top) = (scratch.join("agent.toml"), self.top.clone());
+        for ((name, table), source) in tables(&mut top, "sources").zip(&self.sources) {
+            redirect(source, table).with_context(|| format!("cannot feed the source {name}"))?;
+        }
         for ((_, table), sink) in tables(&mut top, "sinks").zip(&self.sinks) {
             table.insert("path".into(), sink.path(run).into());
         }
@@ -134,11 +148,10 @@ impl Setup {
         let channel_of = |table: &Table| value(table, "channel").unwrap_or(only_channel.clone());
 
         let (mut sources, mut sinks, mut fields) = (Vec::new(), Vec::new(), Fields::default());
-        for ((name, table), host) in tables(&mut top, "sources").zip(Ipv4Addr::LOCALHOST.into()..) {
-            require_type(table, "http").with_context(|| format!("source {name}"))?;
-            let host = Ipv4Addr::from_bits(host);
-            table.insert("listen".into(), format!("{host}:0").into());
-            sources.push(Source { host, channel: channel_of(table) });
+        for ((name, table), number) in tables(&mut top, "sources").zip(0..) {
+            let feed =
+                feed::adopt(table, number, base_dir).with_context(|| format!("source {name}"))?;
+            sources.push(Source { feed, channel: channel_of(table) });
         }
         let folder_name = unique_name();
         for (name, table) in tables(&mut top, "sinks") {
@@ -216,7 +229,7 @@ fn tables<'a>(top: &'a mut Table, key: &str) -> impl Iterator<Item = (&'a String
 }
 
 /// A value as the agent would read it, with each `${NAME}` replaced.
-fn value(table: &Table, key: &str) -> Option<String> {
+pub(super) fn value(table: &Table, key: &str) -> Option<String> {
     let value = table.get(key)?;
     let Some(mut rest) = value.as_str() else { return Some(value.to_string()) };
     let mut text = String::new();

@@ -19,6 +19,8 @@ use super::{FileSystem, Image, PATIENCE, Report, Setup};
 const IMAGE_BYTES: u64 = 4 << 30;
 /// How long a remote store gets before the harness looks again.
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
+/// The shortest and longest life of an agent that has yet to fetch some events.
+const CATCH_UP_TIMES: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(16)];
 
 /// Crashes of one binary with one configuration.
 ///
@@ -131,11 +133,30 @@ impl Trial {
 
     fn drain(&self, lives: &mut Lives<'_>, judge: &Judge<'_>) -> Result<Report> {
         let mut fresh = BTreeMap::new();
-        lives.live_quietly(Duration::ZERO, |sender, client| {
-            let channel = self.setup.sources[sender.source].channel.as_str();
-            fresh.insert(channel, sender.finish(client, self.longest_wait())?);
+        lives.live_quietly(Duration::ZERO, |channel, feeder| {
+            fresh.insert(channel.to_owned(), feeder.finish(self.longest_wait())?);
             Ok(())
         })?;
+        self.empty_logs(lives, judge)?;
+        let [mut linger, longest] = CATCH_UP_TIMES;
+        let (mut fewest, mut progressed) = (u64::MAX, Instant::now());
+        while self.setup.is_pulled() {
+            let missing = judge.missing()?;
+            if missing < fewest {
+                (fewest, progressed) = (missing, Instant::now());
+            }
+            if missing == 0 || progressed.elapsed() >= self.patience {
+                break;
+            }
+            lives.live_quietly(linger, |_, _| self.check_interrupt())?;
+            self.empty_logs(lives, judge)?;
+            linger = longest.min(2 * linger);
+        }
+        judge.conclude(&fresh)
+    }
+
+    /// Delivers what the logs hold, and fetches the remote files.
+    fn empty_logs(&self, lives: &mut Lives<'_>, judge: &Judge<'_>) -> Result<()> {
         // A short `stop_timeout` may leave some for the next start, and that breaks no promise.
         // Nor does a stop wait for files to settle, or for a server to come back.
         let (linger, patience) = match self.setup.is_remote() {
@@ -152,8 +173,7 @@ impl Trial {
                 break;
             }
         }
-        self.fetch_patiently(judge)?;
-        judge.conclude(&fresh)
+        self.fetch_patiently(judge)
     }
 
     fn fetch_patiently(&self, judge: &Judge<'_>) -> Result<()> {
