@@ -29,7 +29,7 @@ pub(crate) struct Budget {
 }
 
 impl Budget {
-    pub(super) fn new(options: &ListenerOptions) -> Arc<Self> {
+    pub(crate) fn new(options: &ListenerOptions) -> Arc<Self> {
         Arc::new(Self {
             idle_max: options.idle_max,
             memory: Arc::new(Semaphore::new(options.in_flight_bytes_max / PERMIT_BYTES)),

@@ -1,0 +1,60 @@
+//! The keys of a source of type `syslog`.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::lines::{finish_with_addresses, sender_headers, settings};
+use super::section::Section;
+use super::sources::SourceSettings;
+use super::{listener, values};
+use crate::source::Syslog;
+use crate::{Result, SyslogField, SyslogOptions, SyslogParser, SyslogProtocol, SyslogSource};
+
+const PROTOCOLS: &[(&str, SyslogProtocol)] =
+    &[("both", SyslogProtocol::Both), ("tcp", SyslogProtocol::Tcp), ("udp", SyslogProtocol::Udp)];
+const PARSERS: &[(&str, SyslogParser)] =
+    &[("standard", SyslogParser::Standard), ("multiport", SyslogParser::Multiport)];
+const FIELDS: &[(&str, SyslogField)] = &[
+    ("all", SyslogField::All),
+    ("priority", SyslogField::Priority),
+    ("version", SyslogField::Version),
+    ("timestamp", SyslogField::Timestamp),
+    ("hostname", SyslogField::Hostname),
+];
+
+pub(super) fn read(table: &mut Section<'_>, base_dir: &Path) -> Result<Arc<dyn SourceSettings>> {
+    let mut options =
+        SyslogOptions { sender_headers: sender_headers(table)?, ..Default::default() };
+    table.set("protocol", &mut options.protocol, |text| values::choice(text, PROTOCOLS))?;
+    table.set("max_message_size", &mut options.message_bytes_max, |text| {
+        values::size_from::<usize>(text, 1)
+    })?;
+    for field in table.list("keep_fields")? {
+        let field = values::choice(&field, FIELDS);
+        options.keep_fields.push(field.map_err(|problem| table.error("keep_fields", problem))?);
+    }
+    table.set("parser", &mut options.parser, |text| values::choice(text, PARSERS))?;
+    table.set("time_zone", &mut options.time_zone, values::text)?;
+    table.set("encoding", &mut options.encoding, values::text)?;
+    if let Some(ports) = table.table("port_encodings")? {
+        for (port, label) in ports.entries()? {
+            let port = port.parse().map_err(|_| ports.error(&port, "the key must be a port"))?;
+            options.port_encodings.insert(port, label);
+        }
+    }
+    table.set("pattern", &mut options.pattern, values::text)?;
+    table.set("time_format", &mut options.time_format, values::text)?;
+    listener::read(table, base_dir, &mut options.listener)?;
+    let addresses = finish_with_addresses(table)?;
+    Syslog::new(&options).map_err(|error| table.locate(error))?;
+    let protocol = match options.chosen_protocol() {
+        SyslogProtocol::Tcp => "TCP",
+        SyslogProtocol::Both => "TCP and UDP",
+        SyslogProtocol::Udp if options.listener.tls.is_none() => "UDP",
+        SyslogProtocol::Udp => {
+            return Err(table.error("tls", "UDP has no TLS; set protocol = \"tcp\""));
+        }
+    };
+    let origin = format!("syslog on {protocol} {}", addresses.join(", "));
+    Ok(settings(origin, move || SyslogSource::bind(&addresses, options.clone())))
+}

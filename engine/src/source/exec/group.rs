@@ -1,0 +1,45 @@
+//! A process group that cannot outlive the agent.
+
+use std::io;
+use std::process::Stdio;
+
+use rustix::process::{Pid, Signal, kill_process_group};
+use tokio::process::{Child, Command};
+
+/// Only the agent holds the other end of its input, so `read` returns when the agent ends in any way.
+const WARDEN: &str = "trap '' HUP INT TERM; read -r _; kill -s KILL 0";
+
+/// Dropping it kills all of its processes.
+pub(super) struct Group {
+    id: Pid,
+    /// Leads the group. Until it is reaped, the id cannot become someone else's.
+    _warden: Child,
+}
+
+impl Group {
+    pub(super) fn new() -> io::Result<Self> {
+        let mut warden = Command::new("/bin/sh");
+        warden
+            .args(["-c", WARDEN])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
+        let warden = warden.process_group(0).spawn()?;
+        let id = warden.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
+        Ok(Self { id: id.ok_or(io::ErrorKind::NotFound)?, _warden: warden })
+    }
+
+    pub(super) fn spawn(&self, command: &mut Command) -> io::Result<Child> {
+        command.process_group(self.id.as_raw_nonzero().get()).kill_on_drop(true).spawn()
+    }
+
+    pub(super) fn signal(&self, signal: Signal) {
+        let _ = kill_process_group(self.id, signal);
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        self.signal(Signal::KILL);
+    }
+}

@@ -1,0 +1,125 @@
+//! What the sources of lines and of syslog messages share: from bytes to commits.
+
+mod datagrams;
+mod framer;
+mod intake;
+mod sender;
+mod stream;
+
+use encoding_rs::Encoding;
+use logweir_sinks::Error as SinkError;
+use logweir_wal::Transaction;
+
+pub(super) use self::datagrams::Datagrams;
+pub use self::framer::LineEnd;
+pub(super) use self::framer::{Framer, Piece};
+pub use self::sender::SenderHeaders;
+pub(super) use self::sender::{Origin, Senders};
+pub(super) use self::stream::{read_pipe, serve};
+use crate::{Error, Result};
+
+/// How a source makes events of lines.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct LineOptions {
+    /// The longest line. Default: 1 MiB.
+    pub line_bytes_max: usize,
+    /// Drop and count a longer line, instead of making several events of it. Default: false.
+    pub drop_long_lines: bool,
+    /// The WHATWG label of an encoding to convert to UTF-8. Default: none, so bytes stay as they are.
+    pub encoding: Option<String>,
+    /// Default: [`LineEnd::CrLf`].
+    pub line_end: LineEnd,
+    /// Make events of empty lines. Default: false.
+    pub keep_blank_lines: bool,
+}
+
+impl Default for LineOptions {
+    fn default() -> Self {
+        Self {
+            line_bytes_max: 1 << 20,
+            drop_long_lines: false,
+            encoding: None,
+            line_end: LineEnd::CrLf,
+            keep_blank_lines: false,
+        }
+    }
+}
+
+/// How a source's bytes are cut into messages, and those made into events.
+pub(super) trait Protocol: Send + Sync + 'static {
+    /// No piece may be longer than `bytes_max`, whatever the source's own limit.
+    fn framer(&self, bytes_max: usize) -> Framer;
+
+    /// The encoding to convert from before cutting.
+    fn encoding(&self) -> Option<&'static Encoding> {
+        None
+    }
+
+    fn in_datagram(&self) -> InDatagram;
+
+    /// Returns false if the piece is dropped for its length.
+    fn push(&self, piece: Piece<'_>, origin: &Origin, transaction: &mut Transaction) -> bool;
+}
+
+/// What to take from a datagram.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum InDatagram {
+    Lines,
+    FirstLine,
+    OneMessage,
+}
+
+/// Checked [`LineOptions`].
+#[derive(Debug)]
+pub(crate) struct Lines {
+    options: LineOptions,
+    encoding: Option<&'static Encoding>,
+    pub(super) first_line_only: bool,
+}
+
+impl Lines {
+    pub(crate) fn new(options: &LineOptions) -> Result<Self> {
+        let encoding = options.encoding.as_deref().map(|label| encoding_named("encoding", label));
+        Ok(Self {
+            options: options.clone(),
+            encoding: encoding.transpose()?,
+            first_line_only: false,
+        })
+    }
+}
+
+impl Protocol for Lines {
+    fn framer(&self, bytes_max: usize) -> Framer {
+        Framer::new(self.options.line_bytes_max.min(bytes_max), self.options.line_end, false)
+    }
+
+    fn encoding(&self) -> Option<&'static Encoding> {
+        self.encoding
+    }
+
+    fn in_datagram(&self) -> InDatagram {
+        if self.first_line_only { InDatagram::FirstLine } else { InDatagram::Lines }
+    }
+
+    fn push(&self, piece: Piece<'_>, origin: &Origin, transaction: &mut Transaction) -> bool {
+        if self.options.drop_long_lines && !piece.is_whole() {
+            return false;
+        }
+        if !piece.bytes.is_empty() || (self.options.keep_blank_lines && piece.is_whole()) {
+            transaction.push_with_headers(piece.bytes, origin.headers());
+        }
+        true
+    }
+}
+
+/// An error that a configuration can place at `key`.
+pub(super) fn wrong_setting(key: &str, problem: impl Into<String>) -> Error {
+    SinkError::Setting { key: key.into(), problem: problem.into() }.into()
+}
+
+pub(super) fn encoding_named(key: &str, label: &str) -> Result<&'static Encoding> {
+    Encoding::for_label_no_replacement(label.as_bytes()).ok_or_else(|| {
+        wrong_setting(key, "there is no such encoding; give one such as `utf-8`, `latin1` or `gbk`")
+    })
+}

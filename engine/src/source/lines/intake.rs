@@ -1,0 +1,123 @@
+//! Gathers one sender's bytes into a transaction, and commits it.
+
+use std::time::Duration;
+
+use encoding_rs::Decoder;
+use logweir_wal::{Error as LogError, Transaction};
+
+use super::{Framer, InDatagram, Origin, Protocol};
+use crate::SourceContext;
+
+pub(super) const TOO_LONG: &str = "a line is longer than `max_line_size`";
+const BATCH_BYTES_MAX: usize = 1 << 20;
+
+/// Events that commit together.
+#[derive(Default)]
+pub(super) struct Batch {
+    pub transaction: Transaction,
+    /// For each message that has ended, whether it was kept.
+    pub verdicts: Vec<bool>,
+    pub ends_within_message: bool,
+}
+
+impl Batch {
+    pub(super) fn len_bytes(&self) -> usize {
+        self.transaction.len_bytes() + self.verdicts.len()
+    }
+
+    /// Returns false if the log refused the events, which are then counted as dropped.
+    pub(super) async fn commit(
+        &mut self,
+        context: &SourceContext,
+        wait_max: Duration,
+    ) -> Result<bool, LogError> {
+        let too_long = self.verdicts.iter().filter(|is_kept| !**is_kept).count();
+        if too_long > 0 {
+            context.count_dropped(too_long as u64, TOO_LONG);
+        }
+        if self.transaction.is_empty() {
+            return Ok(true);
+        }
+        match context.commit_timeout(&mut self.transaction, wait_max).await {
+            Err(error @ (LogError::Full { .. } | LogError::TooLarge { .. })) => {
+                context.count_dropped(self.transaction.len() as u64, error);
+                Ok(false)
+            }
+            committed => committed.map(|_| true),
+        }
+    }
+}
+
+pub(super) struct Intake<'a, P> {
+    protocol: &'a P,
+    pub origin: Origin,
+    pub batch: Batch,
+    /// A batch of this size, with one more message, fits even a small log.
+    pub batch_bytes_max: usize,
+    piece_bytes_max: usize,
+    framer: Framer,
+    decoder: Option<Decoder>,
+    /// Converted, but not yet cut.
+    pending: Vec<u8>,
+}
+
+impl<'a, P: Protocol> Intake<'a, P> {
+    pub(super) fn new(protocol: &'a P, origin: Origin, context: &SourceContext) -> Self {
+        let piece_bytes_max = context.channel.transaction_bytes_max() / 2;
+        Self {
+            protocol,
+            origin,
+            batch: Batch::default(),
+            batch_bytes_max: BATCH_BYTES_MAX.min(piece_bytes_max / 2),
+            piece_bytes_max,
+            framer: protocol.framer(piece_bytes_max),
+            decoder: protocol.encoding().map(|encoding| encoding.new_decoder()),
+            pending: Vec::new(),
+        }
+    }
+
+    pub(super) fn pending_bytes(&self) -> usize {
+        self.pending.len()
+    }
+
+    pub(super) fn add(&mut self, bytes: &[u8], at_end: bool) {
+        let Some(decoder) = &mut self.decoder else { return self.pending.extend_from_slice(bytes) };
+        let start = self.pending.len();
+        self.pending.resize(start + decoder.max_utf8_buffer_length(bytes.len()).unwrap_or(0), 0);
+        let (_, _, written, _) = decoder.decode_to_utf8(bytes, &mut self.pending[start..], at_end);
+        self.pending.truncate(start + written);
+    }
+
+    /// Moves messages into the batch. Returns true if it stopped because that has reached `bytes_max`.
+    pub(super) fn cut(&mut self, bytes_max: usize, at_end: bool) -> bool {
+        let (mut rest, mut is_full) = (&self.pending[..], false);
+        while !is_full && let Some(piece) = self.framer.next(&mut rest, at_end) {
+            let is_kept = self.protocol.push(piece, &self.origin, &mut self.batch.transaction);
+            self.batch.verdicts.extend(piece.is_last.then_some(is_kept));
+            self.batch.ends_within_message = !piece.is_last;
+            is_full = self.batch.len_bytes() >= bytes_max;
+        }
+        self.pending.drain(..self.pending.len() - rest.len());
+        is_full
+    }
+
+    /// Gives back the room that a long message took.
+    pub(super) fn shrink(&mut self) {
+        self.pending.shrink_to_fit();
+    }
+
+    /// Starts on a datagram, which owes nothing to the one before it.
+    pub(super) fn begin_datagram(&mut self, datagram: &[u8]) {
+        self.framer = self.protocol.framer(self.piece_bytes_max);
+        self.decoder = self.protocol.encoding().map(|encoding| encoding.new_decoder());
+        self.add(datagram, true);
+        match self.protocol.in_datagram() {
+            InDatagram::Lines => {}
+            InDatagram::FirstLine => {
+                let feed = memchr::memchr(b'\n', &self.pending);
+                self.pending.truncate(feed.map_or(usize::MAX, |at| at + 1));
+            }
+            InDatagram::OneMessage => self.framer.expect(datagram.len()),
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! Headers that say who sent an event, and to which port.
+
+use std::collections::HashMap;
+use std::net::{IpAddr, SocketAddr};
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::process::Command;
+use tokio::sync::Semaphore;
+
+const LOOKUP_TIME_MAX: Duration = Duration::from_secs(1);
+const LOOKUPS_AT_ONCE: usize = 8;
+const NAMES_MAX: usize = 1 << 16;
+
+/// The names of headers about an event's sender. By default there are none.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct SenderHeaders {
+    /// For its IP address.
+    pub ip: Option<String>,
+    /// For its IP address and port.
+    pub address: Option<String>,
+    /// For its host name by `getent hosts`, or else its IP address.
+    pub name: Option<String>,
+    /// For the port on which the event arrived.
+    pub port: Option<String>,
+}
+
+/// Where some bytes came from.
+#[derive(Debug, Default)]
+pub(in crate::source) struct Origin {
+    pub port: u16,
+    headers: Vec<(String, String)>,
+}
+
+impl Origin {
+    pub(in crate::source) fn headers(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.headers.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+    }
+}
+
+#[derive(Debug)]
+pub(in crate::source) struct Senders {
+    headers: SenderHeaders,
+    names: Mutex<HashMap<IpAddr, String>>,
+    lookups: Semaphore,
+}
+
+impl Senders {
+    pub(in crate::source) fn new(headers: SenderHeaders) -> Arc<Self> {
+        Arc::new(Self {
+            headers,
+            names: Mutex::default(),
+            lookups: Semaphore::new(LOOKUPS_AT_ONCE),
+        })
+    }
+
+    pub(super) async fn origin(&self, peer: SocketAddr, local: SocketAddr) -> Origin {
+        let (wanted, ip) = (self.headers.clone(), peer.ip().to_canonical());
+        let mut headers = Vec::new();
+        headers.extend(wanted.ip.map(|header| (header, ip.to_string())));
+        let address = SocketAddr::new(ip, peer.port());
+        headers.extend(wanted.address.map(|header| (header, address.to_string())));
+        headers.extend(wanted.port.map(|header| (header, local.port().to_string())));
+        if let Some(header) = wanted.name {
+            headers.push((header, self.name_of(ip).await));
+        }
+        Origin { port: local.port(), headers }
+    }
+
+    pub(in crate::source) async fn name_of(&self, ip: IpAddr) -> String {
+        if let Some(known) = self.names.lock().get(&ip) {
+            return known.clone();
+        }
+        let found = tokio::time::timeout(LOOKUP_TIME_MAX, self.look_up(ip)).await;
+        let name = found.ok().flatten().unwrap_or_else(|| ip.to_string());
+        let mut names = self.names.lock();
+        if names.len() == NAMES_MAX {
+            names.clear();
+        }
+        names.entry(ip).or_insert(name).clone()
+    }
+
+    /// The standard library has no reverse lookup.
+    async fn look_up(&self, ip: IpAddr) -> Option<String> {
+        let _turn = self.lookups.acquire().await;
+        let mut getent = Command::new("getent");
+        getent.args(["hosts", &ip.to_string()]).stdin(Stdio::null()).kill_on_drop(true);
+        let answer = getent.output().await.ok()?.stdout;
+        Some(str::from_utf8(&answer).ok()?.split_whitespace().nth(1)?.into())
+    }
+}
