@@ -4,23 +4,51 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use logweir_sinks::{Delivery, Sink};
+use logweir_sinks::Sink;
 use logweir_wal::disk::Access;
-use logweir_wal::{Channel, Inspection, LocalDisk, Options};
+use logweir_wal::{Channel, ConsumerStatus, Inspection, LocalDisk, Options};
 
 use crate::error::Context;
-use crate::replay::Replayer;
 use crate::source::AnySource;
-use crate::{Error, Pipeline, Result, Route, Source, keys, route};
+use crate::{Config, Error, Pipeline, Result, Route, Source, keys, route};
 
 /// The name of the channel that a pipeline has if it is given none.
 pub const DEFAULT_CHANNEL: &str = "main";
 
+pub(crate) const STOP_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// A source or a sink.
 pub(crate) struct Part<T> {
     pub name: String,
-    /// `None` stands for the only channel.
-    channel: Option<String>,
+    /// Until it is resolved, empty stands for the only channel.
+    pub channel: String,
+    /// Where its events come from or go, for people to read.
+    pub description: String,
+    /// Whether it is one of the pipeline's own tasks, which start and stop as sources do.
+    pub is_helper: bool,
     pub inner: T,
+}
+
+pub(crate) type SinkPart = Part<(Box<dyn Sink>, Route)>;
+
+impl<T> Part<T> {
+    pub(crate) fn new(name: &str, channel: &str, inner: T) -> Self {
+        let (name, channel) = (name.into(), channel.into());
+        Self { name, channel, description: String::new(), is_helper: false, inner }
+    }
+
+    /// The brackets keep its name apart from those that users give.
+    pub(crate) fn helper(name: &str, channel: &str, inner: T) -> Self {
+        Self { is_helper: true, ..Self::new(&format!("[{name}]"), channel, inner) }
+    }
+
+    fn resolve_channel(&mut self, names: &[&str]) -> Result<()> {
+        let resolved = resolve_channel(Some(&*self.channel).filter(|name| !name.is_empty()), names);
+        self.channel = resolved
+            .map_err(|problem| Error::Pipeline(format!("{}: {problem}", self.name)))?
+            .into();
+        Ok(())
+    }
 }
 
 /// Describes a [`Pipeline`].
@@ -28,34 +56,35 @@ pub(crate) struct Part<T> {
 pub struct Builder {
     data_dir: PathBuf,
     channels: BTreeMap<String, Options>,
-    sources: Vec<Part<AnySource>>,
-    sinks: Vec<Part<Box<dyn Sink>>>,
+    pub(crate) sources: Vec<Part<AnySource>>,
+    pub(crate) sinks: Vec<SinkPart>,
     routes: BTreeMap<String, Route>,
     retired_sinks: BTreeSet<String>,
     stop_timeout: Duration,
+    pub(crate) config: Option<Config>,
 }
 
 /// A pipeline whose logs are open, and of which nothing runs yet.
 pub(crate) struct Opened {
     pub channels: BTreeMap<String, Channel>,
-    /// Each with its channel's name.
-    pub sources: Vec<(Part<AnySource>, String)>,
-    pub deliveries: Vec<Delivery>,
-    /// Whether any sink filters by source.
-    pub marks_events: bool,
+    pub sources: Vec<Part<AnySource>>,
+    pub sinks: Vec<SinkPart>,
     pub stop_timeout: Duration,
+    pub config: Option<Config>,
 }
 
 impl Builder {
     pub(crate) fn new(data_dir: PathBuf) -> Self {
+        let (channels, sources, sinks, routes, retired_sinks, config) = Default::default();
         Self {
             data_dir,
-            channels: BTreeMap::new(),
-            sources: Vec::new(),
-            sinks: Vec::new(),
-            routes: BTreeMap::new(),
-            retired_sinks: BTreeSet::new(),
-            stop_timeout: Duration::from_secs(30),
+            channels,
+            sources,
+            sinks,
+            routes,
+            retired_sinks,
+            stop_timeout: STOP_TIMEOUT,
+            config,
         }
     }
 
@@ -67,36 +96,23 @@ impl Builder {
 
     /// Adds a source that feeds the only channel.
     pub fn source(self, name: &str, source: impl Source) -> Self {
-        self.add_source(None, name, source)
+        self.source_into("", name, source)
     }
 
     /// Adds a source that feeds one of several channels.
-    pub fn source_into(self, channel: &str, name: &str, source: impl Source) -> Self {
-        self.add_source(Some(channel), name, source)
-    }
-
-    fn add_source(mut self, channel: Option<&str>, name: &str, source: impl Source) -> Self {
-        let inner = AnySource::new(source);
-        self.sources.push(Part { name: name.into(), channel: channel.map(Into::into), inner });
+    pub fn source_into(mut self, channel: &str, name: &str, source: impl Source) -> Self {
+        self.sources.push(Part::new(name, channel, AnySource::new(source)));
         self
     }
 
     /// Adds a sink that gets every event of the only channel. The log remembers it by this name.
     pub fn sink(self, name: &str, sink: impl Sink + 'static) -> Self {
-        self.add_sink(None, name, sink)
+        self.sink_from("", name, sink)
     }
 
     /// Adds a sink that gets every event of one of several channels.
-    pub fn sink_from(self, channel: &str, name: &str, sink: impl Sink + 'static) -> Self {
-        self.add_sink(Some(channel), name, sink)
-    }
-
-    fn add_sink(mut self, channel: Option<&str>, name: &str, sink: impl Sink + 'static) -> Self {
-        self.sinks.push(Part {
-            name: name.into(),
-            channel: channel.map(Into::into),
-            inner: Box::new(sink),
-        });
+    pub fn sink_from(mut self, channel: &str, name: &str, sink: impl Sink + 'static) -> Self {
+        self.sinks.push(Part::new(name, channel, (Box::new(sink), Route::default())));
         self
     }
 
@@ -128,107 +144,80 @@ impl Builder {
         if self.channels.is_empty() {
             self.channels.insert(DEFAULT_CHANNEL.into(), Options::default());
         }
-        for channel in Vec::from_iter(self.channels.keys().cloned()) {
-            self = self.source_into(&channel, "dead-letter replay", Replayer);
-        }
-        if let Some(Part { name, .. }) = self.sinks.iter().find(|part| part.name.starts_with('.')) {
-            return Err(Error::Pipeline(format!(
-                "the sink `{name}` has a name that starts with a dot; rename it"
-            )));
-        }
         let names: Vec<&str> = self.channels.keys().map(String::as_str).collect();
-        let resolve = |name: &str, channel: &Option<String>| {
-            resolve_channel(channel.as_deref(), &names)
-                .map_err(|problem| Error::Pipeline(format!("{name}: {problem}")))
-        };
-        let source_channels = self
-            .sources
-            .iter()
-            .map(|part| resolve(&part.name, &part.channel))
-            .collect::<Result<Vec<_>>>()?;
-        let sink_channels = self
-            .sinks
-            .iter()
-            .map(|part| resolve(&part.name, &part.channel))
-            .collect::<Result<Vec<_>>>()?;
-
-        let routes: Vec<_> = self
-            .sinks
-            .iter()
-            .map(|part| self.routes.remove(&part.name).unwrap_or_default())
-            .collect();
-        let named = self.sinks.iter().zip(&sink_channels).zip(&routes);
-        route::check(named.map(|((part, channel), route)| (part.name.as_str(), *channel, route)))
-            .map_err(|(name, problem)| Error::Pipeline(format!("{name}: {problem}")))?;
-        if let Some(name) = self.routes.keys().next() {
+        self.sources.iter_mut().try_for_each(|part| part.resolve_channel(&names))?;
+        self.sinks.iter_mut().try_for_each(|part| part.resolve_channel(&names))?;
+        if let Some(name) =
+            self.routes.keys().find(|name| self.sinks.iter().all(|sink| sink.name != **name))
+        {
             return Err(Error::Pipeline(format!(
                 "there is a route for `{name}`, but no such sink"
             )));
         }
-        let marks_events = routes
-            .iter()
-            .flat_map(|route| &route.filter)
-            .any(|filter| filter.sources().next().is_some());
+        for Part { name, inner: (_, route), .. } in &mut self.sinks {
+            *route = self.routes.get(name).unwrap_or(route).clone();
+        }
+        route::check(self.sinks.iter().map(|part| (&*part.name, &*part.channel, &part.inner.1)))
+            .map_err(|(name, problem)| Error::Pipeline(format!("sink {name}: {problem}")))?;
 
-        let mut channels = BTreeMap::new();
+        let (mut channels, mut unwanted) = (BTreeMap::new(), Vec::new());
+        let consumers_of = |channel: &str| {
+            let sinks = self.sinks.iter().filter(|part| part.channel == channel);
+            Vec::from_iter(sinks.map(|part| part.inner.1.consumer(&part.name).to_owned()))
+        };
         for (name, options) in &self.channels {
-            check_channel_name(name).map_err(Error::Pipeline)?;
-            options
-                .disk
-                .create_dirs(&self.data_dir, Access::Owner)
-                .or_io("create", &self.data_dir)?;
-            let channel = Channel::open(self.data_dir.join(name), options.clone())?;
-            let sinks =
-                self.sinks.iter().zip(&sink_channels).filter(|(_, channel)| **channel == name);
-            self.refuse_orphaned_backlog(
+            let channel = open_channel(&self.data_dir, name, options)?;
+            unwanted.push(orphans(
                 &channel,
-                &sinks.map(|(part, _)| part.name.as_str()).collect(),
-            )?;
+                &consumers_of(name).into_iter().collect(),
+                &self.retired_sinks,
+            )?);
             channels.insert(name.clone(), channel);
         }
         warn_of_other_logs(&self.data_dir, &names);
 
         // Every consumer exists before any is removed or runs, or the log could release too much.
-        let mut routed = BTreeMap::<_, Vec<_>>::new();
-        for ((part, channel), route) in self.sinks.into_iter().zip(sink_channels).zip(routes) {
-            let delivery = Delivery::new(channels[channel].consumer(&part.name)?, part.inner);
-            routed.entry(channel).or_default().push((delivery, route));
+        for ((name, channel), orphans) in channels.iter().zip(unwanted) {
+            consumers_of(name).iter().try_for_each(|name| channel.consumer(name).map(drop))?;
+            orphans.iter().try_for_each(|name| retire(channel, name))?;
         }
-        let deliveries = routed.into_values().flat_map(route::apply).collect();
-        for channel in channels.values() {
-            for name in channel.status().consumers.keys().filter(|name| *name != keys::CONSUMER) {
-                match channel.remove_consumer(name) {
-                    Err(logweir_wal::Error::ConsumerInUse { .. }) => {}
-                    removed => removed.map(|()| {
-                        tracing::info!("the log no longer keeps events for the sink {name}")
-                    })?,
-                }
-            }
-        }
-        let sources = self
-            .sources
-            .into_iter()
-            .zip(source_channels.iter().map(|name| (*name).to_owned()))
-            .collect();
-        Ok(Opened { channels, sources, deliveries, marks_events, stop_timeout: self.stop_timeout })
+        let Self { sources, sinks, stop_timeout, config, .. } = self;
+        Ok(Opened { channels, sources, sinks, stop_timeout, config })
     }
+}
 
-    fn refuse_orphaned_backlog(&self, channel: &Channel, sinks: &BTreeSet<&str>) -> Result<()> {
-        for (name, consumer) in channel.status().consumers {
-            if consumer.backlog > 0
-                && name != keys::CONSUMER
-                && !sinks.contains(name.as_str())
-                && !self.retired_sinks.contains(&name)
-            {
-                return Err(Error::Pipeline(format!(
-                    "the log in {} holds {} events for a sink named `{name}`, and there is no such sink now; give it that name again, or discard them with `retired_sinks = [\"{name}\"]`",
-                    channel.dir().display(),
-                    consumer.backlog,
-                )));
-            }
-        }
-        Ok(())
-    }
+pub(crate) fn open_channel(data_dir: &Path, name: &str, options: &Options) -> Result<Channel> {
+    check_channel_name(name).map_err(Error::Pipeline)?;
+    options.disk.create_dirs(data_dir, Access::Owner).or_io("create", data_dir)?;
+    Ok(Channel::open(data_dir.join(name), options.clone())?)
+}
+
+/// The consumers that no sink has. Any with a backlog must be among the `retired`.
+pub(crate) fn orphans(
+    channel: &Channel,
+    wanted: &BTreeSet<String>,
+    retired: &BTreeSet<String>,
+) -> Result<Vec<String>> {
+    let consumers = channel.status().consumers.into_iter();
+    let check = |(name, ConsumerStatus { backlog, .. }): (String, _)| match backlog == 0
+        || retired.contains(&name)
+    {
+        true => Ok(name),
+        false => Err(Error::Pipeline(format!(
+            "the log in {} holds {backlog} events for a sink named `{name}`, and there is no such sink now; give it that name again, hand them to another with `renamed_from = \"{name}\"`, or discard them with `retired_sinks = [\"{name}\"]`",
+            channel.dir().display(),
+        ))),
+    };
+    consumers
+        .filter(|(name, _)| name != keys::CONSUMER && !wanted.contains(name))
+        .map(check)
+        .collect()
+}
+
+pub(crate) fn retire(channel: &Channel, consumer: &str) -> Result<()> {
+    channel.remove_consumer(consumer)?;
+    tracing::info!("the log no longer keeps events for the sink {consumer}");
+    Ok(())
 }
 
 /// The channel that a source or a sink means.

@@ -1,23 +1,33 @@
 //! The TOML configuration: what its keys mean. Reading one touches nothing but its file.
 
+mod avro;
 #[cfg(feature = "elasticsearch")]
 mod elasticsearch;
 mod files;
 mod format;
 mod http;
+#[cfg(feature = "http-sink")]
+mod http_sink;
 mod interceptors;
+#[cfg(feature = "kafka")]
+mod kafka;
+mod lines;
 mod listener;
+mod logger;
 mod pairs;
+mod parts;
 mod routing;
 mod section;
 mod sinks;
 mod sources;
+mod spooldir;
 mod stores;
-#[cfg(feature = "http-sink")]
+mod syslog;
+mod tail;
 mod tls;
 mod values;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -28,6 +38,8 @@ use logweir_wal::{OnDamage, Options};
 #[cfg(feature = "elasticsearch")]
 pub use self::elasticsearch::index_options;
 pub use self::format::{FormatSettings, format_named};
+#[cfg(feature = "kafka")]
+pub use self::kafka::kafka_options;
 use self::interceptors::Interceptors;
 use self::section::{Document, Section};
 use self::sinks::{Read, SinkSettings};
@@ -35,9 +47,9 @@ use self::sources::SourceSettings;
 pub use self::stores::store_options;
 pub use self::values::delimiter_named;
 pub(crate) use self::values::suggest;
-use crate::builder::{check_channel_name, resolve_channel};
+use crate::builder::{STOP_TIMEOUT, check_channel_name, resolve_channel};
 use crate::error::Context;
-use crate::{Builder, DEFAULT_CHANNEL, Error, Intercepted, Pipeline, Result, Route, route};
+use crate::{DEFAULT_CHANNEL, Error, Result, Route, route};
 
 const LOG_BYTES_MIN: u64 = 64 << 10;
 
@@ -45,24 +57,33 @@ const LOG_BYTES_MIN: u64 = 64 << 10;
 #[derive(Debug, Clone)]
 pub struct Config {
     data_dir: PathBuf,
-    stop_timeout: Option<Duration>,
-    retired_sinks: Vec<String>,
+    stop_timeout: Duration,
+retired_sinks: BTreeSet<String>,
     channels: BTreeMap<String, Options>,
     sources: Vec<NamedSource>,
     sinks: Vec<NamedSink>,
+admin: Option<NamedSource>,
 }
 
 /// A source or a sink. `shared` holds the keys that every type has.
 #[derive(Debug, Clone)]
-struct Named<Settings, Shared> {
-    name: String,
-    channel: String,
-    settings: Settings,
-    shared: Shared,
+pub(crate) struct Named<Settings, Shared> {
+    pub name: String,
+    pub channel: String,
+    pub settings: Settings,
+    pub shared: Shared,
+    /// Differs if any of its keys does.
+    fingerprint: u64,
 }
 
 type NamedSource = Named<Arc<dyn SourceSettings>, Interceptors>;
 type NamedSink = Named<Arc<dyn SinkSettings>, Route>;
+
+impl<Settings, Shared> Named<Settings, Shared> {
+    fn identity(&self) -> (&str, &str, u64) {
+        (&self.name, &self.channel, self.fingerprint)
+    }
+}
 
 impl Config {
     /// Reads and checks a file. `${NAME}` in a value reads the environment.
@@ -77,8 +98,8 @@ impl Config {
         let base_dir = file.parent().unwrap_or(Path::new(""));
         let mut top = document.top();
         let data_dir = base_dir.join(top.value("data_dir", values::text)?.unwrap_or("data".into()));
-        let stop_timeout = top.value("stop_timeout", values::duration)?;
-        let retired_sinks = top.list("retired_sinks")?;
+        let stop_timeout = top.value("stop_timeout", values::duration)?.unwrap_or(STOP_TIMEOUT);
+        let retired_sinks = top.list("retired_sinks")?.into_iter().collect();
         let (channel_tables, source_tables, sink_tables) =
             (top.tables("channels")?, top.tables("sources")?, top.tables("sinks")?);
         top.finish()?;
@@ -109,7 +130,7 @@ impl Config {
             );
             return Err(top.error("sinks", problem));
         }
-        Ok(Self { data_dir, stop_timeout, retired_sinks, channels, sources, sinks })
+        Ok(Self { data_dir, stop_timeout, retired_sinks, channels, sources, sinks, admin: None })
     }
 
     /// The folder that holds the logs and the dead letters.
@@ -141,17 +162,24 @@ impl Config {
         sources.chain(sinks)
     }
 
-    /// Binds the sources' addresses, and returns the pipeline to start or to add to.
-    pub fn builder(&self) -> Result<Builder> {
-        let mut builder = self.sinks_only()?;
-        for Named { name, channel, settings, shared } in &self.sources {
-            builder = builder.source_into(
-                channel,
-                name,
-                Intercepted::new(settings.open()?, shared.0.clone()),
-            );
-        }
-        Ok(builder)
+    pub(crate) fn stop_timeout(&self) -> Duration {
+        self.stop_timeout
+    }
+
+    pub(crate) fn retired_sinks(&self) -> &BTreeSet<String> {
+        &self.retired_sinks
+    }
+
+    pub(crate) fn channels(&self) -> &BTreeMap<String, Options> {
+        &self.channels
+    }
+
+    pub(crate) fn sources(&self) -> &[NamedSource] {
+        &self.sources
+    }
+
+    pub(crate) fn sinks(&self) -> &[NamedSink] {
+        &self.sinks
     }
 
     fn chosen_sinks(&self, only: Option<&str>) -> Result<Vec<&NamedSink>> {
@@ -174,28 +202,10 @@ impl Config {
             .collect())
     }
 
-    /// Each sink's name with its log's folder, for one sink or for all.
+    /// The name by which its log knows each sink, with that log's folder, for one sink or for all.
     pub(crate) fn sink_logs(&self, only: Option<&str>) -> Result<Vec<(&str, PathBuf)>> {
         let sinks = self.chosen_sinks(only)?.into_iter();
-        Ok(sinks.map(|sink| (sink.name.as_str(), self.data_dir.join(&sink.channel))).collect())
-    }
-
-    pub(crate) fn sinks_only(&self) -> Result<Builder> {
-        let mut builder = Pipeline::builder(&self.data_dir);
-        if let Some(timeout) = self.stop_timeout {
-            builder = builder.stop_timeout(timeout);
-        }
-        builder =
-            self.retired_sinks.iter().fold(builder, |builder, name| builder.retire_sink(name));
-        builder = self
-            .channels
-            .iter()
-            .fold(builder, |builder, (name, options)| builder.channel(name, options.clone()));
-        for Named { name, channel, settings, shared } in &self.sinks {
-            builder =
-                builder.sink_from(channel, name, settings.build()?).route(name, shared.clone());
-        }
-        Ok(builder)
+        Ok(sinks.map(|sink| (sink.shared.consumer(&sink.name), self.data_dir.join(&sink.channel))).collect())
     }
 }
 
@@ -216,7 +226,7 @@ fn parts<T: ?Sized, Shared>(
             table.require("type", read, &format!("\"{}\"", types[0].0))?(&mut table, base_dir)?;
         let channel = resolve_channel(channel.as_deref(), channels)
             .map_err(|problem| table.error("channel", problem))?;
-        Ok(Named { name, channel: channel.into(), settings, shared })
+        Ok(Named { name, channel: channel.into(), settings, shared, fingerprint: table.fingerprint() })
     };
     tables.into_iter().map(part).collect()
 }

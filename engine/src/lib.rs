@@ -52,11 +52,14 @@ mod replay;
 mod route;
 mod source;
 mod split;
+mod status;
 
 pub use builder::{Builder, DEFAULT_CHANNEL};
 pub use cat::{cat, cat_remote, visible_files};
 #[cfg(feature = "elasticsearch")]
 pub use config::index_options;
+#[cfg(feature = "kafka")]
+pub use config::kafka_options;
 pub use config::{Config, FormatSettings, delimiter_named, format_named, store_options};
 pub use ddl::ddl;
 pub use dead_letters::{DeadLetterFile, Replayed};
@@ -70,4 +73,17 @@ pub use logweir_sinks as sinks;
 pub use logweir_wal as wal;
 pub use pipeline::Pipeline;
 pub use route::Route;
+pub use source::{AddressRule, AvroOptions, AvroSource};
+pub use source::{
+    BadBytes, FileReadOptions, LongLines, Multiline, SpoolOptions, SpoolOrder, SpoolSource,
+    TailGroup, TailOptions, TailSource, WhenDone,
+};
 pub use source::{CancellationToken, HttpHandler, HttpOptions, HttpSource, Source, SourceContext};
+#[cfg(feature = "kafka")]
+pub use source::{KafkaOptions, KafkaSource, RecordHeaders, StartAt, Topics};
+pub use source::{
+    ExecOptions, ExecSource, LineEnd, LineOptions, SenderHeaders, SequenceSource, StdinSource,
+    SyslogField, SyslogOptions, SyslogParser, SyslogProtocol, SyslogSource, TcpOptions, TcpSource,
+    UdpOptions, UdpSource,
+};
+pub use status::{ChannelStatus, FileStatus, Monitor, SinkStatus, SourceStatus, Status};

@@ -1,32 +1,37 @@
 //! Runs sources as tasks and sinks on threads, and stops them in the order that loses nothing.
 
+mod reload;
+mod sinks;
+mod sources;
+
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
-use logweir_sinks::{Delivery, Goal};
+use logweir_sinks::Goal;
 use logweir_wal::Channel;
-use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout_at};
 
-use crate::builder::Opened;
-use crate::error::Context;
-use crate::keys::Keys;
-use crate::source::SourceGauges;
-use crate::{Builder, CancellationToken, Error, Result, Source, SourceContext};
+use self::sinks::Sinks;
+use self::sources::Sources;
+use crate::builder::{Opened, Part};
+use crate::keys::{self, Keys};
+use crate::replay::Replayer;
+use crate::source::AnySource;
+use crate::{Builder, Config, Error, Monitor, Result, Status};
 
 /// Running sources, channels and sinks.
 ///
 /// Dropping it is as safe as a crash: whatever is not yet published stays in the log.
 pub struct Pipeline {
     channels: BTreeMap<String, Channel>,
-    sources: JoinSet<Result<()>>,
-    sinks: JoinSet<Result<()>>,
-    stop_sources: CancellationToken,
-    goal: watch::Sender<Option<Goal>>,
+    sources: Sources,
+    sinks: Sinks,
+    monitor: Monitor,
     stop_timeout: Duration,
+    /// What it was made from, if that was a configuration.
+    config: Option<Config>,
 }
 
 impl Pipeline {
@@ -36,37 +41,29 @@ impl Pipeline {
     }
 
     pub(crate) fn start(opened: Opened) -> Self {
+        let monitor = Monitor::new();
         let mut pipeline = Self {
-            channels: opened.channels,
-            sources: JoinSet::new(),
-            sinks: JoinSet::new(),
-            stop_sources: CancellationToken::new(),
-            goal: watch::Sender::new(Some(Goal::KeepUp)),
+            channels: BTreeMap::new(),
+            sources: Sources::new(monitor.clone()),
+            sinks: Sinks::new(monitor.clone()),
+            monitor,
             stop_timeout: opened.stop_timeout,
+            config: opened.config,
         };
-        for delivery in opened.deliveries {
-            pipeline.sinks.spawn(on_own_thread(delivery, pipeline.goal.subscribe()));
-        }
-        let mut keys_by_channel = BTreeMap::new();
-        for (name, channel) in &pipeline.channels {
-            let keys = Keys::new(channel.clone());
-            pipeline.sinks.spawn(index_keys(keys.clone(), pipeline.goal.subscribe()));
-            keys_by_channel.insert(name, keys);
-        }
-        for (part, channel) in opened.sources {
-            let run = part.inner.run(SourceContext {
-                channel: pipeline.channels[&channel].clone(),
-                stop: pipeline.stop_sources.clone(),
-                keys: keys_by_channel[&channel].clone(),
-                interceptors: Arc::new([]),
-                marks_events: opened.marks_events,
-                gauges: SourceGauges::new(&part.name).into(),
-            });
-            pipeline.sources.spawn(async {
-                run.await.map_err(|cause| Error::Source { name: part.name, cause })
-            });
-        }
+        opened.channels.into_iter().for_each(|(name, channel)| pipeline.add_channel(name, channel));
+        pipeline.sinks.start(opened.sinks, &pipeline.channels);
+        pipeline.sources.mark_events(pipeline.sinks.filter_by_source());
+        opened.sources.into_iter().for_each(|source| pipeline.sources.start(source));
         pipeline
+    }
+
+    fn add_channel(&mut self, name: String, channel: Channel) {
+        let keys = Keys::new(channel.clone());
+        self.sinks.index_keys(keys.clone());
+        self.sources.add_channel(&name, channel.clone(), keys);
+        self.sources.start(Part::helper("dead-letter replay", &name, AnySource::new(Replayer)));
+        self.monitor.add_channel(&name, channel.clone());
+        self.channels.insert(name, channel);
     }
 
     /// The only channel or, of several, the first by name. Events can be committed to it directly.
@@ -84,49 +81,92 @@ impl Pipeline {
         self.channels.get(name)
     }
 
+    /// A way to read the pipeline's [`Status`] from anywhere.
+    pub fn monitor(&self) -> Monitor {
+        self.monitor.clone()
+    }
+
     /// Runs until `shutdown` completes, or a source or a log fails, and then stops.
     pub async fn run_until(mut self, shutdown: impl Future<Output = ()>) -> Result<()> {
-        let failed = async {
+        let failure = tokio::select! {
+            () = shutdown => Ok(()),
+            failure = self.watch(false) => failure,
+        };
+        failure.and(self.stop().await)
+    }
+
+    /// Completes once it has had a source and all of them have ended, or with the failure of a
+    /// source or a log. Dropping the future changes nothing.
+    pub async fn sources_ended(&mut self) -> Result<()> {
+        self.watch(true).await
+    }
+
+    async fn watch(&mut self, ends_with_sources: bool) -> Result<()> {
+        while !(ends_with_sources && self.sources.have_all_ended()) {
             tokio::select! {
-                Err(error) = join_all(&mut self.sources) => error,
-                Err(error) = join_all(&mut self.sinks) => error,
+                Some(ended) = join_next(&mut self.sources.tasks) => ended?,
+                Some(ended) = join_next(&mut self.sinks.tasks) => ended?,
                 else => std::future::pending().await,
             }
-        };
-        let failure = tokio::select! {
-            () = shutdown => None,
-            error = failed => Some(error),
-        };
-        let stopped = self.stop().await;
-        failure.map_or(stopped, Err)
+        }
+        Ok(())
+    }
+
+    /// Lets the sinks deliver all that the logs hold, however long that takes, after which they
+    /// end. Fails if one of them cannot, or if a source has ended in failure. Whether it completes or is dropped, call
+    /// [`stop`](Self::stop) next.
+    pub async fn drain(&mut self) -> Result<()> {
+        tracing::info!("stopping: every source has ended");
+        self.sinks.aim_at(Some(Goal::Drain), &self.channels);
+        join_all(&mut self.sinks.tasks).await?;
+        let Status { sources, sinks, .. } = self.monitor.status();
+        if let Some((cause, name)) =
+            sources.into_iter().find_map(|source| Some((source.trouble?.into(), source.name)))
+        {
+            return Err(Error::Source { name, cause });
+        }
+        match sinks.iter().find(|sink| sink.waiting > 0 && sink.trouble.is_some()) {
+            Some(sink) => Err(Error::Pipeline(format!(
+                "sink {} could not deliver everything; nothing is lost, so fix that and start again",
+                sink.name
+            ))),
+            None => Ok(()),
+        }
     }
 
     /// Stops the sources, lets the sinks catch up, publishes what is open and closes the logs.
     /// What cannot be delivered within the stop timeout stays in the log for the next start.
     pub async fn stop(mut self) -> Result<()> {
-        let started = Instant::now();
-        let quarter = self.stop_timeout.min(Duration::from_secs(86_400)) / 4;
-        self.stop_sources.cancel();
-        let mut outcome =
-            timeout_at(started + quarter, join_all(&mut self.sources)).await.unwrap_or(Ok(()));
-        self.sources.shutdown().await;
+        let (started, quarter) = (Instant::now(), self.quarter_of_stop_timeout());
+        self.monitor.note_stopping();
+        self.sources.stop(|source| !source.is_helper, quarter).await;
 
         // Publishing takes time too, so catching up may use only half of it.
+        let mut outcome = Ok(());
         for (goal, quarters) in [(Goal::Drain, 2), (Goal::Finish, 4)] {
-            self.aim_at(Some(goal));
+            self.sinks.aim_at(Some(goal), &self.channels);
             while let Ok(Err(error)) =
-                timeout_at(started + quarter * quarters, join_all(&mut self.sinks)).await
+                timeout_at(started + quarter * quarters, join_all(&mut self.sinks.tasks)).await
             {
                 outcome = outcome.and(Err(error));
             }
         }
+        // Last, so that the status can be read all through a slow stop.
+        self.sources.stop(|_| true, quarter.min(Duration::from_secs(1))).await;
+        outcome = join_all(&mut self.sources.tasks).await.and(outcome);
 
         for channel in std::mem::take(&mut self.channels).into_values() {
+            let consumers = channel.status().consumers.into_iter();
             for (name, consumer) in
-                channel.status().consumers.iter().filter(|(_, consumer)| consumer.backlog > 0)
+                consumers.filter(|(name, consumer)| consumer.backlog > 0 && name != keys::CONSUMER)
             {
+                let note = if consumer.intents.is_empty() {
+                    ""
+                } else {
+                    ", which confirms the files that are written already"
+                };
                 tracing::warn!(
-                    "sink {name}: {} events stay in the log for the next start",
+                    "sink {name}: {} events stay in the log for the next start{note}",
                     consumer.backlog
                 );
             }
@@ -137,56 +177,31 @@ impl Pipeline {
         outcome
     }
 
-    fn aim_at(&self, goal: Option<Goal>) {
-        self.goal.send_replace(goal);
-        self.channels.values().for_each(Channel::wake_consumers);
+    fn quarter_of_stop_timeout(&self) -> Duration {
+        self.stop_timeout.min(Duration::from_secs(86_400)) / 4
     }
 }
 
 impl Drop for Pipeline {
     fn drop(&mut self) {
-        self.aim_at(None);
+        self.sinks.aim_at(None, &self.channels);
+        self.monitor.forget_channels();
     }
+}
+
+async fn join_next(tasks: &mut JoinSet<Result<()>>) -> Option<Result<()>> {
+    Some(match tasks.join_next().await? {
+        Ok(ended) => ended,
+        // It missed its deadline to stop.
+        Err(error) if error.is_cancelled() => Ok(()),
+        Err(error) => Err(Error::Pipeline(error.to_string())),
+    })
 }
 
 /// Waits for every task, or for the first that fails.
 async fn join_all(tasks: &mut JoinSet<Result<()>>) -> Result<()> {
-    while let Some(ended) = tasks.join_next().await {
-        ended.map_err(|error| Error::Pipeline(error.to_string()))??;
-    }
-    Ok(())
-}
-
-/// Not in the runtime's blocking pool, where a stuck sink would keep the runtime from shutting down.
-async fn on_own_thread(delivery: Delivery, goal: watch::Receiver<Option<Goal>>) -> Result<()> {
-    let ((sender, ended), dir) =
-        (oneshot::channel(), delivery.consumer().channel().dir().to_owned());
-    let thread = std::thread::Builder::new().name("logweir-sink".into());
-    thread
-        .spawn(move || sender.send(deliver(delivery, &goal)))
-        .or_io("start a thread to read", dir)?;
-    ended.await.map_err(|_| Error::Pipeline("a sink's thread panicked".into()))?
-}
-
-/// Keeps a channel's index of idempotency keys up to date, from the first key on.
-async fn index_keys(keys: Arc<Keys>, mut goal: watch::Receiver<Option<Goal>>) -> Result<()> {
-    if !keys.are_in_use() {
-        tokio::select! {
-            () = keys.wanted() => {}
-            _ = goal.changed() => return Ok(()),
-        }
-    }
-    let indexer = tokio::task::spawn_blocking(move || keys.indexer()).await;
-    on_own_thread(indexer.map_err(|error| Error::Pipeline(error.to_string()))??, goal).await
-}
-
-fn deliver(mut delivery: Delivery, goal: &watch::Receiver<Option<Goal>>) -> Result<()> {
-    // A stop does not wait for a failing destination.
-    delivery.run(|delivery| {
-        goal.borrow().filter(|goal| *goal == Goal::KeepUp || delivery.trouble().is_none())
-    })?;
-    if delivery.trouble().is_some() && goal.borrow().is_some() {
-        delivery.step(Goal::Finish)?;
+    while let Some(ended) = join_next(tasks).await {
+        ended?;
     }
     Ok(())
 }

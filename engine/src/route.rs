@@ -1,8 +1,8 @@
 //! Which of a channel's events each of its sinks gets.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use logweir_sinks::{Delivery, Filter, Group};
+use logweir_sinks::Filter;
 
 /// Narrows what a sink gets. The default is every event of its channel.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -15,14 +15,30 @@ pub struct Route {
     pub group: Option<String>,
     /// In a group, the working sinks of the highest priority take turns, and the rest stand by.
     pub priority: i64,
+    /// The sink's first name, by which the log goes on knowing it.
+    pub renamed_from: Option<String>,
+}
+
+impl Route {
+    /// The name of the consumer of the sink `name`.
+    pub(crate) fn consumer<'a>(&'a self, name: &'a str) -> &'a str {
+        self.renamed_from.as_deref().unwrap_or(name)
+    }
 }
 
 /// Takes each sink's name, channel and route. The error names a sink, and says what is wrong.
 pub(crate) fn check<'a>(
     sinks: impl IntoIterator<Item = (&'a str, &'a str, &'a Route)>,
 ) -> Result<(), (&'a str, String)> {
-    let mut first_by_group = BTreeMap::new();
+    let (mut first_by_group, mut consumers) = (BTreeMap::new(), BTreeSet::new());
     for (name, channel, route) in sinks {
+        let consumer = route.consumer(name);
+        if consumer.starts_with('.') {
+            return Err((name, "its name starts with a dot; rename it".into()));
+        }
+        if !consumers.insert((channel, consumer)) {
+            return Err((name, format!("the log knows another sink as `{consumer}`; rename one")));
+        }
         let Some(group) = &route.group else { continue };
         let (first, shared) =
             *first_by_group.entry(group).or_insert((name, (channel, &route.filter)));
@@ -34,26 +50,4 @@ pub(crate) fn check<'a>(
         }
     }
     Ok(())
-}
-
-/// Applies the routes of all the sinks of one channel.
-pub(crate) fn apply(sinks: Vec<(Delivery, Route)>) -> Vec<Delivery> {
-    let filters: Option<Vec<_>> = sinks.iter().map(|(_, route)| route.filter.clone()).collect();
-    // Each event is seen by one member of the first sink's group, so those do the counting.
-    let counting_group = sinks.first().and_then(|(_, route)| route.group.clone());
-    let mut groups = BTreeMap::<String, Group>::new();
-    let route = |(index, (mut delivery, route)): (usize, (Delivery, Route))| {
-        let counts = index == 0 || (route.group.is_some() && route.group == counting_group);
-        if let Some(filters) = filters.clone().filter(|_| counts) {
-            delivery = delivery.counting_unwanted(filters);
-        }
-        if let Some(filter) = route.filter {
-            delivery = delivery.with_filter(filter);
-        }
-        match route.group {
-            Some(name) => delivery.in_group(groups.entry(name).or_default(), route.priority),
-            None => delivery,
-        }
-    };
-    sinks.into_iter().enumerate().map(route).collect()
 }

@@ -10,6 +10,7 @@ mod share;
 use std::time::Duration;
 
 use logweir_wal::{Consumer, Error as LogError};
+use xxhash_rust::xxh3::xxh3_64;
 
 pub use self::filter::{Filter, Rule};
 use self::gauges::Totals;
@@ -29,6 +30,7 @@ pub const ONLY_FOR_HEADER: &str = "logweir-only-for";
 
 /// A lasting failure is logged this often, not at every try.
 const REMINDER_INTERVAL: Duration = Duration::from_secs(300);
+const NEW_CAUSE_INTERVAL: Duration = Duration::from_secs(60);
 
 /// What a [`Delivery`] works towards.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -64,7 +66,8 @@ pub struct Trouble {
     /// Whether the sink has stopped trying.
     pub is_final: bool,
     since: Duration,
-    logged_at: Duration,
+    /// When it was last logged, and a hash of the cause then.
+    logged: (Duration, u64),
 }
 
 /// A sink together with its consumer.
@@ -109,7 +112,7 @@ impl Delivery {
     pub fn with_gauges(self, gauges: Gauges) -> Self {
         let mut counts = gauges.edit();
         (counts.acknowledged, counts.tally, counts.trouble) =
-            (self.gauged.acknowledged, self.tally.clone(), None);
+            (Some(self.gauged.acknowledged), self.tally.clone(), None);
         drop(counts);
         Self { gauges, ..self }
     }
@@ -269,9 +272,13 @@ impl Delivery {
         let is_final = matches!(error.downcast_ref(), Some(Error::Stopped { .. }));
         let earlier = self.trouble.take().filter(|trouble| trouble.is_final == is_final);
         let since = earlier.as_ref().map_or(now, |trouble| trouble.since);
-        let logged_at =
-            earlier.map(|trouble| trouble.logged_at).filter(|at| now - *at < REMINDER_INTERVAL);
-        if logged_at.is_none() {
+        // Paths differ from try to try, and the cause stands after them.
+        let cause = xxh3_64(message.rsplit(": ").next().unwrap_or_default().as_bytes());
+        let is_recent = |(at, logged): &(Duration, u64)| {
+            now - *at < if *logged == cause { REMINDER_INTERVAL } else { NEW_CAUSE_INTERVAL }
+        };
+        let logged = earlier.map(|trouble| trouble.logged).filter(is_recent);
+        if logged.is_none() {
             let next = if is_final { "" } else { ", and it keeps trying" };
             tracing::error!(
                 "sink {}: {message}; the events stay in the log{next}",
@@ -285,7 +292,7 @@ impl Delivery {
             lasted: now - since,
             is_final,
             since,
-            logged_at: logged_at.unwrap_or(now),
+            logged: logged.unwrap_or((now, cause)),
         });
     }
 

@@ -13,7 +13,7 @@ use crate::interceptor::{
 use crate::{Interceptor, Result};
 
 #[derive(Clone, Default)]
-pub(super) struct Interceptors(pub Vec<Arc<dyn Interceptor>>);
+pub(crate) struct Interceptors(pub Vec<Arc<dyn Interceptor>>);
 
 impl fmt::Debug for Interceptors {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -1,4 +1,5 @@
-//! The keys by which any sink says which events it gets: `filter`, `group` and `priority`.
+//! The keys by which any sink says which events it gets: `filter`, `group`, `priority` and
+//! `renamed_from`.
 
 use logweir_sinks::{Filter, Rule};
 
@@ -11,6 +12,7 @@ pub(super) fn read(sink: &mut Section<'_>, sources: &[&str]) -> Result<Route> {
     let rules = rules.collect::<Result<Vec<_>>>()?;
     let mut route = Route::default();
     route.filter = (!rules.is_empty()).then(|| Filter::any_of(rules));
+    sink.set("renamed_from", &mut route.renamed_from, values::text)?;
     sink.set("group", &mut route.group, values::text)?;
     sink.set("priority", &mut route.priority, |text| {
         text.trim().parse::<i64>().map_err(|_| "give a whole number".into())

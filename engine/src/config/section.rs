@@ -5,6 +5,7 @@ use std::path::Path;
 use logweir_sinks::Error as SinkError;
 use toml::Spanned;
 use toml::de::{DeString, DeTable, DeValue};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::values::{expand_environment, suggest};
 use crate::{Error, Result};
@@ -84,6 +85,10 @@ impl<'a> Section<'a> {
 
     pub(super) fn has(&self, key: &str) -> bool {
         self.table.contains_key(key)
+    }
+
+    pub(super) fn is_list(&self, key: &str) -> bool {
+        self.table.get(key).is_some_and(|value| value.get_ref().is_array())
     }
 
     /// Every value is read as text, so any of them can come from the environment.
@@ -211,6 +216,41 @@ impl<'a> Section<'a> {
     pub(super) fn list_entries(&self) -> Result<Vec<(String, Vec<String>)>> {
         let entries = self.table.iter().map(|(key, value)| (key.get_ref(), value.get_ref()));
         entries.map(|(key, value)| Ok((key.to_string(), self.texts_of(key, value)?))).collect()
+    }
+
+    /// A hash of the keys and values, whatever their order and layout.
+    pub(super) fn fingerprint(&self) -> u64 {
+        fn of_table(table: &DeTable<'_>) -> u64 {
+            let entry = |(key, value): (&Spanned<DeString<'_>>, &Spanned<DeValue<'_>>)| {
+                xxh3_64_with_seed(key.get_ref().as_bytes(), of(value.get_ref()))
+            };
+            table.iter().map(entry).fold(0, u64::wrapping_add)
+        }
+        fn of(value: &DeValue<'_>) -> u64 {
+            match value {
+                DeValue::Table(table) => of_table(table),
+                DeValue::Array(items) => items.iter().fold(1, |hash, item| {
+                    xxh3_64_with_seed(&of(item.get_ref()).to_le_bytes(), hash)
+                }),
+                single => xxh3_64_with_seed(format!("{single:?}").as_bytes(), 2),
+            }
+        }
+        of_table(self.table)
+    }
+
+    /// A table of the user's own keys, each with one of `known`.
+    #[cfg(feature = "http-sink")]
+    pub(super) fn choices<T: Copy>(
+        &mut self,
+        key: &'static str,
+        known: &[(&str, T)],
+    ) -> Result<std::collections::BTreeMap<String, T>> {
+        let Some(table) = self.table(key)? else { return Ok(Default::default()) };
+        let read = |(key, text): (String, String)| {
+            let chosen = super::values::choice(&text, known);
+            Ok((key.clone(), chosen.map_err(|problem| table.error(&key, problem))?))
+        };
+        table.entries()?.into_iter().map(read).collect()
     }
 
     /// Places a sink's complaint about a setting at its key.

@@ -10,7 +10,7 @@ use super::section::Section;
 use crate::Result;
 
 /// A sink's checked settings.
-pub(super) trait SinkSettings: Debug + Send + Sync {
+pub(crate) trait SinkSettings: Debug + Send + Sync {
     /// Where its events go, for people to read. No secret is in it.
     fn destination(&self) -> String;
 
@@ -31,4 +31,11 @@ pub(super) const TYPES: &[(&str, Read<dyn SinkSettings>)] = &[
     ("files", super::files::read),
     #[cfg(feature = "elasticsearch")]
     ("elasticsearch", super::elasticsearch::read),
+    #[cfg(feature = "kafka")]
+    ("kafka", super::kafka::read_sink),
+    ("avro", super::avro::read_sink),
+    #[cfg(feature = "http-sink")]
+    ("http", super::http_sink::read),
+    ("logger", super::logger::logger),
+    ("null", super::logger::null),
 ];

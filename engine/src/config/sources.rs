@@ -9,7 +9,7 @@ use crate::Result;
 use crate::source::AnySource;
 
 /// A source's checked settings.
-pub(super) trait SourceSettings: Debug + Send + Sync {
+pub(crate) trait SourceSettings: Debug + Send + Sync {
     /// Where its events come from, for people to read. No secret is in it.
     fn origin(&self) -> String;
 
@@ -22,4 +22,17 @@ pub(super) trait SourceSettings: Debug + Send + Sync {
     }
 }
 
-pub(super) const TYPES: &[(&str, Read<dyn SourceSettings>)] = &[("http", super::http::read)];
+pub(super) const TYPES: &[(&str, Read<dyn SourceSettings>)] = &[
+    ("http", super::http::read),
+    ("avro", super::avro::read_source),
+    ("tail", super::tail::read),
+    ("spooldir", super::spooldir::read),
+    ("tcp", super::lines::tcp),
+    ("udp", super::lines::udp),
+    ("syslog", super::syslog::read),
+    ("exec", super::lines::exec),
+    ("stdin", super::lines::stdin),
+    ("sequence", super::lines::sequence),
+    #[cfg(feature = "kafka")]
+    ("kafka", super::kafka::read_source),
+];

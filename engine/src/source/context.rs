@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use logweir_sinks::ONLY_FOR_HEADER;
@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 
 use super::CancellationToken;
 use crate::keys::{DIGEST_HEADER, KEY_HEADER, Keys};
-use crate::{Incoming, Interceptor};
+use crate::{Incoming, Interceptor, Monitor};
 
 /// A lasting failure is logged this often, not at every try.
 const REMINDER_INTERVAL: Duration = Duration::from_secs(300);
@@ -30,7 +30,8 @@ pub struct SourceContext {
     pub(crate) keys: Arc<Keys>,
     pub(crate) interceptors: Arc<[Arc<dyn Interceptor>]>,
     /// Whether a sink filters by source, so that each event must name its own.
-    pub(crate) marks_events: bool,
+    pub(crate) marks_events: Arc<AtomicBool>,
+    pub(crate) monitor: Monitor,
     pub(crate) gauges: Arc<SourceGauges>,
 }
 
@@ -43,8 +44,8 @@ pub(crate) struct SourceGauges {
     pub dropped: AtomicU64,
     pub connections: Arc<AtomicU64>,
     pub trouble: Mutex<Option<String>>,
-    /// When trouble, and when a drop, was last logged.
-    logged_at: Mutex<[Option<Instant>; 2]>,
+    /// When trouble, a drop and a refusal were last logged.
+    logged_at: Mutex<[Option<Instant>; 3]>,
 }
 
 impl SourceGauges {
@@ -83,6 +84,15 @@ impl SourceContext {
         timeout: Duration,
     ) -> logweir_wal::Result<Range<Position>> {
         self.intercept(transaction, &[]);
+        self.commit_again(transaction, timeout).await
+    }
+
+    /// Tries a transaction once more after `Full`, without intercepting its events a second time.
+    pub(crate) async fn commit_again(
+        &self,
+        transaction: &mut Transaction,
+        timeout: Duration,
+    ) -> logweir_wal::Result<Range<Position>> {
         let committed = self.channel.commit_timeout_async(transaction, timeout).await;
         committed.inspect(|positions| self.count_accepted(positions))
     }
@@ -93,7 +103,7 @@ impl SourceContext {
 
     /// Whether [`intercept`](Self::intercept) changes events that have no headers.
     pub(crate) fn rewrites_events(&self) -> bool {
-        self.marks_events || !self.interceptors.is_empty()
+        self.marks_events.load(Ordering::Relaxed) || !self.interceptors.is_empty()
     }
 
     /// The first event that is kept also gets `first_headers`.
@@ -106,11 +116,17 @@ impl SourceContext {
         let is_suspect = |event: logweir_wal::Event<'_>| {
             event.source().is_some() || event.headers().any(|(name, _)| is_reserved(name))
         };
-        if !self.rewrites_events() && !transaction.events().any(is_suspect) {
+        if first_headers.is_empty()
+            && !self.rewrites_events()
+            && !transaction.events().any(is_suspect)
+        {
             return;
         }
         let original = transaction.take_events();
-        let mark = self.marks_events.then_some((logweir_wal::SOURCE_HEADER, self.name()));
+        let mark = self
+            .marks_events
+            .load(Ordering::Relaxed)
+            .then_some((logweir_wal::SOURCE_HEADER, self.name()));
         let mut incoming =
             Incoming { unix_nanos: self.channel.clock().unix_nanos(), ..Incoming::default() };
         for event in original.events() {
@@ -136,10 +152,23 @@ impl SourceContext {
         *self.gauges.trouble.lock() = Some(problem.to_string());
     }
 
+    /// Says why the source is about to end early. The other sources go on.
+    pub(crate) fn report_failed_end(&self, problem: String) {
+        tracing::error!("source {}: {problem}; the source has ended", self.name());
+        *self.gauges.trouble.lock() = Some(problem);
+    }
+
     /// Says that the source reads again, if it was in trouble.
     pub fn clear_trouble(&self) {
         if self.gauges.trouble.lock().take().is_some() {
             tracing::debug!("source {} reads again", self.name());
+        }
+    }
+
+    /// Says why a sender or its request is refused. It is logged at most every five minutes.
+    pub(crate) fn warn_of_sender(&self, sender: std::net::SocketAddr, cause: impl Display) {
+        if self.gauges.is_time_to_log(2) {
+            tracing::warn!("source {}: {sender} is refused: {cause}", self.name());
         }
     }
 

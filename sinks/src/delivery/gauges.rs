@@ -30,8 +30,9 @@ pub struct Counts {
     pub lost: u64,
     /// Those that every sink of the channel refused, if this sink was asked to count them.
     pub unwanted: u64,
-    /// The consumer's [`acknowledged_count`](Consumer::acknowledged_count) at the time of the rest.
-    pub acknowledged: u64,
+    /// The consumer's [`acknowledged_count`](Consumer::acknowledged_count) at the time of the rest,
+    /// once there is a delivery.
+    pub acknowledged: Option<u64>,
     /// Why events are waiting, if the sink is failing.
     pub trouble: Option<Trouble>,
     /// The latest error, even if it has passed, with its time in nanoseconds since 1970.
@@ -90,6 +91,6 @@ impl Counts {
             left -= growth.min(left);
         }
         self.unwanted += now.unwanted - before.unwanted;
-        self.acknowledged = now.acknowledged;
+        self.acknowledged = Some(now.acknowledged);
     }
 }

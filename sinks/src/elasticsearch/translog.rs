@@ -18,7 +18,7 @@ const KNOWN_FOR: Duration = Duration::from_secs(5);
 const KNOWN_MAX: usize = 10_000;
 /// A flush waits for a shard that is down, and would then succeed without the lost documents.
 /// No node dies, starts and recovers within this time.
-const FLUSH_TIME_MAX: Duration = Duration::from_secs(8);
+const FLUSH_TIME_MAX: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Durability {

@@ -36,6 +36,23 @@ pub enum RollReason {
     Stop,
 }
 
+impl RollReason {
+    /// Its name in metrics.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Interval => "interval",
+            Self::Size => "size",
+            Self::Count => "count",
+            Self::Idle => "idle",
+            Self::LogFull => "log_full",
+            Self::OpenFiles => "open_files",
+            Self::Memory => "memory",
+            Self::Failure => "failure",
+            Self::Stop => "stop",
+        }
+    }
+}
+
 /// A sink's counts.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]

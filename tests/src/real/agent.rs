@@ -100,6 +100,11 @@ impl Agent {
         }
     }
 
+    /// The process's id.
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     /// Fails, quoting the process, if it has ended.
     pub fn check_running(&mut self) -> Result<()> {
         match self.wait_for(Duration::ZERO)? {
@@ -116,9 +121,22 @@ impl Agent {
 
     /// Sends SIGTERM, without waiting.
     pub fn terminate(&mut self) -> Result<()> {
+        self.signal(Signal::TERM)
+    }
+
+    /// Sends SIGHUP, and waits for the line that says how the reload went.
+    pub fn reload(&mut self) -> Result<String> {
+        let said_before = self.stderr.lock().len();
+        self.signal(Signal::HUP)?;
+        self.wait_to_say("does not reload", |said| {
+            said[said_before..].lines().find(|line| line.contains(" reload")).map(Into::into)
+        })
+    }
+
+    fn signal(&mut self, signal: Signal) -> Result<()> {
         // Once the process is reaped, its id may be someone else's.
         if self.child.try_wait()?.is_none() {
-            kill_process(Pid::from_child(&self.child), Signal::TERM)?;
+            kill_process(Pid::from_child(&self.child), signal)?;
         }
         Ok(())
     }

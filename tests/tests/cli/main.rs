@@ -1,12 +1,17 @@
 //! The real binary, used as its manual says.
 
 mod agent;
+mod commands;
 mod dead_letters;
 mod decode;
+mod guards;
+mod handlers;
 mod http;
 mod keys;
+mod lines;
 mod load;
 mod log;
+mod reload;
 mod routing;
 mod scale;
 mod schema;

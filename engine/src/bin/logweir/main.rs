@@ -4,6 +4,7 @@ mod dead_letters;
 mod flags;
 mod load;
 mod log;
+mod run;
 mod schema;
 
 use std::io::{ErrorKind, IsTerminal, Write};
@@ -35,7 +36,7 @@ enum Command {
         after_help = "Example:\n  logweir load events.json.gz --to 'out/dt=%Y-%m-%d' --time-field ts"
     )]
     Load(Box<load::Arguments>),
-    /// Run the agent until SIGTERM or SIGINT
+    /// Run the agent until SIGTERM or SIGINT, or until all of its sources have ended
     #[command(after_help = "Example:\n  logweir run agent.toml")]
     Run {
         /// The configuration file
@@ -75,6 +76,7 @@ enum Command {
 
 fn main() -> ExitCode {
     let command = Cli::parse().command;
+    raise_descriptor_limit();
     let default_filter = match command {
         Command::Run { .. } => "info",
         // A load reports its dead letters itself, by line.
@@ -83,7 +85,7 @@ fn main() -> ExitCode {
     };
     let outcome = log_to_stderr(default_filter).and_then(|()| match command {
         Command::Load(arguments) => load::run(*arguments),
-        Command::Run { config } => run(&config),
+        Command::Run { config } => run::run(|| Ok(Config::read(&config)?)),
         Command::Check { config, connect } => check(&config, connect),
         Command::Cat { paths, no_partitions, store } => cat(&paths, !no_partitions, &store),
         Command::Schema(arguments) => schema::run(*arguments),
@@ -98,6 +100,13 @@ fn main() -> ExitCode {
             ExitCode::FAILURE
         }
     })
+}
+
+/// The usual soft limit of 1024 would allow a listener only 512 connections.
+fn raise_descriptor_limit() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    let limit = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
 }
 
 fn exit_code(is_success: bool) -> ExitCode {
@@ -139,15 +148,6 @@ fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
             interrupt.recv().await;
             std::process::exit(130);
         });
-    })
-}
-
-fn run(config: &Path) -> Outcome {
-    let config = Config::read(config)?;
-    tokio::runtime::Runtime::new()?.block_on(async {
-        let stop = stop_signal()?;
-        config.builder()?.start().await?.run_until(stop).await?;
-        Ok(ExitCode::SUCCESS)
     })
 }
 

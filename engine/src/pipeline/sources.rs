@@ -1,0 +1,109 @@
+//! Starts and stops sources, one by one.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use logweir_wal::{Channel, Transaction};
+use tokio::task::{AbortHandle, JoinSet};
+use tokio::time::{Instant, timeout_at};
+
+use crate::builder::Part;
+use crate::keys::Keys;
+use crate::source::AnySource;
+use crate::{CancellationToken, Error, Monitor, Result, Source, SourceContext};
+
+pub(super) struct Sources {
+    pub tasks: JoinSet<Result<()>>,
+    running: Vec<Running>,
+    channels: BTreeMap<String, (Channel, Arc<Keys>)>,
+    marks_events: Arc<AtomicBool>,
+    monitor: Monitor,
+}
+
+pub(super) struct Running {
+    pub name: String,
+    pub is_helper: bool,
+    stop: CancellationToken,
+    ended: CancellationToken,
+    task: AbortHandle,
+}
+
+impl Sources {
+    pub(super) fn new(monitor: Monitor) -> Self {
+        let (tasks, running, channels, marks_events) = Default::default();
+        Self { tasks, running, channels, marks_events, monitor }
+    }
+
+    pub(super) fn add_channel(&mut self, name: &str, channel: Channel, keys: Arc<Keys>) {
+        self.channels.insert(name.into(), (channel, keys));
+    }
+
+    /// Whether each event must name its source.
+    pub(super) fn mark_events(&self, marks: bool) {
+        self.marks_events.store(marks, Ordering::Relaxed);
+    }
+
+    pub(super) fn start(&mut self, part: Part<AnySource>) {
+        let (channel, keys) = self.channels[&part.channel].clone();
+        let (stop, ended) = (CancellationToken::new(), CancellationToken::new());
+        let run = part.inner.run(SourceContext {
+            channel,
+            stop: stop.clone(),
+            keys,
+            interceptors: Arc::new([]),
+            marks_events: self.marks_events.clone(),
+            gauges: self.monitor.add_source(
+                &part.name,
+                &part.channel,
+                &part.description,
+                part.is_helper,
+            ),
+            monitor: self.monitor.clone(),
+        });
+        let (name, guard) = (part.name.clone(), ended.clone().drop_guard());
+        let task = self.tasks.spawn(async move {
+            let _guard = guard;
+            run.await.map_err(|cause| Error::Source { name, cause })
+        });
+        self.running.push(Running {
+            name: part.name,
+            is_helper: part.is_helper,
+            stop,
+            ended,
+            task,
+        });
+    }
+
+    /// Whether there are sources besides the pipeline's own helpers, and all have been joined.
+    pub(super) fn have_all_ended(&self) -> bool {
+        let helpers = self.running.iter().filter(|source| source.is_helper);
+        let live_helpers = helpers.filter(|helper| !helper.ended.is_cancelled()).count();
+        self.running.iter().any(|source| !source.is_helper)
+            && self.running.iter().all(|source| source.is_helper || source.ended.is_cancelled())
+            && self.tasks.len() <= live_helpers
+    }
+
+    /// Any that take longer than `patience` are cut off, which is as safe as a crash.
+    pub(super) async fn stop(&mut self, which: impl Fn(&Running) -> bool, patience: Duration) {
+        let stopping: Vec<_> = self.running.extract_if(.., |source| which(source)).collect();
+        stopping.iter().for_each(|source| source.stop.cancel());
+        let deadline = Instant::now() + patience;
+        for source in &stopping {
+            if timeout_at(deadline, source.ended.cancelled()).await.is_err() {
+                source.task.abort();
+            }
+        }
+    }
+
+    /// Waits for any commit that a stopped source has left under way, so that its successor reads
+    /// the progress of that too.
+    pub(super) async fn await_commits(&self) {
+        for (channel, _) in self.channels.values() {
+            let mut behind_them = Transaction::new();
+            behind_them.set_progress("", &[]);
+            let _ = channel.commit_timeout_async(&mut behind_them, Duration::ZERO).await;
+        }
+    }
+}

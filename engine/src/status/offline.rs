@@ -1,0 +1,95 @@
+//! The status of a configuration: from its agent if one runs, and from its logs if not.
+
+use std::ops::ControlFlow;
+
+use logweir_sinks::dead_letters;
+use logweir_wal::{Error as LogError, Inspection, LocalDisk};
+
+use super::{ChannelStatus, SinkStatus, SourceStatus, Status, held_by, millis, socket};
+use crate::error::Context;
+use crate::{Config, Error, Result};
+
+impl Config {
+    /// Asks the agent that runs this configuration, or else reads its logs and changes nothing.
+    pub async fn status(&self) -> Result<Status> {
+        for log_dir in self.channels().keys().map(|name| self.data_dir().join(name)) {
+            if let Some(status) =
+                socket::ask(&log_dir).await.or_io("ask the agent that has", &log_dir)?
+            {
+                return Ok(status);
+            }
+        }
+        let config = self.clone();
+        let read = tokio::task::spawn_blocking(move || config.read_logs()).await;
+        read.map_err(|error| Error::Pipeline(error.to_string()))?
+    }
+
+    fn read_logs(&self) -> Result<Status> {
+        let mut status = Status { problems: vec!["no agent is running".into()], ..Status::new() };
+        status.sources.extend(self.sources().iter().map(|source| SourceStatus {
+            name: source.name.clone(),
+            channel: source.channel.clone(),
+            origin: source.settings.origin(),
+            ..SourceStatus::default()
+        }));
+        for (name, options) in self.channels() {
+            let dir = self.data_dir().join(name);
+            // A folder that we may not read must not pass for one that is not there yet.
+            let has_log = dir.try_exists().or_io("read", &dir)?
+                && dir.read_dir().or_io("read", &dir)?.next().is_some();
+            let inspection = match has_log
+                .then(|| Inspection::new(&dir, options.clone()))
+                .transpose()
+            {
+                Err(LogError::Locked { dir }) => {
+                    return Err(Error::Pipeline(format!(
+                        "{} is open in a process that does not answer here; it may be starting, or in another container",
+                        dir.display()
+                    )));
+                }
+                inspection => inspection?,
+            };
+            let log = inspection.as_ref().map(Inspection::status);
+            let sinks = self.sinks().iter().filter(|sink| sink.channel == *name);
+            let sinks = sinks.map(|sink| (sink, sink.shared.consumer(&sink.name)));
+            status.channels.push(ChannelStatus {
+                name: name.clone(),
+                bytes: log.as_ref().map_or(0, |log| log.kept_bytes),
+                max_bytes: options.bytes_max,
+                held_by: log.as_ref().and_then(|log| {
+                    held_by(log, sinks.clone().map(|(sink, consumer)| (&*sink.name, consumer)))
+                }),
+                lost: log.as_ref().map_or(0, |log| log.lost.len()),
+                ..ChannelStatus::default()
+            });
+            for (sink, consumer) in sinks {
+                let folder = dead_letters::folder(&dir, consumer);
+                let mut summary = SinkStatus {
+                    name: sink.name.clone(),
+                    channel: name.clone(),
+                    destination: sink.settings.destination(),
+                    group: sink.shared.group.clone(),
+                    dead_letter_files: dead_letters::files(&LocalDisk, &folder)
+                        .or_io("list", &folder)?,
+                    ..SinkStatus::default()
+                };
+                if let Some((inspection, log)) = inspection.as_ref().zip(log.as_ref()) {
+                    // A new sink starts at the oldest event kept.
+                    let (from, waiting, bytes) = log.consumers.get(consumer).map_or(
+                        (log.kept.start, log.kept.end - log.kept.start, log.kept_bytes),
+                        |known| (known.low_mark, known.backlog, known.backlog_bytes),
+                    );
+                    (summary.accepted, summary.waiting, summary.waiting_bytes) =
+                        (waiting, waiting, bytes);
+                    inspection.scan(from, |event| {
+                        summary.oldest_waiting = Some(millis(event.received_unix_nanos()));
+                        ControlFlow::Break(())
+                    })?;
+                }
+                status.sinks.push(summary);
+            }
+        }
+        status.sinks.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(status)
+    }
+}

@@ -1,0 +1,173 @@
+//! SIGHUP: what changes, what is refused, and that no event is the worse for it.
+
+use std::net::TcpListener;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+
+use logweir::{Config, Status};
+use logweir_crashtest::real::{Agent, Client};
+
+use crate::site::{SINK, SOURCE, Site, events, eventually, post};
+
+const DONE: &str = "reloaded the configuration";
+
+#[track_caller]
+fn reload(site: &Site, agent: &mut Agent, config: &str, expected: &str) {
+    site.write("agent.toml", config);
+    let said = agent.reload().unwrap();
+    assert!(said.contains(expected), "{said}");
+}
+
+fn status(site: &Site, config: &str) -> Status {
+    let config = Config::parse(config, &site.path("agent.toml")).unwrap();
+    tokio::runtime::Runtime::new().unwrap().block_on(config.status()).unwrap()
+}
+
+#[test]
+fn ten_reloads_under_load_lose_and_duplicate_nothing_and_keep_the_connection() {
+    let config = |round: u64| {
+        let member = |name: &str| {
+            format!("[sinks.{name}]\ntype = \"files\"\npath = \"shared/{name}\"\ngroup = \"g\"\n")
+        };
+        let lake = SINK.replace("out", &format!("out/{}", round % 3));
+        format!(
+            "{SOURCE}{lake}roll.interval = \"1h\"\n{}{}priority = {}\n",
+            member("a"),
+            member("b"),
+            round % 2
+        )
+    };
+    let site = Site::with_config(&config(0));
+    let (mut agent, address) = site.start();
+    let (sent, is_over) = (AtomicU64::new(0), AtomicBool::new(false));
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            let mut client = Client::connect(address).unwrap();
+            while !is_over.load(SeqCst) {
+                let start = sent.load(SeqCst);
+                assert_eq!(client.post(&[], events(start..start + 20)).unwrap().status, 200);
+                sent.store(start + 20, SeqCst);
+            }
+        });
+        let reloads = scope.spawn(|| {
+            for round in 1..=10 {
+                let before = sent.load(SeqCst);
+                eventually(|| sent.load(SeqCst) > before + 100);
+                reload(&site, &mut agent, &config(round), DONE);
+            }
+        });
+        let outcome = reloads.join();
+        is_over.store(true, SeqCst);
+        outcome.unwrap();
+    });
+    let (sent, now) = (sent.into_inner(), status(&site, &config(0)));
+    assert!(now.is_healthy() && now.sinks.iter().all(|sink| sink.accepted == sent), "{now:?}");
+    agent.stop().unwrap();
+    assert!(site.ids("out").into_iter().eq(0..sent) && site.ids("shared").into_iter().eq(0..sent));
+    assert!((0..3).all(|folder| !site.files(&format!("out/{folder}"), ".orc").is_empty()));
+}
+
+#[test]
+fn the_backlog_of_a_failing_sink_follows_its_correction() {
+    let broken = format!("{SOURCE}{}roll.count = 2\n", SINK.replace("out", "agent.toml/out"));
+    let site = Site::with_config(&broken);
+    let (mut agent, address) = site.start();
+    assert_eq!(post(address, &[], events(0..4)), 200);
+    eventually(|| !status(&site, &broken).is_healthy());
+    let problem = status(&site, &broken).problems.remove(0);
+    assert!(
+        problem.starts_with("sink lake: cannot create")
+            && problem.contains("4 events wait, the oldest for"),
+        "{problem}"
+    );
+
+    reload(&site, &mut agent, &broken.replace("agent.toml/", ""), DONE);
+    eventually(|| status(&site, &broken).sinks[0].delivered == 4);
+    assert!(status(&site, &broken).is_healthy());
+    assert_eq!(site.ids("out"), [0, 1, 2, 3]);
+}
+
+#[test]
+fn a_configuration_that_cannot_run_leaves_the_old_one_running() {
+    let (taken, free) =
+        (TcpListener::bind("127.0.0.1:0").unwrap(), TcpListener::bind("127.0.0.2:0").unwrap());
+    let [taken_address, address] =
+        [&taken, &free].map(|listener| listener.local_addr().unwrap().to_string());
+    drop(free);
+    let good = format!("{}{SINK}", SOURCE.replace("127.0.0.1:0", &address));
+    let site = Site::with_config(&good);
+    let (mut agent, listening) = site.start();
+    for (bad, id, problem) in [
+        (format!("{good}roll.intervall = 1"), 0, "agent.toml:7: sinks.lake.roll.intervall"),
+        (good.replace(&address, &taken_address).replace("out", "elsewhere"), 1, "cannot listen on"),
+        (format!("data_dir = \"other\"\n{good}"), 2, "data_dir: a reload cannot change"),
+        (
+            format!("{good}[channels.main]\nmax_size = \"1GiB\""),
+            3,
+            "channels.main: a reload cannot",
+        ),
+        (good.replace("lake", "pond"), 4, "renamed_from = \"lake\""),
+    ] {
+        reload(&site, &mut agent, &bad, problem);
+        assert_eq!(post(listening, &[], events(id..id + 1)), 200);
+    }
+    agent.stop().unwrap();
+    assert_eq!((site.ids("out"), site.files("out", ".orc").len()), (vec![0, 1, 2, 3, 4], 1));
+}
+
+#[test]
+fn a_sink_is_renamed_with_its_backlog_or_retired_without() {
+    let down = "[sinks.down]\ntype = \"files\"\npath = \"agent.toml/x\"\nroll.count = 1\n";
+    let site = Site::with_config(&format!("{SOURCE}{SINK}{down}"));
+    let (mut agent, address) = site.start();
+    assert_eq!(post(address, &[], events(0..3)), 200);
+    let renamed = format!("{SOURCE}{}renamed_from = \"lake\"\n", SINK.replace("lake", "pond"));
+    reload(&site, &mut agent, &renamed, "holds 3 events for a sink named `down`");
+    reload(&site, &mut agent, &format!("retired_sinks = [\"down\"]\n{renamed}"), DONE);
+    agent.wait_for_words("no longer keeps events for the sink down").unwrap();
+    assert_eq!(post(address, &[], events(3..5)), 200);
+    assert_eq!(
+        Vec::from_iter(status(&site, &renamed).sinks.iter().map(|sink| &*sink.name)),
+        ["pond"]
+    );
+    agent.stop().unwrap();
+    assert_eq!(site.ids("out"), [0, 1, 2, 3, 4]);
+}
+
+#[test]
+fn a_channel_and_its_parts_can_be_added() {
+    let first = format!("[channels.main]\n{SOURCE}channel = \"main\"\n{SINK}channel = \"main\"\n");
+    let site = Site::with_config(&first);
+    let (mut agent, _) = site.start();
+    let second = first
+        .replace("main", "more")
+        .replace("web", "side")
+        .replace("lake", "pond")
+        .replace("out", "pond");
+    reload(&site, &mut agent, &format!("{first}{second}"), DONE);
+    assert_eq!(post(agent.addresses(2).unwrap()[1], &[], events(0..2)), 200);
+    agent.stop().unwrap();
+    assert_eq!(site.ids("pond"), [0, 1]);
+}
+
+#[test]
+fn the_counts_reconcile_and_outlast_the_agent_as_a_backlog() {
+    let config = format!("{SOURCE}{SINK}roll.count = 4\nfilter.differs.id = [0, 1]\n");
+    let site = Site::with_config(&config);
+    let (mut agent, address) = site.start();
+    assert_eq!(post(address, &[], events(0..7) + "{oops\n"), 200);
+    eventually(|| status(&site, &config).sinks[0].dead_letters == 1);
+    let now = status(&site, &config);
+    let sink = &now.sinks[0];
+    assert_eq!((now.sources[0].accepted, now.channels[0].accepted, sink.accepted), (8, 8, 8));
+    assert_eq!(
+        (sink.delivered, sink.waiting, sink.filtered, now.channels[0].unwanted),
+        (4, 1, 2, 2)
+    );
+    assert_eq!((site.ids("out").len(), sink.rolls["count"], now.channels[0].commits), (4, 1, 1));
+
+    agent.kill().unwrap();
+    let after = status(&site, &config);
+    assert_eq!((after.started, after.channels[0].held_by.as_deref()), (None, Some("lake")));
+    assert_eq!((after.sinks[0].waiting, after.sinks[0].oldest_waiting), (1, sink.oldest_waiting));
+    assert_eq!(after.sinks[0].dead_letter_files.len(), 1);
+}
