@@ -28,6 +28,7 @@ mod action;
 mod bulk;
 mod cluster;
 mod document;
+mod flume;
 mod lane;
 mod mapping;
 mod options;

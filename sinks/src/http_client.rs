@@ -1,28 +1,28 @@
 //! What the sinks that speak HTTP share: TLS settings, addresses and error messages.
 
 use std::error::Error as _;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use reqwest::redirect::Policy;
 use reqwest::{Certificate, Client, Identity, Url};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+use crate::TlsOptions;
 
-/// PEM files for `https://`. They are read again after a failure, so they can be replaced.
-#[derive(Debug, Clone, Default)]
-#[non_exhaustive]
-pub struct TlsOptions {
-    /// The only authorities to trust. Default: the system's.
-    pub ca_file: Option<PathBuf>,
-    /// The client's certificate and its key, for mutual TLS. Default: none.
-    pub identity_files: Option<(PathBuf, PathBuf)>,
-}
-
-/// Follows no redirect, which could take credentials or events elsewhere.
+#[cfg(any(feature = "elasticsearch", feature = "s3"))]
 pub(crate) fn client(
     tls: &TlsOptions,
     uses_tls: bool,
+    timeout: Duration,
+) -> Result<Client, String> {
+    client_within(tls, uses_tls, Duration::from_secs(5), timeout)
+}
+
+/// Follows no redirect, which could take credentials or events elsewhere.
+pub(crate) fn client_within(
+    tls: &TlsOptions,
+    uses_tls: bool,
+    connect_timeout: Duration,
     timeout: Duration,
 ) -> Result<Client, String> {
     let unusable = |path: &Path, why: String| format!("{} cannot be used: {why}", path.display());
@@ -30,7 +30,7 @@ pub(crate) fn client(
     let mut builder = Client::builder()
         .user_agent(concat!("logweir/", env!("CARGO_PKG_VERSION")))
         .redirect(Policy::none())
-        .connect_timeout(CONNECT_TIMEOUT.min(timeout))
+        .connect_timeout(connect_timeout.min(timeout))
         .timeout(timeout);
     if let Some(path) = &tls.ca_file {
         let authorities = Certificate::from_pem_bundle(&read(path)?).ok();

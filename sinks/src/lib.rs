@@ -34,9 +34,16 @@ mod event_time;
 mod fields;
 mod files;
 pub mod format;
-#[cfg(any(feature = "elasticsearch", feature = "s3"))]
+#[cfg(any(feature = "avro-sink", feature = "http"))]
+mod forward;
+#[cfg(feature = "http")]
+pub mod http;
+#[cfg(any(feature = "http", feature = "s3"))]
 mod http_client;
 mod json;
+#[cfg(feature = "kafka")]
+pub mod kafka;
+mod logger;
 mod publish;
 #[cfg(feature = "remote")]
 mod remote;
@@ -46,6 +53,7 @@ pub mod store;
 mod table;
 mod template;
 mod time;
+mod tls;
 
 pub use decode::{Decode, Delimited};
 pub use delivery::{
@@ -57,8 +65,7 @@ pub use files::{
     DryRun, FileSink, FileSinkOptions, Preview, PublishedFile, Roll, RollReason, TableSchema, Tally, TallyHandle,
 };
 pub use format::Format;
-#[cfg(any(feature = "elasticsearch", feature = "s3"))]
-pub use http_client::TlsOptions;
+pub use logger::{LoggerSink, NullSink};
 pub use publish::{FileId, FileNames};
 pub use secret::Secret;
 pub use sink::{Due, Outlook, Sink};
@@ -66,3 +73,4 @@ pub use store::Store;
 pub use table::OnMismatch;
 pub use template::Host;
 pub use time::TimeReader;
+pub use tls::TlsOptions;

@@ -1,12 +1,11 @@
 //! The keys of a sink of type `elasticsearch`.
 
-use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use logweir_sinks::elasticsearch::{
-    Credentials, ElasticsearchOptions, ElasticsearchSink, Operation, Verdict,
+    Credentials, DocumentShape, ElasticsearchOptions, ElasticsearchSink, Operation, Verdict,
 };
 use logweir_sinks::{BoxError, Error as SinkError, Sink};
 
@@ -22,6 +21,11 @@ const VERDICTS: [(&str, Verdict); 5] = [
     ("ignore", Verdict::Ignore),
     ("dead-letter", Verdict::DeadLetter),
     ("stop", Verdict::Stop),
+];
+const SHAPES: [(&str, DocumentShape); 3] = [
+    ("body", DocumentShape::Body),
+    ("flume-logstash", DocumentShape::FlumeLogstash),
+    ("flume-dynamic", DocumentShape::FlumeDynamic),
 ];
 
 impl SinkSettings for ElasticsearchOptions {
@@ -74,12 +78,13 @@ fn other_keys(
     table.set("pipeline", &mut options.pipeline, values::text)?;
     table.set("version", &mut options.version, values::text)?;
     table.set("action", &mut options.action, values::text)?;
-    options.actions = choices(table, "actions", &Operation::NAMED)?;
+    options.actions = table.choices("actions", &Operation::NAMED)?;
     table.set("document_type", &mut options.document_type, values::text)?;
+    table.set("document", &mut options.document, |text| choice(text, &SHAPES))?;
     table.set("time_field", &mut options.time_field, values::text)?;
     table.set("time_format", &mut options.time_format, values::text)?;
     table.set("time_zone", &mut options.time_zone, values::text)?;
-    options.on_error = choices(table, "on_error", &VERDICTS)?;
+    options.on_error = table.choices("on_error", &VERDICTS)?;
 
     if let Some(mut table) = table.table("flush")? {
         let flush = &mut options.flush;
@@ -120,18 +125,4 @@ fn other_keys(
         )),
     };
     Ok(())
-}
-
-/// A table of the user's own keys, each with one of `known`.
-fn choices<T: Copy>(
-    table: &mut Section<'_>,
-    key: &'static str,
-    known: &[(&str, T)],
-) -> Result<BTreeMap<String, T>> {
-    let Some(table) = table.table(key)? else { return Ok(BTreeMap::new()) };
-    let read = |(key, text): (String, String)| {
-        let chosen = choice(&text, known).map_err(|problem| table.error(&key, problem))?;
-        Ok((key, chosen))
-    };
-    table.entries()?.into_iter().map(read).collect()
 }

@@ -21,3 +21,17 @@ pub(super) fn client(table: &mut Section<'_>, base_dir: &Path) -> Result<TlsOpti
     }
     Ok(tls)
 }
+
+/// For a protocol whose addresses do not say whether it is encrypted, so that `tls` must.
+pub(super) fn optional_client(
+    table: &mut Section<'_>,
+    base_dir: &Path,
+) -> Result<Option<TlsOptions>> {
+    let (uses_tls, files) = (table.value("tls", values::boolean)?, client(table, base_dir)?);
+    let has_files = files.ca_file.is_some() || files.identity_files.is_some();
+    if has_files && uses_tls == Some(false) {
+        let problem = "it is off, but files for it are given; remove one or the other";
+        return Err(table.error("tls", problem));
+    }
+    Ok(uses_tls.unwrap_or(has_files).then_some(files))
+}

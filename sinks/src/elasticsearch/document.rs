@@ -13,6 +13,10 @@ pub enum DocumentShape {
     /// `headers`, with `message_base64` for one that is not UTF-8.
     #[default]
     Body,
+    /// As by Flume's `ElasticSearchLogStashEventSerializer`: `@message`, `@fields` and others.
+    FlumeLogstash,
+    /// As by Flume's `ElasticSearchDynamicSerializer`: `body`, and each header beside it.
+    FlumeDynamic,
 }
 
 pub(super) fn write_wrapped(event: &Event<'_>, unix_nanos: i64, out: &mut Vec<u8>) {

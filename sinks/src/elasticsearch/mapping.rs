@@ -4,7 +4,8 @@ use logweir_wal::{Event, Position};
 
 use super::action::check_index;
 use super::bulk::Bulk;
-use super::{Action, Actions, ElasticsearchOptions, Mapper, Operation, document};
+use super::flume::Document;
+use super::{Action, Actions, DocumentShape, ElasticsearchOptions, Mapper, Operation, document};
 use crate::error::contain;
 use crate::event_time::{EventTime, excerpt};
 use crate::json::Parser;
@@ -27,6 +28,7 @@ pub(super) struct Templates {
     optional: [Option<TextTemplate>; 5],
     time: EventTime,
     needs_time: bool,
+    shape: DocumentShape,
 }
 
 /// The actions of some events.
@@ -45,6 +47,8 @@ pub(super) struct Buffers {
     action: Rendering,
     optional: [Rendering; 5],
     wrapped: Vec<u8>,
+    /// For the values inside a wrapped document.
+    value_parser: Parser,
 }
 
 impl Mapping {
@@ -121,7 +125,9 @@ impl Templates {
         let templates = Self {
             is_hidden_index: options.index.starts_with('.'),
             operations: users.chain(Operation::NAMED.map(|(word, op)| (word.into(), op))).collect(),
+            shape: options.document,
             needs_time: field.is_some()
+                || options.document == DocumentShape::FlumeLogstash
                 || optional.iter().flatten().chain([&index]).any(TextTemplate::uses_time),
             time: EventTime { reader, field, reads_header: true },
             index,
@@ -192,9 +198,15 @@ impl Templates {
         }
         let [id, routing, pipeline, version, document_type] = texts;
         let version = version.map(|text| self.version(text)).transpose()?;
-        let document = fields.map(|object| object.text()).unwrap_or_else(|| {
+        let object = fields.filter(|_| self.shape == DocumentShape::Body);
+        let document = object.map(|object| object.text()).unwrap_or_else(|| {
             buffers.wrapped.clear();
-            document::write_wrapped(event, time, &mut buffers.wrapped);
+            let new = Document { out: &mut buffers.wrapped, parser: &mut buffers.value_parser };
+            match self.shape {
+                DocumentShape::Body => document::write_wrapped(event, time, new.out),
+                DocumentShape::FlumeLogstash => new.write_logstash(event, time),
+                DocumentShape::FlumeDynamic => new.write_dynamic(event),
+            }
             &buffers.wrapped
         });
         actions.push_parsed(Action {

@@ -1,0 +1,61 @@
+//! The keys of a sink of type `http`.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use logweir_sinks::http::{HttpSink, HttpSinkOptions, RequestFormat, StatusOutcome};
+use logweir_sinks::{BoxError, Sink};
+
+use super::section::Section;
+use super::sinks::SinkSettings;
+use super::{tls, values};
+use crate::Result;
+
+const FORMATS: [(&str, RequestFormat); 2] =
+    [("body", RequestFormat::Body), ("lines", RequestFormat::Lines)];
+const OUTCOMES: [(&str, StatusOutcome); 3] = [
+    ("acknowledge", StatusOutcome::Acknowledge),
+    ("retry", StatusOutcome::Retry),
+    ("dead-letter", StatusOutcome::DeadLetter),
+];
+
+impl SinkSettings for HttpSinkOptions {
+    fn destination(&self) -> String {
+        HttpSink::new(self.clone()).map(|sink| sink.server()).unwrap_or_default()
+    }
+
+    fn build(&self) -> Result<Box<dyn Sink>> {
+        Ok(Box::new(HttpSink::new(self.clone())?))
+    }
+
+    fn try_destination(&self) -> Result<(), BoxError> {
+        HttpSink::new(self.clone())?.try_connection()
+    }
+}
+
+pub(super) fn read(table: &mut Section<'_>, base_dir: &Path) -> Result<Arc<dyn SinkSettings>> {
+    let url = table.value("url", values::text)?;
+    let mut options = HttpSinkOptions::new("");
+    table.set("format", &mut options.format, |text| values::choice(text, &FORMATS))?;
+    table.set("batch_size", &mut options.batch_events_max, values::positive::<usize>)?;
+    table.set("max_request_size", &mut options.request_bytes_max, |text| {
+        values::size_from::<usize>(text, 1)
+    })?;
+    table.set("content_type", &mut options.content_type, values::text)?;
+    if let Some(headers) = table.table("headers")? {
+        options.headers.extend(headers.entries()?.into_iter().map(|(name, it)| (name, it.into())));
+    }
+    table.set("idempotency_key", &mut options.sends_idempotency_key, values::boolean)?;
+    table.set("concurrency", &mut options.concurrency, values::positive::<usize>)?;
+    table.set("connect_timeout", &mut options.connect_timeout, values::timeout)?;
+    table.set("request_timeout", &mut options.request_timeout, values::timeout)?;
+    options.on_status = table.choices("on_status", &OUTCOMES)?;
+    options.tls = tls::client(table, base_dir)?;
+    table.finish()?;
+    if table.has("batch_size") && options.format == RequestFormat::Body {
+        return Err(table.error("batch_size", "it needs `format = \"lines\"`"));
+    }
+    options.url = table.require("url", url, "\"https://collector.example/events\"")?.into();
+    options.build().map_err(|error| table.locate(error))?;
+    Ok(Arc::new(options))
+}
