@@ -1,0 +1,47 @@
+//! The keys of a source of type `spooldir`.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::section::Section;
+use super::sources::SourceSettings;
+use super::values::{self, choice};
+use crate::source::AnySource;
+use crate::{BadBytes, Result, SpoolOptions, SpoolOrder, SpoolSource, WhenDone};
+
+impl SourceSettings for SpoolSource {
+    fn origin(&self) -> String {
+        SpoolSource::origin(self)
+    }
+
+    fn open(&self) -> Result<AnySource> {
+        Ok(AnySource::new(self.clone()))
+    }
+}
+
+pub(super) fn read(table: &mut Section<'_>, base_dir: &Path) -> Result<Arc<dyn SourceSettings>> {
+    let dir = table.value("dir", values::text)?;
+    let mut options = SpoolOptions::new(base_dir.join(dir.as_deref().unwrap_or_default()));
+    table.set("recursive", &mut options.is_recursive, values::boolean)?;
+    table.set("include", &mut options.include, values::text)?;
+    table.set("ignore", &mut options.ignore, values::text)?;
+    table.set("order", &mut options.order, |text| {
+        use SpoolOrder::{Oldest, Random, Youngest};
+        choice(text, &[("oldest", Oldest), ("youngest", Youngest), ("random", Random)])
+    })?;
+    table.set("when_done", &mut options.when_done, |text| {
+        use WhenDone::{Delete, Keep, Rename};
+        choice(text, &[("rename", Rename), ("delete", Delete), ("keep", Keep)])
+    })?;
+    table.set("suffix", &mut options.suffix, values::text)?;
+    table.set("settle_time", &mut options.settle_time, values::duration)?;
+    table.set("charset", &mut options.charset, values::text)?;
+    table.set("on_bad_bytes", &mut options.bad_bytes, |text| {
+        use BadBytes::{Ignore, Keep, Replace};
+        choice(text, &[("replace", Replace), ("ignore", Ignore), ("keep", Keep)])
+    })?;
+    options.read = super::tail::reading(table)?;
+    table.finish()?;
+    table.require("dir", dir, "\"incoming\"")?;
+    Ok(Arc::new(SpoolSource::new(options).map_err(|error| table.locate(error))?))
+}

@@ -1,0 +1,21 @@
+//! What `tail` and `spooldir` share: cutting a file into events, and remembering how far that went.
+//!
+//! A file's [`Record`] goes into the same transaction as its events, so both take effect or neither.
+
+mod charset;
+mod intake;
+mod options;
+mod place;
+mod record;
+mod split;
+mod worker;
+
+pub use self::charset::BadBytes;
+pub(super) use self::intake::{Intake, Step, has_compressed_name};
+pub use self::options::{FileReadOptions, Multiline};
+pub(super) use self::options::{Reading, WholeName, refuse};
+pub(super) use self::place::{Place, is_start_of, read_at};
+pub(super) use self::record::{FileId, Record, Stat};
+pub(super) use self::split::End;
+pub use self::split::LongLines;
+pub(super) use self::worker::{Halt, Pace, Worker};

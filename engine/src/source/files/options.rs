@@ -1,0 +1,114 @@
+//! The settings that `tail` and `spooldir` share, and their checked form.
+
+use std::ffi::OsStr;
+use std::time::Duration;
+
+use fancy_regex::Regex;
+
+use super::charset::{BadBytes, Charset};
+use super::split::LongLines;
+use crate::{Error, Result};
+
+/// How a file becomes events.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct FileReadOptions {
+    /// The name of a header for the file's absolute path. Default: none.
+    pub file_header: Option<String>,
+    /// The name of a header for the file's name. Default: none.
+    pub basename_header: Option<String>,
+    /// The name of a header for the byte offset at which the event starts. Default: none.
+    pub offset_header: Option<String>,
+    /// How often to look for new files and lines. Default: 250 ms.
+    pub poll_interval: Duration,
+    /// The largest event, in the file's bytes. At most a quarter of the log is used. Default: 1 MiB.
+    pub line_bytes_max: usize,
+    /// A further limit on a line, in characters. Default: none.
+    pub line_chars_max: Option<usize>,
+    /// What becomes of a longer line. Default: it is split.
+    pub long_lines: LongLines,
+    /// Whether an empty line is an event. Default: no.
+    pub keeps_blank_lines: bool,
+    /// Whether the CR of a CRLF stays in the event. Default: no.
+    pub keeps_cr: bool,
+    /// Which lines make one event. Default: each is its own.
+    pub multiline: Option<Multiline>,
+    /// How long a tailed file stands still before its last event is complete. Default: 5 seconds.
+    pub multiline_timeout: Duration,
+}
+
+impl Default for FileReadOptions {
+    fn default() -> Self {
+        Self {
+            file_header: None,
+            basename_header: None,
+            offset_header: None,
+            poll_interval: Duration::from_millis(250),
+            line_bytes_max: 1 << 20,
+            line_chars_max: None,
+            long_lines: LongLines::default(),
+            keeps_blank_lines: false,
+            keeps_cr: false,
+            multiline: None,
+            multiline_timeout: Duration::from_secs(5),
+        }
+    }
+}
+
+/// Tells the lines of one event by a regular expression.
+#[derive(Debug, Clone)]
+pub enum Multiline {
+    /// It is found in the first line of each event.
+    Start(String),
+    /// It is found in each line that joins the event before it.
+    Continues(String),
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Reading {
+    pub options: FileReadOptions,
+    /// The expression, and whether a match joins.
+    pub multiline: Option<(Regex, bool)>,
+    pub charset: Charset,
+    pub bad_bytes: BadBytes,
+}
+
+impl Reading {
+    pub(crate) fn new(
+        options: &FileReadOptions,
+        charset: Option<&str>,
+        bad_bytes: BadBytes,
+    ) -> Result<Self> {
+        let multiline = match &options.multiline {
+            Some(Multiline::Start(text)) => Some((regex("multiline.start", text)?, false)),
+            Some(Multiline::Continues(text)) => Some((regex("multiline.continues", text)?, true)),
+            None => None,
+        };
+        let charset = charset.map_or(Some(Charset::Raw), Charset::named).ok_or_else(|| {
+            refuse("charset", "there is no such charset; give one like \"utf-8\" or \"iso-8859-1\"")
+        })?;
+        Ok(Self { options: options.clone(), multiline, charset, bad_bytes })
+    }
+}
+
+/// An expression that must match all of a file's name.
+#[derive(Debug, Clone)]
+pub(crate) struct WholeName(Regex);
+
+impl WholeName {
+    pub(crate) fn new(key: &str, text: &str) -> Result<Self> {
+        regex(key, text).and_then(|_| regex(key, &format!(r"\A(?:{text})\z"))).map(Self)
+    }
+
+    pub(crate) fn matches(&self, name: &OsStr) -> bool {
+        self.0.is_match(&*name.to_string_lossy()).unwrap_or(false)
+    }
+}
+
+fn regex(key: &str, text: &str) -> Result<Regex> {
+    Regex::new(text).map_err(|error| refuse(key, format!("it is no regular expression: {error}")))
+}
+
+pub(crate) fn refuse(key: &str, problem: impl Into<String>) -> Error {
+    Error::Sink(logweir_sinks::Error::Setting { key: key.into(), problem: problem.into() })
+}

@@ -1,0 +1,117 @@
+//! Runs a source's blocking loop off the runtime's threads, and lets it wait, commit and speak.
+
+use std::collections::HashMap;
+use std::fmt::Display;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+
+use logweir_sinks::BoxError;
+use logweir_wal::Transaction;
+
+use crate::SourceContext;
+
+const REMINDER_INTERVAL: Duration = Duration::from_secs(300);
+/// The most files that are warned of in that time, for one reason.
+const WARNINGS_MAX: usize = 20;
+/// Listing folders may take about one part in this many of the time.
+const SCAN_SHARE: u32 = 100;
+const SCAN_PAUSE_MAX: Duration = Duration::from_secs(5);
+
+/// Why the loop ends. What is not committed by then is read again at the next start.
+pub(crate) enum Halt {
+    Stopped,
+    Failed(BoxError),
+}
+
+pub(crate) struct Worker {
+    pub context: SourceContext,
+    /// Disconnects at the stop.
+    alarm: mpsc::Receiver<()>,
+    warned: HashMap<&'static str, Vec<(PathBuf, Instant)>>,
+    had_trouble: bool,
+}
+
+impl Worker {
+    pub(crate) async fn run(
+        mut context: SourceContext,
+        work: impl FnOnce(Self) -> Result<(), Halt> + Send + 'static,
+    ) -> Result<(), BoxError> {
+        // The thread must also end if this future is dropped.
+        context.stop = context.stop.child_token();
+        let (stop, (alarm_cord, alarm)) = (context.stop.clone(), mpsc::channel());
+        let _stops = stop.clone().drop_guard();
+        let worker = Self { context, alarm, warned: HashMap::new(), had_trouble: false };
+        let mut thread = tokio::task::spawn_blocking(|| work(worker));
+        let early = stop.run_until_cancelled(&mut thread).await;
+        drop(alarm_cord);
+        let ended = match early {
+            Some(ended) => ended,
+            None => thread.await,
+        };
+        match ended? {
+            Err(Halt::Failed(cause)) => Err(cause),
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) fn check_stop(&self) -> Result<(), Halt> {
+        if self.context.stop.is_cancelled() { Err(Halt::Stopped) } else { Ok(()) }
+    }
+
+    pub(crate) fn sleep(&self, time: Duration) -> Result<(), Halt> {
+        let _ = self.alarm.recv_timeout(time);
+        self.check_stop()
+    }
+
+    pub(super) fn commit(&self, transaction: &mut Transaction) -> Result<(), Halt> {
+        let commit = self.context.stop.run_until_cancelled(self.context.commit(transaction));
+        let committed = futures_lite::future::block_on(commit).ok_or(Halt::Stopped)?;
+        committed.map(drop).map_err(|error| Halt::Failed(error.into()))
+    }
+
+    /// Warns of a file, unless that was done lately for the same `reason`.
+    pub(crate) fn warn(&mut self, reason: &'static str, path: &Path, what: impl Display) {
+        let warned = self.warned.entry(reason).or_default();
+        warned.retain(|(_, at)| at.elapsed() < REMINDER_INTERVAL);
+        if warned.len() < WARNINGS_MAX && warned.iter().all(|(other, _)| other != path) {
+            warned.push((path.into(), Instant::now()));
+            tracing::warn!("source {}: {} {what}", self.context.name(), path.display());
+        }
+    }
+
+    pub(crate) fn report_failure(&mut self, action: &str, path: &Path, cause: impl Display) {
+        self.had_trouble = true;
+        self.context.report_trouble(format_args!("cannot {action} {}: {cause}", path.display()));
+    }
+
+    /// Clears the source's trouble if nothing has failed since the last call.
+    pub(crate) fn review_trouble(&mut self) {
+        if !std::mem::take(&mut self.had_trouble) {
+            self.context.clear_trouble();
+        }
+    }
+}
+
+/// Spaces out the listing of folders, so that many files cost little while nothing happens.
+#[derive(Default)]
+pub(crate) struct Pace {
+    ended: Option<Instant>,
+    /// Of the last two. The shorter counts, since a busy machine inflates some.
+    times: [Duration; 2],
+}
+
+impl Pace {
+    pub(crate) fn is_due(&self, interval: Duration) -> bool {
+        let pause = (self.times[0].min(self.times[1]) * SCAN_SHARE).min(SCAN_PAUSE_MAX);
+        self.ended.is_none_or(|ended| ended.elapsed() >= pause.max(interval))
+    }
+
+    pub(crate) fn scanned(&mut self, started: Instant) {
+        *self = Self { ended: Some(Instant::now()), times: [self.times[1], started.elapsed()] };
+    }
+
+    pub(crate) fn hurry(&mut self) {
+        self.ended = None;
+    }
+}

@@ -1,0 +1,98 @@
+//! The spooling folder: which files wait in it, and how a finished one is put away.
+
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use walkdir::{DirEntry, WalkDir};
+
+use super::{SpoolOptions, WhenDone};
+use crate::Result;
+use crate::error::Context;
+use crate::source::files::{Stat, WholeName, Worker, refuse};
+
+#[derive(Debug, Clone)]
+pub(super) struct Folder {
+    pub options: SpoolOptions,
+    include: Option<WholeName>,
+    ignore: Option<WholeName>,
+}
+
+#[derive(Default)]
+pub(super) struct Contents {
+    pub files: Vec<(PathBuf, Stat)>,
+    /// Under these, a file may be although it was not found.
+    pub unreadable: Vec<PathBuf>,
+}
+
+impl Folder {
+    pub(super) fn new(mut options: SpoolOptions) -> Result<Self> {
+        if options.suffix.is_empty() || options.suffix.contains('/') {
+            return Err(refuse("suffix", "give the end of a file's name, such as \".COMPLETED\""));
+        }
+        options.dir = std::path::absolute(&options.dir).or_io("find", &options.dir)?;
+        let name = |key, text: &Option<String>| {
+            text.as_ref().map(|text| WholeName::new(key, text)).transpose()
+        };
+        let (include, ignore) =
+            (name("include", &options.include)?, name("ignore", &options.ignore)?);
+        Ok(Self { options, include, ignore })
+    }
+
+    pub(super) fn list(&self, worker: &mut Worker) -> Contents {
+        let depth_max = if self.options.is_recursive { usize::MAX } else { 1 };
+        let walk = WalkDir::new(&self.options.dir).min_depth(1).max_depth(depth_max);
+        let mut contents = Contents::default();
+        for entry in walk.into_iter().filter_entry(|entry| self.is_wanted(entry)) {
+            let (path, metadata) = match entry {
+                Ok(entry) => {
+                    let metadata = entry.path().metadata();
+                    (entry.into_path(), metadata)
+                }
+                Err(error) => {
+                    let path = error.path().unwrap_or(&self.options.dir).to_owned();
+                    (path, Err(error.into_io_error().unwrap_or(ErrorKind::Other.into())))
+                }
+            };
+            match metadata {
+                Ok(metadata) if metadata.is_file() => contents.files.push((path, metadata.into())),
+                Err(error) if error.kind() != ErrorKind::NotFound || path == self.options.dir => {
+                    worker.report_failure("read", &path, error);
+                    contents.unreadable.push(path);
+                }
+                _ => {}
+            }
+        }
+        contents
+    }
+
+    fn is_wanted(&self, entry: &DirEntry) -> bool {
+        let name = entry.file_name();
+        let is_hidden = name.as_bytes().starts_with(b".");
+        if is_hidden || self.ignore.as_ref().is_some_and(|ignore| ignore.matches(name)) {
+            return false;
+        }
+        entry.file_type().is_dir()
+            || !name.as_bytes().ends_with(self.options.suffix.as_bytes())
+                && self.include.as_ref().is_none_or(|include| include.matches(name))
+    }
+
+    pub(super) fn put_away(&self, path: &Path, worker: &mut Worker) -> io::Result<()> {
+        if self.options.when_done == WhenDone::Delete {
+            return fs::remove_file(path);
+        }
+        let renamed = |infix: &str| {
+            let mut name = path.to_owned();
+            name.as_mut_os_string().push(format!("{infix}{}", self.options.suffix));
+            name
+        };
+        let mut target = renamed("");
+        while target.symlink_metadata().is_ok() {
+            worker.warn("reused", path, "has the name of a finished file, so it gets a number");
+            target = renamed(&format!(".{}", Stat::nanos(SystemTime::now())));
+        }
+        fs::rename(path, target)
+    }
+}

@@ -1,0 +1,57 @@
+//! The names that rotation gives to files.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+/// The paths of which this is a numbered or dated form: `app.log` for `app.log.1` and
+/// `app.log-2027-01-02`.
+pub(super) fn rotated_from(path: &Path) -> impl Iterator<Item = PathBuf> {
+    let name = path.file_name().unwrap_or_default().as_bytes();
+    let is_stamp = |byte: &&u8| byte.is_ascii_digit() || b".-_:T".contains(byte);
+    let stamp_start = name.len() - name.iter().rev().take_while(is_stamp).count();
+    let starts_stamp = |at: &usize| {
+        b".-_".contains(&name[*at]) && name.get(at + 1).is_some_and(u8::is_ascii_digit)
+    };
+    (stamp_start.max(1)..name.len())
+        .filter(starts_stamp)
+        .map(|at| path.with_file_name(OsStr::from_bytes(&name[..at])))
+}
+
+/// Also `app.log` for `app.1.log`, which may as well be a log of its own.
+pub(super) fn perhaps_rotated_from(path: &Path) -> Vec<PathBuf> {
+    let mut origins: Vec<_> = rotated_from(path).collect();
+    if let Some(ending) = path.extension() {
+        origins.extend(rotated_from(&path.with_extension("")).map(|mut origin| {
+            origin.as_mut_os_string().extend([OsStr::new("."), ending]);
+            origin
+        }));
+    }
+    origins
+}
+
+/// Whether `path` lies beside `original`, and starts with the same name but for the ending.
+pub(super) fn is_named_after(path: &Path, original: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().as_bytes();
+    name.starts_with(original.file_stem().unwrap_or_default().as_bytes())
+        && path.parent() == original.parent()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_number_or_a_date_makes_a_rotated_name() {
+        let is_rotated = |name: &str| rotated_from(name.as_ref()).any(|from| from == *"d/app.log");
+        assert!(
+            ["d/app.log.1", "d/app.log-20270102", "d/app.log.2027-01-02T03"].map(is_rotated)
+                == [true; 3]
+        );
+        assert!(
+            ["d/app.log", "d/app.log2", "d/app.log.bak", "d/app.1.log"].map(is_rotated)
+                == [false; 4]
+        );
+        assert_eq!(perhaps_rotated_from("d/app.1.log".as_ref()), [Path::new("d/app.log")]);
+    }
+}

@@ -1,0 +1,163 @@
+//! Which paths a source follows, and in which group.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use glob::{MatchOptions, Pattern};
+use walkdir::{DirEntry, WalkDir};
+
+use super::{TailGroup, TailOptions};
+use crate::Result;
+use crate::error::Context;
+use crate::source::files::{WholeName, has_compressed_name, refuse};
+
+const AS_IN_A_SHELL: MatchOptions = MatchOptions {
+    case_sensitive: true,
+    require_literal_separator: true,
+    require_literal_leading_dot: true,
+};
+
+#[derive(Debug, Clone)]
+pub(super) struct Patterns {
+    /// Each with the index of its group.
+    selectors: Vec<(Selector, usize)>,
+    excluded_paths: Vec<Selector>,
+    excluded_names: Vec<Pattern>,
+    /// By group.
+    pub headers: Vec<Vec<(String, String)>>,
+}
+
+#[derive(Debug, Clone)]
+struct Selector {
+    /// The part without wildcards. It may be the file itself.
+    root: PathBuf,
+    below: Below,
+    text: String,
+}
+
+#[derive(Debug, Clone)]
+enum Below {
+    /// `levels` has a pattern for each level above the first `**`, so that a walk can skip folders.
+    Glob {
+        whole: Pattern,
+        levels: Vec<Pattern>,
+        depth_max: usize,
+    },
+    Name(WholeName),
+}
+
+impl Selector {
+    fn glob(key: &str, text: &str, base_dir: &Path) -> Result<Self> {
+        let compile = |text: &str| {
+            Pattern::new(text).map_err(|error| refuse(key, format!("it is no glob: {}", error.msg)))
+        };
+        let parts: Vec<_> = Path::new(text).iter().map(|part| part.to_string_lossy()).collect();
+        let literal = parts.iter().take_while(|part| !part.contains(['*', '?', '['])).count();
+        let (literal, wild) = parts.split_at(literal);
+        if text.is_empty() || text.ends_with('/') {
+            return Err(refuse(key, "it must name files, as in \"logs/*.log\""));
+        }
+        let levels = wild.iter().take_while(|part| *part != "**").map(|part| compile(part));
+        let levels = levels.collect::<Result<Vec<_>>>()?;
+        let depth_max = if levels.len() < wild.len() { usize::MAX } else { levels.len() };
+        let below = Below::Glob { whole: compile(&wild.join("/"))?, levels, depth_max };
+        let root = literal.iter().fold(base_dir.to_owned(), |root, part| root.join(&**part));
+        Ok(Self { root: absolute(&root)?, below, text: text.into() })
+    }
+
+    fn matches(&self, path: &Path) -> bool {
+        path.strip_prefix(&self.root).is_ok_and(|rest| match &self.below {
+            Below::Glob { whole, .. } => whole.matches_with(&rest.to_string_lossy(), AS_IN_A_SHELL),
+            Below::Name(name) => rest.iter().count() == 1 && name.matches(rest.as_os_str()),
+        })
+    }
+
+    fn walk(&self) -> impl Iterator<Item = walkdir::Result<DirEntry>> {
+        let (levels, depth_max) = match &self.below {
+            Below::Glob { levels, depth_max, .. } => (levels.as_slice(), *depth_max),
+            Below::Name(_) => (&[][..], 1),
+        };
+        let may_lead_to_match = |entry: &DirEntry| {
+            let level = entry.depth().checked_sub(1).and_then(|index| levels.get(index));
+            let name = entry.file_name().to_string_lossy();
+            level.is_none_or(|level| level.matches_with(&name, AS_IN_A_SHELL))
+        };
+        let walk = WalkDir::new(&self.root).follow_links(true).max_depth(depth_max);
+        walk.into_iter().filter_entry(may_lead_to_match)
+    }
+}
+
+impl Patterns {
+    pub(super) fn new(options: &TailOptions) -> Result<Self> {
+        let base_dir = &options.base_dir;
+        let plain = TailGroup { paths: options.paths.clone(), ..TailGroup::default() };
+        let groups =
+            options.groups.iter().map(|group| ("groups", group)).chain([("paths", &plain)]);
+        let (mut selectors, mut headers) = (Vec::new(), Vec::new());
+        for (index, (key, group)) in groups.enumerate() {
+            for text in &group.paths {
+                selectors.push((Selector::glob(key, text, base_dir)?, index));
+            }
+            if let Some((dir, pattern)) = &group.named {
+                let below = Below::Name(WholeName::new(key, pattern)?);
+                let text = dir.join(pattern).display().to_string();
+                selectors
+                    .push((Selector { root: absolute(&base_dir.join(dir))?, below, text }, index));
+            }
+            headers.push(group.headers.clone());
+        }
+        if selectors.is_empty() {
+            return Err(refuse(
+                "paths",
+                "it is missing; add a line such as paths = [\"logs/*.log\"]",
+            ));
+        }
+        let (mut excluded_paths, mut excluded_names) = (Vec::new(), Vec::new());
+        for text in &options.exclude {
+            let selector = Selector::glob("exclude", text, base_dir)?;
+            match text.contains('/') {
+                true => excluded_paths.push(selector),
+                false => excluded_names.extend(Pattern::new(text)),
+            }
+        }
+        Ok(Self { selectors, excluded_paths, excluded_names, headers })
+    }
+
+    pub(super) fn excludes(&self, path: &Path) -> bool {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        has_compressed_name(path)
+            || self.excluded_names.iter().any(|pattern| pattern.matches(&name))
+            || self.excluded_paths.iter().any(|selector| selector.matches(path))
+    }
+
+    pub(super) fn group_of(&self, path: &Path) -> Option<usize> {
+        let first = self.selectors.iter().find(|(selector, _)| selector.matches(path));
+        first.map(|(_, group)| *group).filter(|_| !self.excludes(path))
+    }
+
+    /// The files that match, each with its group. One may come again, with a later group.
+    pub(super) fn walk(&self) -> impl Iterator<Item = walkdir::Result<(DirEntry, usize)>> {
+        self.selectors.iter().flat_map(move |(selector, group)| {
+            let is_wanted = move |entry: &DirEntry| {
+                let path = entry.path();
+                !entry.file_type().is_dir() && selector.matches(path) && !self.excludes(path)
+            };
+            let entries =
+                selector.walk().filter(move |entry| entry.as_ref().map_or(true, is_wanted));
+            entries.map(|entry| Ok((entry?, *group)))
+        })
+    }
+}
+
+impl fmt::Display for Patterns {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let texts: Vec<_> = self.selectors.iter().map(|(selector, _)| &*selector.text).collect();
+        f.write_str(&texts.join(", "))
+    }
+}
+
+fn absolute(path: &Path) -> Result<PathBuf> {
+    // An empty path is the working folder.
+    let whole = std::path::absolute(Path::new(".").join(path)).or_io("find", path)?;
+    Ok(whole.components().collect())
+}

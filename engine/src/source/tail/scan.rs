@@ -1,0 +1,234 @@
+//! Brings the records in line with the folders, in this order:
+//!
+//! | Evidence | Conclusion |
+//! |---|---|
+//! | A record's file is there, under any name, and holds what was read | It is read on |
+//! | It does not, or is gone, and a file named after it does | That is its copy, and is read on |
+//! | No file does | What was unread is lost |
+//! | A file without a record is the start of the one that it is named after | A copy in the making, which waits |
+//! | It matches | It is new |
+//! | It has a rotated name, and was written after its original was first seen | It came and went unseen, and is read |
+
+use std::collections::HashMap;
+use std::io;
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use super::follower::Follower;
+use super::listing::{Found, Listing};
+use super::names::{is_named_after, perhaps_rotated_from, rotated_from};
+use super::tracked::Tracked;
+use crate::source::files::{Place, Record, Stat, Worker, is_start_of};
+
+impl Follower {
+    pub(super) fn scan(&mut self) {
+        let now_nanos = Stat::nanos(SystemTime::now());
+        let mut listing = self.list();
+        // A copy is made before the truncation, but may have been made after the listing.
+        if self.detach_rewritten() {
+            listing = self.list();
+        }
+        self.find_copies(&mut listing);
+        self.add_new(listing, now_nanos);
+    }
+
+    /// Locates the files that have records, and leaves only the others in the listing.
+    fn list(&mut self) -> Listing {
+        let dirs = self.files.iter().filter_map(|file| file.record.real_path.parent()).collect();
+        let mut listing = Listing::take(&self.patterns, dirs, &mut self.intake.worker);
+        for file in &mut self.files {
+            let record = &mut file.record;
+            // Without a time of birth or any content, only its name tells a reused inode.
+            let is_credible = |found: &Found| {
+                let is_known = found.stat.id.has_birth || record.place.offset > 0;
+                is_known || found.group.is_some() || is_named_after(&found.path, &record.real_path)
+            };
+            let found = record.id.and_then(|id| listing.files.remove(&id)).filter(is_credible);
+            let mut is_at_home =
+                found.is_some() && listing.matches.get(&record.path) == record.id.as_ref();
+            if let Some(found) = found.as_ref().filter(|found| !is_at_home && found.group.is_some())
+            {
+                let origins = perhaps_rotated_from(&found.path);
+                if file.group.is_none() || !origins.contains(&record.path) {
+                    (record.path, record.real_path) = (found.path.clone(), found.real_path());
+                    (file.group, file.is_unsaved, is_at_home) = (found.group, true, true);
+                }
+            }
+            if found.is_some() && record.was_seen_rotated == is_at_home {
+                (record.was_seen_rotated, file.is_unsaved) = (!is_at_home, true);
+            }
+            file.set_rotated(!is_at_home);
+            found.iter().for_each(|found| file.observe(found.stat));
+            file.location = found.map(|found| found.path);
+        }
+        listing
+    }
+
+    fn detach_rewritten(&mut self) -> bool {
+        let mut has_detached = false;
+        for file in self.files.iter_mut().filter(|file| file.verified != file.stat) {
+            // The read reports a file that cannot be opened.
+            let Ok(Some(opened)) = file.open() else { continue };
+            match file.record.place.is_in(&opened) {
+                Ok(true) => file.verified = file.stat,
+                Ok(false) => {
+                    file.detach();
+                    has_detached = true;
+                }
+                Err(_) => {}
+            }
+        }
+        has_detached
+    }
+
+    fn find_copies(&mut self, listing: &mut Listing) {
+        let mut by_name = None;
+        for file in &mut self.files {
+            let record = &file.record;
+            if file.location.is_some() {
+                file.misses = 0;
+                continue;
+            }
+            let by_name = by_name.get_or_insert_with(|| sorted_by_real_path(listing));
+            let start = record.real_path.with_extension("");
+            let first = by_name.partition_point(|found| found.path < start);
+            let named = by_name[first..]
+                .iter()
+                .take_while(|found| is_named_after(&found.path, &record.real_path));
+            let unclaimed = named.filter(|found| listing.files.contains_key(&found.stat.id));
+            let copies = unclaimed.filter_map(|found| Some((found, place_in_copy(record, found)?)));
+            let best = copies.min_by_key(|(found, place)| {
+                let modified = found.stat.modified_nanos;
+                (*place != record.place, modified < record.since_nanos, modified)
+            });
+            if let Some((found, place)) = best {
+                listing.files.remove(&found.stat.id);
+                file.record.place = place;
+                file.set_rotated(found.path != file.record.real_path);
+                file.attach(found);
+            } else if !record.real_path.parent().is_some_and(|dir| listing.unreadable.contains(dir))
+            {
+                file.misses = file.misses.saturating_add(1);
+                if file.misses == 2 && file.held.is_none() && file.group.is_some() {
+                    report_loss(file, listing, &mut self.intake.worker);
+                }
+            }
+        }
+    }
+
+    fn add_new(&mut self, listing: Listing, now_nanos: u64) {
+        if listing.files.is_empty() {
+            return;
+        }
+        let mut by_real_path = HashMap::<PathBuf, Vec<usize>>::new();
+        for (index, file) in self.files.iter().enumerate() {
+            by_real_path.entry(file.record.real_path.clone()).or_default().push(index);
+        }
+        let mut unknown: Vec<_> = listing.files.into_values().collect();
+        // An original needs its record before its copy is compared with it.
+        unknown.sort_by_key(|found| (found.group.is_none(), found.path.as_os_str().len()));
+        for found in unknown {
+            let real_path =
+                if found.group.is_some() { found.real_path() } else { found.path.clone() };
+            let relatives = |origins: &[PathBuf]| -> Vec<&Tracked> {
+                let indexes = origins.iter().filter_map(|origin| by_real_path.get(origin));
+                indexes.flatten().map(|index| &self.files[*index]).collect()
+            };
+            let modified = found.stat.modified_nanos;
+            let (record, group) = if found.group.is_some() {
+                let age = u128::from(now_nanos.saturating_sub(modified));
+                let is_fresh = age < self.options.rotated_timeout.as_nanos();
+                if is_fresh && may_be_copy(&found, &relatives(&perhaps_rotated_from(&real_path))) {
+                    continue;
+                }
+                let path = found.path.clone();
+                (
+                    Record { path, real_path, since_nanos: now_nanos, ..Record::default() },
+                    found.group,
+                )
+            } else {
+                let relatives = relatives(&Vec::from_iter(rotated_from(&real_path)));
+                let earlier = relatives.iter().find(|file| file.record.since_nanos <= modified);
+                let is_wanted =
+                    || !self.patterns.excludes(&found.path) && !may_be_copy(&found, &relatives);
+                let Some(earlier) = earlier.filter(|_| is_wanted()) else { continue };
+                let Record { path, real_path, .. } = earlier.record.clone();
+                (
+                    Record { path, real_path, since_nanos: modified, ..Record::default() },
+                    earlier.group,
+                )
+            };
+            by_real_path.entry(record.real_path.clone()).or_default().push(self.files.len());
+            self.track(record, group, &found);
+        }
+    }
+
+    pub(super) fn track(&mut self, record: Record, group: Option<usize>, found: &Found) {
+        let mut file = Tracked::new(Record { number: self.intake.new_number(), ..record }, group);
+        file.is_rotated = found.path != file.record.path;
+        file.attach(found);
+        self.files.push(file);
+    }
+}
+
+fn sorted_by_real_path(listing: &Listing) -> Vec<Found> {
+    let real = |found: &Found| match found.group {
+        Some(_) => Found { path: found.real_path(), ..found.clone() },
+        None => found.clone(),
+    };
+    let mut files: Vec<_> = listing.files.values().map(real).collect();
+    files.sort_unstable_by(|a, b| a.path.cmp(&b.path));
+    files
+}
+
+/// Where to go on in `found`, if that is a copy of the record's file.
+fn place_in_copy(record: &Record, found: &Found) -> Option<Place> {
+    let follows_truncation = record.id.is_none() && found.path != record.real_path;
+    if !follows_truncation && !record.may_continue_in(found.stat.id) {
+        return None;
+    }
+    let copy = found.open().ok()?;
+    let place = Place::at(&copy, record.place.offset.min(copy.metadata().ok()?.len())).ok()?;
+    // Lines that came between the copy and the truncation may have been read, and are not in it.
+    let is_short_copy = follows_truncation
+        && record.place.follows(&place)
+        && perhaps_rotated_from(&found.path).contains(&record.real_path)
+        && found.stat.modified_nanos + CLOCK_LAG_NANOS >= record.since_nanos;
+    (place == record.place || is_short_copy).then_some(place)
+}
+
+/// File times come from a coarser clock than ours, on some file systems by whole seconds.
+const CLOCK_LAG_NANOS: u64 = 2_000_000_000;
+
+/// When in doubt it is one, and the next scan decides.
+fn may_be_copy(found: &Found, originals: &[&Tracked]) -> bool {
+    let is_copy_of = |original: &Tracked| -> io::Result<bool> {
+        let Some(file) = original.open()? else { return Ok(true) };
+        Ok(is_start_of(&found.open()?, &file)? || !original.record.place.is_in(&file)?)
+    };
+    let is_large_enough = |original: &Tracked| {
+        !original.is_rotated || original.stat.is_some_and(|stat| stat.size >= found.stat.size)
+    };
+    let present = originals.iter().filter(|original| original.location.is_some());
+    present
+        .filter(|original| is_large_enough(original))
+        .any(|original| is_copy_of(original).unwrap_or(true))
+}
+
+fn report_loss(file: &Tracked, listing: &Listing, worker: &mut Worker) {
+    let Record { id, place, path, size, was_seen_rotated, .. } = &file.record;
+    let was_replaced = !was_seen_rotated && listing.matches.contains_key(path);
+    let size = file.stat.map_or(*size, |stat| stat.size);
+    let what = match id {
+        None => "was truncated or overwritten, and no copy lies beside it",
+        // Old files are removed all the time, long after their last line.
+        Some(_) if size <= place.offset && !was_replaced => return,
+        Some(_) => "was removed, compressed or moved to another folder",
+    };
+    let what = format!("{what}, so whatever it held after byte {} is lost", place.offset);
+    worker.warn("lost", path, &what);
+    if size > place.offset {
+        // How many lines that was is not known.
+        worker.context.count_dropped(1, format_args!("{} had unread lines", path.display()));
+    }
+}

@@ -1,0 +1,123 @@
+//! An agent that reads the folder `in`, and writes each event as a line under `out`.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::ops::{Deref, Range};
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use logweir_crashtest::real::{Agent, PATIENCE, logweir_binary};
+
+use crate::site::Site;
+
+const REST: &str = r#"
+poll_interval = "5ms"
+interceptors = { type = "search_replace", pattern = '\n', replacement = "|" }
+
+[sinks.lake]
+type = "files"
+path = "out"
+format = "text"
+roll.interval = "10ms"
+"#;
+
+pub struct Tailing(Site);
+
+impl Deref for Tailing {
+    type Target = Site;
+
+    fn deref(&self) -> &Site {
+        &self.0
+    }
+}
+
+impl Tailing {
+    pub fn tail(keys: &str) -> Self {
+        let paths = if keys.contains("paths") { "" } else { "paths = 'in/*.log'" };
+        Self::new(&format!("type = 'tail'\n{paths}\n{keys}"))
+    }
+
+    pub fn spooldir(keys: &str) -> Self {
+        Self::new(&format!("type = 'spooldir'\ndir = 'in'\nsettle_time = '20ms'\n{keys}"))
+    }
+
+    fn new(keys: &str) -> Self {
+        let site = Site::with_config(&format!("[sources.app]\n{keys}{REST}"));
+        fs::create_dir(site.path("in")).unwrap();
+        Self(site)
+    }
+
+    pub fn edit_config(&self, old: &str, new: &str) {
+        let config = fs::read_to_string(self.path("agent.toml")).unwrap();
+        self.write("agent.toml", config.replacen(old, new, 1));
+    }
+
+    /// With few descriptors to spare.
+    pub fn start(&self) -> Agent {
+        let mut command = Command::new("sh");
+        command.args(["-c", r#"ulimit -n 100; exec "$0" run "$1""#]).env("LOGWEIR_LOG", "info");
+        let mut agent =
+            Agent::spawn(command.arg(logweir_binary().unwrap()).arg(self.path("agent.toml")))
+                .unwrap();
+        agent.wait_for_words("source app").unwrap();
+        agent
+    }
+
+    pub fn append(&self, name: &str, bytes: impl AsRef<[u8]>) {
+        let path = self.path("in").join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        let mut file = File::options().create(true).append(true).open(path).unwrap();
+        file.write_all(bytes.as_ref()).unwrap();
+    }
+
+    pub fn rename(&self, from: &str, to: &str) {
+        fs::rename(self.path("in").join(from), self.path("in").join(to)).unwrap();
+    }
+
+    pub fn copy_truncate(&self, from: &str, to: &str) {
+        fs::copy(self.path("in").join(from), self.path("in").join(to)).unwrap();
+        File::create(self.path("in").join(from)).unwrap();
+    }
+
+    /// In the order of the log.
+    pub fn events(&self) -> Vec<String> {
+        let files = self.files("out", "").into_iter();
+        let published = files.filter(|path| path.extension().is_none_or(|ending| ending != "tmp"));
+        let text: String = published.map(|path| fs::read_to_string(path).unwrap()).collect();
+        text.split_terminator('\n').map(Into::into).collect()
+    }
+
+    /// Waits for as many events as are expected, and returns all that there are.
+    pub fn wait_for(&self, count: usize) -> Vec<String> {
+        let started = Instant::now();
+        while self.events().len() < count && started.elapsed() < PATIENCE {
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        self.events()
+    }
+
+    /// `expected` has the events with spaces between them.
+    #[track_caller]
+    pub fn expect(&self, expected: &str) {
+        assert_eq!(self.wait_for(expected.split(' ').count()).join(" "), expected);
+    }
+
+    #[track_caller]
+    pub fn expect_in_any_order(&self, expected: &str) {
+        let mut expected: Vec<_> = expected.split_whitespace().collect();
+        let mut events = self.wait_for(expected.len());
+        expected.sort();
+        events.sort();
+        assert_eq!(events, expected);
+    }
+
+    /// How many files the stopped agent remembers.
+    pub fn records(&self, kind: &str) -> usize {
+        let channel = logweir::wal::Channel::open(self.path("data/main"), Default::default());
+        channel.unwrap().progress_under(&format!("{kind}/app/")).len()
+    }
+}
+
+pub fn numbers(range: Range<u32>) -> String {
+    range.map(|number| format!("{number}\n")).collect()
+}
