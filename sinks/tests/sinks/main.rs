@@ -7,6 +7,8 @@ mod disk;
 mod elasticsearch;
 mod flume_names;
 mod formats;
+#[cfg(all(feature = "avro-sink", feature = "http"))]
+mod forwarding;
 mod inferred;
 mod limits;
 mod mixed;

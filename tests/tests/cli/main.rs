@@ -1,6 +1,7 @@
 //! The real binary, used as its manual says.
 
 mod agent;
+mod avro;
 mod commands;
 mod dead_letters;
 mod decode;
@@ -16,3 +17,8 @@ mod routing;
 mod scale;
 mod schema;
 mod site;
+mod spooldir;
+mod tail;
+mod tail_rotation;
+mod tailing;
+mod tiers;

@@ -1,6 +1,6 @@
 //! The actions that events become, by templates and by a user's function.
 
-use logweir_sinks::elasticsearch::{Action, ElasticsearchSink, Mapper, Operation};
+use logweir_sinks::elasticsearch::{Action, DocumentShape, ElasticsearchSink, Mapper, Operation};
 use serde_json::{Value, json};
 
 use super::rig::IndexRig;
@@ -190,4 +190,40 @@ fn an_event_is_one_dead_letter_if_any_of_its_actions_is_refused() {
     (rig.options.mapper, rig.options.flush.actions) = (Some(by_words()), 1);
     assert_eq!(land(&mut rig, ["x a x", "a a", "a x"]).len(), 4);
     assert_eq!(rig.dead_positions(), [0, 2]);
+}
+
+fn as_flume_would(shape: DocumentShape) -> Vec<Value> {
+    let mut rig = IndexRig::accepting();
+    rig.options.document = shape;
+    let headers = [("timestamp", "1500"), ("host", "web1"), ("type", " "), ("body", "{\"a\":1}")];
+    rig.log.put_with_headers("{broken", &headers);
+    rig.log
+        .put_with_headers("{\"n\":\n1}", &[("source", "s"), ("@source", "t"), ("logweir-x", "")]);
+    land(&mut rig, [b"\xff"]).iter().map(|item| item.source.parse().unwrap()).collect()
+}
+
+#[test]
+fn flumes_logstash_shape_lifts_headers_and_embeds_objects() {
+    let fields = json!({"timestamp": "1500", "host": "web1", "type": " ", "body": {"a": 1}});
+    let time = "1970-01-01T00:00:01.500Z";
+    assert_eq!(
+        as_flume_would(DocumentShape::FlumeLogstash),
+        [
+            json!({"@message": "{broken", "@timestamp": time, "@source_host": "web1", "@fields": fields}),
+            json!({"@message": {"n": 1}, "@fields": {"source": "s", "@source": "t"}}),
+            json!({"@message": "\u{fffd}", "@message_base64": "/w==", "@fields": {}}),
+        ]
+    );
+}
+
+#[test]
+fn flumes_dynamic_shape_puts_headers_beside_the_body() {
+    assert_eq!(
+        as_flume_would(DocumentShape::FlumeDynamic),
+        [
+            json!({"body": "{broken", "timestamp": "1500", "host": "web1", "type": " ", "_body": {"a": 1}}),
+            json!({"body": {"n": 1}, "source": "s", "@source": "t"}),
+            json!({"body": "\u{fffd}", "body_base64": "/w=="}),
+        ]
+    );
 }
