@@ -10,13 +10,14 @@ mod tls;
 
 use std::io;
 use std::net::SocketAddr;
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::task::Poll;
 use std::time::Duration;
 
 use rustix::process::{Resource, getrlimit};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinSet;
 
@@ -25,6 +26,9 @@ pub(crate) use self::stream::Stream;
 pub use self::tls::ServerTls;
 use self::tls::Tls;
 use crate::{CancellationToken, Error, Result};
+
+/// With the standard library's 128, a fleet that reconnects at once stalls for seconds.
+const BACKLOG: u32 = 4096;
 
 /// The guards of a source that accepts TCP connections.
 #[derive(Debug, Clone)]
@@ -107,7 +111,10 @@ impl Listener {
         open: &Arc<AtomicU64>,
         handle: impl Fn(Connection) -> Served + Send + Sync + 'static,
     ) -> io::Result<()> {
-        let sockets = self.sockets.into_iter().map(TcpListener::from_std);
+        let sockets = self
+            .sockets
+            .into_iter()
+            .map(|socket| TcpSocket::from_std_stream(OwnedFd::from(socket).into()).listen(BACKLOG));
         let mut acceptor = Acceptor {
             sockets: sockets.collect::<io::Result<_>>()?,
             addresses: self.addresses,
@@ -115,7 +122,12 @@ impl Listener {
             has_been_full: false,
         };
         let (handle, mut tasks) = (Arc::new(handle), JoinSet::new());
-        while let Some(Some(accepted)) = stop.run_until_cancelled(acceptor.next()).await {
+        // Accepting comes first, since a sender that gets no answers may have sent everything already.
+        let stopped = async || {
+            stop.cancelled().await;
+            None
+        };
+        while let Some(accepted) = futures_lite::future::or(acceptor.next(), stopped()).await {
             while tasks.try_join_next().is_some() {}
             let Accepted { socket, peer, local, room } = accepted;
             let place = Place::new(room, open.clone());

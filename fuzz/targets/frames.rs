@@ -1,0 +1,40 @@
+//! Cutting a stream into lines and counted messages: pieces are bounded, where reads end makes no
+//! difference, and only line ends and counts are dropped.
+
+#![no_main]
+
+#[allow(dead_code)]
+#[path = "../../engine/src/source/lines/framer.rs"]
+mod framer;
+
+use framer::{Framer, LineEnd};
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    let content = |bytes: &[u8]| -> Vec<u8> {
+        bytes.iter().copied().filter(|byte| !b"\r\n 0123456789".contains(byte)).collect()
+    };
+    let bytes_max = 1 + input.len() % 40;
+    for line_end in [LineEnd::Lf, LineEnd::CrLf, LineEnd::Any] {
+        for counts_octets in [false, true] {
+            let framer = Framer::new(bytes_max, line_end, counts_octets);
+            let whole = cut(framer.clone(), input, usize::MAX);
+            assert!(whole.iter().all(|piece| piece.bytes.len() <= bytes_max));
+            assert!(whole.windows(2).all(|pair| pair[0].is_last == pair[1].is_first));
+            let kept = Vec::from_iter(whole.iter().flat_map(|piece| piece.bytes).copied());
+            assert_eq!(content(&kept), content(input), "{framer:?}");
+            for read_bytes in [1, 2 + input.len() % 7] {
+                assert_eq!(cut(framer.clone(), input, read_bytes), whole, "{framer:?}");
+            }
+        }
+    }
+});
+
+fn cut(mut framer: Framer, input: &[u8], read_bytes: usize) -> Vec<framer::Piece<'_>> {
+    let (mut pieces, mut start) = (Vec::new(), 0);
+    for end in (0..input.len()).step_by(read_bytes).chain([input.len()]) {
+        let mut rest = &input[start..end];
+        pieces.extend(std::iter::from_fn(|| framer.next(&mut rest, end == input.len())));
+        start = end - rest.len();
+    }
+    pieces
+}
