@@ -2,7 +2,11 @@
 //!
 //! The list is reused from one event to the next and points into the body, so nothing is allocated.
 
+mod layout;
+
 use jiter::{Jiter, JiterError, NumberAny, NumberFloat, NumberInt, Peek};
+
+use self::layout::Layouts;
 
 const DEPTH_MAX: usize = 128;
 
@@ -37,6 +41,7 @@ pub(crate) struct Parser {
     nodes: Vec<Node>,
     unescaped: Vec<u8>,
     jiter_tape: Vec<u8>,
+    layouts: Layouts,
 }
 
 enum Problem {
@@ -54,6 +59,16 @@ impl Parser {
     /// Parses a body that must be one JSON object, or says why it is not.
     pub(crate) fn parse<'a>(&'a mut self, body: &'a [u8]) -> Result<Value<'a>, String> {
         let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
+        let mut layouts = std::mem::take(&mut self.layouts);
+        let parsed = match layouts.read(body, self) {
+            true => Ok(()),
+            false => self.parse_anew(body).inspect(|()| layouts.learn(body, self)),
+        };
+        self.layouts = layouts;
+        parsed.map(|()| Value { parser: self, body, index: 0 })
+    }
+
+    fn parse_anew(&mut self, body: &[u8]) -> Result<(), String> {
         self.nodes.clear();
         self.unescaped.clear();
         // Python writes NaN and Infinity, and a double can hold them.
@@ -62,9 +77,7 @@ impl Parser {
         let parsed = self.document(&mut jiter, body);
         self.jiter_tape = jiter.into_tape();
         match parsed {
-            Ok(()) if self.nodes[0].kind == Kind::Object => {
-                Ok(Value { parser: self, body, index: 0 })
-            }
+            Ok(()) if self.nodes[0].kind == Kind::Object => Ok(()),
             Ok(()) => {
                 Err("the body is JSON but not an object; send one object for each event".into())
             }
@@ -242,7 +255,8 @@ impl<'a> Value<'a> {
     /// The member with this key or, failing that, the value that its dots lead down to.
     #[inline]
     pub(crate) fn find(self, path: &str) -> Option<Value<'a>> {
-        let member = |key: &str| self.children().find(|child| child.key() == key.as_bytes());
+        let member =
+            |key: &str| self.children().find(|child| is_same_key(child.key(), key.as_bytes()));
         member(path).or_else(|| {
             path.match_indices('.').find_map(|(dot, _)| {
                 member(&path[..dot])
@@ -283,6 +297,22 @@ impl<'a> Value<'a> {
             _ => out.extend_from_slice(self.text()),
         }
     }
+}
+
+/// `a == b`, without the call to `memcmp` that would cost more than comparing a short key does.
+#[inline(always)]
+pub(crate) fn is_same_key(a: &[u8], b: &[u8]) -> bool {
+    #[inline(always)]
+    fn by_both_ends<const N: usize>(a: &[u8], b: &[u8]) -> bool {
+        (a.first_chunk::<N>() == b.first_chunk()) & (a.last_chunk::<N>() == b.last_chunk())
+    }
+    a.len() == b.len()
+        && match a.len() {
+            2..4 => by_both_ends::<2>(a, b),
+            4..8 => by_both_ends::<4>(a, b),
+            8..=16 => by_both_ends::<8>(a, b),
+            _ => a == b,
+        }
 }
 
 fn keeps_digits(text: &[u8], double: f64) -> bool {
@@ -329,6 +359,19 @@ mod tests {
         assert_eq!(found(r#"{"a": {"b": 1}, "a.b": 2}"#, "a.b").unwrap(), b"2");
         assert_eq!(found(r#"{"a": {"b.c": "x\ty"}}"#, "a.b.c").unwrap(), b"x\ty");
         assert_eq!(found(r#"{"a": [1]}"#, "a."), None);
+    }
+
+    #[test]
+    fn keys_that_differ_in_any_one_byte_are_told_apart() {
+        for len in 0..20 {
+            let key = vec![b'a'; len];
+            assert!(is_same_key(&key, &key.clone()) && !is_same_key(&key, &vec![b'a'; len + 1]));
+            for place in 0..len {
+                let mut other = key.clone();
+                other[place] = b'b';
+                assert!(!is_same_key(&key, &other), "{len} {place}");
+            }
+        }
     }
 
     #[test]
