@@ -5,13 +5,15 @@
 //! - A request that is turned down is halved until it fits, or until the one bad event is found.
 
 mod batch_size;
+mod request;
 mod run;
 mod suspects;
 
 use std::time::Duration;
 
-use logweir_wal::{Batch, Consumer, Event, Positions};
+use logweir_wal::{Batch, Consumer, Event};
 
+pub(crate) use self::request::Request;
 use self::run::Run;
 use self::suspects::Suspects;
 use crate::{BoxError, Due, Error, Outlook, Result, Sink, TallyHandle};
@@ -35,19 +37,6 @@ pub(crate) trait Link: Send {
     /// The next answer with its request's serial, if one comes within `wait`. After an error the
     /// sink starts over.
     fn receive(&mut self, wait: Duration) -> Result<Option<(u32, Answer)>, BoxError>;
-}
-
-/// Encoded events.
-#[derive(Default)]
-pub(crate) struct Request {
-    pub positions: Positions,
-    pub body: Vec<u8>,
-}
-
-impl Request {
-    pub(crate) fn len(&self) -> usize {
-        self.positions.len() as usize
-    }
 }
 
 /// What became of a request, and why.

@@ -25,6 +25,8 @@ pub(super) struct Connection {
     input: Vec<u8>,
     unread: Range<usize>,
     pub opened_at: Instant,
+    /// Whether the server stores pipelined requests in order.
+    pub keeps_order: bool,
 }
 
 impl Connection {
@@ -49,6 +51,7 @@ impl Connection {
             input: vec![0; 16 << 10],
             unread: 0..0,
             opened_at: Instant::now(),
+            keeps_order: false,
         };
         connection.shake_hands(timeout).map_err(|error| {
             let advice = match error.to_string() {
@@ -68,7 +71,8 @@ impl Connection {
         self.socket.set_write_timeout(Some(timeout))?;
         self.send(0, Request::write_handshake)?;
         let answer = self.receive(timeout)?.ok_or("no answer within `connect_timeout`")?;
-        Ok(Request::check_handshake(&answer.payload.unwrap_or_default())?)
+        self.keeps_order = Request::check_handshake(&answer.payload.unwrap_or_default())?;
+        Ok(())
     }
 
     pub(super) fn send(

@@ -17,8 +17,9 @@ const PROTOCOL: &str = concat!(
 );
 /// The MD5 of that text, under which a server remembers it.
 const PROTOCOL_HASH: [u8; 16] = 0x30da_5405_9df7_2d95_84b8_67d5_202e_2069_u128.to_be_bytes();
-/// The match `BOTH`, without a protocol, a hash or metadata.
-const HANDSHAKE_ACCEPTED: [u8; 4] = [0; 4];
+/// The match `BOTH`, without a protocol or a hash. Its metadata, which Flume ignores, promises that
+/// pipelined requests are stored in order. Flume's own source hands them to several threads.
+const HANDSHAKE_ACCEPTED: &[u8] = b"\0\0\0\x02\x02\x20logweir.in-order\0\0";
 const NO_MATCH: i64 = 2;
 /// Starts the error with which logweir says that a request will never fit.
 const TOO_LARGE: &str = "too large: ";
@@ -141,8 +142,8 @@ impl<'a> Request<'a> {
         out.extend([0, 0, 0]);
     }
 
-    /// Checks the answer to that.
-    pub fn check_handshake(payload: &[u8]) -> Result<(), Malformed> {
+    /// Checks the answer to that, and returns whether the server keeps pipelined requests in order.
+    pub fn check_handshake(payload: &[u8]) -> Result<bool, Malformed> {
         let mut reader = Reader(payload);
         if !(0..NO_MATCH).contains(&reader.long()?) {
             return Err(Malformed("the handshake is refused"));
@@ -150,7 +151,8 @@ impl<'a> Request<'a> {
         skip_optional(&mut reader, |reader| match reader.text()?.contains("AvroFlumeEvent") {
             true => Ok(()),
             false => Err(Malformed("the protocol is not Flume's")),
-        })
+        })?;
+        Ok(payload == HANDSHAKE_ACCEPTED)
     }
 
     /// Appends a call of `appendBatch` with `count` datums, of which there is at least one.

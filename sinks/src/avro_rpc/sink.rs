@@ -22,8 +22,9 @@ pub struct AvroSinkOptions {
     pub batch_events_max: usize,
     /// A request ends before it passes this size, and a larger event goes alone. Default: 1 MiB.
     pub request_bytes_max: usize,
-    /// How many requests are in flight. Default: 8.
-    pub concurrency: usize,
+    /// How many requests are in flight. Default: 8 to logweir, and 1 to Flume, which would store
+    /// more in any order.
+    pub concurrency: Option<usize>,
     /// The deadline for connecting, and again for the handshake. Default: 20 seconds.
     pub connect_timeout: Duration,
     /// How long the source may be silent while it owes an answer. Default: 20 seconds.
@@ -43,7 +44,7 @@ impl AvroSinkOptions {
             address: address.into(),
             batch_events_max: 1000,
             request_bytes_max: 1 << 20,
-            concurrency: 8,
+            concurrency: None,
             connect_timeout: Duration::from_secs(20),
             request_timeout: Duration::from_secs(20),
             reconnect_interval: None,
@@ -74,7 +75,7 @@ impl AvroSink {
         let limits = Limits {
             events: options.batch_events_max,
             bytes: options.request_bytes_max,
-            requests: options.concurrency,
+            requests: options.concurrency.unwrap_or(8),
         };
         let client =
             Client { options, connection: None, owed: 0, heard_at: Instant::now(), failure: None };
@@ -166,8 +167,11 @@ impl Link for Client {
     }
 
     fn is_ready(&self) -> bool {
-        let is_ending = self.connection.as_ref().is_some_and(|open| self.is_too_old(open));
-        self.failure.is_none() && (self.owed == 0 || !is_ending)
+        let takes_more = |open: &Connection| {
+            (open.keeps_order || self.options.concurrency.is_some()) && !self.is_too_old(open)
+        };
+        self.failure.is_none()
+            && (self.owed == 0 || self.connection.as_ref().is_some_and(takes_more))
     }
 
     fn send(&mut self, serial: u32, request: &forward::Request, _: &Consumer) {

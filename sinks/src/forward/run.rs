@@ -197,42 +197,12 @@ impl Run {
             None if self.may_send_waiting(now) => (mem::take(&mut self.waiting), self.size.events),
             None => return Ok(None),
         };
-        let request = self.encode(&mut source, events_max, link, log)?;
+        let limits = Limits { events: events_max, ..self.limits };
+        let request = Request::encode(&mut source, limits, link, &mut self.dead_letters, log)?;
         if suspect.is_none() {
             self.waiting = source;
         }
         Ok(Some(request))
-    }
-
-    /// Moves the first events of `source` into a request, or into the dead letters.
-    fn encode(
-        &mut self,
-        source: &mut Positions,
-        events_max: usize,
-        link: &mut impl Link,
-        log: &mut Consumer,
-    ) -> Result<Request> {
-        let Some(batch) = log.read(source, 0, events_max)? else {
-            // They were lost to damage.
-            *source = Positions::new();
-            return Ok(Request::default());
-        };
-        let mut request = Request { positions: batch.positions(), body: Vec::new() };
-        let mut end = batch.end_position();
-        for event in batch.iter() {
-            let start = request.body.len();
-            if let Err(reason) = link.encode(&event, &mut request.body) {
-                request.positions.remove(event.position());
-                self.dead_letters.add(&event, &reason, log);
-            } else if start > 0 && request.body.len() > self.limits.bytes {
-                request.body.truncate(start);
-                request.positions.subtract(&Positions::from(event.position()..end));
-                end = event.position();
-                break;
-            }
-        }
-        source.remove_below(end);
-        Ok(request)
     }
 
     fn settle(

@@ -37,7 +37,7 @@ impl Sender {
         let mut sender = Self { stream, writer: FrameWriter::new(deflate_level), reader };
         sender.writer.push(0, Request::write_handshake);
         sender.stream.write_all(&sender.writer.take().unwrap()).ok()?;
-        Request::check_handshake(&sender.receive()?).unwrap();
+        assert_eq!(Request::check_handshake(&sender.receive()?), Ok(true));
         Some(sender)
     }
 

@@ -124,7 +124,7 @@ fn a_full_channel_is_an_outage_and_condemns_nothing() {
 fn a_channel_that_is_full_at_every_other_request_condemns_nothing() {
     for period in 2..5 {
         let (mut options, record) = server(move |record, _| ok_if(record.requests % period != 0));
-        (options.batch_events_max, options.concurrency) = (1, 1);
+        (options.batch_events_max, options.concurrency) = (1, Some(1));
         let mut rig = start(options);
         rig.put(0..150);
         rig.until_delivered();
@@ -147,7 +147,7 @@ fn an_event_that_is_too_large_is_a_dead_letter_at_once() {
 #[test]
 fn only_what_had_no_answer_is_sent_again_after_a_hang_up() {
     let (mut options, record) = server(|record, _| (record.requests != 5).then_some(Reply::Ok));
-    (options.batch_events_max, options.concurrency) = (10, 1);
+    (options.batch_events_max, options.concurrency) = (10, Some(1));
     let mut rig = start(options);
     rig.put(0..100);
     rig.until_trouble("it closed the connection");
