@@ -19,7 +19,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let [flags, limits, file @ ..] = input else { return };
     let (flags, limits) = (usize::from(*flags), usize::from(*limits));
     let name = ["", "utf-8", "latin1", "gbk", "utf-16le", "utf-16"][flags / 8 % 6];
-    let is_indented = |line: &str| line.starts_with(' ');
+    let is_indented: &dyn Fn(&str) -> bool = &|line| line.starts_with(' ');
     for long_lines in [LongLines::Split, LongLines::Truncate, LongLines::Drop] {
         let splitter = Splitter {
             charset: Charset::named(name).unwrap_or(Charset::Raw).of_file(file).0,
@@ -28,7 +28,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
             long_lines,
             keeps_blank_lines: flags & 1 != 0,
             keeps_cr: flags & 2 != 0,
-            joins: (flags & 4 != 0).then_some(&is_indented),
+            joins: (flags & 4 != 0).then_some(is_indented),
         };
         let whole = events(&splitter, file, usize::MAX);
         assert_eq!(events(&splitter, file, 1 + file.len() % 7), whole);

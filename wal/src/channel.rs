@@ -75,9 +75,21 @@ impl Channel {
         self.shared().commit_async(transaction, Patience::of(timeout)).await
     }
 
+    /// The largest [`Transaction::len_bytes`] that a commit accepts.
+    pub fn transaction_bytes_max(&self) -> usize {
+        self.shared().options.frame_bytes_max() as usize
+    }
+
     /// The last committed value of a [`Transaction::set_progress`] key.
     pub fn progress(&self, key: &str) -> Option<Vec<u8>> {
         self.shared().log.lock().progress.0.get(key).cloned()
+    }
+
+    /// Every progress key that starts with `prefix`, with its last committed value.
+    pub fn progress_under(&self, prefix: &str) -> Vec<(String, Vec<u8>)> {
+        let progress = self.shared().log.lock().progress.clone();
+        let under = progress.0.iter().filter(|(key, _)| key.starts_with(prefix));
+        under.map(|(key, value)| (key.clone(), value.clone())).collect()
     }
 
     /// Returns the consumer of this name. A new one starts at the oldest event kept, and from then

@@ -4,6 +4,7 @@
 //! - A record lasts as long as its file does, under any name in the same folder. So a file without
 //!   one has not been read.
 
+mod copies;
 mod first_start;
 mod follower;
 mod listing;

@@ -1,5 +1,6 @@
 //! The seam between a trial and the types of source: how each is made harmless, and given events.
 
+mod files;
 mod http;
 mod kafka;
 
@@ -22,7 +23,12 @@ use crate::Checker;
 /// Checks a source's table. It also gets the source's number, and the configuration's folder.
 type Adopt = fn(&mut Table, u32, &Path) -> Result<Arc<dyn Feed>>;
 
-const TYPES: &[(&str, Adopt)] = &[("http", http::adopt), ("kafka", kafka::adopt)];
+const TYPES: &[(&str, Adopt)] = &[
+    ("http", http::adopt),
+    ("tail", files::adopt_tail),
+    ("spooldir", files::adopt_spooldir),
+    ("kafka", kafka::adopt),
+];
 /// These neither drop an event nor change its body.
 const INTERCEPTORS: [&str; 7] =
     ["timestamp", "host", "static", "uuid", "remove_header", "regex_extractor", "json"];

@@ -3,6 +3,7 @@
 
 mod agent;
 mod command;
+mod files;
 mod full_disk;
 mod kill;
 mod load;

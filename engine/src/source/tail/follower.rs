@@ -49,7 +49,8 @@ impl Follower {
             self.start_first()?;
         }
         let name = self.intake.worker.context.name();
-        tracing::info!("source {name} is tailing {}", self.patterns);
+        let note = if self.files.is_empty() { ", which no file matches so far" } else { "" };
+        tracing::info!("source {name} is tailing {}{note}", self.patterns);
         loop {
             if self.pace.is_due(self.options.read.poll_interval) {
                 self.intake.worker.review_trouble();

@@ -10,15 +10,15 @@
 //! | It has a rotated name, and was written after its original was first seen | It came and went unseen, and is read |
 
 use std::collections::HashMap;
-use std::io;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
+use super::copies::{folder_and_name, may_be_copy, place_in_copy, sorted_by_real_path};
 use super::follower::Follower;
 use super::listing::{Found, Listing};
 use super::names::{is_named_after, perhaps_rotated_from, rotated_from};
 use super::tracked::Tracked;
-use crate::source::files::{Place, Record, Stat, Worker, is_start_of};
+use crate::source::files::{Record, Stat, Worker};
 
 impl Follower {
     pub(super) fn scan(&mut self) {
@@ -91,7 +91,8 @@ impl Follower {
             }
             let by_name = by_name.get_or_insert_with(|| sorted_by_real_path(listing));
             let start = record.real_path.with_extension("");
-            let first = by_name.partition_point(|found| found.path < start);
+            let first = by_name
+                .partition_point(|found| folder_and_name(&found.path) < folder_and_name(&start));
             let named = by_name[first..]
                 .iter()
                 .take_while(|found| is_named_after(&found.path, &record.real_path));
@@ -169,50 +170,6 @@ impl Follower {
         file.attach(found);
         self.files.push(file);
     }
-}
-
-fn sorted_by_real_path(listing: &Listing) -> Vec<Found> {
-    let real = |found: &Found| match found.group {
-        Some(_) => Found { path: found.real_path(), ..found.clone() },
-        None => found.clone(),
-    };
-    let mut files: Vec<_> = listing.files.values().map(real).collect();
-    files.sort_unstable_by(|a, b| a.path.cmp(&b.path));
-    files
-}
-
-/// Where to go on in `found`, if that is a copy of the record's file.
-fn place_in_copy(record: &Record, found: &Found) -> Option<Place> {
-    let follows_truncation = record.id.is_none() && found.path != record.real_path;
-    if !follows_truncation && !record.may_continue_in(found.stat.id) {
-        return None;
-    }
-    let copy = found.open().ok()?;
-    let place = Place::at(&copy, record.place.offset.min(copy.metadata().ok()?.len())).ok()?;
-    // Lines that came between the copy and the truncation may have been read, and are not in it.
-    let is_short_copy = follows_truncation
-        && record.place.follows(&place)
-        && perhaps_rotated_from(&found.path).contains(&record.real_path)
-        && found.stat.modified_nanos + CLOCK_LAG_NANOS >= record.since_nanos;
-    (place == record.place || is_short_copy).then_some(place)
-}
-
-/// File times come from a coarser clock than ours, on some file systems by whole seconds.
-const CLOCK_LAG_NANOS: u64 = 2_000_000_000;
-
-/// When in doubt it is one, and the next scan decides.
-fn may_be_copy(found: &Found, originals: &[&Tracked]) -> bool {
-    let is_copy_of = |original: &Tracked| -> io::Result<bool> {
-        let Some(file) = original.open()? else { return Ok(true) };
-        Ok(is_start_of(&found.open()?, &file)? || !original.record.place.is_in(&file)?)
-    };
-    let is_large_enough = |original: &Tracked| {
-        !original.is_rotated || original.stat.is_some_and(|stat| stat.size >= found.stat.size)
-    };
-    let present = originals.iter().filter(|original| original.location.is_some());
-    present
-        .filter(|original| is_large_enough(original))
-        .any(|original| is_copy_of(original).unwrap_or(true))
 }
 
 fn report_loss(file: &Tracked, listing: &Listing, worker: &mut Worker) {
