@@ -1,0 +1,78 @@
+//! The Kafka source: a member of a consumer group whose offsets commit with its events.
+//!
+//! - A batch goes to the log with its offsets, then its offsets go to the group, and only then is
+//!   more read. So the group is never ahead of the log, and behind it by one batch at most.
+//! - A partition starts at the later of the log's offset and the group's.
+//! - The batch is settled before a partition is given up.
+//! - After any other failure the client is replaced, and reads on from what was committed.
+
+mod batch;
+mod event;
+mod mark;
+mod member;
+mod options;
+mod session;
+mod start;
+
+use std::time::Duration;
+
+use logweir_sinks::BoxError;
+use rdkafka::ClientConfig;
+
+pub use self::options::{KafkaOptions, RecordHeaders, StartAt, Topics};
+use self::session::{Lessons, Session};
+use super::{Source, SourceContext};
+use crate::Result;
+
+/// How long a call waits before the source looks at whether it should stop.
+const TICK: Duration = Duration::from_millis(100);
+const TICKS_BETWEEN_SESSIONS: usize = 10;
+
+/// Reads topics as a member of a consumer group.
+pub struct KafkaSource {
+    options: KafkaOptions,
+    config: ClientConfig,
+}
+
+impl KafkaSource {
+    /// Checks the options and makes the source. It reaches no broker until it runs.
+    pub fn new(options: KafkaOptions) -> Result<Self> {
+        Ok(Self { config: options.client_config()?, options })
+    }
+
+    /// Asks whether the brokers answer, take the credentials and have the topics.
+    pub fn try_brokers(&self) -> Result<(), BoxError> {
+        self.options.connection.try_topics(match &self.options.topics {
+            Topics::Named(names) => names,
+            Topics::Pattern(_) => &[],
+        })
+    }
+
+    fn read_until_stopped(&self, context: &SourceContext) -> Result<(), BoxError> {
+        let mut lessons = Lessons::new(&self.options, context);
+        while !context.stop.is_cancelled() {
+            let Err(problem) = Session::run(self, context, &mut lessons) else { continue };
+            context.channel.check()?;
+            context.report_trouble(problem);
+            let ticks = (0..TICKS_BETWEEN_SESSIONS).take_while(|_| !context.stop.is_cancelled());
+            ticks.for_each(|_| std::thread::sleep(TICK));
+        }
+        Ok(())
+    }
+}
+
+impl Source for KafkaSource {
+    async fn run(self, context: SourceContext) -> Result<(), BoxError> {
+        // librdkafka's calls block for long in an outage, and a runtime waits for its own threads.
+        let (sender, outcome) = tokio::sync::oneshot::channel();
+        let context = SourceContext { stop: context.stop.child_token(), ..context };
+        let _stop_if_dropped = context.stop.clone().drop_guard();
+        let read = move || {
+            let outcome = self.read_until_stopped(&context);
+            drop(context);
+            _ = sender.send(outcome);
+        };
+        std::thread::Builder::new().name("logweir-kafka".into()).spawn(read)?;
+        outcome.await.map_err(|_| "the thread that reads from Kafka panicked")?
+    }
+}

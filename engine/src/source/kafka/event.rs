@@ -1,0 +1,100 @@
+//! Turns a record into an event.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use logweir_sinks::avro_rpc::FlumeEvent;
+use logweir_sinks::kafka::ValueFormat;
+use logweir_wal::Transaction;
+use rdkafka::Message;
+use rdkafka::message::{BorrowedMessage, Headers};
+
+use super::KafkaOptions;
+use crate::HeaderList;
+
+/// Keeps its memory from one record to the next.
+#[derive(Default)]
+pub(super) struct EventWriter {
+    headers: HeaderList,
+    has_warned: bool,
+}
+
+impl EventWriter {
+    /// Of two headers with one name the first counts, so the order here is that of precedence.
+    pub(super) fn push(
+        &mut self,
+        record: &BorrowedMessage<'_>,
+        options: &KafkaOptions,
+        transaction: &mut Transaction,
+    ) {
+        let Some(mut body) = record.payload().or(options.keeps_tombstones.then_some(&[])) else {
+            return;
+        };
+        self.headers.clear();
+        if options.format == ValueFormat::Flume && record.payload().is_some() {
+            body = self.unwrap_flume_event(record, body);
+        }
+        let (names, mut digits) = (&options.headers, itoa::Buffer::new());
+        if let Some(name) = &names.topic {
+            self.add(name, record.topic());
+        }
+        let numbers = [
+            (&names.timestamp, record.timestamp().to_millis()),
+            (&names.partition, Some(record.partition().into())),
+            (&names.offset, Some(record.offset())),
+        ];
+        for named in numbers {
+            if let (Some(name), Some(number)) = named {
+                self.add(name, digits.format(number));
+            }
+        }
+        if let (Some(name), Some(key)) = (&names.key, record.key()) {
+            self.add(name, &String::from_utf8_lossy(key));
+        }
+        if !options.copy_headers.is_none() {
+            self.copy_headers(record, options);
+        }
+        transaction.push_with_headers(body, self.headers.iter());
+    }
+
+    fn add(&mut self, name: &str, value: &str) {
+        if self.headers.get(name).is_none() {
+            self.headers.push(name, value);
+        }
+    }
+
+    fn copy_headers(&mut self, record: &BorrowedMessage<'_>, options: &KafkaOptions) {
+        let Some(originals) = record.headers() else { return };
+        // In Kafka it is the last of a name that counts.
+        for index in (0..originals.count()).rev() {
+            // rdkafka panics at a name that is not UTF-8.
+            let read = catch_unwind(AssertUnwindSafe(|| originals.try_get(index)));
+            let Ok(Some(original)) = read else { continue };
+            for name in options.copy_headers.names_for(original.key) {
+                let value = String::from_utf8_lossy(original.value.unwrap_or_default());
+                self.headers.push(name, &value);
+            }
+        }
+    }
+
+    /// A value that is no Flume event stays whole, so that nothing is lost and nothing blocks.
+    fn unwrap_flume_event<'a>(
+        &mut self,
+        record: &BorrowedMessage<'_>,
+        value: &'a [u8],
+    ) -> &'a [u8] {
+        match FlumeEvent::decode(value) {
+            Ok(event) => {
+                event.headers().for_each(|(name, value)| self.headers.push(name, value));
+                return event.body();
+            }
+            Err(cause) if !std::mem::replace(&mut self.has_warned, true) => tracing::warn!(
+                "the record at offset {} of {}/{} is no Flume event ({cause}), so its whole value is the body, as for any others like it; check the source's `format`",
+                record.offset(),
+                record.topic(),
+                record.partition()
+            ),
+            Err(_) => {}
+        }
+        value
+    }
+}

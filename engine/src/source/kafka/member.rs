@@ -1,0 +1,102 @@
+//! The client as a member of its group. It hands each rebalance to the session, to answer.
+
+use std::ops::Deref;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use logweir_sinks::kafka::Complaints;
+use parking_lot::Mutex;
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext, RebalanceProtocol};
+use rdkafka::error::{KafkaError, KafkaResult};
+use rdkafka::types::RDKafkaRespErr;
+use rdkafka::{ClientConfig, ClientContext, TopicPartitionList};
+
+pub(super) type Client = BaseConsumer<Inbox>;
+
+/// The group waits until this is answered.
+#[derive(Clone)]
+pub(super) enum Rebalance {
+    Assign(TopicPartitionList),
+    Revoke(TopicPartitionList),
+}
+
+#[derive(Default)]
+pub(super) struct Inbox {
+    pub complaints: Complaints,
+    /// Set whenever a connection fails.
+    pub has_failed: AtomicBool,
+    rebalance: Mutex<Option<Rebalance>>,
+    is_leaving: AtomicBool,
+}
+
+impl ClientContext for Inbox {
+    fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
+        self.has_failed.fetch_or(Complaints::is_failure(facility), Ordering::Relaxed);
+        self.complaints.log(level, facility, message);
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        self.complaints.error(error, reason);
+    }
+}
+
+impl ConsumerContext for Inbox {
+    fn rebalance(&self, client: &Client, kind: RDKafkaRespErr, list: &mut TopicPartitionList) {
+        let rebalance = match kind {
+            RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS => Rebalance::Assign(list.clone()),
+            _ => Rebalance::Revoke(list.clone()),
+        };
+        if self.is_leaving.load(Ordering::Relaxed) {
+            _ = answer(client, &rebalance);
+        } else {
+            *self.rebalance.lock() = Some(rebalance);
+        }
+    }
+}
+
+/// Leaves the group when dropped.
+pub(super) struct Member(Client);
+
+impl Member {
+    pub(super) fn join(config: &ClientConfig, topics: &[String]) -> KafkaResult<Self> {
+        let member = Self(config.create_with_context(Inbox::default())?);
+        member.subscribe(&Vec::from_iter(topics.iter().map(String::as_str)))?;
+        Ok(member)
+    }
+
+    /// The rebalance that the last poll brought.
+    pub(super) fn unanswered(&self) -> Option<Rebalance> {
+        self.context().rebalance.lock().clone()
+    }
+
+    pub(super) fn answer(&self, rebalance: &Rebalance) -> KafkaResult<()> {
+        *self.context().rebalance.lock() = None;
+        answer(self, rebalance)
+    }
+}
+
+impl Deref for Member {
+    type Target = Client;
+
+    fn deref(&self) -> &Client {
+        &self.0
+    }
+}
+
+impl Drop for Member {
+    fn drop(&mut self) {
+        self.context().is_leaving.store(true, Ordering::Relaxed);
+        // Closing would wait for the answer without end.
+        self.unanswered().iter().for_each(|rebalance| _ = self.answer(rebalance));
+    }
+}
+
+fn answer(client: &Client, rebalance: &Rebalance) -> KafkaResult<()> {
+    let is_incremental = matches!(client.rebalance_protocol(), RebalanceProtocol::Cooperative);
+    match (rebalance, is_incremental) {
+        (Rebalance::Assign(list), true) => client.incremental_assign(list),
+        (Rebalance::Assign(list), false) => client.assign(list),
+        (Rebalance::Revoke(list), true) => client.incremental_unassign(list),
+        (Rebalance::Revoke(_), false) => client.unassign(),
+    }
+}

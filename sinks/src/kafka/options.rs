@@ -1,0 +1,156 @@
+//! The settings of a Kafka sink.
+
+use rdkafka::ClientConfig;
+use rdkafka::types::RDKafkaType;
+
+use super::Connection;
+use crate::{Error, Result};
+
+/// Well under a broker's default limit, which applies to a whole batch.
+const BATCH_BYTES_MAX: usize = 512 << 10;
+
+/// What a record's value holds.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum ValueFormat {
+    /// The event's body.
+    #[default]
+    Body,
+    /// The event's headers and body, as a bare `AvroFlumeEvent` datum.
+    Flume,
+}
+
+/// Which headers pass between events and records.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum CopyHeaders {
+    /// Each, under its own name.
+    All,
+    /// Pairs of the copy's name and the original's.
+    Named(Vec<(String, String)>),
+}
+
+impl Default for CopyHeaders {
+    fn default() -> Self {
+        Self::Named(Vec::new())
+    }
+}
+
+impl CopyHeaders {
+    /// Whether no header is copied.
+    pub fn is_none(&self) -> bool {
+        matches!(self, Self::Named(pairs) if pairs.is_empty())
+    }
+
+    /// The names of the copies of a header.
+    pub fn names_for<'a>(&'a self, original: &'a str) -> impl Iterator<Item = &'a str> {
+        let (same, pairs) = match self {
+            Self::All => (Some(original), &[][..]),
+            Self::Named(pairs) => (None, &pairs[..]),
+        };
+        let renamed = pairs.iter().filter(move |(_, from)| from == original);
+        same.into_iter().chain(renamed.map(|(to, _)| to.as_str()))
+    }
+}
+
+/// How batches of records are compressed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[allow(missing_docs, reason = "each is Kafka's codec of that name")]
+pub enum Compression {
+    None,
+    Gzip,
+    Snappy,
+    Lz4,
+    Zstd,
+}
+
+/// The settings of a [`KafkaSink`](super::KafkaSink).
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct KafkaSinkOptions {
+    /// The cluster.
+    pub connection: Connection,
+    /// The topic, as a template.
+    pub topic: String,
+    /// A header that overrides the topic. Default: none.
+    pub topic_header: Option<String>,
+    /// The key, as a template. Default: none.
+    pub key: Option<String>,
+    /// A header that overrides the key. Default: none.
+    pub key_header: Option<String>,
+    /// Default: the one that the Java client would choose for the key.
+    pub partition: Option<i32>,
+    /// A header that overrides the partition. Default: none.
+    pub partition_header: Option<String>,
+    /// A header with the record's time in milliseconds. Default: none, so it is the time received.
+    pub timestamp_header: Option<String>,
+    /// The event's headers that the record gets. Default: none.
+    pub copy_headers: CopyHeaders,
+    /// Default: the body.
+    pub format: ValueFormat,
+    /// The field or header with the time for templates. Default: none.
+    pub time_field: Option<String>,
+    /// A `strptime` pattern for it. Default: none.
+    pub time_format: Option<String>,
+    /// Default: `UTC`.
+    pub time_zone: String,
+    /// Whether templates ignore a `timestamp` header. Default: false.
+    pub use_received_time: bool,
+    /// Default: LZ4.
+    pub compression: Compression,
+    /// A larger record becomes a dead letter. Default: 1 MiB.
+    pub record_bytes_max: usize,
+    /// With this much on its way to the brokers, the sink takes no more. Default: 32 MiB.
+    pub memory_bytes: usize,
+}
+
+impl KafkaSinkOptions {
+    /// The defaults.
+    pub fn new(connection: Connection, topic: impl Into<String>) -> Self {
+        Self {
+            connection,
+            topic: topic.into(),
+            topic_header: None,
+            key: None,
+            key_header: None,
+            partition: None,
+            partition_header: None,
+            timestamp_header: None,
+            copy_headers: CopyHeaders::default(),
+            format: ValueFormat::Body,
+            time_field: None,
+            time_format: None,
+            time_zone: "UTC".into(),
+            use_received_time: false,
+            compression: Compression::Lz4,
+            record_bytes_max: 1 << 20,
+            memory_bytes: 32 << 20,
+        }
+    }
+
+    pub(super) fn client_config(&self) -> Result<ClientConfig> {
+        if !(1000..=1_000_000_000).contains(&self.record_bytes_max) {
+            return Err(Error::setting("max_record_size", "give a size from 1KB to 1GB"));
+        }
+        if self.partition.is_some_and(i32::is_negative) {
+            return Err(Error::setting("partition", "give a whole number, 0 or more"));
+        }
+        let defaults = [
+            ("compression.type", &*format!("{:?}", self.compression).to_lowercase()),
+            ("message.max.bytes", &self.record_bytes_max.to_string()),
+            ("batch.size", &self.record_bytes_max.min(BATCH_BYTES_MAX).to_string()),
+            // The Java client's, so that a key has one partition whoever produces it.
+            ("partitioner", "murmur2_random"),
+            // The sink keeps to its own bound.
+            ("queue.buffering.max.messages", "0"),
+            ("queue.buffering.max.kbytes", "2147483647"),
+        ];
+        let fixed = [
+            ("enable.idempotence", "true"),
+            ("acks", "all"),
+            ("retries", "2147483647"),
+            // A record that timed out may be stored, and sending it anew would make a copy.
+            ("message.timeout.ms", "0"),
+            ("delivery.report.only.error", "false"),
+        ];
+        self.connection.client_config(RDKafkaType::RD_KAFKA_PRODUCER, &defaults, &fixed)
+    }
+}
