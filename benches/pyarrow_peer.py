@@ -1,8 +1,8 @@
 """pyarrow's side of logweir-bench. Each command prints one JSON value.
 
 version                   pyarrow's version
-convert JSON ORC MODE     the CPU seconds that the conversion took
-check JSON FOLDER         the bytes of ORC in FOLDER, if it has each id once
+convert JSON FOLDER MODE  the rows written, the wall and CPU seconds that it took, and the bytes
+check IDS FOLDER          the bytes of ORC in FOLDER, if it has each of the 64-bit IDS once
 count FOLDER              the numbers of ORC files and of rows in FOLDER
 """
 
@@ -17,35 +17,31 @@ import pyarrow.json as pj
 from pyarrow import orc
 
 
-def convert(source: str, target: str, mode: str) -> float:
+def convert(source: str, folder: str, mode: str) -> tuple[int, float, float, int]:
     """Convert JSON lines to ORC with zstd and dictionaries."""
-    threads = 2 if mode == "two-threads" else 1
+    threads = 2 if "two threads" in mode else 1
+    target = Path(folder) / "peer.orc"
     pa.set_cpu_count(threads)
     reading = pj.ReadOptions(use_threads=threads > 1)
     # Left to infer, pyarrow keeps `ts` as text: a larger file, and not logweir's table.
     parsing = pj.ParseOptions(explicit_schema=pa.schema({"ts": pa.timestamp("ns", "UTC")}))
 
-    started = time.process_time()
+    wall, cpu = time.perf_counter(), time.process_time()
     # Dictionaries are off by default. Forcing them, with 1, costs CPU and bytes.
     with orc.ORCWriter(target, compression="zstd", dictionary_key_size_threshold=0.8) as writer:
-        if mode == "streaming":
+        if "streaming" in mode:
             for batch in pj.open_json(source, reading, parsing):
                 writer.write(pa.Table.from_batches([batch]))
         else:
             writer.write(pj.read_json(source, reading, parsing))
-    return time.process_time() - started
+    wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+    return orc.ORCFile(target).nrows, wall, cpu, target.stat().st_size
 
 
-def check(source: str, folder: str) -> int:
-    """Exit with an error unless the ORC files hold exactly the ids of the source."""
-    only_id = pj.ParseOptions(
-        explicit_schema=pa.schema({"id": pa.int64()}),
-        unexpected_field_behavior="ignore",
-    )
-    sent = pj.read_json(source, parse_options=only_id)["id"]
-    if pc.count_distinct(sent).as_py() != len(sent):
-        sys.exit(f"each event in {source} needs an id of its own")
-
+def check(ids: str, folder: str) -> int:
+    """Exit with an error unless the ORC files hold exactly these ids."""
+    packed = pa.py_buffer(Path(ids).read_bytes())
+    sent = pa.chunked_array([pa.Array.from_buffers(pa.int64(), packed.size // 8, [None, packed])])
     files = list(Path(folder).rglob("*.orc"))
     if not files:
         sys.exit("no ORC file was published")
@@ -66,10 +62,10 @@ def main() -> None:
     match sys.argv[1:]:
         case ["version"]:
             print(json.dumps(pa.__version__))
-        case ["convert", source, target, mode]:
-            print(json.dumps(convert(source, target, mode)))
-        case ["check", source, folder]:
-            print(json.dumps(check(source, folder)))
+        case ["convert", source, folder, mode]:
+            print(json.dumps(convert(source, folder, mode)))
+        case ["check", ids, folder]:
+            print(json.dumps(check(ids, folder)))
         case ["count", folder]:
             rows = [orc.ORCFile(file).nrows for file in Path(folder).rglob("*.orc")]
             print(json.dumps([len(rows), sum(rows)]))

@@ -2,6 +2,7 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpStream};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -12,14 +13,27 @@ use anyhow::{Context, Result, bail, ensure};
 const PATIENCE: Duration = Duration::from_secs(120);
 const RETRY_PAUSE: Duration = Duration::from_millis(10);
 
+const EVENTS_PER_BATCH: usize = 1000;
+/// How many connections a sender of batches has.
+pub const CONNECTIONS: usize = 4;
+
+/// Builds requests of a thousand lines each.
+pub fn batches(lines: &[&[u8]]) -> Vec<Vec<u8>> {
+    lines.chunks(EVENTS_PER_BATCH).map(request).collect()
+}
+
 /// Builds a whole request, head and body, from lines that keep their line ends.
 pub fn request(lines: &[&[u8]]) -> Vec<u8> {
-    let body = lines.concat();
+    request_with("", &lines.concat())
+}
+
+/// Builds a request with further `headers`, each of which ends with CRLF.
+pub fn request_with(headers: &str, body: &[u8]) -> Vec<u8> {
     let head = format!(
-        "POST / HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Type: application/x-ndjson\r\nContent-Length: {}\r\n\r\n",
+        "POST / HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Type: application/x-ndjson\r\n{headers}Content-Length: {}\r\n\r\n",
         body.len()
     );
-    [head.as_bytes(), &body].concat()
+    [head.as_bytes(), body].concat()
 }
 
 /// Sends each request until it gets a 200, and returns how many 503s were retried on the way.
@@ -42,7 +56,8 @@ pub fn post_all(address: SocketAddr, requests: &[Vec<u8>], connections: usize) -
     })
 }
 
-struct Connection {
+/// A keep-alive connection, with at most one request in flight.
+pub struct Connection {
     address: SocketAddr,
     stream: BufReader<TcpStream>,
 }
@@ -53,8 +68,23 @@ struct Reply {
     closes: bool,
 }
 
+impl Reply {
+    fn check(&self) -> Result<()> {
+        let Self { status, body, .. } = self;
+        ensure!(*status == 200, "a request got status {status}: {}", String::from_utf8_lossy(body));
+        Ok(())
+    }
+}
+
+impl AsFd for Connection {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.stream.get_ref().as_fd()
+    }
+}
+
 impl Connection {
-    fn open(address: SocketAddr) -> Result<Self> {
+    /// Connects.
+    pub fn open(address: SocketAddr) -> Result<Self> {
         let stream =
             TcpStream::connect(address).with_context(|| format!("cannot connect to {address}"))?;
         stream.set_nodelay(true)?;
@@ -63,22 +93,30 @@ impl Connection {
         Ok(Self { address, stream: BufReader::new(stream) })
     }
 
-    fn deliver(&mut self, request: &[u8]) -> Result<u64> {
+    /// Sends a request, and does not wait.
+    pub fn send(&mut self, request: &[u8]) -> Result<()> {
+        self.stream.get_mut().write_all(request).context("cannot send a request")
+    }
+
+    /// Waits for the reply, which must be a 200.
+    pub fn receive(&mut self) -> Result<()> {
+        self.read_reply()?.check()
+    }
+
+    /// Sends a request until it gets a 200, and returns how many 503s were retried.
+    pub fn deliver(&mut self, request: &[u8]) -> Result<u64> {
         let started = Instant::now();
         let mut retries = 0;
         loop {
-            self.stream.get_mut().write_all(request).context("cannot send a request")?;
+            self.send(request)?;
             let reply = self.read_reply().context("cannot read a reply")?;
             if reply.closes {
                 *self = Self::open(self.address)?;
             }
-            match reply.status {
-                200 => return Ok(retries),
-                503 if started.elapsed() < PATIENCE => thread::sleep(RETRY_PAUSE),
-                status => {
-                    bail!("a request got status {status}: {}", String::from_utf8_lossy(&reply.body))
-                }
+            if reply.status != 503 || started.elapsed() > PATIENCE {
+                return reply.check().map(|()| retries);
             }
+            thread::sleep(RETRY_PAUSE);
             retries += 1;
         }
     }

@@ -53,7 +53,7 @@ pub fn run(options: &Options) -> Result<()> {
     let lines: Vec<_> =
         events.split_inclusive(|byte| *byte == b'\n').enumerate().map(keyed).collect();
     let lines: Vec<_> = lines.iter().map(Vec::as_slice).collect();
-    let requests: Vec<_> = lines.chunks(1000).map(client::request).collect();
+    let requests = client::batches(&lines);
     let rounds = (options.gigabytes * 1e9 / events.len() as f64).ceil() as u64;
 
     // With a file in the output folder's place, nothing can be delivered.

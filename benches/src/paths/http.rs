@@ -3,23 +3,25 @@
 //! The clock runs from the first request until the agent exits. A stopping agent drains its log,
 //! so by then every event is in an fsynced, published file.
 
-use std::fs;
-use std::num::{NonZeroU64, NonZeroUsize};
-use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::path::Path;
+use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
+use serde_json::Value;
 
-use super::Workplace;
-use crate::agent::{Agent, Usage};
+use crate::bench::{Bench, Side};
 use crate::client;
-use crate::peers::pyarrow::{Conversion, MODES, Pyarrow};
-use crate::report::Spread;
+use crate::input::{lines, read_input, write_input};
+use crate::peers::pyarrow;
+use crate::report::{Row, Target};
+use crate::run::{CPU, HEAP, OUTPUT, RATE, Run};
 
-const EVENTS_PER_REQUEST: usize = 1000;
-const CONNECTIONS: usize = 4;
+const PATH: &str = "HTTP to ORC";
+/// pyarrow's cost an event is the same for more, and it has three modes to run.
+const PEER_EVENTS_MAX: usize = 2_000_000;
 
-const CONFIG: &str = r#"data_dir = "data"
+/// An agent with hourly partitions and an inferred schema. It ends in the sink's table.
+pub const CONFIG: &str = r#"data_dir = "data"
 stop_timeout = "10m"
 
 [sources.web]
@@ -32,143 +34,62 @@ path = "out/dt=%Y-%m-%d/hour=%H"
 time_field = "ts"
 "#;
 
-/// The command line of `logweir-bench http`.
-#[derive(clap::Args)]
-pub struct Options {
-    /// How many events of the standard workload to send.
-    #[arg(long, default_value = "1000000", conflicts_with = "input")]
-    events: NonZeroU64,
-    /// Send these JSON lines instead. Each needs a unique integer `id` and an RFC 3339 `ts`.
-    #[arg(long, value_name = "FILE")]
-    input: Option<PathBuf>,
-    /// How many times to run logweir and the peer.
-    #[arg(long, default_value = "5")]
-    runs: NonZeroUsize,
-    #[command(flatten)]
-    workplace: Workplace,
-}
-
-/// The same events as a file, for the peer and the check, and as requests, for the agent.
-struct Input {
-    path: PathBuf,
-    requests: Vec<Vec<u8>>,
-    events: usize,
-}
-
-struct Run {
-    until_acknowledged: Duration,
-    until_published: Duration,
-    usage: Usage,
-    retries: u64,
-    output_bytes: u64,
-}
-
-/// Runs the benchmark, with progress on standard error and results on standard output.
-pub fn run(options: &Options) -> Result<()> {
-    let (logweir, scratch) = (options.workplace.logweir()?, options.workplace.scratch()?);
-    let pyarrow = Pyarrow::find(&options.workplace.python)?;
-    let input = prepare(options, scratch.path())?;
-
-    let mut runs = Vec::new();
-    let mut conversions = MODES.map(|mode| (mode, Vec::new()));
-    // Taking turns spreads any drift in the machine's speed over both sides.
-    for number in 1..=options.runs.get() {
-        let run = measure(&logweir, &input, &pyarrow, scratch.path())?;
-        eprintln!(
-            "run {number}: logweir: {:.2?} CPU, {:.2?} wall",
-            run.usage.cpu, run.until_published
-        );
-        runs.push(run);
-        for (mode, results) in &mut conversions {
-            let conversion = pyarrow.convert(&input.path, scratch.path(), mode)?;
-            eprintln!("run {number}: pyarrow, {mode}: {:.2?} CPU", conversion.cpu);
-            results.push(conversion);
-        }
-    }
-    print(input.events, &runs, &pyarrow.version, &conversions);
-    Ok(())
-}
-
-fn prepare(options: &Options, scratch: &Path) -> Result<Input> {
-    let (path, bytes) = match &options.input {
-        Some(path) => (
-            path.clone(),
-            fs::read(path).with_context(|| format!("cannot read {}", path.display()))?,
-        ),
-        None => {
-            let (path, bytes) = (
-                scratch.join("events.json"),
-                logweir_bench::standard_events(options.events.get(), 1),
-            );
-            fs::write(&path, &bytes)?;
-            // Otherwise its writeback would compete with the agent's syncs.
-            fs::File::open(&path)?.sync_all()?;
-            (path, bytes)
-        }
+/// Measures it with the events of `input`, or else with the standard workload.
+pub fn rows(bench: &Bench, input: Option<&Path>) -> Result<Vec<Row>> {
+    let folder = bench.folder()?;
+    let (sample, ids) = (folder.path().join("sample.json"), folder.path().join("ids"));
+    let bytes = match input {
+        Some(path) => read_input(path)?,
+        None => logweir_bench::standard_events(bench.events(10_000_000), 1),
     };
-    let lines: Vec<_> = bytes
-        .split_inclusive(|&byte| byte == b'\n')
-        .filter(|line| !line.trim_ascii().is_empty())
-        .collect();
-    ensure!(!lines.is_empty(), "{} holds no events", path.display());
-    Ok(Input {
-        path,
-        requests: lines.chunks(EVENTS_PER_REQUEST).map(client::request).collect(),
-        events: lines.len(),
-    })
+    let lines = lines(&bytes);
+    ensure!(!lines.is_empty(), "the input holds no events");
+    let (events, sampled) = (lines.len() as u64, lines.len().min(PEER_EVENTS_MAX));
+    let sent: Vec<i64> = match input {
+        Some(_) => lines.iter().map(|line| id(line)).collect::<Result<_>>()?,
+        None => (0..events as i64).collect(),
+    };
+    write_input(&ids, &sent.into_iter().flat_map(i64::to_ne_bytes).collect::<Vec<_>>())?;
+    write_input(&sample, &lines[..sampled].concat())?;
+    let requests = client::batches(&lines);
+    drop(bytes);
+
+    let mut sides = vec![Side::new("logweir", |dir| measure(bench, &requests, &ids, events, dir))];
+    let modes = &pyarrow::FRUGAL_MODES;
+    sides.extend(pyarrow::sides(bench.pyarrow.as_ref(), modes, &sample, sampled as u64));
+    let series = bench.take_turns(PATH, 3, sides)?;
+    let (ours, peers) = (&series[0], &series[1..]);
+    let mut rows = vec![
+        RATE.row(PATH, ours).target(Target::Value(1e6)),
+        CPU.row_beside(PATH, ours, peers).target(Target::Ratio(0.5)),
+        HEAP.row(PATH, ours).target(Target::Value(256.0)),
+    ];
+    rows.extend(bench.pyarrow.is_some().then(|| OUTPUT.row_beside(PATH, ours, peers)));
+    Ok(rows)
 }
 
-fn measure(logweir: &Path, input: &Input, pyarrow: &Pyarrow, scratch: &Path) -> Result<Run> {
-    let dir = tempfile::tempdir_in(scratch)?;
-    let config = dir.path().join("logweir.toml");
-    fs::write(&config, CONFIG)?;
-    let mut agent = Agent::start(logweir, &config)?;
-    let address = agent.http_address()?;
+fn id(line: &[u8]) -> Result<i64> {
+    serde_json::from_slice::<Value>(line)?["id"].as_i64().context("an event has no integer `id`")
+}
 
-    let started = Instant::now();
-    let retries = client::post_all(address, &input.requests, CONNECTIONS)
+fn measure(
+    bench: &Bench,
+    requests: &[Vec<u8>],
+    ids: &Path,
+    events: u64,
+    dir: &Path,
+) -> Result<Run> {
+    let mut agent = bench.agent(dir, CONFIG)?;
+    let (address, started) = (agent.http_address()?, Instant::now());
+    let retries = client::post_all(address, requests, client::CONNECTIONS)
         .with_context(|| format!("posting failed; the agent said:\n{}", agent.stderr()))?;
     let until_acknowledged = started.elapsed();
-    let usage = agent.stop()?;
+    let mut run = Run::until_exit(events, started, &agent.stop()?);
+    eprintln!("{PATH}: all acknowledged in {until_acknowledged:.2?}, with {retries} retries");
 
-    let output_bytes = pyarrow.check(&input.path, &dir.path().join("out"))?;
-    Ok(Run {
-        until_acknowledged,
-        until_published: usage.exited - started,
-        usage,
-        retries,
-        output_bytes,
-    })
-}
-
-fn print(events: usize, runs: &[Run], version: &str, conversions: &[(&str, Vec<Conversion>)]) {
-    let rate = |time: Duration| events as f64 / time.as_secs_f64();
-    let per_million = |cpu: Duration| 1e6 / rate(cpu);
-    let megabytes = |bytes: u64| bytes as f64 / 1e6;
-
-    println!(
-        "{events} events, {EVENTS_PER_REQUEST} a request on {CONNECTIONS} connections; every id landed once"
-    );
-    println!("Median (least to most), runs: {}", runs.len());
-    println!("\nlogweir: HTTP, log, ORC, fsync");
-    let cpu = Spread::of(runs, |run| per_million(run.usage.cpu));
-    Spread::of(runs, |run| rate(run.until_published)).print("events/s, end to end", 0);
-    Spread::of(runs, |run| rate(run.until_acknowledged)).print("events/s, acknowledged", 0);
-    cpu.print("CPU s per million", 2);
-    Spread::of(runs, |run| megabytes(run.usage.heap_bytes_peak)).print("peak heap, MB", 0);
-    Spread::of(runs, |run| megabytes(run.output_bytes)).print("output, MB", 2);
-    Spread::of(runs, |run| run.retries as f64).print("retries after 503", 0);
-
-    let (mode, results, peer_cpu) = conversions
-        .iter()
-        .map(|(mode, results)| {
-            (mode, results, Spread::of(results, |result| per_million(result.cpu)))
-        })
-        .min_by(|(.., a), (.., b)| a.median.total_cmp(&b.median))
-        .expect("the peer has a mode");
-    println!("\npyarrow {version}: file to ORC, no log, no fsync, in its cheapest mode ({mode})");
-    peer_cpu.print("CPU s per million", 2);
-    Spread::of(results, |result| megabytes(result.output_bytes)).print("output, MB", 2);
-
-    println!("\n{:<36}{:>10.2}", "CPU, logweir / pyarrow", cpu.median / peer_cpu.median);
+    match &bench.pyarrow {
+        Some(pyarrow) => run.output_bytes = pyarrow.check(ids, &dir.join("out"))?,
+        None => bench.check_orc_rows(&dir.join("out"), events)?,
+    }
+    Ok(run)
 }

@@ -6,17 +6,18 @@ use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::fs;
 use std::num::NonZeroUsize;
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use clap::ValueEnum;
 use logweir_orc::{Column, Compression, Field, Rows, Timestamp, Type, Values, Writer};
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
 use serde_json::value::RawValue;
-use serde_json::{Value, from_str, from_value};
+use serde_json::{from_str, from_value};
 
+use crate::input::read_input;
+use crate::peers::python;
 use crate::report::Spread;
 
 const SCRIPT: &str = include_str!("../../orc_peer.py");
@@ -59,11 +60,13 @@ pub fn run(options: &Options) -> Result<()> {
     let scratch = tempfile::tempdir()?;
     let (input, output) = (scratch.path().join("input.json"), scratch.path().join("ours.orc"));
     let lines = match &options.input {
-        Some(path) => read(path).with_context(|| format!("cannot read {}", path.display()))?,
+        Some(path) => read_input(path)?,
         None => logweir_bench::standard_events(options.events, 1),
     };
     fs::write(&input, &lines)?;
-    let peer = |command, rest: &[&OsStr]| call(&options.python, command, &input, rest);
+    let peer = |command: &str, rest: &[&OsStr]| {
+        python::call(&options.python, SCRIPT, &[&[command.as_ref(), input.as_ref()], rest].concat())
+    };
 
     let (version, schema): (String, String) = from_value(peer("describe", &[])?)?;
     let root: Type = schema.parse().with_context(|| format!("cannot write {schema}"))?;
@@ -100,15 +103,6 @@ pub fn run(options: &Options) -> Result<()> {
     println!("{:<36}{:>10.3}", "size ratio", file.len() as f64 / their_bytes as f64);
     println!("{:<36}{:>10.3}", "CPU ratio", ours.median / theirs.median);
     Ok(())
-}
-
-fn read(path: &Path) -> Result<Vec<u8>> {
-    if path.extension() != Some("gz".as_ref()) {
-        return Ok(fs::read(path)?);
-    }
-    let mut lines = Vec::new();
-    std::io::copy(&mut flate2::read::MultiGzDecoder::new(fs::File::open(path)?), &mut lines)?;
-    Ok(lines)
 }
 
 fn encode(
@@ -189,12 +183,4 @@ fn push(ty: &Type, column: &mut Column, value: &RawValue) -> Result<()> {
     }
     column.present.push(true);
     Ok(())
-}
-
-fn call(python: &Path, command: &str, input: &Path, rest: &[&OsStr]) -> Result<Value> {
-    let output = Command::new(python).args(["-c", SCRIPT, command]).arg(input).args(rest).output();
-    let output = output.with_context(|| format!("cannot start {}", python.display()))?;
-    let stderr = String::from_utf8_lossy(&output.stderr);
-    ensure!(output.status.success(), "pyarrow's {command} failed: {}", stderr.trim_end());
-    Ok(serde_json::from_slice(&output.stdout)?)
 }

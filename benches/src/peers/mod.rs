@@ -1,3 +1,9 @@
 //! The programs that logweir is compared with, one module for each.
 
+pub mod duckdb;
+#[cfg(feature = "peers")]
+pub mod okaywal;
 pub mod pyarrow;
+pub mod python;
+#[cfg(feature = "peers")]
+pub mod raft_engine;
