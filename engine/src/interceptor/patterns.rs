@@ -94,8 +94,16 @@ impl SearchReplace {
             Some(number) => format!("${{{}}}", number.as_str()),
             None => "$$".into(),
         };
+        // The library's check refuses any number if the pattern also names a group.
+        let sound_number = |found: &fancy_regex::Captures<'_, str>| match found.get(1) {
+            Some(it) if it.as_str().parse().is_ok_and(|n: usize| n <= pattern.group_count()) => {
+                "${0}".into()
+            }
+            _ => brace(found),
+        };
+        let to_check = numbers.replace_all(replacement, sound_number);
+        let checked = fancy_regex::Expander::default().check(&to_check, &pattern.regex);
         let replacement = numbers.replace_all(replacement, brace).into_owned();
-        let checked = fancy_regex::Expander::default().check(&replacement, &pattern.regex);
         checked
             .map_err(|_| "it names a group that the pattern lacks; write `$$` for a dollar sign")?;
         Ok(Self { pattern, replacement })
