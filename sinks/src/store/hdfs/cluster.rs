@@ -12,6 +12,7 @@ use hdfs_native::{Client, ClientBuilder, HdfsError};
 use parking_lot::Mutex;
 
 use super::failures::Failures;
+use crate::Host;
 use crate::remote::{Deadline, Reactor};
 use crate::store::HdfsOptions;
 
@@ -125,6 +126,12 @@ impl Cluster {
             builder = builder.with_user(user);
         }
         if let Some((principal, keytab)) = &options.kerberos {
+            // As in Hadoop, so that one configuration serves every machine.
+            let host = || format!("/{}@", Host::CanonicalName.look_up().to_lowercase());
+            let principal = match principal.contains("/_HOST@") {
+                true => principal.replace("/_HOST@", &host()),
+                false => principal.clone(),
+            };
             builder = builder
                 .with_kerberos_principal(principal)
                 .with_kerberos_keytab(keytab.to_string_lossy());
