@@ -122,8 +122,8 @@ pub(crate) fn suggest(typed: &str, candidates: &[&str]) -> String {
     }
 }
 
-/// Replaces each `${NAME}`. `$${` stands for `${` itself.
-pub(super) fn expand_environment(
+/// Replaces each `${NAME}` and `${NAME:-DEFAULT}`. `$${` stands for `${` itself.
+pub(crate) fn expand_environment(
     mut rest: &str,
     look_up: impl Fn(&str) -> Option<String>,
 ) -> Result<String, String> {
@@ -136,7 +136,9 @@ pub(super) fn expand_environment(
             continue;
         }
         let (name, after) = after.split_once('}').ok_or("a `${` is not closed; add the `}`")?;
-        expanded.push_str(&look_up(name).ok_or_else(|| format!("the environment variable {name} is not set; set it, or write `%{{{name}}}` for an event's field"))?);
+        let (name, default) = name.split_once(":-").map_or((name, None), |(a, b)| (a, Some(b)));
+        let value = look_up(name).or(default.map(String::from));
+        expanded.push_str(&value.ok_or_else(|| format!("the environment variable {name} is not set; set it, or write `%{{{name}}}` for an event's field"))?);
         rest = after;
     }
     Ok(expanded + rest)

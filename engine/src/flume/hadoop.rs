@@ -1,0 +1,165 @@
+//! Where an `hdfs.path` leads, which may depend on Hadoop's `core-site.xml`.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use fancy_regex::Regex;
+use percent_encoding::percent_decode_str;
+
+use super::Launch;
+use super::keys::Keys;
+use super::setting::Setting;
+use super::substitute::literal;
+use super::table::Table;
+
+const HDFS_KEYS: &[&str] = &[
+    "kerberosPrincipal",
+    "kerberosKeytab",
+    "proxyUser",
+    "callTimeout",
+    "threadsPoolSize",
+    "minBlockReplicas",
+];
+
+#[derive(Default)]
+pub(super) struct Hadoop {
+    conf_dir: Option<PathBuf>,
+    properties: BTreeMap<String, String>,
+}
+
+impl Hadoop {
+    pub(super) fn find(launch: &Launch) -> Self {
+        let read = |dir: &PathBuf| {
+            let dir = launch.working_dir.join(dir);
+            let xml = std::fs::read(dir.join("core-site.xml")).ok()?;
+            let properties = properties(&String::from_utf8_lossy(&xml)).ok()?;
+            Some(Self { conf_dir: Some(dir), properties })
+        };
+        launch.hadoop_dirs.iter().find_map(read).unwrap_or_default()
+    }
+
+    fn get(&self, name: &str) -> Option<&str> {
+        self.properties.get(name).map(String::as_str)
+    }
+
+    /// Makes a path a URL, or else an absolute local path.
+    pub(super) fn locate<'a>(&self, keys: &Keys<'_>, path: Setting<'a>) -> Setting<'a> {
+        let seen = path.peek().unwrap_or(path.text.clone());
+        let default = self.get("fs.defaultFS").or(self.get("fs.default.name"));
+        let default = default.filter(|url| url.contains("://") && !url.starts_with("file:"));
+        let text = match (scheme(&seen), default) {
+            (Some(scheme), _) => {
+                let rest = path.text.strip_prefix(&seen[..=scheme.len()]);
+                match (scheme.as_str(), rest) {
+                    ("s3n", Some(rest)) => format!("s3a:{rest}"),
+                    ("file", Some(rest)) if rest.starts_with('/') => {
+                        format!("/{}", rest.trim_start_matches('/'))
+                    }
+                    ("hdfs", Some(rest)) if !rest.starts_with("//") => format!("hdfs://{rest}"),
+                    _ => path.text.clone(),
+                }
+            }
+            _ if seen.starts_with("${") => {
+                path.warn("its variable must then hold a URL, or a path on the local disk");
+                path.text.clone()
+            }
+            (None, Some(url)) => {
+                let root = literal(url.trim_end_matches('/'));
+                match seen.starts_with('/') {
+                    true => format!("{root}{}", path.text),
+                    false => format!("{root}/user/{}/{}", user(keys), path.text),
+                }
+            }
+            (None, None) => {
+                if self.conf_dir.is_none() {
+                    path.warn("it has no scheme and no core-site.xml was found, so it is on the local disk; for HDFS, set HADOOP_CONF_DIR or write `hdfs://HOST/...`, and otherwise `file://...`");
+                }
+                path.absolute()
+            }
+        };
+        path.with_text(text)
+    }
+
+    /// The keys of the store that holds `url`. Credentials move out of it.
+    pub(super) fn add_store(&self, keys: &Keys<'_>, url: &mut Setting<'_>, table: &mut Table) {
+        let seen = url.peek().unwrap_or(url.text.clone());
+        match scheme(&seen).as_deref() {
+            Some("s3" | "s3a") => self.add_s3(url, table),
+            None if !seen.starts_with("${") => {}
+            _ => return self.add_hdfs(keys, url, table),
+        }
+        keys.unneeded(HDFS_KEYS);
+    }
+
+    fn add_hdfs(&self, keys: &Keys<'_>, url: &Setting<'_>, table: &mut Table) {
+        let host = url.text.split('/').nth(2).unwrap_or_default();
+        if host.ends_with(":9870") || host.ends_with(":50070") {
+            url.warn("that is the usual port of the NameNode's web pages; clients use the one in `fs.defaultFS`, often 8020 or 9000");
+        }
+        let conf_dir = self.conf_dir.as_ref().map(|dir| literal(&dir.to_string_lossy()));
+        table.set_some("hdfs.conf_dir", conf_dir);
+        table.set_some("hdfs.kerberos_principal", keys.text("kerberosPrincipal"));
+        table.set_some("hdfs.kerberos_keytab", keys.get("kerberosKeytab").map(|it| it.path()));
+        table.set_some("hdfs.proxy_user", keys.text("proxyUser"));
+        table.set_some("hdfs.call_timeout", keys.get("callTimeout").and_then(|it| it.deadline()));
+        table.set_some("hdfs.concurrency", keys.number("threadsPoolSize"));
+        let replicas = keys.get("minBlockReplicas").filter(|count| !count.is_off());
+        table.set_some("hdfs.min_replicas", replicas.and_then(|count| count.number()));
+    }
+
+    fn add_s3(&self, url: &mut Setting<'_>, table: &mut Table) {
+        let site = |name: &str| self.get(&format!("fs.s3a.{name}")).map(literal);
+        let mut credentials = site("access.key").zip(site("secret.key"));
+        if let Some((scheme, rest)) = url.text.split_once("://")
+            && let Some((login, place)) = rest.split_once('@')
+            && let Some((id, secret)) = login.split_once(':').filter(|(id, _)| !id.contains('/'))
+        {
+            let decoded = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
+            credentials = Some((decoded(id), decoded(secret)));
+            url.text = format!("{scheme}://{place}");
+        }
+        let (id, secret) = credentials.unzip();
+        table.set_some("s3.access_key_id", id);
+        table.set_some("s3.secret_access_key", secret);
+        let is_plain = self.get("fs.s3a.connection.ssl.enabled") == Some("false");
+        let with_scheme = |endpoint: String| match (endpoint.contains("://"), is_plain) {
+            (true, _) => endpoint,
+            (false, true) => format!("http://{endpoint}"),
+            (false, false) => format!("https://{endpoint}"),
+        };
+        table.set_some("s3.endpoint", site("endpoint").map(with_scheme));
+        table.set_some("s3.region", site("endpoint.region"));
+        table.set_some("s3.path_style", site("path.style.access"));
+        let known = "access.key secret.key endpoint endpoint.region path.style.access connection.ssl.enabled impl";
+        let names = self.properties.keys().filter_map(|name| name.strip_prefix("fs.s3a."));
+        for name in names.filter(|name| !known.split(' ').any(|known| known == *name)) {
+            url.warn(format!("`fs.s3a.{name}` of core-site.xml is left out; to set its like, convert the file and add to the table `s3`"));
+        }
+    }
+}
+
+fn scheme(path: &str) -> Option<String> {
+    let (scheme, _) = path.split_once(":/")?;
+    let is_word = !scheme.is_empty() && scheme.chars().all(|c| c.is_ascii_alphanumeric());
+    is_word.then(|| scheme.to_ascii_lowercase())
+}
+
+/// The user in whose home folder Hadoop puts a relative path.
+fn user(keys: &Keys<'_>) -> String {
+    let named = keys.get("proxyUser").or_else(|| keys.get("kerberosPrincipal"));
+    let short = |user: Setting<'_>| user.text.split(['/', '@']).next().map(String::from);
+    let launch = &keys.agent.launch;
+    let login = || launch.property("HADOOP_USER_NAME").or(launch.property("user.name"));
+    named.and_then(short).unwrap_or_else(|| literal(login().unwrap_or("flume")))
+}
+
+/// The names and values of a site file, whose XML is flat. Its `${...}` are not expanded.
+fn properties(xml: &str) -> fancy_regex::Result<BTreeMap<String, String>> {
+    let xml = Regex::new("(?s)<!--.*?-->")?.replace_all(xml, "");
+    let text_of = |property: &str, tag: &str| {
+        let (_, rest) = property.split_once(&format!("<{tag}>"))?;
+        Some(rest.split_once('<')?.0.trim().replace("&amp;", "&"))
+    };
+    let pair = |property| Some((text_of(property, "name")?, text_of(property, "value")?));
+    Ok(xml.split("</property>").filter_map(pair).filter(|(_, value)| !value.is_empty()).collect())
+}

@@ -1,0 +1,191 @@
+//! The properties of Kafka's Java client, as librdkafka and our own keys have them.
+
+use super::keys::Keys;
+use super::setting::Setting;
+use super::table::Table;
+use super::tls;
+
+/// Those that mean the same to librdkafka.
+const SAME: &[&str] = &[
+    "allow.auto.create.topics",
+    "batch.size",
+    "check.crcs",
+    "client.id",
+    "client.rack",
+    "connections.max.idle.ms",
+    "fetch.max.bytes",
+    "fetch.min.bytes",
+    "group.instance.id",
+    "heartbeat.interval.ms",
+    "isolation.level",
+    "linger.ms",
+    "max.partition.fetch.bytes",
+    "max.poll.interval.ms",
+    "metadata.max.age.ms",
+    "reconnect.backoff.max.ms",
+    "reconnect.backoff.ms",
+    "retry.backoff.ms",
+    "sasl.kerberos.service.name",
+    "session.timeout.ms",
+];
+
+const RENAMED: &[(&str, &str)] = &[("fetch.max.wait.ms", "fetch.wait.max.ms")];
+
+/// Those that the guarantees decide, that Flume sets itself, or that only tune Java.
+const UNNEEDED: &[&str] = &[
+    "acks",
+    "auto.commit.interval.ms",
+    "bootstrap.servers",
+    "delivery.timeout.ms",
+    "enable.auto.commit",
+    "enable.idempotence",
+    "key.deserializer",
+    "key.serializer",
+    "max.block.ms",
+    "max.in.flight.requests.per.connection",
+    "max.poll.records",
+    "receive.buffer.bytes",
+    "request.timeout.ms",
+    "retries",
+    "send.buffer.bytes",
+    "ssl.keystore.password",
+    "ssl.keystore.type",
+    "ssl.truststore.password",
+    "ssl.truststore.type",
+    "value.deserializer",
+    "value.serializer",
+];
+
+/// Those that name Java classes which change what is written or who may connect.
+const CLASSES: &[&str] = &[
+    "interceptor.classes",
+    "partitioner.class",
+    "sasl.client.callback.handler.class",
+    "sasl.login.callback.handler.class",
+    "sasl.login.class",
+];
+
+/// Those that have a key of their own, and are read with the source or the sink.
+const READ_ELSEWHERE: &[&str] =
+    &["auto.offset.reset", "buffer.memory", "compression.type", "group.id", "max.request.size"];
+
+const SECURITY: &[&str] = &[
+    "sasl.jaas.config",
+    "sasl.mechanism",
+    "security.protocol",
+    "ssl.key.password",
+    "ssl.keystore.location",
+    "ssl.truststore.location",
+];
+
+pub(super) fn add(keys: &Keys<'_>, table: &mut Table) {
+    add_security(keys, table);
+    keys.unneeded(UNNEEDED);
+    for (java, ours) in SAME.iter().map(|name| (*name, *name)).chain(RENAMED.iter().copied()) {
+        table.set_in("properties", ours, keys.text(java));
+    }
+    for class in CLASSES.iter().filter_map(|name| keys.get(name)) {
+        class.error("it names a Java class, which logweir cannot run; remove it");
+    }
+    let is_known = |name: &&str| {
+        [SAME, UNNEEDED, CLASSES, READ_ELSEWHERE, SECURITY].iter().any(|list| list.contains(name))
+            || RENAMED.iter().any(|(java, _)| java == name)
+    };
+    let others = keys.names_after("").into_iter().filter(|name| !is_known(name));
+    for other in others.filter_map(|name| keys.verbatim(name)) {
+        other.warn("logweir's Kafka client has no such property, so it is left out; if librdkafka has its like, convert the file and add that to `properties`");
+    }
+}
+
+fn add_security(keys: &Keys<'_>, table: &mut Table) {
+    let protocols = [
+        ("plaintext", (false, false)),
+        ("ssl", (true, false)),
+        ("sasl_plaintext", (false, true)),
+        ("sasl_ssl", (true, true)),
+    ];
+    let (has_tls, has_sasl) = keys.choice("security.protocol", &protocols).unwrap_or_default();
+    if has_tls {
+        add_tls(keys, table);
+    } else {
+        keys.unneeded(&["ssl.truststore.location", "ssl.keystore.location", "ssl.key.password"]);
+    }
+    if has_sasl {
+        add_sasl(keys, table);
+    } else {
+        keys.unneeded(&["sasl.mechanism", "sasl.jaas.config"]);
+    }
+}
+
+fn add_tls(keys: &Keys<'_>, table: &mut Table) {
+    table.set("tls", true);
+    let is_pem = |key| keys.get(key).is_some_and(|kind| kind.text.eq_ignore_ascii_case("pem"));
+    if let Some(store) = tls::store(keys, "ssl.truststore.location", "javax.net.ssl.trustStore") {
+        let declared = is_pem("ssl.truststore.type").then(|| store.path());
+        table.set_some("ca_file", declared.or_else(|| tls::trust_store(&store)));
+    }
+    if let Some(store) = tls::store(keys, "ssl.keystore.location", "javax.net.ssl.keyStore") {
+        let declared = is_pem("ssl.keystore.type").then(|| store.path());
+        let file = declared.or_else(|| tls::key_store(&store));
+        table.set_some("cert_file", file.clone());
+        table.set_some("key_file", file);
+    }
+    table.set_in("properties", "ssl.key.password", keys.verbatim("ssl.key.password"));
+}
+
+fn add_sasl(keys: &Keys<'_>, table: &mut Table) {
+    let mechanisms = ["plain", "scram-sha-256", "scram-sha-512", "gssapi"].map(|it| (it, it));
+    let mechanism = keys.choice("sasl.mechanism", &mechanisms).unwrap_or("gssapi");
+    table
+        .set("sasl", keys.get("sasl.mechanism").map_or(mechanism.into(), |it| it.gives(mechanism)));
+    let example = "the KafkaClient entry of the JAAS file, which is not read: org.apache.kafka.common.security.plain.PlainLoginModule required username=\"...\" password=\"...\";";
+    let key = "sasl.jaas.config";
+    let Some(mut login) = keys.verbatim(key).or_else(|| keys.missing(key, example)) else { return };
+    if !login.text.contains('=') {
+        login.text = super::substitute::literal(&login.resolved().unwrap_or_default());
+    }
+    if mechanism == "gssapi" {
+        let keytab = option(&login, "keyTab").map(|file| file.path());
+        table.set_in("properties", "sasl.kerberos.keytab", keytab);
+        table.set_in("properties", "sasl.kerberos.principal", option(&login, "principal"));
+        if keys.get("sasl.kerberos.service.name").is_none() {
+            table.set_in("properties", "sasl.kerberos.service.name", option(&login, "serviceName"));
+        }
+        return;
+    }
+    match option(&login, "username").zip(option(&login, "password")) {
+        Some((user, password)) => {
+            table.set("user", user);
+            table.set("password", password);
+        }
+        None => login.error("it needs a username=\"...\" and a password=\"...\""),
+    }
+}
+
+/// The value of one `name=value` of a JAAS entry, in which a value may be quoted.
+fn option<'a>(login: &Setting<'a>, name: &str) -> Option<Setting<'a>> {
+    let mut rest = login.text.as_str();
+    loop {
+        let (before, after) = rest.split_once('=')?;
+        let after = after.trim_start();
+        let quote = after.chars().next().filter(|first| matches!(first, '"' | '\''));
+        let (mut value, mut characters) =
+            (String::new(), after[usize::from(quote.is_some())..].chars());
+        while let Some(character) = characters.next() {
+            match character {
+                '\\' if quote.is_some() => value.extend(characters.next()),
+                _ if quote.map_or(character.is_whitespace() || character == ';', |it| {
+                    it == character
+                }) =>
+                {
+                    break;
+                }
+                _ => value.push(character),
+            }
+        }
+        if before.split_whitespace().last() == Some(name) {
+            return Some(login.with_text(value));
+        }
+        rest = characters.as_str();
+    }
+}
