@@ -4,7 +4,7 @@ mod calendar;
 mod escape;
 mod host;
 mod parse;
-#[cfg(feature = "elasticsearch")]
+#[cfg(any(feature = "elasticsearch", feature = "kafka"))]
 mod text;
 
 use std::path::Path;
@@ -15,7 +15,7 @@ use logweir_wal::Event;
 
 use self::calendar::Calendar;
 pub use self::host::Host;
-#[cfg(feature = "elasticsearch")]
+#[cfg(any(feature = "elasticsearch", feature = "kafka"))]
 pub(crate) use self::text::{Rendering, TextTemplate};
 use crate::json::{Kind, Value};
 use crate::store::split_url;

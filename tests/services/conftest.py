@@ -7,6 +7,8 @@ from typing import Any
 import pytest
 from hdfs import Cluster
 from hdfs_delivery import Delivery
+from kafka_agent import Readers
+from kafka_broker import Broker, Topic
 from opensearch import Index, OpenSearch
 
 
@@ -50,3 +52,22 @@ def index(search_node: OpenSearch, tmp_path: Path) -> Iterator[Index]:
     search_node.heal()
     with Index(search_node, tmp_path) as index:
         yield index
+
+
+@pytest.fixture(scope="session")
+def broker(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Broker]:
+    with Broker(tmp_path_factory.mktemp("kafka")) as broker:
+        yield broker
+
+
+@pytest.fixture
+def topic(broker: Broker) -> Topic:
+    """Not yet created, on a running broker."""
+    broker.heal()
+    return Topic(broker)
+
+
+@pytest.fixture
+def readers(topic: Topic, tmp_path: Path) -> Iterator[Readers]:
+    with Readers(topic, tmp_path) as readers:
+        yield readers

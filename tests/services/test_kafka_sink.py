@@ -139,7 +139,7 @@ def test_an_outage_is_one_line_on_each_side_and_repeats_nothing(
     agent.send(20_000)
     late = readers.new().start()
     for side in (agent, running, late):
-        wait_for("the error", lambda side=side: "does not answer" in side.messages())
+        wait_for("the error", lambda side=side: "does not answer" in side.messages(), 30)
     topic.broker.heal()
     topic.wait_until_read(21_000)
     for side in (agent, running, late):

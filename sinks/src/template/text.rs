@@ -47,6 +47,16 @@ impl TextTemplate {
         self.calendar.is_some()
     }
 
+    #[cfg(feature = "kafka")]
+    pub(crate) fn uses_values(&self) -> bool {
+        self.parts.iter().any(|part| matches!(part, Part::Value(_)))
+    }
+
+    #[cfg(feature = "kafka")]
+    pub(crate) fn uses_fields(&self) -> bool {
+        self.parts.iter().any(|part| matches!(part, Part::Value(value) if value.in_fields))
+    }
+
     /// The text at one time and with `x` for each value, to check the rest of it by.
     pub(crate) fn sample(&self) -> String {
         let mut text = String::new();

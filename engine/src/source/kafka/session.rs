@@ -72,7 +72,11 @@ impl Session<'_> {
                 self.batch.push(&record, &self.source.options);
                 is_due = self.batch.weight_bytes() >= self.lessons.batch_bytes;
             }
-            Some(Err(error)) => self.weigh(error)?,
+            Some(Err(error)) => {
+                self.weigh(error)?;
+                // In an outage, errors can come so fast that no poll is ever empty.
+                self.probe();
+            }
             None => match self.member.unanswered() {
                 Some(Rebalance::Assign(assigned)) => self.take(&assigned)?,
                 Some(Rebalance::Revoke(revoked)) => self.give_up(revoked)?,

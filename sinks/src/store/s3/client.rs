@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 
 use super::failure::Failure;
 use super::profile::{Profile, variable};
-use crate::http_client::{self, TlsOptions};
+use crate::{TlsOptions, http_client};
 use crate::store::S3Options;
 
 const REREAD_INTERVAL: Duration = Duration::from_secs(1);
