@@ -181,20 +181,28 @@ impl Run {
             return Ok(Some(request));
         }
         // Nothing follows a request that may well come back, so that nothing overtakes it.
-        let is_doubtful = |request: &Request| request.len() > self.size.proven;
+        // And a suspect is judged by the requests between its tries, which must not be used up.
+        let goes_alone = |request: &Request| {
+            request.len() > self.size.proven
+                || !self.set_aside.is_empty()
+                || request.positions.first().is_some_and(|first| suspects.contains(first))
+        };
         if self.in_flight.len() + self.retries.len() >= self.limits.requests
-            || self.in_flight.values().any(is_doubtful)
-            || (self.lone_refusals > 0 && !self.in_flight.is_empty())
+            || self.in_flight.values().any(goes_alone)
         {
             return Ok(None);
         }
         let suspect = suspects.choose(&self.set_aside, self.waiting.is_empty() && has_paused);
+        // If a suspect fills the log, the events that still fit must be enough to judge it.
+        let pinned = self.set_aside.first().zip(log.finish_wanted_below());
+        let batch =
+            if pinned.is_some_and(|(first, end)| first < end) { 1 } else { self.size.events };
         let (mut source, events_max) = match suspect {
             Some(position) => {
                 self.set_aside.remove(position);
                 (Positions::from(position..position + 1), 1)
             }
-            None if self.may_send_waiting(now) => (mem::take(&mut self.waiting), self.size.events),
+            None if self.may_send_waiting(now) => (mem::take(&mut self.waiting), batch),
             None => return Ok(None),
         };
         let limits = Limits { events: events_max, ..self.limits };

@@ -21,7 +21,10 @@ struct Forwarding {
 
 impl Forwarding {
     fn new(sink: impl Sink + 'static) -> Self {
-        let log = Rig::new("unused");
+        Self::on(Rig::new("unused"), sink)
+    }
+
+    fn on(log: Rig, sink: impl Sink + 'static) -> Self {
         Self { delivery: Delivery::new(log.channel.consumer("out").unwrap(), Box::new(sink)), log }
     }
 

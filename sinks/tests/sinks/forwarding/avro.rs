@@ -7,9 +7,10 @@ use std::time::Duration;
 
 use logweir_sinks::avro_rpc::*;
 use logweir_sinks::{Goal, Step};
-use logweir_wal::Transaction;
+use logweir_wal::{Options, Transaction};
 
 use super::{Forwarding, listen};
+use crate::rig::Rig;
 
 #[derive(Default)]
 struct Record {
@@ -100,6 +101,23 @@ fn events_that_always_fail_become_dead_letters_and_block_no_others() {
     letters.sort();
     assert_eq!(Vec::from_iter(letters.iter().map(|letter| letter.0)), bad);
     assert!(letters[0].1.contains("while it took others"), "{letters:?}");
+}
+
+#[test]
+fn an_event_that_always_fails_does_not_pin_a_small_log() {
+    let (options, record) = server(|_, numbers| ok_if(!numbers.contains(&0)));
+    let log = Options { bytes_max: 64 << 10, segment_bytes: 8 << 10, ..Options::default() };
+    let mut rig = Forwarding::on(Rig::with_log("unused", log), AvroSink::new(options).unwrap());
+    rig.put(0..1);
+    rig.until_trouble("answers FAILED");
+    for end in (301..9000).step_by(300) {
+        let mut put = Transaction::new();
+        (end - 300..end).for_each(|number| put.push(number.to_string().as_bytes()));
+        rig.until(|rig| rig.log.channel.try_commit(&mut put.clone()).is_ok());
+        rig.until(|_| record.lock().unwrap().stored.len() == end - 1);
+    }
+    rig.until_delivered();
+    assert!(matches!(rig.dead_letters()[..], [(0, _)]));
 }
 
 #[test]

@@ -92,7 +92,7 @@ fn only_the_bad_line_of_a_refused_batch_is_a_dead_letter() {
     dead.sort();
     assert_eq!(dead, [77, 1000]);
     let accepted = Vec::from_iter(bodies(&requests).into_iter().filter(|body| !is_bad(body)));
-    assert!(accepted.len() < 50 && accepted.iter().all(|it| it.len() <= 1000 || it.len() == 2001));
+    assert!(accepted.len() < 250 && accepted.iter().all(|it| it.len() <= 1000 || it.len() == 2001));
     let all = accepted.concat();
     let lines = BTreeSet::from_iter(all.lines());
     assert!(all.lines().count() == 1001 && lines.len() == 1001 && lines.contains("{\"a\": 1}"));
