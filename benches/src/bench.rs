@@ -21,19 +21,17 @@ const QUICK_TIME_DIVISOR: u32 = 5;
 
 /// The flags that every row has.
 #[derive(clap::Args)]
+#[group(skip)]
 pub struct Options {
     /// One small run of each side. It shows that everything works, and its figures mean little.
     #[arg(long)]
     pub quick: bool,
-    /// How many times each side runs [default: by row, from 2 to 5].
+    /// How many times each side runs [default: by row, from 1 to 5].
     #[arg(long)]
     runs: Option<NonZeroUsize>,
     /// How many events a run has, unless it goes by time [default: by row].
     #[arg(long)]
     events: Option<NonZeroU64>,
-    /// Also draw the ratios into this SVG file.
-    #[arg(long, value_name = "FILE")]
-    pub chart: Option<PathBuf>,
     #[command(flatten)]
     workplace: Workplace,
 }

@@ -13,7 +13,8 @@ use anyhow::{Context, Result, bail, ensure};
 const PATIENCE: Duration = Duration::from_secs(120);
 const RETRY_PAUSE: Duration = Duration::from_millis(10);
 
-const EVENTS_PER_BATCH: usize = 1000;
+/// How many events a sender of batches puts in a request.
+pub const EVENTS_PER_BATCH: usize = 1000;
 /// How many connections a sender of batches has.
 pub const CONNECTIONS: usize = 4;
 

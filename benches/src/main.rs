@@ -4,10 +4,12 @@
 //! Memory is read from `/proc`, so the benchmarks need Linux.
 
 mod agent;
+mod avro_client;
 mod bench;
 mod bulk_server;
 mod client;
 mod crowd;
+mod hdfs;
 mod input;
 mod paths;
 mod peers;
@@ -21,7 +23,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Parser;
 
-use crate::bench::Options;
+use crate::suite::Options;
 
 /// Measures logweir beside its peers.
 #[derive(Parser)]
@@ -40,6 +42,8 @@ enum Command {
     Load(Options),
     /// Measure commits to the channel, beside okaywal, raft-engine and a bare write and sync.
     Commits(Options),
+    /// Measure tail and Avro RPC to HDFS, beside Flume with the same configuration.
+    Flume(Options),
     /// Measure the rate and the latency of HTTP requests that hold one event.
     Requests(Options),
     /// Measure a consumer's way through a backlog.
@@ -48,6 +52,8 @@ enum Command {
     Idle(Options),
     /// Measure the Elasticsearch sink against a server that stores nothing.
     Elasticsearch(Options),
+    /// Measure every source, format, codec and sink that needs no server, and odd inputs.
+    Wide(paths::wide::Options),
     /// Print the standard workload as JSON lines.
     Events {
         /// How many events to print.
@@ -72,10 +78,12 @@ fn main() -> Result<()> {
         }
         Command::Load(options) => suite::run(&options, &[&paths::load::rows]),
         Command::Commits(options) => suite::run(&options, &[&paths::commits::rows]),
+        Command::Flume(options) => suite::run(&options, &[&paths::flume::rows]),
         Command::Requests(options) => suite::run(&options, &[&paths::requests::rows]),
         Command::Replay(options) => suite::run(&options, &[&paths::replay::rows]),
         Command::Idle(options) => suite::run(&options, &[&paths::idle::rows]),
         Command::Elasticsearch(options) => suite::run(&options, &[&paths::elasticsearch::rows]),
+        Command::Wide(options) => paths::wide::run(&options),
         Command::Events { count, seed } => {
             match io::stdout().write_all(&logweir_bench::standard_events(count, seed)) {
                 // The reader, such as `head`, has seen enough.

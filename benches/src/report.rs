@@ -64,7 +64,7 @@ impl<T> Figure<T> {
 
     /// A row that shows it for logweir alone.
     pub fn row(&self, path: &str, ours: &Series<T>) -> Row {
-        let (unit, more_is_better, ours) = (self.unit, self.more_is_better, self.over(ours));
+        let (unit, more_is_better, ours) = (self.unit, self.more_is_better, Some(self.over(ours)));
         Row { path: path.into(), unit, more_is_better, ours, peer: None, target: None }
     }
 
@@ -83,11 +83,13 @@ impl<T> Figure<T> {
 }
 
 /// One line of the table.
+#[derive(Default)]
 pub struct Row {
     path: String,
     unit: &'static str,
     more_is_better: bool,
-    ours: Spread,
+    /// `None` if the path could not run.
+    ours: Option<Spread>,
     /// Its name, and its figure unless it is missing.
     peer: Option<(String, Option<Spread>)>,
     target: Option<Target>,
@@ -103,19 +105,24 @@ pub enum Target {
 }
 
 impl Row {
+    /// One that only says why it has no figures.
+    pub fn unmeasured(path: &str, why: &str) -> Self {
+        Self { path: path.into(), peer: Some((why.into(), None)), ..Self::default() }
+    }
+
     /// Gives the row a target.
     pub fn target(self, target: Target) -> Self {
         Self { target: Some(target), ..self }
     }
 
     fn ratio(&self) -> Option<f64> {
-        Some(self.ours.median / self.peer.as_ref()?.1?.median)
+        Some(self.ours?.median / self.peer.as_ref()?.1?.median)
     }
 
     /// `None` without a target, or without the peer that it needs.
     fn is_met(&self) -> Option<bool> {
         let (value, bound) = match self.target? {
-            Target::Value(bound) => (self.ours.median, bound),
+            Target::Value(bound) => (self.ours?.median, bound),
             Target::Ratio(bound) => (self.ratio()?, bound),
         };
         Some(if self.more_is_better { value >= bound } else { value <= bound })

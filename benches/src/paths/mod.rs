@@ -3,6 +3,7 @@
 pub mod backlog;
 pub mod commits;
 pub mod elasticsearch;
+pub mod flume;
 pub mod http;
 pub mod idle;
 pub mod load;
@@ -10,6 +11,7 @@ pub mod orc;
 pub mod replay;
 pub mod requests;
 pub mod soak;
+pub mod wide;
 
 use std::path::PathBuf;
 use std::{env, fs};

@@ -34,7 +34,7 @@ fn cells(row: &Row) -> [String; 8] {
     [
         row.path.clone(),
         row.unit.into(),
-        spread(row.ours),
+        row.ours.map(spread).unwrap_or_default(),
         peer,
         theirs.map(spread).unwrap_or_default(),
         row.ratio().map(|ratio| number(ratio) + "×").unwrap_or_default(),
