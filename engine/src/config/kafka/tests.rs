@@ -15,7 +15,7 @@ fn wrong_settings_are_refused_offline_without_their_values() {
     let cases = [
         (SOURCE, "properties.'enable.auto.commit' = true", "enable.auto.commit: logweir's"),
         (SOURCE, "properties.'topic.auto.offset.reset' = 'latest'", "reset: logweir's"),
-        (SOURCE, "properties.'max.poll.records' = 'hush'", "records: librdkafka has no such"),
+        (SOURCE, "properties.'buffer.memory' = 'hush'", "memory: librdkafka has no such"),
         (SOURCE, "properties.'isolation.level' = 'hush'", "does not take the value"),
         (SOURCE, "topic_pattern = 'a.*'", "topic_pattern: give either"),
         (SOURCE, "password = 'hush'", "user: it is missing"),
