@@ -1,16 +1,44 @@
 //! The contract of a source, and the sources that come with logweir.
 
+mod avro;
 mod context;
+mod exec;
+mod files;
 mod http;
+#[cfg(feature = "kafka")]
+mod kafka;
+mod lines;
+mod sequence;
+mod spooldir;
+mod stdin;
+mod syslog;
+mod tail;
+mod tcp;
+mod udp;
 
 use std::pin::Pin;
 
 use logweir_sinks::BoxError;
 pub use tokio_util::sync::CancellationToken;
 
+pub use self::avro::{AddressRule, AvroOptions, AvroSource};
 pub use self::context::SourceContext;
 pub(crate) use self::context::SourceGauges;
+pub use self::exec::{ExecOptions, ExecSource};
+pub use self::files::{BadBytes, FileReadOptions, LongLines, Multiline};
 pub use self::http::{HttpHandler, HttpOptions, HttpSource};
+#[cfg(feature = "kafka")]
+pub use self::kafka::{KafkaOptions, KafkaSource, RecordHeaders, StartAt, Topics};
+pub(crate) use self::lines::Lines;
+pub use self::lines::{LineEnd, LineOptions, SenderHeaders};
+pub use self::sequence::SequenceSource;
+pub use self::spooldir::{SpoolOptions, SpoolOrder, SpoolSource, WhenDone};
+pub use self::stdin::StdinSource;
+pub(crate) use self::syslog::Syslog;
+pub use self::syslog::{SyslogField, SyslogOptions, SyslogParser, SyslogProtocol, SyslogSource};
+pub use self::tail::{TailGroup, TailOptions, TailSource};
+pub use self::tcp::{TcpOptions, TcpSource};
+pub use self::udp::{UdpOptions, UdpSource};
 
 /// Puts events into a channel, as a task on the pipeline's runtime.
 ///
