@@ -7,6 +7,7 @@ bytes FOLDER      the size of the visible files in FOLDER
 take FOLDER TO    null, once those are copied to the local folder TO, and FOLDER is removed
 """
 
+import functools
 import json
 import sys
 from pathlib import Path
@@ -18,11 +19,20 @@ import hdfs
 from tools import libraries
 
 
+@functools.lru_cache(maxsize=1)
+def visible_bytes(cluster: hdfs.Cluster, folder: str, _changes: int) -> int:
+    """List a folder. That costs the shared cores 10 ms, so it is done only after a change."""
+    return sum(file.size for file in cluster.files(folder) if not file.is_hidden)
+
+
 def answer(cluster: hdfs.Cluster, command: list[str]) -> int | None:
     """Run one command."""
     match command:
         case ["bytes", folder]:
-            return sum(file.size for file in cluster.files(folder) if not file.is_hidden)
+            audit = cluster.name_nodes[0].log.read_bytes()
+            return visible_bytes(
+                cluster, folder, audit.count(b"cmd=rename") + audit.count(b"cmd=delete")
+            )
         case ["take", folder, to]:
             cluster.fetch(folder, Path(to))
             cluster.run("fs", "-rm", "-r", "-skipTrash", folder)

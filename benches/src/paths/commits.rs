@@ -31,8 +31,8 @@ pub trait Log: Sync + Sized {
     /// What a thread keeps from one commit to the next.
     type Buffer: Default;
 
-    /// Creates one in an empty folder.
-    fn open(dir: &Path) -> Result<Self>;
+    /// Creates one in an empty folder, for commits of about this size.
+    fn open(dir: &Path, commit_bytes: usize) -> Result<Self>;
 
     /// Returns once the events are synced.
     fn commit(&self, events: &[Vec<u8>], buffer: &mut Self::Buffer) -> Result<()>;
@@ -128,7 +128,7 @@ impl Race {
         shape: Shape,
         commit: impl Fn(&L, &Arc<Pace>) -> Result<()>,
     ) -> Result<Run> {
-        let log = L::open(dir)?;
+        let log = L::open(dir, shape.events as usize * self.pool[0].len())?;
         let pace = Pace::new(&self.pool, WARM_UP, self.warm_up_events, Duration::MAX);
         let warm_up = pace.run(&log, pace::commit_on_threads)?;
         let run = Pace::new(&self.pool, shape, u64::MAX, self.time).run(&log, commit)?;

@@ -23,7 +23,7 @@ use crate::report::{Row, Target};
 use crate::run::{CPU_RATE, HEAP, RATE, Run};
 
 const FILES_ON_THE_CLOCK: usize = 5;
-const POLL_INTERVAL: Duration = Duration::from_millis(25);
+const POLL_INTERVAL: Duration = Duration::from_millis(10);
 const FOLDER: &str = "/events";
 
 #[derive(Clone, Copy)]

@@ -11,7 +11,7 @@ use crate::paths::commits::{Log, join};
 impl Log for WriteAheadLog {
     type Buffer = Vec<u8>;
 
-    fn open(dir: &Path) -> Result<Self> {
+    fn open(dir: &Path, _commit_bytes: usize) -> Result<Self> {
         // The default files of 1 MiB would rotate with almost every large commit.
         let configuration = Configuration::default_for(dir)
             .preallocate_bytes(64 << 20)

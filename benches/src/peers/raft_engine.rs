@@ -10,7 +10,7 @@ use crate::paths::commits::{Log, join};
 impl Log for Engine {
     type Buffer = LogBatch;
 
-    fn open(dir: &Path) -> Result<Self> {
+    fn open(dir: &Path, _commit_bytes: usize) -> Result<Self> {
         Ok(Engine::open(Config {
             dir: dir.display().to_string(),
             batch_compression_threshold: ReadableSize(0),

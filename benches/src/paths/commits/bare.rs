@@ -9,7 +9,7 @@ use anyhow::Result;
 use super::{Log, join};
 
 const FILE_BYTES: usize = 64 << 20;
-const PAGE: [u8; 4096] = [0; 4096];
+const PAGE_BYTES: usize = 4096;
 
 /// A file that one thread writes round and round.
 pub struct Bare(File);
@@ -18,11 +18,12 @@ impl Log for Bare {
     /// The record, and the offset for it.
     type Buffer = (Vec<u8>, usize);
 
-    fn open(dir: &Path) -> Result<Self> {
+    fn open(dir: &Path, commit_bytes: usize) -> Result<Self> {
         let file = File::create(dir.join("bare"))?;
-        // One large write would get large pages in the cache, which small syncs then pay for.
-        for offset in (0..FILE_BYTES).step_by(PAGE.len()) {
-            file.write_all_at(&PAGE, offset as u64)?;
+        // The first writes decide the size of the cache's pages, which is best near a commit's.
+        let zeros = vec![0; PAGE_BYTES.max(1 << commit_bytes.ilog2())];
+        for offset in (0..FILE_BYTES).step_by(zeros.len()) {
+            file.write_all_at(&zeros, offset as u64)?;
         }
         file.sync_all()?;
         Ok(Self(file))

@@ -20,7 +20,7 @@ pub struct Logweir {
 impl Log for Logweir {
     type Buffer = Transaction;
 
-    fn open(dir: &Path) -> Result<Self> {
+    fn open(dir: &Path, _commit_bytes: usize) -> Result<Self> {
         let channel = Channel::open(dir, Options::default())?;
         Ok(Self { consumer: channel.consumer("bench")?.into(), channel })
     }
