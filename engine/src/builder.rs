@@ -8,9 +8,10 @@ use logweir_sinks::Sink;
 use logweir_wal::disk::Access;
 use logweir_wal::{Channel, ConsumerStatus, Inspection, LocalDisk, Options};
 
+use crate::admin::Serving;
 use crate::error::Context;
 use crate::source::AnySource;
-use crate::{Config, Error, Pipeline, Result, Route, Source, keys, route};
+use crate::{AdminServer, Config, Error, Pipeline, Result, Route, Source, keys, route};
 
 /// The name of the channel that a pipeline has if it is given none.
 pub const DEFAULT_CHANNEL: &str = "main";
@@ -43,6 +44,8 @@ impl<T> Part<T> {
     }
 
     fn resolve_channel(&mut self, names: &[&str]) -> Result<()> {
+        // A helper that names no channel can do with any.
+        let names = if self.is_helper && self.channel.is_empty() { &names[..1] } else { names };
         let resolved = resolve_channel(Some(&*self.channel).filter(|name| !name.is_empty()), names);
         self.channel = resolved
             .map_err(|problem| Error::Pipeline(format!("{}: {problem}", self.name)))?
@@ -113,6 +116,12 @@ impl Builder {
     /// Adds a sink that gets every event of one of several channels.
     pub fn sink_from(mut self, channel: &str, name: &str, sink: impl Sink + 'static) -> Self {
         self.sinks.push(Part::new(name, channel, (Box::new(sink), Route::default())));
+        self
+    }
+
+    /// Serves the pipeline's health, metrics and status page until it has stopped.
+    pub fn admin(mut self, server: AdminServer) -> Self {
+        self.sources.push(Part::helper("admin server", "", AnySource::new(Serving(server))));
         self
     }
 

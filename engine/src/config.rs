@@ -1,5 +1,6 @@
 //! The TOML configuration: what its keys mean. Reading one touches nothing but its file.
 
+mod admin;
 mod avro;
 #[cfg(feature = "elasticsearch")]
 mod elasticsearch;
@@ -46,7 +47,7 @@ use self::sinks::{Read, SinkSettings};
 use self::sources::SourceSettings;
 pub use self::stores::store_options;
 pub use self::values::delimiter_named;
-pub(crate) use self::values::suggest;
+pub(crate) use self::values::{expand_environment, suggest};
 use crate::builder::{STOP_TIMEOUT, check_channel_name, resolve_channel};
 use crate::error::Context;
 use crate::{DEFAULT_CHANNEL, Error, Result, Route, route};
@@ -97,11 +98,12 @@ impl Config {
         let document = Document::parse(text, file)?;
         let base_dir = file.parent().unwrap_or(Path::new(""));
         let mut top = document.top();
-        let data_dir = base_dir.join(top.value("data_dir", values::text)?.unwrap_or("data".into()));
+        let data_dir = data_dir(&mut top, base_dir)?;
         let stop_timeout = top.value("stop_timeout", values::duration)?.unwrap_or(STOP_TIMEOUT);
         let retired_sinks = top.list("retired_sinks")?.into_iter().collect();
         let (channel_tables, source_tables, sink_tables) =
             (top.tables("channels")?, top.tables("sources")?, top.tables("sinks")?);
+        let admin_table = top.table("admin")?;
         top.finish()?;
 
         let mut channels = BTreeMap::new();
@@ -123,6 +125,8 @@ impl Config {
         )
         .map_err(|(name, problem)| top.error(&format!("sinks.{name}"), problem))?;
 
+        let admin = admin_table.map(|table| admin::read(table, names[0], base_dir)).transpose()?;
+
         let is_read = |channel: &str| sinks.iter().any(|sink| sink.channel == channel);
         if let Some(unread) = names.iter().find(|name| !is_read(name)) {
             let problem = format!(
@@ -130,7 +134,13 @@ impl Config {
             );
             return Err(top.error("sinks", problem));
         }
-        Ok(Self { data_dir, stop_timeout, retired_sinks, channels, sources, sinks, admin: None })
+        Ok(Self { data_dir, stop_timeout, retired_sinks, channels, sources, sinks, admin })
+    }
+
+    /// Reads that one key, whatever is wrong with the others.
+    pub(crate) fn read_data_dir(file: &Path) -> Option<PathBuf> {
+        let text = std::fs::read_to_string(file).ok()?;
+        data_dir(&mut Document::parse(&text, file).ok()?.top(), file.parent()?).ok()
     }
 
     /// The folder that holds the logs and the dead letters.
@@ -146,7 +156,8 @@ impl Config {
         let sinks = self.sinks.iter().map(|Named { name, channel, settings, .. }| {
             format!("sink {name}: channel {channel} -> {}", settings.destination())
         });
-        sources.chain(sinks).collect()
+        let admin = self.admin.iter().map(|admin| format!("admin: {}", admin.settings.origin()));
+        sources.chain(sinks).chain(admin).collect()
     }
 
     /// Tries each sink's destination, and each server that a source reads from. The outcomes come
@@ -229,6 +240,10 @@ fn parts<T: ?Sized, Shared>(
         Ok(Named { name, channel: channel.into(), settings, shared, fingerprint: table.fingerprint() })
     };
     tables.into_iter().map(part).collect()
+}
+
+fn data_dir(top: &mut Section<'_>, base_dir: &Path) -> Result<PathBuf> {
+    Ok(base_dir.join(top.value("data_dir", values::text)?.unwrap_or("data".into())))
 }
 
 fn channel(table: &mut Section<'_>) -> Result<Options> {

@@ -36,6 +36,7 @@ mod java_time;
 mod kafka;
 mod kafka_client;
 mod keys;
+mod monitoring;
 mod properties;
 mod selector;
 mod setting;
@@ -157,7 +158,10 @@ pub fn translate(
 ) -> Result<Translation, Refusal> {
     let files: Vec<_> = files.iter().map(|(name, bytes)| (name.as_ref(), bytes.as_ref())).collect();
     let agent = Agent::read(&files, launch)?;
-    let document = topology::translate(&agent);
+    let mut document = topology::translate(&agent);
+    if let Some(admin) = monitoring::translate(&agent) {
+        document.add_table("admin", &admin);
+    }
     if agent.obstacles() == 0 {
         agent.check(&document);
     }

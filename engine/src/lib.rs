@@ -36,6 +36,7 @@
 //! # Ok(()) }
 //! ```
 
+mod admin;
 mod builder;
 mod cat;
 mod config;
@@ -43,6 +44,7 @@ mod ddl;
 mod dead_letters;
 mod decompress;
 mod error;
+pub mod flume;
 mod interceptor;
 mod keys;
 mod listener;
@@ -54,6 +56,7 @@ mod source;
 mod split;
 mod status;
 
+pub use admin::{AdminOptions, AdminServer, MetricsFormat};
 pub use builder::{Builder, DEFAULT_CHANNEL};
 pub use cat::{cat, cat_remote, visible_files};
 #[cfg(feature = "elasticsearch")]
@@ -86,4 +89,6 @@ pub use source::{
     SyslogField, SyslogOptions, SyslogParser, SyslogProtocol, SyslogSource, TcpOptions, TcpSource,
     UdpOptions, UdpSource,
 };
-pub use status::{ChannelStatus, FileStatus, Monitor, SinkStatus, SourceStatus, Status};
+pub use status::{
+    ChannelStatus, DeadLetterExcerpt, FileStatus, Monitor, SinkStatus, SourceStatus, Status,
+};

@@ -1,14 +1,21 @@
 //! Whether data is flowing, and if not, why.
 
+mod letters;
 mod monitor;
 mod offline;
 pub(crate) mod socket;
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::letters::DeadLetterExcerpt;
 pub use self::monitor::Monitor;
+
+/// Senders choose the names of fields, and a longer one is no use in a label or a table.
+const FIELD_NAME_BYTES_MAX: usize = 100;
 
 /// A snapshot of a pipeline. Counts start with the process, and times are milliseconds since 1970.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -73,6 +80,8 @@ pub struct ChannelStatus {
     pub max_bytes: u64,
     /// Whether senders are waiting for room.
     pub full: bool,
+    /// Why it takes no events.
+    pub trouble: Option<String>,
     /// The sink with the oldest waiting event, for which the log keeps the most.
     pub held_by: Option<String>,
     /// Events that passed no sink's filter.
@@ -122,6 +131,8 @@ pub struct SinkStatus {
     pub trouble: Option<String>,
     /// For how many seconds.
     pub trouble_seconds: f64,
+    /// How often it has begun to fail.
+    pub outages: u64,
     /// Its latest error, even if that has passed, and when it was.
     pub last_error: Option<(String, i64)>,
     /// Files that it has published since it was last changed.
@@ -130,12 +141,34 @@ pub struct SinkStatus {
     pub file_bytes: u64,
     /// How many files were ended for each reason.
     pub rolls: BTreeMap<String, u64>,
-    /// How often each field fitted no column.
+    /// How often each field fitted no column, under the first 100 bytes of its name.
     pub rescued: BTreeMap<String, u64>,
     /// The latest files, newest first.
     pub recent_files: Vec<FileStatus>,
-    /// The files of dead letters that await a replay, oldest first.
-    pub dead_letter_files: Vec<std::path::PathBuf>,
+    /// How many files of dead letters await a replay.
+    pub dead_letter_file_count: u64,
+    /// The latest ten of them, oldest first.
+    pub dead_letter_files: Vec<PathBuf>,
+}
+
+impl SinkStatus {
+    /// Up to `count` of the [`rescued`](Self::rescued) fields, the most frequent first.
+    pub fn most_rescued(&self, count: usize) -> Vec<(&str, u64)> {
+        let mut fields = Vec::from_iter(self.rescued.iter().map(|(name, times)| (&**name, *times)));
+        fields.sort_by_key(|(_, times)| Reverse(*times));
+        fields.truncate(count);
+        fields
+    }
+
+    /// The paths become absolute, since another process may read them.
+    fn with_dead_letter_files(files: &[PathBuf]) -> Self {
+        let latest = &files[files.len().saturating_sub(letters::LETTERS_MAX)..];
+        Self {
+            dead_letter_file_count: files.len() as u64,
+            dead_letter_files: latest.iter().flat_map(std::path::absolute).collect(),
+            ..Self::default()
+        }
+    }
 }
 
 /// A published file.
@@ -163,10 +196,25 @@ impl Status {
         self.problems.is_empty()
     }
 
+    /// Whether its log keeps more for this sink than for any other.
+    pub fn holds_log(&self, sink: &SinkStatus) -> bool {
+        let mut logs = self.channels.iter().filter(|channel| channel.name == sink.channel);
+        logs.any(|channel| channel.held_by.as_ref() == Some(&sink.name))
+    }
+
     /// How many seconds ago a sink's oldest waiting event was received.
     pub fn backlog_age_seconds(&self, sink: &SinkStatus) -> Option<f64> {
         sink.oldest_waiting.map(|received| (self.time - received).max(0) as f64 / 1000.0)
     }
+}
+
+fn with_short_names(counts: BTreeMap<String, u64>) -> BTreeMap<String, u64> {
+    let mut shortened = BTreeMap::new();
+    for (name, count) in counts {
+        let start = &name[..name.floor_char_boundary(FIELD_NAME_BYTES_MAX)];
+        *shortened.entry(start.into()).or_default() += count;
+    }
+    shortened
 }
 
 fn millis(unix_nanos: i64) -> i64 {

@@ -65,7 +65,8 @@ pub struct Trouble {
     pub lasted: Duration,
     /// Whether the sink has stopped trying.
     pub is_final: bool,
-    since: Duration,
+    /// When it began, by the channel's clock.
+    pub since: Duration,
     /// When it was last logged, and a hash of the cause then.
     logged: (Duration, u64),
 }
@@ -270,6 +271,7 @@ impl Delivery {
     fn report(&mut self, error: &BoxError) {
         let (now, message) = (self.now(), error.to_string());
         let is_final = matches!(error.downcast_ref(), Some(Error::Stopped { .. }));
+        self.gauges.edit().outages += u64::from(self.trouble.is_none());
         let earlier = self.trouble.take().filter(|trouble| trouble.is_final == is_final);
         let since = earlier.as_ref().map_or(now, |trouble| trouble.since);
         // Paths differ from try to try, and the cause stands after them.

@@ -166,7 +166,10 @@ impl Document {
     }
 
     pub(super) fn add(&mut self, kind: &str, name: &str, table: &Table) {
-        let path = format!("{kind}.{}", key(name));
+        self.add_table(&format!("{kind}.{}", key(name)), table);
+    }
+
+    pub(super) fn add_table(&mut self, path: &str, table: &Table) {
         self.write(&format!("\n[{path}]"), &table.place);
         self.add_rows(table);
         for (array, member) in &table.children {

@@ -5,11 +5,14 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use jiff::SignedDuration;
 use logweir_sinks::{Counts, Gauges, dead_letters};
 use logweir_wal::{Channel, CommitStatistics};
 use parking_lot::Mutex;
 
-use super::{ChannelStatus, FileStatus, SinkStatus, SourceStatus, Status, held_by, millis};
+use super::{
+    ChannelStatus, FileStatus, SinkStatus, SourceStatus, Status, held_by, millis, with_short_names,
+};
 use crate::builder::SinkPart;
 use crate::source::SourceGauges;
 
@@ -123,7 +126,7 @@ impl Monitor {
             let sinks: Vec<_> =
                 sinks.map(|((name, _), sink)| (name, sink, sink.gauges.get())).collect();
             let log = channel.status();
-            let summary = ChannelStatus {
+            let mut summary = ChannelStatus {
                 name: name.clone(),
                 held_by: held_by(
                     &log,
@@ -132,7 +135,7 @@ impl Monitor {
                 unwanted: sinks.iter().map(|(.., counts)| counts.unwanted).sum(),
                 ..channel_status(channel, &log)
             };
-            let refusal = channel.check().err().map(|error| error.to_string()).or_else(|| {
+            summary.trouble = channel.check().err().map(|error| error.to_string()).or_else(|| {
                 let holder = summary
                     .held_by
                     .as_ref()
@@ -141,6 +144,7 @@ impl Monitor {
                     .full
                     .then(|| format!("its log or its disk is full, so senders wait{holder}"))
             });
+            let refusal = summary.trouble.as_ref();
             status.ready &= refusal.is_none();
             status.problems.extend(refusal.map(|refusal| format!("channel {name}: {refusal}")));
             status.channels.push(summary);
@@ -154,7 +158,8 @@ impl Monitor {
         let failing = status.sinks.iter().filter_map(|sink| {
             let (name, trouble, waiting) = (&sink.name, sink.trouble.as_ref()?, sink.waiting);
             let age =
-                status.backlog_age_seconds(sink).map(|age| format!(", the oldest for {age:.0} s"));
+                status.backlog_age_seconds(sink).map(|age| SignedDuration::from_secs(age as i64));
+            let age = age.map(|age| format!(", the oldest for {age:#}"));
             Some(format!(
                 "sink {name}: {trouble}; {waiting} events wait{}",
                 age.unwrap_or_default()
@@ -201,13 +206,14 @@ fn sink_status(
         None => consumer.map_or(0, |consumer| consumer.backlog),
     };
     let Counts { delivered, filtered, for_others, dead_letters, lost, .. } = counts;
-    let busy_for = counts.busy_since.map(|since| channel.clock().elapsed().saturating_sub(since));
-    let hang = busy_for
+    let age = |since| channel.clock().elapsed().saturating_sub(since);
+    let hang = (counts.busy_since.map(age))
         .filter(|time| *time > BUSY_TIME_MAX)
         .map(|time| ("a call to its destination does not return".into(), time));
-    let trouble = counts.trouble.map(|trouble| (trouble.message, trouble.lasted)).or(hang);
+    let trouble = counts.trouble.map(|trouble| (trouble.message, age(trouble.since))).or(hang);
     let tally = counts.tally.map(|tally| tally.get()).unwrap_or_default();
     let folder = dead_letters::folder(channel.dir(), &sink.consumer);
+    let dead_letter_files = dead_letters::files(&**channel.disk(), &folder).unwrap_or_default();
     let recent_files = tally.recent_files.into_iter();
     SinkStatus {
         destination: sink.destination.clone(),
@@ -225,6 +231,7 @@ fn sink_status(
             .map(millis),
         trouble_seconds: trouble.as_ref().map_or(0.0, |(_, lasted)| lasted.as_secs_f64()),
         trouble: trouble.map(|(message, _)| message),
+        outages: counts.outages,
         last_error: counts.last_error.map(|(message, time)| (message, millis(time))),
         files: tally.files,
         file_bytes: tally.bytes,
@@ -233,7 +240,7 @@ fn sink_status(
             .into_iter()
             .map(|(reason, count)| (reason.name().into(), count))
             .collect(),
-        rescued: tally.mismatches,
+        rescued: with_short_names(tally.mismatches),
         recent_files: recent_files
             .map(|file| FileStatus {
                 path: file.path,
@@ -242,7 +249,6 @@ fn sink_status(
                 time: millis(file.unix_nanos),
             })
             .collect(),
-        dead_letter_files: dead_letters::files(&**channel.disk(), &folder).unwrap_or_default(),
-        ..SinkStatus::default()
+        ..SinkStatus::with_dead_letter_files(&dead_letter_files)
     }
 }

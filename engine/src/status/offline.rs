@@ -1,6 +1,7 @@
 //! The status of a configuration: from its agent if one runs, and from its logs if not.
 
 use std::ops::ControlFlow;
+use std::path::Path;
 
 use logweir_sinks::dead_letters;
 use logweir_wal::{Error as LogError, Inspection, LocalDisk};
@@ -10,6 +11,22 @@ use crate::error::Context;
 use crate::{Config, Error, Result};
 
 impl Config {
+    /// The [`status`](Self::status) of a configuration file. Of one that an agent is running, only
+    /// `data_dir` must be readable: the caller may lack its secrets, or be editing it.
+    pub async fn status_of(file: impl AsRef<Path>) -> Result<Status> {
+        let error = match Self::read(&file) {
+            Ok(config) => return config.status().await,
+            Err(error) => error,
+        };
+        let entries = Self::read_data_dir(file.as_ref()).and_then(|dir| dir.read_dir().ok());
+        for entry in entries.into_iter().flatten().flatten() {
+            if let Ok(Some(status)) = socket::ask(&entry.path()).await {
+                return Ok(status);
+            }
+        }
+        Err(error)
+    }
+
     /// Asks the agent that runs this configuration, or else reads its logs and changes nothing.
     pub async fn status(&self) -> Result<Status> {
         for log_dir in self.channels().keys().map(|name| self.data_dir().join(name)) {
@@ -64,14 +81,13 @@ impl Config {
             });
             for (sink, consumer) in sinks {
                 let folder = dead_letters::folder(&dir, consumer);
+                let files = dead_letters::files(&LocalDisk, &folder).or_io("list", &folder)?;
                 let mut summary = SinkStatus {
                     name: sink.name.clone(),
                     channel: name.clone(),
                     destination: sink.settings.destination(),
                     group: sink.shared.group.clone(),
-                    dead_letter_files: dead_letters::files(&LocalDisk, &folder)
-                        .or_io("list", &folder)?,
-                    ..SinkStatus::default()
+                    ..SinkStatus::with_dead_letter_files(&files)
                 };
                 if let Some((inspection, log)) = inspection.as_ref().zip(log.as_ref()) {
                     // A new sink starts at the oldest event kept.

@@ -35,6 +35,8 @@ pub struct Counts {
     pub acknowledged: Option<u64>,
     /// Why events are waiting, if the sink is failing.
     pub trouble: Option<Trouble>,
+    /// How often it has begun to fail.
+    pub outages: u64,
     /// The latest error, even if it has passed, with its time in nanoseconds since 1970.
     pub last_error: Option<(String, i64)>,
     /// When the step under way began, by the channel's clock.

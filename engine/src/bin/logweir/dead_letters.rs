@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 use logweir::{Config, Error};
 
-use crate::{Outcome, counted, exit_code};
+use crate::{Outcome, counted, exit_code, printable};
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
@@ -51,8 +51,6 @@ fn list(which: &Which, json: bool) -> Outcome {
             }
             writeln!(out, "sink {}, in {}:", file.sink, file.path.display())?;
             letters.iter().try_for_each(|letter| {
-                // An event's text must not reach the terminal as control codes.
-                let printable = |text: &str| text.replace(char::is_control, "\u{fffd}");
                 let start =
                     printable(&String::from_utf8_lossy(&letter.body[..letter.body.len().min(120)]));
                 let more = if letter.body.len() > 120 { "..." } else { "" };

@@ -12,11 +12,9 @@ use logweir::{Config, Error};
 
 use crate::Outcome;
 
-const MONITORING_PORT_DEFAULT: u16 = 41414;
-
 /// The flags that bear on the translation.
 #[derive(Args)]
-struct Surroundings {
+pub struct Surroundings {
     /// The agent's name in the file [default: the only agent]
     #[arg(short, long)]
     name: Option<String>,
@@ -88,8 +86,13 @@ pub fn with_two_dashes(arguments: impl Iterator<Item = OsString>) -> Vec<OsStrin
 }
 
 impl Surroundings {
-    fn property(&self, name: &str) -> Option<&str> {
-        self.properties.iter().rev().find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))
+    /// `None` if `file` is not Flume's, by its name and these flags.
+    pub fn quiet_config(&self, file: &Path) -> Result<Option<Config>, BoxError> {
+        let has_suffix = file.extension().is_some_and(|it| it == "conf" || it == "properties");
+        if self.name.is_none() && !has_suffix {
+            return Ok(None);
+        }
+        Ok(Some(self.translate(&[file.into()], |_| {})?.config()?))
     }
 
     fn launch(&self) -> Result<Launch, BoxError> {
@@ -165,19 +168,6 @@ impl AgentArguments {
         self.conf_uri.iter().map(local).chain(self.conf_file.iter().cloned().map(Ok)).collect()
     }
 
-    /// The port on which Flume would serve `/metrics`.
-    fn monitoring_port(&self) -> Result<Option<u16>, BoxError> {
-        let property = |name| self.surroundings.property(name);
-        let Some(kind) = property("flume.monitoring.type") else { return Ok(None) };
-        if !kind.eq_ignore_ascii_case("http") {
-            tracing::warn!("-Dflume.monitoring.type={kind} is not supported, and is ignored");
-            return Ok(None);
-        }
-        let port =
-            property("flume.monitoring.port").map_or(Ok(MONITORING_PORT_DEFAULT), str::parse);
-        Ok(Some(port.map_err(|_| "-Dflume.monitoring.port: give a port, such as 41414")?))
-    }
-
     fn load(&self) -> Result<Config, BoxError> {
         let warn = |warning: &str| tracing::warn!("{warning}");
         let translation = self.surroundings.translate(&self.files()?, warn)?;
@@ -197,9 +187,6 @@ pub fn convert(arguments: ConvertArguments) -> Outcome {
 pub fn agent(arguments: AgentArguments) -> Outcome {
     if arguments.dryrun {
         return arguments.surroundings.print_translation(&arguments.files()?);
-    }
-    if let Some(port) = arguments.monitoring_port()? {
-        tracing::warn!("-Dflume.monitoring.type is ignored: no metrics are served on port {port}");
     }
     crate::run::run(|| arguments.load())
 }

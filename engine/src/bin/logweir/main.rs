@@ -2,12 +2,16 @@
 
 mod dead_letters;
 mod flags;
+mod flume;
 mod load;
 mod log;
+mod logging;
 mod run;
 mod schema;
+mod setup;
+mod status;
 
-use std::io::{ErrorKind, IsTerminal, Write};
+use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -16,17 +20,17 @@ use logweir::sinks::BoxError;
 use logweir::sinks::store::split_url;
 use logweir::{Config, Error};
 use tokio::signal::unix::{SignalKind, signal};
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
 
 type Outcome = Result<ExitCode, BoxError>;
 
 /// Lands events as ORC and other files through a write-ahead log, and loses none on the way.
 #[derive(Parser)]
-#[command(version)]
+#[command(version, after_help = "Example:\n  logweir init\n  logweir run logweir.toml")]
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    #[command(flatten)]
+    logging: logging::Flags,
 }
 
 #[derive(Subcommand)]
@@ -36,12 +40,25 @@ enum Command {
         after_help = "Example:\n  logweir load events.json.gz --to 'out/dt=%Y-%m-%d' --time-field ts"
     )]
     Load(Box<load::Arguments>),
+    /// Write a commented configuration to start from; never overwrites
+    #[command(after_help = "Example:\n  logweir init agent.toml")]
+    Init {
+        /// The file to create; - is standard output
+        #[arg(default_value = "logweir.toml")]
+        file: PathBuf,
+    },
     /// Run the agent until SIGTERM or SIGINT, or until all of its sources have ended
     #[command(after_help = "Example:\n  logweir run agent.toml")]
     Run {
         /// The configuration file
         config: PathBuf,
     },
+    /// Run an agent of a Flume configuration, given the flags of `flume-ng agent`
+    #[command(after_help = "Example:\n  logweir agent -n a1 -f flume.conf")]
+    Agent(Box<flume::AgentArguments>),
+    /// Print a Flume configuration as one of logweir's
+    #[command(after_help = "Example:\n  logweir convert flume.conf > agent.toml")]
+    Convert(Box<flume::ConvertArguments>),
     /// Check a configuration file without running it
     #[command(after_help = "Example:\n  logweir check agent.toml")]
     Check {
@@ -51,6 +68,9 @@ enum Command {
         #[arg(long)]
         connect: bool,
     },
+    /// Say whether data is flowing and if not why; exits 3 if no agent runs, and 4 if it is unhealthy
+    #[command(after_help = "Example:\n  logweir status agent.toml")]
+    Status(Box<status::Arguments>),
     /// Print files, or all files under folders: text as it is, other formats as JSON lines
     #[command(after_help = "Example:\n  logweir cat out | head")]
     Cat {
@@ -67,36 +87,47 @@ enum Command {
     #[command(after_help = "Example:\n  logweir schema out --ddl")]
     Schema(Box<schema::Arguments>),
     /// Verify, print or repair a log that no agent has open
-    #[command(subcommand)]
+    #[command(subcommand, after_help = "Example:\n  logweir log verify data")]
     Log(log::Command),
     /// List or replay the events that sinks could not deliver
-    #[command(subcommand)]
+    #[command(subcommand, after_help = "Example:\n  logweir dead-letters list agent.toml")]
     DeadLetters(dead_letters::Command),
+    /// Print the script with which a shell completes logweir's commands and flags
+    #[command(after_help = "Example:\n  source <(logweir completions bash)")]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
 
 fn main() -> ExitCode {
-    let command = Cli::parse().command;
+    let Cli { command, logging } = Cli::parse_from(flume::with_two_dashes(std::env::args_os()));
     raise_descriptor_limit();
     let default_filter = match command {
-        Command::Run { .. } => "info",
+        Command::Run { .. } | Command::Agent(_) => "info",
         // A load reports its dead letters itself, by line.
         Command::Load(_) => "warn,logweir_sinks=error,logweir_sinks::elasticsearch=warn",
         _ => "warn",
     };
-    let outcome = log_to_stderr(default_filter).and_then(|()| match command {
+    let outcome = logging.install(default_filter).and_then(|()| match command {
         Command::Load(arguments) => load::run(*arguments),
         Command::Run { config } => run::run(|| Ok(Config::read(&config)?)),
+        Command::Agent(arguments) => flume::agent(*arguments),
+        Command::Convert(arguments) => flume::convert(*arguments),
         Command::Check { config, connect } => check(&config, connect),
+        Command::Status(arguments) => status::run(*arguments),
         Command::Cat { paths, no_partitions, store } => cat(&paths, !no_partitions, &store),
         Command::Schema(arguments) => schema::run(*arguments),
         Command::Log(command) => log::run(command),
         Command::DeadLetters(command) => dead_letters::run(command),
+        Command::Init { file } => setup::init(&file),
+        Command::Completions { shell } => setup::completions(shell),
     });
     outcome.unwrap_or_else(|error| match error.downcast_ref() {
         // As with `logweir cat out | head`.
         Some(Error::Output(cause)) if cause.kind() == ErrorKind::BrokenPipe => ExitCode::SUCCESS,
         _ => {
-            let _ = writeln!(std::io::stderr(), "logweir: {error}");
+            logging.report(&error);
             ExitCode::FAILURE
         }
     })
@@ -113,24 +144,13 @@ fn exit_code(is_success: bool) -> ExitCode {
     if is_success { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
-fn counted(count: u64, noun: &str) -> String {
-    format!("{} {noun}{}", indicatif::HumanCount(count), if count == 1 { "" } else { "s" })
+/// An event's text must not reach the terminal as control codes.
+fn printable(text: &str) -> String {
+    text.replace(char::is_control, "\u{fffd}")
 }
 
-fn log_to_stderr(default_filter: &str) -> Result<(), BoxError> {
-    let filter = std::env::var("LOGWEIR_LOG").unwrap_or(default_filter.into());
-    let filter: Targets = filter
-        .parse()
-        .map_err(|error| format!("LOGWEIR_LOG: {error}; give a level such as `debug`"))?;
-    let lines = tracing_subscriber::fmt::layer()
-        .with_writer(std::io::stderr)
-        .with_target(false)
-        .log_internal_errors(false);
-    tracing_subscriber::registry()
-        .with(lines.with_ansi(std::io::stderr().is_terminal()))
-        .with(filter)
-        .try_init()?;
-    Ok(())
+fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", indicatif::HumanCount(count), if count == 1 { "" } else { "s" })
 }
 
 /// Completes at the first SIGTERM or SIGINT. A further SIGINT ends the process, which loses nothing either.

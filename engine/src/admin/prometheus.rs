@@ -1,0 +1,176 @@
+//! A status as Prometheus metrics. Each label is a configured name, one of a fixed set, or capped.
+
+use std::fmt;
+use std::sync::Arc;
+
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet, prometheus_text};
+use prometheus_client::metrics::MetricType::{self, Counter, Gauge, Histogram};
+use prometheus_client::registry::Registry;
+
+use crate::{ChannelStatus, SinkStatus, SourceStatus, Status};
+
+/// Senders choose the names of fields, so only a sink's most frequent ones become labels.
+const FIELDS_MAX: usize = 20;
+
+type Labels<'a> = Vec<(&'static str, &'a str)>;
+/// A name, a type, a description, and how to get the value from a part.
+type Metric<Part> = (&'static str, MetricType, &'static str, fn(&Part) -> u64);
+
+#[rustfmt::skip]
+const AGENT: &[Metric<Status>] = &[
+    ("healthy", Gauge, "1 if there is no problem.", |s| s.is_healthy().into()),
+    ("ready", Gauge, "1 if it takes events.", |s| s.ready.into()),
+    ("start_time_seconds", Gauge, "When the counts began.", |s| s.started.unwrap_or(0) as u64 / 1000),
+];
+
+#[rustfmt::skip]
+const SOURCES: &[Metric<SourceStatus>] = &[
+    ("source_accepted_events", Counter, "Events committed.", |s| s.accepted),
+    ("source_intercepted_events", Counter, "Events that interceptors dropped.", |s| s.intercepted),
+    ("source_dropped_events", Counter, "Events missed, whose sender cannot be told.", |s| s.dropped),
+    ("source_connections", Gauge, "Open connections.", |s| s.connections),
+    ("source_failing", Gauge, "1 if it cannot read.", |s| s.trouble.is_some().into()),
+];
+
+#[rustfmt::skip]
+const CHANNELS: &[Metric<ChannelStatus>] = &[
+    ("channel_accepted_events", Counter, "Events committed.", |c| c.accepted),
+    ("channel_accepted_bytes", Counter, "Their size in the log.", |c| c.accepted_bytes),
+    ("channel_unwanted_events", Counter, "Events that passed no sink's filter.", |c| c.unwanted),
+    ("channel_lost_events", Counter, "Events ever lost to damage.", |c| c.lost),
+    ("channel_log_bytes", Gauge, "The size of the log.", |c| c.bytes),
+    ("channel_log_max_bytes", Gauge, "The cap on the log.", |c| c.max_bytes),
+    ("channel_full", Gauge, "1 if senders wait for room.", |c| c.full.into()),
+];
+
+#[rustfmt::skip]
+const SINKS: &[Metric<SinkStatus>] = &[
+    ("sink_accepted_events", Counter, "Events that waited at its start, or came since.", |s| s.accepted),
+    ("sink_delivered_events", Counter, "Events safe at the destination.", |s| s.delivered),
+    ("sink_filtered_events", Counter, "Events that its filter refused.", |s| s.filtered),
+    ("sink_for_others_events", Counter, "Events that another sink took in its place.", |s| s.for_others),
+    ("sink_dead_letter_events", Counter, "Events that became dead letters.", |s| s.dead_letters),
+    ("sink_lost_events", Counter, "Events lost to damage of the log.", |s| s.lost),
+    ("sink_waiting_events", Gauge, "Events in the log for it.", |s| s.waiting),
+    ("sink_waiting_bytes", Gauge, "About how large they are.", |s| s.waiting_bytes),
+    ("sink_failing", Gauge, "1 if it cannot deliver.", |s| s.trouble.is_some().into()),
+    ("sink_outages", Counter, "Times that it began to fail.", |s| s.outages),
+    ("sink_last_error_time_seconds", Gauge, "When its latest error was, or 0.",
+        |s| s.last_error.as_ref().map_or(0, |(_, time)| *time as u64 / 1000)),
+    ("sink_files", Counter, "Files published.", |s| s.files),
+    ("sink_file_bytes", Counter, "Their size.", |s| s.file_bytes),
+    ("sink_rescued_values", Counter, "Values that fitted no column.", |s| s.rescued.values().sum()),
+    ("sink_dead_letter_files", Gauge, "Files of dead letters that await a replay.", |s| s.dead_letter_file_count),
+];
+
+pub(super) fn text(status: Arc<Status>, names_fields: bool) -> String {
+    let (mut registry, mut text) = (Registry::with_prefix("logweir"), String::new());
+    registry.register_collector(Box::new(Snapshot { status, names_fields }));
+    prometheus_text::encode(&mut text, &registry).expect("writing to a String cannot fail");
+    text
+}
+
+#[derive(Debug)]
+struct Snapshot {
+    status: Arc<Status>,
+    names_fields: bool,
+}
+
+impl Collector for Snapshot {
+    fn encode(&self, encoder: DescriptorEncoder<'_>) -> fmt::Result {
+        let (mut out, status) = (Output(encoder), &*self.status);
+        let version = [(vec![("version", &*status.version)], 1.0)];
+        out.family("build_info", Gauge, "The version.", version)?;
+        out.table(AGENT, std::slice::from_ref(status), |_| Vec::new())?;
+        out.table(SOURCES, &status.sources, |s| {
+            vec![("source", &s.name), ("channel", &s.channel)]
+        })?;
+        out.table(CHANNELS, &status.channels, |channel| vec![("channel", &channel.name)])?;
+        out.commit_latency(&status.channels)?;
+        out.table(SINKS, &status.sinks, sink_labels)?;
+
+        let sinks = || status.sinks.iter();
+        let age = |sink| (sink_labels(sink), status.backlog_age_seconds(sink).unwrap_or(0.0));
+        let help = "The age of its oldest waiting event, or 0.";
+        out.family("sink_oldest_waiting_seconds", Gauge, help, sinks().map(age))?;
+        let holds = |sink| (sink_labels(sink), f64::from(status.holds_log(sink)));
+        out.family("sink_holds_log", Gauge, "1 if the log keeps most for it.", sinks().map(holds))?;
+        let rolls = sinks().flat_map(|sink| {
+            sink.rolls.iter().map(move |(reason, count)| labelled(sink, "reason", reason, *count))
+        });
+        out.family("sink_rolls", Counter, "Files ended, by reason.", rolls)?;
+        let fields = sinks().filter(|_| self.names_fields).flat_map(|sink| {
+            let fields = sink.most_rescued(FIELDS_MAX).into_iter();
+            fields.map(move |(field, count)| labelled(sink, "field", field, count))
+        });
+        out.family("sink_rescued_field_values", Counter, "Rescued values, by field.", fields)
+    }
+}
+
+fn sink_labels(sink: &SinkStatus) -> Labels<'_> {
+    vec![("sink", &sink.name), ("channel", &sink.channel)]
+}
+
+fn labelled<'a>(
+    sink: &'a SinkStatus,
+    label: &'static str,
+    value: &'a str,
+    count: u64,
+) -> (Labels<'a>, f64) {
+    ([sink_labels(sink), vec![(label, value)]].concat(), count as f64)
+}
+
+struct Output<'a>(DescriptorEncoder<'a>);
+
+impl Output<'_> {
+    fn table<Part>(
+        &mut self,
+        metrics: &[Metric<Part>],
+        parts: &[Part],
+        labels: impl Fn(&Part) -> Labels<'_>,
+    ) -> fmt::Result {
+        metrics.iter().try_for_each(|(name, kind, help, value)| {
+            self.family(
+                name,
+                *kind,
+                help,
+                parts.iter().map(|part| (labels(part), value(part) as f64)),
+            )
+        })
+    }
+
+    fn family<'a>(
+        &mut self,
+        name: &str,
+        kind: MetricType,
+        help: &str,
+        series: impl IntoIterator<Item = (Labels<'a>, f64)>,
+    ) -> fmt::Result {
+        let mut family = self.0.encode_descriptor(name, help, None, kind)?;
+        series.into_iter().try_for_each(|(labels, value)| {
+            let mut one = family.encode_family(&labels)?;
+            match kind {
+                Counter => one.encode_counter::<NoLabelSet, _, u64>(&value, None),
+                _ => one.encode_gauge(&value),
+            }
+        })
+    }
+
+    fn commit_latency(&mut self, channels: &[ChannelStatus]) -> fmt::Result {
+        let help = "The time until a commit is fsynced, without any wait for room.";
+        let mut family =
+            self.0.encode_descriptor("channel_commit_seconds", help, None, Histogram)?;
+        channels.iter().try_for_each(|channel| {
+            let apart = channel.commit_latency.iter().scan(0, |below, &(bound, up_to)| {
+                Some((bound, up_to - std::mem::replace(below, up_to)))
+            });
+            family.encode_family(&[("channel", &*channel.name)])?.encode_histogram::<NoLabelSet>(
+                channel.commit_seconds,
+                channel.commits,
+                &Vec::from_iter(apart),
+                None,
+            )
+        })
+    }
+}

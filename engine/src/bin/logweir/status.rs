@@ -1,0 +1,207 @@
+//! `logweir status`: whether data is flowing, and if not, why.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use bytesize::ByteSize;
+use clap::Args;
+use indicatif::HumanCount;
+use logweir::{ChannelStatus, Config, DeadLetterExcerpt, Error, SinkStatus, SourceStatus, Status};
+use serde::Serialize;
+
+use crate::flume::Surroundings;
+use crate::{Outcome, counted, printable};
+
+/// As for an init script.
+const NOT_RUNNING: u8 = 3;
+const UNHEALTHY: u8 = 4;
+/// How many of a sink's files, fields and dead letters are printed.
+const SHOWN_MAX: usize = 3;
+
+#[derive(Args)]
+pub(crate) struct Arguments {
+    /// The configuration file. It is taken for Flume's with -n, or if it ends in .conf or .properties
+    config: PathBuf,
+    /// Print it as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten, next_help_heading = "For a Flume file, as given to `logweir agent`")]
+    flume: Surroundings,
+}
+
+#[derive(Serialize)]
+struct Report {
+    #[serde(flatten)]
+    status: Status,
+    recent_dead_letters: Vec<DeadLetterExcerpt>,
+}
+
+pub(crate) fn run(Arguments { config: file, json, flume }: Arguments) -> Outcome {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let status = match flume.quiet_config(&file)? {
+        Some(config) => runtime.block_on(config.status()),
+        None => runtime.block_on(Config::status_of(&file)),
+    }?;
+    let report = Report { recent_dead_letters: status.recent_dead_letters(), status };
+    let text = match json {
+        true => serde_json::to_string_pretty(&report)?,
+        false => Vec::from_iter(report.lines().iter().map(|line| printable(line))).join("\n"),
+    };
+    match writeln!(io::stdout(), "{text}") {
+        // `logweir status | head -1` must not turn bad health into success.
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Error::Output(error).into()),
+        _ if report.status.started.is_none() => Ok(NOT_RUNNING.into()),
+        _ if !report.status.is_healthy() => Ok(UNHEALTHY.into()),
+        _ => Ok(ExitCode::SUCCESS),
+    }
+}
+
+impl Report {
+    fn lines(&self) -> Vec<String> {
+        let status = &self.status;
+        let mut lines = vec![match status.started {
+            None => "Not running. This is what its logs hold.".into(),
+            Some(started) => format!(
+                "{}. logweir {} has run for {}.",
+                if status.is_healthy() { "Healthy" } else { "UNHEALTHY" },
+                status.version,
+                self.since(started)
+            ),
+        }];
+        let problems = status.problems.iter().filter(|_| self.is_running());
+        lines.extend(problems.map(|problem| format!("  ! {problem}")));
+        let sources = status.sources.iter().map(|source| self.source(source));
+        let channels = status.channels.iter().map(|channel| self.channel(channel));
+        let sinks = status.sinks.iter().map(|sink| self.sink(sink));
+        for (title, rows) in sources.chain(channels).chain(sinks) {
+            lines.extend([String::new(), title]);
+            let rows = rows.into_iter().filter(|(_, text)| !text.is_empty());
+            lines.extend(rows.map(|(label, text)| format!("  {label:<13} {text}")));
+        }
+        lines
+    }
+
+    fn source(&self, source: &SourceStatus) -> Block {
+        let counts = self.counts(&[
+            (source.accepted, "accepted"),
+            (source.intercepted, "dropped by interceptors"),
+            (source.dropped, "missed"),
+        ]);
+        let connections = (source.connections > 0).then(|| source.connections.to_string());
+        let rows = vec![
+            ("failing", source.trouble.clone().unwrap_or_default()),
+            ("events", counts),
+            ("connections", connections.unwrap_or_default()),
+        ];
+        (format!("source {}: {} -> {}", source.name, source.origin, source.channel), rows)
+    }
+
+    fn channel(&self, channel: &ChannelStatus) -> Block {
+        let holder = channel.held_by.as_ref().map(|sink| format!(", held by the sink {sink}"));
+        let (size, cap) = (ByteSize(channel.bytes), ByteSize(channel.max_bytes));
+        let commits = (channel.commits > 0).then(|| {
+            let mean = channel.commit_seconds * 1000.0 / channel.commits as f64;
+            format!("{}, in {mean:.1} ms on average", HumanCount(channel.commits))
+        });
+        let lost = (channel.lost > 0).then(|| counted(channel.lost, "event"));
+        let counts = [(channel.accepted, "accepted"), (channel.unwanted, "wanted by no sink")];
+        let rows = vec![
+            ("failing", channel.trouble.clone().unwrap_or_default()),
+            ("log", format!("{size} of {cap}{}", holder.unwrap_or_default())),
+            ("events", self.counts(&counts)),
+            ("commits", commits.unwrap_or_default()),
+            ("lost", lost.unwrap_or_default()),
+        ];
+        (format!("channel {}", channel.name), rows)
+    }
+
+    fn sink(&self, sink: &SinkStatus) -> Block {
+        let mut rows = Vec::from_iter(match (&sink.trouble, &sink.last_error) {
+            (Some(cause), _) => {
+                Some(("failing", format!("for {}: {cause}", span(sink.trouble_seconds as i64))))
+            }
+            (None, Some((cause, time))) => {
+                Some(("last error", format!("{} ago: {cause}", self.since(*time))))
+            }
+            (None, None) => None,
+        });
+        let oldest =
+            sink.oldest_waiting.map(|time| format!(", the oldest for {}", self.since(time)));
+        let (events, bytes) = (counted(sink.waiting, "event"), ByteSize(sink.waiting_bytes));
+        rows.push(match sink.waiting {
+            0 => ("waiting", "nothing".into()),
+            _ => ("waiting", format!("{events}, {bytes}{}", oldest.unwrap_or_default())),
+        });
+        let outcomes = self.counts(&[
+            (sink.delivered, "delivered"),
+            (sink.waiting, "waiting"),
+            (sink.filtered, "filtered"),
+            (sink.for_others, "for other sinks"),
+            (sink.dead_letters, "dead"),
+            (sink.lost, "lost"),
+        ]);
+        if self.is_running() {
+            let outcomes = outcomes.replace(", ", " + ");
+            rows.push(("events", format!("{} accepted = {outcomes}", HumanCount(sink.accepted))));
+        }
+        rows.push(("rescued", tallied(sink.most_rescued(SHOWN_MAX))));
+        rows.push(("rolls", tallied(sink.rolls.iter().map(|(reason, count)| (&**reason, *count)))));
+        if sink.files > 0 {
+            rows.push((
+                "files",
+                format!("{}, {}", HumanCount(sink.files), ByteSize(sink.file_bytes)),
+            ));
+        }
+        rows.extend(sink.recent_files.iter().take(SHOWN_MAX).map(|file| {
+            let (age, events) = (self.since(file.time), counted(file.events, "event"));
+            ("", format!("{age} ago, {events}: {}", file.path))
+        }));
+        if sink.dead_letter_file_count > 0 {
+            let files = counted(sink.dead_letter_file_count, "file");
+            rows.push(("dead letters", format!("{files}; see `logweir dead-letters list`")));
+        }
+        let letters = self.recent_dead_letters.iter().filter(|letter| letter.sink == sink.name);
+        rows.extend(letters.take(SHOWN_MAX).map(|letter| {
+            (
+                "",
+                format!(
+                    "{} ago, {}: {:.80}",
+                    self.since(letter.received),
+                    letter.reason,
+                    letter.body
+                ),
+            )
+        }));
+        (format!("sink {}: {} -> {}", sink.name, sink.channel, sink.destination), rows)
+    }
+
+    fn is_running(&self) -> bool {
+        self.status.started.is_some()
+    }
+
+    /// The first count, and any other that is not 0. An agent that is not running has none.
+    fn counts(&self, counts: &[(u64, &str)]) -> String {
+        let shown = counts.iter().enumerate();
+        let shown =
+            shown.filter(|(index, (count, _))| self.is_running() && (*index == 0 || *count > 0));
+        Vec::from_iter(shown.map(|(_, (count, what))| format!("{} {what}", HumanCount(*count))))
+            .join(", ")
+    }
+
+    fn since(&self, time: i64) -> String {
+        span((self.status.time - time) / 1000)
+    }
+}
+
+/// A title, and labelled rows of which the empty ones are left out.
+type Block = (String, Vec<(&'static str, String)>);
+
+fn tallied<'a>(counts: impl IntoIterator<Item = (&'a str, u64)>) -> String {
+    let counts = counts.into_iter().map(|(name, count)| format!("{name} ({})", HumanCount(count)));
+    Vec::from_iter(counts).join(", ")
+}
+
+fn span(seconds: i64) -> String {
+    format!("{:#}", jiff::SignedDuration::from_secs(seconds.max(0)))
+}
