@@ -1,10 +1,12 @@
 //! The real binary, used as its manual says.
 
+mod admin;
 mod agent;
 mod avro;
 mod commands;
 mod dead_letters;
 mod decode;
+mod flume;
 mod guards;
 mod handlers;
 mod http;
@@ -16,6 +18,8 @@ mod reload;
 mod routing;
 mod scale;
 mod schema;
+mod service;
+mod setup;
 mod site;
 mod spooldir;
 mod tail;
