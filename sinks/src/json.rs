@@ -6,6 +6,8 @@ mod layout;
 
 use jiter::{Jiter, JiterError, NumberAny, NumberFloat, NumberInt, Peek};
 
+use logweir_orc::short::are_equal;
+
 use self::layout::Layouts;
 
 const DEPTH_MAX: usize = 128;
@@ -256,7 +258,7 @@ impl<'a> Value<'a> {
     #[inline]
     pub(crate) fn find(self, path: &str) -> Option<Value<'a>> {
         let member =
-            |key: &str| self.children().find(|child| is_same_key(child.key(), key.as_bytes()));
+            |key: &str| self.children().find(|child| are_equal(child.key(), key.as_bytes()));
         member(path).or_else(|| {
             path.match_indices('.').find_map(|(dot, _)| {
                 member(&path[..dot])
@@ -275,6 +277,9 @@ impl<'a> Value<'a> {
     /// A number that is written as an integer of 64 bits.
     #[inline]
     pub(crate) fn as_integer(self) -> Option<i64> {
+        if let Some((integer, scale)) = short_decimal(self.text()) {
+            return (scale == 0).then_some(integer);
+        }
         match NumberAny::from_bytes(self.text(), false) {
             Ok(NumberAny::Int(NumberInt::Int(integer))) => Some(integer),
             _ => None,
@@ -285,6 +290,10 @@ impl<'a> Value<'a> {
     #[inline]
     pub(crate) fn as_double(self) -> Option<f64> {
         let text = self.text();
+        if let Some((unscaled, scale)) = short_decimal(text) {
+            // Both are exact as doubles, so the quotient is the nearest one.
+            return Some(unscaled as f64 / 10_i64.pow(scale as u32) as f64);
+        }
         let double = NumberFloat::from_bytes(text, true).ok()?.0;
         // Any 15 digits survive, unless they overflow or underflow.
         (text.len() <= 15 && double.is_normal() || keeps_digits(text, double)).then_some(double)
@@ -299,20 +308,26 @@ impl<'a> Value<'a> {
     }
 }
 
-/// `a == b`, without the call to `memcmp` that would cost more than comparing a short key does.
+/// Most numbers have a few digits and at most a point. Returns such a one without its point, and
+/// how many digits followed that.
 #[inline(always)]
-pub(crate) fn is_same_key(a: &[u8], b: &[u8]) -> bool {
-    #[inline(always)]
-    fn by_both_ends<const N: usize>(a: &[u8], b: &[u8]) -> bool {
-        (a.first_chunk::<N>() == b.first_chunk()) & (a.last_chunk::<N>() == b.last_chunk())
+fn short_decimal(text: &[u8]) -> Option<(i64, usize)> {
+    let digits = text.strip_prefix(b"-").unwrap_or(text);
+    let (mut magnitude, mut scale) = (0, 0);
+    if !matches!(digits, [b'1'..=b'9', ..] | [b'0'] | [b'0', b'.', ..]) || digits.len() > 15 {
+        return None;
     }
-    a.len() == b.len()
-        && match a.len() {
-            2..4 => by_both_ends::<2>(a, b),
-            4..8 => by_both_ends::<4>(a, b),
-            8..=16 => by_both_ends::<8>(a, b),
-            _ => a == b,
+    for (byte, left) in digits.iter().zip((0..digits.len()).rev()) {
+        match byte {
+            b'0'..=b'9' => magnitude = magnitude * 10 + i64::from(byte - b'0'),
+            b'.' if scale == 0 && left > 0 => scale = left,
+            _ => return None,
         }
+    }
+    // An integer has no negative zero.
+    let is_negative = digits.len() < text.len();
+    (!is_negative || magnitude > 0)
+        .then_some((if is_negative { -magnitude } else { magnitude }, scale))
 }
 
 fn keeps_digits(text: &[u8], double: f64) -> bool {
@@ -362,15 +377,22 @@ mod tests {
     }
 
     #[test]
-    fn keys_that_differ_in_any_one_byte_are_told_apart() {
-        for len in 0..20 {
-            let key = vec![b'a'; len];
-            assert!(is_same_key(&key, &key.clone()) && !is_same_key(&key, &vec![b'a'; len + 1]));
-            for place in 0..len {
-                let mut other = key.clone();
-                other[place] = b'b';
-                assert!(!is_same_key(&key, &other), "{len} {place}");
-            }
+    fn short_numbers_read_as_the_standard_library_reads_them() {
+        let mut state = 1_u64;
+        for _ in 0..20_000 {
+            state = xxhash_rust::xxh3::xxh3_64(&state.to_le_bytes());
+            let digits = (state >> (state % 64)).to_string();
+            let (whole, fraction) = digits.split_at(1 + (state >> 8) as usize % digits.len());
+            let (sign, point) =
+                (["", "-"][(state >> 7 & 1) as usize], &"."[..fraction.len().min(1)]);
+            let text = format!("{sign}{whole}{point}{fraction}");
+            with_value(&text, |value| {
+                assert_eq!(value.as_integer(), text.parse().ok(), "{text}");
+                if text.len() <= 15 {
+                    let bits = |double: Option<f64>| double.map(f64::to_bits);
+                    assert_eq!(bits(value.as_double()), bits(text.parse().ok()), "{text}");
+                }
+            });
         }
     }
 

@@ -35,6 +35,8 @@ mod footer;
 mod parse;
 mod read;
 mod schema;
+#[doc(hidden)]
+pub mod short;
 mod statistics;
 mod timestamp;
 mod writer;

@@ -163,7 +163,7 @@ enum Packing {
     Stored {
         has_begun: bool,
     },
-    Deflated(ZlibEncoder<Vec<u8>>),
+    Deflated(Box<ZlibEncoder<Vec<u8>>>),
 }
 
 impl FrameWriter {
@@ -172,7 +172,7 @@ impl FrameWriter {
         let packing = match deflate_level.map(|level| Compression::new(level.min(9))) {
             None => Packing::None,
             Some(level) if level == Compression::none() => Packing::Stored { has_begun: false },
-            Some(level) => Packing::Deflated(ZlibEncoder::new(Vec::new(), level)),
+            Some(level) => Packing::Deflated(ZlibEncoder::new(Vec::new(), level).into()),
         };
         Self { plain: Vec::new(), packing }
     }

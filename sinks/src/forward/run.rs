@@ -95,8 +95,10 @@ impl Run {
         };
 
         let is_saturated = self.waiting.len() >= self.size.events as u64;
-        let is_unsent = !(self.waiting.is_empty() && self.set_aside.is_empty())
-            || !(self.retries.is_empty() && self.in_flight.is_empty());
+        let is_unsent = !(self.waiting.is_empty()
+            && self.set_aside.is_empty()
+            && self.retries.is_empty()
+            && self.in_flight.is_empty());
         let timers = [
             letters.flush_in,
             // With events waiting, the wait was in `exchange`, which an answer ends at once.

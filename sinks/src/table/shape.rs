@@ -161,7 +161,9 @@ impl Members {
     #[inline(always)]
     pub(super) fn index_of(&self, key: &[u8], expected: usize) -> Option<usize> {
         match self.list.get(expected) {
-            Some(member) if crate::json::is_same_key(member.key.as_bytes(), key) => Some(expected),
+            Some(member) if logweir_orc::short::are_equal(member.key.as_bytes(), key) => {
+                Some(expected)
+            }
             _ => self.by_key.get(key).copied(),
         }
     }

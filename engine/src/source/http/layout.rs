@@ -76,6 +76,7 @@ impl Layout {
                 return Err(as_flume_fails("the body is empty"));
             }
             Self::Flume(charset) => flume_json::read(body, *charset, |element| {
+                #[expect(clippy::map_identity, reason = "it shortens the lifetimes")]
                 let first = first().map(|(name, value)| (name, value));
                 transaction.push_with_headers(&element.body, first.chain(element.headers()));
                 transaction.len() <= EVENTS_MAX

@@ -7,6 +7,7 @@ use hashbrown::HashTable;
 
 use super::Size;
 use super::packing::{bits, read_varints, write_varint};
+use crate::short::are_equal;
 
 /// Bounds memory, and keeps offsets within 32 bits.
 const BYTES_MAX: usize = 16 << 20;
@@ -48,7 +49,7 @@ impl Dictionary {
             return false;
         }
         let hash = self.hasher.hash_one(value);
-        let found = self.table.find(hash, |entry| entry.of(&self.data) == value);
+        let found = self.table.find(hash, |entry| are_equal(entry.of(&self.data), value));
         let Some(id) = found.map(|entry| entry.id).or_else(|| self.insert(hash, value)) else {
             return false;
         };
