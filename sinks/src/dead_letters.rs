@@ -91,9 +91,9 @@ impl DeadLetters {
         let stem = absolute_text(&folder(log.channel().dir(), log.name()).join(PREFIX))?;
         let path = publisher.new_path(&stem, SUFFIX, &self.positions, log);
         Ok(publisher.create(vec![path], log)?.remove(0).and_then(|mut file| {
-            // Finishing reports a failed write.
+            // Staging reports a failed write.
             let _ = file.write_all(&self.lines);
-            publisher.stage(file.finish()?)
+            publisher.stage(file)
         }))
     }
 }

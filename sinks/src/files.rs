@@ -2,7 +2,7 @@
 //!
 //! - A draft always knows its positions, so anything else about it can be thrown away and made
 //!   again from the log. That one move answers memory pressure, a changed schema and any failure.
-//! - Decoding and encoding use every core. Local I/O stays on the sink's own thread.
+//! - Decoding and encoding use every core. Files that are due together are finished and synced at once.
 
 mod draft;
 mod dry_run;

@@ -20,14 +20,15 @@ use std::io::ErrorKind::{PermissionDenied, ReadOnlyFilesystem};
 use std::time::Duration;
 
 use logweir_wal::{Consumer, Intent, Positions, Update};
+use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
 pub use self::name::{FileId, FileNames};
 pub(crate) use self::settle::Outcome;
-use self::temporary::{Claim, Litter};
-pub(crate) use self::temporary::{Finished, InUse, Temporary};
+use self::temporary::{Claim, Finished, Litter};
+pub(crate) use self::temporary::{InUse, Temporary};
 use crate::error::Context;
 use crate::store::{Stores, folder_of};
 use crate::{Error, Result};
@@ -79,7 +80,7 @@ pub(crate) struct Publisher {
     dirty: bool,
     litter: Litter,
     /// Folders that were synced after the latest file was created.
-    synced: HashSet<String>,
+    synced: Mutex<HashSet<String>>,
     names_made: u64,
     claims_made: u64,
     started_unix_nanos: i64,
@@ -123,7 +124,7 @@ impl Publisher {
             litter: Litter::new(record.temporaries.iter().cloned().collect()),
             record,
             dirty: false,
-            synced: HashSet::new(),
+            synced: Mutex::default(),
             names_made: 0,
             claims_made: 0,
             started_unix_nanos: log.channel().clock().unix_nanos(),
@@ -250,7 +251,7 @@ impl Publisher {
         if self.dirty {
             self.store_record(Update::default(), log)?;
         }
-        self.synced.clear();
+        self.synced.get_mut().clear();
         let created = self.for_each(claims, |claim| {
             let path = &claim.as_ref().map_err(Error::clone)?.temporary;
             let upload = self.stores.holding(path).and_then(|store| store.create(path));
@@ -275,17 +276,18 @@ impl Publisher {
         Ok(files)
     }
 
-    /// Step 2, after [`Temporary::finish`].
-    pub(crate) fn stage(&mut self, file: Finished) -> Result<Staged> {
+    /// Step 2. Several files can take it at once.
+    pub(crate) fn stage(&self, file: Temporary) -> Result<Staged> {
+        let file = file.finish()?;
         let folder = folder_of(&file.claim.temporary);
         let store = self.stores.holding(folder).or_store("sync", folder)?;
         // Otherwise power loss could drop the file that an intent is about to name.
-        if !self.synced.contains(folder) {
+        if !self.synced.lock().contains(folder) {
             store.sync_folder(folder).or_store("sync", folder)?;
-            self.synced.insert(folder.into());
+            self.synced.lock().insert(folder.into());
         }
         store
-            .sync_ancestors(folder, &mut self.synced)
+            .sync_ancestors(folder, &mut self.synced.lock())
             .or_store("sync the folders above", folder)?;
         Ok(Staged(file))
     }

@@ -125,7 +125,6 @@ pub fn split_url(path: &str) -> Option<(&str, &str)> {
 }
 
 /// Turns the errors that prove a path not to exist into `None`.
-#[cfg(any(feature = "hdfs", feature = "s3"))]
 fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     use io::ErrorKind::{InvalidFilename, NotADirectory, NotFound};
     match result {

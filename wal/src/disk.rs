@@ -65,6 +65,11 @@ pub trait Disk: Debug + Send + Sync {
 
     /// Locks a file, creating it if need be. Fails with `WouldBlock` if someone holds the lock.
     fn lock(&self, path: &Path) -> io::Result<Lock>;
+
+    /// How many threads may usefully call it at once. With one, a sink's calls keep their order.
+    fn concurrency(&self) -> usize {
+        1
+    }
 }
 
 /// A file that is open for writing.

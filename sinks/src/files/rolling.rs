@@ -10,7 +10,7 @@ use super::draft::Draft;
 use super::run::Run;
 use super::{PublishedFile, RollReason};
 use crate::backoff::Backoff;
-use crate::publish::{Outcome, Temporary};
+use crate::publish::Outcome;
 use crate::template::Place;
 use crate::{Due, Error, Outlook, Result};
 
@@ -160,9 +160,10 @@ impl Run {
         // A draft is empty if all of its events became dead letters or were lost to damage.
         let drafts =
             drafts.into_iter().filter(|draft| draft.event_count > 0 || draft.failure.is_some());
-        let finish = |mut draft: Draft| (draft.finish().map(Temporary::finish), draft);
+        let publisher = &self.publisher;
+        let finish = |mut draft: Draft| (draft.finish().map(|file| publisher.stage(file)), draft);
         for (file, mut draft) in self.publisher.for_each(drafts.collect(), finish) {
-            match file.map(|file| self.publisher.stage(file?)) {
+            match file {
                 Some(Ok(file)) => {
                     let detail = Detail::Events {
                         place: Place::clone(&draft.place),

@@ -1,4 +1,4 @@
-//! Works on several files at once, since a remote store mostly keeps its caller waiting.
+//! Works on several files at once, since a store mostly keeps its caller waiting.
 
 use std::thread;
 

@@ -9,7 +9,7 @@
 //! | Finds a name of Flume's style taken | Is withdrawn, and the temporary file removed |
 //! | Has neither name, and was never seen under the final one | Is withdrawn |
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, ErrorKind, Write};
 use std::sync::Arc;
 use std::time::Duration;
@@ -139,14 +139,17 @@ impl Publisher {
             (self.publish(&note, &intent.name).or_store("publish", &intent.name), intent)
         });
 
-        let (mut ended, mut synced, clock) = (Vec::new(), BTreeMap::new(), log.channel().clock());
+        // Also when an earlier run did the renaming, since it may have died before this sync.
+        let renamed = published.iter().filter(|(loss, _)| loss.is_ok());
+        let folders: BTreeSet<_> =
+            renamed.map(|(_, intent)| folder_of(&intent.name).to_owned()).collect();
+        let synced = self.for_each(Vec::from_iter(folders), |folder| {
+            (folder.clone(), self.sync_folder(&folder))
+        });
+        let (mut ended, synced, clock) =
+            (Vec::new(), BTreeMap::from_iter(synced), log.channel().clock());
         for (loss, intent) in published {
-            // Also when an earlier run did the renaming, since it may have died before this sync.
-            let loss = loss.and_then(|loss| {
-                let folder = folder_of(&intent.name);
-                let sync = || self.sync_folder(folder);
-                synced.entry(folder.to_owned()).or_insert_with(sync).clone().map(|()| loss)
-            });
+            let loss = loss.and_then(|loss| synced[folder_of(&intent.name)].clone().map(|()| loss));
             let (path, wait) = (intent.name.clone(), self.settling_time(&intent.name));
             match loss {
                 Err(error) => *trouble = Some(error),

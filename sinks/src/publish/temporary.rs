@@ -97,7 +97,7 @@ pub(crate) struct Temporary {
 }
 
 /// A file that is whole and synced.
-pub(crate) struct Finished {
+pub(super) struct Finished {
     pub(super) claim: Claim,
     pub(super) receipt: String,
     pub(super) bytes: u64,
@@ -113,7 +113,7 @@ impl Temporary {
         self.failure.clone().map_or(Ok(()), Err)
     }
 
-    pub(crate) fn finish(self) -> Result<Finished> {
+    pub(super) fn finish(self) -> Result<Finished> {
         self.check()?;
         let receipt = self.upload.stage().or_store("sync", &self.claim.temporary)?;
         Ok(Finished { claim: self.claim, receipt, bytes: self.bytes })

@@ -1,33 +1,18 @@
 //! Files on a local or mounted file system.
 
 use std::collections::HashSet;
-use std::io::{self, ErrorKind};
+use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
 use logweir_wal::Disk;
 use logweir_wal::disk::{Access, File};
 
-use super::{Store, Upload, folder_of};
+use super::{Store, Upload, folder_of, if_present};
 
 /// The store behind plain paths. Every effect goes through a [`Disk`].
 #[derive(Debug, Clone)]
 pub struct LocalStore(pub Arc<dyn Disk>);
-
-/// Turns the errors that prove a path not to exist into `None`.
-fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
-    match result {
-        Err(error)
-            if matches!(
-                error.kind(),
-                ErrorKind::NotFound | ErrorKind::NotADirectory | ErrorKind::InvalidFilename
-            ) =>
-        {
-            Ok(None)
-        }
-        result => result.map(Some),
-    }
-}
 
 impl Store for LocalStore {
     fn holds(&self, path: &str) -> bool {
@@ -63,6 +48,10 @@ impl Store for LocalStore {
 
     fn remove(&self, path: &str) -> io::Result<()> {
         if_present(self.0.remove(path.as_ref())).map(drop)
+    }
+
+    fn concurrency(&self) -> usize {
+        self.0.concurrency()
     }
 
     fn sync_folder(&self, folder: &str) -> io::Result<()> {

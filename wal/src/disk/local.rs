@@ -80,6 +80,11 @@ impl Disk for LocalDisk {
         file.try_lock()?;
         Ok(Box::new(Locked(file)))
     }
+
+    /// Syncs that wait together share a commit of the file system's journal.
+    fn concurrency(&self) -> usize {
+        16
+    }
 }
 
 struct Locked(fs::File);

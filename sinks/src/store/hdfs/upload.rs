@@ -154,7 +154,7 @@ impl HdfsUpload {
 
     fn close(&mut self) -> io::Result<()> {
         self.sync()?;
-        self.hdfs.call(self.writer.close())?;
+        self.hdfs.call(unhurried(self.writer.close()))?;
         self.has_pipeline = false;
         if let Some(full) = self.full_replication {
             self.hdfs.call(self.hdfs.client().set_replication(&self.path, full))?;
@@ -178,6 +178,20 @@ impl HdfsUpload {
         }
         counts
     }
+}
+
+/// Pauses before each step of a call. If `close` reaches the NameNode before the DataNode's report of
+/// the last block does, hdfs-native sleeps for half a second.
+async fn unhurried<T>(call: impl Future<Output = T>) -> T {
+    let (mut call, mut has_waited) = (std::pin::pin!(call), false);
+    std::future::poll_fn(|context| {
+        // Each file has a thread of its own, so this holds up nothing else.
+        if std::mem::replace(&mut has_waited, true) {
+            std::thread::sleep(std::time::Duration::from_millis(4));
+        }
+        call.as_mut().poll(context)
+    })
+    .await
 }
 
 impl Upload for HdfsUpload {
