@@ -4,6 +4,8 @@ mod calendar;
 mod escape;
 mod host;
 mod parse;
+mod place;
+mod reference;
 #[cfg(any(feature = "elasticsearch", feature = "kafka"))]
 mod text;
 
@@ -11,60 +13,17 @@ use std::path::Path;
 use std::time::Duration;
 
 use jiff::tz::TimeZone;
-use logweir_wal::Event;
 
 use self::calendar::Calendar;
 pub use self::host::Host;
+pub(crate) use self::place::Place;
+pub(crate) use self::reference::Reference;
 #[cfg(any(feature = "elasticsearch", feature = "kafka"))]
 pub(crate) use self::text::{Rendering, TextTemplate};
-use crate::json::{Kind, Value};
 use crate::store::split_url;
 use crate::{Error, Result};
 
 const FOLDER_NAME_BYTES_MAX: usize = 255;
-/// Leaves room in a file's name for the rest of it.
-const PREFIX_BYTES_MAX: usize = 160;
-
-/// Names a value of an event: `name`, `field:name` or `header:name`.
-#[derive(Debug, Clone, PartialEq)]
-pub(crate) struct Reference {
-    pub name: String,
-    pub in_fields: bool,
-    in_headers: bool,
-}
-
-impl Reference {
-    pub(crate) fn new(text: &str) -> Self {
-        match text.split_once(':') {
-            Some(("field", name)) => Self { name: name.into(), in_fields: true, in_headers: false },
-            Some(("header", name)) => {
-                Self { name: name.into(), in_fields: false, in_headers: true }
-            }
-            _ => Self { name: text.into(), in_fields: true, in_headers: true },
-        }
-    }
-
-    #[inline]
-    pub(crate) fn look_up<'a>(
-        &self,
-        event: &Event<'a>,
-        fields: Option<Value<'a>>,
-    ) -> Option<&'a [u8]> {
-        let fields = fields.filter(|_| self.in_fields);
-        let text = |field: Value<'a>| (field.kind() != Kind::Null).then(|| field.text());
-        let header = || event.header(&self.name).filter(|_| self.in_headers).map(str::as_bytes);
-        match fields.and_then(|fields| fields.find(&self.name)) {
-            Some(field) => text(field).or_else(header),
-            None => header().or_else(|| {
-                text(
-                    fields?
-                        .children()
-                        .find(|field| field.key().eq_ignore_ascii_case(self.name.as_bytes()))?,
-                )
-            }),
-        }
-    }
-}
 
 #[derive(Debug, Clone, PartialEq)]
 enum Part {
@@ -108,30 +67,6 @@ impl Segment {
     fn ends_table(&self) -> bool {
         self.partition_key().is_some() || self.has_time()
     }
-}
-
-/// Where some events go.
-#[derive(
-    Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
-)]
-pub(crate) struct Place {
-    /// The absolute folder and the start of the files' names.
-    pub stem: String,
-    /// The absolute folder of the table.
-    pub table: String,
-    /// Whether a value was too long or reads back as null, so that the folder does not hold it.
-    pub lossy: bool,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub period: Option<Period>,
-}
-
-/// The innermost folder that has a time in its name, and when that time ends.
-#[derive(
-    Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
-)]
-pub(crate) struct Period {
-    pub folder: String,
-    pub end_unix_nanos: i64,
 }
 
 #[derive(Debug)]
@@ -287,88 +222,6 @@ impl Template {
         self.period_index =
             Some(self.folders().iter().rposition(Segment::has_time).ok_or_else(problem)?);
         Ok(())
-    }
-
-    fn period(&self, folder: &str, unix_nanos: i64) -> Option<Period> {
-        let parts = self.folders().iter().flat_map(|segment| &segment.0);
-        let escapes: Vec<_> = parts
-            .filter_map(|part| if let Part::Time(escape) = part { Some(*escape) } else { None })
-            .collect();
-        Some(Period {
-            folder: folder.into(),
-            end_unix_nanos: self.calendar.as_ref()?.next_change(&escapes, unix_nanos),
-        })
-    }
-
-    /// Writes bytes that are equal only for events with the same place. Much cheaper than
-    /// [`place`](Self::place), so callers cache by it.
-    #[inline]
-    pub(crate) fn write_key(
-        &self,
-        event: &Event<'_>,
-        fields: Option<Value<'_>>,
-        unix_nanos: i64,
-        key: &mut Vec<u8>,
-    ) {
-        if let Some(calendar) = &self.calendar {
-            calendar.write_key(unix_nanos, key);
-        }
-        for reference in &self.references {
-            // No UTF-8 text holds these two bytes.
-            key.extend_from_slice(reference.look_up(event, fields).unwrap_or(&[0xfe]));
-            key.push(0xff);
-        }
-    }
-
-    pub(crate) fn place(
-        &self,
-        event: &Event<'_>,
-        fields: Option<Value<'_>>,
-        unix_nanos: i64,
-    ) -> Place {
-        let (mut stem, mut table, mut lossy, mut period) = (self.base.clone(), None, false, None);
-        for (index, segment) in self.segments.iter().enumerate() {
-            let is_prefix = index == self.folders().len();
-            if is_prefix || segment.ends_table() {
-                table.get_or_insert_with(|| stem.clone());
-            }
-            let mut name = String::new();
-            for part in &segment.0 {
-                match (part, &self.calendar) {
-                    (Part::Literal(text), _) => name.push_str(text),
-                    (Part::Time(escape), Some(calendar)) => {
-                        calendar.write(*escape, unix_nanos, &mut name)
-                    }
-                    (Part::Time(_), None) => {}
-                    (Part::Host(host), _) => escape::write_value(&host.look_up(), &mut name),
-                    (Part::Value(reference), _) => {
-                        let value = reference.look_up(event, fields).unwrap_or_default();
-                        match self.missing_value.as_deref().filter(|_| value.is_empty()) {
-                            Some("") => {}
-                            Some(text) => escape::write_value(text, &mut name),
-                            None => escape::write_value(&String::from_utf8_lossy(value), &mut name),
-                        }
-                        lossy |=
-                            reference.look_up(event, fields).is_some_and(escape::reads_as_missing);
-                    }
-                }
-            }
-            if self.missing_value.is_some() && matches!(segment.0.first(), Some(Part::Value(_))) {
-                match name.is_empty() && !is_prefix {
-                    true => continue,
-                    false => escape::keep_visible(&mut name),
-                }
-            }
-            lossy |= escape::shorten(
-                &mut name,
-                if is_prefix { PREFIX_BYTES_MAX } else { FOLDER_NAME_BYTES_MAX },
-            );
-            stem = stem + "/" + &name;
-            if Some(index) == self.period_index {
-                period = self.period(&stem, unix_nanos);
-            }
-        }
-        Place { stem, table: table.unwrap_or_default(), lossy, period }
     }
 }
 

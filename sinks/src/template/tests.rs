@@ -1,3 +1,4 @@
+use logweir_wal::Event;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 

@@ -1,0 +1,117 @@
+//! Fills a path template in for one event.
+
+use logweir_wal::Event;
+
+use super::{FOLDER_NAME_BYTES_MAX, Part, Template, escape};
+use crate::json::Value;
+
+/// Leaves room in a file's name for the rest of it.
+const PREFIX_BYTES_MAX: usize = 160;
+
+/// Where some events go.
+#[derive(
+    Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
+)]
+pub(crate) struct Place {
+    /// The absolute folder and the start of the files' names.
+    pub stem: String,
+    /// The absolute folder of the table.
+    pub table: String,
+    /// Whether a value was too long or reads back as null, so that the folder does not hold it.
+    pub lossy: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub period: Option<Period>,
+}
+
+/// The innermost folder that has a time in its name, and when that time ends.
+#[derive(
+    Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
+)]
+pub(crate) struct Period {
+    pub folder: String,
+    pub end_unix_nanos: i64,
+}
+
+impl Template {
+    fn period(&self, folder: &str, unix_nanos: i64) -> Option<Period> {
+        let parts = self.folders().iter().flat_map(|segment| &segment.0);
+        let escapes: Vec<_> = parts
+            .filter_map(|part| if let Part::Time(escape) = part { Some(*escape) } else { None })
+            .collect();
+        Some(Period {
+            folder: folder.into(),
+            end_unix_nanos: self.calendar.as_ref()?.next_change(&escapes, unix_nanos),
+        })
+    }
+
+    /// Writes bytes that are equal only for events with the same place. Much cheaper than
+    /// [`place`](Self::place), so callers cache by it.
+    #[inline]
+    pub(crate) fn write_key(
+        &self,
+        event: &Event<'_>,
+        fields: Option<Value<'_>>,
+        unix_nanos: i64,
+        key: &mut Vec<u8>,
+    ) {
+        if let Some(calendar) = &self.calendar {
+            calendar.write_key(unix_nanos, key);
+        }
+        for reference in &self.references {
+            // No UTF-8 text holds these two bytes.
+            key.extend_from_slice(reference.look_up(event, fields).unwrap_or(&[0xfe]));
+            key.push(0xff);
+        }
+    }
+
+    pub(crate) fn place(
+        &self,
+        event: &Event<'_>,
+        fields: Option<Value<'_>>,
+        unix_nanos: i64,
+    ) -> Place {
+        let (mut stem, mut table, mut lossy, mut period) = (self.base.clone(), None, false, None);
+        for (index, segment) in self.segments.iter().enumerate() {
+            let is_prefix = index == self.folders().len();
+            if is_prefix || segment.ends_table() {
+                table.get_or_insert_with(|| stem.clone());
+            }
+            let mut name = String::new();
+            for part in &segment.0 {
+                match (part, &self.calendar) {
+                    (Part::Literal(text), _) => name.push_str(text),
+                    (Part::Time(escape), Some(calendar)) => {
+                        calendar.write(*escape, unix_nanos, &mut name)
+                    }
+                    (Part::Time(_), None) => {}
+                    (Part::Host(host), _) => escape::write_value(&host.look_up(), &mut name),
+                    (Part::Value(reference), _) => {
+                        let value = reference.look_up(event, fields).unwrap_or_default();
+                        match self.missing_value.as_deref().filter(|_| value.is_empty()) {
+                            Some("") => {}
+                            Some(text) => escape::write_value(text, &mut name),
+                            None => escape::write_value(&String::from_utf8_lossy(value), &mut name),
+                        }
+                        lossy |=
+                            reference.look_up(event, fields).is_some_and(escape::reads_as_missing);
+                    }
+                }
+            }
+            if self.missing_value.is_some() && matches!(segment.0.first(), Some(Part::Value(_))) {
+                match name.is_empty() && !is_prefix {
+                    true => continue,
+                    false => escape::keep_visible(&mut name),
+                }
+            }
+            lossy |= escape::shorten(
+                &mut name,
+                if is_prefix { PREFIX_BYTES_MAX } else { FOLDER_NAME_BYTES_MAX },
+            );
+            stem = stem + "/" + &name;
+            if Some(index) == self.period_index {
+                period = self.period(&stem, unix_nanos);
+            }
+        }
+        Place { stem, table: table.unwrap_or_default(), lossy, period }
+    }
+}
