@@ -148,7 +148,7 @@ fn finish_with_connection(table: &mut Section<'_>, base_dir: &Path) -> Result<Co
     let brokers = table.list("brokers")?;
     let mut connection =
         Connection::new(brokers.iter().flat_map(|it| it.split(',')).map(str::trim));
-    let (uses_tls, files) = (table.value("tls", values::boolean)?, tls::client(table, base_dir)?);
+    connection.tls = tls::optional_client(table, base_dir)?;
     let mechanism = table.value("sasl", |text| choice(text, &MECHANISMS))?;
     let (user, password) =
         (table.value("user", values::text)?, table.value("password", values::text)?);
@@ -158,13 +158,6 @@ fn finish_with_connection(table: &mut Section<'_>, base_dir: &Path) -> Result<Co
     }
     table.finish()?;
 
-    let has_files = files.ca_file.is_some() || files.identity_files.is_some();
-    if has_files && uses_tls == Some(false) {
-        return Err(
-            table.error("tls", "it is off, but files for it are given; remove one or the other")
-        );
-    }
-    connection.tls = uses_tls.unwrap_or(has_files).then_some(files);
     let has_login = user.is_some() || password.is_some();
     connection.sasl = match mechanism.or(has_login.then_some(Some(Mechanism::Plain))) {
         Some(Some(mechanism)) => Some(Sasl::Password(
