@@ -30,6 +30,12 @@ def libraries(pom: Path) -> Path:
     return jars
 
 
+def logweir(*arguments: object) -> subprocess.CompletedProcess[str]:
+    """Runs the command to its end, whatever its exit status."""
+    command = [str(word) for word in (BINARIES / "logweir", *arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
+
+
 def _unclaimed_ports() -> list[int]:
     # The kernel gives ports from 32768 up to outgoing connections, one of which could take that
     # of a server that is being restarted. Test runs side by side start at different places.

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import pyarrow.orc
 from kafka_broker import Topic
-from tools import BINARIES, wait_for
+from tools import BINARIES, logweir, wait_for
 
 QUICK_GROUP = {
     "heartbeat.interval.ms": 200,
@@ -16,11 +16,6 @@ QUICK_GROUP = {
     "fetch.wait.max.ms": 50,
     "reconnect.backoff.max.ms": 500,
 }
-
-
-def logweir(*arguments: object) -> subprocess.CompletedProcess[str]:
-    command = [str(word) for word in (BINARIES / "logweir", *arguments)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
 
 
 def toml(keys: dict[str, Any]) -> str:

@@ -15,7 +15,7 @@ from typing import Any, Self
 
 from agent import Agent
 from daemon import Daemon
-from tools import BINARIES, INSTALLED, free_port, wait_for
+from tools import INSTALLED, free_port, logweir, wait_for
 
 PREFIX = INSTALLED / "opensearch"
 REQUEST_BYTES_MAX = 1 << 20
@@ -25,11 +25,6 @@ QUICK_START = "-Xms512m -Xmx512m -XX:+UseSerialGC -XX:TieredStopAtLevel=1"
 
 def lines(events: Iterable[object]) -> bytes:
     return "".join(json.dumps(event) + "\n" for event in events).encode()
-
-
-def logweir(*arguments: object) -> subprocess.CompletedProcess[str]:
-    command = [str(word) for word in (BINARIES / "logweir", *arguments)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
 
 
 class OpenSearch:

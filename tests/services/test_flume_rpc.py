@@ -10,7 +10,7 @@ from contextlib import contextmanager
 import pytest
 from flume import Flume
 from tls_front import Authority
-from tools import BINARIES, free_port, wait_for
+from tools import BINARIES, free_port, logweir, wait_for
 
 WAYS = ["plain", "deflate", "tls"]
 CAPACITY = 100
@@ -40,11 +40,6 @@ def put(port, events):
         answer = connection.makefile("rb")
         _, _, length = struct.unpack(">iii", answer.read(12))
         assert answer.read(length).endswith(bytes(3))
-
-
-def logweir(*arguments):
-    command = [BINARIES / "logweir", *arguments]
-    return subprocess.run(command, capture_output=True, text=True, check=False)
 
 
 def stored(folder):

@@ -4,9 +4,9 @@ import json
 
 import pytest
 from agent import Agent
-from kafka_agent import Readers, logweir, toml
+from kafka_agent import Readers, toml
 from kafka_broker import PASSWORD, USER, Topic
-from tools import wait_for
+from tools import logweir, wait_for
 
 
 @pytest.fixture

@@ -4,9 +4,9 @@ import subprocess
 
 import pytest
 from confluent_kafka import Producer, TopicPartition
-from kafka_agent import QUICK_GROUP, Readers, logweir
+from kafka_agent import QUICK_GROUP, Readers
 from kafka_broker import PASSWORD, USER, Topic
-from tools import BINARIES, wait_for
+from tools import BINARIES, logweir, wait_for
 
 EVENTS = {"format": "avro"}
 FLUME_EVENT = b"\x04\x08host\x04h1\x0atopic\x06own\x00\x08body"

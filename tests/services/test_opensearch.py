@@ -8,8 +8,8 @@ import signal
 import subprocess
 from datetime import UTC, datetime, timedelta
 
-from opensearch import dead_letters, lines, logweir, wait_for_message
-from tools import BINARIES, free_port
+from opensearch import dead_letters, lines, wait_for_message
+from tools import BINARIES, free_port, logweir
 
 
 def deliver(agent, events):

@@ -9,10 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPException
 
 import pytest
-from opensearch import REQUEST_BYTES_MAX, dead_letters, lines, logweir, wait_for_message
+from opensearch import REQUEST_BYTES_MAX, dead_letters, lines, wait_for_message
 from pyarrow import orc
 from relay import Relay
-from tools import free_port, wait_for
+from tools import free_port, logweir, wait_for
 
 AGENT_KILLS = 100
 SERVER_KILLS = 5

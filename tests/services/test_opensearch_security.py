@@ -4,8 +4,9 @@ import base64
 import shutil
 
 import pytest
-from opensearch import dead_letters, logweir, wait_for_message
+from opensearch import dead_letters, wait_for_message
 from tls_front import Authority, Front
+from tools import logweir
 
 SECRET = "hunter2-s3cret"
 PAIR = base64.b64encode(f"ann:{SECRET}@/".encode()).decode()
