@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use fancy_regex::Regex;
 use percent_encoding::percent_decode_str;
+use roxmltree::{Document, Node, ParsingOptions};
 
 use super::Launch;
 use super::keys::Keys;
@@ -25,15 +25,19 @@ const HDFS_KEYS: &[&str] = &[
 pub(super) struct Hadoop {
     conf_dir: Option<PathBuf>,
     properties: BTreeMap<String, String>,
+    /// Why the file could not be parsed.
+    problem: Option<String>,
 }
 
 impl Hadoop {
     pub(super) fn find(launch: &Launch) -> Self {
         let read = |dir: &PathBuf| {
             let dir = launch.working_dir.join(dir);
-            let xml = std::fs::read(dir.join("core-site.xml")).ok()?;
-            let properties = properties(&String::from_utf8_lossy(&xml)).ok()?;
-            Some(Self { conf_dir: Some(dir), properties })
+            let file = dir.join("core-site.xml");
+            let parsed = properties(&String::from_utf8_lossy(&std::fs::read(&file).ok()?));
+            let problem = (parsed.as_ref().err())
+                .map(|error| format!("{} is no valid XML ({error}); repair it", file.display()));
+            Some(Self { conf_dir: Some(dir), properties: parsed.unwrap_or_default(), problem })
         };
         launch.hadoop_dirs.iter().find_map(read).unwrap_or_default()
     }
@@ -44,6 +48,9 @@ impl Hadoop {
 
     /// Makes a path a URL, or else an absolute local path.
     pub(super) fn locate<'a>(&self, keys: &Keys<'_>, path: Setting<'a>) -> Setting<'a> {
+        if let Some(problem) = &self.problem {
+            path.error(problem);
+        }
         let seen = path.peek().unwrap_or(path.text.clone());
         let default = self.get("fs.defaultFS").or(self.get("fs.default.name"));
         let default = default.filter(|url| url.contains("://") && !url.starts_with("file:"));
@@ -153,13 +160,18 @@ fn user(keys: &Keys<'_>) -> String {
     named.and_then(short).unwrap_or_else(|| literal(login().unwrap_or("flume")))
 }
 
-/// The names and values of a site file, whose XML is flat. Its `${...}` are not expanded.
-fn properties(xml: &str) -> fancy_regex::Result<BTreeMap<String, String>> {
-    let xml = Regex::new("(?s)<!--.*?-->")?.replace_all(xml, "");
-    let text_of = |property: &str, tag: &str| {
-        let (_, rest) = property.split_once(&format!("<{tag}>"))?;
-        Some(rest.split_once('<')?.0.trim().replace("&amp;", "&"))
+/// The names and values of a site file. Its `${...}` and XInclude are not expanded.
+fn properties(xml: &str) -> Result<BTreeMap<String, String>, roxmltree::Error> {
+    let options = ParsingOptions { allow_dtd: true, ..Default::default() };
+    let document = Document::parse_with_options(xml, options)?;
+    let text_of = |property: Node<'_, '_>, tag: &str| {
+        let text = property.children().find(|child| child.has_tag_name(tag))?.text()?.trim();
+        (!text.is_empty()).then(|| text.to_owned())
     };
     let pair = |property| Some((text_of(property, "name")?, text_of(property, "value")?));
-    Ok(xml.split("</property>").filter_map(pair).filter(|(_, value)| !value.is_empty()).collect())
+    Ok(document
+        .descendants()
+        .filter(|node| node.has_tag_name("property"))
+        .filter_map(pair)
+        .collect())
 }

@@ -1,6 +1,6 @@
 //! The client's side of TLS.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use rustls::crypto::aws_lc_rs;
@@ -10,22 +10,14 @@ use rustls::{ClientConfig, ClientConnection, RootCertStore};
 
 use crate::{BoxError, TlsOptions};
 
-/// Where Debian, Red Hat, SUSE and Alpine keep the system's authorities.
-const SYSTEM_BUNDLES: [&str; 4] = [
-    "/etc/ssl/certs/ca-certificates.crt",
-    "/etc/pki/tls/certs/ca-bundle.crt",
-    "/etc/ssl/ca-bundle.pem",
-    "/etc/ssl/cert.pem",
-];
-
 /// Reads the files anew, for a session with the host of `address`.
 pub(super) fn session(tls: &TlsOptions, address: &str) -> Result<ClientConnection, BoxError> {
-    let authorities = (tls.ca_file.clone())
-        .or_else(|| std::env::var_os("SSL_CERT_FILE").map(PathBuf::from))
-        .or_else(|| SYSTEM_BUNDLES.into_iter().map(PathBuf::from).find(|path| path.exists()))
-        .ok_or("this system has no list of authorities; set `ca_file`")?;
+    let authorities = match &tls.ca_file {
+        Some(path) => certificates(path)?,
+        None => system_authorities()?,
+    };
     let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(certificates(&authorities)?);
+    roots.add_parsable_certificates(authorities);
     let builder = ClientConfig::builder_with_provider(Arc::new(aws_lc_rs::default_provider()))
         .with_safe_default_protocol_versions()?
         .with_root_certificates(roots);
@@ -39,6 +31,15 @@ pub(super) fn session(tls: &TlsOptions, address: &str) -> Result<ClientConnectio
     };
     let host = address.rsplit_once(':').map_or(address, |(host, _)| host).trim_matches(['[', ']']);
     Ok(ClientConnection::new(config.into(), ServerName::try_from(host.to_owned())?)?)
+}
+
+fn system_authorities() -> Result<Vec<CertificateDer<'static>>, String> {
+    let found = rustls_native_certs::load_native_certs();
+    if found.certs.is_empty() {
+        let cause = found.errors.first().map(|error| format!(" ({error})")).unwrap_or_default();
+        return Err(format!("this system has no list of authorities{cause}; set `ca_file`"));
+    }
+    Ok(found.certs)
 }
 
 fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>, String> {

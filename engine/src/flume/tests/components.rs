@@ -41,7 +41,8 @@ fn a_path_without_a_scheme_is_on_hadoops_default_file_system() {
     let at = |path: &str| format!("k.type = hdfs\nk.hdfs.path = {path}");
     gives(&at("logs"), &["path = \"/srv/logs\"", "no core-site.xml"]);
     let dir = tempfile::tempdir().unwrap();
-    let site = "<configuration><!-- <property><name>fs.default.name</name><value>hdfs://old</value>\
+    let site = "<?xml version='1.0'?><?xml-stylesheet href='configuration.xsl'?>\
+        <configuration><!-- <property><name>fs.default.name</name><value>hdfs://old</value>\
         </property> --><property>\n<name>fs.defaultFS</name> <value> hdfs://lake/ </value></property>\
         <property><name>fs.s3a.endpoint</name><value>store:9000</value></property></configuration>";
     std::fs::write(dir.path().join("core-site.xml"), site).unwrap();
@@ -55,6 +56,10 @@ fn a_path_without_a_scheme_is_on_hadoops_default_file_system() {
         &at("s3n://id:se/c%2Bret@bucket/a"),
         &["\"s3a://bucket/a\"", "secret_access_key = \"se/c+ret\"", "\"https://store:9000\""],
     );
+    std::fs::write(dir.path().join("core-site.xml"), "<configuration><property></configuration>")
+        .unwrap();
+    let refusal = super::attempt(&at("/logs"), &launch).err().expect("it was accepted");
+    super::assert_has(&refusal.to_string(), &["core-site.xml is no valid XML"]);
 }
 
 #[test]

@@ -2,16 +2,15 @@
 
 use std::collections::HashMap;
 use std::net::{IpAddr, SocketAddr};
-use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::process::Command;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, oneshot};
 
 const LOOKUP_TIME_MAX: Duration = Duration::from_secs(1);
-const LOOKUPS_AT_ONCE: usize = 8;
+/// A lookup cannot be cancelled, so it keeps its turn until the resolver gives up.
+const LOOKUPS_AT_ONCE: usize = 128;
 const NAMES_MAX: usize = 1 << 16;
 
 /// The names of headers about an event's sender. By default there are none.
@@ -22,7 +21,7 @@ pub struct SenderHeaders {
     pub ip: Option<String>,
     /// For its IP address and port.
     pub address: Option<String>,
-    /// For its host name by `getent hosts`, or else its IP address.
+    /// For its host name by a reverse lookup, or else its IP address.
     pub name: Option<String>,
     /// For the port on which the event arrived.
     pub port: Option<String>,
@@ -45,7 +44,7 @@ impl Origin {
 pub(in crate::source) struct Senders {
     headers: SenderHeaders,
     names: Mutex<HashMap<IpAddr, String>>,
-    lookups: Semaphore,
+    lookups: Arc<Semaphore>,
 }
 
 impl Senders {
@@ -53,7 +52,7 @@ impl Senders {
         Arc::new(Self {
             headers,
             names: Mutex::default(),
-            lookups: Semaphore::new(LOOKUPS_AT_ONCE),
+            lookups: Arc::new(Semaphore::new(LOOKUPS_AT_ONCE)),
         })
     }
 
@@ -83,12 +82,15 @@ impl Senders {
         names.entry(ip).or_insert(name).clone()
     }
 
-    /// The standard library has no reverse lookup.
+    /// On a thread of its own, since a runtime that stops would wait for a blocking task.
     async fn look_up(&self, ip: IpAddr) -> Option<String> {
-        let _turn = self.lookups.acquire().await;
-        let mut getent = Command::new("getent");
-        getent.args(["hosts", &ip.to_string()]).stdin(Stdio::null()).kill_on_drop(true);
-        let answer = getent.output().await.ok()?.stdout;
-        Some(str::from_utf8(&answer).ok()?.split_whitespace().nth(1)?.into())
+        let turn = self.lookups.clone().acquire_owned().await;
+        let (answer, answered) = oneshot::channel();
+        let resolve = move || {
+            let _turn = turn;
+            answer.send(dns_lookup::lookup_addr(&ip).ok())
+        };
+        std::thread::Builder::new().name("lookup".into()).spawn(resolve).ok()?;
+        answered.await.ok()?
     }
 }
