@@ -173,11 +173,27 @@ impl Delivery {
     pub fn step(&mut self, goal: Goal) -> Result<Step, LogError> {
         self.gauges.edit().busy_since = Some(self.now());
         let step = self.try_step(goal);
+        self.update_gauges();
+        step
+    }
+
+    /// Call this after the last step, until it returns true. It acknowledges what the rest of the
+    /// group goes on to deliver, which would come again if the group then lost a member.
+    pub fn leave_group(&mut self) -> Result<bool, LogError> {
+        let have_all_left = self.share.group.as_ref().is_none_or(|group| {
+            group.release(&self.log);
+            group.leave()
+        });
+        self.share.catch_up(have_all_left, &mut self.log)?;
+        self.update_gauges();
+        Ok(have_all_left)
+    }
+
+    fn update_gauges(&mut self) {
         let totals = self.share.totals.with_log(&self.log, self.tally.as_ref());
         let mut counts = self.gauges.edit();
         counts.advance(std::mem::replace(&mut self.gauged, totals), totals);
         (counts.busy_since, counts.trouble) = (None, self.trouble.clone());
-        step
     }
 
     fn try_step(&mut self, goal: Goal) -> Result<Step, LogError> {
@@ -232,11 +248,11 @@ impl Delivery {
         let is_standing_by = turn_in == Some(GROUP_POLL_INTERVAL);
         let is_drained = may_take && !took && (turn_in.is_none() || is_standing_by);
         let ending = goal == Goal::Finish || (goal == Goal::Drain && is_drained);
-        let due = if ending {
-            Due::All
-        } else {
-            self.log.finish_wanted_below().map_or(Due::Timers, Due::Below)
+        let wanted_below = match &self.share.group {
+            Some(group) => group.finish_wanted_below(&self.log),
+            None => self.log.finish_wanted_below(),
         };
+        let due = if ending { Due::All } else { wanted_below.map_or(Due::Timers, Due::Below) };
         let outlook = self.sink.flush(due, &mut self.log)?;
         let unblocked =
             std::mem::replace(&mut self.saturated, outlook.saturated) && !outlook.saturated;

@@ -1,6 +1,6 @@
 //! Turns a configuration into the parts of a pipeline: all of them, or those that have changed.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Config, Named, NamedSink, NamedSource};
 use crate::builder::{Part, SinkPart};
@@ -90,8 +90,32 @@ impl Config {
         peers.filter(is_company).map(Named::identity).collect()
     }
 
-    /// Refuses what would need a log to be closed.
+    /// What one member's filter has refused would pass for delivered among the others.
+    fn check_joiners(&self, new: &Self) -> Result<()> {
+        let mut first_by_group = BTreeMap::new();
+        for sink in &new.sinks {
+            let is_same = |old: &&NamedSink| {
+                old.channel == sink.channel
+                    && old.shared.consumer(&old.name) == sink.shared.consumer(&sink.name)
+            };
+            let (Some(group), Some(old)) = (&sink.shared.group, self.sinks.iter().find(is_same))
+            else {
+                continue;
+            };
+            let first = *first_by_group.entry(group).or_insert(old);
+            if first.shared.filter != old.shared.filter {
+                return Err(Error::Pipeline(format!(
+                    "sinks.{}.group: its filter has differed from that of `{}`; give both the same filter, let them catch up, and then group them",
+                    sink.name, first.name
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// Refuses what would lose events, or need a log to be closed.
     pub(crate) fn check_can_become(&self, new: &Self) -> Result<()> {
+        self.check_joiners(new)?;
         let limits = |options: &logweir_wal::Options| {
             (options.bytes_max, options.segment_bytes, options.free_bytes_min, options.on_damage)
         };

@@ -53,6 +53,7 @@ impl Pipeline {
             }
         };
 
+        create_consumers(&sinks, &channels).await;
         for (name, channel) in channels {
             if !self.channels.contains_key(&name) {
                 self.add_channel(name, channel);
@@ -60,7 +61,7 @@ impl Pipeline {
         }
         let names: BTreeSet<_> = sinks.iter().map(|sink| sink.name.clone()).collect();
         self.monitor.forget(&(&old_sources - &new_sources), &(&old_sinks - &names));
-        self.sinks.finish(|sink| old_sinks.contains(&sink.name), &self.channels);
+        self.sinks.finish(|sink| old_sinks.contains(&sink.name), &sinks, &self.channels);
         self.sinks.start(sinks, &self.channels);
         for (channel, consumer) in orphans {
             self.sinks.retire(consumer, &channel, self.channels[&channel].clone());
@@ -70,6 +71,21 @@ impl Pipeline {
         (self.stop_timeout, self.config) = (new.stop_timeout(), Some(new.clone()));
         Ok(())
     }
+}
+
+/// A sink may start much later, and until its consumer exists the log keeps nothing for it.
+fn create_consumers(
+    sinks: &[SinkPart],
+    channels: &BTreeMap<String, Channel>,
+) -> impl Future<Output = ()> + use<> {
+    let consumer_of = |sink: &SinkPart| {
+        (channels[&sink.channel].clone(), sink.inner.1.consumer(&sink.name).to_owned())
+    };
+    let mut missing = Vec::from_iter(sinks.iter().map(consumer_of));
+    missing.retain(|(channel, name)| !channel.status().consumers.contains_key(name));
+    // A failure of the log shows again when the sink starts.
+    let create = move || missing.iter().for_each(|(channel, name)| drop(channel.consumer(name)));
+    async { drop(tokio::task::spawn_blocking(create).await) }
 }
 
 type Prepared = (BTreeMap<String, Channel>, Vec<SinkPart>, Vec<(String, String)>);

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use logweir_sinks::{Delivery, Filter, Goal, Group};
 use logweir_wal::Channel;
@@ -13,6 +15,8 @@ use crate::builder::SinkPart;
 use crate::error::Context;
 use crate::keys::Keys;
 use crate::{CancellationToken, Error, Monitor, Result, Route};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 pub(super) struct Sinks {
     pub tasks: JoinSet<Result<()>>,
@@ -29,11 +33,17 @@ pub(super) struct Running {
     pub route: Route,
     goal: watch::Sender<Option<Goal>>,
     ended: CancellationToken,
+    /// Of a sink, that it leaves its group for good. Of a removal, that it is still wanted.
+    is_leaving: Arc<AtomicBool>,
 }
 
 impl Running {
     pub(super) fn consumer(&self) -> &str {
         self.route.consumer(&self.name)
+    }
+
+    fn shares_consumer_with(&self, part: &SinkPart) -> bool {
+        self.channel == part.channel && self.consumer() == part.inner.1.consumer(&part.name)
     }
 }
 
@@ -60,6 +70,12 @@ impl Sinks {
 
     /// Their consumers must exist. A group's members must be started together.
     pub(super) fn start(&mut self, parts: Vec<SinkPart>, channels: &BTreeMap<String, Channel>) {
+        // A removal that still waits would take along what is accepted from now on.
+        for old in self.finishing.iter().filter(|old| old.route.group.is_none()) {
+            if parts.iter().any(|part| old.shares_consumer_with(part)) {
+                old.is_leaving.store(false, Ordering::Relaxed);
+            }
+        }
         let first_new = self.running.len();
         self.running.extend(parts.iter().map(|part| Running {
             name: part.name.clone(),
@@ -67,8 +83,9 @@ impl Sinks {
             route: part.inner.1.clone(),
             goal: watch::Sender::new(Some(Goal::KeepUp)),
             ended: CancellationToken::new(),
+            is_leaving: Arc::default(),
         }));
-        let mut units = BTreeMap::<_, (Vec<_>, Vec<_>)>::new();
+        let mut units = BTreeMap::<_, (Vec<_>, Vec<_>, Vec<_>)>::new();
         for (index, part) in (first_new..).zip(parts) {
             let sink = &self.running[index];
             let (consumer, channel) = (sink.consumer().to_owned(), channels[&part.channel].clone());
@@ -88,23 +105,24 @@ impl Sinks {
                         .fold(delivery, |delivery, _| delivery.in_group(group, route.priority)),
                 )
             };
-            let (members, predecessors) = units.entry(unit).or_default();
-            members.push((make, sink.goal.subscribe(), sink.ended.clone().drop_guard()));
+            let (members, guards, predecessors) = units.entry(unit).or_default();
+            members.push((make, sink.goal.subscribe(), sink.is_leaving.clone()));
+            guards.push(sink.ended.clone().drop_guard());
             predecessors.extend(self.predecessors(sink));
         }
-        for (members, predecessors) in units.into_values() {
+        for (members, guards, predecessors) in units.into_values() {
             self.tasks.spawn(async move {
+                // No member's consumer may go before the others have seen all that it delivered.
+                let _guards = guards;
                 for ended in predecessors {
                     ended.cancelled().await;
                 }
                 let (group, mut threads) = (Group::default(), JoinSet::new());
-                let joined =
-                    members.into_iter().map(|(make, goal, guard)| Ok((make(&group)?, goal, guard)));
-                for (delivery, goal, guard) in joined.collect::<Result<Vec<_>>>()? {
-                    threads.spawn(async move {
-                        let _guard = guard;
-                        on_own_thread(delivery, goal).await
-                    });
+                let joined = members
+                    .into_iter()
+                    .map(|(make, goal, is_leaving)| Ok((make(&group)?, goal, is_leaving)));
+                for (delivery, goal, is_leaving) in joined.collect::<Result<Vec<_>>>()? {
+                    threads.spawn(on_own_thread(delivery, goal, is_leaving));
                 }
                 join_all(&mut threads).await
             });
@@ -133,10 +151,16 @@ impl Sinks {
     pub(super) fn finish(
         &mut self,
         which: impl Fn(&Running) -> bool,
+        successors: &[SinkPart],
         channels: &BTreeMap<String, Channel>,
     ) {
         self.finishing.retain(|sink| !sink.ended.is_cancelled());
         for sink in self.running.extract_if(.., |sink| which(sink)) {
+            let stays = |part: &SinkPart| {
+                sink.shares_consumer_with(part) && part.inner.1.group == sink.route.group
+            };
+            let is_leaving = sink.route.group.is_some() && !successors.iter().any(stays);
+            sink.is_leaving.store(is_leaving, Ordering::Relaxed);
             sink.goal.send_replace(Some(Goal::Finish));
             self.finishing.push(sink);
         }
@@ -144,15 +168,17 @@ impl Sinks {
     }
 
     /// Frees the log of a consumer, once any sink that has it has ended. A sink that is given its
-    /// name later waits for that.
+    /// name meanwhile calls that off.
     pub(super) fn retire(&mut self, consumer: String, channel_name: &str, channel: Channel) {
         let (goal, ended) = (watch::Sender::new(None), CancellationToken::new());
+        let is_wanted = Arc::new(AtomicBool::new(true));
         let removal = Running {
             name: consumer.clone(),
             channel: channel_name.into(),
             route: Route::default(),
             goal,
             ended,
+            is_leaving: is_wanted.clone(),
         };
         let (predecessors, guard) =
             (self.predecessors(&removal), removal.ended.clone().drop_guard());
@@ -161,6 +187,9 @@ impl Sinks {
             let _guard = guard;
             for ended in predecessors {
                 ended.cancelled().await;
+            }
+            if !is_wanted.load(Ordering::Relaxed) {
+                return Ok(());
             }
             let removed =
                 tokio::task::spawn_blocking(move || crate::builder::retire(&channel, &consumer));
@@ -189,29 +218,50 @@ impl Sinks {
                 }
             }
             let indexer = tokio::task::spawn_blocking(move || keys.indexer()).await;
-            on_own_thread(indexer.map_err(|error| Error::Pipeline(error.to_string()))??, goal).await
+            let indexer = indexer.map_err(|error| Error::Pipeline(error.to_string()))??;
+            on_own_thread(indexer, goal, Arc::default()).await
         });
     }
 }
 
 /// Not in the runtime's blocking pool, where a stuck sink would keep the runtime from shutting down.
-async fn on_own_thread(delivery: Delivery, goal: watch::Receiver<Option<Goal>>) -> Result<()> {
+async fn on_own_thread(
+    delivery: Delivery,
+    goal: watch::Receiver<Option<Goal>>,
+    is_leaving: Arc<AtomicBool>,
+) -> Result<()> {
     let ((sender, ended), dir) =
         (oneshot::channel(), delivery.consumer().channel().dir().to_owned());
     let thread = std::thread::Builder::new().name("logweir-sink".into());
     thread
-        .spawn(move || sender.send(deliver(delivery, &goal)))
+        .spawn(move || sender.send(deliver(delivery, &goal, &is_leaving)))
         .or_io("start a thread to read", dir)?;
     ended.await.map_err(|_| Error::Pipeline("a sink's thread panicked".into()))?
 }
 
-fn deliver(mut delivery: Delivery, goal: &watch::Receiver<Option<Goal>>) -> Result<()> {
+fn deliver(
+    mut delivery: Delivery,
+    goal: &watch::Receiver<Option<Goal>>,
+    is_leaving: &AtomicBool,
+) -> Result<()> {
     // A stop does not wait for a failing destination.
     delivery.run(|delivery| {
         goal.borrow().filter(|goal| *goal == Goal::KeepUp || delivery.trouble().is_none())
     })?;
     if delivery.trouble().is_some() && goal.borrow().is_some() {
         delivery.step(Goal::Finish)?;
+    }
+    // The group would write again what is in the files that are still settling.
+    while is_leaving.load(Ordering::Relaxed)
+        && goal.borrow().is_some()
+        && delivery.trouble().is_none()
+        && !delivery.consumer().intents().is_empty()
+    {
+        std::thread::sleep(POLL_INTERVAL);
+        delivery.step(Goal::Finish)?;
+    }
+    while goal.borrow().is_some() && !delivery.leave_group()? {
+        std::thread::sleep(POLL_INTERVAL);
     }
     Ok(())
 }

@@ -10,7 +10,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use logweir_wal::{Batch, Consumer, Positions, Result};
+use logweir_wal::{Batch, Consumer, Position, Positions, Result};
 use parking_lot::Mutex;
 
 /// Sinks of one channel that share its events. Those of the highest priority that are not failing
@@ -25,6 +25,8 @@ struct Shared {
     /// Given back by a member that failed, after others may have passed over them.
     released: Positions,
     last_to_claim: String,
+    /// The furthest that the log has asked any member to finish.
+    wanted_below: Position,
 }
 
 #[derive(Debug)]
@@ -33,6 +35,8 @@ struct Standing {
     claims: Positions,
     is_resting: bool,
     has_ended: bool,
+    /// Whether it will acknowledge no more of its own.
+    has_left: bool,
 }
 
 pub(super) struct Membership {
@@ -50,8 +54,8 @@ fn intended(log: &Consumer) -> Positions {
 
 impl Membership {
     pub(super) fn join(group: &Group, priority: i64, log: &Consumer) -> Self {
-        let standing =
-            Standing { priority, claims: intended(log), is_resting: false, has_ended: false };
+        let (claims, [is_resting, has_ended, has_left]) = (intended(log), [false; 3]);
+        let standing = Standing { priority, claims, is_resting, has_ended, has_left };
         group.0.lock().members.insert(log.name().into(), standing);
         Self {
             group: group.clone(),
@@ -137,6 +141,19 @@ impl Membership {
         self.edit(|own| own.is_resting = false);
     }
 
+    /// The log asks only those that have taken far enough, which one that stands by never has.
+    pub(super) fn finish_wanted_below(&self, log: &Consumer) -> Option<Position> {
+        let wanted_below = &mut self.group.0.lock().wanted_below;
+        *wanted_below = log.finish_wanted_below().unwrap_or(0).max(*wanted_below);
+        (log.low_mark() < *wanted_below).then_some(*wanted_below)
+    }
+
+    /// Notes that this member's sink has made its last call, and says whether that holds for all.
+    pub(super) fn leave(&self) -> bool {
+        self.edit(|own| (own.is_resting, own.has_left) = (true, true));
+        self.group.0.lock().members.values().all(|member| member.has_left)
+    }
+
     /// What the others have delivered, and this member has not acknowledged yet.
     pub(super) fn delivered_by_others(&self, log: &Consumer) -> Positions {
         let (own, mut delivered) = (log.acknowledged_by(&self.name), Positions::new());
@@ -159,6 +176,6 @@ impl Membership {
 
 impl Drop for Membership {
     fn drop(&mut self) {
-        self.edit(|own| own.is_resting = true);
+        self.leave();
     }
 }

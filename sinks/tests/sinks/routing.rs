@@ -5,7 +5,7 @@ use std::time::Duration;
 use logweir_sinks::{
     Delivery, FileSink, FileSinkOptions, Filter, Goal, Group, ONLY_FOR_HEADER, Rule, Step,
 };
-use logweir_wal::SOURCE_HEADER;
+use logweir_wal::{Options, SOURCE_HEADER};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -104,6 +104,40 @@ fn a_standby_works_only_while_the_first_choice_fails() {
     assert_eq!(rig.ids_in("out/second"), Vec::from_iter(7..21));
     assert!(members[0].trouble().is_none());
     rig.assert_once(0..28);
+}
+
+#[test]
+fn a_standby_gives_up_its_open_file_when_the_log_fills() {
+    let limits = Options { segment_bytes: 1 << 20, bytes_max: 4 << 20, ..Options::default() };
+    let rig = Rig::with_log("unused", limits);
+    let mut members = group(&rig, &[1, 0]);
+    rig.disk.fail(&[Call::Write], "out/first");
+    rig.put_numbered(0..10, 1);
+    turns(&rig, &mut members, Goal::KeepUp, 10);
+    rig.disk.heal();
+    turns(&rig, &mut members, Goal::KeepUp, 30);
+    assert_eq!(members[1].consumer().backlog(), 3, "the standby has an open file");
+
+    for id in 10..40 {
+        rig.put([format!(r#"{{"id":{id},"pad":"{}"}}"#, "x".repeat(200 << 10))]);
+        turns(&rig, &mut members, Goal::KeepUp, 3);
+    }
+    drain(&rig, &mut members);
+    rig.assert_once(0..40);
+}
+
+#[test]
+fn a_failing_member_learns_all_that_the_others_delivered_before_they_go() {
+    let rig = Rig::new("unused");
+    let mut members = group(&rig, &[1, 0]);
+    rig.disk.fail(&[Call::Write], "out/first");
+    rig.put_numbered(0..10, 1);
+    turns(&rig, &mut members, Goal::KeepUp, 10);
+    assert!(!members[0].leave_group().unwrap());
+    assert_eq!(work(&mut members[1], Goal::Finish), Step::Done);
+    assert!(members.iter_mut().rev().all(|member| member.leave_group().unwrap()));
+    assert_eq!(members[0].consumer().backlog(), 0);
+    rig.assert_once(0..10);
 }
 
 /// A member that acknowledged it as another's would make the others think it delivered.

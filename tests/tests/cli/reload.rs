@@ -133,6 +133,35 @@ fn a_sink_is_renamed_with_its_backlog_or_retired_without() {
     assert_eq!(site.ids("out"), [0, 1, 2, 3, 4]);
 }
 
+fn member(name: &str) -> String {
+    format!("[sinks.{name}]\ntype = \"files\"\npath = \"out/{name}\"\ngroup = \"g\"\n")
+}
+
+#[test]
+fn what_a_retired_member_delivered_last_does_not_come_again() {
+    // The one that stays is failing, so it ends first.
+    let broken = member("a").replace("out/", "agent.toml/") + "priority = 1\nroll.count = 1\n";
+    let config = format!("{SOURCE}{broken}{}roll.count = 3\n", member("b"));
+    let site = Site::with_config(&config);
+    let (mut agent, address) = site.start();
+    assert_eq!(post(address, &[], events(0..5)), 200);
+    eventually(|| status(&site, &config).sinks[1].delivered == 3);
+    reload(&site, &mut agent, &format!("retired_sinks = [\"b\"]\n{SOURCE}{}", member("a")), DONE);
+    agent.wait_for_words("no longer keeps events for the sink b").unwrap();
+    agent.stop().unwrap();
+    assert_eq!(site.ids("out"), [0, 1, 2, 3, 4]);
+}
+
+#[test]
+fn sinks_whose_filters_differ_cannot_be_grouped_at_once() {
+    let grouped = format!("{SOURCE}{}{}", member("a"), member("b"));
+    let site =
+        Site::with_config(&(grouped.replace("group = \"g\"", "") + "filter.equals.id = [0]"));
+    let (mut agent, _) = site.start();
+    reload(&site, &mut agent, &grouped, "sinks.b.group: its filter has differed");
+    agent.stop().unwrap();
+}
+
 #[test]
 fn a_channel_and_its_parts_can_be_added() {
     let first = format!("[channels.main]\n{SOURCE}channel = \"main\"\n{SINK}channel = \"main\"\n");
