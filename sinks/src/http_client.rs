@@ -65,6 +65,7 @@ pub(crate) fn parse_url(text: &str) -> Result<Url, String> {
 }
 
 /// The address without what may be secret.
+#[cfg(any(feature = "elasticsearch", feature = "s3"))]
 pub(crate) fn shown(url: &Url) -> String {
     format!("{}{}", url.origin().ascii_serialization(), url.path().trim_end_matches('/'))
 }

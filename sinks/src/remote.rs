@@ -1,5 +1,8 @@
 //! Lets a sink's blocking thread make network calls, each within a deadline.
 
+// Each feature uses another part of this.
+#![cfg_attr(not(all(feature = "hdfs", feature = "s3")), allow(dead_code))]
+
 use std::io::{self, ErrorKind};
 use std::time::{Duration, Instant};
 
