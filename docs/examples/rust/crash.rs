@@ -1,6 +1,6 @@
 //! The sink of `journal.rs` under the crash harness: kills, power cuts and disk errors.
 //!
-//! To see it fail, remove either sync or the `truncate` from the sink.
+//! To see it fail, remove either sync from the sink.
 
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
