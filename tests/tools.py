@@ -30,6 +30,12 @@ def libraries(pom: Path) -> Path:
     return jars
 
 
+def fetch_all_libraries() -> None:
+    """Fetches them ahead of the tests, since Maven must not run twice at once."""
+    for pom in sorted(ROOT.glob("tests/[rs]*/jvm/*.xml")):
+        libraries(pom)
+
+
 def logweir(*arguments: object) -> subprocess.CompletedProcess[str]:
     """Runs the command to its end, whatever its exit status."""
     command = [str(word) for word in (BINARIES / "logweir", *arguments)]

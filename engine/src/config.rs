@@ -39,9 +39,9 @@ use logweir_wal::{OnDamage, Options};
 #[cfg(feature = "elasticsearch")]
 pub use self::elasticsearch::index_options;
 pub use self::format::{FormatSettings, format_named};
+use self::interceptors::Interceptors;
 #[cfg(feature = "kafka")]
 pub use self::kafka::kafka_options;
-use self::interceptors::Interceptors;
 use self::section::{Document, Section};
 use self::sinks::{Read, SinkSettings};
 use self::sources::SourceSettings;
@@ -59,11 +59,11 @@ const LOG_BYTES_MIN: u64 = 64 << 10;
 pub struct Config {
     data_dir: PathBuf,
     stop_timeout: Duration,
-retired_sinks: BTreeSet<String>,
+    retired_sinks: BTreeSet<String>,
     channels: BTreeMap<String, Options>,
     sources: Vec<NamedSource>,
     sinks: Vec<NamedSink>,
-admin: Option<NamedSource>,
+    admin: Option<NamedSource>,
 }
 
 /// A source or a sink. `shared` holds the keys that every type has.
@@ -216,7 +216,9 @@ impl Config {
     /// The name by which its log knows each sink, with that log's folder, for one sink or for all.
     pub(crate) fn sink_logs(&self, only: Option<&str>) -> Result<Vec<(&str, PathBuf)>> {
         let sinks = self.chosen_sinks(only)?.into_iter();
-        Ok(sinks.map(|sink| (sink.shared.consumer(&sink.name), self.data_dir.join(&sink.channel))).collect())
+        Ok(sinks
+            .map(|sink| (sink.shared.consumer(&sink.name), self.data_dir.join(&sink.channel)))
+            .collect())
     }
 }
 
@@ -237,7 +239,13 @@ fn parts<T: ?Sized, Shared>(
             table.require("type", read, &format!("\"{}\"", types[0].0))?(&mut table, base_dir)?;
         let channel = resolve_channel(channel.as_deref(), channels)
             .map_err(|problem| table.error("channel", problem))?;
-        Ok(Named { name, channel: channel.into(), settings, shared, fingerprint: table.fingerprint() })
+        Ok(Named {
+            name,
+            channel: channel.into(),
+            settings,
+            shared,
+            fingerprint: table.fingerprint(),
+        })
     };
     tables.into_iter().map(part).collect()
 }

@@ -82,13 +82,13 @@ pub use source::{
     TailGroup, TailOptions, TailSource, WhenDone,
 };
 pub use source::{CancellationToken, HttpHandler, HttpOptions, HttpSource, Source, SourceContext};
-#[cfg(feature = "kafka")]
-pub use source::{KafkaOptions, KafkaSource, RecordHeaders, StartAt, Topics};
 pub use source::{
     ExecOptions, ExecSource, LineEnd, LineOptions, SenderHeaders, SequenceSource, StdinSource,
     SyslogField, SyslogOptions, SyslogParser, SyslogProtocol, SyslogSource, TcpOptions, TcpSource,
     UdpOptions, UdpSource,
 };
+#[cfg(feature = "kafka")]
+pub use source::{KafkaOptions, KafkaSource, RecordHeaders, StartAt, Topics};
 pub use status::{
     ChannelStatus, DeadLetterExcerpt, FileStatus, Monitor, SinkStatus, SourceStatus, Status,
 };

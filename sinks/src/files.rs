@@ -17,6 +17,7 @@ mod run;
 mod scan;
 mod tally;
 mod trial;
+mod watch;
 
 use std::sync::Arc;
 

@@ -3,12 +3,12 @@
 //! The list is reused from one event to the next and points into the body, so nothing is allocated.
 
 mod layout;
+mod value;
 
-use jiter::{Jiter, JiterError, NumberAny, NumberFloat, NumberInt, Peek};
-
-use logweir_orc::short::are_equal;
+use jiter::{Jiter, JiterError, Peek};
 
 use self::layout::Layouts;
+pub(crate) use self::value::Value;
 
 const DEPTH_MAX: usize = 128;
 
@@ -196,160 +196,6 @@ impl Parser {
         }
         Span { start: start as u32, end: (start + text.len()) as u32 }
     }
-}
-
-/// A value inside a parsed body.
-#[derive(Clone, Copy)]
-pub(crate) struct Value<'a> {
-    parser: &'a Parser,
-    body: &'a [u8],
-    index: u32,
-}
-
-impl<'a> Value<'a> {
-    #[inline(always)]
-    fn node(self) -> &'a Node {
-        &self.parser.nodes[self.index as usize]
-    }
-
-    #[inline(always)]
-    fn bytes(self, span: Span) -> &'a [u8] {
-        let (start, end) = (span.start as usize, span.end as usize);
-        match self.body.get(start..end) {
-            Some(bytes) => bytes,
-            None => &self.parser.unescaped[start - self.body.len()..end - self.body.len()],
-        }
-    }
-
-    #[inline(always)]
-    pub(crate) fn kind(self) -> Kind {
-        self.node().kind
-    }
-
-    /// The value's name in its object, as UTF-8.
-    #[inline(always)]
-    pub(crate) fn key(self) -> &'a [u8] {
-        self.bytes(self.node().key)
-    }
-
-    /// A string's content, or any other value as it is written. Always UTF-8.
-    #[inline(always)]
-    pub(crate) fn text(self) -> &'a [u8] {
-        self.bytes(self.node().text)
-    }
-
-    /// Numbers this value and those inside it, in the order in which they are written.
-    pub(crate) fn ids(self) -> std::ops::Range<u32> {
-        self.index..self.node().end
-    }
-
-    /// An object's members or an array's items.
-    #[inline(always)]
-    pub(crate) fn children(self) -> impl Iterator<Item = Value<'a>> {
-        let (mut index, end) = (self.index + 1, self.node().end);
-        std::iter::from_fn(move || {
-            let child = (index < end).then_some(Value { index, ..self })?;
-            index = child.node().end;
-            Some(child)
-        })
-    }
-
-    /// The member with this key or, failing that, the value that its dots lead down to.
-    #[inline]
-    pub(crate) fn find(self, path: &str) -> Option<Value<'a>> {
-        let member =
-            |key: &str| self.children().find(|child| are_equal(child.key(), key.as_bytes()));
-        member(path).or_else(|| {
-            path.match_indices('.').find_map(|(dot, _)| {
-                member(&path[..dot])
-                    .filter(|inner| inner.kind() == Kind::Object)?
-                    .find(&path[dot + 1..])
-            })
-        })
-    }
-
-    /// Whether the value says nothing about its type, as null, `[]` and `{}` do.
-    pub(crate) fn is_undecided(self) -> bool {
-        matches!(self.kind(), Kind::Null | Kind::Array | Kind::Object)
-            && self.children().all(Self::is_undecided)
-    }
-
-    /// A number that is written as an integer of 64 bits.
-    #[inline]
-    pub(crate) fn as_integer(self) -> Option<i64> {
-        if let Some((integer, scale)) = short_decimal(self.text()) {
-            return (scale == 0).then_some(integer);
-        }
-        match NumberAny::from_bytes(self.text(), false) {
-            Ok(NumberAny::Int(NumberInt::Int(integer))) => Some(integer),
-            _ => None,
-        }
-    }
-
-    /// A number that a double holds without losing any digit that was written.
-    #[inline]
-    pub(crate) fn as_double(self) -> Option<f64> {
-        let text = self.text();
-        if let Some((unscaled, scale)) = short_decimal(text) {
-            // Both are exact as doubles, so the quotient is the nearest one.
-            return Some(unscaled as f64 / 10_i64.pow(scale as u32) as f64);
-        }
-        let double = NumberFloat::from_bytes(text, true).ok()?.0;
-        // Any 15 digits survive, unless they overflow or underflow.
-        (text.len() <= 15 && double.is_normal() || keeps_digits(text, double)).then_some(double)
-    }
-
-    pub(crate) fn write_json(self, out: &mut Vec<u8>) {
-        match self.kind() {
-            Kind::String => write_string(self.text(), out),
-            Kind::Boolean => out.extend(self.text().iter().map(u8::to_ascii_lowercase)),
-            _ => out.extend_from_slice(self.text()),
-        }
-    }
-}
-
-/// Most numbers have a few digits and at most a point. Returns such a one without its point, and
-/// how many digits followed that.
-#[inline(always)]
-fn short_decimal(text: &[u8]) -> Option<(i64, usize)> {
-    let digits = text.strip_prefix(b"-").unwrap_or(text);
-    let (mut magnitude, mut scale) = (0, 0);
-    if !matches!(digits, [b'1'..=b'9', ..] | [b'0'] | [b'0', b'.', ..]) || digits.len() > 15 {
-        return None;
-    }
-    for (byte, left) in digits.iter().zip((0..digits.len()).rev()) {
-        match byte {
-            b'0'..=b'9' => magnitude = magnitude * 10 + i64::from(byte - b'0'),
-            b'.' if scale == 0 && left > 0 => scale = left,
-            _ => return None,
-        }
-    }
-    // An integer has no negative zero.
-    let is_negative = digits.len() < text.len();
-    (!is_negative || magnitude > 0)
-        .then_some((if is_negative { -magnitude } else { magnitude }, scale))
-}
-
-fn keeps_digits(text: &[u8], double: f64) -> bool {
-    fn significant_digits(text: &[u8]) -> impl Iterator<Item = u8> {
-        let mantissa =
-            text.split(|byte| byte.eq_ignore_ascii_case(&b'e')).next().unwrap_or_default();
-        let is_significant = |byte: &u8| matches!(byte, b'1'..=b'9');
-        let first = mantissa.iter().position(is_significant).unwrap_or(0);
-        let end = mantissa.iter().rposition(is_significant).map_or(0, |last| last + 1);
-        mantissa[first..end].iter().copied().filter(u8::is_ascii_digit)
-    }
-    let count = significant_digits(text).count();
-    let has_zero_fraction = text.iter().rfind(|byte| **byte != b'0') == Some(&b'.');
-    let is_fraction =
-        !has_zero_fraction && text.iter().any(|byte| matches!(byte, b'.' | b'e' | b'E'));
-    // Printers of doubles write up to 17 digits, of which the last need not be the nearest.
-    if count == 0 || (double.is_normal() && count <= if is_fraction { 17 } else { 15 }) {
-        return true;
-    }
-    count < 800
-        && significant_digits(format!("{double:.*e}", count - 1).as_bytes())
-            .eq(significant_digits(text))
 }
 
 pub(crate) fn write_string(text: &[u8], out: &mut Vec<u8>) {

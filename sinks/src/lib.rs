@@ -62,7 +62,8 @@ pub use delivery::{
 pub use error::{BoxError, Error, Result};
 pub use fields::FieldReader;
 pub use files::{
-    DryRun, FileSink, FileSinkOptions, Preview, PublishedFile, Roll, RollReason, TableSchema, Tally, TallyHandle,
+    DryRun, FileSink, FileSinkOptions, Preview, PublishedFile, Roll, RollReason, TableSchema,
+    Tally, TallyHandle,
 };
 pub use format::Format;
 pub use logger::{LoggerSink, NullSink};

@@ -32,6 +32,15 @@ pub trait Store: Debug + Send + Sync {
         Ok(())
     }
 
+    /// Fails if files could plainly not be made under `root` just now. It may create that folder.
+    fn probe(&self, root: &str) -> io::Result<()> {
+        match self.reach(root).and_then(|()| self.len(&format!("{root}/_SUCCESS")).map(drop)) {
+            // It answers, and may allow writing only further down.
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Ok(()),
+            asked => asked,
+        }
+    }
+
     /// Creates a file, and any folders above it. `PermissionDenied` and `ReadOnlyFilesystem` promise
     /// that no file was made.
     fn create(&self, path: &str) -> io::Result<Box<dyn Upload>>;

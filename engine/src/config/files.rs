@@ -38,6 +38,7 @@ impl SinkSettings for FileSinkOptions {
 
 pub(super) fn read(table: &mut Section<'_>, base_dir: &Path) -> Result<Arc<dyn SinkSettings>> {
     let mut options = FileSinkOptions::new("").relative_to(base_dir);
+    options.watch_interval = Some(Duration::from_secs(10));
     let path = table.value("path", values::text)?;
     let format = FormatSettings::read(table)?;
     table.set("file_prefix", &mut options.file_prefix, |text| Ok(text.to_owned()))?;

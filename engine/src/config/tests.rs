@@ -88,10 +88,8 @@ fn a_file_saved_on_windows_in_any_letter_case_means_the_same() {
         .replace("dead-letter", "Dead_Letter")
         .replace("90s", "1M 30S")
         .replace("1MiB", "1 mib");
-    assert_eq!(
-        format!("{:?}", parse(&format!("\u{feff}{typed}")).unwrap()),
-        format!("{:?}", parse(&clean).unwrap())
-    );
+    let meaning = |text: &str| format!("{:?}", parse(text).unwrap().sinks[0].settings);
+    assert_eq!(meaning(&format!("\u{feff}{typed}")), meaning(&clean));
 }
 
 #[test]

@@ -88,6 +88,9 @@ pub struct FileSinkOptions {
     /// Writes `_SUCCESS` into a time partition this long after both its end and its latest event.
     /// Default: no markers.
     pub success_marker: Option<Duration>,
+    /// How often to look at the destination while files are open, so that its failure is reported
+    /// before they roll. Default: never, though a configuration makes it every 10 seconds.
+    pub watch_interval: Option<Duration>,
     /// The most files that stay open, besides one that is being published. Default: 256.
     pub open_files_max: usize,
     /// The memory that all unpublished files share. Default: 256 MiB.
@@ -129,6 +132,7 @@ impl FileSinkOptions {
             roll: Roll::default(),
             roll_body_bytes: None,
             success_marker: None,
+            watch_interval: None,
             open_files_max: 256,
             memory_bytes: 256 << 20,
         }

@@ -37,6 +37,7 @@ impl Run {
         self.seal_due(due);
         self.publish(due, log)?;
         let marker_timer = self.write_markers(due, log)?;
+        let watch_timer = self.watch_destination();
         if self.stalled.is_none() {
             self.backoff = Backoff::default();
         }
@@ -44,6 +45,7 @@ impl Run {
         let now = self.now();
         let timers = [
             marker_timer,
+            watch_timer,
             confirmation(self).map(|at| at.saturating_sub(now)),
             self.next_deadline.map(|deadline| deadline.saturating_sub(now)),
             self.dead_letters.due_in(due, now).filter(|_| !self.dead_letters_failed),

@@ -51,6 +51,7 @@ pub(super) struct Run {
     /// When the latest event that was taken was received.
     pub latest_received: i64,
     pub next_marker_check: Duration,
+    pub next_watch: Duration,
 }
 
 /// The rows that one round has for one place.
@@ -113,6 +114,7 @@ impl Run {
             memory_per_input_byte: 1.0,
             latest_received: i64::MIN,
             next_marker_check: Duration::ZERO,
+            next_watch: Duration::ZERO,
         })
     }
 

@@ -14,13 +14,28 @@ use super::{Store, Upload, folder_of, if_present};
 #[derive(Debug, Clone)]
 pub struct LocalStore(pub Arc<dyn Disk>);
 
+impl LocalStore {
+    fn create_folder(&self, folder: &str) -> io::Result<()> {
+        self.0.create_dirs(folder.as_ref(), Access::Umask).map_err(|error| match error.kind() {
+            ErrorKind::AlreadyExists => {
+                io::Error::new(ErrorKind::NotADirectory, "a file stands where a folder should be")
+            }
+            _ => error,
+        })
+    }
+}
+
 impl Store for LocalStore {
     fn holds(&self, path: &str) -> bool {
         path.starts_with('/')
     }
 
+    fn probe(&self, root: &str) -> io::Result<()> {
+        self.create_folder(root)
+    }
+
     fn create(&self, path: &str) -> io::Result<Box<dyn Upload>> {
-        self.0.create_dirs(folder_of(path).as_ref(), Access::Umask)?;
+        self.create_folder(folder_of(path))?;
         Ok(Box::new(LocalUpload { file: self.0.create(path.as_ref())?, len: 0 }))
     }
 

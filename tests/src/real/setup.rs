@@ -139,6 +139,8 @@ impl Setup {
     }
 
     fn move_all(mut top: Table, config: &Config, base_dir: &Path) -> Result<Self> {
+        // It stores nothing, and its port may be a running agent's.
+        top.remove("admin");
         if let Some(key) = top.keys().find(|key| !TOP_KEYS.contains(&key.as_str())) {
             bail!("the harness cannot move `{key}` into its scratch folder; leave it out");
         }

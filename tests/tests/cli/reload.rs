@@ -200,3 +200,18 @@ fn the_counts_reconcile_and_outlast_the_agent_as_a_backlog() {
     assert_eq!((after.sinks[0].waiting, after.sinks[0].oldest_waiting), (1, sink.oldest_waiting));
     assert_eq!(after.sinks[0].dead_letter_files.len(), 1);
 }
+
+#[test]
+fn a_destination_that_is_down_shows_long_before_a_roll() {
+    let config = format!("{SOURCE}{}", SINK.replace("out", "blocked/out"));
+    let site = Site::with_config(&config);
+    site.write("blocked", "");
+    let (_agent, address) = site.start();
+    assert_eq!(post(address, &[], events(0..1)), 200);
+    eventually(|| {
+        status(&site, &config).problems.concat().contains("blocked/out: a file stands")
+    });
+    std::fs::remove_file(site.path("blocked")).unwrap();
+    eventually(|| status(&site, &config).is_healthy());
+    assert_eq!(status(&site, &config).sinks[0].waiting, 1);
+}

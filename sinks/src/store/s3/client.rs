@@ -14,8 +14,8 @@ use serde::de::DeserializeOwned;
 
 use super::failure::Failure;
 use super::profile::{Profile, variable};
-use crate::{TlsOptions, http_client};
 use crate::store::S3Options;
+use crate::{TlsOptions, http_client};
 
 const REREAD_INTERVAL: Duration = Duration::from_secs(1);
 /// Outside AWS, the instance metadata service may never answer.
