@@ -2,6 +2,9 @@
 //!
 //! A blocking caller that finds the log idle writes its own transaction, with no change of thread.
 //! Whatever queues up behind it, and every async commit, is written by a pool thread.
+//!
+//! Callers that commit again at once would settle into two halves that take turns. So the writer
+//! waits for those that it has just answered, though never longer than a sync takes.
 
 use std::mem;
 use std::ops::Range;
@@ -18,6 +21,10 @@ use crate::{Error, Position, Result, Transaction};
 /// Nothing tells us when another program frees disk space, so waiting commits look this often.
 const ROOM_POLL_INTERVAL: Duration = Duration::from_millis(100);
 
+const GATHER_TIME_MAX: Duration = Duration::from_millis(1);
+/// After waiting in vain, the writer skips that for up to 2 to this power groups.
+const GATHER_FAILURES_MAX: u32 = 8;
+
 type Outcome = Result<Range<Position>>;
 type Reply = (Staged, Outcome);
 
@@ -27,6 +34,23 @@ pub(crate) struct Queue {
     replies: Vec<oneshot::Sender<Reply>>,
     /// Whether some thread has taken on writing what is queued.
     writing: bool,
+    /// How many frames the next group is worth waiting for, and for how long.
+    expected: Option<(usize, Duration)>,
+    gather_failures: u32,
+    groups_without_gathering: u32,
+}
+
+impl Queue {
+    fn expect(&mut self, frames: usize, write_time: Duration) {
+        if frames > 1 && self.groups_without_gathering == 0 {
+            self.expected = Some((frames, write_time.min(GATHER_TIME_MAX)));
+        }
+        self.groups_without_gathering = self.groups_without_gathering.saturating_sub(1);
+    }
+
+    fn lacks_frames(&self) -> bool {
+        self.expected.is_some_and(|(count, _)| self.frames.len() < count)
+    }
 }
 
 /// How long a commit waits for room in a full log.
@@ -110,6 +134,9 @@ impl Shared {
         let mut queue = self.queue.lock();
         queue.frames.push(frame);
         queue.replies.push(sender);
+        if queue.expected.is_some_and(|(count, _)| queue.frames.len() == count) {
+            self.gathered.notify_one();
+        }
         (receiver, !mem::replace(&mut queue.writing, true))
     }
 
@@ -120,11 +147,8 @@ impl Shared {
 
     /// Writes what is queued, and says whether the caller must get another group written.
     fn write_group(&self) -> bool {
-        let (mut frames, replies) = {
-            let mut queue = self.queue.lock();
-            (mem::take(&mut queue.frames), mem::take(&mut queue.replies))
-        };
-        let mut replies = replies.into_iter();
+        let (mut frames, replies) = self.gather();
+        let (mut replies, started) = (replies.into_iter(), Instant::now());
         while !frames.is_empty() {
             let appended = match &mut *self.writer.lock() {
                 Some(writer) => writer.append(self, &mut frames),
@@ -132,6 +156,11 @@ impl Shared {
             };
             let count =
                 appended.as_ref().map_or_else(|_| self.count_refused(&frames), |count| *count);
+            if appended.is_ok() && count == frames.len() {
+                let mut queue = self.queue.lock();
+                let callers = count + queue.frames.len();
+                queue.expect(callers, started.elapsed());
+            }
             for (frame, reply) in frames.drain(..count).zip(&mut replies) {
                 let outcome = appended.clone().map(|_| frame.positions());
                 // A cancelled commit no longer listens.
@@ -139,8 +168,22 @@ impl Shared {
             }
         }
         let mut queue = self.queue.lock();
-        queue.writing = !queue.frames.is_empty();
+        queue.writing = !queue.frames.is_empty() || queue.expected.is_some();
         queue.writing
+    }
+
+    fn gather(&self) -> (Vec<Staged>, Vec<oneshot::Sender<Reply>>) {
+        let mut queue = self.queue.lock();
+        if let Some((_, patience)) = queue.expected {
+            self.gathered.wait_while_for(&mut queue, |queue| queue.lacks_frames(), patience);
+            queue.gather_failures = match queue.lacks_frames() {
+                true => GATHER_FAILURES_MAX.min(queue.gather_failures + 1),
+                false => 0,
+            };
+            (queue.expected, queue.groups_without_gathering) =
+                (None, (1 << queue.gather_failures) - 1);
+        }
+        (mem::take(&mut queue.frames), mem::take(&mut queue.replies))
     }
 
     /// A refusal of the first frame says nothing about one that needs a smaller segment.

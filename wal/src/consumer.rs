@@ -26,6 +26,8 @@ pub struct Consumer {
     /// Acknowledged or intended positions, of which those ahead of `next` matter.
     settled: Positions,
     view: Option<Arc<View>>,
+    /// The first position of the segment that it last took from.
+    segment_start: Position,
     nudges_seen: u64,
     /// The update that was last given to a pool thread, which keeps it locked while storing it.
     handed_over: Option<Arc<Mutex<Option<Update>>>>,
@@ -33,7 +35,7 @@ pub struct Consumer {
 
 impl Consumer {
     pub(crate) fn open(channel: Channel, name: &str) -> Result<Self> {
-        if !channel.shared().consumers_in_use.lock().insert(name.into()) {
+        if channel.shared().consumers_in_use.lock().insert(name.into(), 0).is_some() {
             return Err(Error::ConsumerInUse { name: name.into() });
         }
         let mut consumer = Self {
@@ -42,6 +44,7 @@ impl Consumer {
             next: 0,
             settled: Positions::new(),
             view: None,
+            segment_start: 0,
             nudges_seen: 0,
             handed_over: None,
         };
@@ -107,6 +110,10 @@ impl Consumer {
             match Batch::gather(view.clone(), lock.clone(), wanted, events_max.max(1)) {
                 Ok(batch) => {
                     self.next = batch.end_position();
+                    let first = view.segment.name.first_position;
+                    if std::mem::replace(&mut self.segment_start, first) != first {
+                        self.shared().note_taken(&self.name, first);
+                    }
                     return Ok(Some(batch));
                 }
                 Err(damage) => self.next = self.write_off(&view, damage)?,

@@ -66,6 +66,11 @@ pub trait Disk: Debug + Send + Sync {
     /// Locks a file, creating it if need be. Fails with `WouldBlock` if someone holds the lock.
     fn lock(&self, path: &Path) -> io::Result<Lock>;
 
+    /// A hint that a file will not be read again soon.
+    fn drop_from_cache(&self, path: &Path) {
+        let _ = path;
+    }
+
     /// How many threads may usefully call it at once. With one, a sink's calls keep their order.
     fn concurrency(&self) -> usize {
         1

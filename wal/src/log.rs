@@ -12,6 +12,8 @@ pub(crate) struct Kept {
     pub segment: Arc<Segment>,
     pub file_bytes: u64,
     pub readable_bytes: usize,
+    /// Whether it was dropped from the page cache.
+    pub is_cold: bool,
 }
 
 /// Holds only what is durable, so that no consumer sees an event that a crash could renumber.

@@ -257,6 +257,7 @@ pub(crate) fn open(dir: &Path, options: Options) -> Result<Shared> {
         segment: Segment::new(&dir, state.identity, name),
         file_bytes,
         readable_bytes: file_bytes as usize,
+        is_cold: false,
     };
     let segments = segments.into_iter().map(keep).collect();
     let shared = Shared {
@@ -268,6 +269,7 @@ pub(crate) fn open(dir: &Path, options: Options) -> Result<Shared> {
         writer: Some(Writer::new(lock)).into(),
         checkpoints: Some(checkpoints).into(),
         queue: Default::default(),
+        gathered: Default::default(),
         consumers_in_use: Default::default(),
         news: Default::default(),
         room: Default::default(),

@@ -1,12 +1,12 @@
 //! What all handles of a channel share, and the one path by which its durable state changes.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Weak};
 
 use event_listener::Event;
-use parking_lot::Mutex;
+use parking_lot::{Condvar, Mutex};
 
 use crate::checkpoint::Checkpoints;
 use crate::commit::Queue;
@@ -20,6 +20,9 @@ use crate::{Error, Options, Position, Result};
 
 /// Enough to keep a prompt consumer's log in written blocks, and little enough to go unnoticed.
 const SPARES_MAX: usize = 2;
+
+/// This many segments behind the slowest consumer stay in the page cache.
+const CACHED_SEGMENTS: usize = 4;
 
 /// Lock order: `writer`, `checkpoints`, then any one of the others. Only those two are held
 /// during I/O, so readers never wait for a sync.
@@ -36,7 +39,10 @@ pub(crate) struct Shared {
     pub state: Mutex<Arc<State>>,
     pub log: Mutex<Log>,
     pub queue: Mutex<Queue>,
-    pub consumers_in_use: Mutex<BTreeSet<String>>,
+    /// Wakes the writer once the queue holds what it waits for.
+    pub gathered: Condvar,
+    /// Each with the position at which it last moved on to another segment.
+    pub consumers_in_use: Mutex<BTreeMap<String, Position>>,
     /// Wakes consumers.
     pub news: Event,
     /// Wakes commits that found the log full.
@@ -107,12 +113,13 @@ impl Shared {
         }
         let disk_is_tight =
             self.free_bytes().is_ok_and(|free| free < 4 * self.options.segment_bytes);
-        for Kept { segment, file_bytes, .. } in released {
+        for Kept { segment, file_bytes, is_cold, .. } in released {
             // Reuse would change the bytes under a reader. Removal does not.
             let reusable =
                 Arc::strong_count(&segment) == 1 && file_bytes == self.options.segment_bytes;
             let mut log = self.log.lock();
-            if reusable && !disk_is_tight && log.spares.len() < SPARES_MAX {
+            // A write into part of a page that is not cached would have to read it first.
+            if reusable && !is_cold && !disk_is_tight && log.spares.len() < SPARES_MAX {
                 log.spares.push(segment.path.clone());
             } else {
                 drop(log);
@@ -120,6 +127,26 @@ impl Shared {
             }
         }
         self.room.notify(usize::MAX);
+    }
+
+    /// Drops what every consumer has taken from the page cache. It is seldom read again, and a
+    /// sink that holds minutes of events would otherwise push gigabytes of other data out.
+    pub(crate) fn note_taken(&self, consumer: &str, below: Position) {
+        let slowest = {
+            let mut consumers = self.consumers_in_use.lock();
+            consumers.get_mut(consumer).into_iter().for_each(|taken| *taken = below);
+            consumers.values().min().copied().unwrap_or(0)
+        };
+        let mut log = self.log.lock();
+        let behind =
+            log.segments.partition_point(|kept| kept.segment.name.first_position < slowest);
+        let cold = log.segments.range_mut(..behind.saturating_sub(CACHED_SEGMENTS)).rev();
+        let newly_cold = cold.map_while(|kept| {
+            (!std::mem::replace(&mut kept.is_cold, true)).then(|| kept.segment.path.clone())
+        });
+        let paths: Vec<_> = newly_cold.collect();
+        drop(log);
+        paths.iter().for_each(|path| self.options.disk.drop_from_cache(path));
     }
 
     pub(crate) fn discard_spares(&self) {

@@ -208,6 +208,7 @@ fn next_segment(shared: &Shared, frame_bytes: usize) -> Result<Active> {
         segment: segment.clone(),
         file_bytes,
         readable_bytes: 0,
+        is_cold: false,
     });
     let file_bytes = file_bytes as usize;
     Ok(Active {

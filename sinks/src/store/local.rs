@@ -1,7 +1,7 @@
 //! Files on a local or mounted file system.
 
 use std::collections::HashSet;
-use std::io;
+use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::sync::Arc;
 

@@ -208,9 +208,7 @@ fn a_destination_that_is_down_shows_long_before_a_roll() {
     site.write("blocked", "");
     let (_agent, address) = site.start();
     assert_eq!(post(address, &[], events(0..1)), 200);
-    eventually(|| {
-        status(&site, &config).problems.concat().contains("blocked/out: a file stands")
-    });
+    eventually(|| status(&site, &config).problems.concat().contains("blocked/out: a file stands"));
     std::fs::remove_file(site.path("blocked")).unwrap();
     eventually(|| status(&site, &config).is_healthy());
     assert_eq!(status(&site, &config).sinks[0].waiting, 1);

@@ -81,6 +81,12 @@ impl Disk for LocalDisk {
         Ok(Box::new(Locked(file)))
     }
 
+    fn drop_from_cache(&self, path: &Path) {
+        if let Ok(file) = fs::File::open(path) {
+            let _ = rustix::fs::fadvise(&file, 0, None, rustix::fs::Advice::DontNeed);
+        }
+    }
+
     /// Syncs that wait together share a commit of the file system's journal.
     fn concurrency(&self) -> usize {
         16
