@@ -8,12 +8,15 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 const PATIENCE: Duration = Duration::from_secs(5);
 
+/// When a read began, and what it gave.
+type Reading<T> = (Instant, Arc<T>);
+
 /// Runs one read at a time, off the runtime's threads. Each request gets one that began after it.
 pub(super) struct SharedRead<T> {
     read: Arc<dyn Fn() -> T + Send + Sync>,
     /// The least time from the start of one read to that of the next.
     pace: Duration,
-    latest: Arc<Mutex<Option<(Instant, Arc<T>)>>>,
+    latest: Arc<Mutex<Option<Reading<T>>>>,
 }
 
 impl<T: Send + Sync + 'static> SharedRead<T> {
