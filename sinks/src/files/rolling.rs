@@ -100,6 +100,10 @@ impl Run {
             self.replay(&mut group, log)?;
             self.stage_and_intend(group, log)?;
             self.settle(log)?;
+            // These files got through, so the destination is back.
+            if self.only_watch_failed {
+                self.stalled = None;
+            }
         }
         if !self.dead_letters_failed
             && self.dead_letters.due_in(due, self.now()) == Some(Duration::ZERO)

@@ -36,6 +36,8 @@ pub(super) struct Run {
     pub dead_letters: DeadLetters,
     /// The latest failure since the last retry.
     pub stalled: Option<Error>,
+    /// Whether that came from a look at the destination, and not from work that must be repeated.
+    pub only_watch_failed: bool,
     pub backoff: Backoff,
     pub dead_letters_failed: bool,
     pub has_new_intents: bool,
@@ -103,6 +105,7 @@ impl Run {
             failed: Vec::new(),
             dead_letters: DeadLetters::default(),
             stalled: None,
+            only_watch_failed: false,
             backoff: Backoff::default(),
             dead_letters_failed: false,
             has_new_intents: true,
@@ -255,6 +258,7 @@ impl Run {
     }
 
     pub(super) fn stall(&mut self, error: Error) {
+        self.only_watch_failed = false;
         if self.stalled.replace(error).is_none() {
             self.backoff.fail(self.now());
         }

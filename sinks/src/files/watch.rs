@@ -18,6 +18,7 @@ impl Run {
                 Ok(()) => self.next_watch = self.now() + interval,
                 Err(error) => {
                     self.stall(error);
+                    self.only_watch_failed = true;
                     return None;
                 }
             }

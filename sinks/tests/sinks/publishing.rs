@@ -4,7 +4,7 @@ use std::fs;
 use std::io::ErrorKind;
 
 use crate::disk::Call::{self, *};
-use crate::rig::Rig;
+use crate::rig::{Rig, seconds};
 
 const ALL: &[Call] = &[Create, Write, Sync, SyncDir, Len, Rename, Remove];
 
@@ -60,6 +60,22 @@ fn an_unwritable_folder_is_named_and_holds_up_no_other() {
     fs::remove_file(rig.path("out/p=1")).unwrap();
     rig.drain();
     rig.assert_once(0..60);
+}
+
+/// The agent took the sink for failing, and stopped without draining the log.
+#[test]
+fn an_outage_that_was_only_seen_ends_with_the_next_file() {
+    let mut rig = Rig::new("out");
+    (rig.options.watch_interval, rig.options.roll.count) = (Some(seconds(10)), Some(20));
+    fs::write(rig.path("out"), "in the way").unwrap();
+    rig.put_numbered(0..10, 1);
+    rig.keep_up();
+    assert!(rig.trouble().starts_with("cannot create files in"), "{}", rig.trouble());
+
+    fs::remove_file(rig.path("out")).unwrap();
+    rig.put_numbered(10..30, 1);
+    rig.keep_up();
+    assert_eq!((rig.trouble(), rig.row_counts()), (String::new(), vec![20]));
 }
 
 /// The sink went on trying to remove a file that it had never been allowed to create.
