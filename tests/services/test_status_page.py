@@ -80,7 +80,7 @@ def test_it_follows_a_sink_that_fails_and_recovers_and_an_agent_that_goes(page, 
     agent.send(5)
     expect(verdict).to_have_text("The sink “archive” cannot deliver")
     card = page.locator(".sink", has_text="archive")
-    for words in ["File exists", "5 waiting", re.compile(r"oldest \d+s"), "holds the log"]:
+    for words in ["a file stands where", "5 waiting", re.compile(r"oldest \d+s"), "holds the log"]:
         expect(card).to_contain_text(words)
     expect(page.locator("#files li")).to_contain_text(["5 events"])
     expect(page.locator("#backlog .legend li")).to_have_text(["archive5", "lake0"])
