@@ -1,14 +1,12 @@
 """The commands and the settings against a real HDFS, judged by Hadoop's own client."""
 
 import json
-import os
-import subprocess
 
 import pytest
 from hdfs_delivery import logweir
-from tools import BINARIES, free_port, wait_for
+from kills import survive_kills
+from tools import free_port, wait_for
 
-KILLS = 100
 EVENTS = [
     {
         "id": n,
@@ -188,20 +186,5 @@ def test_a_file_that_a_job_moves_away_while_it_settles_is_not_written_again(hdfs
 
 
 def test_a_hundred_kills_lose_repeat_and_leave_nothing(hdfs, tmp_path):
-    sinks = "".join(
-        f"""
-        [sinks.{format}]
-        type = "files"
-        path = "{hdfs.url}/kills/{format}/service=%{{service}}"
-        format = "{format}"
-        roll = {{ interval = "100ms" }}
-        hdfs = {{ settle = "200ms", block_size = "64KiB" }}
-        """
-        for format in ("orc", "text")
-    )
-    config = tmp_path / "agent.toml"
-    config.write_text(f'[channels.main]\nmax_size = "1MiB"\n[sources.web]\ntype = "http"\n{sinks}')
-    command = [BINARIES / "logweir-crashtest", "kill", "--config", config, "--kills", str(KILLS)]
-    command += ["--fetch", hdfs.fetch_command()]
-    env = hdfs.client_env() | {"TMPDIR": os.fspath(tmp_path)}
-    subprocess.run(command, env=env, check=True)
+    keys = 'hdfs = { settle = "200ms", block_size = "64KiB" }'
+    survive_kills(f"{hdfs.url}/kills", hdfs.fetch_command(), hdfs.client_env(), tmp_path, keys)

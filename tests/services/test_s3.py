@@ -8,13 +8,13 @@ from pathlib import Path
 
 import pytest
 from agent import Agent
+from kills import survive_kills
 from pyarrow import orc
 from relay import Relay
 from s3 import BUCKET, KEY_ID, SECRET, Server
 from s3_gate import COMPLETION, PART, START, UPLOAD_LISTING, Gate, refusal
 from tools import BINARIES, free_port, wait_for
 
-KILLS = 100
 FOLDERS = {"a/b": "a%2Fb", "größe": "größe", "c d+e&f": "c d+e&f", "x=1%": "x%3D1%25"}
 EVENTS = [{"id": n, "service": list(FOLDERS)[n % len(FOLDERS)]} for n in range(1000)]
 NO_KEYS = {"AWS_ACCESS_KEY_ID": None, "AWS_SECRET_ACCESS_KEY": None}
@@ -471,19 +471,5 @@ def test_an_outage_is_logged_once_and_needs_no_restart(lake, s3, outage):
 
 
 def test_a_hundred_kills_lose_repeat_and_leave_nothing(lake, s3, tmp_path):
-    sinks = "".join(
-        f"""
-        [sinks.{format}]
-        type = "files"
-        path = "{lake.url}/{format}/service=%{{service}}"
-        format = "{format}"
-        roll = {{ interval = "100ms" }}
-        """
-        for format in ("orc", "text")
-    )
-    config = tmp_path / "agent.toml"
-    config.write_text(f'[channels.main]\nmax_size = "1MiB"\n[sources.web]\ntype = "http"\n{sinks}')
-    command = [BINARIES / "logweir-crashtest", "kill", "--config", config, "--kills", str(KILLS)]
-    command += ["--fetch", s3.fetch_command()]
-    subprocess.run(command, env=s3.client_env(TMPDIR=tmp_path), check=True)
+    survive_kills(lake.url, s3.fetch_command(), s3.client_env(), tmp_path)
     assert lake.objects() and lake.uploads() == []
