@@ -22,6 +22,7 @@ mod service;
 mod setup;
 mod site;
 mod spooldir;
+mod streams;
 mod tail;
 mod tail_rotation;
 mod tailing;
