@@ -32,6 +32,8 @@ pub struct Status {
     pub ready: bool,
     /// Why it is not healthy, one sentence for each cause.
     pub problems: Vec<String>,
+    /// Why the latest reload failed, if the old configuration still runs.
+    pub reload_failure: Option<String>,
     /// In order of name.
     pub sources: Vec<SourceStatus>,
     /// In order of name.
@@ -59,6 +61,8 @@ pub struct SourceStatus {
     pub dropped: u64,
     /// Its open connections.
     pub connections: u64,
+    /// Of a Kafka source, how many records its partitions hold that it has not read, if known.
+    pub lag: Option<u64>,
     /// Why it cannot read just now.
     pub trouble: Option<String>,
 }

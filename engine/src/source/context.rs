@@ -44,6 +44,8 @@ pub(crate) struct SourceGauges {
     pub dropped: AtomicU64,
     pub connections: Arc<AtomicU64>,
     pub trouble: Mutex<Option<String>>,
+    /// How many records its brokers hold that it has not read, if it knows.
+    pub lag: Mutex<Option<u64>>,
     /// When trouble, a drop and a refusal were last logged.
     logged_at: Mutex<[Option<Instant>; 3]>,
 }

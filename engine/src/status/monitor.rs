@@ -28,6 +28,7 @@ pub struct Monitor(Arc<Mutex<Parts>>);
 struct Parts {
     started: i64,
     is_stopping: bool,
+    reload_failure: Option<String>,
     channels: BTreeMap<String, Channel>,
     /// Each by its name and its channel's.
     sources: BTreeMap<(String, String), (String, Arc<SourceGauges>)>,
@@ -89,6 +90,12 @@ impl Monitor {
         parts.sinks.retain(|(name, _), _| !sinks.contains(name));
     }
 
+    /// Records why a reload failed, so that the status says that the old configuration still runs.
+    /// `None` means that a reload succeeded, and clears that.
+    pub fn report_reload(&self, failure: Option<String>) {
+        self.0.lock().reload_failure = failure;
+    }
+
     pub(crate) fn note_stopping(&self) {
         self.0.lock().is_stopping = true;
     }
@@ -104,6 +111,7 @@ impl Monitor {
         let parts = self.0.lock().clone();
         let mut status =
             Status { started: Some(parts.started), ready: !parts.is_stopping, ..Status::new() };
+        status.reload_failure = parts.reload_failure;
         for ((name, channel), (origin, gauges)) in parts.sources {
             let trouble = gauges.trouble.lock().clone();
             status
@@ -117,6 +125,7 @@ impl Monitor {
                 intercepted: gauges.intercepted.load(Relaxed),
                 dropped: gauges.dropped.load(Relaxed),
                 connections: gauges.connections.load(Relaxed),
+                lag: *gauges.lag.lock(),
                 trouble,
             });
         }

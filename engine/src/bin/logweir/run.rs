@@ -39,7 +39,10 @@ async fn reload(pipeline: &mut Pipeline, load: impl Fn() -> Result<Config, BoxEr
     if let Ok(now) = NotifyState::monotonic_usec_now() {
         tell_systemd(&[NotifyState::Reloading, now]);
     }
-    match async { Ok::<_, BoxError>(pipeline.reload(&load()?).await?) }.await {
+    let outcome = async { Ok::<_, BoxError>(pipeline.reload(&load()?).await?) }.await;
+    // The pipeline never hears of a file that cannot be read.
+    pipeline.monitor().report_reload(outcome.as_ref().err().map(ToString::to_string));
+    match outcome {
         Ok(()) => tracing::info!("reloaded the configuration"),
         Err(error) => tracing::error!("cannot reload, so the old configuration goes on: {error}"),
     }
