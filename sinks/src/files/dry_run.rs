@@ -97,6 +97,7 @@ impl FileSink {
         };
         let mut outcome = Ok(());
         events.preview(&mut |events| outcome = outcome.clone().and_then(|()| add(events)));
+        found.tally.absent_fields = self.settings.tally.get().absent_fields;
         outcome.map(|()| DryRun { tables: self.describe(&intake, tables), ..found })
     }
 }

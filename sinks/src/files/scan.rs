@@ -107,6 +107,9 @@ impl PlaceCache {
         if let Some(index) = self.index_by_key.get(&self.key) {
             return Ok(&mut self.places[*index]);
         }
+        // A missing value has a key of its own, so the first event with a value always gets here.
+        let presence = settings.template.presence(event, fields);
+        settings.tally.edit().note_fields(&presence);
         self.key_bytes += self.key.len();
         self.index_by_key.insert(self.key.clone(), self.places.len());
         let place = settings.template.place(event, fields, unix_nanos).into();

@@ -1,6 +1,6 @@
 //! What a sink has done since it was made.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 use logweir_wal::Position;
@@ -69,6 +69,10 @@ pub struct Tally {
     pub rolls: BTreeMap<RollReason, u64>,
     /// How often each field was rescued or ignored, for the first 1,000 names.
     pub mismatches: BTreeMap<String, u64>,
+    /// The fields and headers that the file sink's path or prefix names, and for which no event so
+    /// far has had a value. It is empty until the sink has placed an event.
+    pub absent_fields: BTreeSet<String>,
+    has_placed_event: bool,
     /// Published dead letters.
     pub dead_letters: u64,
     /// The positions and reasons of the first few.
@@ -102,6 +106,19 @@ impl Tally {
                 *total += count;
             } else if self.mismatches.len() < NAMES_MAX {
                 self.mismatches.insert(name.into(), *count);
+            }
+        }
+    }
+
+    /// Takes each name in the templates, with whether one event has a value for it.
+    pub(super) fn note_fields(&mut self, fields: &[(&str, bool)]) {
+        if !self.has_placed_event {
+            self.has_placed_event = true;
+            self.absent_fields = fields.iter().map(|(name, _)| name.to_string()).collect();
+        }
+        for (name, is_present) in fields {
+            if *is_present {
+                self.absent_fields.remove(*name);
             }
         }
     }

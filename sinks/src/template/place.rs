@@ -64,6 +64,18 @@ impl Template {
         }
     }
 
+    /// Each name that the template refers to, with whether the event has a value for it.
+    pub(crate) fn presence(
+        &self,
+        event: &Event<'_>,
+        fields: Option<Value<'_>>,
+    ) -> Vec<(&str, bool)> {
+        self.references
+            .iter()
+            .map(|reference| (&*reference.name, reference.look_up(event, fields).is_some()))
+            .collect()
+    }
+
     pub(crate) fn place(
         &self,
         event: &Event<'_>,

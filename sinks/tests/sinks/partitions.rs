@@ -121,3 +121,19 @@ fn a_repeated_partition_field_is_rescued() {
     assert_eq!(rig.rows_in("out/k=a"), [json!({ "_rescued": r#"{"k":"b"}"# })]);
     assert_eq!(rig.rows()[0], json!({ "_rescued": r#"{"k":"c"}"# }));
 }
+
+#[test]
+fn a_name_that_no_event_has_is_reported_until_one_has_it() {
+    let mut rig = Rig::new("out/s=%{servce}/r=%{rare}/k=%{k}");
+    rig.options.file_prefix = "part-%{header:host}".into();
+    let absent = |rig: &mut Rig| {
+        rig.keep_up();
+        Vec::from_iter(rig.tally().absent_fields)
+    };
+    assert!(absent(&mut rig).is_empty());
+    rig.put([r#"{"service":"api","k":1}"#]);
+    assert_eq!(absent(&mut rig), ["host", "rare", "servce"]);
+    rig.put_with_headers(r#"{"service":"api","rare":1}"#, &[("host", "a")]);
+    rig.put([r#"{"service":"api"}"#]);
+    assert_eq!(absent(&mut rig), ["servce"]);
+}
