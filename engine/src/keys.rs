@@ -3,9 +3,13 @@
 //! - A key commits as a header of its request's first event, so the log alone is the truth.
 //! - One more consumer copies keys into an index, and acknowledges them once that is fsynced.
 //! - A key is looked up only while every committed key is in memory or in the index.
+//! - Keys age only while the index is open, by the monotonic clock, so a wrong date expires none.
 
+mod files;
 mod index;
 mod indexer;
+mod record;
+mod version1;
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -19,11 +23,23 @@ use tokio::time::{Instant, timeout_at};
 
 use self::index::Index;
 use self::indexer::Indexer;
+use self::record::Fingerprint;
 
 pub(crate) const KEY_HEADER: &str = "idempotency-key";
 pub(crate) const DIGEST_HEADER: &str = "idempotency-digest";
 /// No sink can have this name, and the pipeline leaves it alone.
 pub(crate) const CONSUMER: &str = ".idempotency-keys";
+
+const RETENTION_SECONDS: u32 = 24 * 3600;
+/// The latest this many keys are kept for their full time.
+const KEYS_MAX: u64 = 10_000_000;
+/// Bounds the memory in which keys wait for the disk.
+const RECORDS_PER_WRITE: usize = 1 << 16;
+
+/// Both times are the index's uptime.
+fn is_expired(added_seconds: u32, now_seconds: u32) -> bool {
+    now_seconds.saturating_sub(added_seconds) > RETENTION_SECONDS
+}
 
 /// Tells one request's body from another's.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -66,7 +82,7 @@ pub(crate) struct Keys {
     channel: Channel,
     recent: Mutex<HashMap<String, Recent>>,
     /// `Some` while the index and `recent` together hold every key.
-    index: watch::Sender<Option<Index>>,
+    index: watch::Sender<Option<Arc<Index>>>,
     wanted: Notify,
 }
 
@@ -155,9 +171,13 @@ impl Keys {
     async fn look_up(&self, key: &str) -> Option<Option<Digest>> {
         self.wanted.notify_one();
         let index = self.index.subscribe().wait_for(Option::is_some).await.ok()?.clone()?;
-        let key = key.to_owned();
-        let found =
-            tokio::task::spawn_blocking(move || index.get(&key)).await.ok().and_then(Result::ok);
+        let fingerprint = Fingerprint::of(key.as_bytes());
+        let candidates = index.candidates(fingerprint);
+        if candidates.is_empty() {
+            return Some(None);
+        }
+        let find = tokio::task::spawn_blocking(move || index.find(fingerprint, &candidates));
+        let found = find.await.ok().and_then(Result::ok);
         if found.is_none() {
             // The indexer sees this, and opens the index again.
             self.index.send_replace(None);

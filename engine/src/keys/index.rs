@@ -1,132 +1,123 @@
-//! The keys in sled, which is trusted with nothing that the log cannot check.
+//! Finds a key's record, with about six bytes of memory for each key.
 //!
-//! | Key in sled | Value |
-//! |---|---|
-//! | `v` | The format version |
-//! | `p` | The position below which all keys are indexed |
-//! | `k`, an idempotency key | Its digest, and its number |
-//! | `n`, a number | The time received, and the idempotency key |
-//!
-//! Numbers are 64 bits and big-endian, so that keys expire in the order in which they came.
+//! Each file has a hash table. An entry is a record's slot and some more bits of its key's hash,
+//! so a new key is nearly always known to be new without reading the disk.
 
-use std::io::{self, ErrorKind};
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
+use std::time::Duration;
 
-use logweir_wal::{Disk, Position};
+use hashbrown::HashTable;
+use logweir_wal::Clock;
+use parking_lot::RwLock;
 
-use super::Digest;
+use super::files::{Folder, Manifest, Place, RECORDS_PER_FILE, SLOT_BITS};
+use super::record::{Fingerprint, Record};
+use super::{Digest, is_expired};
+use crate::{Error, Result};
 
-const VERSION: u64 = 1;
-const RETENTION_NANOS: i64 = 24 * 3600 * 1_000_000_000;
-const KEYS_MAX: u64 = 10_000_000;
+const SLOT_MASK: u32 = (1 << SLOT_BITS) - 1;
 
-#[derive(Clone)]
-pub(super) struct Index(sled::Db);
-
-pub(super) struct Entry<'a> {
-    pub key: &'a str,
-    pub digest: Digest,
-    pub received_unix_nanos: i64,
+pub(super) struct Index {
+    folder: Folder,
+    tables: RwLock<Tables>,
+    clock: Arc<dyn Clock>,
+    opened_at: Duration,
+    uptime_seconds_before: u32,
 }
 
-fn number(bytes: &[u8]) -> sled::Result<u64> {
-    bytes
-        .first_chunk()
-        .map(|bytes| u64::from_be_bytes(*bytes))
-        .ok_or_else(|| sled::Error::Unsupported("a value is cut short".into()))
+#[derive(Default)]
+struct Tables {
+    by_file: BTreeMap<u64, HashTable<u32>>,
+    /// It is seeded at random, so that a sender cannot choose keys that crowd one bucket.
+    hasher: RandomState,
 }
 
-fn numbered(number: u64) -> Vec<u8> {
-    [&b"n"[..], &number.to_be_bytes()].concat()
+/// The bits above the slot in an entry. The table itself uses the hash's lowest and highest bits.
+fn tag(hash: u64) -> u32 {
+    (hash >> 16) as u32 & !SLOT_MASK
 }
 
-fn keyed(key: &[u8]) -> Vec<u8> {
-    [b"k", key].concat()
+impl Tables {
+    fn insert(&mut self, place: Place, record: &Record) {
+        let hash = self.hasher.hash_one(record.fingerprint);
+        let new_table = || HashTable::with_capacity(RECORDS_PER_FILE as usize);
+        let table = self.by_file.entry(place.file).or_insert_with(new_table);
+        let rehash = |_: &u32| unreachable!("a table has room for a whole file");
+        table.insert_unique(hash, tag(hash) | place.slot, rehash);
+    }
 }
 
 impl Index {
-    pub(super) fn open(dir: &Path) -> sled::Result<Self> {
-        let db = sled::Config::new()
-            .path(dir)
-            .cache_capacity(8 << 20)
-            .flush_every_ms(Some(1000))
-            .open()?;
-        let version = db.get("v")?.map_or(Ok(VERSION), |version| number(&version))?;
-        if version != VERSION {
-            return Err(sled::Error::Unsupported(format!("it has version {version}")));
+    /// Reads the files that `manifest` lists. Also says whether they still hold all that it counts.
+    pub(super) fn load(
+        folder: Folder,
+        manifest: &mut Manifest,
+        clock: Arc<dyn Clock>,
+    ) -> Result<(Self, bool)> {
+        let mut tables = Tables::default();
+        let is_whole = manifest.load(&folder, |place, record| tables.insert(place, record))?;
+        let index = Self {
+            folder,
+            tables: RwLock::new(tables),
+            opened_at: clock.elapsed(),
+            clock,
+            uptime_seconds_before: manifest.uptime_seconds,
+        };
+        Ok((index, is_whole))
+    }
+
+    /// How long the index has been open, over all runs. The wall clock plays no part in it.
+    pub(super) fn uptime_seconds(&self) -> u32 {
+        let seconds = self.clock.elapsed().saturating_sub(self.opened_at).as_secs();
+        self.uptime_seconds_before.saturating_add(seconds.try_into().unwrap_or(u32::MAX))
+    }
+
+    pub(super) fn add(&self, places: &[Place], records: &[Record]) {
+        let mut tables = self.tables.write();
+        for (place, record) in places.iter().zip(records) {
+            tables.insert(*place, record);
         }
-        db.insert("v", &VERSION.to_be_bytes())?;
-        Ok(Self(db))
     }
 
-    pub(super) fn get(&self, key: &str) -> sled::Result<Option<Digest>> {
-        self.0.get(keyed(key.as_bytes()))?.map(|value| number(&value).map(Digest)).transpose()
+    pub(super) fn forget_unlisted(&self, manifest: &Manifest) {
+        self.tables.write().by_file.retain(|file, _| manifest.lists(*file));
     }
 
-    pub(super) fn indexed_below(&self) -> sled::Result<Position> {
-        self.0.get("p")?.map_or(Ok(0), |position| number(&position))
+    /// The places that may hold a key, newest first. It reads only memory.
+    pub(super) fn candidates(&self, fingerprint: Fingerprint) -> Vec<Place> {
+        let tables = self.tables.read();
+        let hash = tables.hasher.hash_one(fingerprint);
+        let mut places = Vec::new();
+        for (file, table) in &tables.by_file {
+            for entry in table.iter_hash(hash).filter(|entry| **entry & !SLOT_MASK == tag(hash)) {
+                places.push(Place { file: *file, slot: entry & SLOT_MASK });
+            }
+        }
+        places.sort_by(|first, second| second.cmp(first));
+        places
     }
 
-    fn next_number(&self) -> sled::Result<u64> {
-        let last = self.0.scan_prefix("n").keys().next_back().transpose()?;
-        last.map_or(Ok(0), |key| Ok(number(&key[1..])? + 1))
-    }
-
-    /// Adds keys and moves the mark, all or nothing.
-    pub(super) fn add<'a>(
+    /// Reads the candidates from the disk, and returns the key's digest unless it has expired.
+    pub(super) fn find(
         &self,
-        entries: impl Iterator<Item = Entry<'a>>,
-        indexed_below: Position,
-    ) -> sled::Result<()> {
-        let mut batch = sled::Batch::default();
-        for (Entry { key, digest, received_unix_nanos }, number) in
-            entries.zip(self.next_number()?..)
-        {
-            batch.insert(
-                keyed(key.as_bytes()),
-                [digest.0.to_be_bytes(), number.to_be_bytes()].concat(),
-            );
-            batch.insert(
-                numbered(number),
-                [&received_unix_nanos.to_be_bytes(), key.as_bytes()].concat(),
-            );
-        }
-        batch.insert("p", &indexed_below.to_be_bytes());
-        self.0.apply_batch(batch)
-    }
-
-    /// Forgets the keys that are too old, or too many.
-    pub(super) fn expire(&self, now_unix_nanos: i64) -> sled::Result<()> {
-        let keep_from = self.next_number()?.saturating_sub(KEYS_MAX);
-        for entry in self.0.scan_prefix("n") {
-            let (name, value) = entry?;
-            let is_old = (number(&value)? as i64) < now_unix_nanos.saturating_sub(RETENTION_NANOS);
-            if !is_old && number(&name[1..])? >= keep_from {
-                break;
-            }
-            // A key that was indexed twice belongs to its later number.
-            let key = keyed(&value[8..]);
-            if self.0.get(&key)?.is_some_and(|known| known.ends_with(&name[1..])) {
-                self.0.remove(key)?;
-            }
-            self.0.remove(name)?;
-        }
-        Ok(())
-    }
-
-    /// sled's own flush neither reaches the drive nor covers all of its files.
-    pub(super) fn sync(&self, disk: &dyn Disk, dir: &Path) -> sled::Result<()> {
-        self.0.flush()?;
-        for folder in [dir.join("blobs"), dir.into()] {
-            for name in disk.list(&folder)?.iter().filter(|name| *name != "blobs") {
-                match disk.open(&folder.join(name)) {
-                    // sled replaces its snapshots in the background.
-                    Err(error) if error.kind() == ErrorKind::NotFound => {}
-                    file => file?.sync()?,
+        fingerprint: Fingerprint,
+        candidates: &[Place],
+    ) -> Result<Option<Digest>> {
+        for place in candidates {
+            match self.folder.read(*place)? {
+                Some(record) if record.fingerprint == fingerprint => {
+                    let is_live = !is_expired(record.added_seconds, self.uptime_seconds());
+                    return Ok(is_live.then_some(record.digest));
                 }
+                None if self.tables.read().by_file.contains_key(&place.file) => {
+                    return Err(Error::Pipeline("a record is damaged or missing".into()));
+                }
+                // It is another key's, or its file has just expired.
+                _ => {}
             }
-            disk.sync_dir(&folder)?;
         }
-        Ok(dir.parent().map_or(io::Result::Ok(()), |parent| disk.sync_dir(parent))?)
+        Ok(None)
     }
 }

@@ -1,155 +1,198 @@
 //! The sink that copies keys from the log into the index, and rebuilds an index that has lost any.
 
-use std::io::ErrorKind;
-use std::panic::catch_unwind;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use logweir_sinks::{BoxError, Due, Outlook, Sink};
 use logweir_wal::{Batch, Consumer, Position, Positions, Update};
 
-use super::index::{Entry, Index};
-use super::{DIGEST_HEADER, Digest, KEY_HEADER, Keys, Recent};
+use super::files::{Folder, Manifest, VERSION};
+use super::index::Index;
+use super::record::{Fingerprint, Record};
+use super::version1::Database;
+use super::{DIGEST_HEADER, Digest, KEY_HEADER, Keys, RECORDS_PER_WRITE, Recent};
 
 const SYNC_INTERVAL: Duration = Duration::from_secs(1);
+/// How often an idle index stores its uptime. A crash makes keys live longer by at most this.
+const IDLE_SYNC_INTERVAL: Duration = Duration::from_secs(600);
 
 pub(super) struct Indexer {
     keys: Arc<Keys>,
-    dir: PathBuf,
-    index: Option<Index>,
+    folder: Folder,
+    open: Option<Open>,
+}
+
+/// What the indexer forgets after an error.
+struct Open {
+    index: Arc<Index>,
+    manifest: Manifest,
     /// Whether lookups were allowed since the start.
     is_ready: bool,
     /// The log's end at the start. Any key after it is among the recent ones.
     ready_at: Position,
+    /// The events since the last sync, and their keys.
     taken: Positions,
+    unwritten: Vec<Record>,
     sync_at: Option<Instant>,
+}
+
+/// The state of the indexer's consumer.
+enum State {
+    /// The consumer is new, or was rewound.
+    Empty,
+    /// The position below which the sled database must have every key.
+    Version1(Position),
+    Current(Manifest),
+}
+
+impl State {
+    fn parse(bytes: &[u8]) -> Result<Self, BoxError> {
+        if bytes.is_empty() {
+            return Ok(Self::Empty);
+        }
+        if let Ok(position) = bytes.try_into() {
+            return Ok(Self::Version1(Position::from_le_bytes(position)));
+        }
+        match serde_json::from_slice::<serde_json::Value>(bytes) {
+            Ok(state) if state["version"] == VERSION => {
+                Ok(Self::Current(serde_json::from_value(state)?))
+            }
+            _ => Err("a newer logweir wrote the index of idempotency keys; run that".into()),
+        }
+    }
 }
 
 impl Indexer {
     pub(super) fn new(keys: Arc<Keys>) -> Self {
-        let dir = keys.channel.dir().join("keys");
-        Self {
-            keys,
-            dir,
-            index: None,
-            is_ready: false,
-            ready_at: 0,
-            taken: Positions::new(),
-            sync_at: None,
-        }
+        let folder = Folder::new(keys.channel.disk().clone(), keys.channel.dir().into());
+        Self { keys, folder, open: None }
     }
 
-    fn index(&self) -> Result<&Index, BoxError> {
-        self.index.as_ref().ok_or_else(|| "the index of idempotency keys is not open".into())
+    /// Returns the manifest, and whether it has all the keys that were acknowledged.
+    ///
+    /// A database of version 1 stays the authority until the log has a manifest, so a crash during
+    /// the conversion only starts that again.
+    fn manifest(&self, state: State, old: Option<&Database>) -> Result<(Manifest, bool), BoxError> {
+        let (mut manifest, acknowledged_below) = match state {
+            State::Current(manifest) => return Ok((manifest, true)),
+            State::Version1(position) if old.is_some() => (Manifest::new(), position),
+            State::Version1(position) => (Manifest::adopt(&self.folder)?, position),
+            State::Empty => (Manifest::adopt(&self.folder)?, 0),
+        };
+        let converted_below = match old {
+            Some(old) => old.export(|records| manifest.append(&self.folder, records).map(drop))?,
+            None => 0,
+        };
+        Ok((manifest, converted_below >= acknowledged_below))
     }
+}
 
-    fn sync(&mut self, log: &mut Consumer) -> Result<(), BoxError> {
-        let index = self.index()?;
-        index.expire(log.channel().clock().unix_nanos())?;
-        index.sync(&**log.channel().disk(), &self.dir)?;
-        let synced_below = index.indexed_below()?;
-        let state = Some(synced_below.to_le_bytes().into());
+impl Open {
+    fn sync(&mut self, keys: &Keys, folder: &Folder, log: &mut Consumer) -> Result<(), BoxError> {
+        let records = std::mem::take(&mut self.unwritten);
+        let places = self.manifest.append(folder, &records)?;
+        self.manifest.uptime_seconds = self.index.uptime_seconds();
+        let has_expired_files = self.manifest.expire();
+        let indexed_below = self.taken.last().map_or(log.low_mark(), |last| last + 1);
         log.record(Update {
             acknowledge: std::mem::take(&mut self.taken),
-            state,
+            state: Some(serde_json::to_vec(&self.manifest)?.into()),
             ..Update::default()
         })?;
-        self.keys.recent().retain(|_, recent| !matches!(recent, Recent::Committed(_, position) if *position < synced_below));
+        // A key must be in the index before it leaves the recent ones.
+        self.index.add(&places, &records);
+        keys.recent().retain(|_, recent| match recent {
+            Recent::Committed(_, position) => *position >= indexed_below,
+            Recent::Committing(_) => true,
+        });
         self.sync_at = None;
+        if has_expired_files {
+            self.index.forget_unlisted(&self.manifest);
+            folder.remove_unlisted(&self.manifest)?;
+        }
         Ok(())
+    }
+
+    /// The time until the next sync, if one is needed.
+    fn sync_in(&self) -> Option<Duration> {
+        if let Some(at) = self.sync_at {
+            return Some(at.saturating_duration_since(Instant::now()));
+        }
+        if self.manifest.is_empty() {
+            return None;
+        }
+        let unstored = self.index.uptime_seconds().saturating_sub(self.manifest.uptime_seconds);
+        Some(IDLE_SYNC_INTERVAL.saturating_sub(Duration::from_secs(unstored.into())))
     }
 }
 
-/// Opens the index and reads its mark. One that is beyond use is set aside for an empty one.
-fn open_or_replace(dir: &Path) -> Result<(Index, Position), BoxError> {
-    let open = || {
-        Index::open(dir)
-            .and_then(|index| Ok((index.indexed_below()?, index)))
-            .map(|(mark, index)| (index, mark))
-    };
-    let problem = match catch_unwind(open) {
-        Ok(Ok(opened)) => return Ok(opened),
-        Ok(Err(sled::Error::Io(error))) if !is_damage(&error) => return Err(error.into()),
-        Ok(Err(error)) => error.to_string(),
-        Err(_) => "sled panicked".into(),
-    };
-    let aside = dir.with_extension("damaged");
-    tracing::error!(
-        "cannot open the index of idempotency keys ({problem}); it is set aside as {}",
-        aside.display()
-    );
-    let _ = std::fs::remove_dir_all(&aside).or_else(|_| std::fs::remove_file(&aside));
-    std::fs::rename(dir, &aside)?;
-    Ok(open()?)
-}
-
-/// As opposed to what passes: a lack of space or descriptors, or a lock that outlives its owner.
-fn is_damage(error: &std::io::Error) -> bool {
-    use ErrorKind::{
-        AlreadyExists, InvalidData, InvalidInput, IsADirectory, NotADirectory, NotFound,
-        UnexpectedEof,
-    };
-    matches!(
-        error.kind(),
-        AlreadyExists
-            | InvalidData
-            | InvalidInput
-            | IsADirectory
-            | NotADirectory
-            | NotFound
-            | UnexpectedEof
-    )
-}
+const NOT_OPEN: &str = "the index of idempotency keys is not open";
 
 impl Sink for Indexer {
     fn start(&mut self, log: &mut Consumer) -> Result<(), BoxError> {
         self.keys.index.send_replace(None);
-        (self.index, self.is_ready, self.taken, self.sync_at) =
-            (None, false, Positions::new(), None);
-        let (index, indexed_below) = open_or_replace(&self.dir)?;
-        let synced_below =
-            log.state().first_chunk().map_or(0, |bytes| Position::from_le_bytes(*bytes));
-        if indexed_below < synced_below {
+        self.open = None;
+        let old = Database::find(log.channel().dir())?;
+        let (mut manifest, is_complete) =
+            self.manifest(State::parse(&log.state())?, old.as_ref())?;
+        let clock = log.channel().clock().clone();
+        let (index, is_whole) = Index::load(self.folder.clone(), &mut manifest, clock)?;
+        if !is_complete || !is_whole {
             tracing::error!(
                 "the index of idempotency keys has lost some, and is rebuilt from the log; a request that has left the log would be stored again"
             );
             log.rewind()?;
         }
-        (self.index, self.ready_at) = (Some(index), log.channel().status().kept.end);
+        log.record(Update {
+            state: Some(serde_json::to_vec(&manifest)?.into()),
+            ..Update::default()
+        })?;
+        self.folder.remove_unlisted(&manifest)?;
+        if let Some(old) = old {
+            old.remove();
+        }
+        self.open = Some(Open {
+            index: Arc::new(index),
+            manifest,
+            is_ready: false,
+            ready_at: log.channel().status().kept.end,
+            taken: Positions::new(),
+            unwritten: Vec::new(),
+            sync_at: None,
+        });
         Ok(())
     }
 
     fn write(&mut self, batch: &Batch, _: &mut Consumer) -> Result<(), BoxError> {
-        let entries = batch.iter().filter_map(|event| {
-            let (key, digest) =
-                (event.header(KEY_HEADER)?, Digest::from_header(event.header(DIGEST_HEADER)?)?);
-            Some(Entry { key, digest, received_unix_nanos: event.received_unix_nanos() })
-        });
-        let mut entries = entries.peekable();
-        if entries.peek().is_some() {
-            self.index()?.add(entries, batch.end_position())?;
-        }
-        self.taken.add(&batch.positions());
-        self.sync_at.get_or_insert_with(|| Instant::now() + SYNC_INTERVAL);
+        let open = self.open.as_mut().ok_or(NOT_OPEN)?;
+        let added_seconds = open.index.uptime_seconds();
+        open.unwritten.extend(batch.iter().filter_map(|event| {
+            let fingerprint = Fingerprint::of(event.header(KEY_HEADER)?.as_bytes());
+            let digest = Digest::from_header(event.header(DIGEST_HEADER)?)?;
+            Some(Record { fingerprint, digest, added_seconds })
+        }));
+        open.taken.add(&batch.positions());
+        open.sync_at.get_or_insert_with(|| Instant::now() + SYNC_INTERVAL);
         Ok(())
     }
 
     fn flush(&mut self, due: Due, log: &mut Consumer) -> Result<Outlook, BoxError> {
-        if self.is_ready && self.keys.index.borrow().is_none() {
+        let open = self.open.as_mut().ok_or(NOT_OPEN)?;
+        if open.is_ready && self.keys.index.borrow().is_none() {
             return Err("the index of idempotency keys cannot be read".into());
         }
-        if self.sync_at.is_some_and(|at| due != Due::Timers || at <= Instant::now()) {
-            self.sync(log)?;
+        let becomes_ready =
+            !open.is_ready && log.untaken()?.first().is_none_or(|next| next >= open.ready_at);
+        let is_urgent =
+            due != Due::Timers || becomes_ready || open.unwritten.len() >= RECORDS_PER_WRITE;
+        if open.sync_in().is_some_and(|wait| is_urgent || wait.is_zero()) {
+            open.sync(&self.keys, &self.folder, log)?;
         }
-        if !self.is_ready && log.untaken()?.first().is_none_or(|next| next >= self.ready_at) {
-            self.keys.index.send_replace(Some(self.index()?.clone()));
-            self.is_ready = true;
+        if becomes_ready {
+            self.keys.index.send_replace(Some(open.index.clone()));
+            open.is_ready = true;
         }
-        Ok(Outlook {
-            flush_in: self.sync_at.map(|at| at.saturating_duration_since(Instant::now())),
-            ..Outlook::default()
-        })
+        Ok(Outlook { flush_in: open.sync_in(), ..Outlook::default() })
     }
 }
 

@@ -10,6 +10,7 @@ mod flume;
 mod guards;
 mod handlers;
 mod http;
+mod key_index;
 mod keys;
 mod lines;
 mod load;
