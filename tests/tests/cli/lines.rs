@@ -2,6 +2,7 @@
 
 use std::io::{Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpStream, UdpSocket};
+use std::process::Command;
 
 use logweir_crashtest::real::{Agent, PATIENCE, logweir_binary};
 use serde_json::{Value, json};
@@ -20,6 +21,17 @@ pub fn site_with(kind: &str, keys: &str) -> Site {
 
 pub fn start(site: &Site) -> Agent {
     Agent::start(&logweir_binary().unwrap(), &site.path("agent.toml")).unwrap()
+}
+
+/// Runs the agent under a shell, which sets limits and redirections for it.
+pub fn start_by_shell(site: &Site, before: &str, redirections: &str) -> Agent {
+    let mut shell = Command::new("sh");
+    shell.args(["-c", &format!("{before} exec \"$0\" run agent.toml {redirections}")]);
+    Agent::spawn(shell.arg(logweir_binary().unwrap()).current_dir(site.path(""))).unwrap()
+}
+
+pub fn make_fifo(site: &Site) {
+    rustix::fs::mkfifoat(rustix::fs::CWD, site.path("fifo"), 0o600.into()).unwrap();
 }
 
 /// Waits for the source's address of this number.

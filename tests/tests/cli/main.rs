@@ -23,6 +23,7 @@ mod service;
 mod setup;
 mod site;
 mod spooldir;
+mod stderr;
 mod streams;
 mod tail;
 mod tail_rotation;

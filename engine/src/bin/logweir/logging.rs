@@ -3,6 +3,9 @@
 //! The `log` crate gets no logger, so sled and hdfs-native stay silent: their failures reach us as
 //! errors, and nobody has vetted their messages for secrets.
 
+mod queue;
+
+use std::backtrace::{Backtrace, BacktraceStatus};
 use std::io::{IsTerminal, Write, stderr};
 
 use clap::{Args, ValueEnum};
@@ -10,6 +13,9 @@ use logweir::sinks::BoxError;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
+
+use self::queue::Stderr;
+pub(crate) use self::queue::flush;
 
 #[derive(Args)]
 pub(crate) struct Flags {
@@ -26,7 +32,7 @@ enum Format {
 
 impl Flags {
     pub(crate) fn install(&self, default_filter: &str) -> Result<(), BoxError> {
-        let lines = tracing_subscriber::fmt::layer().with_writer(stderr).log_internal_errors(false);
+        let lines = tracing_subscriber::fmt::layer().with_writer(Stderr).log_internal_errors(false);
         let lines = match self.format()? {
             Format::Text => lines.with_target(false).with_ansi(stderr().is_terminal()).boxed(),
             Format::Json => lines.json().flatten_event(true).boxed(),
@@ -40,7 +46,7 @@ impl Flags {
         if matches!(self.format(), Ok(Format::Json)) && tracing::enabled!(tracing::Level::ERROR) {
             tracing::error!("{error}");
         } else {
-            let _ = writeln!(stderr(), "logweir: {error}");
+            let _ = Stderr.write_all(format!("logweir: {error}\n").as_bytes());
         }
     }
 
@@ -52,6 +58,23 @@ impl Flags {
                 .map_err(|_| format!("LOGWEIR_LOG_FORMAT is `{name}`; give `text` or `json`")),
         }
     }
+}
+
+/// From now on no message waits for standard error, that of a panic included. Call [`flush`]
+/// before the process ends.
+pub(crate) fn stop_blocking() -> Result<(), BoxError> {
+    queue::start().map_err(|error| format!("cannot start a thread for messages: {error}"))?;
+    std::panic::set_hook(Box::new(|panic| {
+        let (thread, backtrace) = (std::thread::current(), Backtrace::capture());
+        let mut message = format!("thread '{}' {panic}\n", thread.name().unwrap_or("unnamed"));
+        if backtrace.status() == BacktraceStatus::Captured {
+            message += &backtrace.to_string();
+        }
+        let _ = Stderr.write_all(message.as_bytes());
+        // The process may be about to end.
+        flush();
+    }));
+    Ok(())
 }
 
 fn variable(name: &str) -> Option<String> {

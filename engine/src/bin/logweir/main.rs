@@ -103,13 +103,19 @@ enum Command {
 fn main() -> ExitCode {
     let Cli { command, logging } = Cli::parse_from(flume::with_two_dashes(std::env::args_os()));
     raise_descriptor_limit();
+    let is_agent = matches!(command, Command::Run { .. } | Command::Agent(_));
     let default_filter = match command {
-        Command::Run { .. } | Command::Agent(_) => "info",
+        _ if is_agent => "info",
         // A load reports its dead letters itself, by line.
         Command::Load(_) => "warn,logweir_sinks=error,logweir_sinks::elasticsearch=warn",
         _ => "warn",
     };
-    let outcome = logging.install(default_filter).and_then(|()| match command {
+    let mut installed = logging.install(default_filter);
+    if is_agent {
+        // The other commands print their results, with which their messages must keep order.
+        installed = installed.and_then(|()| logging::stop_blocking());
+    }
+    let outcome = installed.and_then(|()| match command {
         Command::Load(arguments) => load::run(*arguments),
         Command::Run { config } => run::run(|| Ok(Config::read(&config)?)),
         Command::Agent(arguments) => flume::agent(*arguments),
@@ -123,17 +129,19 @@ fn main() -> ExitCode {
         Command::Init { file } => setup::init(&file),
         Command::Completions { shell } => setup::completions(shell),
     });
-    outcome.unwrap_or_else(|error| match error.downcast_ref() {
+    let code = outcome.unwrap_or_else(|error| match error.downcast_ref() {
         // As with `logweir cat out | head`.
         Some(Error::Output(cause)) if cause.kind() == ErrorKind::BrokenPipe => ExitCode::SUCCESS,
         _ => {
             logging.report(&error);
             ExitCode::FAILURE
         }
-    })
+    });
+    logging::flush();
+    code
 }
 
-/// The usual soft limit of 1024 would allow a listener only 512 connections.
+/// The usual soft limit of 1024 would allow only 512 connections.
 fn raise_descriptor_limit() {
     use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
     let limit = getrlimit(Resource::Nofile);
@@ -153,7 +161,7 @@ fn counted(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", indicatif::HumanCount(count), if count == 1 { "" } else { "s" })
 }
 
-/// Completes at the first SIGTERM or SIGINT. A further SIGINT ends the process, which loses nothing either.
+/// Completes at the first SIGTERM or SIGINT. A further SIGINT ends the process, as a crash would.
 fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
