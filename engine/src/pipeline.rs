@@ -52,7 +52,6 @@ impl Pipeline {
         };
         opened.channels.into_iter().for_each(|(name, channel)| pipeline.add_channel(name, channel));
         pipeline.sinks.start(opened.sinks, &pipeline.channels);
-        pipeline.sources.mark_events(pipeline.sinks.filter_by_source());
         opened.sources.into_iter().for_each(|source| pipeline.sources.start(source));
         pipeline
     }

@@ -187,11 +187,11 @@ impl Link for Poster {
     }
 }
 
-/// The same for the same events from the same sink, and for nothing else. The body is in it since a
-/// log that is restored from a copy gives its positions out again.
+/// The same for the same events from the same sink, and for nothing else. Two copies of a log that
+/// agree on a request's last commit also agree on all that came before it.
 fn idempotency_key(request: &Request, log: &Consumer) -> String {
     let mut hash = Xxh3::new();
-    hash.update(&log.channel().identity().to_le_bytes());
+    hash.update(&request.commit_id.to_le_bytes());
     hash.update(log.name().as_bytes());
     for run in request.positions.runs_from(0) {
         hash.update([run.start, run.end].map(u64::to_le_bytes).as_flattened());

@@ -73,8 +73,9 @@ impl Batch {
 
     /// The events.
     pub fn iter(&self) -> impl Iterator<Item = Event<'_>> {
-        let bytes = self.view.bytes();
-        self.runs.iter().flat_map(move |(frame, positions)| frame.events(bytes, positions.clone()))
+        let (bytes, identity) = (self.view.bytes(), &self.view.segment.identity);
+        let runs = self.runs.iter();
+        runs.flat_map(move |(frame, positions)| frame.events(bytes, identity, positions.clone()))
     }
 
     /// The events' positions.

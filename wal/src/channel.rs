@@ -1,18 +1,20 @@
 //! The handle through which events are put and consumers are made.
 
+use std::collections::BTreeMap;
 use std::fmt;
-use std::ops::Range;
+use std::ops::{Bound, Range};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use crate::commit::Patience;
 use crate::log::Kept;
+use crate::progress::Progress;
 use crate::shared::Shared;
-
+use crate::state::Change;
 use crate::{
-    Batch, Clock, CommitStatistics, Consumer, Disk, Error, Options, Position, Result, Status,
-    Transaction, recovery,
+    Batch, Clock, CommitStatistics, Consumer, Disk, Error, Options, Position, Rerouting, Result,
+    Routing, Status, Transaction, recovery,
 };
 
 /// An open log. Clones share it, and it closes when the last clone and consumer are dropped.
@@ -36,7 +38,8 @@ impl Channel {
     /// Makes a transaction durable and returns its events' positions. Waits while the log is full.
     ///
     /// Success empties the transaction, and an error leaves it as it was. After
-    /// [`Error::Failed`] it may or may not be in the log; after any other error it is not.
+    /// [`Error::Failed`] or [`Error::Vanished`] it may or may not be in the log; after any other
+    /// error it is not.
     pub fn commit(&self, transaction: &mut Transaction) -> Result<Range<Position>> {
         self.shared().commit(transaction, Patience::ENDLESS)
     }
@@ -82,14 +85,54 @@ impl Channel {
 
     /// The last committed value of a [`Transaction::set_progress`] key.
     pub fn progress(&self, key: &str) -> Option<Vec<u8>> {
-        self.shared().log.lock().progress.0.get(key).cloned()
+        let (state, log) = (self.shared().state(), self.shared().log.lock());
+        let value = log.new_progress.0.get(key).or(state.progress.0.get(key));
+        value.filter(|value| !value.is_empty()).cloned()
     }
 
     /// Every progress key that starts with `prefix`, with its last committed value.
     pub fn progress_under(&self, prefix: &str) -> Vec<(String, Vec<u8>)> {
-        let progress = self.shared().log.lock().progress.clone();
-        let under = progress.0.iter().filter(|(key, _)| key.starts_with(prefix));
-        under.map(|(key, value)| (key.clone(), value.clone())).collect()
+        let (state, log) = (self.shared().state(), self.shared().log.lock());
+        let mut progress = Progress(under(&state.progress.0, prefix).collect());
+        progress.apply(Progress(under(&log.new_progress.0, prefix).collect()));
+        progress.0.into_iter().collect()
+    }
+
+    /// The routings under which events may still wait, and the latest one, oldest first. Calls
+    /// return the same allocation for as long as nothing changes.
+    pub fn routings(&self) -> Arc<[Routing]> {
+        self.shared().state().routings.clone()
+    }
+
+    /// Changes the routings, adds consumers and edits progress, all or nothing.
+    ///
+    /// `decide` gets the position of the next event. No event is committed until the change is
+    /// durable, so a routing from that position on is the only one that its events ever meet.
+    pub fn reroute(&self, decide: impl FnOnce(Position) -> Rerouting) -> Result<()> {
+        let shared = self.shared();
+        let _no_commits = shared.writer.lock();
+        let end_position = shared.log.lock().checked_end()?;
+        let Rerouting { routings, consumers, progress } = decide(end_position);
+        shared.update(|state| {
+            let mut changes = vec![Change::Progress(Progress(progress))];
+            for (name, from) in consumers {
+                // Other consumers may have moved on since `decide` looked.
+                let from = from.max(state.low_mark());
+                changes.extend(
+                    (!state.cursors.contains_key(&name)).then_some(Change::Start(name, from)),
+                );
+            }
+            changes.push(Change::Routings(routings.into()));
+            changes
+        })?;
+        self.wake_consumers();
+        Ok(())
+    }
+
+    /// Makes [skipped](Consumer::skip) events durable, with one write for all consumers.
+    pub fn store_skipped(&self) -> Result<()> {
+        let has_skipped = !self.shared().skipped.lock().is_empty();
+        if has_skipped { self.shared().store_pending() } else { Ok(()) }
     }
 
     /// Returns the consumer of this name. A new one starts at the oldest event kept, and from then
@@ -140,12 +183,25 @@ impl Channel {
         self.shared().options.bytes_max
     }
 
-    /// Returns the error with which the channel refuses all work, once it has failed or closed.
+    /// The disk space that the log leaves free, as in [`Options::free_bytes_min`].
+    pub fn free_bytes_min(&self) -> u64 {
+        self.shared().options.free_bytes_min
+    }
+
+    /// Returns the error with which the channel refuses events, once it has failed or closed, or
+    /// one of its files has vanished.
     pub fn check(&self) -> Result<()> {
-        self.shared().log.lock().check()
+        self.shared().log.lock().check_whole()
+    }
+
+    /// Like [`check`](Self::check), after looking whether all of the log's files are still there.
+    /// By itself, a commit looks only for the segment that it writes, and at all when that is full.
+    pub fn check_files(&self) -> Result<()> {
+        self.check().and_then(|()| self.shared().check_files())
     }
 
     /// A random number that tells this log from every other, an earlier one in its place included.
+    /// A copy of the log has the same one, so name an event by its [`commit_id`](crate::Event::commit_id).
     pub fn identity(&self) -> u128 {
         self.shared().identity
     }
@@ -170,6 +226,16 @@ impl Channel {
     pub fn close(&self) -> Result<()> {
         self.0.close()
     }
+}
+
+/// The entries whose keys start with `prefix`.
+pub(crate) fn under<'a, T: Clone>(
+    map: &'a BTreeMap<String, T>,
+    prefix: &'a str,
+) -> impl Iterator<Item = (String, T)> {
+    let entries = map.range::<str, _>((Bound::Included(prefix), Bound::Unbounded));
+    let entries = entries.take_while(move |(key, _)| key.starts_with(prefix));
+    entries.map(|(key, value)| (key.clone(), value.clone()))
 }
 
 impl Open {

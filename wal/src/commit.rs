@@ -123,13 +123,14 @@ impl Shared {
         }
         transaction.is_empty().then(|| {
             let log = self.log.lock();
-            log.check().map(|()| log.tip.position..log.tip.position)
+            log.check_whole().map(|()| log.tip.position..log.tip.position)
         })
     }
 
     /// Also says whether it falls to the caller to get the queue written.
     fn enqueue(&self, transaction: &mut Transaction) -> (oneshot::Receiver<Reply>, bool) {
-        let frame = mem::take(transaction).stage(self.options.clock.unix_nanos());
+        let now = self.options.clock.unix_nanos();
+        let frame = mem::take(transaction).stage(now, self.commit_id(now));
         let (sender, receiver) = oneshot::channel();
         let mut queue = self.queue.lock();
         queue.frames.push(frame);
@@ -138,6 +139,15 @@ impl Shared {
             self.gathered.notify_one();
         }
         (receiver, !mem::replace(&mut queue.writing, true))
+    }
+
+    /// Copies of a log share its identity and hand out the same positions. They differ in the random
+    /// number that each drew when it was opened, or else, as snapshots of a running machine, in time.
+    ///
+    /// Ids that follow each other share their first bytes, which suits an index that is sorted by them.
+    fn commit_id(&self, now_unix_nanos: i64) -> u128 {
+        let moment = self.opening_salt.wrapping_add_signed(now_unix_nanos);
+        u128::from(self.identity as u64) | u128::from(moment.swap_bytes()) << 64
     }
 
     fn write_in_background(self: &Arc<Self>) {
@@ -186,10 +196,14 @@ impl Shared {
         (mem::take(&mut queue.frames), mem::take(&mut queue.replies))
     }
 
-    /// A refusal of the first frame says nothing about one that needs a smaller segment.
+    /// A refusal of the first frame says nothing about one that needs a smaller segment, or that
+    /// may overdraw.
     fn count_refused(&self, frames: &[Staged]) -> usize {
         let needs = |frame: &Staged| self.options.file_bytes_for(frame.len_bytes());
-        frames.iter().take_while(|frame| needs(frame) >= needs(&frames[0])).count()
+        let is_alike = |frame: &&Staged| {
+            needs(frame) >= needs(&frames[0]) && (frames[0].may_overdraw() || !frame.may_overdraw())
+        };
+        frames.iter().take_while(is_alike).count()
     }
 
     /// We have no runtime's timer, so one pool thread wakes all waiting async commits.

@@ -7,13 +7,14 @@ use std::time::Duration;
 use event_listener::{EventListener, Listener};
 use parking_lot::Mutex;
 
+use crate::channel::under;
 use crate::commit::Patience;
 use crate::disk::Lock;
 use crate::index::Span;
 use crate::segment::View;
 use crate::shared::Shared;
-use crate::state::{Cursor, State};
-use crate::{Batch, Channel, Error, Intent, Position, Positions, Result, Update};
+use crate::state::{Change, Cursor, State};
+use crate::{Acknowledged, Batch, Channel, Error, Intent, Position, Positions, Result, Update};
 
 /// A named reader of a [`Channel`], which sees every event until it acknowledges it.
 ///
@@ -48,7 +49,8 @@ impl Consumer {
             nudges_seen: 0,
             handed_over: None,
         };
-        if !consumer.shared().state().cursors.contains_key(name) {
+        let exists = consumer.shared().state().cursors.contains_key(name);
+        if !exists {
             consumer.rewind()?;
         }
         consumer.rollback();
@@ -56,19 +58,15 @@ impl Consumer {
     }
 
     pub(crate) fn remove(self) -> Result<()> {
-        let removed = self.shared().update(|state| {
-            state.cursors.remove(&self.name);
-            Ok(())
-        });
-        removed.map(drop)
+        self.shared().update(|_| vec![Change::Remove(self.name.clone())])
     }
 
     fn shared(&self) -> &Arc<Shared> {
         self.channel.shared()
     }
 
-    fn cursor(&self) -> Arc<Cursor> {
-        self.shared().state().cursors.get(&self.name).cloned().unwrap_or_default()
+    fn with_cursor<T: Default>(&self, read: impl FnOnce(&Cursor) -> T) -> T {
+        self.shared().state().cursors.get(&self.name).map(read).unwrap_or_default()
     }
 
     /// The consumer's name.
@@ -93,17 +91,19 @@ impl Consumer {
 
     /// Like [`take`](Self::take), but returns `None` rather than wait.
     pub fn try_take(&mut self, events_max: usize) -> Result<Option<Batch>> {
+        self.channel.check()?;
         let lock = self.lock()?;
         loop {
-            // Damage that another consumer found can move the mark, and release what is below it.
-            self.next = self.next.max(self.cursor().low_mark);
+            // Its group, or damage that another consumer found, can move the mark and release what
+            // is below it.
+            self.next = self.next.max(self.low_mark());
             let end = self.end_position()?;
             let Some(gap) = self.settled.gaps(self.next..end).next() else {
                 self.next = end;
                 return Ok(None);
             };
             let view = match self.view_of(gap.start) {
-                Err(_) if gap.start < self.cursor().low_mark => continue,
+                Err(_) if gap.start < self.low_mark() => continue,
                 view => view?,
             };
             let wanted = self.settled.gaps(gap.start..end);
@@ -160,7 +160,7 @@ impl Consumer {
         let listener = shared.news.listen();
         let log = shared.log.lock();
         let nudged = std::mem::replace(&mut self.nudges_seen, log.nudges) != log.nudges;
-        (!nudged && log.refusal.is_none() && log.tip.position <= self.next).then_some(listener)
+        (!nudged && log.check_whole().is_ok() && log.tip.position <= self.next).then_some(listener)
     }
 
     /// Reads events again, or ahead of their turn, without taking them: the first of `positions`
@@ -203,13 +203,12 @@ impl Consumer {
 
     /// Mapped bytes may be touched only while this is held.
     fn lock(&self) -> Result<Arc<Lock>> {
-        self.channel.check()?;
+        self.shared().log.lock().check()?;
         self.shared().lock.upgrade().ok_or(Error::Closed)
     }
 
     fn end_position(&self) -> Result<Position> {
-        let log = self.shared().log.lock();
-        log.check().map(|()| log.tip.position)
+        self.shared().log.lock().checked_end()
     }
 
     fn view_of(&mut self, position: Position) -> Result<Arc<View>> {
@@ -230,33 +229,37 @@ impl Consumer {
     /// Forgets what was taken, so that whatever is neither acknowledged nor intended comes again.
     pub fn rollback(&mut self) {
         self.end_handover();
-        let cursor = self.cursor();
-        (self.next, self.settled) = (cursor.low_mark, cursor.settled());
+        (self.next, self.settled) = self.with_cursor(|cursor| (cursor.low_mark, cursor.settled()));
     }
 
-    /// Durably starts over as a new consumer would: at the oldest event kept, with no intents and
-    /// no state.
+    /// Durably starts over as a new consumer would: at the oldest event kept, with no intents,
+    /// state or memos.
     pub fn rewind(&mut self) -> Result<()> {
         self.end_handover();
-        self.shared().update(|state| {
-            let mut cursor = Cursor { low_mark: state.floor.first_position, ..Cursor::default() };
-            cursor.acknowledge(&state.lost);
-            state.cursors.insert(self.name.clone(), cursor.into());
-            Ok(())
-        })?;
+        let start = |state: &State| Change::Start(self.name.clone(), state.floor.first_position);
+        self.shared().update(|state| vec![start(state)])?;
         self.rollback();
         Ok(())
     }
 
     /// Durably marks any set of positions as delivered.
     pub fn acknowledge(&mut self, positions: &Positions) -> Result<()> {
-        self.record(Update { acknowledge: positions.clone(), ..Update::default() })
+        self.record(Update::acknowledging(positions.clone()))
+    }
+
+    /// Acknowledges taken events that the consumer does not want, without a write of its own.
+    ///
+    /// That becomes durable with any consumer's next update, with [`Channel::store_skipped`], or
+    /// when it frees a segment. Until then, a crash brings the events back.
+    pub fn skip(&mut self, positions: &Positions) -> Result<()> {
+        self.view = None;
+        self.shared().skip(&self.name, positions)
     }
 
     /// Like [`acknowledge`](Self::acknowledge), without blocking the thread.
     /// [`record_async`](Self::record_async) says what dropping the future means.
     pub async fn acknowledge_async(&mut self, positions: &Positions) -> Result<()> {
-        self.record_async(Update { acknowledge: positions.clone(), ..Update::default() }).await
+        self.record_async(Update::acknowledging(positions.clone())).await
     }
 
     /// Makes acknowledgements, intents and the consumer's own state durable, all or nothing.
@@ -302,31 +305,58 @@ impl Consumer {
         // Our mapping would keep a segment that is about to be released from being reused.
         self.view = None;
         let mut settled = Positions::new();
-        let sets =
-            update.intend.iter().map(|intent| &intent.positions).chain([&update.acknowledge]);
-        sets.filter(|set| set.last() >= Some(self.next)).for_each(|set| settled.add(set));
+        for set in update.position_sets().filter(|set| set.last() >= Some(self.next)) {
+            settled.add(set);
+        }
         settled
     }
 
     /// The state that was last recorded. A new consumer's is empty.
     pub fn state(&self) -> Arc<[u8]> {
-        self.cursor().state.clone()
+        self.with_cursor(|cursor| cursor.state.clone())
+    }
+
+    /// The value that was last recorded under a key of [`Update::memos`].
+    pub fn memo(&self, key: &str) -> Option<Arc<[u8]>> {
+        self.with_cursor(|cursor| cursor.memos.get(key).cloned())
+    }
+
+    /// Every memo whose key starts with `prefix`, in order of key.
+    pub fn memos_under(&self, prefix: &str) -> Vec<(String, Arc<[u8]>)> {
+        self.with_cursor(|cursor| under(&cursor.memos, prefix).collect())
     }
 
     /// The intents that are neither fulfilled nor withdrawn, in order of name.
     pub fn intents(&self) -> Vec<Arc<Intent>> {
-        self.cursor().intents.values().cloned().collect()
+        self.with_cursor(|cursor| cursor.intents.values().cloned().collect())
     }
 
     /// How many events are not acknowledged, whether taken or not.
     pub fn backlog(&self) -> u64 {
-        let cursor = self.cursor();
-        cursor.backlog(self.shared().log.lock().tip.position)
+        self.with_cursor(|cursor| cursor.backlog(self.shared().log.lock().tip.position))
     }
 
     /// The lowest position that is not acknowledged.
     pub fn low_mark(&self) -> Position {
-        self.cursor().low_mark
+        self.with_cursor(|cursor| cursor.low_mark)
+    }
+
+    /// Removes from `positions` those that are acknowledged, as the consumer's groups may have done
+    /// since it took them.
+    pub fn remove_acknowledged(&self, positions: &mut Positions) {
+        self.with_cursor(|cursor| {
+            positions.remove_below(cursor.low_mark);
+            positions.subtract(&cursor.acknowledged);
+        });
+    }
+
+    /// The positions that the intents of a consumer of the same channel cover.
+    pub fn intended_by(&self, consumer: &str) -> Positions {
+        let (state, mut intended) = (self.shared().state(), Positions::new());
+        for intent in state.cursors.get(consumer).iter().flat_map(|it| it.intents.values()) {
+            intended.add(&intent.positions);
+        }
+        intended
     }
 
     /// What a consumer of the same channel has acknowledged, from this one's low mark on.
@@ -341,7 +371,16 @@ impl Consumer {
 
     /// How many positions of the log, from the very first, are acknowledged.
     pub fn acknowledged_count(&self) -> u64 {
-        self.cursor().acknowledged_count()
+        self.acknowledged().total
+    }
+
+    /// How many positions are acknowledged, and how many of them not by the consumer itself.
+    pub fn acknowledged(&self) -> Acknowledged {
+        self.with_cursor(|cursor| Acknowledged {
+            total: cursor.acknowledged_count(),
+            by_group: cursor.by_group_count,
+            lost: cursor.lost_count,
+        })
     }
 
     /// When the log is filling up and this consumer holds its oldest part, the position below
@@ -350,16 +389,13 @@ impl Consumer {
     /// It is asked only once it has taken that far, so one that is behind still works in big steps.
     pub fn finish_wanted_below(&self) -> Option<Position> {
         let wanted_below = self.shared().log.lock().wanted_below;
-        (wanted_below <= self.next && self.cursor().low_mark < wanted_below).then_some(wanted_below)
+        (wanted_below <= self.next && self.low_mark() < wanted_below).then_some(wanted_below)
     }
 }
 
-fn store(shared: &Shared, name: &str, update: Update) -> Result<()> {
-    let apply = |state: &mut State| {
-        let cursor = state.cursors.get_mut(name).ok_or(Error::Closed)?;
-        Arc::make_mut(cursor).apply(update, state.tip.position)
-    };
-    shared.update(apply).map(drop)
+fn store(shared: &Shared, name: &str, mut update: Update) -> Result<()> {
+    update.acknowledge.compact();
+    shared.update(|_| vec![Change::Record(name.into(), update)])
 }
 
 impl Drop for Consumer {

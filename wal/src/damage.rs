@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use crate::disk::Access;
 use crate::error::Context;
 use crate::shared::Shared;
+use crate::state::Change;
 use crate::{Error, OnDamage, Position, Positions, Result};
 
 const FOLDER: &str = "damaged";
@@ -19,6 +19,7 @@ impl Shared {
         path: &Path,
         bytes: &[u8],
     ) -> Result<()> {
+        let _alone = self.damage.lock();
         if self.state().lost.gaps(positions.clone()).next().is_none() {
             return Ok(());
         }
@@ -26,15 +27,11 @@ impl Shared {
             return Err(Error::Damaged { path: path.into(), positions });
         }
         let (first, last) = (positions.start, positions.end - 1);
-        let mut kept = None;
+        // Only the owner of the folder may write there.
+        let _lock = self.lock.upgrade().ok_or(Error::Closed)?;
+        let kept = self.keep_aside(&format!("{first}-{last}.bin"), bytes)?;
         let lost = Positions::from(positions);
-        self.update(|state| {
-            // Inside the update, so that two consumers never write the same file at once.
-            kept = self.keep_aside(&format!("{first}-{last}.bin"), bytes)?;
-            state.lost.add(&lost);
-            state.cursors.values_mut().for_each(|cursor| Arc::make_mut(cursor).acknowledge(&lost));
-            Ok(())
-        })?;
+        self.update(|_| vec![Change::Lose(lost.clone())])?;
         let remains = kept.map_or("no bytes remain".into(), |kept| {
             format!("the bytes are kept in {}", kept.display())
         });

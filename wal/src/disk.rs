@@ -51,7 +51,7 @@ pub trait Disk: Debug + Send + Sync {
     /// The names in a directory, in any order.
     fn list(&self, dir: &Path) -> io::Result<Vec<String>>;
 
-    /// Renames a file. Fails with `AlreadyExists` rather than replace another.
+    /// Renames a file or a directory. Fails with `AlreadyExists` rather than replace another.
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
 
     /// Removes a file.
@@ -91,6 +91,12 @@ pub trait File: Send + Sync {
     /// Makes the file's bytes and length durable. After an error, a later success proves nothing
     /// about earlier writes.
     fn sync(&self) -> io::Result<()>;
+
+    /// Whether the path by which it was opened now leads to no file, or to another one. It is asked
+    /// after every commit, so it must be cheap.
+    fn has_vanished(&self) -> bool {
+        false
+    }
 }
 
 impl dyn Disk {

@@ -32,6 +32,11 @@ pub enum Error {
     #[error("cannot {action} {}: {cause}; the log accepts nothing more until it is opened again, so check the disk and restart", path.display())]
     Failed { action: &'static str, path: PathBuf, cause: Arc<io::Error> },
 
+    /// A file of the open log was removed, moved or replaced. The channel takes no more events and
+    /// hands out none, but consumers can still acknowledge those that they hold.
+    #[error("{} was removed or replaced while the log was open, so the log accepts nothing more; keep clean-up jobs out of its folder, and restart", path.display())]
+    Vanished { path: PathBuf },
+
     /// Another channel, or a batch taken from one, holds the directory.
     #[error("the log in {} is in use; stop the process that has it open, or choose another folder", dir.display())]
     Locked { dir: PathBuf },

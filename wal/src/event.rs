@@ -3,10 +3,11 @@
 use std::fmt;
 
 use crate::Position;
+use crate::frame::COMMIT_ID_BYTES;
 use crate::wire::Get;
 
-/// As an event's first header, this names its source. [`Event::headers`] leaves it out, so no sink
-/// passes it on.
+/// In a segment of format version 1, an event's first header names its source if it has this name.
+/// [`Event::headers`] leaves it out, so no sink passes it on.
 pub const SOURCE_HEADER: &str = "\0source";
 
 /// A body, string headers and the time at which they were received.
@@ -14,6 +15,8 @@ pub const SOURCE_HEADER: &str = "\0source";
 pub struct Event<'a> {
     pub(crate) position: Position,
     pub(crate) received_unix_nanos: i64,
+    /// The commit's id, then the source's name.
+    pub(crate) origin: &'a [u8],
     pub(crate) headers: Headers<'a>,
     pub(crate) body: &'a [u8],
 }
@@ -21,12 +24,20 @@ pub struct Event<'a> {
 impl<'a> Event<'a> {
     /// An event that is in no log, for a preview or a test. It has no headers, and position 0.
     pub fn detached(body: &'a [u8], received_unix_nanos: i64) -> Self {
-        Self { position: 0, received_unix_nanos, headers: Headers(&[]), body }
+        Self { position: 0, received_unix_nanos, origin: &[], headers: Headers(&[]), body }
     }
 
     /// The event's sequence number in its log.
     pub fn position(&self) -> Position {
         self.position
+    }
+
+    /// An id of the commit that stored the event. With the [position](Self::position), it names this
+    /// event and no other, even if the log is copied or restored from a backup.
+    ///
+    /// For an event that release 0.1.0 stored, it is the log's [identity](crate::Channel::identity).
+    pub fn commit_id(&self) -> u128 {
+        self.origin.first_chunk().map_or(0, |id| u128::from_le_bytes(*id))
     }
 
     /// When the event was committed, in nanoseconds since 1970.
@@ -45,9 +56,12 @@ impl<'a> Event<'a> {
         self.split_source().map_or(self.headers, |(_, rest)| rest)
     }
 
-    /// The name of the source that put it, if that was recorded.
+    /// The name of its source, if its transaction [recorded one](crate::Transaction::set_source).
     pub fn source(&self) -> Option<&'a str> {
-        self.split_source().map(|(source, _)| source)
+        match self.origin.get(COMMIT_ID_BYTES..) {
+            None | Some([]) => self.split_source().map(|(source, _)| source),
+            Some(name) => str::from_utf8(name).ok(),
+        }
     }
 
     #[inline]

@@ -13,6 +13,10 @@ pub(crate) const HEADER_BYTES: usize = 40;
 pub(crate) const ALIGNMENT: usize = 8;
 /// Per event: where its headers end and where its body ends.
 const ENTRY_BYTES: usize = 8;
+/// Under this key, the first pair of a frame's progress holds its origin: the id of its commit,
+/// then the name of its source.
+pub(crate) const ORIGIN_KEY: &str = "\0";
+pub(crate) const COMMIT_ID_BYTES: usize = 16;
 
 /// What ties a frame to one segment of one log.
 #[derive(Debug, Clone, Copy)]
@@ -142,26 +146,36 @@ impl Frame {
         self.header.first_position + u64::from(self.header.event_count)
     }
 
-    /// The events at `positions`, which must lie inside this frame.
+    /// The events at `positions`, which must lie inside this frame. If it has no origin, the log's
+    /// `identity` stands in for one.
     pub(crate) fn events<'a>(
         &self,
         segment: &'a [u8],
+        identity: &'a [u8; COMMIT_ID_BYTES],
         positions: Range<Position>,
     ) -> impl Iterator<Item = Event<'a>> + use<'a> {
         let payload = &segment[self.payload()];
         let ends: &[[u8; 4]] = segment[self.table()].as_chunks().0;
         let end = move |index: usize| u32::from_le_bytes(ends[index]) as usize;
         let Header { first_position, received_unix_nanos, .. } = self.header;
+        let origin = self.origin(segment).unwrap_or(identity);
         positions.map(move |position| {
             let entry = 2 * (position - first_position) as usize;
             let start = entry.checked_sub(1).map_or(0, end);
             Event {
                 position,
                 received_unix_nanos,
+                origin,
                 headers: Headers(payload.get(start..end(entry)).unwrap_or_default()),
                 body: payload.get(end(entry)..end(entry + 1)).unwrap_or_default(),
             }
         })
+    }
+
+    fn origin<'a>(&self, segment: &'a [u8]) -> Option<&'a [u8]> {
+        let mut pairs = self.progress(segment);
+        pairs.get_bytes().filter(|key| *key == ORIGIN_KEY.as_bytes())?;
+        pairs.get_bytes()
     }
 
     /// The source progress that the frame carries.

@@ -10,7 +10,9 @@ use crate::frame::Binding;
 use crate::index::Index;
 use crate::recovery::Survey;
 use crate::segment::{self, Name};
-use crate::{Channel, Disk, Error, Event, OnDamage, Options, Position, Result, Status, checkpoint};
+use crate::{
+    Channel, Disk, Error, Event, OnDamage, Options, Position, Result, Routing, Status, checkpoint,
+};
 
 /// A read-only view of a closed or crashed log, as the next start will find it.
 pub struct Inspection {
@@ -42,6 +44,11 @@ impl Inspection {
             checkpoint::FILE_NAMES.contains(&name.as_str()) || Name::parse(name).is_some()
         };
         disk.list(dir).is_ok_and(|names| names.iter().any(is_ours))
+    }
+
+    /// The latest routing of the log in `dir`, if it has one. The log may be open elsewhere.
+    pub fn latest_routing(disk: &dyn Disk, dir: &Path) -> Result<Option<Routing>> {
+        Ok(checkpoint::read(disk, dir)?.and_then(|(state, _)| state.routings.last().cloned()))
     }
 
     /// Surveys the log in `dir`, and keeps others from opening it meanwhile. Fails as opening it
@@ -99,6 +106,7 @@ impl Inspection {
         mut visit: impl FnMut(Event<'_>) -> ControlFlow<()>,
     ) -> Result<Vec<Damage>> {
         let (state, segments) = (&self.survey.state, &self.survey.segments);
+        let identity = state.identity.to_le_bytes();
         let missing = Some(self.survey.missing_at_start())
             .filter(|missing| from.max(missing.start) < missing.end);
         let mut found =
@@ -121,7 +129,7 @@ impl Inspection {
                 position = match index.locate(&bytes, binding, end, position, previous) {
                     Ok(frame) => {
                         if frame
-                            .events(&bytes, position..frame.end_position())
+                            .events(&bytes, &identity, position..frame.end_position())
                             .try_for_each(&mut visit)
                             .is_break()
                         {

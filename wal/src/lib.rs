@@ -23,6 +23,8 @@
 //!   rollback or a restart.
 //! - A segment is released once every consumer has acknowledged all of it. A full log makes
 //!   commits wait; nothing is dropped.
+//! - A [`Routing`] records who gets the events from some position on, so that a change of rules
+//!   never applies to events that were accepted before it.
 //! - The `_async` calls work on any executor.
 //! - Every disk effect goes through [`Disk`] and time through [`Clock`], so tests can replace both.
 
@@ -42,12 +44,16 @@ mod inspect;
 mod log;
 mod options;
 mod positions;
+mod progress;
 mod recovery;
+mod routing;
 mod segment;
 mod shared;
 mod state;
 mod status;
+mod store;
 mod transaction;
+mod update;
 mod wire;
 mod writer;
 
@@ -61,6 +67,7 @@ pub use event::{Event, Headers, SOURCE_HEADER};
 pub use inspect::{Damage, Inspection};
 pub use options::{OnDamage, Options};
 pub use positions::{Position, Positions};
-pub use state::{Intent, Update};
-pub use status::{CommitStatistics, ConsumerStatus, Status};
+pub use routing::{Rerouting, Routing};
+pub use status::{Acknowledged, CommitStatistics, ConsumerStatus, Status};
 pub use transaction::Transaction;
+pub use update::{Intent, Update};

@@ -4,8 +4,9 @@ use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use crate::progress::Progress;
 use crate::segment::{Name, Segment};
-use crate::state::{Progress, Tip};
+use crate::state::Tip;
 use crate::{CommitStatistics, Error, Position, Result};
 
 pub(crate) struct Kept {
@@ -24,7 +25,8 @@ pub(crate) struct Log {
     /// Released files of the standard size, which still have their old names.
     pub spares: Vec<PathBuf>,
     pub tip: Tip,
-    pub progress: Arc<Progress>,
+    /// Changes of progress that the state does not have yet.
+    pub new_progress: Progress,
     /// Consumers are asked to acknowledge everything below this position.
     pub wanted_below: Position,
     /// Counts the times that waiting consumers were woken for something other than new events.
@@ -32,11 +34,24 @@ pub(crate) struct Log {
     pub statistics: CommitStatistics,
     /// Set when the channel fails or closes.
     pub refusal: Option<Error>,
+    /// A file that someone has removed or replaced.
+    pub vanished: Option<PathBuf>,
 }
 
 impl Log {
     pub(crate) fn check(&self) -> Result<()> {
         self.refusal.clone().map_or(Ok(()), Err)
+    }
+
+    /// The position after the last event's.
+    pub(crate) fn checked_end(&self) -> Result<Position> {
+        self.check().map(|()| self.tip.position)
+    }
+
+    /// Like [`check`](Self::check), for putting and taking, which a vanished file also ends.
+    pub(crate) fn check_whole(&self) -> Result<()> {
+        self.check()?;
+        self.vanished.clone().map_or(Ok(()), |path| Err(Error::Vanished { path }))
     }
 
     pub(crate) fn kept_bytes(&self) -> u64 {

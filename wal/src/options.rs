@@ -28,6 +28,10 @@ pub struct Options {
     /// The identity to give a new log. Default: a random one.
     pub identity: Option<u128>,
 
+    /// Goes into the [ids of commits](crate::Event::commit_id), and must differ each time that the
+    /// log or a copy of it is opened. Set it only to replay a simulation. Default: a random one.
+    pub opening_salt: Option<u64>,
+
     /// Default: [`LocalDisk`].
     pub disk: Arc<dyn Disk>,
 
@@ -53,6 +57,7 @@ impl Default for Options {
             free_bytes_min: 1 << 30,
             on_damage: OnDamage::default(),
             identity: None,
+            opening_salt: None,
             disk: Arc::new(LocalDisk),
             clock: Arc::new(SystemClock),
         }

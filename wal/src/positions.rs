@@ -47,6 +47,15 @@ impl Positions {
         self.0 -= &other.0;
     }
 
+    /// The part of the set that lies in `range`.
+    #[must_use]
+    pub fn within(&self, range: Range<Position>) -> Positions {
+        let mut part = self.clone();
+        part.0.remove_range(..range.start);
+        part.0.remove_range(range.end..);
+        part
+    }
+
     /// Whether the set holds `position`.
     pub fn contains(&self, position: Position) -> bool {
         self.0.contains(position)

@@ -18,6 +18,7 @@ use crate::disk::Access;
 use crate::error::Context;
 use crate::frame::{Binding, Frame};
 use crate::log::{Kept, Log};
+use crate::progress::Progress;
 use crate::segment::{self, Name, Segment};
 use crate::shared::Shared;
 use crate::state::{State, Tip};
@@ -51,12 +52,12 @@ struct Tail {
 impl Survey {
     pub(crate) fn take(dir: &Path, options: &Options) -> Result<Self> {
         let disk = &*options.disk;
-        let stored = checkpoint::read(disk, dir)?;
+        let (state, stored) = checkpoint::read(disk, dir)?.unzip();
         let file_names = disk.list(dir).or_io("list", dir)?;
         let mut names: Vec<Name> = file_names.iter().filter_map(|name| Name::parse(name)).collect();
         names.sort();
-        let mut state = match &stored {
-            Some(stored) => stored.state.clone(),
+        let mut state = match state {
+            Some(state) => state,
             None => first_state(dir, options, &names)?,
         };
         let kept = names.split_off(names.partition_point(|name| name.number < state.floor.number));
@@ -141,14 +142,8 @@ fn fits(name: &Name, State { floor, tip, .. }: &State) -> bool {
 /// The state of a new log, or of one that has lost both checkpoints.
 fn first_state(dir: &Path, options: &Options, names: &[Name]) -> Result<State> {
     let Some(oldest) = names.first() else {
-        let mut random = [0; 16];
-        getrandom::fill(&mut random)
-            .map_err(|error| std::io::Error::other(error.to_string()))
-            .or_io("name", dir)?;
-        return Ok(State {
-            identity: options.identity.unwrap_or(u128::from_le_bytes(random)),
-            ..State::default()
-        });
+        let identity = options.identity.unwrap_or(u128::from_le_bytes(random_bytes(dir)?));
+        return Ok(State { identity, ..State::default() });
     };
     if options.on_damage == OnDamage::Skip {
         for path in names.iter().map(|name| name.path(dir)) {
@@ -158,6 +153,13 @@ fn first_state(dir: &Path, options: &Options, names: &[Name]) -> Result<State> {
         }
     }
     Err(Error::CheckpointDamaged { dir: dir.into() })
+}
+
+fn random_bytes<const N: usize>(dir: &Path) -> Result<[u8; N]> {
+    let mut bytes = [0; N];
+    let filled = getrandom::fill(&mut bytes);
+    filled.map_err(|error| std::io::Error::other(error.to_string())).or_io("name", dir)?;
+    Ok(bytes)
 }
 
 fn read_identity(disk: &dyn Disk, path: &Path) -> Result<Option<u128>> {
@@ -186,9 +188,11 @@ fn replay(
     let synced_offset = if is_newest { stamps.fold(seen_offset, usize::max) } else { bytes.len() };
     let whole = &frames[..count_before_tear(&frames, synced_offset)];
 
+    let mut changes = Progress::default();
     for frame in whole.iter().filter(|frame| frame.offset >= seen_offset) {
-        Arc::make_mut(&mut state.progress).apply(frame.progress(&bytes));
+        changes.add_pairs(frame.progress(&bytes));
     }
+    state.progress.apply(changes);
     let position =
         whole.last().map_or(name.first_position, Frame::end_position).max(state.tip.position);
     state.tip = Tip { segment_number: name.number + 1, offset: 0, position };
@@ -238,7 +242,9 @@ pub(crate) fn open(dir: &Path, options: Options) -> Result<Shared> {
         locked => Arc::new(locked.or_io("lock", &dir)?),
     };
     let survey = Survey::take(&dir, &options)?;
-    let missing = survey.missing_at_start();
+    let mut missing = survey.missing_at_start();
+    // What every consumer has acknowledged is no loss.
+    missing.start = survey.state.low_mark().min(missing.end);
     let Survey { stored, state, segments, released, tail } = survey;
     if stored.is_none() && !segments.is_empty() {
         tracing::error!(
@@ -248,7 +254,7 @@ pub(crate) fn open(dir: &Path, options: Options) -> Result<Shared> {
     }
 
     // A killed process leaves unsynced bytes and names in plain view. Nothing may rest on them.
-    let checkpoints = Checkpoints::open(&*disk, &dir, stored.as_ref())?;
+    let checkpoints = Checkpoints::open(&*disk, &dir, stored)?;
     tail.map_or(Ok(()), |tail| tail.make_durable(&*disk))?;
     disk.sync_dir(&dir).or_io("sync", &dir)?;
     dir.ancestors().skip(1).try_for_each(|above| disk.sync_ancestor(above).or_io("sync", above))?;
@@ -263,9 +269,11 @@ pub(crate) fn open(dir: &Path, options: Options) -> Result<Shared> {
     let shared = Shared {
         identity: state.identity,
         lock: Arc::downgrade(&lock),
-        log: Log { segments, tip: state.tip, progress: state.progress.clone(), ..Log::default() }
-            .into(),
-        state: Arc::new(state).into(),
+        opening_salt: options.opening_salt.unwrap_or(u64::from_le_bytes(random_bytes(&dir)?)),
+        log: Log { segments, tip: state.tip, ..Log::default() }.into(),
+        state: state.into(),
+        skipped: Default::default(),
+        damage: Default::default(),
         writer: Some(Writer::new(lock)).into(),
         checkpoints: Some(checkpoints).into(),
         queue: Default::default(),
@@ -278,7 +286,7 @@ pub(crate) fn open(dir: &Path, options: Options) -> Result<Shared> {
         options,
     };
     shared.write_off(missing, &shared.dir, &[])?;
-    shared.update(|_| Ok(()))?;
+    shared.update(|_| Vec::new())?;
     released.iter().for_each(|name| shared.discard(name.path(&shared.dir)));
     Ok(shared)
 }

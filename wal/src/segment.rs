@@ -16,9 +16,10 @@ use crate::{Error, Position, Result};
 
 pub(crate) const HEADER_BYTES: usize = 32;
 const MAGIC: [u8; 8] = *b"LWSEGMNT";
-const VERSION: u32 = 1;
+/// Version 1 differs only in that its frames have no origin.
+const VERSION: u32 = 2;
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Name {
     pub number: u64,
     pub first_position: Position,
@@ -57,7 +58,7 @@ pub(crate) fn decode_header(segment: &[u8], path: &Path) -> Result<Option<u128>>
         (intact && magic == MAGIC).then(|| (version, u128::from_le_bytes(identity)))
     };
     match fields(segment) {
-        Some((VERSION, identity)) => Ok(Some(identity)),
+        Some((1..=VERSION, identity)) => Ok(Some(identity)),
         Some((version, _)) => Err(Error::UnknownFormat { path: path.into(), version }),
         None => Ok(None),
     }
@@ -68,6 +69,8 @@ pub(crate) struct Segment {
     pub name: Name,
     pub path: PathBuf,
     pub binding: Binding,
+    /// The log's identity, for frames that have no origin.
+    pub identity: [u8; 16],
     pub index: Mutex<Index>,
 }
 
@@ -77,6 +80,7 @@ impl Segment {
             name,
             path: name.path(dir),
             binding: Binding::new(identity, name.number),
+            identity: identity.to_le_bytes(),
             index: Mutex::new(Index::new(name.first_position)),
         })
     }

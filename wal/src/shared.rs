@@ -1,12 +1,13 @@
-//! What all handles of a channel share, and the one path by which its durable state changes.
+//! What all handles of a channel share: its files, its space, and whether it still works.
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::collections::{BTreeMap, HashSet};
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Weak};
 
 use event_listener::Event;
-use parking_lot::{Condvar, Mutex};
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use crate::checkpoint::Checkpoints;
 use crate::commit::Queue;
@@ -16,7 +17,7 @@ use crate::log::{Kept, Log};
 use crate::segment::{self, Name, View};
 use crate::state::State;
 use crate::writer::Writer;
-use crate::{Error, Options, Position, Result};
+use crate::{Error, Options, Position, Positions, Result};
 
 /// Enough to keep a prompt consumer's log in written blocks, and little enough to go unnoticed.
 const SPARES_MAX: usize = 2;
@@ -24,19 +25,25 @@ const SPARES_MAX: usize = 2;
 /// This many segments behind the slowest consumer stay in the page cache.
 const CACHED_SEGMENTS: usize = 4;
 
-/// Lock order: `writer`, `checkpoints`, then any one of the others. Only those two are held
-/// during I/O, so readers never wait for a sync.
+/// Lock order: `writer`, `damage`, `checkpoints`, `skipped`, `state`, then any one of the others.
+/// Only the first three are held during I/O, so readers never wait for a sync.
 pub(crate) struct Shared {
     pub dir: PathBuf,
     pub options: Options,
     pub identity: u128,
+    /// Drawn at random each time that the log is opened.
+    pub opening_salt: u64,
     /// The directory's lock, which the writer and every batch hold.
     pub lock: Weak<Lock>,
     /// `None` once the channel is closed, and likewise `checkpoints`.
     pub writer: Mutex<Option<Writer>>,
+    /// Held while damage is dealt with, so that two consumers never keep the same bytes aside at once.
+    pub damage: Mutex<()>,
     pub checkpoints: Mutex<Option<Checkpoints>>,
-    /// As last stored.
-    pub state: Mutex<Arc<State>>,
+    /// By consumer, the acknowledgements that the state has and the checkpoints were not told of.
+    pub skipped: Mutex<BTreeMap<String, Positions>>,
+    /// As last stored, and with `skipped`.
+    pub state: Mutex<State>,
     pub log: Mutex<Log>,
     pub queue: Mutex<Queue>,
     /// Wakes the writer once the queue holds what it waits for.
@@ -51,39 +58,8 @@ pub(crate) struct Shared {
 }
 
 impl Shared {
-    pub(crate) fn state(&self) -> Arc<State> {
-        self.state.lock().clone()
-    }
-
-    /// Stores a change to the state, along with the log's tip, and releases what nobody needs.
-    pub(crate) fn update(
-        &self,
-        change: impl FnOnce(&mut State) -> Result<()>,
-    ) -> Result<Arc<State>> {
-        let mut checkpoints = self.checkpoints.lock();
-        let checkpoints = checkpoints.as_mut().ok_or(Error::Closed)?;
-        let mut state = State::clone(&self.state());
-        {
-            let log = self.log.lock();
-            log.check()?;
-            (state.tip, state.progress) = (log.tip, log.progress.clone());
-        }
-        change(&mut state)?;
-        let old_floor = state.floor;
-        let floor = self.log.lock().floor(state.low_mark());
-        // A segment sealed since we read the tip may hold progress that this state lacks.
-        if floor.number <= state.tip.segment_number && floor.first_position <= state.low_mark() {
-            state.floor = floor;
-        }
-        self.latch(checkpoints.write(&state))?;
-        if state.floor != old_floor {
-            // Should the newest copy rot, the other must not ask for segments that are gone.
-            self.latch(checkpoints.write(&state))?;
-        }
-        let state = Arc::new(state);
-        *self.state.lock() = state.clone();
-        self.release_before(state.floor);
-        Ok(state)
+    pub(crate) fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock()
     }
 
     /// Makes a failure of the disk final.
@@ -100,7 +76,31 @@ impl Shared {
         self.room.notify(usize::MAX);
     }
 
-    fn release_before(&self, floor: Name) {
+    /// Ends all putting and taking, and returns the error that says why.
+    pub(crate) fn note_vanished(&self, path: &Path) -> Error {
+        let path = self.log.lock().vanished.get_or_insert_with(|| path.into()).clone();
+        self.news.notify(usize::MAX);
+        self.room.notify(usize::MAX);
+        Error::Vanished { path }
+    }
+
+    /// Fails if a checkpoint or a kept segment is gone. A folder that cannot be listed proves nothing.
+    pub(crate) fn check_files(&self) -> Result<()> {
+        // While this is held, no segment is released.
+        let checkpoints = self.checkpoints.lock();
+        if let Some(path) = checkpoints.as_ref().ok_or(Error::Closed)?.vanished() {
+            return Err(self.note_vanished(&path));
+        }
+        let kept = Vec::from_iter(self.log.lock().segments.iter().map(|kept| kept.segment.name));
+        let Ok(file_names) = self.options.disk.list(&self.dir) else { return Ok(()) };
+        let present: HashSet<_> = file_names.iter().filter_map(|name| Name::parse(name)).collect();
+        match kept.iter().find(|name| !present.contains(name)) {
+            Some(name) => Err(self.note_vanished(&name.path(&self.dir))),
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) fn release_before(&self, floor: Name) {
         let released: Vec<Kept> = {
             let mut log = self.log.lock();
             let count =
@@ -134,7 +134,9 @@ impl Shared {
     pub(crate) fn note_taken(&self, consumer: &str, below: Position) {
         let slowest = {
             let mut consumers = self.consumers_in_use.lock();
-            consumers.get_mut(consumer).into_iter().for_each(|taken| *taken = below);
+            if let Some(taken) = consumers.get_mut(consumer) {
+                *taken = below;
+            }
             consumers.values().min().copied().unwrap_or(0)
         };
         let mut log = self.log.lock();
@@ -189,8 +191,16 @@ impl Shared {
             .map(|(kept, end)| (kept.segment.clone(), kept.readable_bytes, end));
         let (segment, readable_bytes, end_position) = found
             .ok_or_else(|| Error::Invalid(format!("position {position} is not in the log")))?;
-        let mapping =
-            self.options.disk.map(&segment.path, readable_bytes).or_io("map", &segment.path)?;
+        let mapping = match self.options.disk.map(&segment.path, readable_bytes) {
+            // Unless it is still kept, we have just released it ourselves.
+            Err(error)
+                if error.kind() == ErrorKind::NotFound
+                    && self.log.lock().find(position).is_some() =>
+            {
+                return Err(self.note_vanished(&segment.path));
+            }
+            mapping => mapping.or_io("map", &segment.path)?,
+        };
         let view = View { mapping, segment, end_position };
         segment::decode_header(view.bytes(), &view.segment.path)?;
         Ok(Arc::new(view))

@@ -1,136 +1,22 @@
-//! Everything that must outlive the segments: what consumers acknowledged and intend, how far
-//! sources have read, and where the log starts and ends. `docs/formats.md` has the byte layout.
+//! Everything that must outlive the segments: what consumers acknowledged and intend, how events
+//! are routed, how far sources have read, and where the log starts and ends.
+//!
+//! It changes only by applying a [`Change`], both while the channel runs and when a checkpoint is
+//! read back.
+
+mod change;
+mod cursor;
+pub(crate) mod version_1;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
+pub(crate) use self::change::Change;
+pub(crate) use self::cursor::Cursor;
+use crate::progress::Progress;
 use crate::segment::Name;
-use crate::wire::{Get, Put};
-use crate::{Error, Position, Positions, Result};
-
-/// A durable promise to deliver some events, made before a step that cannot be undone.
-///
-/// Its positions are kept in the log but never delivered again, even after a rollback or a restart,
-/// until the intent is fulfilled or withdrawn.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Intent {
-    /// Tells this intent from the consumer's others.
-    pub name: String,
-    /// The events that it covers.
-    pub positions: Positions,
-    /// What the consumer needs to finish the job after a crash.
-    pub note: Vec<u8>,
-}
-
-/// Changes that [`Consumer::record`](crate::Consumer::record) makes durable together.
-#[derive(Debug, Clone, Default)]
-pub struct Update {
-    /// Events that were delivered.
-    pub acknowledge: Positions,
-    /// New intents.
-    pub intend: Vec<Arc<Intent>>,
-    /// Names of intents that were carried out. Their positions are acknowledged.
-    pub fulfil: Vec<String>,
-    /// Names of intents that are given up. Their positions count as taken, so a rollback or a
-    /// restart delivers them again.
-    pub withdraw: Vec<String>,
-    /// Replaces the consumer's own state. Every update stores it again, so keep it small.
-    pub state: Option<Arc<[u8]>>,
-}
-
-/// One consumer's durable record.
-#[derive(Debug, Clone, Default)]
-pub(crate) struct Cursor {
-    /// Every position below this one is acknowledged, and this one is not.
-    pub low_mark: Position,
-    /// Acknowledged positions above the low mark.
-    pub acknowledged: Positions,
-    pub intents: BTreeMap<String, Arc<Intent>>,
-    pub state: Arc<[u8]>,
-}
-
-impl Cursor {
-    pub(crate) fn acknowledge(&mut self, positions: &Positions) {
-        self.acknowledged.add(positions);
-        let first_gap = self.acknowledged.gaps(self.low_mark..Position::MAX).next();
-        self.low_mark = first_gap.map_or(self.low_mark, |gap| gap.start);
-        self.acknowledged.remove_below(self.low_mark);
-        self.acknowledged.compact();
-    }
-
-    pub(crate) fn apply(&mut self, mut update: Update, end_position: Position) -> Result<()> {
-        let sets =
-            update.intend.iter().map(|intent| &intent.positions).chain([&update.acknowledge]);
-        if let Some(beyond) = sets.filter_map(Positions::last).find(|last| *last >= end_position) {
-            return Err(Error::Invalid(format!("position {beyond} is not in the log yet")));
-        }
-        let unknown = |name| Error::Invalid(format!("there is no intent named `{name}`"));
-        for name in update.fulfil {
-            update
-                .acknowledge
-                .add(&self.intents.remove(&name).ok_or_else(|| unknown(name))?.positions);
-        }
-        for name in update.withdraw {
-            self.intents.remove(&name).ok_or_else(|| unknown(name))?;
-        }
-        for intent in update.intend {
-            if let Some(twin) = self.intents.insert(intent.name.clone(), intent) {
-                return Err(Error::Invalid(format!(
-                    "an intent named `{}` exists already",
-                    twin.name
-                )));
-            }
-        }
-        if let Some(state) = update.state {
-            self.state = state;
-        }
-        self.acknowledge(&update.acknowledge);
-        Ok(())
-    }
-
-    /// The positions above the low mark that must not be delivered again.
-    pub(crate) fn settled(&self) -> Positions {
-        let mut settled = self.acknowledged.clone();
-        self.intents.values().for_each(|intent| settled.add(&intent.positions));
-        settled
-    }
-
-    pub(crate) fn acknowledged_count(&self) -> u64 {
-        self.low_mark + self.acknowledged.len()
-    }
-
-    pub(crate) fn backlog(&self, end_position: Position) -> u64 {
-        end_position.saturating_sub(self.acknowledged_count())
-    }
-
-    fn encode(&self, out: &mut Vec<u8>) {
-        out.put_u64(self.low_mark);
-        self.acknowledged.encode(out);
-        out.put_bytes(&self.state);
-        out.put_u32(self.intents.len() as u32);
-        for intent in self.intents.values() {
-            out.put_bytes(intent.name.as_bytes());
-            intent.positions.encode(out);
-            out.put_bytes(&intent.note);
-        }
-    }
-
-    fn decode(input: &mut &[u8]) -> Option<Self> {
-        Some(Self {
-            low_mark: get_number(input)?,
-            acknowledged: Positions::decode(input)?,
-            state: input.get_bytes()?.into(),
-            intents: get_map(input, |name, input| {
-                let positions = Positions::decode(input)?;
-                Some(Arc::new(Intent {
-                    name: name.into(),
-                    positions,
-                    note: input.get_bytes()?.into(),
-                }))
-            })?,
-        })
-    }
-}
+use crate::{Error, Position, Positions, Result, Routing, Update};
 
 /// The place up to which the log is known to be synced.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -141,22 +27,6 @@ pub(crate) struct Tip {
     pub position: Position,
 }
 
-/// How far each source has read.
-#[derive(Debug, Clone, Default)]
-pub(crate) struct Progress(pub BTreeMap<String, Vec<u8>>);
-
-impl Progress {
-    /// Applies the changes that a frame carries.
-    pub(crate) fn apply(&mut self, mut changes: &[u8]) {
-        while let (Some(key), Some(value)) = (changes.get_str(), changes.get_bytes()) {
-            match value {
-                [] => self.0.remove(key),
-                _ => self.0.insert(key.into(), value.into()),
-            };
-        }
-    }
-}
-
 #[derive(Debug, Clone, Default)]
 pub(crate) struct State {
     pub identity: u128,
@@ -164,56 +34,160 @@ pub(crate) struct State {
     pub floor: Name,
     pub tip: Tip,
     /// As of the tip.
-    pub progress: Arc<Progress>,
+    pub progress: Progress,
     /// Positions that were reported as damaged.
     pub lost: Positions,
-    pub cursors: BTreeMap<String, Arc<Cursor>>,
+    pub cursors: BTreeMap<String, Cursor>,
+    /// Oldest first.
+    pub routings: Arc<[Routing]>,
 }
 
 impl State {
     /// The position below which nobody needs an event. With no consumer, all are needed.
     pub(crate) fn low_mark(&self) -> Position {
-        self.cursors
-            .values()
-            .map(|cursor| cursor.low_mark)
-            .min()
-            .unwrap_or(self.floor.first_position)
+        let marks = self.cursors.values().map(|cursor| cursor.low_mark);
+        marks.min().unwrap_or(self.floor.first_position)
     }
 
-    pub(crate) fn encode(&self, out: &mut Vec<u8>) {
-        out.extend_from_slice(&self.identity.to_le_bytes());
-        out.put_u64(self.floor.number);
-        out.put_u64(self.floor.first_position);
-        out.put_u64(self.tip.segment_number);
-        out.put_u32(self.tip.offset as u32);
-        out.put_u64(self.tip.position);
-        out.put_u32(self.progress.0.len() as u32);
-        for (key, value) in &self.progress.0 {
-            out.put_bytes(key.as_bytes());
-            out.put_bytes(value);
-        }
-        self.lost.encode(out);
-        out.put_u32(self.cursors.len() as u32);
-        for (name, cursor) in &self.cursors {
-            out.put_bytes(name.as_bytes());
-            cursor.encode(out);
+    /// The groups that a consumer is in, each with the positions that it shares.
+    pub(crate) fn groups_of<'a>(
+        routings: &'a [Routing],
+        consumer: &'a str,
+    ) -> impl Iterator<Item = (Range<Position>, &'a Vec<String>)> {
+        Routing::ranges(routings).zip(routings).filter_map(move |(range, routing)| {
+            let has_it = |group: &&Vec<String>| group.iter().any(|member| member == consumer);
+            Some((range, routing.groups.iter().find(has_it)?))
+        })
+    }
+
+    /// Says why a change cannot be applied, if that is so.
+    pub(crate) fn check(&self, change: &Change) -> Result<()> {
+        let kept = self.floor.first_position..=self.tip.position;
+        match change {
+            Change::Record(name, update) => {
+                self.cursors.get(name).ok_or(Error::Closed)?.check(update, self.tip.position)
+            }
+            Change::Start(_, from) if !kept.contains(from) => {
+                Err(Error::Invalid(format!("position {from} is not in the log")))
+            }
+            Change::Routings(routings) => {
+                let starts = routings.iter().map(|routing| routing.from);
+                if starts.chain([self.tip.position]).is_sorted() {
+                    return Ok(());
+                }
+                Err(Error::Invalid("routings must be in order, and start within the log".into()))
+            }
+            _ => Ok(()),
         }
     }
 
-    pub(crate) fn decode(mut input: &[u8]) -> Option<Self> {
-        let input = &mut input;
-        let state = Self {
-            identity: u128::from_le_bytes(input.get_array()?),
-            floor: Name { number: get_number(input)?, first_position: get_number(input)? },
-            tip: Tip {
-                segment_number: get_number(input)?,
-                offset: input.get_u32()? as usize,
-                position: get_number(input)?,
-            },
-            progress: Progress(get_map(input, |_, input| Some(input.get_bytes()?.into()))?).into(),
-            lost: Positions::decode(input)?,
-            cursors: get_map(input, |_, input| Cursor::decode(input).map(Arc::new))?,
-        };
+    /// The change must have passed [`check`](Self::check).
+    pub(crate) fn apply(&mut self, change: Change) {
+        match change {
+            Change::Identity(identity) => self.identity = identity,
+            Change::Floor(floor) => self.floor = floor,
+            Change::Tip(tip) => self.tip = tip,
+            Change::Progress(changes) => self.progress.apply(changes),
+            Change::Lose(lost) => {
+                self.lost.add(&lost);
+                for cursor in self.cursors.values_mut() {
+                    cursor.lost_count += cursor.acknowledge_and_count(&lost);
+                }
+            }
+            Change::Start(name, from) => {
+                let mut cursor = Cursor::starting_at(from);
+                cursor.acknowledge(&self.lost);
+                self.cursors.insert(name, cursor);
+            }
+            Change::Record(name, update) => {
+                if let Some(cursor) = self.cursors.get_mut(&name) {
+                    let delivered = cursor.apply(update);
+                    self.acknowledge_for_groups(&name, &delivered);
+                }
+            }
+            Change::Remove(name) => {
+                self.cursors.remove(&name);
+                // A later consumer of this name is no member.
+                let mut routings = self.routings.to_vec();
+                for group in routings.iter_mut().flat_map(|routing| &mut routing.groups) {
+                    group.retain(|member| *member != name);
+                }
+                self.routings = routings.into();
+            }
+            Change::Routings(routings) => {
+                self.routings = routings;
+                self.pool_groups();
+            }
+        }
+    }
+
+    fn acknowledge_for_groups(&mut self, consumer: &str, positions: &Positions) {
+        for (range, group) in Self::groups_of(&self.routings, consumer) {
+            let shared = positions.within(range);
+            for member in group.iter().filter(|member| *member != consumer && !shared.is_empty()) {
+                if let Some(cursor) = self.cursors.get_mut(member) {
+                    cursor.by_group_count += cursor.acknowledge_and_count(&shared);
+                }
+            }
+        }
+    }
+
+    fn pool_groups(&mut self) {
+        let (low_mark, routings) = (self.low_mark(), self.routings.clone());
+        let groups = routings.iter().flat_map(|routing| &routing.groups);
+        for member in std::collections::BTreeSet::from_iter(groups.flatten()) {
+            let Some(cursor) = self.cursors.get(member) else { continue };
+            let mut acknowledged = cursor.acknowledged.clone();
+            acknowledged.insert_range(low_mark..cursor.low_mark);
+            self.acknowledge_for_groups(member, &acknowledged);
+        }
+    }
+
+    /// Forgets the routings under which no event waits any more. The latest always stays.
+    pub(crate) fn forget_old_routings(&mut self) {
+        let low_mark = self.low_mark();
+        let ended = Routing::ranges(&self.routings).take_while(|range| range.end <= low_mark);
+        let count = ended.count();
+        if count > 0 {
+            self.routings = self.routings[count..].into();
+        }
+    }
+
+    /// Writes the changes that make this state from an empty one.
+    pub(crate) fn encode(&mut self, out: &mut Vec<u8>) {
+        Change::Identity(self.identity).encode(out);
+        Change::Floor(self.floor).encode(out);
+        Change::Tip(self.tip).encode(out);
+        Change::Progress(self.progress.clone()).encode(out);
+        Change::Lose(self.lost.clone()).encode(out);
+        for (name, cursor) in &mut self.cursors {
+            cursor.acknowledged.compact();
+            let everything = Update {
+                intend: cursor.intents.values().cloned().collect(),
+                state: Some(cursor.state.clone()),
+                memos: cursor.memos.clone(),
+                ..Update::acknowledging(cursor.acknowledged.clone())
+            };
+            Change::Start(name.clone(), cursor.low_mark).encode(out);
+            Change::Record(name.clone(), everything).encode(out);
+        }
+        Change::Routings(self.routings.clone()).encode(out);
+    }
+
+    /// Applies stored records to an empty state. `None` if they contradict each other.
+    pub(crate) fn decode<'a>(records: impl IntoIterator<Item = &'a [u8]>) -> Option<Self> {
+        let mut state = Self::default();
+        for mut record in records {
+            while !record.is_empty() {
+                let change = Change::decode(&mut record)?;
+                state.check(&change).ok()?;
+                state.apply(change);
+            }
+        }
+        for cursor in state.cursors.values_mut() {
+            (cursor.lost_count, cursor.by_group_count) = (0, 0);
+        }
+        state.forget_old_routings();
         state.is_consistent().then_some(state)
     }
 
@@ -221,7 +195,7 @@ impl State {
     pub(crate) fn is_consistent(&self) -> bool {
         let marks = self.floor.first_position..=self.tip.position;
         let is_below_tip = |set: &Positions| set.last() < Some(self.tip.position);
-        let fits = |cursor: &Arc<Cursor>| {
+        let fits = |cursor: &Cursor| {
             marks.contains(&cursor.low_mark)
                 && is_below_tip(&cursor.acknowledged)
                 && cursor.intents.values().all(|intent| is_below_tip(&intent.positions))
@@ -231,18 +205,4 @@ impl State {
             && is_below_tip(&self.lost)
             && self.cursors.values().all(fits)
     }
-}
-
-/// A position or a segment number, with room left to count on from it.
-fn get_number(input: &mut &[u8]) -> Option<u64> {
-    input.get_u64().filter(|number| *number <= i64::MAX as u64)
-}
-
-fn get_map<T>(
-    input: &mut &[u8],
-    mut get_value: impl FnMut(&str, &mut &[u8]) -> Option<T>,
-) -> Option<BTreeMap<String, T>> {
-    (0..input.get_u32()?)
-        .map(|_| input.get_str().and_then(|key| Some((key.into(), get_value(key, input)?))))
-        .collect()
 }

@@ -35,6 +35,18 @@ pub struct ConsumerStatus {
     pub intents: Vec<String>,
 }
 
+/// How many events a consumer no longer waits for, and why.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Acknowledged {
+    /// All of them, from the log's very first position.
+    pub total: u64,
+    /// Those that another member of its group acknowledged since the channel was opened.
+    pub by_group: u64,
+    /// Those that were found damaged or missing when the channel was opened, or since.
+    pub lost: u64,
+}
+
 impl Status {
     /// `segments` are each segment's first position and the bytes that it has in use.
     pub(crate) fn new(

@@ -1,9 +1,10 @@
 //! A put transaction, built in the layout of the frame that it becomes.
 
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::Instant;
 
-use crate::frame::{self, Header};
+use crate::frame::{self, COMMIT_ID_BYTES, Header, ORIGIN_KEY};
 use crate::wire::Put;
 use crate::{Event, Headers, Position};
 
@@ -18,6 +19,8 @@ pub struct Transaction {
     progress: Vec<u8>,
     event_count: usize,
     received_unix_nanos: Option<i64>,
+    source: Option<Arc<str>>,
+    may_overdraw: bool,
 }
 
 impl Transaction {
@@ -29,7 +32,7 @@ impl Transaction {
     /// Makes room for more bytes of bodies and headers.
     pub fn reserve(&mut self, bytes: usize) {
         // The event table is appended at the commit, and should not move everything again.
-        self.bytes.reserve(frame::HEADER_BYTES + bytes + bytes / 8);
+        self.bytes.reserve(frame::HEADER_BYTES + bytes + bytes / 8 + 128);
     }
 
     /// Adds an event without headers.
@@ -70,6 +73,20 @@ impl Transaction {
         self.received_unix_nanos = Some(unix_nanos);
     }
 
+    /// Records the name of the events' source, which [`Event::source`] returns.
+    pub fn set_source(&mut self, name: impl Into<Arc<str>>) {
+        self.source = Some(name.into());
+    }
+
+    /// Lets the transaction commit although the log is full. This is for events that a source has
+    /// already read and cannot give back, when it must stop and so cannot wait.
+    ///
+    /// The log may then pass its cap by 1 GiB, and take half of the disk space that it otherwise
+    /// leaves free. Beyond that, it is full for this transaction too.
+    pub fn allow_overdraft(&mut self) {
+        self.may_overdraw = true;
+    }
+
     /// The events so far. They have no position and no time of receipt yet.
     pub fn events(&self) -> impl Iterator<Item = Event<'_>> {
         let payload = self.bytes.get(frame::HEADER_BYTES..).unwrap_or_default();
@@ -105,7 +122,14 @@ impl Transaction {
     /// The bytes that the transaction takes in the log.
     pub fn len_bytes(&self) -> usize {
         let events_end = self.bytes.len().max(frame::HEADER_BYTES);
-        (events_end + self.table.len() + self.progress.len()).next_multiple_of(frame::ALIGNMENT)
+        let trailer_bytes = self.table.len() + self.origin_bytes() + self.progress.len();
+        (events_end + trailer_bytes).next_multiple_of(frame::ALIGNMENT)
+    }
+
+    /// The size of the pair that holds the frame's origin.
+    fn origin_bytes(&self) -> usize {
+        let source_bytes = self.source.as_deref().map_or(0, str::len);
+        2 * size_of::<u32>() + ORIGIN_KEY.len() + COMMIT_ID_BYTES + source_bytes
     }
 
     /// Removes everything.
@@ -115,6 +139,8 @@ impl Transaction {
         self.progress.clear();
         self.event_count = 0;
         self.received_unix_nanos = None;
+        self.source = None;
+        self.may_overdraw = false;
     }
 
     #[inline]
@@ -125,17 +151,22 @@ impl Transaction {
     }
 
     /// Completes the payload. This is the costly part of framing, so callers do it unlocked.
-    pub(crate) fn stage(mut self, now_unix_nanos: i64) -> Staged {
+    pub(crate) fn stage(mut self, now_unix_nanos: i64, commit_id: u128) -> Staged {
         let frame_bytes = self.len_bytes();
         self.make_room_for_header();
         let events_end = self.bytes.len();
         self.bytes.extend_from_slice(&self.table);
+        let source = self.source.as_deref().unwrap_or_default();
+        self.bytes.put_bytes(ORIGIN_KEY.as_bytes());
+        self.bytes.put_u32((COMMIT_ID_BYTES + source.len()) as u32);
+        self.bytes.extend_from_slice(&commit_id.to_le_bytes());
+        self.bytes.extend_from_slice(source.as_bytes());
         self.bytes.extend_from_slice(&self.progress);
         let payload = &self.bytes[frame::HEADER_BYTES..];
         let header = Header {
             payload_checksum: crc32fast::hash(payload),
             payload_bytes: payload.len() as u32,
-            progress_bytes: self.progress.len() as u32,
+            progress_bytes: (self.origin_bytes() + self.progress.len()) as u32,
             event_count: self.event_count as u32,
             received_unix_nanos: self.received_unix_nanos.unwrap_or(now_unix_nanos),
             ..Header::default()
@@ -160,6 +191,10 @@ impl Staged {
 
     pub(crate) fn progress(&self) -> &[u8] {
         &self.transaction.progress
+    }
+
+    pub(crate) fn may_overdraw(&self) -> bool {
+        self.transaction.may_overdraw
     }
 
     /// The whole frame, as it must be written at `offset`.

@@ -5,6 +5,11 @@ pub(crate) trait Put {
     fn put_u64(&mut self, value: u64);
     /// Oversized values are refused before they are stored, by the size of the whole record.
     fn put_bytes(&mut self, bytes: &[u8]);
+    fn put_list<I: IntoIterator<IntoIter: ExactSizeIterator>>(
+        &mut self,
+        items: I,
+        put_item: impl Fn(&mut Self, I::Item),
+    );
 }
 
 impl Put for Vec<u8> {
@@ -19,6 +24,18 @@ impl Put for Vec<u8> {
     fn put_bytes(&mut self, bytes: &[u8]) {
         self.put_u32(bytes.len() as u32);
         self.extend_from_slice(bytes);
+    }
+
+    fn put_list<I: IntoIterator<IntoIter: ExactSizeIterator>>(
+        &mut self,
+        items: I,
+        put_item: impl Fn(&mut Self, I::Item),
+    ) {
+        let items = items.into_iter();
+        self.put_u32(items.len() as u32);
+        for item in items {
+            put_item(self, item);
+        }
     }
 }
 
@@ -37,6 +54,13 @@ pub(crate) trait Get<'a> {
 
     fn get_str(&mut self) -> Option<&'a str> {
         str::from_utf8(self.get_bytes()?).ok()
+    }
+
+    fn get_list<T, List: FromIterator<T>>(
+        &mut self,
+        get_item: impl Fn(&mut Self) -> Option<T>,
+    ) -> Option<List> {
+        (0..self.get_u32()?).map(|_| get_item(self)).collect()
     }
 }
 

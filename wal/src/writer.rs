@@ -21,6 +21,7 @@ const SMALL_BYTES: usize = 64 << 10;
 /// A sync into blocks that were never written also syncs metadata, which takes two to three times
 /// as long. Small groups avoid that by writing this much ahead now and then.
 const ZERO_AHEAD_BYTES: usize = 512 << 10;
+const OVERDRAFT_BYTES_MAX: u64 = 1 << 30;
 
 struct Active {
     segment: Arc<Segment>,
@@ -44,9 +45,9 @@ impl Writer {
     /// Makes the first of `frames` durable, with as many more as fit into its segment, and
     /// returns how many that is.
     pub(crate) fn append(&mut self, shared: &Shared, frames: &mut [Staged]) -> Result<usize> {
-        shared.log.lock().check()?;
+        shared.log.lock().check_whole()?;
         if self.fitting(shared, frames) == 0 {
-            self.rotate(shared, frames[0].len_bytes()).map_err(|error| {
+            self.rotate(shared, &frames[0]).map_err(|error| {
                 if !error.is_out_of_space() {
                     return error;
                 }
@@ -69,11 +70,9 @@ impl Writer {
                 frame.len_bytes(),
                 now - frame.staged_at,
             );
+            log.new_progress.add_pairs(frame.progress());
         }
         log.segments.back_mut().expect("the active segment is kept").readable_bytes = tip.offset;
-        for frame in frames.iter().filter(|frame| !frame.progress().is_empty()) {
-            Arc::make_mut(&mut log.progress).apply(frame.progress());
-        }
         drop(log);
         shared.news.notify(usize::MAX);
         Ok(count)
@@ -128,21 +127,26 @@ impl Writer {
         }
         write(scratch)?;
         file.sync().or_failed("sync", path)?;
+        // Writes to a file that has lost its name succeed, but no restart would find them.
+        if file.has_vanished() {
+            return Err(shared.note_vanished(path));
+        }
         Ok(Tip { offset, position, ..synced })
     }
 
-    fn rotate(&mut self, shared: &Shared, frame_bytes: usize) -> Result<()> {
+    fn rotate(&mut self, shared: &Shared, frame: &Staged) -> Result<()> {
+        if let Some(active) = self.active.as_ref().filter(|active| active.file.has_vanished()) {
+            return Err(shared.note_vanished(&active.segment.path));
+        }
+        shared.check_files()?;
         // Large transactions between small ones would otherwise fill the log with empty space.
         let used_bytes = shared.log.lock().tip.offset;
         if self.active.as_ref().is_some_and(|active| used_bytes < active.file_bytes / 2) {
             self.trim(shared)?;
         }
         self.seal(shared);
-        let tip = shared.log.lock().tip;
-        if shared.state().tip != tip {
-            shared.update(|_| Ok(()))?;
-        }
-        self.active = Some(shared.latch(next_segment(shared, frame_bytes))?);
+        shared.store_pending()?;
+        self.active = Some(shared.latch(next_segment(shared, frame))?);
         Ok(())
     }
 
@@ -170,21 +174,19 @@ impl Writer {
         shared.log.lock().check()?;
         self.trim(shared)?;
         self.seal(shared);
-        // Twice, so that either copy alone is up to date.
-        shared.update(|_| Ok(()))?;
-        shared.update(|_| Ok(()))?;
+        shared.store_snapshots()?;
         shared.discard_spares();
         Ok(())
     }
 }
 
-fn next_segment(shared: &Shared, frame_bytes: usize) -> Result<Active> {
+fn next_segment(shared: &Shared, frame: &Staged) -> Result<Active> {
     let (disk, options) = (&shared.options.disk, &shared.options);
-    let file_bytes = options.file_bytes_for(frame_bytes);
+    let file_bytes = options.file_bytes_for(frame.len_bytes());
     if file_bytes > options.segment_bytes {
         shared.discard_spares();
     }
-    claim_room(shared, file_bytes)?;
+    claim_room(shared, file_bytes, frame.may_overdraw())?;
 
     let (tip, spare) = {
         let mut log = shared.log.lock();
@@ -220,19 +222,22 @@ fn next_segment(shared: &Shared, frame_bytes: usize) -> Result<Active> {
 }
 
 /// Checks that the log may grow by `bytes`. From three quarters full, it asks for a quarter back.
-fn claim_room(shared: &Shared, bytes: u64) -> Result<()> {
+fn claim_room(shared: &Shared, bytes: u64, may_overdraw: bool) -> Result<()> {
     let (options, free_bytes) = (&shared.options, shared.free_bytes()?);
     let (kept, spares) = {
         let log = shared.log.lock();
         (log.kept_bytes(), log.spares.len() as u64)
     };
     let available = free_bytes.saturating_add(kept + spares * options.segment_bytes);
-    let limit = options.bytes_max.min(available - options.free_bytes_min.min(available / 2));
+    let left_free = options.free_bytes_min.min(available / 2);
+    let limit = options.bytes_max.min(available - left_free);
     let needed = kept + bytes;
     if needed > limit - limit / 4 {
         shared.want_back(needed.saturating_sub(limit));
     }
-    if needed > limit {
+    let overdraft_limit =
+        options.bytes_max.saturating_add(OVERDRAFT_BYTES_MAX).min(available - left_free / 2);
+    if needed > if may_overdraw { overdraft_limit } else { limit } {
         // We may not fill them, and consumers may need their space to write what they hold.
         shared.discard_spares();
         return Err(shared.full());

@@ -66,7 +66,6 @@ impl Pipeline {
         for (channel, consumer) in orphans {
             self.sinks.retire(consumer, &channel, self.channels[&channel].clone());
         }
-        self.sources.mark_events(self.sinks.filter_by_source());
         sources.into_iter().for_each(|source| self.sources.start(source));
         (self.stop_timeout, self.config) = (new.stop_timeout(), Some(new.clone()));
         Ok(())

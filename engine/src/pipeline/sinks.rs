@@ -63,11 +63,6 @@ impl Sinks {
         &self.running
     }
 
-    pub(super) fn filter_by_source(&self) -> bool {
-        let mut filters = self.running.iter().flat_map(|sink| &sink.route.filter);
-        filters.any(|filter| filter.sources().next().is_some())
-    }
-
     /// Their consumers must exist. A group's members must be started together.
     pub(super) fn start(&mut self, parts: Vec<SinkPart>, channels: &BTreeMap<String, Channel>) {
         // A removal that still waits would take along what is accepted from now on.

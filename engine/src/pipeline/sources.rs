@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use logweir_wal::{Channel, Transaction};
@@ -18,7 +17,6 @@ pub(super) struct Sources {
     pub tasks: JoinSet<Result<()>>,
     running: Vec<Running>,
     channels: BTreeMap<String, (Channel, Arc<Keys>)>,
-    marks_events: Arc<AtomicBool>,
     monitor: Monitor,
 }
 
@@ -32,17 +30,11 @@ pub(super) struct Running {
 
 impl Sources {
     pub(super) fn new(monitor: Monitor) -> Self {
-        let (tasks, running, channels, marks_events) = Default::default();
-        Self { tasks, running, channels, marks_events, monitor }
+        Self { tasks: JoinSet::new(), running: Vec::new(), channels: BTreeMap::new(), monitor }
     }
 
     pub(super) fn add_channel(&mut self, name: &str, channel: Channel, keys: Arc<Keys>) {
         self.channels.insert(name.into(), (channel, keys));
-    }
-
-    /// Whether each event must name its source.
-    pub(super) fn mark_events(&self, marks: bool) {
-        self.marks_events.store(marks, Ordering::Relaxed);
     }
 
     pub(super) fn start(&mut self, part: Part<AnySource>) {
@@ -53,7 +45,6 @@ impl Sources {
             stop: stop.clone(),
             keys,
             interceptors: Arc::new([]),
-            marks_events: self.marks_events.clone(),
             gauges: self.monitor.add_source(
                 &part.name,
                 &part.channel,

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use logweir_sinks::ONLY_FOR_HEADER;
@@ -29,8 +29,6 @@ pub struct SourceContext {
     pub stop: CancellationToken,
     pub(crate) keys: Arc<Keys>,
     pub(crate) interceptors: Arc<[Arc<dyn Interceptor>]>,
-    /// Whether a sink filters by source, so that each event must name its own.
-    pub(crate) marks_events: Arc<AtomicBool>,
     pub(crate) monitor: Monitor,
     pub(crate) gauges: Arc<SourceGauges>,
 }
@@ -38,7 +36,7 @@ pub struct SourceContext {
 /// What a source has done since it started.
 #[derive(Debug, Default)]
 pub(crate) struct SourceGauges {
-    pub name: String,
+    pub name: Arc<str>,
     pub accepted: AtomicU64,
     pub intercepted: AtomicU64,
     pub dropped: AtomicU64,
@@ -64,7 +62,8 @@ impl SourceGauges {
 }
 
 impl SourceContext {
-    /// The source's name. Put it into progress keys, since a channel's sources share those.
+    /// The source's name. A channel's sources share its progress keys, so spell yours `KIND/NAME`
+    /// or `KIND/NAME/...`. Such keys follow the source when it is renamed or moved to another channel.
     pub fn name(&self) -> &str {
         &self.gauges.name
     }
@@ -95,8 +94,14 @@ impl SourceContext {
         transaction: &mut Transaction,
         timeout: Duration,
     ) -> logweir_wal::Result<Range<Position>> {
+        self.sign(transaction);
         let committed = self.channel.commit_timeout_async(transaction, timeout).await;
         committed.inspect(|positions| self.count_accepted(positions))
+    }
+
+    /// Records that the events come from this source, for sinks that filter by source.
+    pub(crate) fn sign(&self, transaction: &mut Transaction) {
+        transaction.set_source(self.gauges.name.clone());
     }
 
     pub(crate) fn count_accepted(&self, positions: &Range<Position>) {
@@ -105,7 +110,7 @@ impl SourceContext {
 
     /// Whether [`intercept`](Self::intercept) changes events that have no headers.
     pub(crate) fn rewrites_events(&self) -> bool {
-        self.marks_events.load(Ordering::Relaxed) || !self.interceptors.is_empty()
+        !self.interceptors.is_empty()
     }
 
     /// The first event that is kept also gets `first_headers`.
@@ -125,10 +130,6 @@ impl SourceContext {
             return;
         }
         let original = transaction.take_events();
-        let mark = self
-            .marks_events
-            .load(Ordering::Relaxed)
-            .then_some((logweir_wal::SOURCE_HEADER, self.name()));
         let mut incoming =
             Incoming { unix_nanos: self.channel.clock().unix_nanos(), ..Incoming::default() };
         for event in original.events() {
@@ -138,8 +139,7 @@ impl SourceContext {
             if self.interceptors.iter().all(|interceptor| interceptor.intercept(&mut incoming)) {
                 let own = incoming.headers.iter().filter(|(name, _)| !is_reserved(name));
                 let first = std::mem::take(&mut first_headers).iter().copied();
-                transaction
-                    .push_with_headers(&incoming.body, mark.into_iter().chain(first).chain(own));
+                transaction.push_with_headers(&incoming.body, first.chain(own));
             }
         }
         let removed = original.len() - transaction.len();

@@ -71,7 +71,7 @@ pub struct Action<'a> {
 }
 
 impl<'a> Action<'a> {
-    /// An action whose id is made from the event's position.
+    /// An action whose id is made from the event's commit and position.
     pub fn new(operation: Operation, index: &'a str) -> Self {
         let (id, routing, pipeline, version, document_type) = Default::default();
         Self { operation, index, id, routing, pipeline, version, document_type, document: b"" }
@@ -119,7 +119,8 @@ impl fmt::Debug for Mapper {
 pub struct Actions<'a> {
     pub(super) bulk: &'a mut Bulk,
     pub(super) parser: &'a mut Parser,
-    pub(super) log_name: &'a str,
+    /// The start of default ids: the id of the event's commit.
+    pub(super) id_prefix: &'a str,
     pub(super) position: Position,
     pub(super) count: u32,
 }
@@ -184,7 +185,7 @@ impl Actions<'_> {
         }
         if action.id.is_none() {
             out.extend_from_slice(br#","_id":""#);
-            out.extend_from_slice(self.log_name.as_bytes());
+            out.extend_from_slice(self.id_prefix.as_bytes());
             for number in
                 [self.position].into_iter().chain((self.count > 0).then_some(self.count.into()))
             {

@@ -1,5 +1,7 @@
 //! Turns events into actions, by the templates or by the user's function.
 
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use logweir_wal::{Event, Position};
 
 use super::action::check_index;
@@ -59,18 +61,17 @@ impl Mapping {
         })
     }
 
-    pub(super) fn map<'a>(
-        &self,
-        events: &[Event<'a>],
-        log_name: &str,
-        buffers: &mut Buffers,
-    ) -> Mapped<'a> {
+    pub(super) fn map<'a>(&self, events: &[Event<'a>], buffers: &mut Buffers) -> Mapped<'a> {
         let (mut mapped, parser) = (Mapped::default(), &mut Parser::default());
         mapped.bulk.lines.reserve(events.iter().map(|event| event.len_bytes() + 128).sum());
+        let (mut commit_id, mut id_prefix) = (None, String::new());
         for event in events {
+            if commit_id.replace(event.commit_id()) != Some(event.commit_id()) {
+                id_prefix = BASE64_URL_SAFE_NO_PAD.encode(event.commit_id().to_le_bytes());
+            }
             let (bulk, position) = (&mut mapped.bulk, event.position());
             let (lines_len, items_len) = (bulk.lines.len(), bulk.items.len());
-            let mut actions = Actions { bulk, parser, log_name, position, count: 0 };
+            let mut actions = Actions { bulk, parser, id_prefix: &id_prefix, position, count: 0 };
             let outcome = match self {
                 Self::Templates(templates) => templates.map(event, buffers, &mut actions),
                 Self::Function(Mapper(map)) => {

@@ -5,8 +5,6 @@ use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
 
-use base64::Engine;
-use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use logweir_wal::{Batch, Consumer, Position, Positions};
 use rayon::prelude::*;
 use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
@@ -27,8 +25,6 @@ const POLL_INTERVAL_IN_TROUBLE: Duration = Duration::from_millis(200);
 
 pub(super) struct Run {
     mapping: Arc<Mapping>,
-    /// The start of default ids. A log that is made anew has another.
-    log_name: String,
     lanes: Arc<Lanes>,
     queues: Vec<(Queue, UnboundedSender<Request>)>,
     /// The lane for actions with default ids, which may go anywhere.
@@ -67,7 +63,6 @@ impl Run {
         };
         Ok(Self {
             mapping: sink.mapping.clone(),
-            log_name: BASE64_URL_SAFE_NO_PAD.encode(log.channel().identity().to_le_bytes()),
             queues: (0..count).map(start_lane).collect(),
             lanes,
             any_lane: 0,
@@ -85,7 +80,7 @@ impl Run {
 
     pub(super) fn write(&mut self, batch: &Batch, log: &Consumer) {
         let (events, now): (Vec<_>, _) = (batch.iter().collect(), log.channel().clock().elapsed());
-        let map = |buffers: &mut _, events| self.mapping.map(events, &self.log_name, buffers);
+        let map = |buffers: &mut _, events| self.mapping.map(events, buffers);
         let chunks: Vec<_> =
             events.par_chunks(CHUNK_EVENTS).map_init(Buffers::default, map).collect();
         self.pending.add(&batch.positions());

@@ -11,6 +11,8 @@ use crate::dead_letters::DeadLetterWriter;
 pub(crate) struct Request {
     pub positions: Positions,
     pub body: Vec<u8>,
+    /// That of its last event.
+    pub commit_id: u128,
 }
 
 impl Request {
@@ -31,7 +33,7 @@ impl Request {
             *source = Positions::new();
             return Ok(Self::default());
         };
-        let mut request = Self { positions: batch.positions(), body: Vec::new() };
+        let mut request = Self { positions: batch.positions(), ..Self::default() };
         let mut end = batch.end_position();
         for event in batch.iter() {
             let start = request.body.len();
@@ -43,6 +45,8 @@ impl Request {
                 request.positions.subtract(&Positions::from(event.position()..end));
                 end = event.position();
                 break;
+            } else {
+                request.commit_id = event.commit_id();
             }
         }
         source.remove_below(end);

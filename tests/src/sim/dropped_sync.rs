@@ -1,14 +1,15 @@
 //! Takes one kind of sync away from the code under test, to show that the harness misses it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use logweir::wal::Disk;
 use logweir::wal::disk::{Access, File, Lock, Mapping};
+use logweir::wal::{Disk, Inspection, Options, Status};
 use parking_lot::Mutex;
-use roaring::RoaringTreemap;
+
+use super::SimDisk;
 
 /// A kind of sync on which the promises rest.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -38,11 +39,13 @@ pub struct DroppedSync {
     seen: Arc<Mutex<Seen>>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 struct Seen {
     has_new_segment: bool,
     output_folders: BTreeSet<PathBuf>,
-    consumers: Option<Consumers>,
+    /// A copy of what was written to the checkpoints, and what that says.
+    checkpoints: SimDisk,
+    status: Option<Status>,
     /// What the latest checkpoint added to the one before it.
     checkpoint_adds: Vec<SyncKind>,
 }
@@ -50,7 +53,14 @@ struct Seen {
 impl DroppedSync {
     /// Wraps `disk`, which has a log in the absolute folder `log_dir`. All else counts as output.
     pub fn new(disk: Arc<dyn Disk>, kind: SyncKind, log_dir: impl Into<PathBuf>) -> Self {
-        Self { disk, kind, log_dir: log_dir.into(), seen: Arc::default() }
+        let seen = Seen {
+            has_new_segment: false,
+            output_folders: BTreeSet::new(),
+            checkpoints: SimDisk::new(0),
+            status: None,
+            checkpoint_adds: Vec::new(),
+        };
+        Self { disk, kind, log_dir: log_dir.into(), seen: Arc::new(seen.into()) }
     }
 
     fn role(&self, path: &Path) -> Role {
@@ -71,7 +81,8 @@ impl DroppedSync {
     }
 
     fn wrap(&self, path: &Path, file: Box<dyn File>) -> Box<dyn File> {
-        Box::new(Wrapped { file, role: self.role(path), kind: self.kind, seen: self.seen.clone() })
+        let (role, seen) = (self.role(path), self.seen.clone());
+        Box::new(Wrapped { file, path: path.into(), role, kind: self.kind, seen })
     }
 }
 
@@ -146,6 +157,7 @@ enum Role {
 
 struct Wrapped {
     file: Box<dyn File>,
+    path: PathBuf,
     role: Role,
     kind: SyncKind,
     seen: Arc<Mutex<Seen>>,
@@ -154,10 +166,7 @@ struct Wrapped {
 impl File for Wrapped {
     fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
         if self.role == Role::Checkpoint {
-            let (mut seen, now) = (self.seen.lock(), Consumers::decode(bytes));
-            let pair = now.as_ref().zip(seen.consumers.as_ref());
-            seen.checkpoint_adds = pair.map(|(now, before)| now.adds(before)).unwrap_or_default();
-            seen.consumers = now;
+            self.seen.lock().note_checkpoint(&self.path, offset, bytes)?;
         }
         self.file.write_at(offset, bytes)
     }
@@ -180,64 +189,26 @@ impl File for Wrapped {
     }
 }
 
-/// What a checkpoint says of its consumers. `docs/formats.md` has the layout.
-#[derive(Debug, Default)]
-struct Consumers {
-    acknowledged_counts: BTreeMap<Vec<u8>, u64>,
-    intents: BTreeSet<Vec<u8>>,
-}
+impl Seen {
+    /// Repeats a write in the copy, and notes what it adds to the log's state.
+    fn note_checkpoint(&mut self, path: &Path, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        let (copy, log_dir) = (&self.checkpoints, path.parent().unwrap_or(path));
+        copy.create_dirs(log_dir, Access::Owner)?;
+        copy.open(path).or_else(|_| copy.create(path))?.write_at(offset, bytes)?;
+        let options = Options { disk: Arc::new(copy.clone()), ..Options::default() };
+        let now = Inspection::new(log_dir, options).map_err(io::Error::other)?.status();
 
-impl Consumers {
-    fn decode(checkpoint: &[u8]) -> Option<Self> {
-        /// The envelope, the identity, the floor and the tip.
-        const FIXED_BYTES: usize = 28 + 16 + 16 + 20;
-        let mut input = Input(checkpoint.get(FIXED_BYTES..)?);
-        for _progress_key_or_value in 0..2 * input.count()? {
-            input.bytes()?;
-        }
-        let _lost = input.set_len()?;
-        let mut consumers = Self::default();
-        for _ in 0..input.count()? {
-            let (name, low_mark) = (input.bytes()?, u64::from_le_bytes(input.array()?));
-            consumers.acknowledged_counts.insert(name.into(), low_mark + input.set_len()?);
-            let _state = input.bytes()?;
-            for _ in 0..input.count()? {
-                consumers.intents.insert(input.bytes()?.into());
-                let (_positions, _note) = (input.set_len()?, input.bytes()?);
+        self.checkpoint_adds.clear();
+        let Some(before) = self.status.replace(now.clone()) else { return Ok(()) };
+        for (name, earlier) in &before.consumers {
+            let Some(consumer) = now.consumers.get(name) else { continue };
+            if now.kept.end - consumer.backlog > before.kept.end - earlier.backlog {
+                self.checkpoint_adds.push(SyncKind::Acknowledgement);
+            }
+            if consumer.intents.iter().any(|intent| !earlier.intents.contains(intent)) {
+                self.checkpoint_adds.push(SyncKind::Intent);
             }
         }
-        Some(consumers)
-    }
-
-    fn adds(&self, before: &Self) -> Vec<SyncKind> {
-        let mut counts = before.acknowledged_counts.iter();
-        let acknowledges =
-            counts.any(|(name, count)| self.acknowledged_counts.get(name) > Some(count));
-        let intends = !self.intents.is_subset(&before.intents);
-        [acknowledges.then_some(SyncKind::Acknowledgement), intends.then_some(SyncKind::Intent)]
-            .into_iter()
-            .flatten()
-            .collect()
-    }
-}
-
-struct Input<'a>(&'a [u8]);
-
-impl<'a> Input<'a> {
-    fn array<const N: usize>(&mut self) -> Option<[u8; N]> {
-        self.0.split_off(..N)?.try_into().ok()
-    }
-
-    fn count(&mut self) -> Option<usize> {
-        Some(u32::from_le_bytes(self.array()?) as usize)
-    }
-
-    fn bytes(&mut self) -> Option<&'a [u8]> {
-        let len = self.count()?;
-        self.0.split_off(..len)
-    }
-
-    fn set_len(&mut self) -> Option<u64> {
-        Some(RoaringTreemap::deserialize_from(&mut self.0).ok()?.len())
+        Ok(())
     }
 }

@@ -77,7 +77,8 @@ impl World {
         if let Some(kind) = self.dropped_sync {
             seen = Arc::new(DroppedSync::new(seen, kind, LOG_DIR));
         }
-        let options = Options { disk: seen.clone(), ..self.options.clone() };
+        let opening_salt = Some(self.random.u64(..));
+        let options = Options { disk: seen.clone(), opening_salt, ..self.options.clone() };
         let channel = match Channel::open(LOG_DIR, options) {
             Ok(channel) => channel,
             Err(error) => return excuse(error).map(Err),

@@ -3,9 +3,9 @@
 use std::fs::{self, OpenOptions};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{DirBuilderExt, FileExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use rustix::fs::{CWD, FallocateFlags, RenameFlags};
+use rustix::fs::{AtFlags, CWD, FallocateFlags, RenameFlags, Statx, StatxFlags, statx};
 use rustix::io::Errno;
 
 use super::{Access, Disk, File, Lock, Mapping};
@@ -25,11 +25,14 @@ impl Disk for LocalDisk {
     }
 
     fn create(&self, path: &Path) -> io::Result<Box<dyn File>> {
-        Ok(Box::new(LocalFile(fs::File::create_new(path)?)))
+        Ok(Box::new(LocalFile { file: fs::File::create_new(path)?, path: path.into() }))
     }
 
     fn open(&self, path: &Path) -> io::Result<Box<dyn File>> {
-        Ok(Box::new(LocalFile(OpenOptions::new().write(true).open(path)?)))
+        Ok(Box::new(LocalFile {
+            file: OpenOptions::new().write(true).open(path)?,
+            path: path.into(),
+        }))
     }
 
     fn read(&self, path: &Path) -> io::Result<Vec<u8>> {
@@ -102,26 +105,39 @@ impl Drop for Locked {
     }
 }
 
-struct LocalFile(fs::File);
+struct LocalFile {
+    file: fs::File,
+    path: PathBuf,
+}
 
 impl File for LocalFile {
     fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
-        self.0.write_all_at(bytes, offset)
+        self.file.write_all_at(bytes, offset)
     }
 
     fn allocate(&self, len: u64) -> io::Result<()> {
-        match rustix::fs::fallocate(&self.0, FallocateFlags::empty(), 0, len) {
+        match rustix::fs::fallocate(&self.file, FallocateFlags::empty(), 0, len) {
             // Such a file system cannot reserve space. The free-space floor has to do.
-            Err(Errno::OPNOTSUPP) => self.0.set_len(len.max(self.0.metadata()?.len())),
+            Err(Errno::OPNOTSUPP) => self.file.set_len(len.max(self.file.metadata()?.len())),
             allocated => Ok(allocated?),
         }
     }
 
     fn truncate(&self, len: u64) -> io::Result<()> {
-        self.0.set_len(len)
+        self.file.set_len(len)
     }
 
     fn sync(&self) -> io::Result<()> {
-        self.0.sync_data()
+        self.file.sync_data()
+    }
+
+    fn has_vanished(&self) -> bool {
+        // Asking for the times too would make the kernel record a new one with each write.
+        let inode = |stats: Statx| (stats.stx_dev_major, stats.stx_dev_minor, stats.stx_ino);
+        let opened = statx(&self.file, "", AtFlags::EMPTY_PATH, StatxFlags::INO).map(inode);
+        match statx(CWD, &self.path, AtFlags::empty(), StatxFlags::INO).map(inode) {
+            Ok(named) => opened.is_ok_and(|opened| opened != named),
+            Err(error) => matches!(error, Errno::NOENT | Errno::NOTDIR),
+        }
     }
 }

@@ -132,7 +132,10 @@ fn damaged_bytes_are_kept_aside_after_their_segment_is_gone() {
     let damaged = fs::read(path).unwrap()[frame(1)].to_vec();
     drain(&mut folder.open().consumer("sink").unwrap());
     assert!(folder.segments().is_empty());
-    assert_eq!(fs::read(folder.path("damaged/1-1.bin")).unwrap(), damaged[..FRAME_BYTES - 3]);
+    let mut kept = fs::read(folder.path("damaged/1-1.bin")).unwrap();
+    // Trailing zeros are left out.
+    kept.resize(FRAME_BYTES, 0);
+    assert_eq!(kept, damaged);
 }
 
 #[test]

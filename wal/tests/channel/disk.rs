@@ -29,6 +29,7 @@ struct Script {
     held: usize,
     released: usize,
     free_bytes: Option<u64>,
+    written_bytes: usize,
 }
 
 /// Syncs are counted but not made, since no test here cuts the power.
@@ -38,6 +39,10 @@ pub struct TestDisk(Arc<(Mutex<Script>, Condvar)>);
 impl TestDisk {
     pub fn count(&self, call: Call) -> usize {
         self.0.0.lock().calls.iter().filter(|made| **made == call).count()
+    }
+
+    pub fn written_bytes(&self) -> usize {
+        self.0.0.lock().written_bytes
     }
 
     pub fn fail(&self, call: Call, kind: ErrorKind) {
@@ -155,6 +160,7 @@ impl TestFile {
 impl File for TestFile {
     fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
         self.enter(Call::WriteSegment, Call::WriteCheckpoint)?;
+        self.disk.0.0.lock().written_bytes += bytes.len();
         self.file.write_at(offset, bytes)
     }
 
@@ -169,5 +175,9 @@ impl File for TestFile {
 
     fn sync(&self) -> io::Result<()> {
         self.enter(Call::SyncSegment, Call::SyncCheckpoint)
+    }
+
+    fn has_vanished(&self) -> bool {
+        self.file.has_vanished()
     }
 }

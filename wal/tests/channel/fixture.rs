@@ -115,7 +115,7 @@ pub fn frame(index: usize) -> Range<usize> {
 }
 
 pub fn body(position: Position) -> Vec<u8> {
-    format!("{position:.>72}").into_bytes()
+    format!("{position:.>47}").into_bytes()
 }
 
 pub fn transaction(positions: Range<Position>) -> Transaction {

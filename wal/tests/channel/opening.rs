@@ -64,12 +64,12 @@ fn a_newer_checkpoint_format_is_refused_untouched() {
     for name in CHECKPOINTS {
         let folder = Folder::killed_with(6);
         edit(&folder.path(name), |bytes| {
-            bytes[12] = 2;
+            bytes[12] = 3;
             let end = 28 + u32::from_le_bytes(bytes[24..28].try_into().unwrap()) as usize;
             let checksum = crc32fast::hash(&bytes[12..end]);
             bytes[8..12].copy_from_slice(&checksum.to_le_bytes());
         });
-        assert!(matches!(refusal_untouched(&folder), Error::UnknownFormat { version: 2, .. }));
+        assert!(matches!(refusal_untouched(&folder), Error::UnknownFormat { version: 3, .. }));
     }
 }
 
@@ -77,11 +77,11 @@ fn a_newer_checkpoint_format_is_refused_untouched() {
 fn a_newer_segment_format_is_refused_untouched() {
     let folder = Folder::killed_with(6);
     edit(&folder.newest_segment(), |bytes| {
-        bytes[8] = 2;
+        bytes[8] = 3;
         let checksum = crc32fast::hash(&bytes[..28]);
         bytes[28..32].copy_from_slice(&checksum.to_le_bytes());
     });
-    assert!(matches!(refusal_untouched(&folder), Error::UnknownFormat { version: 2, .. }));
+    assert!(matches!(refusal_untouched(&folder), Error::UnknownFormat { version: 3, .. }));
 }
 
 /// Under another identity every frame looks torn, and under another floor every segment released.

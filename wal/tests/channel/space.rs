@@ -189,7 +189,7 @@ fn a_large_transaction_that_waits_does_not_fill_the_log_with_empty_space() {
     let channel = folder.open();
     for _ in 0..30 {
         put(&channel, 1);
-        assert!(matches!(channel.try_commit(&mut next(&channel, 101)), Err(Error::Full { .. })));
+        assert!(matches!(channel.try_commit(&mut next(&channel, 146)), Err(Error::Full { .. })));
     }
     assert_eq!(channel.status().kept_bytes, folder.segment_bytes());
     assert_eq!(pending(&folder.copy().open()), list(0..30));
@@ -199,7 +199,7 @@ fn a_large_transaction_that_waits_does_not_fill_the_log_with_empty_space() {
 fn a_small_commit_is_not_refused_for_a_large_one_in_its_group() {
     let folder = Folder::new();
     let channel = folder.open();
-    let mut transactions = [0..1, 1..102, 1..2].map(transaction);
+    let mut transactions = [0..1, 1..147, 1..2].map(transaction);
     let [mut first, mut large, mut small] = transactions
         .each_mut()
         .map(|put| Box::pin(channel.commit_timeout_async(put, Duration::ZERO)));

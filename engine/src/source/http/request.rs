@@ -120,6 +120,7 @@ impl Handler {
         lease: Lease,
     ) -> Result<u64, Refusal> {
         let (count, wait_max) = (transaction.len() as u64, self.options.wait_max);
+        self.context.sign(&mut transaction);
         let outcome = match key.filter(|_| count > 0) {
             None => self
                 .context
@@ -139,9 +140,9 @@ impl Handler {
         };
         match outcome {
             Ok(Keyed::Committed(positions)) => {
-self.context.count_accepted(&positions);
-Ok(count)
-}
+                self.context.count_accepted(&positions);
+                Ok(count)
+            }
             Ok(Keyed::Repeated) => Ok(count),
             Ok(Keyed::Conflict) => Err(Refusal(
                 StatusCode::UNPROCESSABLE_ENTITY,
