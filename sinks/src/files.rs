@@ -4,6 +4,7 @@
 //!   again from the log. That one move answers memory pressure, a changed schema and any failure.
 //! - Decoding and encoding use every core. Files that are due together are finished and synced at once.
 
+mod budget;
 mod draft;
 mod dry_run;
 mod existing;
@@ -23,6 +24,7 @@ use std::sync::Arc;
 
 use logweir_wal::{Batch, Consumer, LocalDisk};
 
+pub(crate) use self::budget::Budget;
 pub use self::dry_run::{DryRun, TableSchema};
 use self::options::Settings;
 pub use self::options::{FileSinkOptions, Preview, Roll};

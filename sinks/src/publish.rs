@@ -10,49 +10,36 @@
 //! step 3 on there is only retrying, which is also all that a restart does.
 
 mod concurrent;
+mod home;
+#[allow(dead_code, reason = "nothing retires a sink through it yet")]
+mod leftovers;
 mod markers;
 mod name;
+mod record;
 mod settle;
 mod temporary;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io::ErrorKind::{PermissionDenied, ReadOnlyFilesystem};
+use std::sync::Arc;
 use std::time::Duration;
 
 use logweir_wal::{Consumer, Intent, Positions, Update};
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::value::{RawValue, to_raw_value};
 
+use self::home::Home;
+#[allow(unused_imports, reason = "nothing retires a sink through these yet")]
+pub(crate) use self::leftovers::{finish_leftovers, vacate_state};
 pub use self::name::{FileId, FileNames};
+use self::record::{MARKER_KEYS, MOUNT_KEY, NUMBER_KEY, Record, SETTLING_KEYS, TEMPORARY_KEYS};
 pub(crate) use self::settle::Outcome;
 use self::temporary::{Claim, Finished, Litter};
 pub(crate) use self::temporary::{InUse, Temporary};
 use crate::error::Context;
-use crate::store::{Stores, folder_of};
-use crate::{Error, Result};
-
-/// Covers [`Record`], [`Note`] and what sinks put inside them.
-const VERSION: u32 = 1;
-
-/// The consumer's state in the log.
-#[derive(Default, Serialize, Deserialize)]
-struct Record {
-    version: u32,
-    /// Files that may exist and that no intent names.
-    temporaries: BTreeSet<String>,
-    memos: BTreeMap<String, Box<RawValue>>,
-    /// Folders that await a `_SUCCESS` marker, each with the time at which it is due.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    markers: BTreeMap<String, i64>,
-    /// Intents whose files have their final names, each with the time since which that is known.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    settling: BTreeMap<String, i64>,
-    /// The number in the latest name of Flume's style.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    number: Option<i64>,
-}
+use crate::store::{LocalStore, Mount, MountedStore, Stores, folder_of};
+use crate::{Error, Result, Store};
 
 /// An intent's note. The intent's name is the file's final path.
 #[derive(Serialize, Deserialize)]
@@ -72,19 +59,25 @@ pub(crate) struct Staged(Finished);
 
 pub(crate) struct Publisher {
     stores: Stores,
+    /// The last of `stores`.
+    local: Arc<MountedStore>,
     /// How many files the destination takes at once.
     concurrency: usize,
     in_use: InUse,
     record: Record,
-    /// Whether the record has changed since it was stored.
-    dirty: bool,
+    /// Folders that await a `_SUCCESS` marker, each with the time at which it is due.
+    markers: BTreeMap<String, i64>,
+    /// Intents whose files have their final names, each with the time since which that is known.
+    settling: BTreeMap<String, i64>,
+    /// The number in the latest name of Flume's style.
+    number: Option<i64>,
     litter: Litter,
     /// Folders that were synced after the latest file was created.
     synced: Mutex<HashSet<String>>,
     names_made: u64,
     claims_made: u64,
     started_unix_nanos: i64,
-    /// When each file in `record.settling` has settled.
+    /// When each file in `settling` has settled.
     timers: HashMap<String, Duration>,
     next_confirmation: Option<Duration>,
     /// Final paths whose intents were withdrawn, and that a new copy can safely have.
@@ -100,30 +93,21 @@ impl Publisher {
         in_use: InUse,
         log: &Consumer,
     ) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct Versioned {
-            version: u32,
-        }
-        let state = log.state();
-        let record = match &*state {
-            [] => Record { version: VERSION, ..Record::default() },
-            state => match decode::<Versioned>(state, log)?.version {
-                VERSION => decode(state, log)?,
-                version => {
-                    return Err(Error::UnknownState {
-                        sink: log.name().into(),
-                        problem: format!("version {version}"),
-                    });
-                }
-            },
-        };
+        let record = Record::open(log)?;
+        let local = Arc::new(MountedStore {
+            local: LocalStore(log.channel().disk().clone()),
+            mount: record.get::<Mount>(MOUNT_KEY, log)?.into(),
+        });
         let mut publisher = Self {
-            stores: stores.with_local(log.channel().disk().clone()),
+            stores: stores.with(local.clone()),
+            local,
             concurrency,
             in_use,
-            litter: Litter::new(record.temporaries.iter().cloned().collect()),
+            litter: Litter::default(),
+            markers: record.all_under(MARKER_KEYS, log)?,
+            settling: record.all_under(SETTLING_KEYS, log)?,
+            number: record.get(NUMBER_KEY, log)?,
             record,
-            dirty: false,
             synced: Mutex::default(),
             names_made: 0,
             claims_made: 0,
@@ -132,22 +116,63 @@ impl Publisher {
             next_confirmation: None,
             vacated: HashSet::new(),
         };
+        for (recorded, home) in publisher.record.all_under::<Home>(TEMPORARY_KEYS, log)? {
+            let path = home.locate(&recorded, log)?;
+            if path != recorded {
+                publisher.forget_temporary(&recorded);
+                publisher.note_temporary(&path, log);
+            }
+            publisher.litter.add(path);
+        }
         publisher.resume_timers(&**log.channel().clock());
         Ok(publisher)
     }
 
-    /// Keeps a value with the next record, so it is durable no later than the next intent.
-    pub(crate) fn remember(&mut self, key: &str, value: &impl Serialize) {
-        self.record.memos.insert(key.into(), to_raw_value(value).expect("memos are plain data"));
-        self.dirty = true;
+    /// Keeps a value with the next record, so it is durable no later than the next intent. An empty
+    /// value forgets the key.
+    pub(crate) fn remember(&mut self, key: &str, value: Arc<[u8]>) {
+        self.record.set_bytes(key, value);
     }
 
-    pub(crate) fn memos<T: DeserializeOwned>(&self, log: &Consumer) -> Result<Vec<(String, T)>> {
-        self.record
-            .memos
-            .iter()
-            .map(|(key, memo)| Ok((key.clone(), decode(memo.get().as_bytes(), log)?)))
-            .collect()
+    /// The remembered values whose keys start with `prefix`, by the rest of their keys.
+    pub(crate) fn remembered(&self, prefix: &str, log: &Consumer) -> BTreeMap<String, Arc<[u8]>> {
+        self.record.bytes_under(prefix, log)
+    }
+
+    /// The store that holds `root`. If that is the local one, it respects the root's mount.
+    pub(crate) fn store(&self, root: &str) -> Result<Arc<dyn Store>> {
+        self.stores.holding(root).cloned().or_store("reach", root)
+    }
+
+    /// Notes, with the next record, which mount holds `root`. From then on, nothing under `root` is
+    /// touched while that mount is missing.
+    pub(crate) fn follow_mount(&mut self, root: &str, log: &Consumer) {
+        let mut known = self.local.mount.write();
+        let mount = Mount::of(root, known.as_ref(), log.channel().dir());
+        if mount != *known {
+            match &mount {
+                Some(mount) => self.record.set(MOUNT_KEY, mount),
+                None => self.record.forget(MOUNT_KEY),
+            }
+            *known = mount;
+        }
+    }
+
+    pub(crate) fn is_unmounted(&self) -> bool {
+        self.local.is_unmounted()
+    }
+
+    fn note_temporary(&mut self, path: &str, log: &Consumer) {
+        self.record.set(&format!("{TEMPORARY_KEYS}{path}"), &Home::of(path, log));
+    }
+
+    fn forget_temporary(&mut self, path: &str) {
+        self.record.forget(&format!("{TEMPORARY_KEYS}{path}"));
+    }
+
+    fn set_number(&mut self, number: i64) {
+        self.number = Some(number);
+        self.record.set(NUMBER_KEY, &number);
     }
 
     /// A final path that no other file will ever have.
@@ -181,8 +206,8 @@ impl Publisher {
             FileNames::Unique => stem.into(),
             FileNames::Flume => {
                 let now = log.channel().clock().unix_nanos() / 1_000_000;
-                let number = self.record.number.map_or(now, |last| now.max(last + 1));
-                self.record.number = Some(number);
+                let number = self.number.map_or(now, |last| now.max(last + 1));
+                self.set_number(number);
                 format!("{stem}.{number}")
             }
             FileNames::FlumeRoll => format!("{stem}{}-{count}", started.as_millisecond()),
@@ -215,16 +240,6 @@ impl Publisher {
         concurrent::map(self.concurrency, files, work)
     }
 
-    fn store_record(&mut self, mut update: Update, log: &mut Consumer) -> Result<()> {
-        if self.dirty {
-            update.state =
-                Some(serde_json::to_vec(&self.record).expect("the record is plain data").into());
-        }
-        log.record(update)?;
-        self.dirty = false;
-        Ok(())
-    }
-
     /// Step 1, for each of these final paths. The outer error is the log's.
     pub(crate) fn create(
         &mut self,
@@ -246,11 +261,9 @@ impl Publisher {
         };
         let claims: Vec<Result<_>> = paths.into_iter().map(claim).collect();
         for claim in claims.iter().flatten() {
-            self.dirty |= self.record.temporaries.insert(claim.temporary.clone());
+            self.note_temporary(&claim.temporary, log);
         }
-        if self.dirty {
-            self.store_record(Update::default(), log)?;
-        }
+        self.record.store(log)?;
         self.synced.get_mut().clear();
         let created = self.for_each(claims, |claim| {
             let path = &claim.as_ref().map_err(Error::clone)?.temporary;
@@ -264,15 +277,13 @@ impl Publisher {
                 // No file was made. Removing it would be refused too, and stall the sink even after
                 // its path is corrected.
                 if matches!(error.kind(), PermissionDenied | ReadOnlyFilesystem) {
-                    self.dirty |= self.record.temporaries.remove(&claim.keep().1);
+                    self.forget_temporary(&claim.keep().1);
                 }
                 Err(error).or_store("create a file in", &folder)
             }
         };
         let files = created.into_iter().map(open).collect();
-        if self.dirty {
-            self.store_record(Update::default(), log)?;
-        }
+        self.record.store(log)?;
         Ok(files)
     }
 
@@ -302,7 +313,7 @@ impl Publisher {
         for (Staged(Finished { claim, receipt, bytes }), positions, detail) in files {
             let (name, temporary) = claim.keep();
             self.vacated.remove(&name);
-            self.dirty |= self.record.temporaries.remove(&temporary);
+            self.forget_temporary(&temporary);
             let note = serde_json::to_vec(&Note {
                 temporary,
                 receipt,
@@ -313,7 +324,7 @@ impl Publisher {
             .expect("a note is plain data");
             update.intend.push(Intent { name, positions, note }.into());
         }
-        if update.intend.is_empty() { Ok(()) } else { self.store_record(update, log) }
+        if update.intend.is_empty() { Ok(()) } else { self.record.store_with(update, log) }
     }
 
     fn sync_folder(&self, folder: &str) -> Result<()> {
@@ -343,7 +354,7 @@ impl Publisher {
         for (removed, path) in self.for_each(self.litter.take(), remove) {
             // Unless the removal is durable, power loss could bring back a file that we forgot.
             match removed.and_then(|()| self.sync_folder(folder_of(&path))) {
-                Ok(()) => self.dirty |= self.record.temporaries.remove(&path),
+                Ok(()) => self.forget_temporary(&path),
                 Err(error) => {
                     // The request may still be on its way, and would take a new copy with it.
                     self.vacated.remove(&path);
@@ -357,8 +368,9 @@ impl Publisher {
 }
 
 fn decode<T: DeserializeOwned>(json: &[u8], log: &Consumer) -> Result<T> {
-    serde_json::from_slice(json).map_err(|error| Error::UnknownState {
-        sink: log.name().into(),
-        problem: error.to_string(),
-    })
+    serde_json::from_slice(json).map_err(|error| unknown_state(error, log))
+}
+
+pub(crate) fn unknown_state(problem: impl ToString, log: &Consumer) -> Error {
+    Error::UnknownState { sink: log.name().into(), problem: problem.to_string() }
 }

@@ -3,6 +3,7 @@
 #[cfg(feature = "hdfs")]
 mod hdfs;
 mod local;
+mod mount;
 mod options;
 #[cfg(feature = "s3")]
 mod s3;
@@ -13,6 +14,7 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 pub use self::local::LocalStore;
+pub(crate) use self::mount::{Mount, MountedStore};
 pub(crate) use self::options::Stores;
 pub use self::options::{HdfsOptions, S3Options, StoreOptions};
 

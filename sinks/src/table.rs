@@ -8,6 +8,8 @@ mod catalog;
 mod fill;
 mod infer;
 mod number;
+mod packed;
+mod schemas;
 mod shape;
 mod sheet;
 
@@ -16,6 +18,7 @@ use std::sync::Arc;
 use logweir_orc::{Field, Type};
 
 pub(crate) use self::catalog::{Catalog, Rules};
+pub(crate) use self::schemas::{FirstVersionSchema, SCHEMA_KEYS, TABLE_KEYS};
 use self::shape::Members;
 pub(crate) use self::sheet::Sheet;
 
@@ -43,16 +46,18 @@ enum Origin {
     NoColumns,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug)]
 pub(crate) struct Table {
     origin: Origin,
     members: Members,
     /// Where `_rescued` stands, once that is fixed. Until then it is last, if it is wanted.
     rescued_at: Option<usize>,
-    /// The columns of a file. Each change of schema makes a new allocation.
+    /// The columns of a file.
     pub fields: Arc<[Field]>,
     /// How many columns there are, nested ones included.
     pub width: usize,
+    /// About what the table takes in memory.
+    pub memory_bytes: usize,
 }
 
 impl Table {
@@ -62,8 +67,9 @@ impl Table {
         rescued_at: Option<usize>,
         on_mismatch: OnMismatch,
     ) -> Self {
+        let (width, memory_bytes) = (members.width(), size_of::<Self>() + members.memory_bytes());
         let mut table =
-            Self { origin, width: members.width(), members, rescued_at, fields: Arc::default() };
+            Self { origin, members, rescued_at, fields: Arc::default(), width, memory_bytes };
         let mut fields = table.members.fields();
         if let Some(index) = table.rescued_index(on_mismatch) {
             fields.insert(index, Field { name: RESCUED.into(), ty: Type::String });

@@ -107,7 +107,7 @@ impl Draft {
 
     /// Freezes the draft if its table's schema has changed.
     pub(super) fn follow_schema(&mut self, fields: &Arc<[Field]>, roll: &Roll) {
-        if self.warm.as_ref().is_some_and(|warm| !Arc::ptr_eq(&warm.fields, fields)) {
+        if self.warm.as_ref().is_some_and(|warm| warm.fields != *fields) {
             self.freeze(roll);
             // Waiting for twice the input keeps the work linear, however often the schema changes.
             self.thaw_at_bytes = self.thaw_at_bytes.min(2 * self.input_bytes);

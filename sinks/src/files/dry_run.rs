@@ -66,7 +66,7 @@ impl FileSink {
                 .extend(unseen.map(|name| format!("{}/{name}", self.root())).collect::<Vec<_>>());
         }
         folders.iter().try_for_each(|folder| intake.adopt(folder, &self.settings).map(drop))?;
-        folders.retain(|folder| intake.catalog.has_columns(folder));
+        folders.retain(|folder| intake.catalog.width(folder) > 0);
         Ok(self.describe(&intake, folders))
     }
 

@@ -121,9 +121,13 @@ impl Run {
         for draft in &mut self.sealed {
             let (catalog, table) = (&mut self.intake.catalog, &draft.place.table);
             if !catalog.is_settled(table) {
-                self.publisher.remember(table, &catalog.settle(table));
+                for (key, value) in catalog.settle(table) {
+                    self.publisher.remember(&key, value);
+                }
             }
-            draft.follow_schema(&catalog.table(table).fields.clone(), &self.settings.options.roll);
+            if draft.is_warm() {
+                draft.follow_schema(&catalog.table(table).fields, &self.settings.options.roll);
+            }
         }
         self.sealed.sort_by_cached_key(|draft| {
             (draft.file.is_some(), draft.is_warm(), std::cmp::Reverse(draft.positions.first()))
@@ -140,6 +144,8 @@ impl Run {
         if lacking.is_empty() {
             return Ok(());
         }
+        // The root may have been given a mount since the sink started.
+        self.publisher.follow_mount(&self.settings.template.root(), log);
         let path_for = |draft: &&mut Draft| {
             draft.path.clone().filter(|path| self.publisher.may_reuse(path)).unwrap_or_else(|| {
                 self.publisher.new_path_in(

@@ -14,8 +14,8 @@ use super::options::Settings;
 use crate::backoff::Backoff;
 use crate::dead_letters::DeadLetters;
 use crate::format::{Field, Rows};
-use crate::publish::Publisher;
-use crate::table::Catalog;
+use crate::publish::{Publisher, unknown_state};
+use crate::table::{Catalog, SCHEMA_KEYS, TABLE_KEYS};
 use crate::template::Place;
 use crate::{Error, Result};
 
@@ -91,10 +91,15 @@ impl Run {
         mut catalog: Catalog,
         log: &Consumer,
     ) -> Result<Self> {
-        let store = settings.store(log.channel().disk().clone());
+        let concurrency = settings.store(log.channel().disk().clone()).concurrency();
         let in_use = settings.in_use.clone();
-        let publisher = Publisher::recover(&settings.stores, store.concurrency(), in_use, log)?;
-        catalog.restore(publisher.memos(log)?);
+        let mut publisher = Publisher::recover(&settings.stores, concurrency, in_use, log)?;
+        let root = settings.template.root();
+        publisher.follow_mount(&root, log);
+        let store = publisher.store(&root)?;
+        catalog
+            .restore(publisher.remembered(SCHEMA_KEYS, log), publisher.remembered(TABLE_KEYS, log))
+            .map_err(|problem| unknown_state(problem, log))?;
         Ok(Self {
             settings,
             clock: log.channel().clock().clone(),
@@ -187,8 +192,8 @@ impl Run {
     ) -> Result<Vec<Job<'a>>> {
         let mut thawing = Vec::new();
         for (place, parts) in &parts_by_place {
-            let fields = &self.intake.catalog.table(&place.table).fields;
             let Some(draft) = self.growing.get_mut(*place) else { continue };
+            let fields = &self.intake.catalog.table(&place.table).fields;
             draft.follow_schema(fields, &self.settings.options.roll);
             let incoming = || {
                 parts

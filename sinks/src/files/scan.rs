@@ -62,12 +62,7 @@ impl<'a> Scanned<'a> {
             Some(sheet) => *sheet,
             None => {
                 catalog.refusal(path).filter(|_| may_learn).map_or(Ok(()), Err)?;
-                self.sheets.push(Sheet::new(
-                    path.clone(),
-                    catalog.table(path).clone(),
-                    &settings.rules,
-                    may_learn,
-                ));
+                self.sheets.push(Sheet::new(path.clone(), catalog, &settings.rules, may_learn));
                 self.sheet_by_table.insert(path.clone(), self.sheets.len() - 1);
                 self.sheets.len() - 1
             }

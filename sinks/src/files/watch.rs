@@ -9,7 +9,8 @@ impl Run {
     /// Says how soon to look again.
     pub(super) fn watch_destination(&mut self) -> Option<Duration> {
         let interval = self.settings.options.watch_interval?;
-        if self.growing.is_empty() || self.stalled.is_some() {
+        // A missing mount is worth reporting before any event comes, such as just after a boot.
+        if self.stalled.is_some() || (self.growing.is_empty() && !self.publisher.is_unmounted()) {
             return None;
         }
         if self.now() >= self.next_watch {

@@ -217,11 +217,11 @@ pub(crate) fn read_long(input: &mut impl BufRead) -> io::Result<i64> {
     Err(damaged("a number has more than 64 bits"))
 }
 
-fn read_count(input: &mut impl BufRead) -> io::Result<u64> {
+pub(crate) fn read_count(input: &mut impl BufRead) -> io::Result<u64> {
     read_long(input)?.try_into().map_err(|_| damaged("a length is negative"))
 }
 
-fn read_bytes(input: &mut impl BufRead) -> io::Result<Vec<u8>> {
+pub(crate) fn read_bytes(input: &mut impl BufRead) -> io::Result<Vec<u8>> {
     let length = read_count(input)?;
     input.bytes_of(length)
 }

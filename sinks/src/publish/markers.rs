@@ -5,23 +5,25 @@
 use std::collections::BTreeMap;
 use std::io::ErrorKind;
 
-use logweir_wal::{Consumer, Update};
+use logweir_wal::Consumer;
 
 use super::Publisher;
+use super::record::MARKER_KEYS;
 use crate::error::Context;
 use crate::{Error, Result};
 
 impl Publisher {
     /// The folders, each with its due time in nanoseconds since 1970.
     pub(crate) fn markers(&self) -> &BTreeMap<String, i64> {
-        &self.record.markers
+        &self.markers
     }
 
     /// Notes, with the next record, that a folder's marker is due no sooner than this.
     pub(crate) fn expect_marker(&mut self, folder: &str, due_unix_nanos: i64) {
-        let due = self.record.markers.entry(folder.into()).or_insert(i64::MIN);
-        *due = due_unix_nanos.max(*due);
-        self.dirty = true;
+        if self.markers.get(folder).is_none_or(|due| *due < due_unix_nanos) {
+            self.markers.insert(folder.into(), due_unix_nanos);
+            self.record.set(&format!("{MARKER_KEYS}{folder}"), &due_unix_nanos);
+        }
     }
 
     /// Also returns why any of them is not written. The outer error is the log's.
@@ -37,13 +39,14 @@ impl Publisher {
                 continue;
             }
             match self.write_marker(folder) {
-                Ok(()) => self.dirty |= self.record.markers.remove(folder).is_some(),
+                Ok(()) => {
+                    self.markers.remove(folder);
+                    self.record.forget(&format!("{MARKER_KEYS}{folder}"));
+                }
                 Err(error) => trouble = Some(error),
             }
         }
-        if self.dirty {
-            self.store_record(Update::default(), log)?;
-        }
+        self.record.store(log)?;
         Ok(trouble)
     }
 

@@ -15,9 +15,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use logweir_wal::{Clock, Consumer, Intent, Update};
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::home::Home;
+use super::record::SETTLING_KEYS;
 use super::{Note, Publisher, decode};
 use crate::error::Context;
 use crate::store::folder_of;
@@ -28,11 +30,21 @@ const CONFIRMATION_PAUSE_MIN: Duration = Duration::from_millis(250);
 
 /// A file whose intent has ended.
 pub(crate) struct Outcome<D> {
+    /// Its name is where the file is now, which differs from the record if the log was moved.
     pub intent: Arc<Intent>,
     pub bytes: u64,
     pub detail: D,
     /// If so, the events are the sink's to deliver again.
     pub loss: Option<Error>,
+}
+
+/// Reads an intent's note, and gives both of the file's paths as they are now.
+fn locate<D: DeserializeOwned>(intent: &Intent, log: &Consumer) -> Result<(Note<D>, String)> {
+    let Note { detail, .. } = decode::<Note<BTreeMap<String, IgnoredAny>>>(&intent.note, log)?;
+    let home = if detail.contains_key("dead_letters") { Home::Log } else { Home::Destination };
+    let mut note: Note<D> = decode(&intent.note, log)?;
+    note.temporary = home.locate(&note.temporary, log)?;
+    Ok((note, home.locate(&intent.name, log)?))
 }
 
 impl Publisher {
@@ -41,9 +53,17 @@ impl Publisher {
         &mut self,
         log: &mut Consumer,
     ) -> Result<(Vec<Outcome<D>>, Option<Error>)> {
+        self.settle_these(log.intents(), log)
+    }
+
+    pub(super) fn settle_these<D: DeserializeOwned>(
+        &mut self,
+        intents: Vec<Arc<Intent>>,
+        log: &mut Consumer,
+    ) -> Result<(Vec<Outcome<D>>, Option<Error>)> {
         let clock = log.channel().clock().clone();
         let (mut settling, fresh): (Vec<_>, Vec<_>) =
-            log.intents().into_iter().partition(|intent| self.timers.contains_key(&intent.name));
+            intents.into_iter().partition(|intent| self.timers.contains_key(&intent.name));
         let is_time = self.next_confirmation.is_some_and(|at| at <= clock.elapsed());
         settling.retain(|intent| is_time && self.timers[&intent.name] <= clock.elapsed());
 
@@ -52,10 +72,12 @@ impl Publisher {
         ended.extend(self.confirm_all(settling, &mut trouble, log)?);
 
         let (mut outcomes, mut update) = (Vec::new(), Update::default());
-        for (intent, loss) in ended {
-            let Note { temporary, bytes, detail, .. } = decode(&intent.note, log)?;
+        for (mut intent, loss) in ended {
+            let (Note { temporary, bytes, detail, .. }, path) = locate(&intent, log)?;
             self.timers.remove(&intent.name);
-            self.dirty |= self.record.settling.remove(&intent.name).is_some();
+            if self.settling.remove(&intent.name).is_some() {
+                self.record.forget(&format!("{SETTLING_KEYS}{}", intent.name));
+            }
             // In the same record, so the damaged copy goes whatever crashes, and before a new one.
             let litter = match &loss {
                 Some(Error::Unreadable { path }) => Some(path.clone()),
@@ -63,14 +85,16 @@ impl Publisher {
                 _ => None,
             };
             if let Some(path) = litter {
-                self.dirty |= self.record.temporaries.insert(path.clone());
+                self.note_temporary(&path, log);
                 self.litter.add(path);
             }
             match &loss {
                 // Or two busy writers would meet again at every number.
                 Some(Error::NameTaken { .. }) => {
                     let skip = 1 + xxh3_64(temporary.as_bytes()) % 1000;
-                    self.record.number = self.record.number.map(|number| number + skip as i64);
+                    if let Some(number) = self.number {
+                        self.set_number(number + skip as i64);
+                    }
                     self.names_made += skip;
                 }
                 Some(_) => drop(self.vacated.insert(intent.name.clone())),
@@ -78,10 +102,15 @@ impl Publisher {
             }
             let names = if loss.is_some() { &mut update.withdraw } else { &mut update.fulfil };
             names.push(intent.name.clone());
+            if intent.name != path {
+                Arc::make_mut(&mut intent).name = path;
+            }
             outcomes.push(Outcome { intent, bytes, detail, loss });
         }
-        if !outcomes.is_empty() || self.dirty {
-            self.store_record(update, log)?;
+        if outcomes.is_empty() {
+            self.record.store(log)?;
+        } else {
+            self.record.store_with(update, log)?;
         }
         if is_time || self.next_confirmation.is_none() {
             // After a failure the sink sets the pace, and a retry that did nothing would pass for
@@ -104,7 +133,7 @@ impl Publisher {
 
     pub(super) fn is_settling_under(&self, folder: &str) -> bool {
         let prefix = format!("{folder}/");
-        let first = self.record.settling.range(prefix.clone()..).next();
+        let first = self.settling.range(prefix.clone()..).next();
         first.is_some_and(|(path, _)| path.starts_with(&prefix))
     }
 
@@ -112,10 +141,11 @@ impl Publisher {
     pub(super) fn resume_timers(&mut self, clock: &dyn Clock) {
         // After a step back, a sink that keeps starting over would never serve its time.
         let now = clock.unix_nanos();
-        for since in self.record.settling.values_mut().filter(|since| **since > now) {
-            (*since, self.dirty) = (now, true);
+        for (path, since) in self.settling.iter_mut().filter(|(_, since)| **since > now) {
+            *since = now;
+            self.record.set(&format!("{SETTLING_KEYS}{path}"), since);
         }
-        for (path, since) in &self.record.settling {
+        for (path, since) in &self.settling {
             let served = now.saturating_sub(*since).try_into().unwrap_or(0);
             let left = self.settling_time(path).saturating_sub(Duration::from_nanos(served));
             self.timers.insert(path.clone(), clock.elapsed().saturating_add(left));
@@ -133,31 +163,31 @@ impl Publisher {
         trouble: &mut Option<Error>,
         log: &Consumer,
     ) -> Result<Vec<(Arc<Intent>, Option<Error>)>> {
-        let with_note = |intent: Arc<Intent>| Ok((decode(&intent.note, log)?, intent));
-        let files = intents.into_iter().map(with_note).collect::<Result<Vec<_>>>()?;
-        let published = self.for_each(files, |(note, intent)| {
-            (self.publish(&note, &intent.name).or_store("publish", &intent.name), intent)
+        let located = |intent: Arc<Intent>| Ok((locate(&intent, log)?, intent));
+        let files = intents.into_iter().map(located).collect::<Result<Vec<_>>>()?;
+        let published = self.for_each(files, |((note, path), intent)| {
+            (self.publish(&note, &path).or_store("publish", &path), path, intent)
         });
 
         // Also when an earlier run did the renaming, since it may have died before this sync.
-        let renamed = published.iter().filter(|(loss, _)| loss.is_ok());
-        let folders: BTreeSet<_> =
-            renamed.map(|(_, intent)| folder_of(&intent.name).to_owned()).collect();
+        let renamed = published.iter().filter(|(loss, ..)| loss.is_ok());
+        let folders: BTreeSet<_> = renamed.map(|(_, path, _)| folder_of(path).to_owned()).collect();
         let synced = self.for_each(Vec::from_iter(folders), |folder| {
             (folder.clone(), self.sync_folder(&folder))
         });
         let (mut ended, synced, clock) =
             (Vec::new(), BTreeMap::from_iter(synced), log.channel().clock());
-        for (loss, intent) in published {
-            let loss = loss.and_then(|loss| synced[folder_of(&intent.name)].clone().map(|()| loss));
-            let (path, wait) = (intent.name.clone(), self.settling_time(&intent.name));
+        for (loss, path, intent) in published {
+            let loss = loss.and_then(|loss| synced[folder_of(&path)].clone().map(|()| loss));
+            let wait = self.settling_time(&path);
             match loss {
                 Err(error) => *trouble = Some(error),
                 Ok(loss) if loss.is_some() || wait.is_zero() => ended.push((intent, loss)),
                 Ok(_) => {
-                    self.timers.insert(path.clone(), clock.elapsed().saturating_add(wait));
-                    self.record.settling.insert(path, clock.unix_nanos());
-                    self.dirty = true;
+                    let (name, now) = (&intent.name, clock.unix_nanos());
+                    self.timers.insert(name.clone(), clock.elapsed().saturating_add(wait));
+                    self.settling.insert(name.clone(), now);
+                    self.record.set(&format!("{SETTLING_KEYS}{name}"), &now);
                 }
             }
         }
@@ -165,7 +195,7 @@ impl Publisher {
     }
 
     /// Gives the file its final name, or else says why it can never have that.
-    fn publish(&self, note: &Note<serde::de::IgnoredAny>, path: &str) -> io::Result<Option<Error>> {
+    fn publish(&self, note: &Note<IgnoredAny>, path: &str) -> io::Result<Option<Error>> {
         let (store, temporary) = (self.stores.holding(path)?, &note.temporary);
         let Err(error) = store.publish(temporary, &note.receipt, path) else { return Ok(None) };
         // This try or an earlier one may have worked all the same.

@@ -11,13 +11,10 @@ use crate::store::Upload;
 use crate::{Error, Result};
 
 /// Temporary files that nobody will finish.
+#[derive(Default)]
 pub(super) struct Litter(Arc<Mutex<Vec<String>>>);
 
 impl Litter {
-    pub(super) fn new(paths: Vec<String>) -> Self {
-        Self(Arc::new(Mutex::new(paths)))
-    }
-
     pub(super) fn add(&self, path: String) {
         self.0.lock().push(path);
     }

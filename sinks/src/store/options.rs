@@ -6,9 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use logweir_wal::Disk;
-
-use super::{LocalStore, Store, split_url};
+use super::{Store, split_url};
 use crate::{Error, Result, Secret};
 
 /// Settings for paths that are URLs.
@@ -160,7 +158,7 @@ fn unknown_scheme(url: &str) -> Error {
 
 /// Every store that a sink can use. Its path needs only one, but an earlier path may have left
 /// files to finish in another.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Stores(Vec<Arc<dyn Store>>);
 
 impl Stores {
@@ -173,9 +171,8 @@ impl Stores {
         if is_unknown { Err(unknown_scheme(path)) } else { Ok(()) }
     }
 
-    pub(crate) fn with_local(&self, disk: Arc<dyn Disk>) -> Self {
-        let local: Arc<dyn Store> = Arc::new(LocalStore(disk));
-        Self(self.0.iter().cloned().chain([local]).collect())
+    pub(crate) fn with(&self, last: Arc<dyn Store>) -> Self {
+        Self(self.0.iter().cloned().chain([last]).collect())
     }
 
     pub(crate) fn holding(&self, path: &str) -> io::Result<&Arc<dyn Store>> {

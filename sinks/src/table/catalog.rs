@@ -3,18 +3,21 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use logweir_orc::{Field, Type};
 use logweir_wal::Event;
-use serde::{Deserialize, Serialize};
+use parking_lot::Mutex;
 
-use super::infer::Learner;
+use super::infer::{Learner, is_same_name};
+use super::schemas::{Memos, Schema, Schemas};
 use super::shape::Members;
-use super::{OnMismatch, Origin, RESCUED, Table};
+use super::{OnMismatch, Origin, RESCUED, Table, packed};
 use crate::decode::{Decoder, Reader};
+use crate::files::Budget;
 use crate::time::TimeReader;
 use crate::{Decode, Error, FileSinkOptions, Result};
 
-/// Schemas are stored with every acknowledgement, so their number has to end somewhere.
+/// A table is never forgotten, so their number has to end somewhere.
 const TABLES_MAX: usize = 10_000;
 const TEXT_SCHEMA: &str = "struct<time:timestamp,body:string,headers:map<string,string>>";
 
@@ -35,7 +38,7 @@ impl Rules {
     }
 
     pub(super) fn is_partition_key(&self, name: &str) -> bool {
-        self.partition_keys.iter().any(|key| key.to_lowercase() == name.to_lowercase())
+        self.partition_keys.iter().any(|key| is_same_name(key, name))
     }
 
     fn declare(&self, key: &str, schema: &str, origin: Origin) -> Result<Arc<Table>> {
@@ -69,22 +72,35 @@ impl Rules {
     }
 }
 
-/// An inferred schema as the log stores it.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Settled {
-    columns: Members,
-    rescued_at: Option<usize>,
+/// The inferred schemas that were used lately, in their parsed form and by their numbers.
+#[derive(Default)]
+struct Cache {
+    tables: HashMap<u64, Arc<Table>>,
+    bytes: usize,
 }
 
-#[derive(Clone)]
 pub(crate) struct Catalog {
     rules: Arc<Rules>,
+    budget: Budget,
     /// What a table is that has neither a schema by name nor any learned yet.
     default: Arc<Table>,
     by_name: BTreeMap<String, Arc<Table>>,
-    /// By absolute folder, with whether the schema is settled as it stands.
-    inferred: BTreeMap<String, (Arc<Table>, bool)>,
+    inferred: Schemas,
+    cache: Mutex<Cache>,
     pub width_max: usize,
+}
+
+impl Clone for Catalog {
+    fn clone(&self) -> Self {
+        Self {
+            rules: self.rules.clone(),
+            default: self.default.clone(),
+            by_name: self.by_name.clone(),
+            inferred: self.inferred.clone(),
+            cache: Mutex::default(),
+            ..*self
+        }
+    }
 }
 
 impl Catalog {
@@ -119,26 +135,103 @@ impl Catalog {
         };
         let by_name: BTreeMap<_, _> = options.schemas.iter().map(declare).collect::<Result<_>>()?;
         let width_max = by_name.values().map(|table| table.width).fold(default.width, usize::max);
-        Ok(Self { rules, default, by_name, inferred: BTreeMap::new(), width_max })
+        Ok(Self {
+            rules,
+            budget: Budget(options.memory_bytes),
+            default,
+            by_name,
+            inferred: Schemas::default(),
+            cache: Mutex::default(),
+            width_max,
+        })
     }
 
-    /// Takes up the schemas that the log has on record.
-    pub(crate) fn restore(&mut self, stored: impl IntoIterator<Item = (String, Settled)>) {
-        for (path, Settled { mut columns, rescued_at }) in stored {
-            let renamed = Learner::new(&self.rules, 0).rename_partition_keys(&mut columns);
-            let table = Table::new(Origin::Inferred, columns, rescued_at, self.rules.on_mismatch);
-            let is_settled = !renamed && table.rescued_index(self.rules.on_mismatch) == rescued_at;
-            self.insert(path, table, is_settled);
+    /// Takes up the schemas and the tables that the log has on record, or says why it cannot.
+    pub(crate) fn restore(
+        &mut self,
+        schemas: BTreeMap<String, Arc<[u8]>>,
+        tables: BTreeMap<String, Arc<[u8]>>,
+    ) -> Result<(), String> {
+        self.inferred = Schemas::restore(schemas, tables)?;
+        // The settings may have changed, and with them a column's name or the need for `_rescued`.
+        for path in self.inferred.paths() {
+            let Some(schema) = self.inferred.get(&path) else { continue };
+            let table = self.parse(schema);
+            self.width_max = self.width_max.max(table.width);
+            let has_clash =
+                table.members.list.iter().any(|member| self.rules.is_partition_key(&member.name));
+            if has_clash || table.rescued_index(self.rules.on_mismatch) != table.rescued_at {
+                let mut members = table.members.clone();
+                Learner::new(&self.rules, 0).rename_partition_keys(&mut members);
+                self.set_tentative(&path, &members, table.rescued_at);
+            }
         }
+        Ok(())
+    }
+
+    /// What the inferred schemas take while they are not in use.
+    pub(crate) fn memory_bytes(&self) -> usize {
+        self.inferred.memory_bytes()
+    }
+
+    pub(crate) fn clear_cache(&mut self) {
+        *self.cache.get_mut() = Cache::default();
+    }
+
+    /// Whether the schemas have used up their share of memory, so that no table gets more columns.
+    pub(crate) fn is_full(&self) -> bool {
+        self.memory_bytes() >= self.budget.schemas()
+    }
+
+    /// How many columns inference may give a table just now.
+    pub(crate) fn columns_max(&self) -> usize {
+        if self.is_full() { 0 } else { self.rules.columns_max }
+    }
+
+    /// The table's schema, unless that is inferred.
+    fn fixed(&self, path: &str) -> Option<&Arc<Table>> {
+        let mut endings = path.match_indices('/').map(|(slash, _)| &path[slash + 1..]);
+        let by_default = Some(&self.default).filter(|table| table.origin != Origin::Inferred);
+        endings.find_map(|name| self.by_name.get(name)).or(by_default)
+    }
+
+    /// The table in the folder `path`.
+    pub(crate) fn table(&self, path: &str) -> Arc<Table> {
+        match (self.fixed(path), self.inferred.get(path)) {
+            (Some(table), _) => table.clone(),
+            (None, Some(schema)) => self.parse(schema),
+            (None, None) => self.default.clone(),
+        }
+    }
+
+    /// How many columns the table has. It is cheaper than [`table`](Self::table).
+    pub(crate) fn width(&self, path: &str) -> usize {
+        match self.fixed(path) {
+            Some(table) => table.width,
+            None => self.inferred.get(path).map_or(0, |schema| schema.width),
+        }
+    }
+
+    fn parse(&self, schema: &Schema) -> Arc<Table> {
+        if let Some(table) = self.cache.lock().tables.get(&schema.number) {
+            return table.clone();
+        }
+        let (members, rescued_at) =
+            packed::unpack(&schema.packed).expect("a schema is checked when it is restored");
+        let table =
+            Arc::new(Table::new(Origin::Inferred, members, rescued_at, self.rules.on_mismatch));
+        let mut cache = self.cache.lock();
+        if cache.bytes + table.memory_bytes > self.budget.cache() {
+            *cache = Cache::default();
+        }
+        cache.bytes += table.memory_bytes;
+        cache.tables.insert(schema.number, table.clone());
+        table
     }
 
     /// Whether the table is inferred, and nothing is known of it yet.
     pub(crate) fn is_new(&self, path: &str) -> bool {
-        self.default.origin == Origin::Inferred && Arc::ptr_eq(self.table(path), &self.default)
-    }
-
-    pub(crate) fn has_columns(&self, path: &str) -> bool {
-        self.table(path).members.len() > 0
+        self.fixed(path).is_none() && self.inferred.get(path).is_none()
     }
 
     /// Starts a new table from the columns of the files that it has already, which may be none.
@@ -148,32 +241,17 @@ impl Catalog {
         let (mut members, learner) = (Members::given(&fields), Learner::new(&self.rules, 0));
         learner.adopt(&mut members, 0);
         learner.rename_partition_keys(&mut members);
-        self.insert(
-            path.into(),
-            Table::new(Origin::Inferred, members, rescued_at, self.rules.on_mismatch),
-            false,
-        );
+        self.set_tentative(path, &members, rescued_at);
     }
 
-    fn insert(&mut self, path: String, table: Table, is_settled: bool) {
-        self.width_max = self.width_max.max(table.width);
-        self.inferred.insert(path, (table.into(), is_settled));
-    }
-
-    /// The table in the folder `path`.
-    pub(crate) fn table(&self, path: &str) -> &Arc<Table> {
-        let mut endings = path.match_indices('/').map(|(slash, _)| &path[slash + 1..]);
-        let inferred =
-            || self.inferred.get(path).filter(|_| self.default.origin == Origin::Inferred);
-        endings
-            .find_map(|name| self.by_name.get(name))
-            .or_else(|| inferred().map(|(table, _)| table))
-            .unwrap_or(&self.default)
+    fn set_tentative(&mut self, path: &str, members: &Members, rescued_at: Option<usize>) {
+        self.width_max = self.width_max.max(members.width());
+        self.inferred.set_tentative(path, members, rescued_at);
     }
 
     /// Says why no event can go to this table, if that is so.
     pub(crate) fn refusal(&self, path: &str) -> Option<String> {
-        let is_one_too_many = self.inferred.len() >= TABLES_MAX && self.is_new(path);
+        let is_one_too_many = self.inferred.table_count() >= TABLES_MAX && self.is_new(path);
         is_one_too_many.then(|| format!("the sink has inferred {TABLES_MAX} tables already; write the varying folder as `key=%{{name}}`, so that it is a partition"))
     }
 
@@ -182,7 +260,7 @@ impl Catalog {
         let table = self.table(path);
         let (mut members, mut reader, decoder) =
             (table.members.clone(), Reader::default(), &self.rules.decoder);
-        let mut learner = Learner::new(&self.rules, table.width);
+        let mut learner = Learner::new(&self.rules, self.columns_max().saturating_sub(table.width));
         let mut changed = false;
         for event in teachers {
             let record =
@@ -190,26 +268,19 @@ impl Catalog {
             changed |= record.is_ok_and(|record| learner.learn(&mut members, record));
         }
         if changed {
-            self.insert(
-                path.into(),
-                Table::new(Origin::Inferred, members, table.rescued_at, self.rules.on_mismatch),
-                false,
-            );
+            self.set_tentative(path, &members, table.rescued_at);
         }
     }
 
     pub(crate) fn is_settled(&self, path: &str) -> bool {
-        self.table(path).origin != Origin::Inferred
-            || self.inferred.get(path).is_some_and(|(_, is_settled)| *is_settled)
+        self.fixed(path).is_some() || self.inferred.is_settled(path)
     }
 
     /// Fixes a table's columns as they stand. The result must be stored before any file uses them.
-    pub(crate) fn settle(&mut self, path: &str) -> Settled {
-        let mut table = Table::clone(self.table(path));
-        table.members.settle();
-        table.rescued_at = table.rescued_index(self.rules.on_mismatch);
-        let settled = Settled { columns: table.members.clone(), rescued_at: table.rescued_at };
-        self.insert(path.into(), table, true);
-        settled
+    pub(crate) fn settle(&mut self, path: &str) -> Memos {
+        let table = self.table(path);
+        let mut members = table.members.clone();
+        members.settle();
+        self.inferred.settle(path, &members, table.rescued_index(self.rules.on_mismatch))
     }
 }

@@ -15,8 +15,8 @@ pub(super) struct Learner<'r> {
 }
 
 impl<'r> Learner<'r> {
-    pub(super) fn new(rules: &'r Rules, width: usize) -> Self {
-        Self { rules, columns_left: rules.columns_max.saturating_sub(width) }
+    pub(super) fn new(rules: &'r Rules, columns_left: usize) -> Self {
+        Self { rules, columns_left }
     }
 
     /// Adds and widens columns for an event, and says whether anything changed.
@@ -24,16 +24,13 @@ impl<'r> Learner<'r> {
         self.learn_members(members, event, 0)
     }
 
-    /// Renames the columns that a changed path has made partition keys, and says whether it did.
-    pub(super) fn rename_partition_keys(&self, members: &mut Members) -> bool {
-        let mut renamed = false;
+    /// Renames the columns that a changed path has made partition keys.
+    pub(super) fn rename_partition_keys(&self, members: &mut Members) {
         for index in 0..members.len() {
             if self.rules.is_partition_key(&members.list[index].name) {
                 members.list[index].name = self.free_name(&members.list[index].key, members, 0);
-                renamed = true;
             }
         }
-        renamed
     }
 
     /// Takes columns that another log wrote. One that was numbered to avoid a clash gets its key back.
@@ -171,10 +168,20 @@ impl<'r> Learner<'r> {
             .chain([RESCUED])
             .filter(|_| depth == 0);
         let names = members.list.iter().map(|member| member.name.as_str()).chain(reserved);
-        let taken: HashSet<String> = names.map(str::to_lowercase).collect();
         let key = key.replace('`', "_");
-        let mut candidates =
-            std::iter::once(key.clone()).chain((2..).map(|number| format!("{key}_{number}")));
-        candidates.find(|name| !taken.contains(&name.to_lowercase())).unwrap_or_default()
+        if !names.clone().any(|name| is_same_name(name, &key)) {
+            return key;
+        }
+        let taken: HashSet<String> = names.map(str::to_lowercase).collect();
+        let mut numbered = (2..).map(|number| format!("{key}_{number}"));
+        numbered.find(|name| !taken.contains(&name.to_lowercase())).unwrap_or_default()
     }
+}
+
+/// Whether a reader that ignores letter case takes two names for one.
+pub(super) fn is_same_name(a: &str, b: &str) -> bool {
+    if a.is_ascii() && b.is_ascii() {
+        return a.eq_ignore_ascii_case(b);
+    }
+    a.to_lowercase() == b.to_lowercase()
 }

@@ -2,12 +2,15 @@
 
 use foldhash::HashMap;
 use logweir_orc::{Field, Type};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use crate::json::Value;
 
-/// Its serialized form is stored in the log.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+/// About what a column takes in a parsed schema, without its names.
+const COLUMN_BYTES: usize = 400;
+
+/// The first version of the log's format stored it as JSON.
+#[derive(Debug, Clone, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(super) enum Shape {
     Boolean,
@@ -93,6 +96,14 @@ impl Shape {
         }
     }
 
+    fn memory_bytes(&self) -> usize {
+        match self {
+            Self::List(inner) | Self::Map(inner) => COLUMN_BYTES + inner.memory_bytes(),
+            Self::Struct(members) => COLUMN_BYTES + members.memory_bytes(),
+            _ => COLUMN_BYTES,
+        }
+    }
+
     pub(super) fn find_foreign(&self) -> Option<&str> {
         match self {
             Self::Foreign(ty) => Some(ty),
@@ -113,7 +124,7 @@ impl Shape {
     }
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Deserialize)]
 pub(super) struct Member {
     pub key: String,
     /// The column's name. It differs from the key where that would clash.
@@ -122,15 +133,15 @@ pub(super) struct Member {
     pub shape: Shape,
     /// Whether the type was declared or adopted. Such a type says how to read a value, whereas an
     /// inferred one takes only its own kind.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    #[serde(default)]
     pub given: bool,
     #[serde(skip)]
     pub tentative: bool,
 }
 
 /// The columns of a table or a struct.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-#[serde(from = "Vec<Member>", into = "Vec<Member>")]
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(from = "Vec<Member>")]
 pub(super) struct Members {
     pub list: Vec<Member>,
     by_key: HashMap<Box<[u8]>, usize>,
@@ -196,6 +207,14 @@ impl Members {
         self.list.iter().map(|member| member.shape.width()).sum()
     }
 
+    /// About what the columns take in memory, together with the fields that are made of them.
+    pub(super) fn memory_bytes(&self) -> usize {
+        let bytes = |member: &Member| {
+            2 * (member.key.len() + member.name.len()) + member.shape.memory_bytes()
+        };
+        self.list.iter().map(bytes).sum()
+    }
+
     pub(super) fn settle(&mut self) {
         for member in &mut self.list {
             member.tentative = false;
@@ -211,11 +230,5 @@ impl From<Vec<Member>> for Members {
         let mut members = Self::default();
         list.into_iter().for_each(|member| members.push(member));
         members
-    }
-}
-
-impl From<Members> for Vec<Member> {
-    fn from(members: Members) -> Self {
-        members.list
     }
 }

@@ -9,7 +9,7 @@ use logweir_wal::Event;
 use super::fill::{Filler, push_bytes};
 use super::infer::Learner;
 use super::shape::Members;
-use super::{OnMismatch, Origin, Rules, Table};
+use super::{Catalog, OnMismatch, Origin, Rules, Table};
 use crate::json::{self, Value};
 use crate::time;
 
@@ -28,7 +28,8 @@ pub(crate) struct Sheet<'a> {
     rescued: Column,
     /// A private schema on which misfits are tried, so that threads need not share one.
     trial: Option<(Members, Learner<'a>)>,
-    learning: bool,
+    /// How many more columns inference may give the table. `None` if it may change nothing.
+    columns_left: Option<usize>,
     misfits: Vec<u32>,
     scratch: Vec<u8>,
 }
@@ -36,10 +37,11 @@ pub(crate) struct Sheet<'a> {
 impl<'a> Sheet<'a> {
     pub(crate) fn new(
         table_path: String,
-        table: Arc<Table>,
+        catalog: &Catalog,
         rules: &'a Rules,
         may_learn: bool,
     ) -> Self {
+        let table = catalog.table(&table_path);
         Self {
             columns: table
                 .members
@@ -47,7 +49,8 @@ impl<'a> Sheet<'a> {
                 .iter()
                 .map(|member| Column::new(&member.shape.ty()))
                 .collect(),
-            learning: may_learn && table.origin == Origin::Inferred,
+            columns_left: (may_learn && table.origin == Origin::Inferred)
+                .then(|| catalog.columns_max().saturating_sub(table.width)),
             table_path,
             table,
             events: Vec::new(),
@@ -122,9 +125,9 @@ impl<'a> Sheet<'a> {
         fields: Value<'_>,
         row: usize,
     ) -> Result<(), String> {
-        if self.learning {
+        if let Some(columns_left) = self.columns_left {
             let start_trial =
-                || (self.table.members.clone(), Learner::new(self.rules, self.table.width));
+                || (self.table.members.clone(), Learner::new(self.rules, columns_left));
             let (members, learner) = self.trial.get_or_insert_with(start_trial);
             if learner.learn(members, fields) {
                 self.teachers.push(event);

@@ -26,6 +26,7 @@ struct State {
     faults: Mutex<Vec<(Call, String, ErrorKind)>>,
     open: AtomicUsize,
     open_max: AtomicUsize,
+    log_bytes_written: AtomicUsize,
 }
 
 #[derive(Debug, Default, Clone)]
@@ -48,6 +49,10 @@ impl FaultyDisk {
     /// The most temporary files that were ever open at once.
     pub fn open_max(&self) -> usize {
         self.0.open_max.load(SeqCst)
+    }
+
+    pub fn log_bytes_written(&self) -> usize {
+        self.0.log_bytes_written.load(SeqCst)
     }
 
     fn check(&self, call: Call, path: &Path) -> io::Result<()> {
@@ -133,6 +138,9 @@ struct FaultyFile {
 impl File for FaultyFile {
     fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
         self.disk.check(Call::Write, &self.path)?;
+        if self.path.parent().is_some_and(|folder| folder.ends_with("log")) {
+            self.disk.0.log_bytes_written.fetch_add(bytes.len(), SeqCst);
+        }
         self.file.write_at(offset, bytes)
     }
 

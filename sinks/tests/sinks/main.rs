@@ -16,6 +16,7 @@ mod naming;
 mod own_sink;
 mod partitions;
 mod publishing;
+mod records;
 mod rig;
 mod rolling;
 mod round_trip;

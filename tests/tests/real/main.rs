@@ -9,3 +9,4 @@ mod kill;
 mod load;
 mod outcome;
 mod power_cut;
+mod unmounted;

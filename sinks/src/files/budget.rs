@@ -1,0 +1,76 @@
+//! How a sink's memory budget is shared out.
+//!
+//! | Most of the time | While one large event is decoded alone |
+//! |---|---|
+//! | 5/8 for drafts and schemas | 1/4 for drafts and schemas |
+//! | 1/4 for the round that is being decoded | 3/4 for that event |
+//! | 1/8 for caches and for the encoders that a round starts | |
+//!
+//! Every share depends on the budget alone, and never on the number of cores or on what is in
+//! memory. So an event gets the same treatment whenever it is decoded.
+
+/// A smaller budget counts as this much wherever a lack of memory would change how events land.
+/// It is enough for an event of 1 MiB, the longest line that a source takes by default.
+const FLOOR_BYTES: usize = 32 << 20;
+
+/// About what an encoder takes for each column before it holds many rows.
+const ENCODER_BYTES_PER_COLUMN: usize = 1 << 10;
+
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Budget(pub usize);
+
+impl Budget {
+    fn floored(self) -> usize {
+        self.0.max(FLOOR_BYTES)
+    }
+
+    /// For drafts and schemas together.
+    pub(crate) fn drafts(self) -> usize {
+        self.0 / 8 * 5
+    }
+
+    /// For the drafts that are being encoded from the log or finished, as part of `drafts`.
+    pub(crate) fn group(self) -> usize {
+        self.drafts() / 2
+    }
+
+    /// For the drafts' places and positions, which no writing of blocks can free.
+    pub(crate) fn bookkeeping(self, schemas_bytes: usize) -> usize {
+        (self.0 / 4).saturating_sub(schemas_bytes).max(self.0 / 8)
+    }
+
+    /// For packed schemas. Once they take this much, inference adds no more columns.
+    pub(crate) fn schemas(self) -> usize {
+        self.floored() / 8
+    }
+
+    /// For each of the two caches: that of parsed schemas, and that of places.
+    pub(crate) fn cache(self) -> usize {
+        self.floored() / 32
+    }
+
+    /// For decoding and encoding the events of one round.
+    pub(crate) fn round(self) -> usize {
+        (self.0 / 4).max(1 << 20)
+    }
+
+    /// For an event that is too large for a round.
+    pub(crate) fn event(self) -> usize {
+        self.floored() / 4 * 3
+    }
+
+    /// For drafts and schemas while such an event is decoded.
+    pub(crate) fn beside_event(self) -> usize {
+        self.floored() / 4
+    }
+
+    /// For the encoders that one round starts, and the most that an encoder may keep between blocks.
+    pub(crate) fn encoders(self) -> usize {
+        self.floored() / 16
+    }
+}
+
+/// About what a new encoder takes for a table of this many columns.
+pub(super) fn encoder_bytes(width: usize) -> usize {
+    (1 + width) * ENCODER_BYTES_PER_COLUMN
+}

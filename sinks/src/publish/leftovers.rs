@@ -1,0 +1,82 @@
+//! Deals with what a sink has left on record, without that sink or its settings.
+
+use logweir_wal::Consumer;
+use serde::de::IgnoredAny;
+
+use super::record::Record;
+use super::{InUse, Publisher};
+use crate::Result;
+use crate::store::Stores;
+
+/// Makes one attempt to remove a consumer's temporary files and to finish its open intents, and
+/// returns the first failure. It works on the local disk only, and leaves the records of files in
+/// any other store as they are. An intent whose file has vanished is withdrawn.
+pub(crate) fn finish_leftovers(log: &mut Consumer) -> Result<()> {
+    let mut publisher = Publisher::recover(&Stores::default(), 1, InUse::default(), log)?;
+    let is_local = |path: &str| path.starts_with('/');
+    for path in publisher.litter.take() {
+        if is_local(&path) {
+            publisher.litter.add(path);
+        }
+    }
+    let mut intents = log.intents();
+    intents.retain(|intent| is_local(&intent.name));
+    let (_, unsettled) = publisher.settle_these::<IgnoredAny>(intents, log)?;
+    // Last, since settling can itself abandon a file.
+    let unswept = publisher.sweep();
+    publisher.record.store(log)?;
+    unsettled.or(unswept).map_or(Ok(()), Err)
+}
+
+/// Moves a record of the first version out of the consumer's state, if there is one. A publisher
+/// does that with its first update, so only a sink that reads a state of its own needs to call this.
+pub(crate) fn vacate_state(log: &mut Consumer) -> Result<()> {
+    Record::open(log)?.store(log)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use logweir_wal::{Channel, Intent, Options, Transaction, Update};
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn local_files_are_finished_and_remote_ones_stay_on_record() {
+        let dir = tempfile::tempdir().unwrap();
+        let local = |name: &str| dir.path().join(name).to_str().unwrap().to_owned();
+        let channel = Channel::open(local("log"), Options::default()).unwrap();
+        let mut put = Transaction::new();
+        put.push(b"local");
+        put.push(b"remote");
+        channel.try_commit(&mut put).unwrap();
+        fs::write(local(".litter"), "").unwrap();
+        fs::write(local(".whole"), "1").unwrap();
+        let intent = |name: String, temporary: String, position| {
+            let note = json!({ "temporary": temporary, "bytes": 1, "detail": { "events": {} } });
+            let positions = (position..position + 1).into();
+            Intent { name, positions, note: note.to_string().into() }.into()
+        };
+        let temporaries = [local(".litter"), "hdfs://remote/.litter".into()];
+        let state = json!({ "version": 1, "temporaries": temporaries, "memos": {} }).to_string();
+        let mut log = channel.consumer("lake").unwrap();
+        log.record(Update {
+            intend: vec![
+                intent(local("whole"), local(".whole"), 0),
+                intent("hdfs://remote/whole".into(), "hdfs://remote/.whole".into(), 1),
+            ],
+            state: Some(state.as_bytes().into()),
+            ..Update::default()
+        })
+        .unwrap();
+
+        finish_leftovers(&mut log).unwrap();
+        let exists = [".litter", ".whole", "whole"].map(|name| fs::exists(local(name)).unwrap());
+        assert_eq!(exists, [false, false, true]);
+        assert_eq!((log.low_mark(), log.intents().len()), (1, 1));
+        let [(key, _)] = &log.memos_under("publish/temporary/")[..] else { panic!("not one") };
+        assert_eq!(key, "publish/temporary/hdfs://remote/.litter");
+    }
+}
