@@ -16,6 +16,7 @@ mod replay;
 mod rolling;
 mod run;
 mod scan;
+mod steady_time;
 mod tally;
 mod trial;
 mod watch;

@@ -10,22 +10,24 @@ use logweir_wal::Consumer;
 
 use super::draft::Draft;
 use super::run::Run;
+use super::steady_time::nanos;
 use crate::{Due, Result};
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
-fn nanos(duration: Duration) -> i64 {
-    duration.as_nanos().try_into().unwrap_or(i64::MAX)
-}
-
 impl Run {
+    /// The time that markers go by, in nanoseconds since 1970.
+    fn steady_time(&self, log: &Consumer) -> i64 {
+        self.settings.steady_time.lock().unix_nanos(&*self.clock, log.name())
+    }
+
     /// Call this before the draft's intent is recorded.
-    pub(super) fn expect_marker(&mut self, draft: &Draft) {
+    pub(super) fn expect_marker(&mut self, draft: &Draft, log: &Consumer) {
         if let (Some(delay), Some(period)) =
             (self.settings.options.success_marker, &draft.place.period)
         {
             let written =
-                self.clock.unix_nanos().saturating_sub(nanos(self.now() - draft.written_at));
+                self.steady_time(log).saturating_sub(nanos(self.now() - draft.written_at));
             let due = period.end_unix_nanos.max(written).saturating_add(nanos(delay));
             self.publisher.expect_marker(&period.folder, due);
         }
@@ -38,6 +40,11 @@ impl Run {
         log: &mut Consumer,
     ) -> Result<Option<Duration>> {
         let now = self.now();
+        if self.settings.options.success_marker.is_none() && self.publisher.markers().is_empty() {
+            return Ok(None);
+        }
+        // Read even when no marker waits, so that a jump is noticed whenever it comes.
+        let unix_nanos = self.steady_time(log);
         if self.publisher.markers().is_empty() || self.stalled.is_some() {
             return Ok(None);
         }
@@ -53,8 +60,8 @@ impl Run {
             .as_ref()
             .is_none_or(|preview| preview.is_all_in_log())
         {
-            true if log.untaken()?.is_empty() => self.clock.unix_nanos(),
-            true => self.clock.unix_nanos().min(self.latest_received),
+            true if log.untaken()?.is_empty() => unix_nanos,
+            true => unix_nanos.min(self.latest_received),
             false => i64::MIN,
         };
         let open: HashSet<_> =

@@ -7,8 +7,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use logweir_wal::{Disk, Event};
+use parking_lot::Mutex;
 
 use super::TallyHandle;
+use super::steady_time::SteadyTime;
 use crate::decode::{Decode, Decoder};
 use crate::event_time::EventTime;
 use crate::format::Orc;
@@ -188,6 +190,8 @@ pub(super) struct Settings {
     pub in_use: InUse,
     pub stores: Stores,
     pub tally: TallyHandle,
+    /// It is kept here so that a run which starts over after a failure still knows of a jump.
+    pub steady_time: Mutex<SteadyTime>,
 }
 
 impl Settings {
@@ -282,6 +286,7 @@ impl Settings {
             in_use,
             stores,
             tally: TallyHandle::default(),
+            steady_time: Mutex::default(),
         })
     }
 

@@ -181,7 +181,7 @@ impl Run {
                         place: Place::clone(&draft.place),
                         layout: self.settings.layout(),
                     };
-                    self.expect_marker(&draft);
+                    self.expect_marker(&draft, log);
                     staged.push((file, draft.positions, detail));
                     continue;
                 }

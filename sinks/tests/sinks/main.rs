@@ -11,6 +11,7 @@ mod formats;
 mod forwarding;
 mod inferred;
 mod limits;
+mod markers;
 mod mixed;
 mod naming;
 mod own_sink;

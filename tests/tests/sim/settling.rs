@@ -182,10 +182,9 @@ fn a_clock_step_neither_shortens_a_running_timer_nor_stretches_a_resumed_one() {
 #[test]
 fn a_marker_waits_until_its_partition_has_settled() {
     let mut rig = Rig::settling(|options| {
-        options.path = "hdfs://sim/out/dt=%Y-%m-%d".into();
+        options.path = "hdfs://sim/out/second=%s".into();
         options.success_marker = Some(seconds(1));
     });
-    rig.clock.step_wall(2 * 86_400_000_000_000);
     let has_marker = |rig: &Rig| rig.paths().iter().any(|path| path.ends_with("/_SUCCESS"));
     rig.run_until(44);
     assert!(!has_marker(&rig));
