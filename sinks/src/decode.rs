@@ -5,8 +5,12 @@
 
 use regex::{CaptureLocations, Regex};
 
-use crate::json::{Kind, Parser, Value};
+use crate::json::{Folding, Kind, Parser, Value};
+use crate::room::Refusal;
 use crate::{Error, FileSinkOptions, Result};
+
+/// A line is split into this many values more than it has fields, to tell how many it has.
+const EXTRA_VALUES_MAX: usize = 1 << 12;
 
 /// How an event's body is read.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -44,6 +48,13 @@ pub(crate) struct Reader {
     /// A copy of its own spares threads from sharing the expression's caches.
     regex: Option<(Regex, CaptureLocations)>,
     values: Delimited,
+}
+
+impl Reader {
+    /// The memory that it keeps from one body to the next.
+    pub(crate) fn held_bytes(&self) -> usize {
+        self.parser.held_bytes() + self.values.bytes.capacity() + size_of_val(&self.values.ends[..])
+    }
 }
 
 impl Decoder {
@@ -102,13 +113,16 @@ impl Decoder {
         !matches!(self.syntax, Syntax::Json)
     }
 
-    /// All of a body's fields, as one object, or why it has none.
+    /// All of a body's fields, as one object, or why it has none. The reader's buffers take at most
+    /// `bytes_max` for that.
     #[inline]
     pub(crate) fn read<'a>(
         &self,
         reader: &'a mut Reader,
         body: &'a [u8],
-    ) -> Result<Value<'a>, String> {
+        bytes_max: usize,
+        folding: Folding,
+    ) -> Result<Value<'a>, Refusal> {
         let Reader { parser, regex: own_regex, values } = reader;
         let as_text = || {
             str::from_utf8(body).map_err(|error| {
@@ -119,41 +133,39 @@ impl Decoder {
             })
         };
         match &self.syntax {
-            Syntax::Json => parser.parse(body),
+            Syntax::Json => parser.parse_within(body, bytes_max, folding),
             Syntax::Regex(regex) => {
                 let (regex, groups) =
                     own_regex.get_or_insert_with(|| (regex.clone(), regex.capture_locations()));
                 regex
                     .captures_read(groups, as_text()?)
-                    .ok_or("the body does not match the pattern")?;
+                    .ok_or_else(|| "the body does not match the pattern".to_owned())?;
                 let group = |(index, name): (usize, Option<_>)| {
-                    Some((name?, groups.get(index).map(|(start, end)| &body[start..end])?))
+                    let text = groups.get(index).map(|(start, end)| &body[start..end])?;
+                    Some((name?, self.kind_of(text), text))
                 };
-                Ok(parser.assemble(
-                    regex
-                        .capture_names()
-                        .enumerate()
-                        .filter_map(group)
-                        .map(|(name, text)| (name, self.kind_of(text), text)),
-                ))
+                // The columns will hold another copy of each group.
+                parser.assemble(regex.capture_names().enumerate().filter_map(group), bytes_max / 2)
             }
             Syntax::Delimited { names, delimiter } => {
+                let bytes_max = bytes_max.checked_sub(body.len()).ok_or(Refusal::TooLarge)?;
+                let values_max = names.len() + EXTRA_VALUES_MAX;
                 let found = values
-                    .split(as_text()?.as_bytes(), *delimiter)
-                    .ok_or("the body holds more than one line")?;
+                    .split_up_to(as_text()?.as_bytes(), *delimiter, values_max)
+                    .ok_or_else(|| "the body holds more than one line".to_owned())?;
                 if found.len() != names.len() {
-                    return Err(format!(
-                        "the line has {} values, and {} fields are named; check the delimiter and the quotes",
+                    let or_more = if found.len() == values_max { " or more" } else { "" };
+                    return Err(Refusal::Invalid(format!(
+                        "the line has {}{or_more} values, and {} fields are named; check the delimiter and the quotes",
                         found.len(),
                         names.len()
-                    ));
+                    )));
                 }
-                Ok(parser.assemble(
-                    names
-                        .iter()
-                        .zip(found)
-                        .map(|(name, text)| (name.as_str(), self.kind_of(text), text)),
-                ))
+                let members = names
+                    .iter()
+                    .zip(found)
+                    .map(|(name, text)| (name.as_str(), self.kind_of(text), text));
+                parser.assemble(members, bytes_max)
             }
         }
     }
@@ -176,7 +188,7 @@ impl Decoder {
     #[inline]
     pub(crate) fn record<'a>(&self, fields: Value<'a>) -> Result<Value<'a>, String> {
         let Some(name) = &self.record else { return Ok(fields) };
-        let record = fields.find(name).filter(|record| record.kind() == Kind::Object);
+        let record = fields.find(name).filter(|record| record.is_object());
         record.ok_or_else(|| {
             format!("the field `{name}`, which should hold the record, is missing or no object")
         })
@@ -199,13 +211,23 @@ impl Delimited {
         line: &[u8],
         delimiter: u8,
     ) -> Option<impl ExactSizeIterator<Item = &[u8]> + use<'_>> {
+        self.split_up_to(line, delimiter, usize::MAX)
+    }
+
+    /// Like [`split`](Self::split), but it stops after `values_max` values.
+    fn split_up_to(
+        &mut self,
+        line: &[u8],
+        delimiter: u8,
+        values_max: usize,
+    ) -> Option<impl ExactSizeIterator<Item = &[u8]> + use<'_>> {
         self.reader.take_if(|(built_for, _)| *built_for != delimiter);
         let (_, reader) = self.reader.get_or_insert_with(|| {
             (delimiter, csv_core::ReaderBuilder::new().delimiter(delimiter).build())
         });
         reader.reset();
         self.bytes.resize(self.bytes.len().max(line.len() + 1), 0);
-        self.ends.resize(self.ends.len().max(2 + memchr::memchr_iter(delimiter, line).count()), 0);
+        self.ends.resize(values_max.min(2 + memchr::memchr_iter(delimiter, line).count()), 0);
         let (result, read, written, mut count) =
             reader.read_record(line, &mut self.bytes, &mut self.ends);
         if result == csv_core::ReadRecordResult::InputEmpty {
@@ -215,6 +237,6 @@ impl Delimited {
         let value = move |index: usize| {
             &bytes[index.checked_sub(1).map_or(0, |before| ends[before])..ends[index]]
         };
-        line[read..].trim_ascii().is_empty().then(|| (0..count).map(value))
+        (count == values_max || line[read..].trim_ascii().is_empty()).then(|| (0..count).map(value))
     }
 }

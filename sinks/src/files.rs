@@ -12,6 +12,7 @@ mod intake;
 mod markers;
 mod memory;
 mod options;
+mod position_list;
 mod replay;
 mod rolling;
 mod run;

@@ -39,12 +39,25 @@ pub trait Format: Debug + Send + Sync {
     /// Starts a file with these columns. Thousands may be open at once, so this must be cheap.
     fn encoder(&self, fields: &[Field]) -> Result<Box<dyn Encoder>, BoxError>;
 
+    /// About the most memory that it takes to append these decoded rows to an encoder and to write
+    /// them as a block, counting `columns` too. The sink keeps that within its budget, so it must
+    /// depend on nothing but the arguments. The default allows for two copies of everything.
+    fn peak_bytes(&self, fields: &[Field], columns: &[Column], events: &[Event<'_>]) -> usize {
+        let _ = fields;
+        let event_bytes = |event: &Event<'_>| 2 * event.len_bytes() + headers::sorting_bytes(event);
+        2 * columns_bytes(columns) + events.iter().map(event_bytes).sum::<usize>()
+    }
+
     /// The columns of an existing file, given its last 4 MiB or all of a shorter one. A table that
     /// is inferred starts from those of its files. By default a format cannot tell.
     fn read_fields(&self, tail: &[u8]) -> Result<Vec<Field>, BoxError> {
         let _ = tail;
         Err("this format cannot read a file's columns".into())
     }
+}
+
+fn columns_bytes(columns: &[Column]) -> usize {
+    columns.iter().map(Column::len_bytes).sum()
 }
 
 /// Some of the rows of a decoded batch.

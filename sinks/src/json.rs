@@ -1,16 +1,36 @@
 //! Parses an event's body once, into a flat list of values that routing and decoding both read.
 //!
 //! The list is reused from one event to the next and points into the body, so nothing is allocated.
+//! Its size is bounded: what would not fit is [folded](fold).
 
+mod fold;
 mod layout;
 mod value;
 
 use jiter::{Jiter, JiterError, Peek};
 
+use self::fold::Found;
 use self::layout::Layouts;
 pub(crate) use self::value::Value;
+use crate::room::Refusal;
 
 const DEPTH_MAX: usize = 128;
+/// What a parse may take if its caller sets no limit.
+const BYTES_MAX: usize = 4 << 20;
+/// A larger body is never compared with a layout, and the buffers for it are not kept.
+const ORDINARY_BODY_BYTES_MAX: usize = 256 << 10;
+/// A value takes at least two bytes of a body, and a string with escapes is copied twice.
+const BYTES_PER_BODY_BYTE_MAX: usize = size_of::<Node>() / 2 + 2;
+
+/// Which arrays and objects are kept as text, and not taken apart into their values.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Folding {
+    Nothing,
+    /// Those inside the body that hold more than this many values.
+    Above(u32),
+    /// The body as a whole.
+    Everything,
+}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -20,6 +40,8 @@ pub(crate) enum Kind {
     String,
     Array,
     Object,
+    /// An array or an object that has no children, only its text.
+    Folded,
 }
 
 /// Bytes of the body or, at offsets past its end, of the unescaped strings.
@@ -44,11 +66,18 @@ pub(crate) struct Parser {
     unescaped: Vec<u8>,
     jiter_tape: Vec<u8>,
     layouts: Layouts,
+    found: Found,
+    /// The limits of the current parse, as counts of nodes: for all of them, and inside one value.
+    nodes_max: usize,
+    fold_above: usize,
+    /// Whether the last body was large enough to leave more memory behind than is worth keeping.
+    is_swollen: bool,
 }
 
 enum Problem {
     Syntax(JiterError),
     TooDeep,
+    TooLarge,
 }
 
 impl From<JiterError> for Problem {
@@ -58,40 +87,116 @@ impl From<JiterError> for Problem {
 }
 
 impl Parser {
-    /// Parses a body that must be one JSON object, or says why it is not.
+    /// Parses a body that must be one JSON object, or says why it is not. A body that would take
+    /// more than a few megabytes is folded as a whole, and its fields can still be looked up.
+    #[inline]
     pub(crate) fn parse<'a>(&'a mut self, body: &'a [u8]) -> Result<Value<'a>, String> {
-        let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
-        let mut layouts = std::mem::take(&mut self.layouts);
-        let parsed = match layouts.read(body, self) {
-            true => Ok(()),
-            false => self.parse_anew(body).inspect(|()| layouts.learn(body, self)),
-        };
-        self.layouts = layouts;
-        parsed.map(|()| Value { parser: self, body, index: 0 })
+        let body = without_byte_order_mark(body);
+        let mut parsed = self.fill(body, BYTES_MAX, Folding::Nothing);
+        if let Err(Refusal::TooLarge) = parsed {
+            parsed = self.fill(body, BYTES_MAX, Folding::Everything);
+        }
+        match parsed {
+            Err(Refusal::Invalid(reason)) => Err(reason),
+            // A body that is folded as a whole takes no room.
+            _ => Ok(Value { parser: self, body, index: 0 }),
+        }
     }
 
-    fn parse_anew(&mut self, body: &[u8]) -> Result<(), String> {
+    /// Like [`parse`](Self::parse), but it folds only what it is told to.
+    #[inline]
+    pub(crate) fn parse_within<'a>(
+        &'a mut self,
+        body: &'a [u8],
+        bytes_max: usize,
+        folding: Folding,
+    ) -> Result<Value<'a>, Refusal> {
+        let body = without_byte_order_mark(body);
+        self.fill(body, bytes_max, folding)?;
+        Ok(Value { parser: self, body, index: 0 })
+    }
+
+    /// The memory that the last parse is using.
+    fn used_bytes(&self) -> usize {
+        size_of_val(&self.nodes[..]) + self.unescaped.len()
+    }
+
+    /// The memory that the parser keeps from one body to the next.
+    pub(crate) fn held_bytes(&self) -> usize {
+        let text_bytes = self.unescaped.capacity() + self.jiter_tape.capacity();
+        self.nodes.capacity() * size_of::<Node>()
+            + text_bytes
+            + self.layouts.held_bytes()
+            + self.found.held_bytes()
+    }
+
+    fn fill(&mut self, body: &[u8], bytes_max: usize, folding: Folding) -> Result<(), Refusal> {
+        let is_ordinary = body.len() <= ORDINARY_BODY_BYTES_MAX
+            && body.len() * BYTES_PER_BODY_BYTE_MAX <= bytes_max
+            && folding == Folding::Nothing;
+        if !is_ordinary || self.is_swollen {
+            return self.fill_with_limits(body, bytes_max, folding);
+        }
+        let mut layouts = std::mem::take(&mut self.layouts);
+        let mut parsed = Ok(());
+        if !layouts.read(body, self) {
+            (self.nodes_max, self.fold_above) = (usize::MAX, u32::MAX as usize);
+            parsed = self.parse_anew(body, folding).inspect(|()| layouts.learn(body, self));
+        }
+        self.layouts = layouts;
+        parsed
+    }
+
+    #[cold]
+    fn fill_with_limits(
+        &mut self,
+        body: &[u8],
+        bytes_max: usize,
+        folding: Folding,
+    ) -> Result<(), Refusal> {
+        let has_escapes = folding != Folding::Everything && memchr::memchr(b'\\', body).is_some();
+        let text_bytes = if has_escapes { 2 * body.len() } else { 0 };
+        *self = Self {
+            layouts: std::mem::take(&mut self.layouts),
+            nodes_max: bytes_max.checked_sub(text_bytes).ok_or(Refusal::TooLarge)?
+                / size_of::<Node>(),
+            fold_above: if let Folding::Above(count) = folding { count } else { u32::MAX } as usize,
+            is_swollen: body.len() > ORDINARY_BODY_BYTES_MAX || folding != Folding::Nothing,
+            ..Self::default()
+        };
+        let parsed = self.parse_anew(body, folding);
+        self.jiter_tape = Vec::new();
+        parsed?;
+        if folding != Folding::Nothing
+            && let Err(error) = str::from_utf8(body)
+        {
+            let at = error.valid_up_to() + 1;
+            return Err(format!("the body is not valid JSON: it is not UTF-8 at byte {at}").into());
+        }
+        Ok(())
+    }
+
+    fn parse_anew(&mut self, body: &[u8], folding: Folding) -> Result<(), Refusal> {
         self.nodes.clear();
         self.unescaped.clear();
         // Python writes NaN and Infinity, and a double can hold them.
         let mut jiter =
             Jiter::with_tape(body, std::mem::take(&mut self.jiter_tape)).with_allow_inf_nan();
-        let parsed = self.document(&mut jiter, body);
+        let parsed = self.document(&mut jiter, body, folding);
         self.jiter_tape = jiter.into_tape();
-        match parsed {
-            Ok(()) if self.nodes[0].kind == Kind::Object => Ok(()),
-            Ok(()) => {
-                Err("the body is JSON but not an object; send one object for each event".into())
-            }
+        Err(Refusal::Invalid(match parsed {
+            Ok(Peek::Object) => return Ok(()),
+            Ok(_) => "the body is JSON but not an object; send one object for each event".into(),
+            Err(Problem::TooLarge) => return Err(Refusal::TooLarge),
             Err(Problem::TooDeep) => {
-                Err(format!("the JSON is nested more than {DEPTH_MAX} levels deep"))
+                format!("the JSON is nested more than {DEPTH_MAX} levels deep")
             }
-            Err(Problem::Syntax(error)) => Err(format!(
+            Err(Problem::Syntax(error)) => format!(
                 "the body is not valid JSON: {} at byte {}",
                 error.error_type,
                 error.index + 1
-            )),
-        }
+            ),
+        }))
     }
 
     /// Makes an object of values that were not written as JSON. All text must be UTF-8.
@@ -99,11 +204,16 @@ impl Parser {
     pub(crate) fn assemble<'t>(
         &mut self,
         members: impl Iterator<Item = (&'t str, Kind, &'t [u8])>,
-    ) -> Value<'_> {
+        bytes_max: usize,
+    ) -> Result<Value<'_>, Refusal> {
         self.nodes.clear();
         self.unescaped.clear();
         self.push(Kind::Object, Span::default(), Span::default());
         for (key, kind, text) in members {
+            // The groups of a pattern can overlap, so together they can be larger than the body.
+            if self.unescaped.len() + text.len() > bytes_max.min(i32::MAX as usize) {
+                return Err(Refusal::TooLarge);
+            }
             let [key, text] = [key.as_bytes(), text].map(|bytes| {
                 self.unescaped.extend_from_slice(bytes);
                 Span {
@@ -114,13 +224,30 @@ impl Parser {
             self.push(kind, key, text);
         }
         self.nodes[0].end = self.nodes.len() as u32;
-        Value { parser: self, body: &[], index: 0 }
+        Ok(Value { parser: self, body: &[], index: 0 })
     }
 
-    fn document(&mut self, jiter: &mut Jiter<'_>, body: &[u8]) -> Result<(), Problem> {
+    /// Returns what kind of value the body is.
+    fn document(
+        &mut self,
+        jiter: &mut Jiter<'_>,
+        body: &[u8],
+        folding: Folding,
+    ) -> Result<Peek, Problem> {
         let peek = jiter.peek()?;
-        self.container_or_scalar(jiter, body, peek, Span::default(), 0)?;
-        Ok(jiter.finish()?)
+        if folding == Folding::Everything {
+            let start = jiter.current_index() as u32;
+            fold::skip(jiter, peek, 0)?;
+            self.push(
+                Kind::Folded,
+                Span::default(),
+                Span { start, end: jiter.current_index() as u32 },
+            );
+        } else {
+            self.container_or_scalar(jiter, body, peek, Span::default(), 0)?;
+        }
+        jiter.finish()?;
+        Ok(peek)
     }
 
     #[inline(always)]
@@ -160,25 +287,55 @@ impl Parser {
             return Err(Problem::TooDeep);
         }
         let (index, start) = (self.nodes.len(), jiter.current_index() as u32);
+        let limit = if depth == 0 {
+            self.nodes_max
+        } else {
+            self.nodes_max.min(index + 1 + self.fold_above)
+        };
         if peek == Peek::Object {
             self.push(Kind::Object, key, Span::default());
             let mut next = jiter.known_object()?.map(|key| self.span(body, key));
             while let Some(key) = next {
-                let peek = jiter.peek()?;
-                self.container_or_scalar(jiter, body, peek, key, depth + 1)?;
+                let member = jiter.peek()?;
+                self.container_or_scalar(jiter, body, member, key, depth + 1)?;
+                if self.nodes.len() > limit {
+                    self.fold(jiter, peek, index, depth)?;
+                    break;
+                }
                 next = jiter.next_key()?.map(|key| self.span(body, key));
             }
         } else {
             self.push(Kind::Array, key, Span::default());
             let mut next = jiter.known_array()?;
-            while let Some(peek) = next {
-                self.container_or_scalar(jiter, body, peek, Span::default(), depth + 1)?;
+            while let Some(item) = next {
+                self.container_or_scalar(jiter, body, item, Span::default(), depth + 1)?;
+                if self.nodes.len() > limit {
+                    self.fold(jiter, peek, index, depth)?;
+                    break;
+                }
                 next = jiter.array_step()?;
             }
         }
         self.nodes[index].text = Span { start, end: jiter.current_index() as u32 };
         self.nodes[index].end = self.nodes.len() as u32;
         Ok(())
+    }
+
+    /// Deals with a passed limit, inside the array or object whose node is at `index`.
+    #[cold]
+    fn fold(
+        &mut self,
+        jiter: &mut Jiter<'_>,
+        peek: Peek,
+        index: usize,
+        depth: usize,
+    ) -> Result<(), Problem> {
+        if self.nodes.len() > self.nodes_max {
+            return Err(Problem::TooLarge);
+        }
+        self.nodes.truncate(index + 1);
+        self.nodes[index].kind = Kind::Folded;
+        fold::skip_rest(jiter, peek, depth)
     }
 
     #[inline(always)]
@@ -196,6 +353,11 @@ impl Parser {
         }
         Span { start: start as u32, end: (start + text.len()) as u32 }
     }
+}
+
+#[inline]
+fn without_byte_order_mark(body: &[u8]) -> &[u8] {
+    body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body)
 }
 
 pub(crate) fn write_string(text: &[u8], out: &mut Vec<u8>) {
@@ -220,6 +382,60 @@ mod tests {
         assert_eq!(found(r#"{"a": {"b": 1}, "a.b": 2}"#, "a.b").unwrap(), b"2");
         assert_eq!(found(r#"{"a": {"b.c": "x\ty"}}"#, "a.b.c").unwrap(), b"x\ty");
         assert_eq!(found(r#"{"a": [1]}"#, "a."), None);
+    }
+
+    #[test]
+    fn folding_changes_neither_what_is_valid_nor_what_is_found() {
+        let deep =
+            |levels| format!(r#"{{"a":[0,0,{}{}]}}"#, "[".repeat(levels), "]".repeat(levels));
+        let (deepest, too_deep) = (deep(DEPTH_MAX - 2), deep(DEPTH_MAX - 1));
+        let bodies: [&[u8]; 11] = [
+            br#" {"x":[1,[2,3],{}],"\u0061":{"y":0,"b":"t\tab","c":{"d":NaN}},"a":2,"a.e":null} "#,
+            br#"{"a":{"x":1,"y":2,"b":[true, "]"],"c":[{"d":1}]}}"#,
+            b"{}",
+            b"[1,2,3]",
+            br#"{"a":[1,2,3,]}"#,
+            br#"{"a":[1,2,3]}}"#,
+            br#"{"a":[1,2,"\ud800"]}"#,
+            br#"{"a":[1,2,01]}"#,
+            b"{\"a\":[1,2,\"\xff\"]}",
+            deepest.as_bytes(),
+            too_deep.as_bytes(),
+        ];
+        let read = |body, folding| {
+            let mut parser = Parser::default();
+            let root = parser.parse_within(body, usize::MAX, folding).ok()?;
+            let found =
+                |path| root.find(path).map(|value| (value.text().to_vec(), value.is_object()));
+            Some(["a", "a.b", "a.b", "a.c.d", "a.e", "a.z", "x.y"].map(found))
+        };
+        for body in bodies {
+            for folding in [Folding::Above(1), Folding::Above(3), Folding::Everything] {
+                assert_eq!(
+                    read(body, folding),
+                    read(body, Folding::Nothing),
+                    "{}",
+                    body.escape_ascii()
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn a_body_of_any_size_takes_little_memory_and_keeps_its_fields() {
+        let many = r#""k":0,"#.repeat(500_000);
+        let escapes = format!(r#""k":"{}","#, "\\n".repeat(4 << 20));
+        let long_key = format!(r#""{}":0,"#, "k".repeat(8 << 20));
+        for filler in [many, escapes, long_key] {
+            let (mut parser, body) =
+                (Parser::default(), format!(r#"{{{filler}"level":"w\u0061rn"}}"#));
+            let root = parser.parse(body.as_bytes()).unwrap();
+            assert_eq!(
+                (root.find("level").unwrap().text(), root.text()),
+                (&b"warn"[..], body.as_bytes())
+            );
+            assert!(parser.held_bytes() <= BYTES_MAX, "{}", parser.held_bytes());
+        }
     }
 
     #[test]

@@ -47,6 +47,7 @@ mod logger;
 mod publish;
 #[cfg(feature = "remote")]
 mod remote;
+mod room;
 mod secret;
 mod sink;
 pub mod store;

@@ -24,7 +24,7 @@ use std::io::ErrorKind::{PermissionDenied, ReadOnlyFilesystem};
 use std::sync::Arc;
 use std::time::Duration;
 
-use logweir_wal::{Consumer, Intent, Positions, Update};
+use logweir_wal::{Consumer, Intent, Position, Positions, Update};
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -183,11 +183,18 @@ impl Publisher {
         positions: &Positions,
         log: &Consumer,
     ) -> String {
+        self.new_unique_path(stem, suffix, positions.first().unwrap_or(0), log)
+    }
+
+    fn new_unique_path(
+        &mut self,
+        stem: &str,
+        suffix: &str,
+        first: Position,
+        log: &Consumer,
+    ) -> String {
         self.names_made += 1;
-        format!(
-            "{stem}-{}{suffix}",
-            FileId::new(log, positions.first().unwrap_or(0), self.names_made)
-        )
+        format!("{stem}-{}{suffix}", FileId::new(log, first, self.names_made))
     }
 
     /// Like [`new_path`](Self::new_path), in any style.
@@ -196,7 +203,7 @@ impl Publisher {
         style: FileNames,
         stem: &str,
         suffix: &str,
-        positions: &Positions,
+        first_position: Position,
         log: &Consumer,
     ) -> String {
         let started =
@@ -216,7 +223,7 @@ impl Publisher {
             }
         };
         if !self.in_use.is_contested {
-            return self.new_path(&stem, suffix, positions, log);
+            return self.new_unique_path(&stem, suffix, first_position, log);
         }
         self.names_made = count;
         format!("{stem}{suffix}")

@@ -262,7 +262,7 @@ pub(crate) fn absolute_text(path: &Path) -> Result<String> {
 pub(crate) fn folder_name(name: &str) -> String {
     let mut escaped = String::new();
     escape::write_value(name, &mut escaped);
-    escape::shorten(&mut escaped, FOLDER_NAME_BYTES_MAX);
+    escape::Overflow::default().shorten(&mut escaped, FOLDER_NAME_BYTES_MAX);
     escaped
 }
 

@@ -108,6 +108,31 @@ impl Column {
         self.present.is_empty()
     }
 
+    /// The bytes that each row takes, null or not, without any text and items.
+    pub fn slot_bytes(&self) -> usize {
+        size_of::<bool>()
+            + match self.values {
+                Values::Boolean(_) => size_of::<bool>(),
+                Values::Integer(_) | Values::Float(_) => size_of::<i64>(),
+                Values::Decimal(_) => size_of::<i128>(),
+                Values::Timestamp(_) => size_of::<Timestamp>(),
+                Values::Bytes { .. } | Values::List { .. } | Values::Map { .. } => size_of::<u32>(),
+                Values::Struct(_) => 0,
+            }
+    }
+
+    /// The bytes that the rows take, with everything inside them.
+    pub fn len_bytes(&self) -> usize {
+        let inside = match &self.values {
+            Values::Bytes { data, .. } => data.len(),
+            Values::List { items, .. } => items.len_bytes(),
+            Values::Map { keys, values, .. } => keys.len_bytes() + values.len_bytes(),
+            Values::Struct(children) => children.iter().map(Column::len_bytes).sum(),
+            _ => 0,
+        };
+        self.len() * self.slot_bytes() + inside
+    }
+
     /// Appends nulls until the column has at least `rows` rows.
     #[inline]
     pub fn pad(&mut self, rows: usize) {

@@ -44,14 +44,24 @@ impl Budget {
         self.floored() / 8
     }
 
-    /// For each of the two caches: that of parsed schemas, and that of places.
-    pub(crate) fn cache(self) -> usize {
+    /// For the cache of parsed schemas.
+    pub(crate) fn parsed_schemas(self) -> usize {
         self.floored() / 32
+    }
+
+    /// For the buffers and the caches of places that all cores together keep between rounds.
+    pub(crate) fn scanners(self) -> usize {
+        self.floored() / 16
     }
 
     /// For decoding and encoding the events of one round.
     pub(crate) fn round(self) -> usize {
-        (self.0 / 4).max(1 << 20)
+        self.floored() / 4
+    }
+
+    /// The size of the events with which a round is first tried.
+    pub(crate) fn round_input(self) -> usize {
+        self.0 / 16
     }
 
     /// For an event that is too large for a round.

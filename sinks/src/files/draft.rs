@@ -6,9 +6,8 @@ use std::io::{self, Write};
 use std::sync::Arc;
 use std::time::Duration;
 
-use logweir_wal::Positions;
-
 use super::options::Settings;
+use super::position_list::PositionList;
 use super::{FileSinkOptions, Roll, RollReason};
 use crate::error::contain;
 use crate::format::{Encoder, Field, Format, Rows};
@@ -16,32 +15,41 @@ use crate::publish::Temporary;
 use crate::template::Place;
 use crate::{BoxError, Error};
 
-struct Warm {
-    encoder: Box<dyn Encoder>,
-    fields: Arc<[Field]>,
+/// A table's columns as they stand.
+pub(super) struct Schema {
+    pub fields: Arc<[Field]>,
+    pub revision: u64,
 }
 
+struct Warm {
+    encoder: Box<dyn Encoder>,
+    revision: u64,
+}
+
+/// There can be a hundred thousand cold ones, so what those lack is boxed.
 pub(super) struct Draft {
     pub place: Arc<Place>,
-    pub positions: Positions,
+    pub positions: PositionList,
     pub event_count: u64,
     pub input_bytes: u64,
     body_bytes: u64,
     opened_at: Duration,
     pub written_at: Duration,
-    warm: Option<Warm>,
+    warm: Option<Box<Warm>>,
     /// A cold draft is encoded again once it has this much input, to see whether it is full.
     pub thaw_at_bytes: u64,
     /// Made when the first block is written.
-    pub file: Option<Temporary>,
+    pub file: Option<Box<Temporary>>,
     /// Whether the encoder has written a block.
     pub has_blocks: bool,
     /// Set for a file that vanished and must come back under its name.
-    pub path: Option<String>,
+    pub path: Option<Box<str>>,
     /// Why the draft went cold and has to wait for a retry.
-    pub failure: Option<Error>,
+    pub failure: Option<Box<Error>>,
     /// Whether its encoder has failed, so that each event must be tried alone first.
     pub suspect: bool,
+    /// Whether it may need all the memory that a replay has.
+    pub is_replayed_alone: bool,
 }
 
 impl Draft {
@@ -49,7 +57,7 @@ impl Draft {
     pub(super) fn new(place: Arc<Place>, roll: &Roll, now: Duration) -> Self {
         Self {
             place,
-            positions: Positions::new(),
+            positions: PositionList::default(),
             event_count: 0,
             input_bytes: 0,
             body_bytes: 0,
@@ -62,6 +70,7 @@ impl Draft {
             path: None,
             failure: None,
             suspect: false,
+            is_replayed_alone: false,
         }
     }
 
@@ -77,20 +86,16 @@ impl Draft {
         self.warm.as_ref().map_or(0, |warm| warm.encoder.memory_bytes())
     }
 
-    /// What the draft takes even when cold. Positions take two bytes each, or one bit each when
-    /// dense, in blocks of 65,536.
+    /// What the draft takes even when cold. The nodes of the map that holds it are half full.
     pub(super) fn bookkeeping_bytes(&self) -> usize {
-        let span = self.positions.last().unwrap_or(0) - self.positions.first().unwrap_or(0);
-        let positions =
-            (2 * self.event_count).min(span / 8) + 64 * self.event_count.min(span >> 16);
-        2 * size_of::<Self>() + 2 * self.place.stem.len() + positions as usize
+        2 * size_of::<Self>() + self.place.memory_bytes() + self.positions.memory_bytes()
     }
 
     /// Starts encoding from nothing.
-    pub(super) fn warm_up(&mut self, format: &dyn Format, fields: &Arc<[Field]>) {
+    pub(super) fn warm_up(&mut self, format: &dyn Format, Schema { fields, revision }: &Schema) {
         (self.event_count, self.input_bytes, self.body_bytes, self.has_blocks) = (0, 0, 0, false);
         match contain(|| format.encoder(fields)) {
-            Ok(encoder) => self.warm = Some(Warm { encoder, fields: fields.clone() }),
+            Ok(encoder) => self.warm = Some(Warm { encoder, revision: *revision }.into()),
             Err(error) => self.fail_in_encoder(error),
         }
     }
@@ -106,8 +111,8 @@ impl Draft {
     }
 
     /// Freezes the draft if its table's schema has changed.
-    pub(super) fn follow_schema(&mut self, fields: &Arc<[Field]>, roll: &Roll) {
-        if self.warm.as_ref().is_some_and(|warm| warm.fields != *fields) {
+    pub(super) fn follow_schema(&mut self, revision: u64, roll: &Roll) {
+        if self.warm.as_ref().is_some_and(|warm| warm.revision != revision) {
             self.freeze(roll);
             // Waiting for twice the input keeps the work linear, however often the schema changes.
             self.thaw_at_bytes = self.thaw_at_bytes.min(2 * self.input_bytes);
@@ -116,7 +121,7 @@ impl Draft {
 
     pub(super) fn fail(&mut self, error: Error) {
         (self.warm, self.file, self.failure, self.thaw_at_bytes) =
-            (None, None, Some(error), u64::MAX);
+            (None, None, Some(error.into()), u64::MAX);
     }
 
     fn fail_in_encoder(&mut self, cause: BoxError) {
@@ -128,29 +133,39 @@ impl Draft {
         }));
     }
 
+    /// How many more rows and bytes the file may take, or why it is full.
+    pub(super) fn room_left(
+        &self,
+        FileSinkOptions { roll, roll_body_bytes, .. }: &FileSinkOptions,
+    ) -> Result<(u64, u64), RollReason> {
+        let rows_left = roll.count.map_or(u64::MAX, |count| count.saturating_sub(self.event_count));
+        let file_bytes = self.warm.as_ref().map(|warm| warm.encoder.file_bytes());
+        let bytes_left = roll
+            .size_bytes
+            .zip(file_bytes)
+            .map_or(u64::MAX, |(size, bytes)| size.saturating_sub(bytes))
+            .min(roll_body_bytes.map_or(u64::MAX, |size| size.saturating_sub(self.body_bytes)));
+        match (rows_left, bytes_left) {
+            (0, _) => Err(RollReason::Count),
+            (_, 0) if self.event_count > 0 => Err(RollReason::Size),
+            left => Ok(left),
+        }
+    }
+
     /// Takes rows from the front of `parts` until they run out or the file is full.
     pub(super) fn take_from(
         &mut self,
         parts: &mut VecDeque<Rows<'_>>,
-        FileSinkOptions { roll, roll_body_bytes, .. }: &FileSinkOptions,
+        options: &FileSinkOptions,
         now: Duration,
     ) -> Option<RollReason> {
         self.written_at = now;
         loop {
-            let rows_left =
-                roll.count.map_or(u64::MAX, |count| count.saturating_sub(self.event_count));
-            let file_bytes = self.warm.as_ref().map(|warm| warm.encoder.file_bytes());
-            let bytes_left = roll
-                .size_bytes
-                .zip(file_bytes)
-                .map_or(u64::MAX, |(size, bytes)| size.saturating_sub(bytes))
-                .min(roll_body_bytes.map_or(u64::MAX, |size| size.saturating_sub(self.body_bytes)));
-            match (rows_left, bytes_left) {
-                (0, _) => return Some(RollReason::Count),
-                (_, 0) if self.event_count > 0 => return Some(RollReason::Size),
-                _ if parts.is_empty() => return None,
-                _ => {}
-            }
+            let (rows_left, bytes_left) = match self.room_left(options) {
+                Err(reason) => return Some(reason),
+                Ok(_) if parts.is_empty() => return None,
+                Ok(left) => left,
+            };
             // Rows seldom grow when encoded, so this much input does not overshoot.
             let taken = split_off(parts, rows_left, bytes_left.max(1));
             self.positions
@@ -189,7 +204,7 @@ impl Draft {
         if let Err(error) = contain(|| warm.encoder.finish(file)) {
             self.fail_in_encoder(error);
         }
-        self.file.take()
+        self.file.take().map(|file| *file)
     }
 
     /// When a timer ends the draft, and which.

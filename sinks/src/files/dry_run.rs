@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use logweir_wal::Event;
 
-use super::intake::{self, Intake};
+use super::intake::{Intake, Pending};
 use super::{FileSink, Preview, Tally, existing};
 use crate::Result;
 use crate::format::Field;
@@ -75,10 +75,14 @@ impl FileSink {
         let (mut intake, mut found, mut tables) =
             (self.intake(), DryRun::default(), BTreeSet::new());
         let mut add = |events: &[Event<'_>]| {
-            intake.round(&self.settings).split(events).try_for_each(|round| {
-                for scanned in
-                    intake.scan(&intake::chunks(round, None).collect::<Vec<_>>(), &self.settings)?
-                {
+            let mut pending = Pending::new(events);
+            while pending.first().is_some() {
+                let round = match intake.scan(&pending, &self.settings)? {
+                    Some(round) => round,
+                    None => intake.scan_alone(&pending, &self.settings)?,
+                };
+                pending.advance(&round);
+                for scanned in round {
                     for group in &scanned.groups {
                         let count = scanned.rows(group).selected.len() as u64;
                         *found.folders.entry(folder_of(&group.place.stem).into()).or_default() +=
@@ -92,8 +96,8 @@ impl FileSink {
                     }
                     found.tally.count_mismatches(&scanned.sheets);
                 }
-                Ok(())
-            })
+            }
+            Ok(())
         };
         let mut outcome = Ok(());
         events.preview(&mut |events| outcome = outcome.clone().and_then(|()| add(events)));

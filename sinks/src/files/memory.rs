@@ -9,15 +9,24 @@ use std::sync::Arc;
 use logweir_wal::Consumer;
 
 use super::RollReason;
+use super::budget::encoder_bytes;
 use super::draft::Draft;
+use super::intake::Pending;
+use super::options::Settings;
 use super::run::Run;
+use super::scan::Scanned;
 use crate::Result;
 use crate::template::Place;
 
 impl Run {
-    /// The drafts' share. The rest is for decoding, and for blocks on their way out.
-    fn drafts_budget(&self) -> usize {
-        self.settings.options.memory_bytes / 8 * 5
+    fn drafts(&self) -> impl Iterator<Item = &Draft> {
+        self.growing.values().chain(&self.sealed).chain(&self.failed)
+    }
+
+    /// What the drafts and the schemas take.
+    fn weigh(&self) -> usize {
+        let drafts = self.drafts().map(|draft| draft.bookkeeping_bytes() + draft.encoder_bytes());
+        self.intake.catalog.memory_bytes() + drafts.sum::<usize>()
     }
 
     pub(super) fn keep_to_budget(&mut self, log: &mut Consumer) -> Result<()> {
@@ -25,26 +34,61 @@ impl Run {
             return Ok(());
         }
         self.unweighed_bytes = 0;
-        let bookkeeping: usize = self.growing.values().map(Draft::bookkeeping_bytes).sum();
-        if bookkeeping > self.drafts_budget() / 2 {
-            let mut starts: Vec<_> =
-                self.growing.values().map(|draft| draft.positions.first()).collect();
-            let middle = starts.len() / 2;
-            let median = *starts.select_nth_unstable(middle).1;
-            self.seal_where(|draft| {
-                (draft.positions.first() <= median).then_some(RollReason::Memory)
-            });
+        let limit = self.settings.budget().bookkeeping(self.intake.catalog.memory_bytes());
+        let total: usize = self.growing.values().map(Draft::bookkeeping_bytes).sum();
+        if total > limit {
+            self.seal_stalest(total - limit / 4 * 3);
         }
         self.make_room(0, log)
     }
 
-    /// Shrinks the growing drafts until `bytes` of the budget are free.
+    /// Ends the drafts that were written to longest ago, until their bookkeeping adds up to `bytes`.
+    fn seal_stalest(&mut self, mut bytes: usize) {
+        let age = |draft: &Draft| (draft.written_at, draft.positions.first());
+        let mut drafts: Vec<_> =
+            self.growing.values().map(|draft| (age(draft), draft.bookkeeping_bytes())).collect();
+        drafts.sort_unstable();
+        let last = drafts.into_iter().find(|(_, freed)| {
+            bytes = bytes.saturating_sub(*freed);
+            bytes == 0
+        });
+        if let Some((last, _)) = last {
+            self.seal_where(|draft| (age(draft) <= last).then_some(RollReason::Memory));
+        }
+    }
+
+    /// Decodes the next round of events, and first makes room if that is one large event.
+    pub(super) fn scan<'a>(
+        &mut self,
+        pending: &Pending<'a>,
+        settings: &'a Settings,
+        log: &mut Consumer,
+    ) -> Result<Vec<Scanned<'a>>> {
+        if let Some(round) = self.intake.scan(pending, settings)? {
+            return Ok(round);
+        }
+        self.make_room_for_event(0, log)?;
+        self.intake.scan_alone(pending, settings)
+    }
+
+    /// Frees an event's share of the budget. The caller's own drafts take `held_bytes`.
+    pub(super) fn make_room_for_event(
+        &mut self,
+        held_bytes: usize,
+        log: &mut Consumer,
+    ) -> Result<()> {
+        self.intake.clear_caches();
+        self.shrink_to(self.settings.budget().beside_event().saturating_sub(held_bytes), log)
+    }
+
+    /// Shrinks the drafts until `bytes` of their share are free.
     pub(super) fn make_room(&mut self, bytes: usize, log: &mut Consumer) -> Result<()> {
-        let limit = self.drafts_budget().saturating_sub(bytes);
-        let all = self.growing.values().chain(&self.sealed).chain(&self.failed);
-        let mut total: usize =
-            all.map(|draft| draft.bookkeeping_bytes() + draft.encoder_bytes()).sum();
-        if total <= limit {
+        self.shrink_to(self.settings.budget().drafts().saturating_sub(bytes), log)
+    }
+
+    fn shrink_to(&mut self, limit: usize, log: &mut Consumer) -> Result<()> {
+        self.weighed_bytes = self.weigh();
+        if self.weighed_bytes <= limit {
             return Ok(());
         }
         let block_bytes_min = self.settings.options.memory_bytes / 16;
@@ -57,6 +101,7 @@ impl Run {
         let mut victims: Vec<_> =
             warm.map(|draft| (rank(draft), draft.encoder_bytes(), draft.place.clone())).collect();
         victims.sort();
+        let mut total = self.weighed_bytes;
         for ((class, ..), bytes, place) in victims {
             if total <= limit - limit / 8 {
                 break;
@@ -70,7 +115,28 @@ impl Run {
                 draft.freeze(&self.settings.options.roll);
             }
         }
+        self.weighed_bytes = self.weigh();
+        self.empty_encoders(limit.max(self.settings.budget().beside_event()));
         Ok(())
+    }
+
+    /// The last resort, for when sealed drafts hold the memory, or encoders that have just written
+    /// their blocks. It abandons files only if nothing else is enough.
+    fn empty_encoders(&mut self, limit: usize) {
+        for may_abandon in [false, true] {
+            for draft in self.sealed.iter_mut().chain(self.growing.values_mut()) {
+                if self.weighed_bytes <= limit {
+                    return;
+                }
+                self.weighed_bytes -= draft.encoder_bytes();
+                if draft.file.is_some() && !may_abandon {
+                    draft.flush_block();
+                } else if draft.is_warm() {
+                    draft.freeze(&self.settings.options.roll);
+                }
+                self.weighed_bytes += draft.encoder_bytes();
+            }
+        }
     }
 
     /// Writes a growing draft's current block. At the cap on open files, it ends the file that was
@@ -82,6 +148,10 @@ impl Run {
         {
             self.create_files(std::slice::from_mut(&mut draft), log)?;
             draft.flush_block();
+            if self.keeps_too_much(std::slice::from_ref(&draft)) {
+                self.seal(draft, RollReason::Memory);
+                return Ok(());
+            }
         } else {
             let open = self.growing.values().filter(|other| other.file.is_some());
             let stalest =
@@ -94,13 +164,31 @@ impl Run {
         Ok(())
     }
 
+    /// An encoder keeps a little of each block for the file's footer. Given drafts that have just
+    /// written their blocks, this says whether that has added up to so much that they must end.
+    pub(super) fn keeps_too_much(&self, drafts: &[Draft]) -> bool {
+        let kept = |draft| {
+            Draft::encoder_bytes(draft).saturating_sub(self.new_encoder_bytes(&draft.place))
+        };
+        drafts.iter().map(kept).sum::<usize>() > self.settings.budget().encoders()
+    }
+
+    pub(super) fn new_encoder_bytes(&self, place: &Place) -> usize {
+        encoder_bytes(self.intake.catalog.width(&place.table))
+    }
+
     /// A replay may open one file beyond the cap, which must not stay open. Its draft holds a full
     /// block by then, so it is worth publishing.
     pub(super) fn keep_thawed(&mut self, mut draft: Draft) {
         let options = &self.settings.options;
+        if draft.positions.first().is_none() {
+            return;
+        }
         if draft.file.is_some() && self.publisher.open_files() > options.open_files_max {
             draft.freeze(&options.roll);
             self.seal(draft, RollReason::OpenFiles);
+        } else if let Err(reason) = draft.room_left(options) {
+            self.seal(draft, reason);
         } else {
             self.keep_growing(draft);
         }
@@ -110,12 +198,9 @@ impl Run {
     pub(super) fn next_group(&self, drafts: &mut Vec<Draft>) -> Vec<Draft> {
         let mut files_left =
             self.settings.options.open_files_max.saturating_sub(self.publisher.open_files());
-        let mut bytes_left = self.replay_bytes_max();
+        let mut bytes_left = self.settings.budget().group();
         let fits = |draft: &&Draft| {
-            let (files, bytes) = (
-                usize::from(draft.file.is_none()),
-                if draft.is_warm() { 0 } else { self.memory_for(draft.input_bytes) },
-            );
+            let (files, bytes) = (usize::from(draft.file.is_none()), self.memory_for(draft));
             let left = files_left.checked_sub(files).zip(bytes_left.checked_sub(bytes));
             left.map(|left| (files_left, bytes_left) = left).is_some()
         };
@@ -123,14 +208,18 @@ impl Run {
         drafts.drain(drafts.len().saturating_sub(count)..).rev().collect()
     }
 
-    /// What this much input will take once encoded, going by the last replay. Each group of drafts
-    /// costs a pass over the log, so groups should be as large as memory allows.
-    pub(super) fn memory_for(&self, input_bytes: u64) -> usize {
-        (input_bytes as f64 * self.memory_per_input_byte) as usize
-    }
-
-    /// The memory for drafts that are being encoded from the log.
-    pub(super) fn replay_bytes_max(&self) -> usize {
-        self.drafts_budget() / 2
+    /// What a draft needs, beyond what it holds, to be encoded and written. For a cold one that goes
+    /// by the last replay. Each group of drafts costs a pass over the log, so groups should be as
+    /// large as memory allows.
+    pub(super) fn memory_for(&self, draft: &Draft) -> usize {
+        if draft.is_warm() {
+            // Writing a block can take as much again as its rows do.
+            draft.encoder_bytes()
+        } else if draft.is_replayed_alone {
+            usize::MAX
+        } else {
+            let rows = (draft.input_bytes as f64 * self.memory_per_input_byte) as usize;
+            rows + self.new_encoder_bytes(&draft.place)
+        }
     }
 }

@@ -9,8 +9,8 @@ use std::time::Duration;
 use logweir_wal::{Disk, Event};
 use parking_lot::Mutex;
 
-use super::TallyHandle;
 use super::steady_time::SteadyTime;
+use super::{Budget, TallyHandle};
 use crate::decode::{Decode, Decoder};
 use crate::event_time::EventTime;
 use crate::format::Orc;
@@ -95,7 +95,8 @@ pub struct FileSinkOptions {
     pub watch_interval: Option<Duration>,
     /// The most files that stay open, besides one that is being published. Default: 256.
     pub open_files_max: usize,
-    /// The memory that all unpublished files share. Default: 256 MiB.
+    /// The memory that unpublished files, schemas and decoding share. An event that would need more
+    /// than three quarters of it has its large values rescued, or is a dead letter. Default: 256 MiB.
     pub memory_bytes: usize,
 }
 
@@ -288,6 +289,10 @@ impl Settings {
             tally: TallyHandle::default(),
             steady_time: Mutex::default(),
         })
+    }
+
+    pub(super) fn budget(&self) -> Budget {
+        Budget(self.options.memory_bytes)
     }
 
     /// The store that holds the destination.

@@ -125,9 +125,7 @@ impl Run {
                     self.publisher.remember(&key, value);
                 }
             }
-            if draft.is_warm() {
-                draft.follow_schema(&catalog.table(table).fields, &self.settings.options.roll);
-            }
+            draft.follow_schema(catalog.revision(table), &self.settings.options.roll);
         }
         self.sealed.sort_by_cached_key(|draft| {
             (draft.file.is_some(), draft.is_warm(), std::cmp::Reverse(draft.positions.first()))
@@ -147,20 +145,25 @@ impl Run {
         // The root may have been given a mount since the sink started.
         self.publisher.follow_mount(&self.settings.template.root(), log);
         let path_for = |draft: &&mut Draft| {
-            draft.path.clone().filter(|path| self.publisher.may_reuse(path)).unwrap_or_else(|| {
-                self.publisher.new_path_in(
-                    self.settings.options.file_names,
-                    &draft.place.stem,
-                    &self.settings.suffix,
-                    &draft.positions,
-                    log,
-                )
-            })
+            draft
+                .path
+                .clone()
+                .map(String::from)
+                .filter(|path| self.publisher.may_reuse(path))
+                .unwrap_or_else(|| {
+                    self.publisher.new_path_in(
+                        self.settings.options.file_names,
+                        &draft.place.stem,
+                        &self.settings.suffix,
+                        draft.positions.first().unwrap_or(0),
+                        log,
+                    )
+                })
         };
         let paths = lacking.iter().map(path_for).collect();
         for (draft, file) in lacking.into_iter().zip(self.publisher.create(paths, log)?) {
             match file {
-                Ok(file) => draft.file = Some(file),
+                Ok(file) => draft.file = Some(file.into()),
                 Err(error) => draft.fail(error),
             }
         }
@@ -169,7 +172,8 @@ impl Run {
 
     fn stage_and_intend(&mut self, drafts: Vec<Draft>, log: &mut Consumer) -> Result<()> {
         let mut staged = Vec::new();
-        // A draft is empty if all of its events became dead letters or were lost to damage.
+        // A draft is empty if all of its events became dead letters, were lost to damage, or went
+        // to another draft.
         let drafts =
             drafts.into_iter().filter(|draft| draft.event_count > 0 || draft.failure.is_some());
         let publisher = &self.publisher;
@@ -182,7 +186,7 @@ impl Run {
                         layout: self.settings.layout(),
                     };
                     self.expect_marker(&draft, log);
-                    staged.push((file, draft.positions, detail));
+                    staged.push((file, draft.positions.to_set(), detail));
                     continue;
                 }
                 Some(Err(error)) => draft.fail(error),
@@ -257,9 +261,10 @@ impl Run {
             // Under the same name, so that whoever moved the first copy can tell that this is one too.
             (Detail::Events { place, layout }, Some(loss)) if layout == self.settings.layout() => {
                 let mut draft = Draft::new(place.into(), &self.settings.options.roll, self.now());
-                (draft.positions, draft.path) = (outcome.intent.positions.clone(), Some(path));
-                // Its size is unknown, so it is encoded by itself.
-                draft.input_bytes = u32::MAX.into();
+                (draft.positions, draft.path) =
+                    ((&outcome.intent.positions).into(), Some(path.into()));
+                // Its size is unknown.
+                draft.is_replayed_alone = true;
                 if let Error::NameTaken { .. } = loss {
                     tracing::debug!("sink {}: {loss}", log.name());
                     self.sealed.push(draft);

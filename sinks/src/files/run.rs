@@ -8,12 +8,13 @@ use logweir_wal::{Batch, Clock, Consumer, Event, Position, Positions};
 use rayon::prelude::*;
 
 use super::RollReason;
-use super::draft::Draft;
-use super::intake::{self, Intake, PARALLEL_BYTES_MIN};
+use super::draft::{Draft, Schema};
+use super::intake::{self, Intake, PARALLEL_BYTES_MIN, Pending};
 use super::options::Settings;
+use super::scan::Scanned;
 use crate::backoff::Backoff;
 use crate::dead_letters::DeadLetters;
-use crate::format::{Field, Rows};
+use crate::format::Rows;
 use crate::publish::{Publisher, unknown_state};
 use crate::table::{Catalog, SCHEMA_KEYS, TABLE_KEYS};
 use crate::template::Place;
@@ -43,7 +44,9 @@ pub(super) struct Run {
     pub has_new_intents: bool,
     /// No draft's timer ends before this.
     pub next_deadline: Option<Duration>,
-    /// About how much the drafts may have grown since their memory was added up.
+    /// What the drafts and the schemas took when that was last added up.
+    pub weighed_bytes: usize,
+    /// About how much they may have grown since then.
     pub unweighed_bytes: usize,
     /// The batch being written, of which inference has seen what lies below `seen_below`.
     pub in_hand: Positions,
@@ -56,13 +59,15 @@ pub(super) struct Run {
     pub next_watch: Duration,
 }
 
+type PartsByPlace<'a> = BTreeMap<&'a Arc<Place>, VecDeque<Rows<'a>>>;
+
 /// The rows that one round has for one place.
 struct Job<'a> {
     place: Arc<Place>,
-    fields: Arc<[Field]>,
+    /// Set if a new draft starts warm.
+    schema: Option<Schema>,
     parts: VecDeque<Rows<'a>>,
     draft: Option<Draft>,
-    starts_warm: bool,
     full: Vec<(Draft, RollReason)>,
 }
 
@@ -72,8 +77,8 @@ impl Job<'_> {
         while !self.parts.is_empty() {
             let mut draft = self.draft.take().unwrap_or_else(|| {
                 let mut draft = Draft::new(self.place.clone(), roll, now);
-                if self.starts_warm {
-                    draft.warm_up(&*settings.options.format, &self.fields);
+                if let Some(schema) = &self.schema {
+                    draft.warm_up(&*settings.options.format, schema);
                 }
                 draft
             });
@@ -115,6 +120,7 @@ impl Run {
             dead_letters_failed: false,
             has_new_intents: true,
             next_deadline: None,
+            weighed_bytes: 0,
             unweighed_bytes: 0,
             in_hand: Positions::new(),
             seen_below: 0,
@@ -130,47 +136,104 @@ impl Run {
         self.clock.elapsed()
     }
 
-    pub(super) fn fields_of(&self, place: &Place) -> Arc<[Field]> {
-        self.intake.catalog.table(&place.table).fields.clone()
+    pub(super) fn schema_of(&self, Place { table, .. }: &Place) -> Schema {
+        let catalog = &self.intake.catalog;
+        Schema { fields: catalog.table(table).fields.clone(), revision: catalog.revision(table) }
     }
 
     pub(super) fn write(&mut self, batch: &Batch, log: &mut Consumer) -> Result<()> {
         self.in_hand = batch.positions();
+        let settings = self.settings.clone();
         let mut events = Vec::with_capacity(batch.len());
         batch.iter().for_each(|event| events.push(event));
-        let mut rest = &events[..];
-        // The limit shrinks as tables widen, so it is asked for anew.
-        while let Some(round) = self.intake.round(&self.settings).split(rest).next() {
-            rest = &rest[round.len()..];
-            let last = round[round.len() - 1];
-            self.seen_below = self.seen_below.max(last.position() + 1);
-            self.latest_received = last.received_unix_nanos();
-            self.add_round(round, log)?;
+        let mut pending = Pending::new(&events);
+        while pending.first().is_some() {
+            // The round's columns are freed by now, which leaves their room to the blocks.
+            for place in self.add_round(&mut pending, &settings, log)? {
+                self.spill(&place, log)?;
+            }
             self.publish(crate::Due::Timers, log)?;
             self.keep_to_budget(log)?;
         }
         Ok(())
     }
 
-    fn add_round(&mut self, events: &[Event<'_>], log: &mut Consumer) -> Result<()> {
-        let settings = self.settings.clone();
-        let scanned =
-            self.intake.scan(&intake::chunks(events, None).collect::<Vec<_>>(), &settings)?;
-        let mut parts_by_place = BTreeMap::<&Arc<Place>, VecDeque<Rows<'_>>>::new();
-        for scanned in &scanned {
-            scanned.rejected.iter().for_each(|(event, reason)| self.reject(event, reason));
-            settings.tally.edit().count_mismatches(&scanned.sheets);
-            for group in &scanned.groups {
-                parts_by_place.entry(&group.place).or_default().push_back(scanned.rows(group));
+    /// Gives the first events to their drafts, and returns the places that then have a full block.
+    fn add_round<'a>(
+        &mut self,
+        pending: &mut Pending<'a>,
+        settings: &'a Settings,
+        log: &mut Consumer,
+    ) -> Result<Vec<Arc<Place>>> {
+        let mut may_thaw = true;
+        loop {
+            let round = self.scan(pending, settings, log)?;
+            let mut parts_by_place = PartsByPlace::new();
+            for scanned in &round {
+                for group in &scanned.groups {
+                    parts_by_place.entry(&group.place).or_default().push_back(scanned.rows(group));
+                }
+            }
+            let mut thawing = self.follow_schemas(&parts_by_place, may_thaw);
+            if thawing.is_empty() {
+                pending.advance(&round);
+                self.note_round(&round);
+                return Ok(self.encode_parts(parts_by_place, intake::total_bytes(&round)));
+            }
+            // A replay decodes too, and there is room for only one round at a time.
+            drop(parts_by_place);
+            drop(round);
+            while !thawing.is_empty() {
+                let mut group = self.next_group(&mut thawing);
+                self.replay(&mut group, log)?;
+                group.into_iter().for_each(|draft| self.keep_thawed(draft));
+            }
+            self.make_room(0, log)?;
+            may_thaw = false;
+        }
+    }
+
+    /// Freezes the drafts whose schemas have changed, and takes out the cold ones that the new rows
+    /// might fill.
+    fn follow_schemas(&mut self, parts_by_place: &PartsByPlace<'_>, may_thaw: bool) -> Vec<Draft> {
+        let mut thawing = Vec::new();
+        for (place, parts) in parts_by_place {
+            let Some(draft) = self.growing.get_mut(*place) else { continue };
+            draft.follow_schema(
+                self.intake.catalog.revision(&place.table),
+                &self.settings.options.roll,
+            );
+            let incoming = || {
+                let events = parts.iter().flat_map(Rows::selected_events);
+                events.map(|event| event.len_bytes() as u64).sum::<u64>()
+            };
+            if may_thaw && !draft.is_warm() && draft.input_bytes + incoming() >= draft.thaw_at_bytes
+            {
+                thawing.extend(self.growing.remove(*place));
             }
         }
+        thawing
+    }
 
-        let mut jobs = self.start_jobs(parts_by_place, log)?;
-        let (now, bytes) = (self.now(), intake::total_bytes(events));
-        self.unweighed_bytes += bytes + 1024 * jobs.len();
+    /// Deals with all that a round has beside its rows.
+    fn note_round(&mut self, round: &[Scanned<'_>]) {
+        for scanned in round {
+            scanned.rejected.iter().for_each(|(event, reason)| self.reject(event, reason));
+            self.settings.tally.edit().count_mismatches(&scanned.sheets);
+            self.unweighed_bytes += scanned.memory_bytes;
+            if let Some(last) = scanned.chunk.events.last() {
+                self.seen_below = self.seen_below.max(last.position() + 1);
+                self.latest_received = last.received_unix_nanos();
+            }
+        }
+    }
+
+    fn encode_parts(&mut self, parts_by_place: PartsByPlace<'_>, bytes: usize) -> Vec<Arc<Place>> {
+        let mut jobs = self.start_jobs(parts_by_place);
+        let (now, settings) = (self.now(), &*self.settings);
         match bytes >= PARALLEL_BYTES_MIN && jobs.len() > 1 {
-            true => jobs.par_iter_mut().for_each(|job| job.run(&settings, now)),
-            false => jobs.iter_mut().for_each(|job| job.run(&settings, now)),
+            true => jobs.par_iter_mut().for_each(|job| job.run(settings, now)),
+            false => jobs.iter_mut().for_each(|job| job.run(settings, now)),
         }
 
         let mut with_full_block = Vec::new();
@@ -181,53 +244,34 @@ impl Run {
                 self.keep_growing(draft);
             }
         }
-        with_full_block.iter().try_for_each(|place| self.spill(place, log))
+        with_full_block
     }
 
-    /// Takes each place's draft out, and thaws those that the new rows might fill.
-    fn start_jobs<'a>(
-        &mut self,
-        parts_by_place: BTreeMap<&Arc<Place>, VecDeque<Rows<'a>>>,
-        log: &mut Consumer,
-    ) -> Result<Vec<Job<'a>>> {
-        let mut thawing = Vec::new();
-        for (place, parts) in &parts_by_place {
-            let Some(draft) = self.growing.get_mut(*place) else { continue };
-            let fields = &self.intake.catalog.table(&place.table).fields;
-            draft.follow_schema(fields, &self.settings.options.roll);
-            let incoming = || {
-                parts
-                    .iter()
-                    .flat_map(Rows::selected_events)
-                    .map(|event| event.len_bytes() as u64)
-                    .sum::<u64>()
-            };
-            if !draft.is_warm() && draft.input_bytes + incoming() >= draft.thaw_at_bytes {
-                thawing.extend(self.growing.remove(*place));
-            }
-        }
-        while !thawing.is_empty() {
-            let mut group = self.next_group(&mut thawing);
-            self.replay(&mut group, log)?;
-            group.into_iter().for_each(|draft| self.keep_thawed(draft));
-        }
-
-        let mut draft_count = self.growing.len();
-        let start = |(place, parts): (&Arc<Place>, _)| {
+    /// Takes each place's draft out, and decides which of the new ones start warm.
+    fn start_jobs<'a>(&mut self, parts_by_place: PartsByPlace<'a>) -> Vec<Job<'a>> {
+        let budget = self.settings.budget();
+        let free_bytes = budget.drafts().saturating_sub(self.weighed_bytes + self.unweighed_bytes);
+        let mut bytes_left = free_bytes.max(budget.encoders());
+        let has_small_files =
+            self.settings.options.roll.size_bytes.is_some_and(|size| size < 1 << 20);
+        let (mut draft_count, mut jobs) = (self.growing.len(), Vec::new());
+        for (place, parts) in parts_by_place {
             let draft = self.growing.remove(place);
             draft_count += usize::from(draft.is_none());
-            let starts_warm = draft_count <= WARM_STARTS_MAX
-                || self.settings.options.roll.size_bytes.is_some_and(|size| size < 1 << 20);
-            Job {
-                place: place.clone(),
-                fields: self.fields_of(place),
-                parts,
-                draft,
-                starts_warm,
-                full: Vec::new(),
+            let mut starts_warm = draft_count <= WARM_STARTS_MAX || has_small_files;
+            // The successor of a warm draft only takes its place in memory.
+            if starts_warm && !draft.as_ref().is_some_and(Draft::is_warm) {
+                let bytes = self.new_encoder_bytes(place);
+                starts_warm = bytes <= bytes_left;
+                if starts_warm {
+                    bytes_left -= bytes;
+                    self.unweighed_bytes += bytes;
+                }
             }
-        };
-        Ok(parts_by_place.into_iter().map(start).collect())
+            let schema = starts_warm.then(|| self.schema_of(place));
+            jobs.push(Job { place: place.clone(), schema, parts, draft, full: Vec::new() });
+        }
+        jobs
     }
 
     pub(super) fn keep_growing(&mut self, draft: Draft) {
@@ -257,7 +301,7 @@ impl Run {
     /// Keeps a failed draft for the next retry, while the others go on.
     pub(super) fn postpone(&mut self, mut draft: Draft) {
         if let Some(error) = draft.failure.take() {
-            self.stall(error);
+            self.stall(*error);
         }
         self.failed.push(draft);
     }

@@ -8,20 +8,26 @@ use logweir_wal::Event;
 use super::options::Settings;
 use crate::decode::{Decode, Reader};
 use crate::format::Rows;
-use crate::json::Value;
+use crate::json::{Folding, Value};
+use crate::room::{Refusal, Room};
 use crate::table::{Catalog, Sheet};
 use crate::template::Place;
 
-const CACHED_PLACES_MAX: usize = 1 << 14;
-/// A key holds partition values whole, however long they are.
-const CACHED_KEY_BYTES_MAX: usize = 4 << 20;
+/// About what one entry of the maps and lists here takes, without the text in it.
+const ENTRY_BYTES: usize = 128;
+/// Parsing a body up to this size takes too little memory to be worth counting.
+const SMALL_BODY_BYTES: usize = 4 << 10;
+/// If only a few fields are wanted of a body above this size, they are looked up in its text.
+const LARGE_BODY_BYTES: usize = 256 << 10;
 
 /// Some events to scan.
 #[derive(Clone, Copy)]
 pub(super) struct Chunk<'a> {
     pub events: &'a [Event<'a>],
-    /// Set for events that were routed and learned from before.
-    pub place: Option<&'a Arc<Place>>,
+    /// Their size.
+    pub bytes: usize,
+    /// For events that were routed and learned from before: their draft's index and its place.
+    pub draft: Option<(usize, &'a Arc<Place>)>,
 }
 
 /// The rows of one sheet that go to one place.
@@ -31,17 +37,31 @@ pub(super) struct Group {
     rows: Vec<u32>,
 }
 
-#[derive(Default)]
 pub(super) struct Scanned<'a> {
+    pub chunk: Chunk<'a>,
     pub sheets: Vec<Sheet<'a>>,
     pub groups: Vec<Group>,
     /// Dead letters, with their reasons.
     pub rejected: Vec<(Event<'a>, String)>,
+    /// The most that decoding the chunk took, or that encoding it will take.
+    pub memory_bytes: usize,
     sheet_by_table: HashMap<String, usize>,
     group_by_place: HashMap<Arc<Place>, usize>,
 }
 
 impl<'a> Scanned<'a> {
+    pub(super) fn new(chunk: Chunk<'a>) -> Self {
+        Self {
+            chunk,
+            sheets: Vec::new(),
+            groups: Vec::new(),
+            rejected: Vec::new(),
+            memory_bytes: 0,
+            sheet_by_table: HashMap::default(),
+            group_by_place: HashMap::default(),
+        }
+    }
+
     pub(super) fn rows(&self, group: &'a Group) -> Rows<'_> {
         let sheet = &self.sheets[group.sheet];
         Rows { columns: &sheet.columns, events: &sheet.events, selected: &group.rows }
@@ -50,19 +70,22 @@ impl<'a> Scanned<'a> {
     fn group_for(
         &mut self,
         place: &Arc<Place>,
+        room: &mut Room,
         settings: &'a Settings,
         catalog: &Catalog,
-        may_learn: bool,
-    ) -> Result<usize, String> {
+    ) -> Result<usize, Refusal> {
         if let Some(group) = self.group_by_place.get(place) {
             return Ok(*group);
         }
-        let path = &place.table;
+        room.take_overhead(2 * ENTRY_BYTES + place.memory_bytes())?;
+        let (path, may_learn) = (&place.table, self.chunk.draft.is_none());
         let sheet = match self.sheet_by_table.get(path) {
             Some(sheet) => *sheet,
             None => {
                 catalog.refusal(path).filter(|_| may_learn).map_or(Ok(()), Err)?;
-                self.sheets.push(Sheet::new(path.clone(), catalog, &settings.rules, may_learn));
+                let sheet = Sheet::new(path.clone(), catalog, &settings.rules, may_learn);
+                room.take_overhead(sheet.overhead_bytes())?;
+                self.sheets.push(sheet);
                 self.sheet_by_table.insert(path.clone(), self.sheets.len() - 1);
                 self.sheets.len() - 1
             }
@@ -70,6 +93,18 @@ impl<'a> Scanned<'a> {
         self.groups.push(Group { place: place.clone(), sheet, rows: Vec::new() });
         self.group_by_place.insert(place.clone(), self.groups.len() - 1);
         Ok(self.groups.len() - 1)
+    }
+
+    /// Takes the room in which the rows will be encoded.
+    fn reserve_encoding(&self, room: &mut Room, settings: &Settings) -> Result<(), Refusal> {
+        for sheet in &self.sheets {
+            room.take_overhead(sheet.overhead_bytes())?;
+            if sheet.teachers.is_empty() {
+                let format = &settings.options.format;
+                room.take(format.peak_bytes(&sheet.table.fields, &sheet.columns, &sheet.events))?;
+            }
+        }
+        Ok(())
     }
 }
 
@@ -85,7 +120,8 @@ struct PlaceCache {
     key: Vec<u8>,
     index_by_key: HashMap<Vec<u8>, usize>,
     places: Vec<CachedPlace>,
-    key_bytes: usize,
+    bytes: usize,
+    has_seen_every_field: bool,
 }
 
 impl PlaceCache {
@@ -94,8 +130,9 @@ impl PlaceCache {
         &mut self,
         event: &Event<'_>,
         fields: Option<Value<'_>>,
+        room: &mut Room,
         settings: &Settings,
-    ) -> Result<&mut CachedPlace, String> {
+    ) -> Result<&mut CachedPlace, Refusal> {
         let unix_nanos = settings.time.of(event, fields)?;
         self.key.clear();
         settings.template.write_key(event, fields, unix_nanos, &mut self.key);
@@ -103,12 +140,17 @@ impl PlaceCache {
             return Ok(&mut self.places[*index]);
         }
         // A missing value has a key of its own, so the first event with a value always gets here.
-        let presence = settings.template.presence(event, fields);
-        settings.tally.edit().note_fields(&presence);
-        self.key_bytes += self.key.len();
+        if !self.has_seen_every_field {
+            let presence = settings.template.presence(event, fields);
+            let mut tally = settings.tally.edit();
+            tally.note_fields(&presence);
+            self.has_seen_every_field = tally.absent_fields.is_empty();
+        }
+        room.take_overhead(self.key.len())?;
+        let place = settings.template.place(event, fields, unix_nanos);
+        self.bytes += ENTRY_BYTES + self.key.len() + place.memory_bytes();
         self.index_by_key.insert(self.key.clone(), self.places.len());
-        let place = settings.template.place(event, fields, unix_nanos).into();
-        Ok(self.places.push_mut(CachedPlace { place, group: None }))
+        Ok(self.places.push_mut(CachedPlace { place: place.into(), group: None }))
     }
 }
 
@@ -121,84 +163,99 @@ pub(super) struct Scanner {
 }
 
 impl Scanner {
+    /// If the chunk does not fit into `room`, the error is how many of its first events may fit.
     pub(super) fn scan<'a>(
         &mut self,
         chunk: Chunk<'a>,
+        whole_room: Room,
+        folding: Folding,
         settings: &'a Settings,
         catalog: &Catalog,
-    ) -> Scanned<'a> {
+    ) -> Result<Scanned<'a>, usize> {
         self.scans += 1;
-        if self.places.places.len() > CACHED_PLACES_MAX
-            || self.places.key_bytes > CACHED_KEY_BYTES_MAX
-        {
-            self.places = PlaceCache::default();
-        }
         let has_fields = settings.options.decode != Decode::Text;
         let needs_fields = has_fields && settings.options.format.is_columnar();
         let routes_by_fields = settings.template.uses_fields() || settings.time.uses_fields();
-        let parses = needs_fields || (has_fields && routes_by_fields && chunk.place.is_none());
+        let parses = needs_fields || (has_fields && routes_by_fields && chunk.draft.is_none());
 
-        let mut scanned = Scanned::default();
-        let fixed_group =
-            chunk.place.and_then(|place| scanned.group_for(place, settings, catalog, false).ok());
-        for event in chunk.events {
+        let (mut scanned, mut room) = (Scanned::new(chunk), whole_room);
+        let fixed_group = match chunk.draft {
+            Some((_, place)) => {
+                Some(scanned.group_for(place, &mut room, settings, catalog).map_err(|_| 0_usize)?)
+            }
+            None => None,
+        };
+        // Each event reuses the reader's buffers, so only the largest use of them counts.
+        let mut reader_bytes = 0;
+        for (index, event) in chunk.events.iter().enumerate() {
             let mut add = || {
-                // A format that stores bodies as they are takes any body, and routes by headers then.
-                let fields = match parses
-                    .then(|| settings.rules.decoder.read(&mut self.reader, event.body()))
-                {
-                    Some(Err(reason)) if needs_fields => return Err(reason),
-                    parsed => parsed.and_then(Result::ok),
-                };
+                // No byte of an event goes into more than one column, unless it is rescued too.
+                room.take(event.len_bytes() + size_of::<Event<'_>>())?;
+                let body = event.body();
+                let mut fields = None;
+                if parses {
+                    let is_only_routed = !needs_fields && body.len() > LARGE_BODY_BYTES;
+                    let folding = if is_only_routed { Folding::Everything } else { folding };
+                    let bytes_max = room.left_bytes() + reader_bytes;
+                    match settings.rules.decoder.read(&mut self.reader, body, bytes_max, folding) {
+                        Ok(read) => fields = Some(read),
+                        // A format that stores bodies as they are takes any body, and routes by
+                        // headers then.
+                        Err(Refusal::Invalid(_)) if !needs_fields => {}
+                        Err(refusal) => return Err(refusal),
+                    }
+                }
+                if let Some(fields) = fields.filter(|_| body.len() > SMALL_BODY_BYTES) {
+                    let more_bytes = fields.parser_bytes().saturating_sub(reader_bytes);
+                    room.take(more_bytes)?;
+                    reader_bytes += more_bytes;
+                }
                 let group = match fixed_group {
                     Some(group) => group,
                     None => {
-                        let cached = self.places.look_up(event, fields, settings)?;
+                        let cached = self.places.look_up(event, fields, &mut room, settings)?;
                         let known = cached.group.filter(|(scan, _)| *scan == self.scans);
                         let group = match known {
                             Some((_, group)) => group,
-                            None => scanned.group_for(&cached.place, settings, catalog, true)?,
+                            None => {
+                                scanned.group_for(&cached.place, &mut room, settings, catalog)?
+                            }
                         };
                         cached.group = Some((self.scans, group));
                         group
                     }
                 };
                 let group = &mut scanned.groups[group];
-                group.rows.push(scanned.sheets[group.sheet].add(
-                    *event,
-                    fields,
-                    group.place.lossy,
-                )?);
+                let sheet = &mut scanned.sheets[group.sheet];
+                group.rows.push(sheet.add(*event, fields, group.place.lossy, &mut room)?);
                 Ok(())
             };
-            if let Err(reason) = add() {
-                scanned.rejected.push((*event, reason));
+            match add() {
+                Ok(()) => {}
+                Err(Refusal::Invalid(reason)) => {
+                    room.take_overhead(reason.capacity()).map_err(|_| index)?;
+                    scanned.rejected.push((*event, reason));
+                }
+                Err(Refusal::TooLarge) => return Err(index),
             }
         }
         scanned.sheets.iter_mut().for_each(Sheet::finish);
         scanned.groups.retain(|group| !group.rows.is_empty());
-        scanned
+
+        // Large buffers of the reader are freed by then, so encoding has the whole room again.
+        let mut later = whole_room;
+        scanned.reserve_encoding(&mut later, settings).map_err(|_| chunk.events.len() / 2)?;
+        scanned.memory_bytes = whole_room.left_bytes() - room.left_bytes().min(later.left_bytes());
+        Ok(scanned)
     }
-}
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::FileSinkOptions;
-
-    #[test]
-    fn long_partition_values_do_not_pile_up_in_the_cache() {
-        let settings = Settings::new(FileSinkOptions::new("/out/k=%{k}")).unwrap();
-        let catalog = Catalog::new(&settings.options, settings.rules.clone()).unwrap();
-        let mut scanner = Scanner::default();
-        for number in 0..40 {
-            let body = format!(r#"{{"k":"{number}{}"}}"#, "x".repeat(1 << 18));
-            let events = &[Event::detached(body.as_bytes(), 0)];
-            scanner.scan(Chunk { events, place: None }, &settings, &catalog);
+    /// Frees whatever has grown too large to be kept for the next chunk.
+    pub(super) fn shrink_to(&mut self, bytes_max: usize) {
+        if self.places.bytes + self.reader.held_bytes() > bytes_max {
+            self.reader = Reader::default();
         }
-        assert!(
-            scanner.places.index_by_key.keys().map(Vec::len).sum::<usize>()
-                < 2 * CACHED_KEY_BYTES_MAX
-        );
+        if self.places.bytes > bytes_max {
+            self.places = PlaceCache::default();
+        }
     }
 }

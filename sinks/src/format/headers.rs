@@ -13,6 +13,12 @@ pub(super) fn in_flume_order<'a>(event: &Event<'a>) -> Vec<(&'a str, &'a str)> {
     headers.into_iter().map(|(_, header)| header).collect()
 }
 
+/// About the memory that [`in_flume_order`] takes, if that is enough to matter.
+pub(super) fn sorting_bytes(event: &Event<'_>) -> usize {
+    let has_few = event.len_bytes() - event.body().len() < 4096;
+    if has_few { 0 } else { 128 * event.headers().count() }
+}
+
 fn java_hash(name: &str) -> u32 {
     let step = |hash: u32, unit: u16| hash.wrapping_mul(31).wrapping_add(unit.into());
     let hash = name.encode_utf16().fold(0, step);

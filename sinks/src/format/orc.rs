@@ -2,10 +2,14 @@
 
 use std::io::Write;
 
-use logweir_orc::{Options, Writer};
+use logweir_orc::{Options, Type, Values, Writer};
+use logweir_wal::Event;
 
-use super::{Encoder, Field, Format, Rows};
+use super::{Column, Encoder, Field, Format, Rows, columns_bytes};
 use crate::BoxError;
+
+/// About the most that a column's dictionary takes, with its table, before it is given up.
+const DICTIONARY_BYTES_MAX: usize = 32 << 20;
 
 /// ORC files. By default they have zstd and stripes of 64 MiB.
 #[derive(Debug, Clone, Default)]
@@ -24,8 +28,37 @@ impl Format for Orc {
         Ok(Box::new(Writer::new(fields, &self.0)?))
     }
 
+    fn peak_bytes(&self, fields: &[Field], columns: &[Column], events: &[Event<'_>]) -> usize {
+        // Encoded values are no larger than their text, and nulls take next to nothing.
+        let stream_bytes: usize = events.iter().map(Event::len_bytes).sum();
+        let dictionary_bytes = (2 * stream_bytes).min(DICTIONARY_BYTES_MAX);
+        columns_bytes(columns)
+            + stream_bytes
+            + dictionary_bytes
+            + extra_bytes_of_all(fields, columns)
+    }
+
     fn read_fields(&self, tail: &[u8]) -> Result<Vec<Field>, BoxError> {
         Ok(logweir_orc::read_fields(tail)?)
+    }
+}
+
+fn extra_bytes_of_all(fields: &[Field], columns: &[Column]) -> usize {
+    fields.iter().zip(columns).map(|(field, column)| extra_bytes(&field.ty, column)).sum()
+}
+
+/// The writer lists the items of a list, then those that are not null, and pads a `char` with spaces.
+fn extra_bytes(ty: &Type, column: &Column) -> usize {
+    match (ty, &column.values) {
+        (Type::List(ty), Values::List { items, .. })
+        | (Type::Map(_, ty), Values::Map { values: items, .. }) => {
+            2 * size_of::<u32>() * items.len() + extra_bytes(ty, items)
+        }
+        (Type::Struct(fields), Values::Struct(columns)) => extra_bytes_of_all(fields, columns),
+        (Type::Char(length), _) => {
+            *length as usize * column.present.iter().filter(|is_present| **is_present).count()
+        }
+        _ => 0,
     }
 }
 

@@ -3,6 +3,7 @@
 //! Rows wait as plain values and levels. The crate's encoders, which are too large to keep for
 //! thousands of open files, exist only while a row group is written, one column on each core.
 
+mod memory;
 mod pages;
 mod print;
 mod scalar;
@@ -10,11 +11,13 @@ mod schema;
 mod shape;
 mod shred;
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::sync::Arc;
 
 use bytes::Bytes;
 use logweir_orc::Type;
+use logweir_wal::Event;
+use parking_lot::Mutex;
 use parquet::basic::{Compression, Type as Physical};
 use parquet::column::writer::{ColumnCloseResult, get_column_writer};
 use parquet::file::metadata::{KeyValue, ParquetMetaDataReader};
@@ -26,7 +29,7 @@ use rayon::prelude::*;
 pub(super) use self::print::print;
 use self::shape::{Node, contain};
 use self::shred::{Leaf, Shredder};
-use super::{Encoder, Field, Format, Rows};
+use super::{Column, Encoder, Field, Format, Rows};
 use crate::BoxError;
 
 /// The footer's key for the schema as an ORC type string, which tells apart the types that
@@ -35,6 +38,8 @@ const SCHEMA_KEY: &str = "logweir.schema";
 const BLOOM_FILTER_FPP: f64 = 0.01;
 /// About what the crate keeps of each column's schema, and of each chunk until the footer.
 const METADATA_BYTES: usize = 1 << 10;
+/// Columns are encoded side by side for as long as that takes no more memory than this.
+const WAVE_BYTES_MAX: usize = 32 << 20;
 
 /// Parquet files. Timestamps are `INT96`, the one type that keeps nanoseconds and that Spark reads.
 #[derive(Debug, Clone)]
@@ -96,7 +101,12 @@ impl Format for Parquet {
             flushed_bytes: 0,
             capacity_bytes: 0,
             leaf_count: 0,
+            long_row_bytes: 0,
         }))
+    }
+
+    fn peak_bytes(&self, _: &[Field], columns: &[Column], events: &[Event<'_>]) -> usize {
+        memory::peak_bytes(columns, events.len())
     }
 
     fn read_fields(&self, tail: &[u8]) -> Result<Vec<Field>, BoxError> {
@@ -123,13 +133,37 @@ struct ParquetEncoder {
     fields: Vec<Field>,
     columns: Vec<Shredder>,
     /// Absent until the first row group.
-    file: Option<SerializedFileWriter<Vec<u8>>>,
+    file: Option<SerializedFileWriter<Outbox>>,
     row_count: usize,
     buffered_bytes: usize,
     /// What `buffered_bytes` was for all earlier row groups together.
     flushed_bytes: u64,
     capacity_bytes: usize,
     leaf_count: usize,
+    /// What writing the longest row of any column will take. A row cannot be split into pages.
+    long_row_bytes: usize,
+}
+
+/// What the crate has written and we have not passed on yet. It is shared, so that it can be
+/// emptied while a row group is open.
+#[derive(Clone, Default)]
+struct Outbox(Arc<Mutex<Vec<u8>>>);
+
+impl Outbox {
+    fn pass_on(&self, out: &mut dyn Write) -> io::Result<()> {
+        let bytes = std::mem::take(&mut *self.0.lock());
+        out.write_all(&bytes)
+    }
+}
+
+impl Write for Outbox {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.lock().write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 impl ParquetEncoder {
@@ -140,22 +174,24 @@ impl ParquetEncoder {
     }
 
     fn measure(&mut self) {
-        let add = |(used, held, count), leaf: &mut Leaf| {
+        let (mut used, mut held, mut count, mut longest) = (0, 0, 0, 0);
+        for leaf in self.leaves() {
             let (leaf_used, leaf_held) = leaf.bytes();
-            (used + leaf_used, held + leaf_held, count + 1)
-        };
-        (self.buffered_bytes, self.capacity_bytes, self.leaf_count) =
-            self.leaves().into_iter().fold((0, 0, 0), add);
+            (used, held, count) = (used + leaf_used, held + leaf_held, count + 1);
+            longest = longest.max(leaf.long_row_bytes().unwrap_or(0));
+        }
+        (self.buffered_bytes, self.capacity_bytes) = (used, held);
+        (self.leaf_count, self.long_row_bytes) = (count, longest);
     }
 
-    fn take_file(&mut self) -> Result<SerializedFileWriter<Vec<u8>>, BoxError> {
+    fn take_file(&mut self) -> Result<SerializedFileWriter<Outbox>, BoxError> {
         if let Some(file) = self.file.take() {
             return Ok(file);
         }
         let note = KeyValue::new(SCHEMA_KEY.into(), Type::Struct(self.fields.clone()).to_string());
         let properties = WriterProperties::builder().set_key_value_metadata(Some(vec![note]));
         let schema = Arc::new(schema::message(&self.fields)?);
-        Ok(SerializedFileWriter::new(Vec::new(), schema, Arc::new(properties.build()))?)
+        Ok(SerializedFileWriter::new(Outbox::default(), schema, Arc::new(properties.build()))?)
     }
 }
 
@@ -175,6 +211,10 @@ impl Parquet {
         if column.physical_type() == Physical::INT96 {
             // Its order is undefined, so a reader that trusted statistics could skip matching rows.
             properties = properties.set_statistics_enabled(EnabledStatistics::None);
+        }
+        if leaf.long_row_bytes().is_some() {
+            // The crate checks a dictionary's size only between rows.
+            properties = properties.set_dictionary_enabled(false);
         }
         let path = column.path().string().to_lowercase();
         if self.bloom_filter_columns.iter().any(|name| name.to_lowercase() == path) {
@@ -215,7 +255,9 @@ impl Encoder for ParquetEncoder {
     fn memory_bytes(&self) -> usize {
         let groups = self.file.as_ref().map_or(0, |file| 1 + file.flushed_row_groups().len());
         let per_leaf = size_of::<Shredder>() + size_of::<Field>() + groups * METADATA_BYTES;
-        self.capacity_bytes + self.leaf_count.max(self.fields.len()) * per_leaf
+        self.capacity_bytes
+            + self.long_row_bytes
+            + self.leaf_count.max(self.fields.len()) * per_leaf
     }
 
     fn file_bytes(&self) -> u64 {
@@ -230,12 +272,25 @@ impl Encoder for ParquetEncoder {
             return Ok(());
         }
         let (mut file, options) = (self.take_file()?, self.options.clone());
-        let chunks = (self.leaves().into_par_iter().zip(file.schema_descr().columns()))
-            .map(|(leaf, column)| options.encode(leaf, column))
-            .collect::<Result<Vec<_>, _>>()?;
-        let mut group = file.next_row_group()?;
-        for (chunk, summary) in chunks {
-            group.append_column(&chunk, summary)?;
+        let (columns, outbox) = (file.schema_descr().columns().to_vec(), file.inner().clone());
+        let mut leaves: Vec<_> = self.leaves().into_iter().zip(&columns).collect();
+        let (mut group, mut rest) = (file.next_row_group()?, &mut leaves[..]);
+        while !rest.is_empty() {
+            let mut bytes = 0;
+            let fitting = rest.iter().take_while(|(leaf, _)| {
+                bytes += leaf.writing_bytes();
+                bytes <= WAVE_BYTES_MAX
+            });
+            let count = fitting.count().max(1);
+            let (wave, later) = rest.split_at_mut(count);
+            let chunks = (wave.par_iter_mut())
+                .map(|(leaf, column)| options.encode(leaf, column))
+                .collect::<Result<Vec<_>, _>>()?;
+            for (chunk, summary) in chunks {
+                group.append_column(&chunk, summary)?;
+            }
+            outbox.pass_on(out)?;
+            rest = later;
         }
         group.close()?;
         drain(&mut file, out)?;
@@ -253,7 +308,7 @@ impl Encoder for ParquetEncoder {
     }
 }
 
-fn drain(file: &mut SerializedFileWriter<Vec<u8>>, out: &mut dyn Write) -> Result<(), BoxError> {
+fn drain(file: &mut SerializedFileWriter<Outbox>, out: &mut dyn Write) -> Result<(), BoxError> {
     file.flush()?;
-    Ok(out.write_all(&std::mem::take(file.inner_mut()))?)
+    Ok(file.inner().pass_on(out)?)
 }

@@ -139,8 +139,12 @@ impl Layout for SequenceFile {
             rest = &rest[length..];
         }
         put_count(piece.count, &mut block);
+        // Each copy is freed once the next is made, since one event can be very large.
+        drop(piece);
         for buffer in [key_lengths, keys, value_lengths, values] {
-            put_bytes(&self.codec.member(&buffer)?, &mut block);
+            let packed = self.codec.member(&buffer)?;
+            drop(buffer);
+            put_bytes(&packed, &mut block);
         }
         Ok(block)
     }

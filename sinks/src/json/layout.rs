@@ -52,6 +52,13 @@ enum Then {
 }
 
 impl Layouts {
+    pub(super) fn held_bytes(&self) -> usize {
+        let bytes = |layout: &Layout| {
+            layout.steps.capacity() * size_of::<Step>() + layout.between.capacity()
+        };
+        self.known.iter().map(bytes).sum()
+    }
+
     fn is_worth_a_try(&self) -> bool {
         self.misses < MISSES_MAX || self.misses.is_multiple_of(4 * MISSES_MAX)
     }

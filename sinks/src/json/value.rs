@@ -61,16 +61,39 @@ impl<'a> Value<'a> {
         })
     }
 
+    pub(crate) fn is_object(self) -> bool {
+        self.kind() == Kind::Object
+            || (self.kind() == Kind::Folded && self.text().starts_with(b"{"))
+    }
+
+    /// The memory that the parsed form of the whole body takes.
+    pub(crate) fn parser_bytes(self) -> usize {
+        self.parser.used_bytes()
+    }
+
+    /// An object's first member whose key is the same as `key`, in the sense of `are_same`.
+    #[inline]
+    pub(crate) fn member(
+        self,
+        key: &str,
+        are_same: impl Fn(&[u8], &[u8]) -> bool,
+    ) -> Option<Value<'a>> {
+        let is_wanted = |other: &[u8]| are_same(other, key.as_bytes());
+        match self.children().find(|child| is_wanted(child.key())) {
+            None if self.kind() == Kind::Folded => {
+                self.parser.found.member(self.text(), key.len(), &is_wanted)
+            }
+            member => member,
+        }
+    }
+
     /// The member with this key or, failing that, the value that its dots lead down to.
     #[inline]
     pub(crate) fn find(self, path: &str) -> Option<Value<'a>> {
-        let member =
-            |key: &str| self.children().find(|child| are_equal(child.key(), key.as_bytes()));
-        member(path).or_else(|| {
+        self.member(path, are_equal).or_else(|| {
             path.match_indices('.').find_map(|(dot, _)| {
-                member(&path[..dot])
-                    .filter(|inner| inner.kind() == Kind::Object)?
-                    .find(&path[dot + 1..])
+                let inner = self.member(&path[..dot], are_equal)?;
+                inner.is_object().then(|| inner.find(&path[dot + 1..]))?
             })
         })
     }

@@ -14,6 +14,7 @@ use super::shape::Members;
 use super::{OnMismatch, Origin, RESCUED, Table, packed};
 use crate::decode::{Decoder, Reader};
 use crate::files::Budget;
+use crate::json::Folding;
 use crate::time::TimeReader;
 use crate::{Decode, Error, FileSinkOptions, Result};
 
@@ -179,7 +180,7 @@ impl Catalog {
     }
 
     /// Whether the schemas have used up their share of memory, so that no table gets more columns.
-    pub(crate) fn is_full(&self) -> bool {
+    fn is_full(&self) -> bool {
         self.memory_bytes() >= self.budget.schemas()
     }
 
@@ -212,6 +213,11 @@ impl Catalog {
         }
     }
 
+    /// A number that changes whenever the table's columns do.
+    pub(crate) fn revision(&self, path: &str) -> u64 {
+        self.inferred.revision(path)
+    }
+
     fn parse(&self, schema: &Schema) -> Arc<Table> {
         if let Some(table) = self.cache.lock().tables.get(&schema.number) {
             return table.clone();
@@ -221,7 +227,7 @@ impl Catalog {
         let table =
             Arc::new(Table::new(Origin::Inferred, members, rescued_at, self.rules.on_mismatch));
         let mut cache = self.cache.lock();
-        if cache.bytes + table.memory_bytes > self.budget.cache() {
+        if cache.bytes + table.memory_bytes > self.budget.parsed_schemas() {
             *cache = Cache::default();
         }
         cache.bytes += table.memory_bytes;
@@ -255,20 +261,28 @@ impl Catalog {
         is_one_too_many.then(|| format!("the sink has inferred {TABLES_MAX} tables already; write the varying folder as `key=%{{name}}`, so that it is a partition"))
     }
 
-    /// Grows a table's schema to fit these events.
-    pub(crate) fn learn(&mut self, path: &str, teachers: &[Event<'_>]) {
+    /// Grows a table's schema to fit these events, which are known to fit into memory with `folding`.
+    pub(crate) fn learn(&mut self, path: &str, teachers: &[Event<'_>], folding: Folding) {
         let table = self.table(path);
         let (mut members, mut reader, decoder) =
             (table.members.clone(), Reader::default(), &self.rules.decoder);
         let mut learner = Learner::new(&self.rules, self.columns_max().saturating_sub(table.width));
         let mut changed = false;
         for event in teachers {
-            let record =
-                decoder.read(&mut reader, event.body()).and_then(|fields| decoder.record(fields));
-            changed |= record.is_ok_and(|record| learner.learn(&mut members, record));
+            if let Ok(fields) = decoder.read(&mut reader, event.body(), usize::MAX, folding)
+                && let Ok(record) = decoder.record(fields)
+            {
+                changed |= learner.learn(&mut members, record);
+            }
         }
         if changed {
+            let was_full = self.is_full();
             self.set_tentative(path, &members, table.rescued_at);
+            if self.is_full() && !was_full {
+                tracing::warn!(
+                    "with {path}, the schemas of a sink have reached their share of its memory, so new fields get no columns; raise the sink's `memory`"
+                );
+            }
         }
     }
 

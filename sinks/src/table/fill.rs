@@ -6,11 +6,14 @@ use logweir_orc::{Column, Values};
 use super::shape::{Member, Members, Shape};
 use super::{Rules, number};
 use crate::json::{Kind, Value};
+use crate::room::Room;
 use crate::time;
 
 /// Every item of a list takes a slot in each of the list's columns. Without a bound, a short list
-/// of empty objects could take gigabytes.
+/// of empty objects could take seconds.
 const SLOTS_PER_BYTE_MAX: usize = 16;
+/// What a timestamp or a decimal takes in its column.
+const SLOT_BYTES_MAX: usize = 17;
 
 pub(super) struct Filler<'r> {
     pub rules: &'r Rules,
@@ -20,9 +23,42 @@ pub(super) struct Filler<'r> {
     pub in_folder: u64,
     /// The ids of the values that were not stored whole, in ascending order.
     pub misfits: &'r mut Vec<u32>,
+    /// For the slots. The caller has taken room for the text.
+    pub room: &'r mut Room,
+    pub notes: Notes,
+}
+
+/// What happened to one event, beside its misfits.
+#[derive(Default)]
+pub(super) struct Notes {
+    /// The row is unfinished, and of no use.
+    pub ran_out_of_room: bool,
+    /// A list or a map is in its column and among the misfits too.
+    pub stored_a_misfit: bool,
+    /// A value has a column, and is a misfit because it is folded.
+    pub refused_a_folded_value: bool,
 }
 
 impl Filler<'_> {
+    #[inline]
+    fn take_room(&mut self, bytes: usize) -> bool {
+        if self.room.take(bytes).is_err() {
+            self.notes.ran_out_of_room = true;
+            return false;
+        }
+        true
+    }
+
+    /// Gives a column a null for each row before `row` in which it had no value.
+    #[inline(never)]
+    fn pad(&mut self, column: &mut Column, row: usize) -> bool {
+        let has_room = self.take_room((row - column.len()) * column.slot_bytes());
+        if has_room {
+            column.pad(row);
+        }
+        has_room
+    }
+
     #[inline]
     pub(super) fn fill_members(
         &mut self,
@@ -32,6 +68,9 @@ impl Filler<'_> {
         object: Value<'_>,
     ) {
         let (mut expected, mut searches_left) = (0, members.len());
+        if !self.take_room(SLOT_BYTES_MAX * members.len().min(object.ids().len() - 1)) {
+            return;
+        }
         for value in object.children() {
             let fits = match members
                 .index_of(value.key(), expected)
@@ -77,7 +116,9 @@ impl Filler<'_> {
         row: usize,
         value: Value<'_>,
     ) -> bool {
-        column.pad(row);
+        if column.len() < row && !self.pad(column, row) {
+            return false;
+        }
         let is_untyped = self.rules.decoder.is_untyped();
         let stored = match (&mut column.values, shape, value.kind()) {
             (Values::Bytes { ends, data }, Shape::String, kind)
@@ -131,12 +172,14 @@ impl Filler<'_> {
                 time::parse_date(value.text()).map(|days| values.push(days))
             }
             (Values::Bytes { ends, data }, Shape::Binary, Kind::String) => {
-                base64::prelude::BASE64_STANDARD.decode(value.text()).ok().map(|bytes| {
-                    data.extend_from_slice(&bytes);
-                    ends.push(data.len() as u32);
-                })
+                let start = data.len();
+                let decoded = base64::prelude::BASE64_STANDARD.decode_vec(value.text(), data);
+                decoded
+                    .map(|()| ends.push(data.len() as u32))
+                    .map_err(|_| data.truncate(start))
+                    .ok()
             }
-            (_, _, Kind::Array | Kind::Object) => {
+            (_, _, Kind::Array | Kind::Object | Kind::Folded) => {
                 return self.fill_nested(shape, member, column, row, value);
             }
             _ => None,
@@ -165,13 +208,19 @@ impl Filler<'_> {
             (Values::Map { ends, keys, values }, Shape::Map(item), Kind::Object) => {
                 (ends, Some(keys), values, item)
             }
-            _ => return false,
+            (.., kind) => {
+                self.notes.refused_a_folded_value |= kind == Kind::Folded;
+                return false;
+            }
         };
-        let width = item_shape.width();
+        let (count, width) = (value.children().count(), item_shape.width());
         if width > SLOTS_PER_BYTE_MAX
-            && value.children().count() * width
-                > SLOTS_PER_BYTE_MAX * value.text().len() + 4 * width
+            && count * width > SLOTS_PER_BYTE_MAX * value.text().len() + 4 * width
         {
+            return false;
+        }
+        let key_bytes = keys.as_ref().map_or(0, |keys| keys.slot_bytes());
+        if !self.take_room(count * (key_bytes + items.slot_bytes())) {
             return false;
         }
         let (misfits_before, mut whole) = (self.misfits.len(), true);
@@ -181,21 +230,30 @@ impl Filler<'_> {
                 push_bytes(keys, index, item.key());
             }
             whole &= item.kind() == Kind::Null || self.fill(item_shape, member, items, index, item);
+            whole &= self.misfits.len() == misfits_before;
+            self.misfits.truncate(misfits_before);
+            if self.notes.ran_out_of_room {
+                return false;
+            }
             index += 1;
         }
         items.pad(index);
         ends.push(index as u32);
         column.present.push(true);
-        whole &= self.misfits.len() == misfits_before;
-        self.misfits.truncate(misfits_before);
+        self.notes.stored_a_misfit |= !whole;
         whole
     }
 }
 
 pub(super) fn push_bytes(column: &mut Column, row: usize, bytes: &[u8]) {
+    push_with(column, row, |data| data.extend_from_slice(bytes));
+}
+
+/// Adds a value to a column of text by writing it in place.
+pub(super) fn push_with(column: &mut Column, row: usize, write: impl FnOnce(&mut Vec<u8>)) {
     column.pad(row);
     if let Values::Bytes { ends, data } = &mut column.values {
-        data.extend_from_slice(bytes);
+        write(data);
         ends.push(data.len() as u32);
         column.present.push(true);
     }

@@ -2,7 +2,7 @@
 
 use foldhash::HashSet;
 
-use super::shape::{Member, Members, Shape};
+use super::shape::{COLUMN_BYTES, Member, Members, Shape};
 use super::{RESCUED, Rules};
 use crate::json::{Kind, Value};
 
@@ -12,11 +12,13 @@ const NAME_BYTES_MAX: usize = 255;
 pub(super) struct Learner<'r> {
     rules: &'r Rules,
     columns_left: usize,
+    /// About what the columns that it has added take in memory.
+    pub added_bytes: usize,
 }
 
 impl<'r> Learner<'r> {
     pub(super) fn new(rules: &'r Rules, columns_left: usize) -> Self {
-        Self { rules, columns_left }
+        Self { rules, columns_left, added_bytes: 0 }
     }
 
     /// Adds and widens columns for an event, and says whether anything changed.
@@ -64,6 +66,7 @@ impl<'r> Learner<'r> {
                 && let Some(shape) = self.shape_of(value, depth)
             {
                 let key = String::from_utf8_lossy(value.key()).into_owned();
+                self.added_bytes += 2 * COLUMN_BYTES + 4 * key.len();
                 members.push(Member {
                     name: self.free_name(&key, members, depth),
                     key,

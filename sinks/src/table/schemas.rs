@@ -38,6 +38,8 @@ struct Versions {
     settled: Option<Schema>,
     /// What has been learned since then.
     tentative: Option<Schema>,
+    /// Counts the changes to the columns. Settling is not one.
+    revision: u64,
 }
 
 /// Distinct schemas by their bytes, each with the number of tables that have it.
@@ -123,6 +125,10 @@ impl Schemas {
         versions.tentative.as_ref().or(versions.settled.as_ref())
     }
 
+    pub(super) fn revision(&self, path: &str) -> u64 {
+        self.tables.get(path).map_or(0, |versions| versions.revision)
+    }
+
     pub(super) fn is_settled(&self, path: &str) -> bool {
         self.tables.get(path).is_some_and(|versions| versions.tentative.is_none())
     }
@@ -135,7 +141,9 @@ impl Schemas {
     ) {
         let schema = self.number(members, rescued_at);
         let schema = self.tentative.add(schema);
-        if let Some(earlier) = self.versions_mut(path).tentative.replace(schema) {
+        let versions = self.versions_mut(path);
+        versions.revision += 1;
+        if let Some(earlier) = versions.tentative.replace(schema) {
             self.tentative.release(&earlier);
         }
     }
@@ -155,7 +163,8 @@ impl Schemas {
         if schema.number == new.number {
             memos.push((key(&new), new.packed));
         }
-        let now = Versions { settled: Some(schema), tentative: None };
+        let now =
+            Versions { settled: Some(schema), tentative: None, revision: self.revision(path) };
         let earlier = std::mem::replace(self.versions_mut(path), now);
         if let Some(tentative) = earlier.tentative {
             self.tentative.release(&tentative);

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use crate::json::Value;
 
 /// About what a column takes in a parsed schema, without its names.
-const COLUMN_BYTES: usize = 400;
+pub(super) const COLUMN_BYTES: usize = 400;
 
 /// The first version of the log's format stored it as JSON.
 #[derive(Debug, Clone, Deserialize)]

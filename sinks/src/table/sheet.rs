@@ -6,12 +6,22 @@ use foldhash::HashMap;
 use logweir_orc::{Column, Type, Values};
 use logweir_wal::Event;
 
-use super::fill::{Filler, push_bytes};
+use super::fill::{Filler, Notes, push_bytes, push_with};
 use super::infer::Learner;
 use super::shape::Members;
 use super::{Catalog, OnMismatch, Origin, Rules, Table};
-use crate::json::{self, Value};
+use crate::json::{self, Kind, Value};
+use crate::room::{Refusal, Room};
 use crate::time;
+
+/// About what a column takes with its first few rows.
+const COLUMN_BYTES: usize = 200;
+/// A dotted name is cut to this length, in counts and in reasons.
+const NAME_BYTES_MAX: usize = 512;
+/// An event can have millions of keys, so only this many names are counted.
+const NAMES_MAX: usize = 4096;
+/// The name under which an event is counted if all of it is rescued.
+const WHOLE_EVENT: &[u8] = b"(the whole event)";
 
 pub(crate) struct Sheet<'a> {
     pub table_path: String,
@@ -31,7 +41,7 @@ pub(crate) struct Sheet<'a> {
     /// How many more columns inference may give the table. `None` if it may change nothing.
     columns_left: Option<usize>,
     misfits: Vec<u32>,
-    scratch: Vec<u8>,
+    name: Vec<u8>,
 }
 
 impl<'a> Sheet<'a> {
@@ -60,31 +70,48 @@ impl<'a> Sheet<'a> {
             rescued: Column::new(&Type::String),
             trial: None,
             misfits: Vec::new(),
-            scratch: Vec::new(),
+            name: Vec::new(),
         }
     }
 
-    /// Adds an event as the next row, or says why it is a dead letter.
+    /// What the sheet takes without any rows. It may be all that keeps its table in memory.
+    pub(crate) fn overhead_bytes(&self) -> usize {
+        let own_bytes = size_of::<Self>() + 2 * self.table_path.len();
+        own_bytes + self.table.memory_bytes + self.table.width * COLUMN_BYTES
+    }
+
+    /// Adds an event as the next row. After [`Refusal::TooLarge`] the sheet is of no use.
     #[inline]
     pub(crate) fn add(
         &mut self,
         event: Event<'a>,
         fields: Option<Value<'_>>,
         lossy_place: bool,
-    ) -> Result<u32, String> {
+        room: &mut Room,
+    ) -> Result<u32, Refusal> {
         let row = self.events.len();
         match (self.table.origin, fields) {
             (Origin::Text, _) => self.add_text(&event, row)?,
             (Origin::Inferred | Origin::Declared, Some(fields)) => {
                 let fields = self.rules.decoder.record(fields)?;
                 self.misfits.clear();
-                let record_id = fields.ids().start;
-                let in_folder = if lossy_place { 0 } else { u64::MAX };
-                let mut filler =
-                    Filler { rules: self.rules, record_id, in_folder, misfits: &mut self.misfits };
+                let mut filler = Filler {
+                    rules: self.rules,
+                    record_id: fields.ids().start,
+                    in_folder: if lossy_place { 0 } else { u64::MAX },
+                    misfits: &mut self.misfits,
+                    room,
+                    notes: Notes::default(),
+                };
                 filler.fill_members(&self.table.members, &mut self.columns, row, fields);
-                if !self.misfits.is_empty() {
-                    self.handle_misfits(event, fields, row)?;
+                let notes = filler.notes;
+                if notes.ran_out_of_room {
+                    return Err(Refusal::TooLarge);
+                }
+                if fields.kind() == Kind::Folded {
+                    self.rescue_whole(fields, row)?;
+                } else if !self.misfits.is_empty() {
+                    self.handle_misfits(event, fields, row, &notes, room)?;
                 }
             }
             _ => {}
@@ -119,17 +146,35 @@ impl<'a> Sheet<'a> {
         Ok(())
     }
 
+    #[cold]
+    fn rescue_whole(&mut self, record: Value<'_>, row: usize) -> Result<(), Refusal> {
+        if self.rules.on_mismatch != OnMismatch::Rescue {
+            return Err(Refusal::TooLarge);
+        }
+        count(&mut self.mismatches, WHOLE_EVENT);
+        push_bytes(&mut self.rescued, row, record.text());
+        Ok(())
+    }
+
     fn handle_misfits(
         &mut self,
         event: Event<'a>,
         fields: Value<'_>,
         row: usize,
-    ) -> Result<(), String> {
+        notes: &Notes,
+        room: &mut Room,
+    ) -> Result<(), Refusal> {
+        room.take(size_of_val(&self.misfits[..]))?;
         if let Some(columns_left) = self.columns_left {
+            if self.trial.is_none() {
+                room.take_overhead(self.table.memory_bytes)?;
+            }
             let start_trial =
                 || (self.table.members.clone(), Learner::new(self.rules, columns_left));
             let (members, learner) = self.trial.get_or_insert_with(start_trial);
+            let bytes_before = learner.added_bytes;
             if learner.learn(members, fields) {
+                room.take_overhead(learner.added_bytes - bytes_before)?;
                 self.teachers.push(event);
             }
         }
@@ -137,30 +182,44 @@ impl<'a> Sheet<'a> {
             return Ok(());
         }
 
-        let (mut first, mut name) = (None, std::mem::take(&mut self.scratch));
-        name.clear();
-        visit_misfits(fields, &self.misfits, &mut name, &mut |name, value| {
-            if self.table.origin == Origin::Inferred && value.is_undecided() {
+        let (policy, is_inferred) = (self.rules.on_mismatch, self.table.origin == Origin::Inferred);
+        let (mut first, mut names_bytes, mut has_folded) = (None, 0, false);
+        self.name.clear();
+        visit_misfits(fields, &self.misfits, &mut self.name, &mut |name, value| {
+            if is_inferred && value.is_undecided() {
                 return;
             }
-            if self.rules.on_mismatch == OnMismatch::DeadLetter {
+            has_folded |= value.kind() == Kind::Folded;
+            if policy == OnMismatch::DeadLetter {
                 first.get_or_insert_with(|| String::from_utf8_lossy(name).into_owned());
-            } else if let Some(count) = self.mismatches.get_mut(name) {
-                *count += 1;
             } else {
-                self.mismatches.insert(name.into(), 1);
+                names_bytes += count(&mut self.mismatches, name);
             }
         });
-        self.scratch = name;
+        room.take_overhead(names_bytes)?;
+        // A value that lacks a column only for its size may be rescued, but never dropped.
+        if policy != OnMismatch::Rescue
+            && (notes.refused_a_folded_value || (is_inferred && has_folded))
+        {
+            return Err(Refusal::TooLarge);
+        }
         if let Some(name) = first {
             self.columns.iter_mut().for_each(|column| column.truncate(row));
-            return Err(format!(
+            return Err(Refusal::Invalid(format!(
                 "the field `{name}` has no column, or does not fit it; change the schema or `on_mismatch`"
-            ));
+            )));
         }
-        if self.rules.on_mismatch == OnMismatch::Rescue {
-            write_misfits(fields, &self.misfits, &mut self.scratch);
-            push_bytes(&mut self.rescued, row, &self.scratch);
+        if policy == OnMismatch::Rescue {
+            if notes.stored_a_misfit {
+                room.take(fields.text().len())?;
+            }
+            if self.rules.decoder.is_untyped() {
+                // Unlike JSON, such text has not been escaped yet, and its names are not in it.
+                let growth =
+                    |value: Value<'_>| value.key().len() + 6 + escaping_bytes(value.text());
+                room.take(affected(fields, &self.misfits).map(|(value, _)| growth(value)).sum())?;
+            }
+            push_with(&mut self.rescued, row, |data| write_misfits(fields, &self.misfits, data));
         }
         Ok(())
     }
@@ -171,6 +230,27 @@ impl<'a> Sheet<'a> {
                 .insert(index, std::mem::replace(&mut self.rescued, Column::new(&Type::String)));
         }
     }
+}
+
+/// Counts a mismatch, and returns the memory that this took.
+fn count(mismatches: &mut HashMap<Vec<u8>, u64>, name: &[u8]) -> usize {
+    if let Some(count) = mismatches.get_mut(name) {
+        *count += 1;
+    } else if mismatches.len() < NAMES_MAX {
+        mismatches.insert(name.into(), 1);
+        return name.len() + 96;
+    }
+    0
+}
+
+/// The most by which text grows when it is written as a JSON string.
+fn escaping_bytes(text: &[u8]) -> usize {
+    let growth = |byte: &u8| match byte {
+        b'"' | b'\\' => 1,
+        0..0x20 => 5,
+        _ => 0,
+    };
+    text.iter().map(growth).sum()
 }
 
 /// The members of `object` that are misfits or hold any, and whether each is one itself.
@@ -192,7 +272,8 @@ fn visit_misfits(
 ) {
     let parent_len = name.len();
     for (member, is_misfit) in affected(object, misfits) {
-        name.extend_from_slice(member.key());
+        let key = member.key();
+        name.extend_from_slice(&key[..key.len().min(NAME_BYTES_MAX.saturating_sub(parent_len))]);
         if is_misfit {
             visit(name, member);
         } else {

@@ -2,6 +2,8 @@
 
 use std::fmt::Write;
 
+use xxhash_rust::xxh3::{Xxh3, xxh3_64};
+
 const MISSING: &str = "__HIVE_DEFAULT_PARTITION__";
 
 /// Whether readers would take this value, in a folder's name, for null.
@@ -31,15 +33,38 @@ pub(super) fn keep_visible(name: &mut String) {
     }
 }
 
-/// Replaces the end of a name that is too long with a hash of all of it, and says whether it did.
-pub(super) fn shorten(name: &mut String, bytes_max: usize) -> bool {
-    let is_too_long = name.len() > bytes_max;
-    if is_too_long {
-        let hash = xxhash_rust::xxh3::xxh3_64(name.as_bytes());
+/// The end of a name that is far too long. Only its hash is wanted, so it is not kept.
+#[derive(Default)]
+pub(super) struct Overflow(Option<(Box<Xxh3>, usize)>);
+
+impl Overflow {
+    /// More than any name keeps.
+    const KEPT_BYTES: usize = 512;
+
+    /// Hashes what `name` has gained, and cuts it back to its start.
+    pub(super) fn take_from(&mut self, name: &mut String) {
+        let (hash, hashed_len) = self.0.get_or_insert_default();
+        hash.update(&name.as_bytes()[*hashed_len..]);
+        name.truncate(name.floor_char_boundary(Self::KEPT_BYTES));
+        *hashed_len = name.len();
+    }
+
+    /// Replaces the end of a name that is too long with a hash of all of it, and says whether it did.
+    pub(super) fn shorten(self, name: &mut String, bytes_max: usize) -> bool {
+        if name.len() <= bytes_max {
+            return false;
+        }
+        let hash = match self.0 {
+            Some((mut hash, hashed_len)) => {
+                hash.update(&name.as_bytes()[hashed_len..]);
+                hash.digest()
+            }
+            None => xxh3_64(name.as_bytes()),
+        };
         name.truncate(name.floor_char_boundary(bytes_max - 17));
         // Half an escape would make readers fail.
         name.truncate(name.rfind('%').filter(|at| at + 3 > name.len()).unwrap_or(name.len()));
         let _ = write!(name, "~{hash:016x}");
+        true
     }
-    is_too_long
 }

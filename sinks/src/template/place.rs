@@ -1,12 +1,16 @@
 //! Fills a path template in for one event.
 
 use logweir_wal::Event;
+use xxhash_rust::xxh3::xxh3_128;
 
+use super::escape::Overflow;
 use super::{FOLDER_NAME_BYTES_MAX, Part, Template, escape};
 use crate::json::Value;
 
 /// Leaves room in a file's name for the rest of it.
 const PREFIX_BYTES_MAX: usize = 160;
+/// A longer value goes into a key as its hash, and into a name this much at a time.
+const VALUE_BYTES_MAX: usize = 1 << 10;
 
 /// Where some events go.
 #[derive(
@@ -30,6 +34,14 @@ pub(crate) struct Place {
 pub(crate) struct Period {
     pub folder: String,
     pub end_unix_nanos: i64,
+}
+
+impl Place {
+    /// About what it takes on the heap.
+    pub(crate) fn memory_bytes(&self) -> usize {
+        let period_bytes = self.period.as_ref().map_or(0, |period| period.folder.len());
+        size_of::<Self>() + self.stem.len() + self.table.len() + period_bytes + 64
+    }
 }
 
 impl Template {
@@ -58,8 +70,15 @@ impl Template {
             calendar.write_key(unix_nanos, key);
         }
         for reference in &self.references {
-            // No UTF-8 text holds these two bytes.
-            key.extend_from_slice(reference.look_up(event, fields).unwrap_or(&[0xfe]));
+            // No UTF-8 text holds the bytes from 0xfd on.
+            match reference.look_up(event, fields) {
+                Some(value) if value.len() <= VALUE_BYTES_MAX => key.extend_from_slice(value),
+                Some(value) => {
+                    key.push(0xfd);
+                    key.extend(xxh3_128(value).to_le_bytes());
+                }
+                None => key.push(0xfe),
+            }
             key.push(0xff);
         }
     }
@@ -88,7 +107,9 @@ impl Template {
             if is_prefix || segment.ends_table() {
                 table.get_or_insert_with(|| stem.clone());
             }
-            let mut name = String::new();
+            let (mut name, mut overflow) = (String::new(), Overflow::default());
+            let may_be_hidden =
+                self.missing_value.is_some() && matches!(segment.0.first(), Some(Part::Value(_)));
             for part in &segment.0 {
                 match (part, &self.calendar) {
                     (Part::Literal(text), _) => name.push_str(text),
@@ -100,6 +121,20 @@ impl Template {
                     (Part::Value(reference), _) => {
                         let value = reference.look_up(event, fields).unwrap_or_default();
                         match self.missing_value.as_deref().filter(|_| value.is_empty()) {
+                            None if value.len() > VALUE_BYTES_MAX => {
+                                let mut rest = &*String::from_utf8_lossy(value);
+                                while !rest.is_empty() {
+                                    let piece;
+                                    (piece, rest) =
+                                        rest.split_at(rest.floor_char_boundary(VALUE_BYTES_MAX));
+                                    escape::write_value(piece, &mut name);
+                                    // The hash covers the name's start, so that has to be final now.
+                                    if may_be_hidden {
+                                        escape::keep_visible(&mut name);
+                                    }
+                                    overflow.take_from(&mut name);
+                                }
+                            }
                             Some("") => {}
                             Some(text) => escape::write_value(text, &mut name),
                             None => escape::write_value(&String::from_utf8_lossy(value), &mut name),
@@ -109,13 +144,13 @@ impl Template {
                     }
                 }
             }
-            if self.missing_value.is_some() && matches!(segment.0.first(), Some(Part::Value(_))) {
+            if may_be_hidden {
                 match name.is_empty() && !is_prefix {
                     true => continue,
                     false => escape::keep_visible(&mut name),
                 }
             }
-            lossy |= escape::shorten(
+            lossy |= overflow.shorten(
                 &mut name,
                 if is_prefix { PREFIX_BYTES_MAX } else { FOLDER_NAME_BYTES_MAX },
             );
@@ -124,6 +159,7 @@ impl Template {
                 period = self.period(&stem, unix_nanos);
             }
         }
+        stem.shrink_to_fit();
         Place { stem, table: table.unwrap_or_default(), lossy, period }
     }
 }

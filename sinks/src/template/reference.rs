@@ -34,13 +34,9 @@ impl Reference {
         let header = || event.header(&self.name).filter(|_| self.in_headers).map(str::as_bytes);
         match fields.and_then(|fields| fields.find(&self.name)) {
             Some(field) => text(field).or_else(header),
-            None => header().or_else(|| {
-                text(
-                    fields?
-                        .children()
-                        .find(|field| field.key().eq_ignore_ascii_case(self.name.as_bytes()))?,
-                )
-            }),
+            None => {
+                header().or_else(|| text(fields?.member(&self.name, <[u8]>::eq_ignore_ascii_case)?))
+            }
         }
     }
 }

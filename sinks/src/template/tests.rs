@@ -131,3 +131,12 @@ proptest! {
         }
     }
 }
+
+/// Such a value is hashed in pieces, and must get the folder that it would get in one piece.
+#[test]
+fn a_very_long_value_is_named_by_the_hash_of_its_whole_name() {
+    let value = "é/€x".repeat(3000);
+    let mut whole = format!("k={}-end", value.replace('/', "%2F"));
+    escape::Overflow::default().shorten(&mut whole, FOLDER_NAME_BYTES_MAX);
+    assert_eq!(folder("k=%{k}-end", "UTC", None, &format!(r#"{{"k":"{value}"}}"#), 0), whole);
+}

@@ -1,9 +1,10 @@
 //! The memory budget and the cap on open files.
 
+use std::io::Write;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
-use logweir_sinks::format::{Encoder, Field, Orc};
+use logweir_sinks::format::{Encoder, Field, Orc, Rows};
 use logweir_sinks::{BoxError, Format, RollReason};
 
 use crate::rig::Rig;
@@ -34,6 +35,15 @@ fn more_partitions_than_the_budget_can_list_are_published_early() {
     assert!(matches!(rig.rolls()[..], [(RollReason::Memory, 400..)]), "{:?}", rig.rolls());
     rig.drain();
     rig.assert_once(0..500);
+}
+
+/// The default budget must hold 100,000, and this is a sixteenth of both.
+#[test]
+fn as_many_partitions_as_are_stated_give_one_file_each() {
+    let mut rig = Rig::new("out/p=%{p}");
+    rig.options.memory_bytes = 16 << 20;
+    stream(&mut rig, 0..12_500, 6250);
+    assert_eq!(rig.rolls(), []);
 }
 
 #[test]
@@ -95,4 +105,80 @@ fn a_new_column_under_memory_pressure_costs_few_encodings() {
     let encodings = format.0.load(SeqCst);
     assert!(encodings <= 300, "100 files took {encodings} encodings");
     rig.assert_once(0..40_001);
+}
+
+/// ORC whose encoder claims to keep a megabyte of each stripe, as one of a very wide table does.
+#[derive(Debug, Default)]
+struct Hoarding(Arc<AtomicUsize>);
+
+struct Hoarder {
+    orc: Box<dyn Encoder>,
+    blocks: usize,
+    blocks_max: Arc<AtomicUsize>,
+}
+
+impl Format for Hoarding {
+    fn extension(&self) -> &str {
+        ".orc"
+    }
+
+    fn is_columnar(&self) -> bool {
+        true
+    }
+
+    fn encoder(&self, fields: &[Field]) -> Result<Box<dyn Encoder>, BoxError> {
+        Ok(Box::new(Hoarder {
+            orc: Orc::default().encoder(fields)?,
+            blocks: 0,
+            blocks_max: self.0.clone(),
+        }))
+    }
+}
+
+impl Encoder for Hoarder {
+    fn append(&mut self, parts: &[Rows<'_>]) -> Result<(), BoxError> {
+        self.orc.append(parts)
+    }
+
+    fn is_block_full(&self) -> bool {
+        true
+    }
+
+    fn memory_bytes(&self) -> usize {
+        self.blocks << 20
+    }
+
+    fn file_bytes(&self) -> u64 {
+        self.orc.file_bytes()
+    }
+
+    fn flush_block(&mut self, out: &mut dyn Write) -> Result<(), BoxError> {
+        self.blocks += 1;
+        self.blocks_max.fetch_max(self.blocks, SeqCst);
+        self.orc.flush_block(out)
+    }
+
+    fn finish(self: Box<Self>, out: &mut dyn Write) -> Result<(), BoxError> {
+        self.orc.finish(out)
+    }
+}
+
+#[test]
+fn a_file_ends_before_what_is_kept_for_its_footer_fills_the_budget() {
+    for is_replayed in [false, true] {
+        let (mut rig, format) = (Rig::new("out/p=%{p}"), Arc::new(Hoarding::default()));
+        (rig.options.format, rig.options.memory_bytes) = (format.clone(), 1 << 20);
+        if is_replayed {
+            // With this many drafts, the two large ones start cold.
+            rig.options.memory_bytes = 4 << 20;
+            rig.put(
+                (0..1024).map(|p| format!(r#"{{"id":{},"p":{},"noise":""}}"#, 60_000 + p, 2 + p)),
+            );
+            rig.keep_up();
+        }
+        stream(&mut rig, 0..60_000, 2);
+        rig.drain();
+        assert!(format.0.load(SeqCst) <= 4, "{format:?}");
+        rig.assert_once(0..if is_replayed { 61_024 } else { 60_000 });
+    }
 }

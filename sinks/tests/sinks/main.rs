@@ -10,6 +10,7 @@ mod formats;
 #[cfg(all(feature = "avro-sink", feature = "http"))]
 mod forwarding;
 mod inferred;
+mod large_events;
 mod limits;
 mod markers;
 mod mixed;

@@ -13,6 +13,7 @@ use parquet::column::writer::{ColumnWriter, ColumnWriterImpl};
 use parquet::data_type::{ByteArray, DataType, Int96};
 use parquet::errors::Result as ParquetResult;
 
+use super::memory::{PAGE_BYTES, page_work_bytes};
 use super::schema::{EPOCH_JULIAN_DAY, NANOS_PER_SECOND, SECONDS_PER_DAY, decimal_bytes};
 
 const BATCH_LEVELS: usize = 4096;
@@ -47,6 +48,9 @@ pub(super) struct Leaf {
     data: Vec<u8>,
     /// For text and binary.
     lengths: Vec<u32>,
+    /// What the crate will take for the latest row, and the most for any row before it.
+    row_work_bytes: usize,
+    row_work_bytes_max: usize,
 }
 
 impl Shredder {
@@ -65,6 +69,8 @@ impl Shredder {
                 repetitions: is_repeated.then(Vec::new),
                 data: Vec::new(),
                 lengths: Vec::new(),
+                row_work_bytes: 0,
+                row_work_bytes_max: 0,
             }),
         }
     }
@@ -159,7 +165,23 @@ impl Leaf {
         self.definitions.len()
     }
 
+    /// What writing the longest row will take, if that row is longer than a page.
+    pub(super) fn long_row_bytes(&self) -> Option<usize> {
+        let bytes = self.row_work_bytes_max.max(self.row_work_bytes);
+        (bytes > page_work_bytes(0, PAGE_BYTES, 0)).then_some(bytes)
+    }
+
+    /// About what writing the leaf takes, beside its own buffers.
+    pub(super) fn writing_bytes(&self) -> usize {
+        let page_bytes = self.data.len().min(PAGE_BYTES);
+        self.long_row_bytes().unwrap_or(page_work_bytes(0, page_bytes, 0))
+    }
+
     fn push_levels(&mut self, at: Levels) {
+        if at.repetition == 0 {
+            self.row_work_bytes_max = self.row_work_bytes_max.max(take(&mut self.row_work_bytes));
+        }
+        self.row_work_bytes += page_work_bytes(1, 0, 0);
         self.definitions.push(at.definition);
         if let Some(repetitions) = &mut self.repetitions {
             repetitions.push(at.repetition);
@@ -167,7 +189,7 @@ impl Leaf {
     }
 
     fn push_value(&mut self, values: &Values, row: usize) -> Result<(), String> {
-        let data = &mut self.data;
+        let (start, data) = (self.data.len(), &mut self.data);
         let fits = match (&self.ty, values) {
             (Type::Boolean, Values::Boolean(slots)) => {
                 data.push(slots[row].into());
@@ -221,6 +243,8 @@ impl Leaf {
             }
             _ => return Err(MISMATCH.into()),
         };
+        let has_handle = matches!(values, Values::Bytes { .. } | Values::Decimal(_));
+        self.row_work_bytes += page_work_bytes(0, self.data.len() - start, has_handle.into());
         if fits { Ok(()) } else { Err(format!("holds a value that does not fit {}", self.ty)) }
     }
 
@@ -230,6 +254,7 @@ impl Leaf {
         writer: &mut ColumnWriter<'_>,
         defined: i16,
     ) -> ParquetResult<()> {
+        (self.row_work_bytes, self.row_work_bytes_max) = (0, 0);
         let levels = Batches {
             definitions: take(&mut self.definitions),
             repetitions: self.repetitions.as_mut().map(take),

@@ -1,0 +1,114 @@
+//! Arrays and objects that are checked but kept only as text, so that they take no memory.
+//!
+//! A member of a folded object can still be looked up, by reading through the text. So filters and
+//! templates give the same answer for a body of any size.
+
+use std::sync::OnceLock;
+
+use jiter::{Jiter, JiterError, Peek};
+
+use super::{DEPTH_MAX, Kind, Parser, Problem, Span, Value};
+
+/// The longest escape, `\u0041`, stands for one byte.
+const ESCAPE_BYTES_MAX: usize = 6;
+
+/// Checks the value at `peek` and moves past it. Its strings are not checked to be UTF-8.
+pub(super) fn skip(jiter: &mut Jiter<'_>, peek: Peek, depth: usize) -> Result<(), Problem> {
+    let first = match peek {
+        Peek::Object | Peek::Array if depth == DEPTH_MAX => return Err(Problem::TooDeep),
+        Peek::Object if jiter.next_object_bytes()?.is_some() => Some(jiter.peek()?),
+        Peek::Object => None,
+        Peek::Array => jiter.known_array()?,
+        _ => return Ok(jiter.known_skip(peek)?),
+    };
+    let Some(first) = first else { return Ok(()) };
+    skip(jiter, first, depth + 1)?;
+    skip_rest(jiter, peek, depth)
+}
+
+/// Like [`skip`], for the rest of an array or an object of which a value has just been read.
+pub(super) fn skip_rest(
+    jiter: &mut Jiter<'_>,
+    container: Peek,
+    depth: usize,
+) -> Result<(), Problem> {
+    while let Some(peek) = step(jiter, container)? {
+        skip(jiter, peek, depth + 1)?;
+    }
+    Ok(())
+}
+
+fn step(jiter: &mut Jiter<'_>, container: Peek) -> Result<Option<Peek>, JiterError> {
+    if container == Peek::Array {
+        jiter.array_step()
+    } else if jiter.next_key_bytes()?.is_some() {
+        jiter.peek().map(Some)
+    } else {
+        Ok(None)
+    }
+}
+
+/// A list of the values that were looked up in folded objects. It grows behind a shared reference,
+/// since the values that it has given out borrow from it.
+#[derive(Default)]
+pub(super) struct Found(OnceLock<Box<Entry>>);
+
+struct Entry {
+    /// Where the value's text starts, by which it is known when it is looked up again.
+    address: usize,
+    parser: Parser,
+    next: Found,
+}
+
+impl Found {
+    pub(super) fn held_bytes(&self) -> usize {
+        self.0.get().map_or(0, |entry| entry.parser.held_bytes() + entry.next.held_bytes())
+    }
+
+    /// The first member of a folded object whose key is wanted. Such a key has `key_len` bytes.
+    #[cold]
+    pub(super) fn member<'a>(
+        &'a self,
+        object: &'a [u8],
+        key_len: usize,
+        is_wanted: &dyn Fn(&[u8]) -> bool,
+    ) -> Option<Value<'a>> {
+        let is_wanted = |written: &[u8]| {
+            if written.len() > ESCAPE_BYTES_MAX * key_len || !written.contains(&b'\\') {
+                return is_wanted(written);
+            }
+            let quoted = [b"\"", written, b"\""].concat();
+            Jiter::new(&quoted).next_str().is_ok_and(|key| is_wanted(key.as_bytes()))
+        };
+        let mut jiter = Jiter::new(object).with_allow_inf_nan();
+        let mut is_found = is_wanted(jiter.next_object_bytes().ok()??);
+        loop {
+            let peek = jiter.peek().ok()?;
+            let start = jiter.current_index();
+            skip(&mut jiter, peek, 0).ok()?;
+            if is_found {
+                return self.value(&object[start..jiter.current_index()], peek);
+            }
+            is_found = is_wanted(jiter.next_key_bytes().ok()??);
+        }
+    }
+
+    fn value<'a>(&'a self, text: &'a [u8], peek: Peek) -> Option<Value<'a>> {
+        let (mut list, address) = (self, text.as_ptr().addr());
+        while let Some(entry) = list.0.get() {
+            if entry.address == address {
+                return Some(Value { parser: &entry.parser, body: text, index: 0 });
+            }
+            list = &entry.next;
+        }
+        let mut parser = Parser::default();
+        if matches!(peek, Peek::Object | Peek::Array) {
+            parser.push(Kind::Folded, Span::default(), Span { start: 0, end: text.len() as u32 });
+        } else {
+            let mut jiter = Jiter::new(text).with_allow_inf_nan();
+            parser.container_or_scalar(&mut jiter, text, peek, Span::default(), 0).ok()?;
+        }
+        let entry = list.0.get_or_init(|| Entry { address, parser, next: Self::default() }.into());
+        Some(Value { parser: &entry.parser, body: text, index: 0 })
+    }
+}
