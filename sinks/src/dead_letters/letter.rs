@@ -2,15 +2,20 @@
 
 use std::borrow::Cow;
 use std::fmt;
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
 
 use base64::Engine;
+use base64::display::Base64Display;
 use base64::prelude::BASE64_STANDARD;
 use logweir_wal::{Event, Position};
 use serde::de::{MapAccess, Visitor};
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Deserializer};
+
+use crate::BoxError;
 
 const VERSION: u32 = 1;
+/// Some editors put it at the start of a file.
+pub(super) const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// A whole event, and why it could not be delivered.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -28,17 +33,15 @@ pub struct Letter<'a> {
     pub body: Cow<'a, [u8]>,
 }
 
-#[derive(Serialize, Deserialize)]
-struct Line<'a> {
+#[derive(Deserialize)]
+struct Line {
     version: u32,
     position: Position,
     received: String,
-    #[serde(default, skip_serializing_if = "str::is_empty")]
-    reason: Cow<'a, str>,
-    headers: Headers<'a>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    body: Option<Cow<'a, str>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
+    #[serde(default)]
+    reason: String,
+    headers: Headers,
+    body: Option<String>,
     body_base64: Option<String>,
 }
 
@@ -47,8 +50,7 @@ impl<'a> Letter<'a> {
     pub fn new(event: &Event<'a>, reason: &'a str) -> Self {
         Self {
             position: event.position(),
-            received: jiff::Timestamp::from_nanosecond(event.received_unix_nanos().into())
-                .unwrap_or_default(),
+            received: received(event),
             reason: reason.into(),
             headers: event.headers().map(|(name, value)| (name.into(), value.into())).collect(),
             body: event.body().into(),
@@ -56,38 +58,32 @@ impl<'a> Letter<'a> {
     }
 
     /// Writes one line of JSON.
-    pub fn write(&self, mut out: impl Write) -> io::Result<()> {
-        let body = str::from_utf8(&self.body).ok();
-        let line = Line {
-            version: VERSION,
-            position: self.position,
-            received: self.received.to_string(),
-            reason: Cow::Borrowed(&self.reason),
-            headers: Headers(self.headers.clone()),
-            body_base64: body.is_none().then(|| BASE64_STANDARD.encode(&self.body)),
-            body: body.map(Cow::Borrowed),
-        };
-        serde_json::to_writer(&mut out, &line)?;
-        out.write_all(b"\n")
+    pub fn write(&self, out: impl Write) -> io::Result<()> {
+        let headers = self.headers.iter().map(|(name, value)| (&**name, &**value));
+        write_line(self.position, self.received, &self.reason, headers, &self.body, out)
     }
 
     /// Reads all the lines of a file, which someone may have edited.
     pub fn parse_all(file: &[u8]) -> Result<Vec<Self>, String> {
-        let lines =
-            file.strip_prefix("\u{feff}".as_bytes()).unwrap_or(file).split(|byte| *byte == b'\n');
+        let lines = file.strip_prefix(BYTE_ORDER_MARK).unwrap_or(file).split(|byte| *byte == b'\n');
         let lines = lines.zip(1..).filter(|(line, _)| !line.trim_ascii().is_empty());
         lines
-            .map(|(line, number)| {
-                Self::parse(line)
-                    .map_err(|problem| format!("line {number} is no dead letter: {problem}"))
-            })
+            .map(|(line, number)| Self::parse(line).map_err(|why| not_a_letter(number, why)))
             .collect()
     }
 
-    fn parse(line: &[u8]) -> Result<Self, crate::BoxError> {
-        let line: Line<'_> = serde_json::from_slice(line)?;
+    pub(super) fn parse(line: &[u8]) -> Result<Self, BoxError> {
+        Self::from_line(serde_json::from_slice(line)?)
+    }
+
+    /// Slower than [`parse`](Self::parse), but it holds only what the line decodes to.
+    pub(super) fn read(line: impl Read) -> Result<Self, BoxError> {
+        Self::from_line(serde_json::from_reader(line)?)
+    }
+
+    fn from_line(line: Line) -> Result<Self, BoxError> {
         let body = match (line.version, line.body, line.body_base64) {
-            (VERSION, Some(text), None) => text.into_owned().into_bytes(),
+            (VERSION, Some(text), None) => text.into_bytes(),
             (VERSION, None, Some(base64)) => BASE64_STANDARD.decode(base64)?,
             (VERSION, ..) => return Err("it needs either `body` or `body_base64`".into()),
             (version, ..) => {
@@ -97,29 +93,81 @@ impl<'a> Letter<'a> {
         Ok(Self {
             position: line.position,
             received: line.received.parse()?,
-            reason: line.reason,
+            reason: line.reason.into(),
             headers: line.headers.0,
             body: body.into(),
         })
     }
 }
 
-/// A JSON object that keeps its order, and any name that is repeated.
-struct Headers<'a>(Vec<(Cow<'a, str>, Cow<'a, str>)>);
-
-impl Serialize for Headers<'_> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(self.0.iter().map(|(name, value)| (name, value)))
-    }
+pub(super) fn not_a_letter(line_number: u64, problem: BoxError) -> String {
+    format!("line {line_number} is no dead letter: {problem}")
 }
 
-impl<'de> Deserialize<'de> for Headers<'_> {
+fn received(event: &Event<'_>) -> jiff::Timestamp {
+    jiff::Timestamp::from_nanosecond(event.received_unix_nanos().into()).unwrap_or_default()
+}
+
+/// Writes an event's letter straight from the log, without a copy of any part of it.
+pub(super) fn write_event(event: &Event<'_>, reason: &str, out: impl Write) -> io::Result<()> {
+    write_line(event.position(), received(event), reason, event.headers(), event.body(), out)
+}
+
+/// The size of what [`write_event`] writes.
+pub(super) fn line_bytes(event: &Event<'_>, reason: &str) -> u64 {
+    struct Counter(u64);
+
+    impl Write for Counter {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            self.0 += bytes.len() as u64;
+            Ok(bytes.len())
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+
+    let mut counter = Counter(0);
+    // Counting cannot fail.
+    let _ = write_event(event, reason, &mut counter);
+    counter.0
+}
+
+fn write_line<'a>(
+    position: Position,
+    received: jiff::Timestamp,
+    reason: &str,
+    headers: impl Iterator<Item = (&'a str, &'a str)>,
+    body: &[u8],
+    mut out: impl Write,
+) -> io::Result<()> {
+    write!(out, r#"{{"version":{VERSION},"position":{position},"received":"{received}""#)?;
+    if !reason.is_empty() {
+        out.write_all(br#","reason":"#)?;
+        serde_json::to_writer(&mut out, reason)?;
+    }
+    out.write_all(br#","headers":"#)?;
+    serde::Serializer::collect_map(&mut serde_json::Serializer::new(&mut out), headers)?;
+    if let Ok(text) = str::from_utf8(body) {
+        out.write_all(br#","body":"#)?;
+        serde_json::to_writer(&mut out, text)?;
+    } else {
+        write!(out, r#","body_base64":"{}""#, Base64Display::new(body, &BASE64_STANDARD))?;
+    }
+    out.write_all(b"}\n")
+}
+
+/// A JSON object that keeps its order, and any name that is repeated.
+struct Headers(Vec<(Cow<'static, str>, Cow<'static, str>)>);
+
+impl<'de> Deserialize<'de> for Headers {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_map(Headers(Vec::new()))
     }
 }
 
-impl<'de> Visitor<'de> for Headers<'_> {
+impl<'de> Visitor<'de> for Headers {
     type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -1,6 +1,6 @@
 //! Dead letters for a sink that publishes no files of its own.
 
-use std::mem;
+use std::time::Duration;
 
 use logweir_wal::{Consumer, Event, Position};
 use serde::{Deserialize, Serialize};
@@ -47,25 +47,29 @@ impl DeadLetterWriter {
         })
     }
 
-    /// Adds an event that the sink has taken, and will not acknowledge itself.
+    /// Adds an event that the sink has taken, and will not acknowledge itself. Only its position
+    /// and the first 2 KiB of the reason are kept, and the rest is read from the log later.
     pub fn add(&mut self, event: &Event<'_>, reason: &str, log: &Consumer) {
         self.tally.edit().sample_dead_letter(event.position(), reason);
         self.letters.add(event, reason, log.channel().clock().elapsed());
     }
 
-    /// The first event whose letter is only in memory, so that a crash would bring it back.
+    /// The first event whose letter is not written yet, so that a crash would bring it back.
     pub fn first_waiting(&self) -> Option<Position> {
-        self.letters.positions.first()
+        self.letters.first()
     }
 
     /// Publishes the letters if they are due. Call it in [`Sink::flush`](crate::Sink::flush).
+    /// While the disk has no room for them, the outlook is stalled by [`NoRoom`](super::NoRoom).
     pub fn flush(&mut self, due: Due, log: &mut Consumer) -> Result<Outlook> {
         let now = log.channel().clock().elapsed();
         if self.backoff.left(now).is_zero() {
-            let is_due = self.letters.due_in(due, now).is_some_and(|left| left.is_zero());
-            if is_due || !self.is_settled {
-                self.stalled = self.publish(is_due, log)?;
+            let is_due = |writer: &Self| writer.letters.due_in(due, now) == Some(Duration::ZERO);
+            let mut has_work = is_due(self) || !self.is_settled;
+            while has_work {
+                self.stalled = self.publish(is_due(self), log)?;
                 self.is_settled = self.stalled.is_none() && log.intents().is_empty();
+                has_work = self.stalled.is_none() && is_due(self);
             }
             match self.stalled {
                 Some(_) => self.backoff.fail(now),
@@ -75,21 +79,18 @@ impl DeadLetterWriter {
         let retry_in = self.stalled.as_ref().map(|_| self.backoff.left(now));
         Ok(Outlook {
             flush_in: retry_in.or(self.letters.due_in(due, now)),
-            stalled: self.stalled.clone().map(Into::into),
-            saturated: self.letters.is_full(),
+            stalled: self.stalled.clone().map(Into::into).or_else(|| self.letters.no_room()),
+            saturated: false,
         })
     }
 
     /// Returns why something is left to do. The outer error is the log's.
     fn publish(&mut self, is_due: bool, log: &mut Consumer) -> Result<Option<Error>> {
         if is_due {
-            let file = match self.letters.stage(&mut self.publisher, log)? {
-                Ok(file) => file,
-                Err(error) => return Ok(Some(error)),
-            };
-            let DeadLetters { positions, first_reason, .. } = mem::take(&mut self.letters);
-            let detail = Detail { dead_letters: Some(FirstReason { first_reason }) };
-            self.publisher.intend(vec![(file, positions, detail)], log)?;
+            let detail = |first_reason| Detail { dead_letters: Some(FirstReason { first_reason }) };
+            if let Err(error) = self.letters.intend_file(&mut self.publisher, detail, log)? {
+                return Ok(Some(error));
+            }
         }
         let unswept = self.publisher.sweep();
         let (outcomes, unsettled) = self.publisher.settle::<Detail>(log)?;

@@ -51,15 +51,12 @@ impl Run {
             self.dead_letters.due_in(due, now).filter(|_| !self.dead_letters_failed),
             self.stalled.as_ref().map(|_| self.backoff.left(now)),
         ];
-        let is_saturated = || {
-            self.failed.len() + log.intents().len() >= WAITING_FILES_MAX
-                || self.dead_letters.is_full()
-        };
+        let is_saturated = || self.failed.len() + log.intents().len() >= WAITING_FILES_MAX;
         Ok(Outlook {
             flush_in: timers.into_iter().flatten().min(),
             saturated: self.publisher.settling_files() >= WAITING_FILES_MAX
                 || (self.stalled.is_some() && is_saturated()),
-            stalled: self.stalled.clone().map(Into::into),
+            stalled: self.stalled.clone().map(Into::into).or_else(|| self.dead_letters.no_room()),
         })
     }
 
@@ -105,7 +102,7 @@ impl Run {
                 self.stalled = None;
             }
         }
-        if !self.dead_letters_failed
+        while !self.dead_letters_failed
             && self.dead_letters.due_in(due, self.now()) == Some(Duration::ZERO)
         {
             self.intend_dead_letters(log)?;
@@ -199,25 +196,15 @@ impl Run {
     }
 
     fn intend_dead_letters(&mut self, log: &mut Consumer) -> Result<()> {
-        match self.dead_letters.stage(&mut self.publisher, log)? {
-            Ok(file) => {
-                let letters = mem::take(&mut self.dead_letters);
-                self.has_new_intents = true;
-                self.publisher.intend(
-                    vec![(
-                        file,
-                        letters.positions,
-                        Detail::DeadLetters { first_reason: letters.first_reason },
-                    )],
-                    log,
-                )
-            }
+        let detail = |first_reason| Detail::DeadLetters { first_reason };
+        match self.dead_letters.intend_file(&mut self.publisher, detail, log)? {
+            Ok(()) => self.has_new_intents = true,
             Err(error) => {
                 self.dead_letters_failed = true;
                 self.stall(error);
-                Ok(())
             }
         }
+        self.settle(log)
     }
 
     /// Finishes intents and removes abandoned files. What failed before waits for the next retry.

@@ -1,5 +1,7 @@
 //! Events that cannot be delivered are kept whole, and block no other.
 
+mod room;
+
 use std::fs;
 
 use logweir_sinks::Step;

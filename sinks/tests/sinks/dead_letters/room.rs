@@ -1,0 +1,184 @@
+//! Dead letters on a disk that fills up.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::{fs, io};
+
+use logweir_sinks::dead_letters::{DeadLetterWriter, NoRoom};
+use logweir_sinks::{Due, TallyHandle};
+use logweir_wal::disk::{Access, File, Lock, Mapping};
+use logweir_wal::{Channel, Disk, LocalDisk, Options};
+
+use crate::rig::{Rig, seconds};
+
+const KIB: u64 = 1 << 10;
+const LOG_BYTES: u64 = 1024 * KIB;
+const FREE_BYTES_MIN: u64 = 512 * KIB;
+
+/// The local disk, as if it held only one folder and had this size.
+#[derive(Debug)]
+struct SmallDisk {
+    root: PathBuf,
+    size_bytes: AtomicU64,
+}
+
+fn bytes_under(path: &Path) -> u64 {
+    match fs::read_dir(path) {
+        Ok(entries) => entries.map(|entry| bytes_under(&entry.unwrap().path())).sum(),
+        Err(_) => fs::metadata(path).map_or(0, |file| file.len()),
+    }
+}
+
+impl Disk for SmallDisk {
+    fn free_bytes(&self, _: &Path) -> io::Result<u64> {
+        Ok(self.size_bytes.load(SeqCst).saturating_sub(bytes_under(&self.root)))
+    }
+
+    fn create_dirs(&self, dir: &Path, access: Access) -> io::Result<()> {
+        LocalDisk.create_dirs(dir, access)
+    }
+
+    fn create(&self, path: &Path) -> io::Result<Box<dyn File>> {
+        LocalDisk.create(path)
+    }
+
+    fn open(&self, path: &Path) -> io::Result<Box<dyn File>> {
+        LocalDisk.open(path)
+    }
+
+    fn read(&self, path: &Path) -> io::Result<Vec<u8>> {
+        LocalDisk.read(path)
+    }
+
+    fn map(&self, path: &Path, len: usize) -> io::Result<Mapping> {
+        LocalDisk.map(path, len)
+    }
+
+    fn len(&self, path: &Path) -> io::Result<u64> {
+        LocalDisk.len(path)
+    }
+
+    fn list(&self, dir: &Path) -> io::Result<Vec<String>> {
+        LocalDisk.list(dir)
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        LocalDisk.rename(from, to)
+    }
+
+    fn remove(&self, path: &Path) -> io::Result<()> {
+        LocalDisk.remove(path)
+    }
+
+    fn sync_dir(&self, _: &Path) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn lock(&self, path: &Path) -> io::Result<Lock> {
+        LocalDisk.lock(path)
+    }
+}
+
+fn on_disk_of(size_bytes: u64, free_bytes_min: u64) -> (Rig, Arc<SmallDisk>) {
+    let mut rig = Rig::new("out");
+    let disk = Arc::new(SmallDisk { root: rig.path("log"), size_bytes: size_bytes.into() });
+    rig.channel.close().unwrap();
+    fs::remove_dir_all(rig.path("log")).unwrap();
+    let options = Options {
+        bytes_max: LOG_BYTES,
+        free_bytes_min,
+        disk: disk.clone(),
+        clock: rig.clock.clone(),
+        ..Options::default()
+    };
+    rig.channel = Channel::open(rig.path("log"), options).unwrap();
+    (rig, disk)
+}
+
+fn work_for_ten_seconds(rig: &mut Rig) {
+    rig.keep_up();
+    rig.clock.advance(seconds(10));
+    rig.keep_up();
+}
+
+/// Returns how many bad events it took.
+fn fill_with_dead_letters(rig: &mut Rig) -> u64 {
+    for round in 1..100 {
+        rig.put(["bad"; 1000]);
+        work_for_ten_seconds(rig);
+        if NoRoom::is_cause_of(&rig.trouble()) {
+            return round * 1000;
+        }
+    }
+    panic!("the dead letters have no bound");
+}
+
+/// They once took all of the disk, after which good events were refused too.
+#[test]
+fn without_room_bad_events_wait_and_good_ones_go_on() {
+    let (mut rig, disk) = on_disk_of(6 * LOG_BYTES, FREE_BYTES_MIN);
+    rig.options.roll.count = Some(10);
+    let bad = fill_with_dead_letters(&mut rig);
+    assert!(rig.trouble().contains(rig.path("log/dead-letters/lake").to_str().unwrap()));
+    let log_growth = LOG_BYTES - rig.channel.status().kept_bytes;
+    let spare = disk.free_bytes(Path::new("")).unwrap() - log_growth;
+    assert!((FREE_BYTES_MIN..FREE_BYTES_MIN + KIB).contains(&spare), "{spare}");
+
+    rig.put(["bad"; 20_000]);
+    rig.put_numbered(0..10, 1);
+    work_for_ten_seconds(&mut rig);
+    rig.assert_once(0..10);
+    let written = rig.dead_letters().len() as u64;
+    assert_eq!((written + rig.backlog(), rig.temporaries().len()), (bad + 20_000, 0));
+
+    let discarded = rig.dead_letters();
+    rig.files("log/dead-letters").iter().for_each(|file| fs::remove_file(file).unwrap());
+    disk.size_bytes.fetch_add(4 * LOG_BYTES, SeqCst);
+    work_for_ten_seconds(&mut rig);
+    assert_eq!((rig.trouble(), rig.backlog()), (String::new(), 0));
+    let letters = discarded.into_iter().chain(rig.dead_letters());
+    assert!(letters.map(|letter| letter["position"].as_u64().unwrap()).eq(0..bad + 20_000));
+}
+
+#[test]
+fn on_a_disk_smaller_than_the_default_they_take_half_of_what_is_free() {
+    let (mut rig, disk) = on_disk_of(4 * LOG_BYTES, Options::default().free_bytes_min);
+    fill_with_dead_letters(&mut rig);
+    let taken = bytes_under(&rig.path("log/dead-letters"));
+    let free = disk.free_bytes(Path::new("")).unwrap();
+    assert!(taken > LOG_BYTES && (taken..taken + 200 * KIB).contains(&free), "{taken}, {free}");
+}
+
+/// Otherwise the log could never shrink past it, and there would be nothing to discard.
+#[test]
+fn a_first_letter_fits_even_below_min_free_space() {
+    let (mut rig, disk) = on_disk_of(6 * LOG_BYTES, FREE_BYTES_MIN);
+    rig.put(["bad"]);
+    disk.size_bytes.store(bytes_under(&rig.path("log")) + FREE_BYTES_MIN / 2, SeqCst);
+    rig.drain();
+    assert_eq!(rig.dead_letters().len(), 1);
+}
+
+#[test]
+fn a_writer_without_room_takes_more_and_holds_only_so_many_reasons() {
+    let (rig, disk) = on_disk_of(6 * LOG_BYTES, FREE_BYTES_MIN);
+    let mut log = rig.channel.consumer("own").unwrap();
+    let mut writer = DeadLetterWriter::recover(&log, TallyHandle::default()).unwrap();
+    rig.put(["bad"; 5000]);
+    disk.size_bytes.store(0, SeqCst);
+    let reason_of = |position: u64| format!("{position:>2000}");
+    while let Some(batch) = log.try_take(500).unwrap() {
+        batch.iter().for_each(|event| writer.add(&event, &reason_of(event.position()), &log));
+        let outlook = writer.flush(Due::All, &mut log).unwrap();
+        assert!(outlook.stalled.unwrap().is::<NoRoom>() && !outlook.saturated);
+    }
+
+    disk.size_bytes.store(1 << 30, SeqCst);
+    rig.clock.advance(seconds(10));
+    assert!(writer.flush(Due::Timers, &mut log).unwrap().stalled.is_none());
+    let letters = rig.dead_letters();
+    assert_eq!((letters.len(), log.backlog(), rig.files("log/dead-letters").len()), (5000, 0, 2));
+    assert_eq!(letters[3999]["reason"], reason_of(3999));
+    assert!(letters[4999]["reason"].as_str().unwrap().starts_with("its reason was not kept"));
+}
