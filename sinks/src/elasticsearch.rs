@@ -50,7 +50,7 @@ pub use self::options::{Backoff, Credentials, ElasticsearchOptions, Flush};
 pub use self::policy::{Failure, FailureHandler, Verdict};
 use self::run::Run;
 use crate::remote::Reactor;
-use crate::{BoxError, Due, Outlook, Result, Sink, TallyHandle};
+use crate::{BoxError, Due, Outlook, Result, Silence, Sink, TallyHandle};
 
 /// Indexes each event through the bulk API, or else makes it a dead letter.
 pub struct ElasticsearchSink {
@@ -58,6 +58,7 @@ pub struct ElasticsearchSink {
     mapping: Arc<Mapping>,
     cluster: Arc<Cluster>,
     tally: TallyHandle,
+    silence: Silence,
     run: Option<Run>,
 }
 
@@ -70,6 +71,7 @@ impl ElasticsearchSink {
             cluster: Cluster::new(&options)?.into(),
             options: options.into(),
             tally: TallyHandle::default(),
+            silence: Silence::default(),
             run: None,
         })
     }
@@ -99,6 +101,7 @@ impl ElasticsearchSink {
 impl Sink for ElasticsearchSink {
     fn start(&mut self, log: &mut Consumer) -> Result<(), BoxError> {
         self.run = None;
+        self.silence.end();
         self.run = Some(Run::start(self, log)?);
         Ok(())
     }
@@ -114,5 +117,9 @@ impl Sink for ElasticsearchSink {
 
     fn counts(&self) -> Option<TallyHandle> {
         Some(self.tally())
+    }
+
+    fn silence(&self) -> Option<Silence> {
+        Some(self.silence.clone())
     }
 }

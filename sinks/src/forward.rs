@@ -16,7 +16,7 @@ use logweir_wal::{Batch, Consumer, Event};
 pub(crate) use self::request::Request;
 use self::run::Run;
 use self::suspects::Suspects;
-use crate::{BoxError, Due, Error, Outlook, Result, Sink, TallyHandle};
+use crate::{BoxError, Due, Error, Outlook, Result, Silence, Sink, TallyHandle};
 
 /// The way to one server.
 pub(crate) trait Link: Send {
@@ -72,6 +72,7 @@ pub(crate) struct Forwarder<L> {
     limits: Limits,
     suspects: Suspects,
     tally: TallyHandle,
+    silence: Silence,
     run: Option<Run>,
 }
 
@@ -85,8 +86,8 @@ impl<L: Link> Forwarder<L> {
         if let Some((_, key, problem)) = problems.into_iter().find(|(applies, ..)| *applies) {
             return Err(Error::setting(key, problem));
         }
-        let (suspects, tally) = Default::default();
-        Ok(Self { link, limits, suspects, tally, run: None })
+        let (suspects, tally, silence) = Default::default();
+        Ok(Self { link, limits, suspects, tally, silence, run: None })
     }
 }
 
@@ -95,9 +96,10 @@ const NOT_STARTED: &str = "the sink was not started";
 impl<L: Link> Sink for Forwarder<L> {
     fn start(&mut self, log: &mut Consumer) -> Result<(), BoxError> {
         self.run = None;
+        self.silence.end();
         self.link.reset()?;
         self.suspects.forget_below(log.low_mark());
-        self.run = Some(Run::start(self.limits, self.tally.clone(), log)?);
+        self.run = Some(Run::start(self.limits, self.tally.clone(), self.silence.clone(), log)?);
         Ok(())
     }
 
@@ -112,5 +114,9 @@ impl<L: Link> Sink for Forwarder<L> {
 
     fn counts(&self) -> Option<TallyHandle> {
         Some(self.tally.clone())
+    }
+
+    fn silence(&self) -> Option<Silence> {
+        Some(self.silence.clone())
     }
 }

@@ -16,7 +16,7 @@ use crate::forward::{self, Answer, Forwarder, Limits, Link, Request};
 use crate::http_client::{self, describe};
 use crate::json::Parser;
 use crate::remote::Reactor;
-use crate::{BoxError, Due, Error, Outlook, Result, Sink, TallyHandle};
+use crate::{BoxError, Due, Error, Outlook, Result, Silence, Sink, TallyHandle};
 
 /// A longer answer is not read to its end, at the price of its connection.
 const ANSWER_BYTES_MAX: usize = 64 << 10;
@@ -79,6 +79,10 @@ impl Sink for HttpSink {
 
     fn counts(&self) -> Option<TallyHandle> {
         self.0.counts()
+    }
+
+    fn silence(&self) -> Option<Silence> {
+        self.0.silence()
     }
 }
 

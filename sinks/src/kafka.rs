@@ -20,7 +20,7 @@ pub use self::options::{Compression, CopyHeaders, KafkaSinkOptions, ValueFormat}
 use self::record::Mapping;
 pub use self::record::check_topic;
 use self::run::Run;
-use crate::{BoxError, Due, Outlook, Result, Sink, TallyHandle};
+use crate::{BoxError, Due, Outlook, Result, Silence, Sink, TallyHandle};
 
 /// Produces one record for each event, at least once, or else makes the event a dead letter.
 pub struct KafkaSink {
@@ -28,6 +28,7 @@ pub struct KafkaSink {
     config: ClientConfig,
     mapping: Arc<Mapping>,
     tally: TallyHandle,
+    silence: Silence,
     run: Option<Run>,
 }
 
@@ -39,6 +40,7 @@ impl KafkaSink {
             mapping: Mapping::new(&options)?.into(),
             options,
             tally: TallyHandle::default(),
+            silence: Silence::default(),
             run: None,
         })
     }
@@ -61,6 +63,7 @@ impl KafkaSink {
 impl Sink for KafkaSink {
     fn start(&mut self, log: &mut Consumer) -> Result<(), BoxError> {
         self.run = None;
+        self.silence.end();
         self.run = Some(Run::start(self, log)?);
         Ok(())
     }
@@ -76,5 +79,9 @@ impl Sink for KafkaSink {
 
     fn counts(&self) -> Option<TallyHandle> {
         Some(self.tally())
+    }
+
+    fn silence(&self) -> Option<Silence> {
+        Some(self.silence.clone())
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use logweir_wal::{Batch, Consumer, Position};
 
-use crate::{BoxError, TallyHandle};
+use crate::{BoxError, Silence, TallyHandle};
 
 /// Delivers a consumer's events somewhere. Its calls come from one thread, and may block.
 ///
@@ -48,6 +48,12 @@ pub trait Sink: Send {
     fn counts(&self) -> Option<TallyHandle> {
         None
     }
+
+    /// Tells how long its destination has owed an answer. Without this, a destination that hangs
+    /// shows only once the sink fails, or one of its calls has not returned for two minutes.
+    fn silence(&self) -> Option<Silence> {
+        None
+    }
 }
 
 impl<S: Sink + ?Sized> Sink for Box<S> {
@@ -65,6 +71,10 @@ impl<S: Sink + ?Sized> Sink for Box<S> {
 
     fn counts(&self) -> Option<TallyHandle> {
         (**self).counts()
+    }
+
+    fn silence(&self) -> Option<Silence> {
+        (**self).silence()
     }
 }
 

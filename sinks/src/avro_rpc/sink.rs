@@ -7,7 +7,7 @@ use logweir_wal::{Batch, Consumer, Event};
 use super::connection::Connection;
 use super::{FlumeEvent, Reply, Request};
 use crate::forward::{self, Answer, Forwarder, Limits, Link};
-use crate::{BoxError, Due, Error, Outlook, Result, Sink, TallyHandle, TlsOptions};
+use crate::{BoxError, Due, Error, Outlook, Result, Silence, Sink, TallyHandle, TlsOptions};
 
 /// The length of a frame's buffer has 31 bits.
 const EVENT_BYTES_MAX: usize = 1 << 30;
@@ -104,6 +104,10 @@ impl Sink for AvroSink {
 
     fn counts(&self) -> Option<TallyHandle> {
         self.0.counts()
+    }
+
+    fn silence(&self) -> Option<Silence> {
+        self.0.silence()
     }
 }
 

@@ -42,6 +42,9 @@ pub(super) struct News {
     pub ended_bytes: usize,
     pub trouble_by_lane: Vec<Option<String>>,
     pub stopped: Option<String>,
+    /// How many lanes await an answer, and whether any has had one.
+    pub unanswered: usize,
+    pub has_answer: bool,
 }
 
 enum Next {
@@ -121,6 +124,15 @@ impl Lane {
     }
 
     async fn attempt(&mut self, request: Request) -> Next {
+        self.lanes.news.lock().unanswered += 1;
+        let next = self.send(request).await;
+        let mut news = self.lanes.news.lock();
+        news.unanswered -= 1;
+        news.has_answer = true;
+        next
+    }
+
+    async fn send(&mut self, request: Request) -> Next {
         let lanes = self.lanes.clone();
         let (can_split, bytes) = (request.items.len() > 1, request.lines.len());
         let is_too_large = bytes >= lanes.too_large_bytes.load(Ordering::Relaxed);

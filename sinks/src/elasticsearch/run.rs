@@ -16,7 +16,7 @@ use super::mapping::{Buffers, Mapping};
 use super::queue::Queue;
 use crate::dead_letters::DeadLetterWriter;
 use crate::remote::Reactor;
-use crate::{BoxError, Due, Error, Outlook, Result, TallyHandle};
+use crate::{BoxError, Due, Error, Outlook, Result, Silence, TallyHandle};
 
 const CHUNK_EVENTS: usize = 1024;
 /// Each acknowledgement is a sync, so replies are gathered for this long.
@@ -41,6 +41,7 @@ pub(super) struct Run {
     acknowledged_at: Duration,
     dead_letters: DeadLetterWriter,
     tally: TallyHandle,
+    silence: Silence,
     _reactor: Reactor,
 }
 
@@ -74,6 +75,7 @@ impl Run {
             acknowledged_at: Duration::ZERO,
             dead_letters: DeadLetterWriter::recover(log, sink.tally.clone())?,
             tally: sink.tally.clone(),
+            silence: sink.silence.clone(),
             _reactor: reactor,
         })
     }
@@ -198,6 +200,12 @@ impl Run {
             stopped.or(news.trouble_by_lane.iter().flatten().next().cloned().map(Into::into));
         let (mut done, mut dead) = (mem::take(&mut news.done), mem::take(&mut news.dead));
         self.pending_bytes -= mem::take(&mut news.ended_bytes);
+        if mem::take(&mut news.has_answer) {
+            self.silence.end();
+        }
+        if news.unanswered > 0 {
+            self.silence.await_answer(log.channel().clock().elapsed());
+        }
         drop(news);
 
         if !self.several.is_empty() {

@@ -11,7 +11,7 @@ use super::suspects::{STRIKES_MAX, Suspects};
 use super::{Answer, Limits, Link, Request};
 use crate::backoff::Backoff;
 use crate::dead_letters::DeadLetterWriter;
-use crate::{BoxError, Due, Outlook, Result, TallyHandle};
+use crate::{BoxError, Due, Outlook, Result, Silence, TallyHandle};
 
 /// Each acknowledgement is a sync, so answers are gathered for this long.
 const GATHERING_TIME: Duration = Duration::from_millis(20);
@@ -41,10 +41,16 @@ pub(super) struct Run {
     lone_refusals: u64,
     dead_letters: DeadLetterWriter,
     tally: TallyHandle,
+    silence: Silence,
 }
 
 impl Run {
-    pub(super) fn start(limits: Limits, tally: TallyHandle, log: &Consumer) -> Result<Self> {
+    pub(super) fn start(
+        limits: Limits,
+        tally: TallyHandle,
+        silence: Silence,
+        log: &Consumer,
+    ) -> Result<Self> {
         Ok(Self {
             limits,
             size: BatchSize::new(limits.events),
@@ -61,6 +67,7 @@ impl Run {
             lone_refusals: 0,
             dead_letters: DeadLetterWriter::recover(log, tally.clone())?,
             tally,
+            silence,
         })
     }
 
@@ -156,6 +163,8 @@ impl Run {
         {
             if !request.positions.is_empty() {
                 self.serial = self.serial.wrapping_add(1);
+                // First, since connecting can hang too.
+                self.silence.await_answer(log.channel().clock().elapsed());
                 link.send(self.serial, &request, log);
                 self.in_flight.insert(self.serial, request);
             }
@@ -166,6 +175,10 @@ impl Run {
             && let Some((serial, answer)) = link.receive(mem::take(&mut wait))?
         {
             let request = self.in_flight.remove(&serial).ok_or("an answer fits no request")?;
+            self.silence.end();
+            if !self.in_flight.is_empty() {
+                self.silence.await_answer(log.channel().clock().elapsed());
+            }
             self.settle(request, answer, suspects, log)?;
         }
         Ok(())

@@ -15,7 +15,7 @@ use super::producer::{Failure, Producer};
 use super::record::{Buffers, Mapping};
 use crate::backoff::Backoff;
 use crate::dead_letters::DeadLetterWriter;
-use crate::{BoxError, Due, Outlook};
+use crate::{BoxError, Due, Outlook, Silence};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(2);
 /// Even an idle client's errors pile up until they are polled.
@@ -38,6 +38,7 @@ pub(super) struct Run {
     acknowledged_at: Duration,
     /// When a report last came, or nothing was awaited.
     heard_at: Duration,
+    silence: Silence,
     /// To be sent again. While there are any, no new event is taken.
     refused: Positions,
     round_events: usize,
@@ -58,6 +59,7 @@ impl Run {
             stored: Positions::new(),
             acknowledged_at: Duration::ZERO,
             heard_at: Duration::ZERO,
+            silence: sink.silence.clone(),
             refused: Positions::new(),
             round_events: ROUND_EVENTS_MAX,
             is_alone: false,
@@ -117,6 +119,10 @@ impl Run {
         {
             self.heard_at = now;
             self.producer.complaints().forget();
+            self.silence.end();
+        }
+        if self.producer.held_count > 0 {
+            self.silence.await_answer(now);
         }
         self.stored.extend(reports.stored);
         self.judge(reports.failed, log)?;
