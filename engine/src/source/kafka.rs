@@ -8,6 +8,7 @@
 
 mod batch;
 mod event;
+mod lag;
 mod mark;
 mod member;
 mod options;

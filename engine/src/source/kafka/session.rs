@@ -11,7 +11,7 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 
 use super::batch::Batch;
 use super::member::{Member, Rebalance};
-use super::{KafkaOptions, KafkaSource, TICK, start};
+use super::{KafkaOptions, KafkaSource, TICK, lag, start};
 use crate::SourceContext;
 
 /// While a connection is in doubt, the brokers are asked this often, and get this long to answer.
@@ -54,11 +54,13 @@ impl Session<'_> {
         let batch = Batch::default();
         let mut session =
             Session { source, context, member, lessons, batch, is_paused: false, probe_at: None };
-        let mut outcome = Ok(());
-        while outcome.is_ok() && !context.stop.is_cancelled() {
-            outcome = session.step();
-        }
-        outcome.and(session.settle_at_last().map(drop))
+        lag::measure_during(member, context, || {
+            let mut outcome = Ok(());
+            while outcome.is_ok() && !context.stop.is_cancelled() {
+                outcome = session.step();
+            }
+            outcome.and(session.settle_at_last().map(drop))
+        })
     }
 
     fn step(&mut self) -> Result<(), BoxError> {
