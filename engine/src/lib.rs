@@ -65,7 +65,7 @@ pub use config::index_options;
 pub use config::kafka_options;
 pub use config::{Config, FormatSettings, delimiter_named, format_named, store_options};
 pub use ddl::ddl;
-pub use dead_letters::{DeadLetterFile, Replayed};
+pub use dead_letters::{DeadLetterFile, Discarded, Replayed};
 pub use decompress::decompressed;
 pub use error::{Error, Result};
 pub use interceptor::{HeaderList, Incoming, Intercepted, Interceptor};
@@ -90,5 +90,6 @@ pub use source::{
 #[cfg(feature = "kafka")]
 pub use source::{KafkaOptions, KafkaSource, RecordHeaders, StartAt, Topics};
 pub use status::{
-    ChannelStatus, DeadLetterExcerpt, FileStatus, Monitor, SinkStatus, SourceStatus, Status,
+    ChannelStatus, DeadLetterExcerpt, DeadLetterReason, FileStatus, Monitor, SinkStatus,
+    SourceStatus, Status, WaitingDeadLetters, printable,
 };

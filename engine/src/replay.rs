@@ -3,21 +3,25 @@
 //! A request is a file in the log's folder that names the files to replay, so the command works
 //! the same whether or not an agent holds the log. Each file's progress commits with its events.
 
-use std::io::ErrorKind;
+use std::fs::File;
+use std::io::{self, BufReader, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use logweir_sinks::dead_letters::{self, Letter};
+use logweir_sinks::dead_letters::{self, Letter, LetterReader};
 use logweir_sinks::{BoxError, ONLY_FOR_HEADER};
-use logweir_wal::{Channel, Disk, Transaction};
+use logweir_wal::{Channel, Disk, Error as LogError, Transaction};
 use serde::{Deserialize, Serialize};
 
 use crate::error::Context;
+use crate::status::counted;
 use crate::{Error, Result, Source, SourceContext};
 
 const REQUEST: &str = "replay-request";
 const VERSION: u32 = 1;
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
+/// Small enough for the smallest log.
+const TRANSACTION_BYTES: usize = 16 << 10;
 
 #[derive(Serialize, Deserialize)]
 struct Request {
@@ -49,10 +53,21 @@ pub(crate) fn is_requested(disk: &dyn Disk, log_dir: &Path) -> bool {
     disk.len(&log_dir.join(REQUEST)).is_ok()
 }
 
-pub(crate) fn read_letters(disk: &dyn Disk, file: &Path) -> Result<Vec<Letter<'static>>> {
-    Letter::parse_all(&disk.read(file).or_io("read", file)?)
-        .map_err(std::io::Error::other)
-        .or_io("read", file)
+pub(crate) fn open_letters(file: &Path) -> io::Result<LetterReader<BufReader<File>>> {
+    Ok(LetterReader::new(BufReader::with_capacity(64 << 10, File::open(file)?)))
+}
+
+/// Fails if a line is no letter. A file that is gone has none.
+pub(crate) fn count_letters(file: &Path) -> Result<u64> {
+    let mut reader = match open_letters(file) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(0),
+        reader => reader.or_io("read", file)?,
+    };
+    let mut count = 0;
+    while reader.next_start().or_io("read", file)?.is_some() {
+        count += 1;
+    }
+    Ok(count)
 }
 
 /// Carries out the requests for one channel.
@@ -115,50 +130,93 @@ async fn replay_file(channel: &Channel, sink: &str, name: &str, file: PathBuf) -
     while is_being_published() {
         tokio::time::sleep(Duration::from_millis(50)).await;
     }
-    let (disk, path) = (channel.disk().clone(), file.clone());
-    let letters = tokio::task::spawn_blocking(move || read_letters(&*disk, &path))
-        .await
-        .or_io("read", &file)??;
 
     let key = format!("replay/{name}");
-    let mut done = channel
-        .progress(&key)
-        .and_then(|bytes| bytes.try_into().ok())
-        .map_or(0, u64::from_le_bytes);
+    let done = put_letters(channel, sink, &key, &file).await?;
+
+    // The progress may go only when power loss can no longer bring the file back.
+    let (disk, folder) = (channel.disk(), file.parent().unwrap_or(channel.dir()));
+    disk.remove_if_present(&file).and_then(|()| disk.sync_dir(folder)).or_io("remove", &file)?;
     let mut transaction = Transaction::new();
-    let rest = letters.get(done as usize..).unwrap_or_default();
-    // A transaction has one time of receipt, and events keep theirs.
-    for received_together in rest.chunk_by(|a, b| a.received == b.received) {
-        for (letter, left) in received_together.iter().zip((0..received_together.len()).rev()) {
-            let headers = letter
-                .headers
-                .iter()
-                .map(|(name, value)| (&**name, &**value))
-                .filter(|(name, _)| *name != ONLY_FOR_HEADER);
-            transaction.push_with_headers(
-                &letter.body,
-                [(ONLY_FOR_HEADER, sink)].into_iter().chain(headers),
-            );
-            done += 1;
-            if left == 0 || transaction.len_bytes() >= 16 << 10 {
-                transaction.set_received(
-                    letter.received.as_nanosecond().clamp(i64::MIN.into(), i64::MAX.into()) as i64,
-                );
-                transaction.set_progress(&key, &done.to_le_bytes());
-                channel.commit_async(&mut transaction).await?;
+    transaction.set_progress(&key, &[]);
+    channel.commit_async(&mut transaction).await?;
+    tracing::info!("sink {sink}: replayed {} of {name}", counted(done, "dead letter"));
+    Ok(())
+}
+
+/// Commits the letters that the progress under `key` does not cover, until the file ends or is
+/// discarded. Returns how many of its letters are in the log.
+async fn put_letters(channel: &Channel, sink: &str, key: &str, file: &Path) -> Result<u64> {
+    let progress = channel.progress(key).and_then(|bytes| bytes.try_into().ok());
+    let mut done = progress.map_or(0, u64::from_le_bytes);
+    let (path, sink) = (file.to_owned(), sink.to_owned());
+    let opened = tokio::task::spawn_blocking(move || Feed::open(&path, sink, done));
+    let Some(mut feed) = opened.await.or_io("read", file)?? else { return Ok(done) };
+    loop {
+        let read = tokio::task::spawn_blocking(move || (feed.next_transaction(), feed));
+        let transaction;
+        (transaction, feed) = read.await.or_io("read", file)?;
+        let Some(mut transaction) = transaction.or_io("read", file)? else { return Ok(done) };
+        let total = done + transaction.len() as u64;
+        transaction.set_progress(key, &total.to_le_bytes());
+        // A discard may be the only way to make room, and it frees nothing while the file is open.
+        while done < total {
+            if channel.disk().len(file).is_err_and(|error| error.kind() == ErrorKind::NotFound) {
+                return Ok(done);
+            }
+            match channel.commit_timeout_async(&mut transaction, POLL_INTERVAL).await {
+                Ok(_) => done = total,
+                Err(LogError::Full { .. }) => {}
+                Err(error) => return Err(error.into()),
             }
         }
     }
+}
 
-    // The progress may go only when power loss can no longer bring the file back.
-    let folder = file.parent().unwrap_or(channel.dir());
-    channel
-        .disk()
-        .remove(&file)
-        .and_then(|()| channel.disk().sync_dir(folder))
-        .or_io("remove", &file)?;
-    transaction.set_progress(&key, &[]);
-    channel.commit_async(&mut transaction).await?;
-    tracing::info!("sink {sink}: replayed the {} dead letters of {name}", letters.len());
-    Ok(())
+/// Turns a file's letters into transactions, and holds no more of the file than one of those.
+struct Feed {
+    reader: LetterReader<BufReader<File>>,
+    sink: String,
+    /// Read, but it belongs to the next transaction.
+    ahead: Option<Letter<'static>>,
+}
+
+impl Feed {
+    /// `None` if the file is gone.
+    fn open(file: &Path, sink: String, done: u64) -> Result<Option<Self>> {
+        // The progress is a count of letters, which mending a broken line halfway could upset.
+        count_letters(file)?;
+        let mut reader = match open_letters(file) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+            reader => reader.or_io("read", file)?,
+        };
+        for _ in 0..done {
+            reader.skip_letter().or_io("read", file)?;
+        }
+        Ok(Some(Self { reader, sink, ahead: None }))
+    }
+
+    fn next_transaction(&mut self) -> io::Result<Option<Transaction>> {
+        let (mut transaction, mut received) = (Transaction::new(), None);
+        while transaction.len_bytes() < TRANSACTION_BYTES {
+            let letter = match self.ahead.take() {
+                None => self.reader.next_letter()?,
+                ahead => ahead,
+            };
+            let Some(letter) = letter else { break };
+            // A transaction has one time of receipt, and events keep theirs.
+            if *received.get_or_insert(letter.received) != letter.received {
+                self.ahead = Some(letter);
+                break;
+            }
+            let headers = letter.headers.iter().map(|(name, value)| (&**name, &**value));
+            let headers = headers.filter(|(name, _)| *name != ONLY_FOR_HEADER);
+            let only_for = (ONLY_FOR_HEADER, self.sink.as_str());
+            transaction.push_with_headers(&letter.body, [only_for].into_iter().chain(headers));
+        }
+        let Some(received) = received else { return Ok(None) };
+        let unix_nanos = received.as_nanosecond().clamp(i64::MIN.into(), i64::MAX.into());
+        transaction.set_received(unix_nanos as i64);
+        Ok(Some(transaction))
+    }
 }

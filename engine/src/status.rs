@@ -1,18 +1,26 @@
 //! Whether data is flowing, and if not, why.
 
+mod health;
+mod inventory;
 mod letters;
 mod monitor;
 mod offline;
+mod snapshot;
 pub(crate) mod socket;
+mod trends;
+mod words;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::letters::DeadLetterExcerpt;
+pub use self::letters::{DeadLetterExcerpt, DeadLetterReason, WaitingDeadLetters};
 pub use self::monitor::Monitor;
+pub(crate) use self::words::counted;
+pub use self::words::printable;
 
 /// Senders choose the names of fields, and a longer one is no use in a label or a table.
 const FIELD_NAME_BYTES_MAX: usize = 100;
@@ -32,8 +40,13 @@ pub struct Status {
     pub ready: bool,
     /// Why it is not healthy, one sentence for each cause.
     pub problems: Vec<String>,
+    /// Why it needs attention, one sentence for each cause. These do not make it unhealthy.
+    pub attention: Vec<String>,
     /// Why the latest reload failed, if the old configuration still runs.
     pub reload_failure: Option<String>,
+    /// The arguments that name its configuration to `logweir status` and `logweir dead-letters`,
+    /// quoted for a shell, if they are known.
+    pub config_arguments: Option<String>,
     /// In order of name.
     pub sources: Vec<SourceStatus>,
     /// In order of name.
@@ -65,6 +78,8 @@ pub struct SourceStatus {
     pub lag: Option<u64>,
     /// Why it cannot read just now.
     pub trouble: Option<String>,
+    /// Why it needs attention.
+    pub attention: Vec<String>,
 }
 
 /// A channel's part of a [`Status`].
@@ -86,6 +101,8 @@ pub struct ChannelStatus {
     pub full: bool,
     /// Why it takes no events.
     pub trouble: Option<String>,
+    /// Why it needs attention.
+    pub attention: Vec<String>,
     /// The sink with the oldest waiting event, for which the log keeps the most.
     pub held_by: Option<String>,
     /// Events that passed no sink's filter.
@@ -113,6 +130,8 @@ pub struct SinkStatus {
     pub destination: String,
     /// The group with which it shares them.
     pub group: Option<String>,
+    /// Whether it is idle because a member of its group with a higher priority is at work.
+    pub standing_by: bool,
     /// Events that waited for it at its start, or were committed since.
     pub accepted: u64,
     /// Those that are safe at the destination.
@@ -135,6 +154,14 @@ pub struct SinkStatus {
     pub trouble: Option<String>,
     /// For how many seconds.
     pub trouble_seconds: f64,
+    /// Why it needs attention.
+    pub attention: Vec<String>,
+    /// For how many seconds its destination has owed an answer and given none.
+    pub unanswered_seconds: f64,
+    /// For how many seconds its present round of work has lasted.
+    pub busy_seconds: f64,
+    /// The fields that its filter or its path names, and that no event has had.
+    pub absent_fields: Vec<String>,
     /// How often it has begun to fail.
     pub outages: u64,
     /// Its latest error, even if that has passed, and when it was.
@@ -149,7 +176,9 @@ pub struct SinkStatus {
     pub rescued: BTreeMap<String, u64>,
     /// The latest files, newest first.
     pub recent_files: Vec<FileStatus>,
-    /// How many files of dead letters await a replay.
+    /// Its dead letters that await a replay, whenever they were made.
+    pub waiting_dead_letters: WaitingDeadLetters,
+    /// How many files they are in.
     pub dead_letter_file_count: u64,
     /// The latest ten of them, oldest first.
     pub dead_letter_files: Vec<PathBuf>,
@@ -162,16 +191,6 @@ impl SinkStatus {
         fields.sort_by_key(|(_, times)| Reverse(*times));
         fields.truncate(count);
         fields
-    }
-
-    /// The paths become absolute, since another process may read them.
-    fn with_dead_letter_files(files: &[PathBuf]) -> Self {
-        let latest = &files[files.len().saturating_sub(letters::LETTERS_MAX)..];
-        Self {
-            dead_letter_file_count: files.len() as u64,
-            dead_letter_files: latest.iter().flat_map(std::path::absolute).collect(),
-            ..Self::default()
-        }
     }
 }
 
@@ -198,6 +217,30 @@ impl Status {
     /// Whether it runs, and has no problem.
     pub fn is_healthy(&self) -> bool {
         self.problems.is_empty()
+    }
+
+    /// Whether something is going wrong with its data that a person should look at.
+    pub fn needs_attention(&self) -> bool {
+        !self.attention.is_empty()
+    }
+
+    /// The members of a sink's group that deliver its events now.
+    pub fn delivering_for<'a>(&'a self, sink: &SinkStatus) -> Vec<&'a str> {
+        let mut names = Vec::new();
+        for member in &self.sinks {
+            let is_member = sink.group.is_some() && member.group == sink.group;
+            if is_member && !member.standing_by && member.trouble.is_none() {
+                names.push(member.name.as_str());
+            }
+        }
+        names
+    }
+
+    /// Spells arguments as [`config_arguments`](Self::config_arguments) has them.
+    #[doc(hidden)]
+    pub fn quote_arguments(arguments: &[impl AsRef<OsStr>]) -> String {
+        let quoted = arguments.iter().map(|argument| words::shell_word(argument.as_ref()));
+        Vec::from_iter(quoted).join(" ")
     }
 
     /// Whether its log keeps more for this sink than for any other.

@@ -20,6 +20,9 @@ type Metric<Part> = (&'static str, MetricType, &'static str, fn(&Part) -> u64);
 #[rustfmt::skip]
 const AGENT: &[Metric<Status>] = &[
     ("healthy", Gauge, "1 if there is no problem.", |s| s.is_healthy().into()),
+    ("needs_attention", Gauge, "1 if something needs attention.", |s| s.needs_attention().into()),
+    ("reload_failed", Gauge, "1 if the old configuration runs after a failed reload.",
+        |s| s.reload_failure.is_some().into()),
     ("ready", Gauge, "1 if it takes events.", |s| s.ready.into()),
     ("start_time_seconds", Gauge, "When the counts began.", |s| s.started.unwrap_or(0) as u64 / 1000),
 ];
@@ -55,12 +58,16 @@ const SINKS: &[Metric<SinkStatus>] = &[
     ("sink_waiting_events", Gauge, "Events in the log for it.", |s| s.waiting),
     ("sink_waiting_bytes", Gauge, "About how large they are.", |s| s.waiting_bytes),
     ("sink_failing", Gauge, "1 if it cannot deliver.", |s| s.trouble.is_some().into()),
+    ("sink_needs_attention", Gauge, "1 if it needs attention.", |s| (!s.attention.is_empty()).into()),
+    ("sink_standing_by", Gauge, "1 if a higher priority in its group is at work.", |s| s.standing_by.into()),
     ("sink_outages", Counter, "Times that it began to fail.", |s| s.outages),
     ("sink_last_error_time_seconds", Gauge, "When its latest error was, or 0.",
         |s| s.last_error.as_ref().map_or(0, |(_, time)| *time as u64 / 1000)),
     ("sink_files", Counter, "Files published.", |s| s.files),
     ("sink_file_bytes", Counter, "Their size.", |s| s.file_bytes),
     ("sink_rescued_values", Counter, "Values that fitted no column.", |s| s.rescued.values().sum()),
+    ("sink_waiting_dead_letters", Gauge, "Dead letters that await a replay.", |s| s.waiting_dead_letters.count),
+    ("sink_waiting_dead_letter_bytes", Gauge, "The size of their files.", |s| s.waiting_dead_letters.bytes),
     ("sink_dead_letter_files", Gauge, "Files of dead letters that await a replay.", |s| s.dead_letter_file_count),
 ];
 
@@ -83,9 +90,9 @@ impl Collector for Snapshot {
         let version = [(vec![("version", &*status.version)], 1.0)];
         out.family("build_info", Gauge, "The version.", version)?;
         out.table(AGENT, std::slice::from_ref(status), |_| Vec::new())?;
-        out.table(SOURCES, &status.sources, |s| {
-            vec![("source", &s.name), ("channel", &s.channel)]
-        })?;
+        out.table(SOURCES, &status.sources, source_labels)?;
+        let lags = status.sources.iter().filter_map(|s| Some((source_labels(s), s.lag? as f64)));
+        out.family("source_lag_records", Gauge, "Records in Kafka that it has not read.", lags)?;
         out.table(CHANNELS, &status.channels, |channel| vec![("channel", &channel.name)])?;
         out.commit_latency(&status.channels)?;
         out.table(SINKS, &status.sinks, sink_labels)?;
@@ -106,6 +113,10 @@ impl Collector for Snapshot {
         });
         out.family("sink_rescued_field_values", Counter, "Rescued values, by field.", fields)
     }
+}
+
+fn source_labels(source: &SourceStatus) -> Labels<'_> {
+    vec![("source", &source.name), ("channel", &source.channel)]
 }
 
 fn sink_labels(sink: &SinkStatus) -> Labels<'_> {

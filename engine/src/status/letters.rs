@@ -1,9 +1,12 @@
-//! The latest dead letters, cut to a size that can be shown.
+//! Dead letters as a status shows them: cut short, and grouped by reason.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, ErrorKind, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
 
-use logweir_sinks::dead_letters::Letter;
+use logweir_sinks::dead_letters::{LetterReader, LetterStart};
 use serde::{Deserialize, Serialize};
 
 use super::{SinkStatus, Status};
@@ -11,8 +14,41 @@ use super::{SinkStatus, Status};
 /// For each sink. No file is empty, so this many files are enough too.
 pub(super) const LETTERS_MAX: usize = 10;
 const EXCERPT_BYTES_MAX: usize = 400;
-/// Once this much has been read for a sink, its older files are left alone.
-const READ_BYTES_MAX: usize = 1 << 20;
+/// The latest letters are looked for in this much of the end of a sink's files.
+const READ_BYTES_MAX: u64 = 1 << 20;
+
+/// The dead letters of one sink that await a replay.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct WaitingDeadLetters {
+    /// How many there are.
+    pub count: u64,
+    /// Whether there may be more. A file that has not been read yet counts as one letter.
+    pub is_count_partial: bool,
+    /// The size of their files.
+    pub bytes: u64,
+    /// Where those are.
+    pub folder: PathBuf,
+    /// The ten commonest reasons, the commonest first.
+    pub reasons: Vec<DeadLetterReason>,
+    /// Whether more events wait in the log because the disk has no room for their letters.
+    pub is_out_of_room: bool,
+    /// The names of files that are still being published, and must not be removed yet.
+    pub unconfirmed_files: Vec<String>,
+}
+
+/// The dead letters that have one reason, apart from its details.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct DeadLetterReason {
+    /// What their reasons have in common: the start, without numbers and quoted values.
+    pub pattern: String,
+    /// How many there are.
+    pub count: u64,
+    /// A recent one.
+    pub example: DeadLetterExcerpt,
+}
 
 /// The start of a dead letter. It quotes an event, so show it with care.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -32,6 +68,19 @@ pub struct DeadLetterExcerpt {
     pub body_bytes: u64,
 }
 
+impl DeadLetterExcerpt {
+    pub(super) fn new(sink: &str, LetterStart { letter, body_bytes, .. }: &LetterStart) -> Self {
+        Self {
+            sink: sink.into(),
+            position: letter.position,
+            received: letter.received.as_millisecond(),
+            reason: excerpt(letter.reason.as_bytes()),
+            body: excerpt(&letter.body),
+            body_bytes: *body_bytes,
+        }
+    }
+}
+
 impl Status {
     /// Reads up to ten of each sink's dead letters from their files, newest first. It blocks.
     pub fn recent_dead_letters(&self) -> Vec<DeadLetterExcerpt> {
@@ -48,24 +97,73 @@ fn latest_of(sink: &SinkStatus) -> Vec<DeadLetterExcerpt> {
     let (mut excerpts, mut bytes_read) = (Vec::new(), 0);
     for path in sink.dead_letter_files.iter().rev() {
         // A replay may have removed the file, and someone may be editing it.
-        let file = std::fs::read(path).unwrap_or_default();
-        let lines = file.rsplit(|byte| *byte == b'\n');
-        let letters = lines.flat_map(|line| Letter::parse_all(line).unwrap_or_default());
-        let room = LETTERS_MAX - excerpts.len();
-        excerpts.extend(letters.take(room).map(|letter| DeadLetterExcerpt {
-            sink: sink.name.clone(),
-            position: letter.position,
-            received: letter.received.as_millisecond(),
-            reason: excerpt(letter.reason.as_bytes()),
-            body: excerpt(&letter.body),
-            body_bytes: letter.body.len() as u64,
-        }));
-        bytes_read += file.len();
+        let Ok((last, file_bytes)) = last_letters(path) else { continue };
+        let wanted = last.iter().rev().take(LETTERS_MAX - excerpts.len());
+        excerpts.extend(wanted.map(|start| DeadLetterExcerpt::new(&sink.name, start)));
+        bytes_read += file_bytes;
         if excerpts.len() == LETTERS_MAX || bytes_read > READ_BYTES_MAX {
             break;
         }
     }
     excerpts
+}
+
+/// Also returns the size of the file.
+fn last_letters(path: &Path) -> io::Result<(VecDeque<LetterStart>, u64)> {
+    let mut file = BufReader::new(File::open(path)?);
+    let file_bytes = file.get_ref().metadata()?.len();
+    if file_bytes > READ_BYTES_MAX {
+        file.seek(SeekFrom::Start(file_bytes - READ_BYTES_MAX))?;
+        file.skip_until(b'\n')?;
+        if file.fill_buf()?.is_empty() {
+            // The last letter begins further back.
+            file.rewind()?;
+        }
+    }
+    let mut last = VecDeque::new();
+    read_starts(file, |start| {
+        last.extend(start);
+        if last.len() > LETTERS_MAX {
+            last.pop_front();
+        }
+    })?;
+    Ok((last, file_bytes))
+}
+
+/// Visits each line of a file. One that an edit has broken is `None`.
+pub(super) fn read_starts(
+    file: impl BufRead,
+    mut visit: impl FnMut(Option<LetterStart>),
+) -> io::Result<()> {
+    let mut reader = LetterReader::new(file);
+    loop {
+        match reader.next_start() {
+            Ok(None) => return Ok(()),
+            Ok(start) => visit(start),
+            Err(error) if error.kind() == ErrorKind::InvalidData => visit(None),
+            Err(error) => return Err(error),
+        }
+    }
+}
+
+/// The part of a reason that does not differ from event to event. Offsets, sizes and ids are
+/// numbers or come in quotes. A server's status is a number too, but it is the heart of its reason.
+pub(super) fn pattern_of(reason: &str) -> String {
+    let mut pattern = String::new();
+    for word in reason.split(' ') {
+        if word.starts_with(['\'', '"']) {
+            break;
+        }
+        let is_status = pattern.ends_with("answers ") || pattern.ends_with("answered ");
+        let is_field = word.starts_with('`');
+        if is_status || is_field || !word.contains(|symbol: char| symbol.is_ascii_digit()) {
+            pattern.push_str(word);
+        } else {
+            pattern.push('#');
+        }
+        pattern.push(' ');
+    }
+    excerpt(pattern.trim_end().as_bytes())
 }
 
 fn excerpt(bytes: &[u8]) -> String {
@@ -75,4 +173,27 @@ fn excerpt(bytes: &[u8]) -> String {
     // The cut may have split a character.
     let start = String::from_utf8_lossy(&bytes[..EXCERPT_BYTES_MAX]);
     format!("{}…", start.strip_suffix('\u{fffd}').unwrap_or(&start))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::pattern_of;
+
+    #[test]
+    fn reasons_are_alike_if_only_their_details_differ() {
+        let mapping = |field: &str, id: &str| {
+            format!("the server answered 400 x: failed to parse [{field}] with id '{id}'. Why")
+        };
+        let field = |name: &str| format!("the field `{name}` has no column");
+        for (first, second, are_alike) in [
+            ("expected value at byte 1".into(), "expected value at byte 4096".into(), true),
+            (mapping("n", "abc"), mapping("n", "d e"), true),
+            (mapping("n", "abc"), mapping("m", "abc"), false),
+            ("http://a answers 400: \"x\"".into(), "http://a answers 400: \"y\"".into(), true),
+            ("http://a answers 400: \"x\"".into(), "http://a answers 422: \"x\"".into(), false),
+            (field("line1"), field("line2"), false),
+        ] {
+            assert_eq!(pattern_of(&first) == pattern_of(&second), are_alike, "{first}, {second}");
+        }
+    }
 }

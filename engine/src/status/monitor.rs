@@ -1,55 +1,49 @@
-//! Gathers a running pipeline's status from its parts, without holding any of them up.
+//! Knows a running pipeline's parts, and watches them without holding any of them up.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::ffi::OsStr;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use jiff::SignedDuration;
-use logweir_sinks::{Counts, Gauges, dead_letters};
-use logweir_wal::{Channel, CommitStatistics};
+use logweir_sinks::{Gauges, OnMismatch};
+use logweir_wal::Channel;
 use parking_lot::Mutex;
 
-use super::{
-    ChannelStatus, FileStatus, SinkStatus, SourceStatus, Status, held_by, millis, with_short_names,
-};
+use super::Status;
+use super::inventory::Inventory;
+use super::snapshot::{self, Logged, Parts, Sink, Source};
+use crate::Config;
 use crate::builder::SinkPart;
 use crate::source::SourceGauges;
 
-/// A sink whose call has not returned for this long counts as failing. Each built-in one has a
-/// shorter deadline, so this is for a disk that hangs, and for sinks of the user's.
-const BUSY_TIME_MAX: Duration = Duration::from_secs(120);
+const WATCH_INTERVAL: Duration = Duration::from_secs(1);
+/// How much of each sink's dead letters the watcher reads at a time.
+const WATCH_READ_BYTES: u64 = 32 << 20;
 
 /// Reads a running pipeline's [`Status`]. It outlasts reloads.
 #[derive(Debug, Clone)]
-pub struct Monitor(Arc<Mutex<Parts>>);
+pub struct Monitor(Arc<Shared>);
 
-#[derive(Debug, Clone, Default)]
-struct Parts {
-    started: i64,
-    is_stopping: bool,
-    reload_failure: Option<String>,
-    channels: BTreeMap<String, Channel>,
-    /// Each by its name and its channel's.
-    sources: BTreeMap<(String, String), (String, Arc<SourceGauges>)>,
-    sinks: BTreeMap<(String, String), Sink>,
-}
-
-#[derive(Debug, Clone)]
-struct Sink {
-    consumer: String,
-    destination: String,
-    group: Option<String>,
-    gauges: Gauges,
+#[derive(Debug)]
+struct Shared {
+    /// Held throughout a snapshot, so that snapshots see the counts in order. Lock it first.
+    logged: Mutex<Logged>,
+    parts: Mutex<Parts>,
 }
 
 impl Monitor {
     pub(crate) fn new() -> Self {
-        Self(Arc::new(Parts { started: Status::new().time, ..Parts::default() }.into()))
+        let parts = Parts { started: Status::new().time, ..Parts::default() };
+        let shared = Arc::new(Shared { logged: Mutex::default(), parts: parts.into() });
+        let (weak, thread) = (Arc::downgrade(&shared), std::thread::Builder::new());
+        if let Err(error) = thread.name("logweir-health".into()).spawn(move || watch(&weak)) {
+            tracing::warn!("health is checked only when someone asks for the status: {error}");
+        }
+        Self(shared)
     }
 
     pub(crate) fn add_channel(&self, name: &str, channel: Channel) {
-        self.0.lock().channels.insert(name.into(), channel);
+        self.0.parts.lock().channels.insert(name.into(), channel);
     }
 
     /// A source that takes another's place carries on its counts.
@@ -60,32 +54,50 @@ impl Monitor {
         origin: &str,
         is_hidden: bool,
     ) -> Arc<SourceGauges> {
-        let sources = &mut self.0.lock().sources;
+        let sources = &mut self.0.parts.lock().sources;
         let earlier = sources.extract_if(.., |(other, _), _| other == name && !is_hidden).last();
-        let gauges =
-            earlier.map_or_else(|| SourceGauges::new(name).into(), |(_, (_, gauges))| gauges);
+        let (gauges, drops) = match earlier {
+            Some((_, earlier)) => (earlier.gauges, earlier.drops),
+            None => (SourceGauges::new(name).into(), Arc::default()),
+        };
         *gauges.trouble.lock() = None;
         if !is_hidden {
-            sources.insert((name.into(), channel.into()), (origin.into(), gauges.clone()));
+            let source = Source { origin: origin.into(), gauges: gauges.clone(), drops };
+            sources.insert((name.into(), channel.into()), source);
         }
         gauges
     }
 
-    /// Likewise.
+    /// Likewise for a sink. Its channel must have been added.
     pub(crate) fn add_sink(&self, part: &SinkPart, consumer: &str) -> Gauges {
-        let (sinks, key) = (&mut self.0.lock().sinks, (part.name.clone(), part.channel.clone()));
-        let earlier = sinks.remove(&key).filter(|earlier| earlier.consumer == consumer);
-        let gauges = earlier.map(|earlier| earlier.gauges).unwrap_or_default();
-        let (destination, group) = (part.description.clone(), part.inner.1.group.clone());
-        sinks.insert(
-            key,
-            Sink { consumer: consumer.into(), destination, group, gauges: gauges.clone() },
-        );
+        let (parts, key) = (&mut *self.0.parts.lock(), (part.name.clone(), part.channel.clone()));
+        let earlier = parts.sinks.remove(&key).filter(|earlier| earlier.consumer == consumer);
+        let (gauges, inventory, trends) = match earlier {
+            Some(earlier) => (earlier.gauges, earlier.inventory, earlier.trends),
+            None => {
+                let Some(channel) = parts.channels.get(&part.channel) else {
+                    return Gauges::default();
+                };
+                (Gauges::default(), Inventory::new(channel.dir(), consumer).into(), Arc::default())
+            }
+        };
+        // The change may be the correction.
+        trends.lock().dead_streak.end();
+        let sink = Sink {
+            consumer: consumer.into(),
+            destination: part.description.clone(),
+            group: part.inner.1.group.clone(),
+            gauges: gauges.clone(),
+            silence: part.inner.0.silence(),
+            inventory,
+            trends,
+        };
+        parts.sinks.insert(key, sink);
         gauges
     }
 
     pub(crate) fn forget(&self, sources: &BTreeSet<String>, sinks: &BTreeSet<String>) {
-        let parts = &mut *self.0.lock();
+        let parts = &mut *self.0.parts.lock();
         parts.sources.retain(|(name, _), _| !sources.contains(name));
         parts.sinks.retain(|(name, _), _| !sinks.contains(name));
     }
@@ -93,171 +105,63 @@ impl Monitor {
     /// Records why a reload failed, so that the status says that the old configuration still runs.
     /// `None` means that a reload succeeded, and clears that.
     pub fn report_reload(&self, failure: Option<String>) {
-        self.0.lock().reload_failure = failure;
+        self.0.parts.lock().reload_failure = failure;
+    }
+
+    /// Records the configuration that now runs. Values that it tells a sink to ignore need no
+    /// attention.
+    pub fn report_config(&self, config: &Config) {
+        let mut ignoring = BTreeSet::new();
+        for sink in config.sinks() {
+            if sink.settings.as_files().is_some_and(|it| it.on_mismatch == OnMismatch::Ignore) {
+                ignoring.insert(sink.name.clone());
+            }
+        }
+        self.0.parts.lock().sinks_ignoring_mismatches = ignoring;
+    }
+
+    /// Records the arguments that name the configuration to other commands, such as the absolute
+    /// path of its file. The status then shows commands that run as they are written.
+    pub fn report_config_arguments(&self, arguments: &[impl AsRef<OsStr>]) {
+        self.0.parts.lock().config_arguments = Some(Status::quote_arguments(arguments));
     }
 
     pub(crate) fn note_stopping(&self) {
-        self.0.lock().is_stopping = true;
+        self.0.parts.lock().is_stopping = true;
     }
 
     /// Or a monitor that someone keeps would keep the logs locked.
     pub(crate) fn forget_channels(&self) {
-        let mut parts = self.0.lock();
+        // A snapshot that is under way has the channels too. One on a disk that hangs never ends.
+        let _no_snapshot = self.0.logged.try_lock_for(WATCH_INTERVAL);
+        let mut parts = self.0.parts.lock();
         (parts.channels, parts.is_stopping) = (BTreeMap::new(), true);
     }
 
     /// Takes a snapshot. It reads a little of each log, so it can block for a moment.
     pub fn status(&self) -> Status {
-        let parts = self.0.lock().clone();
-        let mut status =
-            Status { started: Some(parts.started), ready: !parts.is_stopping, ..Status::new() };
-        status.reload_failure = parts.reload_failure;
-        for ((name, channel), (origin, gauges)) in parts.sources {
-            let trouble = gauges.trouble.lock().clone();
-            status
-                .problems
-                .extend(trouble.as_ref().map(|trouble| format!("source {name}: {trouble}")));
-            status.sources.push(SourceStatus {
-                name,
-                channel,
-                origin,
-                accepted: gauges.accepted.load(Relaxed),
-                intercepted: gauges.intercepted.load(Relaxed),
-                dropped: gauges.dropped.load(Relaxed),
-                connections: gauges.connections.load(Relaxed),
-                lag: *gauges.lag.lock(),
-                trouble,
-            });
-        }
-        for (name, channel) in &parts.channels {
-            let sinks = parts.sinks.iter().filter(|((_, of), _)| of == name);
-            // Before the log's status, so that they cover no event which that lacks.
-            let sinks: Vec<_> =
-                sinks.map(|((name, _), sink)| (name, sink, sink.gauges.get())).collect();
-            let log = channel.status();
-            let mut summary = ChannelStatus {
-                name: name.clone(),
-                held_by: held_by(
-                    &log,
-                    sinks.iter().map(|(name, sink, _)| (name.as_str(), sink.consumer.as_str())),
-                ),
-                unwanted: sinks.iter().map(|(.., counts)| counts.unwanted).sum(),
-                ..channel_status(channel, &log)
-            };
-            summary.trouble = channel.check().err().map(|error| error.to_string()).or_else(|| {
-                let holder = summary
-                    .held_by
-                    .as_ref()
-                    .map_or(String::new(), |sink| format!(" for the sink {sink}"));
-                summary
-                    .full
-                    .then(|| format!("its log or its disk is full, so senders wait{holder}"))
-            });
-            let refusal = summary.trouble.as_ref();
-            status.ready &= refusal.is_none();
-            status.problems.extend(refusal.map(|refusal| format!("channel {name}: {refusal}")));
-            status.channels.push(summary);
-            status.sinks.extend(sinks.into_iter().map(|(sink_name, sink, counts)| SinkStatus {
-                name: sink_name.clone(),
-                channel: name.clone(),
-                ..sink_status(sink, counts, channel, &log)
-            }));
-        }
-        status.sinks.sort_by(|a, b| a.name.cmp(&b.name));
-        let failing = status.sinks.iter().filter_map(|sink| {
-            let (name, trouble, waiting) = (&sink.name, sink.trouble.as_ref()?, sink.waiting);
-            let age =
-                status.backlog_age_seconds(sink).map(|age| SignedDuration::from_secs(age as i64));
-            let age = age.map(|age| format!(", the oldest for {age:#}"));
-            Some(format!(
-                "sink {name}: {trouble}; {waiting} events wait{}",
-                age.unwrap_or_default()
-            ))
-        });
-        status.problems.extend(failing.collect::<Vec<_>>());
-        status
+        let mut logged = self.0.logged.lock();
+        let parts = self.0.parts.lock().clone();
+        snapshot::take(parts, &mut logged)
     }
 }
 
-fn channel_status(channel: &Channel, log: &logweir_wal::Status) -> ChannelStatus {
-    let commits = channel.commit_statistics();
-    let up_to = commits.latency_counts.iter().scan(0, |sum, count| {
-        *sum += count;
-        Some(*sum)
-    });
-    ChannelStatus {
-        accepted: commits.events,
-        accepted_bytes: commits.bytes,
-        bytes: log.kept_bytes,
-        max_bytes: channel.bytes_max(),
-        full: commits.is_full,
-        lost: log.lost.len(),
-        commit_latency: CommitStatistics::BOUNDS
-            .iter()
-            .map(Duration::as_secs_f64)
-            .zip(up_to)
-            .collect(),
-        commits: commits.latency_counts.iter().sum(),
-        commit_seconds: commits.latency_sum.as_secs_f64(),
-        ..ChannelStatus::default()
-    }
-}
-
-fn sink_status(
-    sink: &Sink,
-    counts: Counts,
-    channel: &Channel,
-    log: &logweir_wal::Status,
-) -> SinkStatus {
-    let consumer = log.consumers.get(&sink.consumer);
-    let waiting = match counts.acknowledged {
-        Some(acknowledged) => log.kept.end.saturating_sub(acknowledged),
-        None => consumer.map_or(0, |consumer| consumer.backlog),
-    };
-    let Counts { delivered, filtered, for_others, dead_letters, lost, .. } = counts;
-    let age = |since| channel.clock().elapsed().saturating_sub(since);
-    let hang = (counts.busy_since.map(age))
-        .filter(|time| *time > BUSY_TIME_MAX)
-        .map(|time| ("a call to its destination does not return".into(), time));
-    let trouble = counts.trouble.map(|trouble| (trouble.message, age(trouble.since))).or(hang);
-    let tally = counts.tally.map(|tally| tally.get()).unwrap_or_default();
-    let folder = dead_letters::folder(channel.dir(), &sink.consumer);
-    let dead_letter_files = dead_letters::files(&**channel.disk(), &folder).unwrap_or_default();
-    let recent_files = tally.recent_files.into_iter();
-    SinkStatus {
-        destination: sink.destination.clone(),
-        group: sink.group.clone(),
-        accepted: delivered + waiting + filtered + for_others + dead_letters + lost,
-        delivered,
-        waiting,
-        filtered,
-        for_others,
-        dead_letters,
-        lost,
-        waiting_bytes: consumer.map_or(0, |consumer| consumer.backlog_bytes),
-        oldest_waiting: consumer
-            .and_then(|consumer| channel.received_at(consumer.low_mark))
-            .map(millis),
-        trouble_seconds: trouble.as_ref().map_or(0.0, |(_, lasted)| lasted.as_secs_f64()),
-        trouble: trouble.map(|(message, _)| message),
-        outages: counts.outages,
-        last_error: counts.last_error.map(|(message, time)| (message, millis(time))),
-        files: tally.files,
-        file_bytes: tally.bytes,
-        rolls: tally
-            .rolls
-            .into_iter()
-            .map(|(reason, count)| (reason.name().into(), count))
-            .collect(),
-        rescued: with_short_names(tally.mismatches),
-        recent_files: recent_files
-            .map(|file| FileStatus {
-                path: file.path,
-                events: file.events,
-                bytes: file.bytes,
-                time: millis(file.unix_nanos),
-            })
-            .collect(),
-        ..SinkStatus::with_dead_letter_files(&dead_letter_files)
+/// Takes snapshots until the pipeline is gone, so that a cause is logged even if nobody asks.
+fn watch(shared: &Weak<Shared>) {
+    loop {
+        std::thread::sleep(WATCH_INTERVAL);
+        let Some(monitor) = shared.upgrade().map(Monitor) else { return };
+        let parts = monitor.0.parts.lock();
+        if parts.is_stopping && parts.channels.is_empty() {
+            return;
+        }
+        let inventories = Vec::from_iter(parts.sinks.values().map(|sink| sink.inventory.clone()));
+        drop(parts);
+        for inventory in inventories {
+            // The sink itself reports a folder that cannot be used.
+            let _ = inventory.list();
+            inventory.read_ahead(WATCH_READ_BYTES);
+        }
+        monitor.status();
     }
 }

@@ -3,12 +3,15 @@
 use std::ops::ControlFlow;
 use std::path::Path;
 
-use logweir_sinks::dead_letters;
-use logweir_wal::{Error as LogError, Inspection, LocalDisk};
+use logweir_wal::{Error as LogError, Inspection};
 
-use super::{ChannelStatus, SinkStatus, SourceStatus, Status, held_by, millis, socket};
+use super::inventory::Inventory;
+use super::{ChannelStatus, SinkStatus, SourceStatus, Status, health, held_by, millis, socket};
 use crate::error::Context;
 use crate::{Config, Error, Result};
+
+/// With no agent to keep the count, this much of the dead letters is read to find it.
+const DEAD_LETTER_BYTES_MAX: u64 = 1 << 30;
 
 impl Config {
     /// The [`status`](Self::status) of a configuration file. Of one that an agent is running, only
@@ -54,6 +57,16 @@ impl Config {
             // A folder that we may not read must not pass for one that is not there yet.
             let has_log = dir.try_exists().or_io("read", &dir)?
                 && dir.read_dir().or_io("read", &dir)?.next().is_some();
+            let sinks = self.sinks().iter().filter(|sink| sink.channel == *name);
+            let sinks = sinks.map(|sink| (sink, sink.shared.consumer(&sink.name)));
+            // First, since it can take seconds, and no agent can start while the log is inspected.
+            let mut inventories = Vec::new();
+            for (_, consumer) in sinks.clone() {
+                let inventory = Inventory::new(&dir, consumer);
+                inventory.list().or_io("list", inventory.folder())?;
+                inventory.read_ahead(DEAD_LETTER_BYTES_MAX / self.sinks().len() as u64);
+                inventories.push(inventory);
+            }
             let inspection = match has_log
                 .then(|| Inspection::new(&dir, options.clone()))
                 .transpose()
@@ -67,8 +80,6 @@ impl Config {
                 inspection => inspection?,
             };
             let log = inspection.as_ref().map(Inspection::status);
-            let sinks = self.sinks().iter().filter(|sink| sink.channel == *name);
-            let sinks = sinks.map(|sink| (sink, sink.shared.consumer(&sink.name)));
             status.channels.push(ChannelStatus {
                 name: name.clone(),
                 bytes: log.as_ref().map_or(0, |log| log.kept_bytes),
@@ -79,16 +90,17 @@ impl Config {
                 lost: log.as_ref().map_or(0, |log| log.lost.len()),
                 ..ChannelStatus::default()
             });
-            for (sink, consumer) in sinks {
-                let folder = dead_letters::folder(&dir, consumer);
-                let files = dead_letters::files(&LocalDisk, &folder).or_io("list", &folder)?;
+            for ((sink, consumer), inventory) in sinks.zip(inventories) {
                 let mut summary = SinkStatus {
                     name: sink.name.clone(),
                     channel: name.clone(),
                     destination: sink.settings.destination(),
                     group: sink.shared.group.clone(),
-                    ..SinkStatus::with_dead_letter_files(&files)
+                    ..SinkStatus::default()
                 };
+                let known = log.as_ref().and_then(|log| log.consumers.get(consumer));
+                inventory.describe(known, &mut summary);
+                summary.attention.extend(health::dead_letters_wait(&summary));
                 if let Some((inspection, log)) = inspection.as_ref().zip(log.as_ref()) {
                     // A new sink starts at the oldest event kept.
                     let (from, waiting, bytes) = log.consumers.get(consumer).map_or(
@@ -106,6 +118,7 @@ impl Config {
             }
         }
         status.sinks.sort_by(|a, b| a.name.cmp(&b.name));
+        health::list_attention(&mut status);
         Ok(status)
     }
 }

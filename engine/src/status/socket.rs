@@ -66,7 +66,11 @@ pub(super) async fn ask(log_dir: &Path) -> io::Result<Option<Status>> {
     let Ok(mut stream) = connected.await else { return Ok(None) };
     check_peer(&stream, log_dir)?;
     let mut json = Vec::new();
-    timeout(PATIENCE, stream.read_to_end(&mut json)).await??;
+    let silent = |_| {
+        let cause = "it has not answered for 10 seconds, so it may be frozen or its disk may hang; look at its process with `ps`, and restart it if that lasts";
+        io::Error::new(io::ErrorKind::TimedOut, cause)
+    };
+    timeout(PATIENCE, stream.read_to_end(&mut json)).await.map_err(silent)??;
     if json.is_empty() {
         return Err(io::Error::other("it answers only its own user and root"));
     }

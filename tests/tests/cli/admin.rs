@@ -91,6 +91,53 @@ fn a_destination_that_is_down_is_named_with_its_cause_and_age_until_it_is_correc
 }
 
 #[test]
+fn a_cause_of_attention_is_logged_once_unasked_and_changes_neither_exit_code_nor_healthz() {
+    let site = Site::with_config(&format!("{SOURCE}{SINK}schema = \"struct<id:int>\"\n"));
+    let (mut agent, source) = site.start();
+    assert_eq!(post(source, &[], "{\"extra\":1}"), 200);
+    agent.wait_for_words("sink lake needs attention: it has rescued 1 value").unwrap();
+
+    site.write("agent.toml", format!("{SOURCE}{SINK}schema = \"struct<id:int>\"\n{ADMIN}"));
+    agent.reload().unwrap();
+    let admin = Admin::of(&mut agent);
+    assert_eq!(post(source, &[], "{\"extra\":2}"), 200);
+    eventually(|| admin.metric("sink_rescued_values_total") == 2.0);
+    assert_eq!(["healthy", "needs_attention"].map(|name| admin.metric(name)), [1.0, 1.0]);
+    assert_eq!(admin.get("/healthz"), (200, "ok\n".into()));
+    let said = site.run("status agent.toml").says(0, "Needs attention.");
+    said.says(0, "* sink lake: it has rescued 2 values");
+    assert_eq!(admin.json("/status")["attention"].as_array().unwrap().len(), 1);
+
+    let ignoring = "schema = \"struct<id:int>\"\non_mismatch = \"ignore\"\n";
+    site.write("agent.toml", format!("{SOURCE}{SINK}{ignoring}{ADMIN}"));
+    agent.reload().unwrap();
+    eventually(|| admin.metric("sink_rescued_values_total") == 0.0);
+    assert_eq!(post(source, &[], "{\"extra\":3}"), 200);
+    eventually(|| admin.metric("sink_rescued_values_total") == 1.0);
+    assert_eq!(admin.metric("needs_attention"), 0.0);
+    agent.stop().unwrap();
+    assert_eq!(agent.stderr().matches("needs attention").count(), 1, "{}", agent.stderr());
+}
+
+#[test]
+fn a_failed_reload_shows_with_its_cause_until_one_succeeds() {
+    let config = format!("{SOURCE}{SINK}{ADMIN}");
+    let (site, mut agent, _, admin) = start(&config);
+    let metrics = || ["healthy", "needs_attention", "reload_failed"].map(|name| admin.metric(name));
+    let unreadable = (config.replace("path", "paht"), "paht");
+    let refused = (format!("{config}[channels.main]\nmax_size = \"1GiB\"\n"), "channels.main");
+    for (broken, cause) in [unreadable, refused] {
+        site.write("agent.toml", broken);
+        agent.reload().unwrap();
+        assert_eq!(metrics(), [1.0; 3]);
+        site.run("status agent.toml").says(0, "the old configuration still runs").says(0, cause);
+    }
+    site.write("agent.toml", config);
+    agent.reload().unwrap();
+    assert_eq!(metrics(), [1.0, 0.0, 0.0]);
+}
+
+#[test]
 fn a_full_log_is_not_ready() {
     let small = "[channels.main]\nmax_size = \"64KiB\"\n";
     let config = format!("{SOURCE}max_wait = \"10ms\"\n{small}{DOWN}{ADMIN}");
@@ -248,6 +295,9 @@ fn a_flume_agent_serves_its_monitors_and_has_a_status() {
     eventually(|| admin.json("/metrics")["SINK.k"]["EventDrainSuccessCount"] == "1");
     assert_eq!(admin.json("/metrics")["CHANNEL.c"]["EventPutSuccessCount"], "1");
     site.run("status flume.conf -n a1 --data-dir data").says(0, "1 accepted = 1 delivered");
+    let arguments = admin.json("/status")["config_arguments"].as_str().unwrap().to_owned();
+    site.run(&format!("dead-letters list {arguments}")).says(0, "0 dead letters");
+    site.run(&format!("status {arguments}")).says(0, "Healthy");
 }
 
 #[test]

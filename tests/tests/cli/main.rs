@@ -9,6 +9,7 @@ mod decode;
 mod flume;
 mod guards;
 mod handlers;
+mod health;
 mod http;
 mod key_index;
 mod keys;

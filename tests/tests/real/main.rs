@@ -3,6 +3,7 @@
 
 mod agent;
 mod command;
+mod dead_letters;
 mod files;
 mod full_disk;
 mod kill;

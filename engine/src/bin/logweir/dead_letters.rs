@@ -1,69 +1,76 @@
-//! `logweir dead-letters`: lists and replays the events that sinks could not deliver.
+//! `logweir dead-letters`: lists, replays and discards the events that sinks could not deliver.
 
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::PathBuf;
 
+use bytesize::ByteSize;
 use clap::{Args, Subcommand};
-use logweir::{Config, Error};
+use indicatif::HumanCount;
+use logweir::sinks::BoxError;
+use logweir::sinks::dead_letters::LetterStart;
+use logweir::{Config, DeadLetterFile, Error, printable};
 
-use crate::{Outcome, counted, exit_code, printable};
+use crate::flume::Surroundings;
+use crate::{Outcome, counted, exit_code};
+
+/// How much of a body is printed without `--json`.
+const BODY_BYTES_SHOWN: usize = 120;
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
     /// Print each dead letter with its reason
     #[command(after_help = "Example:\n  logweir dead-letters list agent.toml")]
     List {
-        #[command(flatten)]
-        which: Which,
         /// Print them whole, as JSON lines
         #[arg(long)]
         json: bool,
+        #[command(flatten)]
+        which: Which,
     },
     /// Give dead letters to their sinks again, whether or not the agent is running
     #[command(after_help = "Example:\n  logweir dead-letters replay agent.toml --sink lake")]
     Replay(Which),
+    /// Remove dead letters for good, whether or not the agent is running
+    #[command(after_help = "Example:\n  logweir dead-letters discard agent.toml --sink lake")]
+    Discard(Which),
 }
 
 #[derive(Args)]
 pub(crate) struct Which {
-    /// The configuration file
+    /// The configuration file. It is taken for Flume's with -n, or if it ends in .conf or .properties
     config: PathBuf,
     /// Only this sink's
     #[arg(long, value_name = "NAME")]
     sink: Option<String>,
+    #[command(flatten, next_help_heading = "For a Flume file, as given to `logweir agent`")]
+    flume: Surroundings,
+}
+
+impl Which {
+    fn read_config(&self) -> Result<Config, BoxError> {
+        match self.flume.quiet_config(&self.config)? {
+            Some(config) => Ok(config),
+            None => Ok(Config::read(&self.config)?),
+        }
+    }
 }
 
 pub(crate) fn run(command: Command) -> Outcome {
     match command {
         Command::List { which, json } => list(&which, json),
         Command::Replay(which) => replay(&which),
+        Command::Discard(which) => discard(&which),
     }
 }
 
 fn list(which: &Which, json: bool) -> Outcome {
     let (mut out, mut count) = (BufWriter::new(io::stdout().lock()), 0);
-    for file in Config::read(&which.config)?.dead_letter_files(which.sink.as_deref())? {
-        let letters = file.read()?;
-        count += letters.len() as u64;
-        let mut print = || {
-            if json {
-                return letters.iter().try_for_each(|letter| letter.write(&mut out));
-            }
-            writeln!(out, "sink {}, in {}:", file.sink, file.path.display())?;
-            letters.iter().try_for_each(|letter| {
-                let start =
-                    printable(&String::from_utf8_lossy(&letter.body[..letter.body.len().min(120)]));
-                let more = if letter.body.len() > 120 { "..." } else { "" };
-                writeln!(
-                    out,
-                    "  position {}, received {:.0}: {}\n    {start}{more}",
-                    letter.position,
-                    letter.received,
-                    printable(&letter.reason)
-                )
-            })
+    for file in which.read_config()?.dead_letter_files(which.sink.as_deref())? {
+        count += match print_file(&file, json, &mut out) {
+            // A replay or a discard has removed it meanwhile.
+            Err(Error::Io { cause, .. }) if cause.kind() == ErrorKind::NotFound => 0,
+            printed => printed?,
         };
-        print().map_err(Error::Output)?;
     }
     if !json {
         writeln!(out, "{}", counted(count, "dead letter")).map_err(Error::Output)?;
@@ -72,8 +79,51 @@ fn list(which: &Which, json: bool) -> Outcome {
     Ok(exit_code(true))
 }
 
+/// Returns the number of letters.
+fn print_file(file: &DeadLetterFile, json: bool, out: &mut impl Write) -> Result<u64, Error> {
+    let unreadable = |cause| Error::Io { action: "read", path: file.path.clone(), cause };
+    let (mut reader, mut count) = (file.open()?, 0);
+    if json {
+        while let Some(letter) = reader.next_letter().map_err(unreadable)? {
+            letter.write(&mut *out).map_err(Error::Output)?;
+            count += 1;
+        }
+        return Ok(count);
+    }
+    let heading = format!("sink {}, in {}:", file.sink, file.path.display());
+    writeln!(out, "{}", crate::printable(&heading)).map_err(Error::Output)?;
+    while let Some(LetterStart { letter, .. }) = reader.next_start().map_err(unreadable)? {
+        let shown = &letter.body[..letter.body.len().min(BODY_BYTES_SHOWN)];
+        let more = if letter.body.len() > shown.len() { "..." } else { "" };
+        let (reason, body) =
+            (printable(&letter.reason), printable(&String::from_utf8_lossy(shown)));
+        let (position, received) = (letter.position, letter.received);
+        writeln!(out, "  position {position}, received {received:.0}: {reason}\n    {body}{more}")
+            .map_err(Error::Output)?;
+        count += 1;
+    }
+    Ok(count)
+}
+
+fn discard(which: &Which) -> Outcome {
+    let config = which.read_config()?;
+    let discarded = tokio::runtime::Runtime::new()?
+        .block_on(config.discard_dead_letters(which.sink.as_deref()))?;
+    let (letters, bytes) = (counted(discarded.events, "dead letter"), ByteSize(discarded.bytes));
+    writeln!(io::stdout(), "Discarded {letters}, which took {bytes}.").map_err(Error::Output)?;
+    if let Some(first) = discarded.unconfirmed_files.first() {
+        let files = counted(discarded.unconfirmed_files.len() as u64, "file");
+        return Err(format!(
+            "kept {files} that the agent has not finished publishing, such as {}; let it run, and then repeat this command",
+            first.display()
+        )
+        .into());
+    }
+    Ok(exit_code(true))
+}
+
 fn replay(which: &Which) -> Outcome {
-    let config = Config::read(&which.config)?;
+    let config = which.read_config()?;
     let replayed = tokio::runtime::Runtime::new()?
         .block_on(config.replay_dead_letters(which.sink.as_deref()))?;
     let letters = counted(replayed.events, "dead letter");
@@ -82,8 +132,10 @@ fn replay(which: &Which) -> Outcome {
             "The running agent took {letters} back. Any that fail again will be listed again."
         ),
         false => format!(
-            "Replayed {letters}: {} failed again, and {} wait in the log.",
-            replayed.failed_again, replayed.waiting
+            "Replayed {letters}: {} failed again, and {} {} in the log.",
+            HumanCount(replayed.failed_again),
+            HumanCount(replayed.waiting),
+            if replayed.waiting == 1 { "waits" } else { "wait" }
         ),
     };
     writeln!(io::stdout(), "{summary}").map_err(Error::Output)?;

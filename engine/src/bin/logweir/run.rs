@@ -1,20 +1,28 @@
 //! Runs an agent: its signals, its reloads, and what systemd is told.
 
+use std::ffi::OsString;
+use std::path::{PathBuf, absolute};
 use std::process::ExitCode;
 
+use clap::CommandFactory;
 use logweir::sinks::BoxError;
 use logweir::{Config, Pipeline};
 use sd_notify::NotifyState;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::{Outcome, stop_signal};
+use crate::{Cli, Outcome, flume, stop_signal};
 
 /// `load` reads the configuration, at the start and at each SIGHUP.
 pub(crate) fn run(load: impl Fn() -> Result<Config, BoxError>) -> Outcome {
     tokio::runtime::Runtime::new()?.block_on(async {
         // Before anything slow, since a SIGHUP that nobody listens for ends the process.
         let (mut hangups, mut stop) = (signal(SignalKind::hangup())?, Box::pin(stop_signal()?));
-        let mut pipeline = load()?.builder()?.start().await?;
+        let config = load()?;
+        let mut pipeline = config.builder()?.start().await?;
+        pipeline.monitor().report_config(&config);
+        if let Some(arguments) = config_arguments(&config) {
+            pipeline.monitor().report_config_arguments(&arguments);
+        }
         tell_systemd(&[NotifyState::Ready]);
         let outcome = loop {
             tokio::select! {
@@ -39,7 +47,13 @@ async fn reload(pipeline: &mut Pipeline, load: impl Fn() -> Result<Config, BoxEr
     if let Ok(now) = NotifyState::monotonic_usec_now() {
         tell_systemd(&[NotifyState::Reloading, now]);
     }
-    let outcome = async { Ok::<_, BoxError>(pipeline.reload(&load()?).await?) }.await;
+    let attempt = async {
+        let config = load()?;
+        pipeline.reload(&config).await?;
+        pipeline.monitor().report_config(&config);
+        Ok::<_, BoxError>(())
+    };
+    let outcome = attempt.await;
     // The pipeline never hears of a file that cannot be read.
     pipeline.monitor().report_reload(outcome.as_ref().err().map(ToString::to_string));
     match outcome {
@@ -47,6 +61,26 @@ async fn reload(pipeline: &mut Pipeline, load: impl Fn() -> Result<Config, BoxEr
         Err(error) => tracing::error!("cannot reload, so the old configuration goes on: {error}"),
     }
     tell_systemd(&[NotifyState::Ready]);
+}
+
+/// The arguments that name this agent's configuration to `status` and `dead-letters`, from any
+/// folder. Those take one file, so there are none for a Flume agent that has several.
+fn config_arguments(config: &Config) -> Option<Vec<OsString>> {
+    let typed = flume::with_two_dashes(std::env::args_os());
+    let matches = Cli::command().try_get_matches_from(typed).ok()?;
+    let (command, flags) = matches.subcommand()?;
+    if command == "run" {
+        return Some(vec![absolute(flags.try_get_one::<PathBuf>("config").ok()??).ok()?.into()]);
+    }
+    let files = Vec::from_iter(flags.try_get_many::<PathBuf>("conf_file").ok()??);
+    let [file] = files[..] else { return None };
+    let mut arguments = vec![absolute(file).ok()?.into()];
+    if let Some(name) = flags.try_get_one::<String>("name").ok()? {
+        arguments.extend(["-n".into(), name.into()]);
+    }
+    // Java's system properties are left out, since they can hold passwords.
+    arguments.extend(["--data-dir".into(), absolute(config.data_dir()).ok()?.into()]);
+    Some(arguments)
 }
 
 /// Does nothing unless systemd has asked for it.

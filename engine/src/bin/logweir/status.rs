@@ -1,22 +1,24 @@
 //! `logweir status`: whether data is flowing, and if not, why.
 
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{PathBuf, absolute};
 use std::process::ExitCode;
 
 use bytesize::ByteSize;
 use clap::Args;
 use indicatif::HumanCount;
-use logweir::{ChannelStatus, Config, DeadLetterExcerpt, Error, SinkStatus, SourceStatus, Status};
+use logweir::{
+    ChannelStatus, Config, DeadLetterExcerpt, Error, SinkStatus, SourceStatus, Status, printable,
+};
 use serde::Serialize;
 
 use crate::flume::Surroundings;
-use crate::{Outcome, counted, printable};
+use crate::{Outcome, counted};
 
 /// As for an init script.
 const NOT_RUNNING: u8 = 3;
 const UNHEALTHY: u8 = 4;
-/// How many of a sink's files, fields and dead letters are printed.
+/// How many of a sink's files, fields and reasons for dead letters are printed.
 const SHOWN_MAX: usize = 3;
 
 #[derive(Args)]
@@ -40,10 +42,15 @@ struct Report {
 pub(crate) fn run(Arguments { config: file, json, flume }: Arguments) -> Outcome {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let status = match flume.quiet_config(&file)? {
-        Some(config) => runtime.block_on(config.status()),
-        None => runtime.block_on(Config::status_of(&file)),
-    }?;
-    let report = Report { recent_dead_letters: status.recent_dead_letters(), status };
+        Some(config) => runtime.block_on(config.status())?,
+        None => {
+            let mut status = runtime.block_on(Config::status_of(&file))?;
+            status.config_arguments.get_or_insert(Status::quote_arguments(&[absolute(&file)?]));
+            status
+        }
+    };
+    let recent_dead_letters = if json { status.recent_dead_letters() } else { Vec::new() };
+    let report = Report { status, recent_dead_letters };
     let text = match json {
         true => serde_json::to_string_pretty(&report)?,
         false => Vec::from_iter(report.lines().iter().map(|line| printable(line))).join("\n"),
@@ -60,17 +67,26 @@ pub(crate) fn run(Arguments { config: file, json, flume }: Arguments) -> Outcome
 impl Report {
     fn lines(&self) -> Vec<String> {
         let status = &self.status;
+        let verdict = if !status.is_healthy() {
+            "UNHEALTHY"
+        } else if status.needs_attention() {
+            "Needs attention"
+        } else {
+            "Healthy"
+        };
         let mut lines = vec![match status.started {
             None => "Not running. This is what its logs hold.".into(),
-            Some(started) => format!(
-                "{}. logweir {} has run for {}.",
-                if status.is_healthy() { "Healthy" } else { "UNHEALTHY" },
-                status.version,
-                self.since(started)
-            ),
+            Some(started) => {
+                format!(
+                    "{verdict}. logweir {} has run for {}.",
+                    status.version,
+                    self.since(started)
+                )
+            }
         }];
         let problems = status.problems.iter().filter(|_| self.is_running());
         lines.extend(problems.map(|problem| format!("  ! {problem}")));
+        lines.extend(status.attention.iter().map(|cause| format!("  * {cause}")));
         let sources = status.sources.iter().map(|source| self.source(source));
         let channels = status.channels.iter().map(|channel| self.channel(channel));
         let sinks = status.sinks.iter().map(|sink| self.sink(sink));
@@ -78,6 +94,15 @@ impl Report {
             lines.extend([String::new(), title]);
             let rows = rows.into_iter().filter(|(_, text)| !text.is_empty());
             lines.extend(rows.map(|(label, text)| format!("  {label:<13} {text}")));
+        }
+        if status.sinks.iter().any(|sink| sink.waiting_dead_letters.count > 0) {
+            let config = status.config_arguments.as_deref().unwrap_or("CONFIG");
+            lines.extend([String::new(), "dead letters".into()]);
+            for (label, action) in
+                [("to see them", "list"), ("after a fix", "replay"), ("to give up", "discard")]
+            {
+                lines.push(format!("  {label:<13} logweir dead-letters {action} {config}"));
+            }
         }
         lines
     }
@@ -88,10 +113,12 @@ impl Report {
             (source.intercepted, "dropped by interceptors"),
             (source.dropped, "missed"),
         ]);
-        let connections = (source.connections > 0).then(|| source.connections.to_string());
+        let connections =
+            (source.connections > 0).then(|| HumanCount(source.connections).to_string());
         let rows = vec![
             ("failing", source.trouble.clone().unwrap_or_default()),
             ("events", counts),
+            ("lag", source.lag.map(|lag| counted(lag, "record")).unwrap_or_default()),
             ("connections", connections.unwrap_or_default()),
         ];
         (format!("source {}: {} -> {}", source.name, source.origin, source.channel), rows)
@@ -126,6 +153,7 @@ impl Report {
             }
             (None, None) => None,
         });
+        rows.push(("group", self.place_in_group(sink)));
         let oldest =
             sink.oldest_waiting.map(|time| format!(", the oldest for {}", self.since(time)));
         let (events, bytes) = (counted(sink.waiting, "event"), ByteSize(sink.waiting_bytes));
@@ -157,23 +185,23 @@ impl Report {
             let (age, events) = (self.since(file.time), counted(file.events, "event"));
             ("", format!("{age} ago, {events}: {}", file.path))
         }));
-        if sink.dead_letter_file_count > 0 {
-            let files = counted(sink.dead_letter_file_count, "file");
-            rows.push(("dead letters", format!("{files}; see `logweir dead-letters list`")));
-        }
-        let letters = self.recent_dead_letters.iter().filter(|letter| letter.sink == sink.name);
-        rows.extend(letters.take(SHOWN_MAX).map(|letter| {
-            (
-                "",
-                format!(
-                    "{} ago, {}: {:.80}",
-                    self.since(letter.received),
-                    letter.reason,
-                    letter.body
-                ),
-            )
-        }));
+        rows.extend(dead_letters(sink));
         (format!("sink {}: {} -> {}", sink.name, sink.channel, sink.destination), rows)
+    }
+
+    fn place_in_group(&self, sink: &SinkStatus) -> String {
+        let Some(group) = &sink.group else { return String::new() };
+        let delivering = self.status.delivering_for(sink);
+        if !self.is_running() {
+            group.clone()
+        } else if delivering.contains(&sink.name.as_str()) {
+            format!("{group}, for which it delivers now")
+        } else if delivering.is_empty() {
+            format!("{group}, for which no sink delivers now")
+        } else {
+            let role = if sink.standing_by { "; this sink stands by" } else { "" };
+            format!("{group}, which now delivers through {}{role}", delivering.join(" and "))
+        }
     }
 
     fn is_running(&self) -> bool {
@@ -196,6 +224,27 @@ impl Report {
 
 /// A title, and labelled rows of which the empty ones are left out.
 type Block = (String, Vec<(&'static str, String)>);
+
+fn dead_letters(sink: &SinkStatus) -> Vec<(&'static str, String)> {
+    let letters = &sink.waiting_dead_letters;
+    if letters.count == 0 {
+        return Vec::new();
+    }
+    let at_least = if letters.is_count_partial { "at least " } else { "" };
+    let (count, bytes) = (HumanCount(letters.count), ByteSize(letters.bytes));
+    let summary = format!("{at_least}{count} waiting, {bytes}, in {}", letters.folder.display());
+    let (mut rows, mut others) = (vec![("dead letters", summary)], letters.count);
+    for reason in letters.reasons.iter().take(SHOWN_MAX) {
+        let DeadLetterExcerpt { reason: cause, body, .. } = &reason.example;
+        rows.push(("", format!("{} because {cause}", HumanCount(reason.count))));
+        rows.push(("", format!("  such as {body:.80}")));
+        others = others.saturating_sub(reason.count);
+    }
+    if others > 0 {
+        rows.push(("", format!("and {} more", HumanCount(others))));
+    }
+    rows
+}
 
 fn tallied<'a>(counts: impl IntoIterator<Item = (&'a str, u64)>) -> String {
     let counts = counts.into_iter().map(|(name, count)| format!("{name} ({})", HumanCount(count)));

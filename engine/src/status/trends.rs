@@ -1,0 +1,99 @@
+//! What only a series of snapshots shows. Times are by the channel's clock.
+
+use std::time::Duration;
+
+use logweir_wal::Position;
+
+/// A loss that leaves nothing to clean up needs attention for this long after it last happened.
+/// That outlasts any monitor's interval, and one bad moment does not leave the agent amber for good.
+const RECENT: Duration = Duration::from_secs(15 * 60);
+
+const STREAK_TIME_MIN: Duration = Duration::from_secs(60);
+/// A stray event must not make a quiet agent unhealthy.
+const STREAK_LETTERS_MIN: u64 = 5;
+/// A bad event waits five seconds for its letter. One that waits much longer is a good one.
+const STREAK_DOUBT_MAX: Duration = Duration::from_secs(15);
+
+/// Notices when a count grows.
+#[derive(Debug, Default)]
+pub(super) struct Growth {
+    total: u64,
+    grew_at: Option<Duration>,
+}
+
+impl Growth {
+    pub(super) fn is_recent(&mut self, total: u64, now: Duration) -> bool {
+        // A count falls when it begins again, as it does for a sink that was changed.
+        if total != self.total {
+            (self.total, self.grew_at) = (total, (total > 0).then_some(now));
+        }
+        self.grew_at.is_some_and(|at| now.saturating_sub(at) < RECENT)
+    }
+}
+
+/// How far a sink has come.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Progress {
+    pub delivered: u64,
+    pub dead_letters: u64,
+    pub waiting: u64,
+    pub low_mark: Position,
+    pub log_end: Position,
+    pub has_waiting_letters: bool,
+    /// Where its latest dead letters end, if they follow each other without a gap.
+    pub unbroken_end: Option<Position>,
+}
+
+/// Notices a sink that makes dead letters of everything.
+///
+/// That it delivers nothing proves little, since a file sink holds good events for minutes. So the
+/// streak needs constant proof that no good event has come: either the sink holds nothing back, or
+/// its dead letters account for every position.
+#[derive(Debug, Default)]
+pub(super) struct DeadStreak {
+    before: Progress,
+    current: Option<Streak>,
+}
+
+#[derive(Debug)]
+struct Streak {
+    since: Duration,
+    letters: u64,
+    proven_at: Duration,
+    is_established: bool,
+}
+
+impl DeadStreak {
+    pub(super) fn end(&mut self) {
+        self.current = None;
+    }
+
+    /// Returns how long the streak has lasted and its number of letters, once it is long enough.
+    pub(super) fn observe(&mut self, now: Duration, seen: Progress) -> Option<(Duration, u64)> {
+        let before = std::mem::replace(&mut self.before, seen);
+        let new_letters = seen.dead_letters.saturating_sub(before.dead_letters);
+        if seen.delivered > before.delivered || !seen.has_waiting_letters {
+            self.end();
+        } else if new_letters > 0 && self.current.is_none() {
+            let begun = Streak { since: now, letters: 0, proven_at: now, is_established: false };
+            self.current = Some(begun);
+        }
+        let streak = self.current.as_mut()?;
+        streak.letters += new_letters;
+
+        let lasted = now.saturating_sub(streak.since);
+        let holds_nothing_back = seen.waiting == 0 || seen.low_mark > before.low_mark;
+        let letters_cover_all = seen
+            .unbroken_end
+            .is_some_and(|end| end == seen.log_end || before.unbroken_end != Some(end));
+        if holds_nothing_back || letters_cover_all {
+            streak.proven_at = now;
+            streak.is_established =
+                lasted >= STREAK_TIME_MIN && streak.letters >= STREAK_LETTERS_MIN;
+        } else if now.saturating_sub(streak.proven_at) > STREAK_DOUBT_MAX {
+            self.end();
+            return None;
+        }
+        streak.is_established.then_some((lasted, streak.letters))
+    }
+}

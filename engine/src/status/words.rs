@@ -1,0 +1,55 @@
+//! Numbers and other people's text, as they appear in a sentence.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+
+use indicatif::HumanCount;
+
+/// Replaces the characters with which an event's text could take over a terminal or a line: control
+/// codes, and the marks that change the direction of writing.
+#[doc(hidden)]
+pub fn printable(text: &str) -> String {
+    let is_unsafe = |symbol: char| {
+        symbol.is_control()
+            || matches!(symbol, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    text.replace(is_unsafe, "\u{fffd}")
+}
+
+/// Quotes an argument so that a shell passes it on as it is.
+pub(super) fn shell_word(word: &OsStr) -> String {
+    let is_plain = |symbol: char| symbol.is_ascii_alphanumeric() || "/._-+:@".contains(symbol);
+    match word.to_str() {
+        Some(text) if !text.is_empty() && text.chars().all(is_plain) => text.into(),
+        Some(text) if printable(text) == text => format!("'{}'", text.replace('\'', r"'\''")),
+        // It cannot be shown as it is, so it needs the escapes of bash and zsh.
+        _ => format!("$'{}'", word.as_bytes().escape_ascii()),
+    }
+}
+
+/// As in "1 event" and "1,190 events".
+pub(crate) fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })
+}
+
+/// As in "1 event waits" and "2 events wait".
+pub(super) fn waiting(count: u64, noun: &str) -> String {
+    format!("{} {}", counted(count, noun), if count == 1 { "waits" } else { "wait" })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_shell_reads_each_quoted_word_back() {
+        let words: [&[u8]; 6] =
+            [b"/etc/a.toml", b"", b"it's $(x) `y` *", "é\u{202e}".as_bytes(), b"a\n'\\b", b"\xff"];
+        for word in words {
+            let script = format!("printf %s {}", shell_word(OsStr::from_bytes(word)));
+            assert_eq!(printable(&script), script);
+            let shell = std::process::Command::new("bash").args(["-c", &script]).output();
+            assert_eq!(shell.unwrap().stdout, word, "{script}");
+        }
+    }
+}
