@@ -15,11 +15,14 @@ pub(super) fn file(path: &str) -> Option<(&'static str, &'static str)> {
         "/page/main.js" => (SCRIPT, include_str!("page/main.js")),
         "/page/charts.js" => (SCRIPT, include_str!("page/charts.js")),
         "/page/dom.js" => (SCRIPT, include_str!("page/dom.js")),
+        "/page/figures.js" => (SCRIPT, include_str!("page/figures.js")),
         "/page/format.js" => (SCRIPT, include_str!("page/format.js")),
         "/page/history.js" => (SCRIPT, include_str!("page/history.js")),
+        "/page/letters.js" => (SCRIPT, include_str!("page/letters.js")),
         "/page/lists.js" => (SCRIPT, include_str!("page/lists.js")),
         "/page/pipeline.js" => (SCRIPT, include_str!("page/pipeline.js")),
-        "/page/summary.js" => (SCRIPT, include_str!("page/summary.js")),
+        "/page/states.js" => (SCRIPT, include_str!("page/states.js")),
+        "/page/verdict.js" => (SCRIPT, include_str!("page/verdict.js")),
         _ => return None,
     })
 }

@@ -2,88 +2,105 @@
 
 import { html, svg } from "./dom.js";
 import { brief, count, counted, size, span } from "./format.js";
-import { countOf } from "./history.js";
+import { sinkState, sourceState, troubleFirst } from "./states.js";
+
+/** How far below a card's top its wire ends, in pixels. */
+const WIRE_DEPTH = 40;
 
 export function pipeline(status, history) {
-  return status.channels.map((channel) => {
-    const of = (parts) => parts.filter((part) => part.channel === channel.name);
-    const sources = of(status.sources).map((part) => source(part, history));
-    const sinks = of(status.sinks).map((part) => sink(part, channel, status.time, history));
-    const column = (title, cards) =>
-      html("div.column", html("h2", title), html("div.cards", cards.length ? cards : html("p.empty", "None")));
-    return html("div.row", column("Sources", sources), column("Log", [log(channel)]), column("Sinks", sinks));
+  const of = (channel, parts) => parts.filter((part) => part.channel === channel.name);
+  const withParts = (channel) => [channel, ...of(channel, status.sources), ...of(channel, status.sinks)];
+  const column = (title, cards) =>
+    html("div.column", html("h2", title), html("div.cards", cards.length ? cards : html("p.empty", "None")));
+  return troubleFirst(status.channels, withParts).map((channel) => {
+    const sources = troubleFirst(of(channel, status.sources)).map((part) => source(part, history));
+    const sinks = troubleFirst(of(channel, status.sinks)).map((part) => sink(part, channel, status, history));
+    return html("div.row", { "data-key": channel.name },
+      column("Sources", sources), column("Log", [log(channel)]), column("Sinks", sinks));
   });
 }
 
 function source(part, history) {
-  const accepted = countOf("sources", part.name, "accepted");
-  const [tone, state] = part.trouble
-    ? ["bad", "failing"]
-    : history.isGrowing(accepted)
-      ? ["good", `${brief(history.rate(accepted))}/s`]
-      : ["idle", "idle"];
-  return card("source", tone, part.name, state, [
+  const hasLag = part.lag !== null;
+  return card("source", part, sourceState(part, history), [
     html("p.place", part.origin),
-    facts(
+    facts([
       `${count(part.accepted)} accepted`,
-      part.connections && counted(part.connections, "connection"),
+      hasLag ? `${counted(part.lag, "record")} behind` : part.connections && counted(part.connections, "connection"),
+    ]),
+    (part.intercepted || part.dropped) && facts([
       part.intercepted && `${count(part.intercepted)} intercepted`,
-      part.dropped && html("span.warn", `${count(part.dropped)} missed`),
-    ),
-    part.trouble && html("p.cause", part.trouble),
+      part.dropped && `${count(part.dropped)} missed`,
+    ]),
   ]);
 }
 
 function log(channel) {
   const share = Math.min(100, (channel.bytes * 100) / channel.max_bytes);
-  const [tone, state] = channel.trouble
-    ? ["bad", channel.full ? "full" : "failed"]
-    : [share > 80 ? "warn" : "plain", `${share.toFixed(0)}% full`];
+  let state = [share > 80 || channel.attention.length ? "warn" : "plain", `${share.toFixed(0)}% full`];
+  if (channel.trouble) state = ["bad", channel.full ? "full" : "failed"];
   const fill = svg("rect", { width: `${channel.bytes ? Math.max(share, 1) : 0}%`, height: "100%" });
-  return card("log", tone, channel.name, state, [
+  return card("log", channel, state, [
     svg("svg.meter", { "aria-hidden": true }, fill),
-    facts(`${size(channel.bytes)} of ${size(channel.max_bytes)}`, channel.held_by && `held by ${channel.held_by}`),
-    channel.unwanted && facts(`${count(channel.unwanted)} wanted by no sink`),
+    html("div",
+      facts([`${size(channel.bytes)} of ${size(channel.max_bytes)}`]),
+      facts([channel.held_by ? `held by ${channel.held_by}` : "no sink holds it"]),
+      channel.unwanted && facts([`${count(channel.unwanted)} wanted by no sink`])),
     channel.lost && html("p.bad", `${counted(channel.lost, "event")} lost to damage`),
-    channel.trouble && html("p.cause", channel.trouble),
   ]);
 }
 
-function sink(part, channel, now, history) {
-  const grows = (key) => history.isGrowing(countOf("sinks", part.name, key));
-  const [tone, state] = part.trouble
-    ? ["bad", `failing for ${span(part.trouble_seconds * 1000)}`]
-    : grows("delivered") || grows("waiting")
-      ? ["good", "flowing"]
-      : ["idle", part.waiting ? "waiting" : "caught up"];
+function sink(part, channel, status, history) {
   const [error, errorTime] = part.last_error ?? [];
-  return card("sink", tone, part.name, state, [
+  const tidy = (number) => (number < 1_000_000 ? count(number) : brief(number));
+  return card("sink", part, sinkState(part, history), [
     html("p.place", part.destination),
-    facts(
-      `${count(part.delivered)} delivered`,
-      part.waiting && `${count(part.waiting)} waiting, ${size(part.waiting_bytes)}`,
-      part.oldest_waiting && `oldest ${span(now - part.oldest_waiting)}`,
-    ),
-    part.trouble
-      ? html("p.cause", part.trouble)
-      : error && html("p.quiet", `Last error, ${span(now - errorTime)} ago: ${error}`),
-  ], [part.group && `group ${part.group}`, channel.held_by === part.name && "holds the log"]);
+    facts([
+      `${tidy(part.delivered)} delivered`,
+      part.waiting ? `${tidy(part.waiting)} waiting, ${size(part.waiting_bytes)}` : "0 waiting",
+    ], [
+      part.oldest_waiting && `oldest ${span(status.time - part.oldest_waiting)}`,
+      channel.held_by === part.name && html("span.tag", "holds the log"),
+    ]),
+    part.group && html("p.group", placeInGroup(part, status)),
+    error && !part.trouble && [
+      html("p.quiet.line1", `Last error, ${span(status.time - errorTime)} ago:`),
+      html("p.quiet.text", error),
+    ],
+  ]);
 }
 
-function card(kind, tone, name, state, body, tags = []) {
-  const labels = tags.map((tag) => tag && html("span.tag", tag));
-  const head = html("div.head", html("h3", name), labels, html("span.state", state));
-  return html(`article.card.${kind}`, { "data-tone": tone }, head, body);
+function placeInGroup(part, { sinks }) {
+  const delivering = sinks.filter((sink) => sink.group === part.group && !sink.standing_by && !sink.trouble);
+  if (delivering.includes(part)) return `It delivers for the group ${part.group} now.`;
+  if (!delivering.length) return `No sink delivers for the group ${part.group} now.`;
+  return `The group ${part.group} now delivers through ${delivering.map((sink) => sink.name).join(" and ")}.`;
 }
 
-const facts = (...items) => html("p.facts", items.map((item) => item && html("span", item)));
+function card(kind, part, [tone, state], body) {
+  return html(`article.card.${kind}`, { "data-tone": tone, "data-key": part.name },
+    html("div.head", html("h3", part.name), html("span.slot", html("span.state", state))),
+    body,
+    part.trouble && html("p.cause", part.trouble),
+    part.attention.map((cause) => html("p.attention", withLink(cause))));
+}
+
+/** Dead letters have a panel of their own, so a card gives only their number. */
+function withLink(cause) {
+  const number = cause.match(/^[a-z \d,]+ dead letters? waits?/)?.[0];
+  return number ? html("a", { href: "#dead-letters" }, number) : cause;
+}
+
+/** Each list is one line that never wraps, so a card keeps its height while its numbers change. */
+const facts = (...lines) =>
+  html("div.facts", lines.map((items) => html("p.line1", items.map((item) => item && html("span", item)))));
 
 /** Measures the cards, so call it once they are shown. */
 export function wires(container, canvas) {
   const origin = canvas.getBoundingClientRect();
   const edge = (element, side) => {
     const box = element.getBoundingClientRect();
-    return [box[side] - origin.left, box.top + box.height / 2 - origin.top];
+    return [box[side] - origin.left, box.top + Math.min(box.height / 2, WIRE_DEPTH) - origin.top];
   };
   const wire = (from, to, { dataset: { tone } }) => {
     const [[x1, y1], [x2, y2]] = [edge(from, "right"), edge(to, "left")];
