@@ -1,17 +1,17 @@
 //! Gathers the parts of a pipeline, checks that they fit, and opens its logs.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use logweir_sinks::Sink;
-use logweir_wal::disk::Access;
-use logweir_wal::{Channel, ConsumerStatus, Inspection, LocalDisk, Options};
+use logweir_wal::Options;
 
 use crate::admin::Serving;
-use crate::error::Context;
+use crate::pipeline::blocking;
+use crate::roster::{Consumers, Roster, Routers, SinkEntry, SourceEntry};
 use crate::source::AnySource;
-use crate::{AdminServer, Config, Error, Pipeline, Result, Route, Source, keys, route};
+use crate::{AdminServer, Config, Error, Pipeline, Result, Route, Source};
 
 /// The name of the channel that a pipeline has if it is given none.
 pub const DEFAULT_CHANNEL: &str = "main";
@@ -58,18 +58,22 @@ impl<T> Part<T> {
 #[must_use]
 pub struct Builder {
     data_dir: PathBuf,
-    channels: BTreeMap<String, Options>,
+    /// A configuration's part of it. The rest is added when the pipeline starts.
+    pub(crate) roster: Roster,
     pub(crate) sources: Vec<Part<AnySource>>,
     pub(crate) sinks: Vec<SinkPart>,
     routes: BTreeMap<String, Route>,
-    retired_sinks: BTreeSet<String>,
+    /// The earlier names of sources, by their present ones.
+    renamed_sources: BTreeMap<String, String>,
     stop_timeout: Duration,
     pub(crate) config: Option<Config>,
 }
 
-/// A pipeline whose logs are open, and of which nothing runs yet.
+/// A pipeline whose logs are open and know its parts, and of which nothing runs yet.
 pub(crate) struct Opened {
-    pub channels: BTreeMap<String, Channel>,
+    pub roster: Roster,
+    pub routers: Routers,
+    pub consumers: Consumers,
     pub sources: Vec<Part<AnySource>>,
     pub sinks: Vec<SinkPart>,
     pub stop_timeout: Duration,
@@ -78,22 +82,21 @@ pub(crate) struct Opened {
 
 impl Builder {
     pub(crate) fn new(data_dir: PathBuf) -> Self {
-        let (channels, sources, sinks, routes, retired_sinks, config) = Default::default();
         Self {
             data_dir,
-            channels,
-            sources,
-            sinks,
-            routes,
-            retired_sinks,
+            roster: Roster::default(),
+            sources: Vec::new(),
+            sinks: Vec::new(),
+            routes: BTreeMap::new(),
+            renamed_sources: BTreeMap::new(),
             stop_timeout: STOP_TIMEOUT,
-            config,
+            config: None,
         }
     }
 
     /// Adds a channel, whose log is the folder of this name in the data folder.
     pub fn channel(mut self, name: &str, options: Options) -> Self {
-        self.channels.insert(name.into(), options);
+        self.roster.channels.entry(name.into()).or_default().options = options;
         self
     }
 
@@ -134,7 +137,33 @@ impl Builder {
     /// Discards the events that still wait for a sink which the pipeline no longer has. Without
     /// this, such a backlog keeps the pipeline from starting.
     pub fn retire_sink(mut self, name: &str) -> Self {
-        self.retired_sinks.insert(name.into());
+        self.roster.retired.sinks.insert(name.into());
+        self
+    }
+
+    /// Gives the source `name` the progress that was recorded under its earlier name.
+    pub fn rename_source(mut self, earlier: &str, name: &str) -> Self {
+        self.renamed_sources.insert(name.into(), earlier.into());
+        self
+    }
+
+    /// Forgets the progress of a source which the pipeline no longer has. Without this, a new source
+    /// in its place keeps the pipeline from starting, since it might read the same input again.
+    pub fn retire_source(mut self, name: &str) -> Self {
+        self.roster.retired.sources.insert(name.into());
+        self
+    }
+
+    /// Gives the channel `name` the log that it had under its earlier name.
+    pub fn rename_channel(mut self, earlier: &str, name: &str) -> Self {
+        self.roster.channels.entry(name.into()).or_default().renamed_from = Some(earlier.into());
+        self
+    }
+
+    /// Discards the events and the progress of a channel which the pipeline no longer has. Without
+    /// this, they keep the pipeline from starting.
+    pub fn retire_channel(mut self, name: &str) -> Self {
+        self.roster.retired.channels.insert(name.into());
         self
     }
 
@@ -145,15 +174,31 @@ impl Builder {
 
     /// Opens the logs, recovering from any crash, and starts the sinks and the sources.
     pub async fn start(self) -> Result<Pipeline> {
-        let opened = tokio::task::spawn_blocking(|| self.open()).await;
-        Ok(Pipeline::start(opened.map_err(|error| Error::Pipeline(error.to_string()))??))
+        Ok(Pipeline::start(blocking(|| self.open()).await?))
     }
 
     fn open(mut self) -> Result<Opened> {
-        if self.channels.is_empty() {
-            self.channels.insert(DEFAULT_CHANNEL.into(), Options::default());
+        self.complete_roster()?;
+        let Self { data_dir, roster, sources, sinks, stop_timeout, config, .. } = self;
+        let mut routers = Routers::new();
+        roster.open_channels(&data_dir, &mut routers)?;
+        roster.check(&routers)?;
+        let consumers = roster.apply(&routers)?;
+        roster.empty_retired_channels(&mut routers)?;
+        for router in routers.values() {
+            for consumer in router.leaving()? {
+                router.release(&consumer)?;
+            }
         }
-        let names: Vec<&str> = self.channels.keys().map(String::as_str).collect();
+        Ok(Opened { roster, routers, consumers, sources, sinks, stop_timeout, config })
+    }
+
+    fn complete_roster(&mut self) -> Result<()> {
+        let roster = &mut self.roster;
+        if roster.channels.is_empty() {
+            roster.channels.insert(DEFAULT_CHANNEL.into(), Default::default());
+        }
+        let names: Vec<&str> = roster.channels.keys().map(String::as_str).collect();
         self.sources.iter_mut().try_for_each(|part| part.resolve_channel(&names))?;
         self.sinks.iter_mut().try_for_each(|part| part.resolve_channel(&names))?;
         if let Some(name) =
@@ -163,70 +208,30 @@ impl Builder {
                 "there is a route for `{name}`, but no such sink"
             )));
         }
-        for Part { name, inner: (_, route), .. } in &mut self.sinks {
+
+        roster.sinks.clear();
+        for Part { name, channel, description, inner: (_, route), .. } in &mut self.sinks {
             *route = self.routes.get(name).unwrap_or(route).clone();
+            roster.sinks.push(SinkEntry {
+                name: name.clone(),
+                channel: channel.clone(),
+                destination: description.clone(),
+                route: route.clone(),
+            });
         }
-        route::check(self.sinks.iter().map(|part| (&*part.name, &*part.channel, &part.inner.1)))
-            .map_err(|(name, problem)| Error::Pipeline(format!("sink {name}: {problem}")))?;
-
-        let (mut channels, mut unwanted) = (BTreeMap::new(), Vec::new());
-        let consumers_of = |channel: &str| {
-            let sinks = self.sinks.iter().filter(|part| part.channel == channel);
-            Vec::from_iter(sinks.map(|part| part.inner.1.consumer(&part.name).to_owned()))
-        };
-        for (name, options) in &self.channels {
-            let channel = open_channel(&self.data_dir, name, options)?;
-            unwanted.push(orphans(
-                &channel,
-                &consumers_of(name).into_iter().collect(),
-                &self.retired_sinks,
-            )?);
-            channels.insert(name.clone(), channel);
+        for Part { name, channel, .. } in self.sources.iter().filter(|part| !part.is_helper) {
+            if !roster.sources.iter().any(|it| it.name == *name && it.channel == *channel) {
+                let (name, channel) = (name.clone(), channel.clone());
+                roster.sources.push(SourceEntry { name, channel, kind: None, renamed_from: None });
+            }
         }
-        warn_of_other_logs(&self.data_dir, &names);
-
-        // Every consumer exists before any is removed or runs, or the log could release too much.
-        for ((name, channel), orphans) in channels.iter().zip(unwanted) {
-            consumers_of(name).iter().try_for_each(|name| channel.consumer(name).map(drop))?;
-            orphans.iter().try_for_each(|name| retire(channel, name))?;
+        for source in &mut roster.sources {
+            if let Some(earlier) = self.renamed_sources.get(&source.name) {
+                source.renamed_from = Some(earlier.clone());
+            }
         }
-        let Self { sources, sinks, stop_timeout, config, .. } = self;
-        Ok(Opened { channels, sources, sinks, stop_timeout, config })
+        Ok(())
     }
-}
-
-pub(crate) fn open_channel(data_dir: &Path, name: &str, options: &Options) -> Result<Channel> {
-    check_channel_name(name).map_err(Error::Pipeline)?;
-    options.disk.create_dirs(data_dir, Access::Owner).or_io("create", data_dir)?;
-    Ok(Channel::open(data_dir.join(name), options.clone())?)
-}
-
-/// The consumers that no sink has. Any with a backlog must be among the `retired`.
-pub(crate) fn orphans(
-    channel: &Channel,
-    wanted: &BTreeSet<String>,
-    retired: &BTreeSet<String>,
-) -> Result<Vec<String>> {
-    let consumers = channel.status().consumers.into_iter();
-    let check = |(name, ConsumerStatus { backlog, .. }): (String, _)| match backlog == 0
-        || retired.contains(&name)
-    {
-        true => Ok(name),
-        false => Err(Error::Pipeline(format!(
-            "the log in {} holds {backlog} events for a sink named `{name}`, and there is no such sink now; give it that name again, hand them to another with `renamed_from = \"{name}\"`, or discard them with `retired_sinks = [\"{name}\"]`",
-            channel.dir().display(),
-        ))),
-    };
-    consumers
-        .filter(|(name, _)| name != keys::CONSUMER && !wanted.contains(name))
-        .map(check)
-        .collect()
-}
-
-pub(crate) fn retire(channel: &Channel, consumer: &str) -> Result<()> {
-    channel.remove_consumer(consumer)?;
-    tracing::info!("the log no longer keeps events for the sink {consumer}");
-    Ok(())
 }
 
 /// The channel that a source or a sink means.
@@ -250,29 +255,4 @@ pub(crate) fn resolve_channel<'a>(
             crate::config::suggest(asked.unwrap_or_default(), names)
         )
     })
-}
-
-pub(crate) fn check_channel_name(name: &str) -> Result<(), String> {
-    let is_plain =
-        !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || matches!(c, '-' | '_'));
-    is_plain.then_some(()).ok_or_else(|| {
-        format!("`{name}` becomes a folder's name; use only letters, digits, `-` and `_`")
-    })
-}
-
-/// Renaming a channel would otherwise leave its backlog behind unnoticed.
-fn warn_of_other_logs(data_dir: &Path, names: &[&str]) {
-    let entries = walkdir::WalkDir::new(data_dir).min_depth(2).max_depth(2).into_iter().flatten();
-    let segments = entries
-        .filter(|entry| entry.path().extension().is_some_and(|extension| extension == "log"));
-    let folders: BTreeSet<_> =
-        segments.filter_map(|entry| entry.path().parent().map(Path::to_owned)).collect();
-    for folder in folders.iter().filter(|folder| {
-        Inspection::is_log(&LocalDisk, folder) && !names.iter().any(|name| folder.ends_with(name))
-    }) {
-        tracing::warn!(
-            "{} holds events of a channel that is not configured; configure it again to deliver them",
-            folder.display()
-        );
-    }
 }

@@ -1,4 +1,4 @@
-//! The TOML configuration: what its keys mean. Reading one touches nothing but its file.
+//! The TOML configuration: what its keys mean. Reading one changes nothing.
 
 mod admin;
 mod avro;
@@ -15,6 +15,7 @@ mod kafka;
 mod lines;
 mod listener;
 mod logger;
+mod overlap;
 mod pairs;
 mod parts;
 mod routing;
@@ -28,13 +29,13 @@ mod tail;
 mod tls;
 mod values;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use logweir_sinks::{BoxError, FileSinkOptions};
-use logweir_wal::{OnDamage, Options};
+use logweir_sinks::{BoxError, FileSinkOptions, Router};
+use logweir_wal::{Inspection, LocalDisk, OnDamage, Options};
 
 #[cfg(feature = "elasticsearch")]
 pub use self::elasticsearch::index_options;
@@ -48,9 +49,10 @@ use self::sources::SourceSettings;
 pub use self::stores::store_options;
 pub use self::values::delimiter_named;
 pub(crate) use self::values::{expand_environment, suggest};
-use crate::builder::{STOP_TIMEOUT, check_channel_name, resolve_channel};
+use crate::builder::{STOP_TIMEOUT, resolve_channel};
 use crate::error::Context;
-use crate::{DEFAULT_CHANNEL, Error, Result, Route, route};
+use crate::roster::{ChannelEntry, Retired, check_channel_name};
+use crate::{DEFAULT_CHANNEL, Error, Result, Route};
 
 const LOG_BYTES_MIN: u64 = 64 << 10;
 
@@ -59,8 +61,8 @@ const LOG_BYTES_MIN: u64 = 64 << 10;
 pub struct Config {
     data_dir: PathBuf,
     stop_timeout: Duration,
-    retired_sinks: BTreeSet<String>,
-    channels: BTreeMap<String, Options>,
+    retired: Retired,
+    channels: BTreeMap<String, ChannelEntry>,
     sources: Vec<NamedSource>,
     sinks: Vec<NamedSink>,
     admin: Option<NamedSource>,
@@ -71,13 +73,22 @@ pub struct Config {
 pub(crate) struct Named<Settings, Shared> {
     pub name: String,
     pub channel: String,
+    /// Its `type`.
+    kind: &'static str,
     pub settings: Settings,
     pub shared: Shared,
     /// Differs if any of its keys does.
     fingerprint: u64,
 }
 
-type NamedSource = Named<Arc<dyn SourceSettings>, Interceptors>;
+/// The keys that every source has.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct SourceKeys {
+    interceptors: Interceptors,
+    renamed_from: Option<String>,
+}
+
+type NamedSource = Named<Arc<dyn SourceSettings>, SourceKeys>;
 type NamedSink = Named<Arc<dyn SinkSettings>, Route>;
 
 impl<Settings, Shared> Named<Settings, Shared> {
@@ -100,7 +111,11 @@ impl Config {
         let mut top = document.top();
         let data_dir = data_dir(&mut top, base_dir)?;
         let stop_timeout = top.value("stop_timeout", values::duration)?.unwrap_or(STOP_TIMEOUT);
-        let retired_sinks = top.list("retired_sinks")?.into_iter().collect();
+        let retired = Retired {
+            channels: top.list("retired_channels")?.into_iter().collect(),
+            sources: top.list("retired_sources")?.into_iter().collect(),
+            sinks: top.list("retired_sinks")?.into_iter().collect(),
+        };
         let (channel_tables, source_tables, sink_tables) =
             (top.tables("channels")?, top.tables("sources")?, top.tables("sinks")?);
         let admin_table = top.table("admin")?;
@@ -112,19 +127,17 @@ impl Config {
             channels.insert(name, channel(&mut table)?);
         }
         if channels.is_empty() {
-            channels.insert(DEFAULT_CHANNEL.into(), Options::default());
+            channels.insert(DEFAULT_CHANNEL.into(), ChannelEntry::default());
         }
         let names: Vec<&str> = channels.keys().map(String::as_str).collect();
-        let sources = parts(source_tables, sources::TYPES, &names, base_dir, interceptors::read)?;
+        let sources = parts(source_tables, sources::TYPES, &names, base_dir, |table| {
+            let renamed_from = table.value("renamed_from", values::text)?;
+            Ok(SourceKeys { interceptors: interceptors::read(table)?, renamed_from })
+        })?;
         let source_names: Vec<_> = sources.iter().map(|source| source.name.as_str()).collect();
         let sinks = parts(sink_tables, sinks::TYPES, &names, base_dir, |table| {
             routing::read(table, &source_names)
         })?;
-        route::check(
-            sinks.iter().map(|sink| (sink.name.as_str(), sink.channel.as_str(), &sink.shared)),
-        )
-        .map_err(|(name, problem)| top.error(&format!("sinks.{name}"), problem))?;
-
         let admin = admin_table.map(|table| admin::read(table, names[0], base_dir)).transpose()?;
 
         let is_read = |channel: &str| sinks.iter().any(|sink| sink.channel == channel);
@@ -134,7 +147,15 @@ impl Config {
             );
             return Err(top.error("sinks", problem));
         }
-        Ok(Self { data_dir, stop_timeout, retired_sinks, channels, sources, sinks, admin })
+        let config = Self { data_dir, stop_timeout, retired, channels, sources, sinks, admin };
+        let roster = config.roster();
+        roster
+            .check_sinks()
+            .map_err(|(name, problem)| top.error(&format!("sinks.{name}"), problem))?;
+        overlap::check_tables(&config.sinks)
+            .and_then(|()| overlap::check_loops(&config.sources, &config.sinks, &config.data_dir))
+            .map_err(|(key, problem)| top.error(&key, problem))?;
+        Ok(config)
     }
 
     /// Reads that one key, whatever is wrong with the others.
@@ -177,12 +198,8 @@ impl Config {
         self.stop_timeout
     }
 
-    pub(crate) fn retired_sinks(&self) -> &BTreeSet<String> {
-        &self.retired_sinks
-    }
-
-    pub(crate) fn channels(&self) -> &BTreeMap<String, Options> {
-        &self.channels
+    pub(crate) fn channels(&self) -> impl Iterator<Item = (&String, &Options)> {
+        self.channels.iter().map(|(name, channel)| (name, &channel.options))
     }
 
     pub(crate) fn sources(&self) -> &[NamedSource] {
@@ -214,34 +231,57 @@ impl Config {
     }
 
     /// The name by which its log knows each sink, with that log's folder, for one sink or for all.
-    pub(crate) fn sink_logs(&self, only: Option<&str>) -> Result<Vec<(&str, PathBuf)>> {
-        let sinks = self.chosen_sinks(only)?.into_iter();
-        Ok(sinks
-            .map(|sink| (sink.shared.consumer(&sink.name), self.data_dir.join(&sink.channel)))
-            .collect())
+    pub(crate) fn sink_logs(&self, only: Option<&str>) -> Result<Vec<(String, PathBuf)>> {
+        let mut logs = Vec::new();
+        let chosen = self.chosen_sinks(only)?;
+        for channel in self.channels.keys() {
+            let consumers = self.consumers(channel)?;
+            for sink in chosen.iter().filter(|sink| sink.channel == *channel) {
+                logs.push((consumers[&sink.name].clone(), self.log_dir(channel)));
+            }
+        }
+        Ok(logs)
+    }
+
+    /// The folder of a channel's log. That of a renamed one moves when the agent next starts.
+    pub(crate) fn log_dir(&self, channel: &str) -> PathBuf {
+        let names = [channel].into_iter().chain(self.channels[channel].renamed_from.as_deref());
+        let mut dirs = names.map(|name| self.data_dir.join(name));
+        dirs.find(|dir| Inspection::is_log(&LocalDisk, dir)).unwrap_or(self.data_dir.join(channel))
+    }
+
+    /// The name by which a channel's log knows each of its sinks.
+    pub(crate) fn consumers(&self, channel: &str) -> Result<BTreeMap<String, String>> {
+        Ok(Router::consumers_in(
+            &LocalDisk,
+            &self.log_dir(channel),
+            &self.roster().routes(channel),
+        )?)
     }
 }
 
 /// Reads sources or sinks, which have a `type` and a `channel` besides their own keys.
 fn parts<T: ?Sized, Shared>(
     tables: Vec<(String, Section<'_>)>,
-    types: &[(&str, Read<T>)],
+    types: &[(&'static str, Read<T>)],
     channels: &[&str],
     base_dir: &Path,
     read_shared: impl Fn(&mut Section<'_>) -> Result<Shared>,
 ) -> Result<Vec<Named<Arc<T>, Shared>>> {
     let part = |(name, mut table): (String, Section<'_>)| {
-        let read = table.value("type", |text| values::choice(text, types))?;
+        let with_names = Vec::from_iter(types.iter().map(|row| (row.0, row)));
+        let row = table.value("type", |text| values::choice(text, &with_names))?;
         let channel = table.value("channel", values::text)?;
         table.refuse_near_miss_of("type")?;
         let shared = read_shared(&mut table)?;
-        let settings =
-            table.require("type", read, &format!("\"{}\"", types[0].0))?(&mut table, base_dir)?;
+        let (kind, read) = table.require("type", row, &format!("\"{}\"", types[0].0))?;
+        let settings = read(&mut table, base_dir)?;
         let channel = resolve_channel(channel.as_deref(), channels)
             .map_err(|problem| table.error("channel", problem))?;
         Ok(Named {
             name,
             channel: channel.into(),
+            kind,
             settings,
             shared,
             fingerprint: table.fingerprint(),
@@ -254,7 +294,7 @@ fn data_dir(top: &mut Section<'_>, base_dir: &Path) -> Result<PathBuf> {
     Ok(base_dir.join(top.value("data_dir", values::text)?.unwrap_or("data".into())))
 }
 
-fn channel(table: &mut Section<'_>) -> Result<Options> {
+fn channel(table: &mut Section<'_>) -> Result<ChannelEntry> {
     let mut options = Options::default();
     table.set("max_size", &mut options.bytes_max, |text| {
         values::size_from::<u64>(text, LOG_BYTES_MIN)
@@ -266,7 +306,9 @@ fn channel(table: &mut Section<'_>) -> Result<Options> {
     table.set("on_damage", &mut options.on_damage, |text| {
         values::choice(text, &[("skip", OnDamage::Skip), ("stop", OnDamage::Stop)])
     })?;
-    table.finish().map(|()| options)
+    let renamed_from =
+        table.value("renamed_from", |text| check_channel_name(text).map(|()| text.to_owned()))?;
+    table.finish().map(|()| ChannelEntry { options, renamed_from })
 }
 
 #[cfg(test)]

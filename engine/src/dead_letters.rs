@@ -81,10 +81,10 @@ impl Config {
     pub fn dead_letter_files(&self, only_sink: Option<&str>) -> Result<Vec<DeadLetterFile>> {
         let mut files = Vec::new();
         for (sink, log_dir) in self.sink_logs(only_sink)? {
-            let folder = dead_letters::folder(&log_dir, sink);
+            let folder = dead_letters::folder(&log_dir, &sink);
             let paths = dead_letters::files(&LocalDisk, &folder).or_io("list", &folder)?;
             files.extend(paths.into_iter().map(|path| DeadLetterFile {
-                sink: sink.into(),
+                sink: sink.clone(),
                 path,
                 log_dir: log_dir.clone(),
             }));

@@ -51,7 +51,7 @@ mod listener;
 mod load;
 mod pipeline;
 mod replay;
-mod route;
+mod roster;
 mod source;
 mod split;
 mod status;
@@ -73,9 +73,9 @@ pub use listener::{ListenerOptions, ServerTls};
 pub use load::{DeadLetterSample, Load, LoadProgress, LoadReport, Skipped};
 pub use logweir_orc as orc;
 pub use logweir_sinks as sinks;
+pub use logweir_sinks::Route;
 pub use logweir_wal as wal;
 pub use pipeline::Pipeline;
-pub use route::Route;
 pub use source::{AddressRule, AvroOptions, AvroSource};
 pub use source::{
     BadBytes, FileReadOptions, LongLines, Multiline, SpoolOptions, SpoolOrder, SpoolSource,

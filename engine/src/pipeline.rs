@@ -3,21 +3,23 @@
 mod reload;
 mod sinks;
 mod sources;
+mod watch;
 
-use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use logweir_sinks::Goal;
+use logweir_sinks::{Goal, Router};
 use logweir_wal::Channel;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout_at};
 
 use self::sinks::Sinks;
 use self::sources::Sources;
+use self::watch::LogWatch;
 use crate::builder::{Opened, Part};
 use crate::keys::{self, Keys};
 use crate::replay::Replayer;
+use crate::roster::{Roster, Routers};
 use crate::source::AnySource;
 use crate::{Builder, Config, Error, Monitor, Result, Status};
 
@@ -25,7 +27,8 @@ use crate::{Builder, Config, Error, Monitor, Result, Status};
 ///
 /// Dropping it is as safe as a crash: whatever is not yet published stays in the log.
 pub struct Pipeline {
-    channels: BTreeMap<String, Channel>,
+    roster: Roster,
+    routers: Routers,
     sources: Sources,
     sinks: Sinks,
     monitor: Monitor,
@@ -43,41 +46,44 @@ impl Pipeline {
     pub(crate) fn start(opened: Opened) -> Self {
         let monitor = Monitor::new();
         let mut pipeline = Self {
-            channels: BTreeMap::new(),
+            roster: opened.roster,
+            routers: Routers::new(),
             sources: Sources::new(monitor.clone()),
             sinks: Sinks::new(monitor.clone()),
             monitor,
             stop_timeout: opened.stop_timeout,
             config: opened.config,
         };
-        opened.channels.into_iter().for_each(|(name, channel)| pipeline.add_channel(name, channel));
-        pipeline.sinks.start(opened.sinks, &pipeline.channels);
+        opened.routers.into_iter().for_each(|(name, router)| pipeline.add_channel(name, router));
+        pipeline.sinks.switch(opened.sinks, &pipeline.routers, &opened.consumers);
         opened.sources.into_iter().for_each(|source| pipeline.sources.start(source));
         pipeline
     }
 
-    fn add_channel(&mut self, name: String, channel: Channel) {
+    fn add_channel(&mut self, name: String, router: Router) {
+        let channel = router.channel();
         let keys = Keys::new(channel.clone());
         self.sinks.index_keys(keys.clone());
         self.sources.add_channel(&name, channel.clone(), keys);
         self.sources.start(Part::helper("dead-letter replay", &name, AnySource::new(Replayer)));
+        self.sources.start(Part::helper("log watch", &name, AnySource::new(LogWatch)));
         self.monitor.add_channel(&name, channel.clone());
-        self.channels.insert(name, channel);
+        self.routers.insert(name, router);
     }
 
     /// The only channel or, of several, the first by name. Events can be committed to it directly.
     pub fn channel(&self) -> &Channel {
-        self.channels.values().next().expect("a pipeline has a channel")
+        self.channels().next().expect("a pipeline has a channel")
     }
 
     /// All channels, in order of name.
     pub fn channels(&self) -> impl Iterator<Item = &Channel> {
-        self.channels.values()
+        self.routers.values().map(Router::channel)
     }
 
     /// The channel of this name.
     pub fn channel_named(&self, name: &str) -> Option<&Channel> {
-        self.channels.get(name)
+        self.routers.get(name).map(Router::channel)
     }
 
     /// A way to read the pipeline's [`Status`] from anywhere.
@@ -116,7 +122,7 @@ impl Pipeline {
     /// [`stop`](Self::stop) next.
     pub async fn drain(&mut self) -> Result<()> {
         tracing::info!("stopping: every source has ended");
-        self.sinks.aim_at(Some(Goal::Drain), &self.channels);
+        self.sinks.aim_at(Some(Goal::Drain), &self.routers);
         join_all(&mut self.sinks.tasks).await?;
         let Status { sources, sinks, .. } = self.monitor.status();
         if let Some((cause, name)) =
@@ -143,7 +149,7 @@ impl Pipeline {
         // Publishing takes time too, so catching up may use only half of it.
         let mut outcome = Ok(());
         for (goal, quarters) in [(Goal::Drain, 2), (Goal::Finish, 4)] {
-            self.sinks.aim_at(Some(goal), &self.channels);
+            self.sinks.aim_at(Some(goal), &self.routers);
             while let Ok(Err(error)) =
                 timeout_at(started + quarter * quarters, join_all(&mut self.sinks.tasks)).await
             {
@@ -154,7 +160,8 @@ impl Pipeline {
         self.sources.stop(|_| true, quarter.min(Duration::from_secs(1))).await;
         outcome = join_all(&mut self.sources.tasks).await.and(outcome);
 
-        for channel in std::mem::take(&mut self.channels).into_values() {
+        for router in std::mem::take(&mut self.routers).into_values() {
+            let channel = router.channel().clone();
             let consumers = channel.status().consumers.into_iter();
             for (name, consumer) in
                 consumers.filter(|(name, consumer)| consumer.backlog > 0 && name != keys::CONSUMER)
@@ -183,9 +190,16 @@ impl Pipeline {
 
 impl Drop for Pipeline {
     fn drop(&mut self) {
-        self.sinks.aim_at(None, &self.channels);
+        self.sinks.aim_at(None, &self.routers);
         self.monitor.forget_channels();
     }
+}
+
+/// Runs a call that may wait for the disk.
+pub(crate) async fn blocking<T: Send + 'static>(
+    call: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(call).await.map_err(|error| Error::Pipeline(error.to_string()))?
 }
 
 async fn join_next(tasks: &mut JoinSet<Result<()>>) -> Option<Result<()>> {

@@ -2,9 +2,7 @@
 //!
 //! [`Delivery::step`] never waits, so a simulation can interleave it with anything.
 
-mod filter;
 mod gauges;
-mod group;
 mod share;
 
 use std::time::Duration;
@@ -12,17 +10,13 @@ use std::time::Duration;
 use logweir_wal::{Consumer, Error as LogError};
 use xxhash_rust::xxh3::xxh3_64;
 
-pub use self::filter::{Filter, Rule};
 use self::gauges::Totals;
 pub use self::gauges::{Counts, Gauges};
-pub use self::group::Group;
-use self::group::Membership;
-
 use self::share::{GROUP_POLL_INTERVAL, Share, Taken};
 
 use crate::backoff::Backoff;
 use crate::error::contain;
-use crate::{BoxError, Due, Error, Sink, TallyHandle};
+use crate::{BoxError, Due, Error, Router, Sink, TallyHandle};
 
 /// As an event's first header, this names the one sink that gets it. Replayed dead letters have it,
 /// since the other sinks have delivered them already.
@@ -31,6 +25,8 @@ pub const ONLY_FOR_HEADER: &str = "logweir-only-for";
 /// A lasting failure is logged this often, not at every try.
 const REMINDER_INTERVAL: Duration = Duration::from_secs(300);
 const NEW_CAUSE_INTERVAL: Duration = Duration::from_secs(60);
+/// How often a sink that has delivered all it can looks whether it may end.
+const ENDING_POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 /// What a [`Delivery`] works towards.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -41,6 +37,9 @@ pub enum Goal {
     Drain,
     /// Deliver what the sink has taken, then end. The rest stays in the log.
     Finish,
+    /// For a sink that the routes no longer have: deliver what was routed to it, wait until its
+    /// files are confirmed, then end. A retired sink takes no more, and ends at once if it fails.
+    Leave,
 }
 
 /// What to do after a [`Delivery::step`].
@@ -93,7 +92,7 @@ impl Delivery {
     pub fn new(log: Consumer, sink: Box<dyn Sink>) -> Self {
         let tally = sink.counts();
         let delivery = Self {
-            gauged: Totals::default().with_log(&log, tally.as_ref()),
+            gauged: Totals::default().with_tally(tally.as_ref()),
             log,
             sink,
             share: Share::default(),
@@ -110,32 +109,19 @@ impl Delivery {
 
     /// Adds its counts to these from now on.
     #[must_use]
-    pub fn with_gauges(self, gauges: Gauges) -> Self {
+    pub fn with_gauges(mut self, gauges: Gauges) -> Self {
         let mut counts = gauges.edit();
-        (counts.acknowledged, counts.tally, counts.trouble) =
-            (Some(self.gauged.acknowledged), self.tally.clone(), None);
+        (counts.tally, counts.trouble) = (self.tally.clone(), None);
+        counts.advance(self.gauged, self.gauged, &self.log);
         drop(counts);
-        Self { gauges, ..self }
-    }
-
-    /// Gives the sink only the events that pass.
-    #[must_use]
-    pub fn with_filter(mut self, filter: Filter) -> Self {
-        self.share.filter = Some(filter);
+        self.gauges = gauges;
         self
     }
 
-    /// Counts the events that the sink's own filter and all of these refuse.
+    /// Gives the sink only the events that the channel's routing has for its consumer.
     #[must_use]
-    pub fn counting_unwanted(mut self, other_filters: Vec<Filter>) -> Self {
-        self.share.other_filters = Some(other_filters);
-        self
-    }
-
-    /// Shares the events with the group's other sinks, which must have the same filter.
-    #[must_use]
-    pub fn in_group(mut self, group: &Group, priority: i64) -> Self {
-        self.share.group = Some(Membership::join(group, priority, &self.log));
+    pub fn routed_by(mut self, router: &Router) -> Self {
+        self.share.router = Some(router.clone());
         self
     }
 
@@ -173,68 +159,84 @@ impl Delivery {
     pub fn step(&mut self, goal: Goal) -> Result<Step, LogError> {
         self.gauges.edit().busy_since = Some(self.now());
         let step = self.try_step(goal);
+        // After `Finish` a successor is expected, which those that stand by should wait for.
+        let has_ended = matches!(step, Ok(Step::Done)) && goal != Goal::Finish;
+        self.share.set_resting(&self.log, !self.started || has_ended);
         self.update_gauges();
         step
     }
 
-    /// Call this after the last step, until it returns true. It acknowledges what the rest of the
-    /// group goes on to deliver, which would come again if the group then lost a member.
-    pub fn leave_group(&mut self) -> Result<bool, LogError> {
-        let have_all_left = self.share.group.as_ref().is_none_or(|group| {
-            group.release(&self.log);
-            group.leave()
-        });
-        self.share.catch_up(have_all_left, &mut self.log)?;
-        self.update_gauges();
-        Ok(have_all_left)
-    }
-
     fn update_gauges(&mut self) {
-        let totals = self.share.totals.with_log(&self.log, self.tally.as_ref());
+        let totals = self.share.totals.with_tally(self.tally.as_ref());
         let mut counts = self.gauges.edit();
-        counts.advance(std::mem::replace(&mut self.gauged, totals), totals);
+        counts.advance(std::mem::replace(&mut self.gauged, totals), totals, &self.log);
+        self.share.describe(&mut counts, &self.log);
         (counts.busy_since, counts.trouble) = (None, self.trouble.clone());
     }
 
     fn try_step(&mut self, goal: Goal) -> Result<Step, LogError> {
+        let is_retired = goal == Goal::Leave && self.share.is_retired(&self.log);
+        if is_retired && self.trouble.is_some() {
+            return Ok(Step::Done);
+        }
         let pause = self.backoff.left(self.now());
         let stepped = contain(|| {
-            self.share.catch_up(false, &mut self.log)?;
-            if pause.is_zero() { self.advance(goal) } else { Ok(Step::Paused(pause)) }
+            let step = match goal {
+                _ if !pause.is_zero() => Step::Paused(pause),
+                Goal::Leave => self.leave(is_retired)?,
+                _ => self.advance(goal)?,
+            };
+            let mut wait_max = self.share.store_skipped(&self.log)?;
+            // The others of a group go on without a word to this one.
+            if self.share.is_in_group(&self.log) && self.log.backlog() > 0 {
+                wait_max = wait_max.min(GROUP_POLL_INTERVAL);
+            }
+            Ok(match step {
+                Step::Idle(timeout) => Step::Idle(timeout.min(wait_max)),
+                Step::Paused(pause) => Step::Paused(pause.min(wait_max)),
+                step => step,
+            })
         });
-        // The others of a group go on without a word to this one.
-        let wait_max = match self.share.group {
-            Some(_) if self.log.backlog() > 0 => GROUP_POLL_INTERVAL,
-            _ => Duration::MAX,
-        };
         let error = match stepped {
-            Ok(Step::Idle(timeout)) => return Ok(Step::Idle(timeout.min(wait_max))),
-            Ok(Step::Paused(pause)) => return Ok(Step::Paused(pause.min(wait_max))),
+            // A sink that takes nothing just now would not notice otherwise.
+            Ok(_) if self.log.channel().check().is_err() => "the log has stopped".into(),
             Ok(step) => return Ok(step),
             Err(error) => error,
         };
-        self.log.channel().check()?;
         let from_log = match error.downcast_ref() {
             Some(Error::Log(cause)) => Some(cause),
             _ => error.downcast_ref(),
         };
+        if let Err(refusal) = self.log.channel().check() {
+            // What the sink holds in memory may be the last copy of its events.
+            if matches!(refusal, LogError::Vanished { .. }) && self.started {
+                let _ = contain(|| self.sink.flush(Due::All, &mut self.log));
+            }
+            return Err(refusal);
+        }
         if let Some(damaged @ LogError::Damaged { .. }) = from_log {
             return Err(damaged.clone());
         }
         self.report(&error);
         self.backoff.fail(self.now());
-        self.failed_at_count = Some(self.share.delivered_count(&self.log));
+        self.failed_at_count = Some(self.delivered_count());
         self.started = false;
-        self.share.group.iter().for_each(|group| group.release(&self.log));
+        self.share.give_up_claims(&self.log);
         Ok(Step::Busy)
+    }
+
+    fn leave(&mut self, is_retired: bool) -> Result<Step, BoxError> {
+        Ok(match self.advance(if is_retired { Goal::Finish } else { Goal::Drain })? {
+            Step::Done if !self.log.intents().is_empty() => Step::Paused(ENDING_POLL_INTERVAL),
+            step => step,
+        })
     }
 
     fn advance(&mut self, goal: Goal) -> Result<Step, BoxError> {
         if !self.started {
-            self.log.rollback();
+            self.share.start_over(&mut self.log);
             self.sink.start(&mut self.log)?;
             (self.started, self.saturated) = (true, false);
-            self.share.group.iter().for_each(Membership::resume);
         }
         let may_take = goal != Goal::Finish && !self.saturated;
         let taken = if may_take { self.share.take(&mut self.log)? } else { Taken::Nothing };
@@ -248,36 +250,40 @@ impl Delivery {
         let is_standing_by = turn_in == Some(GROUP_POLL_INTERVAL);
         let is_drained = may_take && !took && (turn_in.is_none() || is_standing_by);
         let ending = goal == Goal::Finish || (goal == Goal::Drain && is_drained);
-        let wanted_below = match &self.share.group {
-            Some(group) => group.finish_wanted_below(&self.log),
-            None => self.log.finish_wanted_below(),
-        };
+        let wanted_below = self.share.finish_wanted_below(&self.log);
         let due = if ending { Due::All } else { wanted_below.map_or(Due::Timers, Due::Below) };
         let outlook = self.sink.flush(due, &mut self.log)?;
         let unblocked =
             std::mem::replace(&mut self.saturated, outlook.saturated) && !outlook.saturated;
-        let is_stalled = outlook.stalled.is_some();
+        let (is_stalled, is_in_group) =
+            (outlook.stalled.is_some(), self.share.is_in_group(&self.log));
         match outlook.stalled {
             // What it holds must go to the others.
-            Some(error) if self.share.group.is_some() => return Err(error),
+            Some(error) if is_in_group => return Err(error),
             Some(error) => self.report(&error),
-            None => self.recover_if_delivering(),
+            None => self.recover_if_delivering(is_in_group),
         }
 
-        let has_ended = ending && !is_stalled;
-        let have_all_ended = self.share.group.as_ref().is_none_or(|group| group.end(has_ended));
+        if ending && !is_stalled {
+            let must_stay =
+                goal == Goal::Drain && is_in_group && self.share.may_inherit(&self.log)?;
+            return Ok(if must_stay { Step::Paused(ENDING_POLL_INTERVAL) } else { Step::Done });
+        }
         let timeout =
             outlook.flush_in.unwrap_or(Duration::MAX).min(turn_in.unwrap_or(Duration::MAX));
-        Ok(match () {
-            () if has_ended && have_all_ended => {
-                self.share.catch_up(true, &mut self.log)?;
-                Step::Done
-            }
-            () if has_ended => Step::Paused(Duration::from_millis(10)),
-            () if took || unblocked => Step::Busy,
-            () if ending || outlook.saturated || turn_in.is_some() => Step::Paused(timeout),
-            () => Step::Idle(timeout),
+        Ok(if took || unblocked {
+            Step::Busy
+        } else if ending || outlook.saturated || turn_in.is_some() {
+            Step::Paused(timeout)
+        } else {
+            Step::Idle(timeout)
         })
+    }
+
+    /// How many events the sink itself has acknowledged, give or take a constant.
+    fn delivered_count(&self) -> u64 {
+        let (of_log, skipped) = (self.log.acknowledged(), self.share.totals);
+        of_log.total.wrapping_sub(of_log.by_group + skipped.filtered + skipped.for_others)
     }
 
     fn now(&self) -> Duration {
@@ -300,7 +306,7 @@ impl Delivery {
             let next = if is_final { "" } else { ", and it keeps trying" };
             tracing::error!(
                 "sink {}: {message}; the events stay in the log{next}",
-                self.log.name()
+                self.log.label()
             );
         }
         self.gauges.edit().last_error =
@@ -315,14 +321,21 @@ impl Delivery {
     }
 
     /// A sink that merely takes events again has not shown that it can deliver them.
-    fn recover_if_delivering(&mut self) {
-        let is_unproven = |count| {
-            self.share.delivered_count(&self.log) == count
-                && (self.log.backlog() > 0 || self.share.group.is_some())
-        };
+    fn recover_if_delivering(&mut self, is_in_group: bool) {
+        let is_unproven =
+            |count| self.delivered_count() == count && (self.log.backlog() > 0 || is_in_group);
         if self.trouble.is_some() && !self.failed_at_count.is_some_and(is_unproven) {
-            tracing::info!("sink {} delivers again", self.log.name());
+            tracing::info!("sink {} delivers again", self.log.label());
             (self.trouble, self.failed_at_count, self.backoff) = (None, None, Backoff::default());
+        }
+    }
+}
+
+impl Drop for Delivery {
+    fn drop(&mut self) {
+        self.share.give_up_claims(&self.log);
+        if self.trouble.is_some() {
+            self.share.set_resting(&self.log, true);
         }
     }
 }

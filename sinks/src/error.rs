@@ -1,6 +1,7 @@
 //! Errors of sinks.
 
 use std::io;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 /// Any error. Sinks and formats written by others return this.
@@ -31,6 +32,19 @@ pub enum Error {
         "the log holds a record for the sink `{sink}` that this release cannot read ({problem}); run the release that wrote it, or give this sink another name"
     )]
     UnknownState { sink: String, problem: String },
+
+    /// The rules of routing in the log are from a newer release.
+    #[error(
+        "the log holds rules of routing that this release cannot read ({0}); run the release that wrote them"
+    )]
+    UnknownRouting(String),
+
+    /// New routes lack a sink that the log in `dir` still holds something for.
+    #[error(
+        "the log in {} holds {what} for a sink named `{sink}`, and there is no such sink now; give it that name again, let another take over with `renamed_from = \"{sink}\"`, or give up on it with `retired_sinks = [\"{sink}\"]`",
+        dir.display()
+    )]
+    SinkMissing { dir: PathBuf, sink: String, what: String },
 
     /// Someone removed a file between its rename and our record of that.
     #[error(

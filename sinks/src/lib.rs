@@ -48,6 +48,7 @@ mod publish;
 #[cfg(feature = "remote")]
 mod remote;
 mod room;
+mod routing;
 mod secret;
 mod silence;
 mod sink;
@@ -58,9 +59,7 @@ mod time;
 mod tls;
 
 pub use decode::{Decode, Delimited};
-pub use delivery::{
-    Counts, Delivery, Filter, Gauges, Goal, Group, ONLY_FOR_HEADER, Rule, Step, Trouble,
-};
+pub use delivery::{Counts, Delivery, Gauges, Goal, ONLY_FOR_HEADER, Step, Trouble};
 pub use error::{BoxError, Error, Result};
 pub use fields::FieldReader;
 pub use files::{
@@ -70,6 +69,7 @@ pub use files::{
 pub use format::Format;
 pub use logger::{LoggerSink, NullSink};
 pub use publish::{FileId, FileNames};
+pub use routing::{Filter, Route, Router, Routes, Rule};
 pub use secret::Secret;
 pub use silence::Silence;
 pub use sink::{Due, Outlook, Sink};

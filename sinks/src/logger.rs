@@ -25,7 +25,7 @@ impl Default for LoggerSink {
 impl Sink for LoggerSink {
     fn write(&mut self, batch: &Batch, log: &mut Consumer) -> Result<(), BoxError> {
         for event in batch.iter() {
-            tracing::info!("sink {}: {}", log.name(), Shown(event, self.body_bytes_max));
+            tracing::info!("sink {}: {}", log.label(), Shown(event, self.body_bytes_max));
         }
         Ok(log.acknowledge(&batch.positions())?)
     }
@@ -87,7 +87,7 @@ impl Sink for NullSink {
         let before = self.discarded;
         self.discarded += batch.len() as u64;
         if self.log_every.is_some_and(|every| self.discarded / every > before / every) {
-            tracing::info!("sink {}: {} events are discarded so far", log.name(), self.discarded);
+            tracing::info!("sink {}: {} events are discarded so far", log.label(), self.discarded);
         }
         Ok(())
     }

@@ -4,6 +4,7 @@
 
 mod fixtures {
     pub mod disk;
+    mod routed;
     pub mod site;
     pub mod write;
 }

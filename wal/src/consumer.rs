@@ -22,6 +22,7 @@ use crate::{Acknowledged, Batch, Channel, Error, Intent, Position, Positions, Re
 pub struct Consumer {
     channel: Channel,
     name: String,
+    label: String,
     /// Everything below this position is taken or settled.
     next: Position,
     /// Acknowledged or intended positions, of which those ahead of `next` matter.
@@ -42,6 +43,7 @@ impl Consumer {
         let mut consumer = Self {
             channel,
             name: name.into(),
+            label: name.into(),
             next: 0,
             settled: Positions::new(),
             view: None,
@@ -74,6 +76,18 @@ impl Consumer {
         &self.name
     }
 
+    /// What to call the consumer in messages. By default that is its name.
+    pub fn label(&self) -> &str {
+        &self.label
+    }
+
+    /// Sets the [`label`](Self::label), such as to the present name of a sink that was renamed.
+    #[must_use]
+    pub fn labelled(mut self, label: &str) -> Self {
+        self.label = label.into();
+        self
+    }
+
     /// The channel that it reads.
     pub fn channel(&self) -> &Channel {
         &self.channel
@@ -96,7 +110,7 @@ impl Consumer {
         loop {
             // Its group, or damage that another consumer found, can move the mark and release what
             // is below it.
-            self.next = self.next.max(self.low_mark());
+            self.next = self.next_position();
             let end = self.end_position()?;
             let Some(gap) = self.settled.gaps(self.next..end).next() else {
                 self.next = end;
@@ -194,9 +208,14 @@ impl Consumer {
         Ok(None)
     }
 
+    /// The position from which it takes next. No event need be there yet.
+    pub fn next_position(&self) -> Position {
+        self.next.max(self.low_mark())
+    }
+
     /// The positions that are still to be taken.
     pub fn untaken(&self) -> Result<Positions> {
-        let mut untaken = Positions::from(self.next..self.end_position()?);
+        let mut untaken = Positions::from(self.next_position()..self.end_position()?);
         untaken.subtract(&self.settled);
         Ok(untaken)
     }
@@ -357,16 +376,6 @@ impl Consumer {
             intended.add(&intent.positions);
         }
         intended
-    }
-
-    /// What a consumer of the same channel has acknowledged, from this one's low mark on.
-    pub fn acknowledged_by(&self, name: &str) -> Positions {
-        let (from, state) = (self.low_mark(), self.shared().state());
-        let Some(cursor) = state.cursors.get(name) else { return Positions::new() };
-        let mut positions = cursor.acknowledged.clone();
-        positions.insert_range(from..cursor.low_mark.max(from));
-        positions.remove_below(from);
-        positions
     }
 
     /// How many positions of the log, from the very first, are acknowledged.

@@ -88,6 +88,16 @@ impl Inspection {
         )
     }
 
+    /// Whether any source has recorded its progress.
+    pub fn has_progress(&self) -> bool {
+        !self.survey.state.progress.0.is_empty()
+    }
+
+    /// Whether the log records a routing.
+    pub fn has_routing(&self) -> bool {
+        !self.survey.state.routings.is_empty()
+    }
+
     /// Whether both checkpoints are lost, so that every event will be delivered again.
     pub fn lacks_checkpoint(&self) -> bool {
         self.survey.stored.is_none() && !self.survey.segments.is_empty()

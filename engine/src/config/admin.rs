@@ -3,10 +3,9 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::interceptors::Interceptors;
 use super::section::Section;
 use super::sources::SourceSettings;
-use super::{Named, NamedSource, listener, values};
+use super::{Named, NamedSource, SourceKeys, listener, values};
 use crate::admin::Serving;
 use crate::source::AnySource;
 use crate::{AdminOptions, AdminServer, MetricsFormat, Result};
@@ -42,8 +41,9 @@ pub(super) fn read(mut table: Section<'_>, channel: &str, base_dir: &Path) -> Re
     Ok(Named {
         name: "[admin]".into(),
         channel: channel.into(),
+        kind: "admin",
         settings: Arc::new(admin),
-        shared: Interceptors::default(),
+        shared: SourceKeys::default(),
         fingerprint: table.fingerprint(),
     })
 }

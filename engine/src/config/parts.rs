@@ -1,9 +1,10 @@
 //! Turns a configuration into the parts of a pipeline: all of them, or those that have changed.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use super::{Config, Named, NamedSink, NamedSource};
 use crate::builder::{Part, SinkPart};
+use crate::roster::{ChannelEntry, Roster, SinkEntry, SourceEntry};
 use crate::source::AnySource;
 use crate::{Builder, Error, Intercepted, Pipeline, Result, status};
 
@@ -22,14 +23,26 @@ impl Config {
 
     pub(crate) fn sinks_only(&self) -> Result<Builder> {
         let mut builder = Pipeline::builder(&self.data_dir).stop_timeout(self.stop_timeout);
-        builder =
-            self.retired_sinks.iter().fold(builder, |builder, name| builder.retire_sink(name));
-        builder = self
-            .channels
-            .iter()
-            .fold(builder, |builder, (name, options)| builder.channel(name, options.clone()));
+        builder.roster = self.roster();
         builder.sinks = self.build_sinks(|_| true)?;
         Ok(builder)
+    }
+
+    pub(crate) fn roster(&self) -> Roster {
+        let sources = self.sources.iter().map(|source| SourceEntry {
+            name: source.name.clone(),
+            channel: source.channel.clone(),
+            kind: Some(source.kind),
+            renamed_from: source.shared.renamed_from.clone(),
+        });
+        let sinks = self.sinks.iter().map(|sink| SinkEntry {
+            name: sink.name.clone(),
+            channel: sink.channel.clone(),
+            destination: sink.settings.destination(),
+            route: sink.shared.clone(),
+        });
+        let (channels, retired) = (self.channels.clone(), self.retired.clone());
+        Roster { channels, sources: sources.collect(), sinks: sinks.collect(), retired }
     }
 
     /// The admin server starts and stops as a source does.
@@ -44,7 +57,10 @@ impl Config {
     ) -> Result<Vec<Part<AnySource>>> {
         let open =
             |(Named { name, channel, settings, shared, .. }, is_helper): (&NamedSource, _)| {
-                let source = AnySource::new(Intercepted::new(settings.open()?, shared.0.clone()));
+                let source = AnySource::new(Intercepted::new(
+                    settings.open()?,
+                    shared.interceptors.0.clone(),
+                ));
                 Ok(Part {
                     description: settings.origin(),
                     is_helper,
@@ -71,65 +87,29 @@ impl Config {
         sources.filter(is_new).map(|source| source.name.clone()).collect()
     }
 
-    /// Likewise for sinks, where a change to one that it works with counts too.
+    /// The names of the sinks that `other` lacks, or has in another form.
     pub(crate) fn sinks_unlike(&self, other: &Self) -> BTreeSet<String> {
-        let is_new = |sink: &&NamedSink| self.company_of(sink) != other.company_of(sink);
+        let is_new =
+            |sink: &&NamedSink| other.sinks.iter().all(|it| it.identity() != sink.identity());
         self.sinks.iter().filter(is_new).map(|sink| sink.name.clone()).collect()
     }
 
-    /// The sinks that must start and stop with one: its group, or all of its channel if they all
-    /// have filters, since they then count between them what none wants.
-    fn company_of(&self, sink: &NamedSink) -> Vec<(&str, &str, u64)> {
-        let peers = self.sinks.iter().filter(|peer| peer.channel == sink.channel);
-        let all_filter = peers.clone().all(|peer| peer.shared.filter.is_some());
-        let is_company = |peer: &&NamedSink| {
-            all_filter
-                || peer.name == sink.name
-                || (peer.shared.group.is_some() && peer.shared.group == sink.shared.group)
-        };
-        peers.filter(is_company).map(Named::identity).collect()
-    }
-
-    /// What one member's filter has refused would pass for delivered among the others.
-    fn check_joiners(&self, new: &Self) -> Result<()> {
-        let mut first_by_group = BTreeMap::new();
-        for sink in &new.sinks {
-            let is_same = |old: &&NamedSink| {
-                old.channel == sink.channel
-                    && old.shared.consumer(&old.name) == sink.shared.consumer(&sink.name)
-            };
-            let (Some(group), Some(old)) = (&sink.shared.group, self.sinks.iter().find(is_same))
-            else {
-                continue;
-            };
-            let first = *first_by_group.entry(group).or_insert(old);
-            if first.shared.filter != old.shared.filter {
-                return Err(Error::Pipeline(format!(
-                    "sinks.{}.group: its filter has differed from that of `{}`; give both the same filter, let them catch up, and then group them",
-                    sink.name, first.name
-                )));
-            }
-        }
-        Ok(())
-    }
-
-    /// Refuses what would lose events, or need a log to be closed.
+    /// Refuses what would need a log to be closed.
     pub(crate) fn check_can_become(&self, new: &Self) -> Result<()> {
-        self.check_joiners(new)?;
-        let limits = |options: &logweir_wal::Options| {
+        let limits = |ChannelEntry { options, .. }: &ChannelEntry| {
             (options.bytes_max, options.segment_bytes, options.free_bytes_min, options.on_damage)
         };
         let changed_channel = self
             .channels
             .iter()
-            .find(|(name, options)| new.channels.get(*name).map(limits) != Some(limits(options)));
+            .find(|(name, channel)| new.channels.get(*name).map(limits) != Some(limits(channel)));
         let key = match changed_channel {
             _ if self.data_dir != new.data_dir => "data_dir".into(),
             Some((name, _)) => format!("channels.{name}"),
             None => return Ok(()),
         };
         Err(Error::Pipeline(format!(
-            "{key}: a reload cannot change or remove it; put it back, or restart the agent"
+            "{key}: a reload cannot change, rename or remove it; put it back, or restart the agent"
         )))
     }
 }

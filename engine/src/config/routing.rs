@@ -10,8 +10,8 @@ use crate::{Result, Route};
 pub(super) fn read(sink: &mut Section<'_>, sources: &[&str]) -> Result<Route> {
     let rules = sink.table_list("filter")?.into_iter().map(|table| rule(table, sources));
     let rules = rules.collect::<Result<Vec<_>>>()?;
-    let filter = (!rules.is_empty()).then(|| Filter::any_of(rules));
-    let mut route = Route { filter, ..Route::default() };
+    let mut route = Route::default();
+    route.filter = (!rules.is_empty()).then(|| Filter::any_of(rules));
     sink.set("renamed_from", &mut route.renamed_from, values::text)?;
     sink.set("group", &mut route.group, values::text)?;
     sink.set("priority", &mut route.priority, |text| {

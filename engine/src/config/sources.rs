@@ -6,7 +6,7 @@ use logweir_sinks::BoxError;
 
 use super::sinks::Read;
 use crate::Result;
-use crate::source::AnySource;
+use crate::source::{AnySource, OwnFiles};
 
 /// A source's checked settings.
 pub(crate) trait SourceSettings: Debug + Send + Sync {
@@ -19,6 +19,12 @@ pub(crate) trait SourceSettings: Debug + Send + Sync {
     /// Tries the server that it reads from. `None` if it has none.
     fn try_origin(&self) -> Option<Result<(), BoxError>> {
         None
+    }
+
+    /// Whether it would read some of these files.
+    fn would_read(&self, files: &OwnFiles) -> bool {
+        let _ = files;
+        false
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::section::Section;
 use super::sources::SourceSettings;
 use super::values::{self, choice};
-use crate::source::AnySource;
+use crate::source::{AnySource, OwnFiles};
 use crate::{FileReadOptions, LongLines, Multiline, Result, TailGroup, TailOptions, TailSource};
 
 impl SourceSettings for TailSource {
@@ -16,6 +16,10 @@ impl SourceSettings for TailSource {
 
     fn open(&self) -> Result<AnySource> {
         Ok(AnySource::new(self.clone()))
+    }
+
+    fn would_read(&self, files: &OwnFiles) -> bool {
+        TailSource::would_read(self, files)
     }
 }
 

@@ -90,9 +90,7 @@ fn checked(keys: &Keys<'_>, kind: &str, translate: impl Fn(&Keys<'_>) -> Table) 
     if keys.agent.obstacles() == before {
         let mut document = Document::new(&keys.place);
         document.add(kind, "checked", &table);
-        let mut reader = keys.table("files");
-        reader.set("path", "/out");
-        document.add("sinks", "reader", &reader);
+        document.add("sinks", "reader", &keys.table("null"));
         keys.agent.check(&document);
     }
     table

@@ -5,6 +5,7 @@
 mod charset;
 mod intake;
 mod options;
+mod own;
 mod place;
 mod record;
 mod split;
@@ -14,6 +15,7 @@ pub use self::charset::BadBytes;
 pub(super) use self::intake::{Intake, Step, has_compressed_name};
 pub use self::options::{FileReadOptions, Multiline};
 pub(super) use self::options::{Reading, WholeName, refuse};
+pub(crate) use self::own::{OwnFiles, without_links};
 pub(super) use self::place::{Place, is_start_of, read_at};
 pub(super) use self::record::{FileId, Record, Stat};
 pub(super) use self::split::End;

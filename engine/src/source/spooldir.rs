@@ -105,6 +105,10 @@ impl SpoolSource {
     pub(crate) fn origin(&self) -> String {
         self.folder.options.dir.display().to_string()
     }
+
+    pub(crate) fn would_read(&self, files: &super::OwnFiles) -> bool {
+        self.folder.would_list(files)
+    }
 }
 
 impl Source for SpoolSource {

@@ -99,6 +99,10 @@ impl TailSource {
     pub(crate) fn origin(&self) -> String {
         self.patterns.to_string()
     }
+
+    pub(crate) fn would_read(&self, files: &super::OwnFiles) -> bool {
+        self.patterns.match_any(files)
+    }
 }
 
 impl Source for TailSource {

@@ -96,10 +96,14 @@ impl Monitor {
         gauges
     }
 
-    pub(crate) fn forget(&self, sources: &BTreeSet<String>, sinks: &BTreeSet<String>) {
-        let parts = &mut *self.0.parts.lock();
-        parts.sources.retain(|(name, _), _| !sources.contains(name));
-        parts.sinks.retain(|(name, _), _| !sinks.contains(name));
+    pub(crate) fn forget_sources(&self, names: &BTreeSet<String>) {
+        self.0.parts.lock().sources.retain(|(name, _), _| !names.contains(name));
+    }
+
+    /// Does nothing if another consumer's sink has taken the name meanwhile.
+    pub(crate) fn forget_sink(&self, name: &str, channel: &str, consumer: &str) {
+        let key = (name.to_owned(), channel.to_owned());
+        self.0.parts.lock().sinks.retain(|other, sink| *other != key || sink.consumer != consumer);
     }
 
     /// Records why a reload failed, so that the status says that the old configuration still runs.

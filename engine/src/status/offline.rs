@@ -32,7 +32,7 @@ impl Config {
 
     /// Asks the agent that runs this configuration, or else reads its logs and changes nothing.
     pub async fn status(&self) -> Result<Status> {
-        for log_dir in self.channels().keys().map(|name| self.data_dir().join(name)) {
+        for log_dir in self.channels().map(|(name, _)| self.log_dir(name)) {
             if let Some(status) =
                 socket::ask(&log_dir).await.or_io("ask the agent that has", &log_dir)?
             {
@@ -53,12 +53,13 @@ impl Config {
             ..SourceStatus::default()
         }));
         for (name, options) in self.channels() {
-            let dir = self.data_dir().join(name);
+            let dir = self.log_dir(name);
             // A folder that we may not read must not pass for one that is not there yet.
             let has_log = dir.try_exists().or_io("read", &dir)?
                 && dir.read_dir().or_io("read", &dir)?.next().is_some();
             let sinks = self.sinks().iter().filter(|sink| sink.channel == *name);
-            let sinks = sinks.map(|sink| (sink, sink.shared.consumer(&sink.name)));
+            let consumers = self.consumers(name)?;
+            let sinks = sinks.map(|sink| (sink, consumers[&sink.name].as_str()));
             // First, since it can take seconds, and no agent can start while the log is inspected.
             let mut inventories = Vec::new();
             for (_, consumer) in sinks.clone() {
@@ -102,9 +103,15 @@ impl Config {
                 inventory.describe(known, &mut summary);
                 summary.attention.extend(health::dead_letters_wait(&summary));
                 if let Some((inspection, log)) = inspection.as_ref().zip(log.as_ref()) {
-                    // A new sink starts at the oldest event kept.
+                    // A new sink starts at the oldest event that another waits for.
+                    let marks = log.consumers.values().map(|other| other.low_mark);
+                    let oldest = marks.min().unwrap_or(log.kept.start);
                     let (from, waiting, bytes) = log.consumers.get(consumer).map_or(
-                        (log.kept.start, log.kept.end - log.kept.start, log.kept_bytes),
+                        (
+                            oldest,
+                            log.kept.end - oldest,
+                            if oldest < log.kept.end { log.kept_bytes } else { 0 },
+                        ),
                         |known| (known.low_mark, known.backlog, known.backlog_bytes),
                     );
                     (summary.accepted, summary.waiting, summary.waiting_bytes) =

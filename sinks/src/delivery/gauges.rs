@@ -1,9 +1,10 @@
 //! What became of a sink's events, for other threads to read.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use logweir_wal::Consumer;
+use logweir_wal::{Acknowledged, Consumer};
 use parking_lot::{Mutex, MutexGuard};
 
 use super::Trouble;
@@ -28,8 +29,14 @@ pub struct Counts {
     pub dead_letters: u64,
     /// Those that were lost to damage of the log.
     pub lost: u64,
-    /// Those that every sink of the channel refused, if this sink was asked to count them.
+    /// Those that every sink of the channel refused. One sink or group counts them for all.
     pub unwanted: u64,
+    /// Whether it has counted such events under the latest rules, and no others.
+    pub is_all_unwanted: bool,
+    /// Names in its filter that no event has had so far.
+    pub absent_fields: BTreeSet<String>,
+    /// Whether a working member of its group has a higher priority, and so gets the events.
+    pub is_standing_by: bool,
     /// The consumer's [`acknowledged_count`](Consumer::acknowledged_count) at the time of the rest,
     /// once there is a delivery.
     pub acknowledged: Option<u64>,
@@ -43,6 +50,8 @@ pub struct Counts {
     pub busy_since: Option<Duration>,
     /// The sink's own counts, if it keeps any.
     pub tally: Option<TallyHandle>,
+    /// What the log said when `acknowledged` was set.
+    of_log: Acknowledged,
 }
 
 impl Gauges {
@@ -56,43 +65,42 @@ impl Gauges {
     }
 }
 
-/// Running totals, whose growth over a step goes into the gauges.
+/// A delivery's running totals, whose growth over a step goes into the gauges.
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Totals {
     pub filtered: u64,
+    /// Only those that it skipped itself. The log counts what its group delivered.
     pub for_others: u64,
     pub unwanted: u64,
     pub dead_letters: u64,
-    pub lost: u64,
-    pub acknowledged: u64,
 }
 
 impl Totals {
-    pub(super) fn with_log(self, log: &Consumer, tally: Option<&TallyHandle>) -> Self {
-        Self {
-            dead_letters: tally.map_or(0, |tally| tally.edit().dead_letters),
-            lost: log.channel().lost_count(),
-            acknowledged: log.acknowledged_count(),
-            ..self
-        }
+    pub(super) fn with_tally(self, tally: Option<&TallyHandle>) -> Self {
+        Self { dead_letters: tally.map_or(0, |tally| tally.edit().dead_letters), ..self }
     }
 }
 
 impl Counts {
-    pub(super) fn advance(&mut self, before: Totals, now: Totals) {
-        let mut left = now.acknowledged.saturating_sub(before.acknowledged);
+    /// Adds what has happened since the last call, also between two deliveries.
+    pub(super) fn advance(&mut self, before: Totals, now: Totals, log: &Consumer) {
+        let of_log = log.acknowledged();
+        let earlier = std::mem::replace(&mut self.of_log, of_log);
+        // The first call counts what the log found lost or delivered when it was opened.
+        let start = self.acknowledged.unwrap_or(of_log.total - of_log.lost - of_log.by_group);
+        let by_group = of_log.by_group.saturating_sub(earlier.by_group);
+        let mut left = of_log.total.saturating_sub(start);
         for (count, growth) in [
+            (&mut self.lost, of_log.lost.saturating_sub(earlier.lost)),
+            (&mut self.for_others, by_group + now.for_others - before.for_others),
             (&mut self.filtered, now.filtered - before.filtered),
-            (&mut self.for_others, now.for_others - before.for_others),
             (&mut self.dead_letters, now.dead_letters - before.dead_letters),
-            // Damage can also hit events that this sink has delivered.
-            (&mut self.lost, now.lost - before.lost),
             (&mut self.delivered, u64::MAX),
         ] {
             *count += growth.min(left);
             left -= growth.min(left);
         }
         self.unwanted += now.unwanted - before.unwanted;
-        self.acknowledged = Some(now.acknowledged);
+        self.acknowledged = Some(of_log.total);
     }
 }

@@ -1,29 +1,39 @@
-//! Narrows what a sink takes to its share: by its filter, by its group, and for replayed dead letters.
+//! Narrows what a sink takes to its share: by the rules under which each event was accepted, and
+//! for replayed dead letters.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use logweir_wal::{Batch, Consumer, Event, Positions, Result};
+use logweir_wal::{Batch, Consumer, Position, Positions};
 
-use super::gauges::Totals;
-use super::group::Membership;
-use super::{Filter, ONLY_FOR_HEADER};
+use super::ONLY_FOR_HEADER;
+use super::gauges::{Counts, Totals};
 use crate::json::Parser;
+use crate::routing::{Board, FieldWatch, Period, Turn};
+use crate::{Filter, Result, Router};
 
 const BATCH_EVENTS_MAX: usize = 1 << 16;
 /// Small enough for a backlog to be spread over a group.
 const GROUP_BATCH_EVENTS_MAX: usize = 1 << 13;
 /// How often a member of a group looks at what the others have done.
 pub(super) const GROUP_POLL_INTERVAL: Duration = Duration::from_millis(100);
+const GIVE_WAY_PAUSE: Duration = Duration::from_millis(2);
+/// Skipped events are stored within this time, so that a restart has few to look at again.
+const SKIPPED_STORE_DELAY: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(super) struct Share {
-    pub filter: Option<Filter>,
-    /// The filters of all the channel's other sinks.
-    pub other_filters: Option<Vec<Filter>>,
-    pub group: Option<Membership>,
+    /// Without one, the sink gets every event.
+    pub router: Option<Router>,
     pub totals: Totals,
+    /// Taken from the log, and neither given to the sink nor known to be acknowledged.
+    offered: Positions,
+    has_given_way: bool,
+    store_skipped_at: Option<Duration>,
     parser: Parser,
-    caught_up_at: Duration,
+    fields: FieldWatch,
+    /// The latest period in which it counted unwanted events, and whether any event there was wanted.
+    counted: Option<(Position, bool)>,
 }
 
 /// What came of one try to take.
@@ -32,39 +42,83 @@ pub(super) enum Taken {
     /// Events, though none for this sink.
     NotOurs,
     Batch(Batch),
-    /// It is another member's turn.
+    /// It is another member's turn. Try again after this long.
     NotNow(Duration),
 }
 
 impl Share {
     pub(super) fn take(&mut self, log: &mut Consumer) -> Result<Taken> {
-        let batch = match &mut self.group {
-            None => log.try_take(BATCH_EVENTS_MAX)?,
-            Some(group) => match group.is_active() {
-                false => return Ok(Taken::NotNow(GROUP_POLL_INTERVAL)),
-                true if !log.untaken()?.is_empty() && group.gives_way() => {
-                    return Ok(Taken::NotNow(Duration::from_millis(2)));
-                }
-                true => match group.take_released(log, GROUP_BATCH_EVENTS_MAX)? {
-                    None => log.try_take(GROUP_BATCH_EVENTS_MAX)?,
-                    released => released,
-                },
-            },
+        let Some(router) = self.router.clone() else {
+            let Some(batch) = log.try_take(BATCH_EVENTS_MAX)? else { return Ok(Taken::Nothing) };
+            return self.sift(batch, None, log);
         };
-        let Some(mut batch) = batch else { return Ok(Taken::Nothing) };
-        if let Some(group) = &self.group {
-            let mut ours = batch.positions();
-            group.claim(&mut ours, log);
-            let Some(claimed) = narrow(batch, &ours, log)? else { return Ok(Taken::NotOurs) };
-            batch = claimed;
+        // Older events first, such as those that a failed member has given up.
+        let mut claimed = self.claim(&router, None, log)?;
+        if claimed.is_none() {
+            let turn = router.board()?.turn(log.name(), log.next_position());
+            // Only once in a row, in case the other one is busy.
+            self.has_given_way =
+                turn == Turn::Later && !self.has_given_way && !log.untaken()?.is_empty();
+            let events_max = match turn {
+                Turn::StandBy => return Ok(Taken::NotNow(GROUP_POLL_INTERVAL)),
+                Turn::Later if self.has_given_way => return Ok(Taken::NotNow(GIVE_WAY_PAUSE)),
+                Turn::First | Turn::Later => GROUP_BATCH_EVENTS_MAX,
+                Turn::Alone => BATCH_EVENTS_MAX,
+            };
+            let Some(batch) = log.try_take(events_max)? else { return Ok(Taken::Nothing) };
+            self.offered.add(&batch.positions());
+            claimed = self.claim(&router, Some(batch), log)?;
         }
-        let (refused, totals) = self.refused(&batch, log);
+        match claimed {
+            Some((batch, period)) => self.sift(batch, Some(&period), log),
+            None => Ok(Taken::NotOurs),
+        }
+    }
+
+    /// Claims the oldest of the offered events that are free, all from one period. `at_hand` spares
+    /// reading them again if they are just those.
+    fn claim(
+        &mut self,
+        router: &Router,
+        mut at_hand: Option<Batch>,
+        log: &mut Consumer,
+    ) -> Result<Option<(Batch, Arc<Period>)>> {
+        log.remove_acknowledged(&mut self.offered);
+        if self.offered.is_empty() {
+            return Ok(None);
+        }
+        let mut board = router.board()?;
+        for period in board.periods.clone() {
+            let mut free = self.offered.within(period.positions.clone());
+            if free.is_empty() || board.is_standing_by(&period, log.name()) {
+                continue;
+            }
+            board.keep_free(&period, &mut free, log);
+            let batch = match at_hand.take_if(|batch| batch.positions() == free) {
+                None => log.read(&free, 0, GROUP_BATCH_EVENTS_MAX)?,
+                batch => batch,
+            };
+            if let Some(batch) = batch {
+                let positions = batch.positions();
+                board.claim(&positions, log);
+                self.offered.subtract(&positions);
+                return Ok(Some((batch, period)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Skips the events that are not for the sink, and returns the rest.
+    fn sift(&mut self, batch: Batch, period: Option<&Period>, log: &mut Consumer) -> Result<Taken> {
+        let (refused, totals) = self.refused(&batch, period, log.name());
         if refused.is_empty() {
             return Ok(Taken::Batch(batch));
         }
-        let mut ours = batch.positions();
+        let (mut ours, events_max) = (batch.positions(), batch.len());
         ours.subtract(&refused);
-        log.acknowledge(&refused)?;
+        drop(batch);
+        log.skip(&refused)?;
+        self.store_skipped_at.get_or_insert(log.channel().clock().elapsed() + SKIPPED_STORE_DELAY);
         if self.totals.unwanted == 0 && totals.unwanted > 0 {
             let channel = log.channel().dir().file_name().unwrap_or_default().display();
             tracing::warn!(
@@ -72,57 +126,133 @@ impl Share {
             );
         }
         self.totals = totals;
-        Ok(narrow(batch, &ours, log)?.map_or(Taken::NotOurs, Taken::Batch))
+        // A batch lies in one segment, so one read gives all of its part.
+        Ok(log.read(&ours, 0, events_max)?.map_or(Taken::NotOurs, Taken::Batch))
     }
 
     /// Also returns the totals with those in them.
-    fn refused(&mut self, batch: &Batch, log: &Consumer) -> (Positions, Totals) {
-        let (mut filtered, mut totals) = (0, self.totals);
-        let is_refused = |event: &Event<'_>| match (event.headers().next(), &self.filter) {
-            (Some((ONLY_FOR_HEADER, sink)), _) => {
-                sink != log.name() && !self.group.as_ref().is_some_and(|group| group.includes(sink))
+    fn refused(
+        &mut self,
+        batch: &Batch,
+        period: Option<&Period>,
+        name: &str,
+    ) -> (Positions, Totals) {
+        let mut totals = self.totals;
+        let branch = period.and_then(|period| period.branch_of(name));
+        if period.is_some() && branch.is_none() {
+            totals.for_others += batch.len() as u64;
+            return (batch.positions(), totals);
+        }
+        let filter = branch.and_then(|branch| branch.filter.as_ref());
+        let others =
+            period.filter(|_| filter.is_some()).and_then(|it| it.filters_to_count_by(name));
+        let mut filters = filter.into_iter().chain(others.iter().flatten().copied());
+        let reads_fields = filters.any(Filter::reads_fields);
+        self.fields.follow(filter);
+
+        let mut any_wanted = false;
+        let refused = batch.iter().filter(|event| {
+            if let Some((ONLY_FOR_HEADER, sink)) = event.headers().next() {
+                let is_ours =
+                    sink == name || branch.is_some_and(|it| it.members.contains_key(sink));
+                totals.for_others += u64::from(!is_ours);
+                return !is_ours;
             }
-            (_, Some(filter)) if !filter.passes(event, &mut self.parser) => {
-                let refuses = |other: &Filter| !other.passes(event, &mut self.parser);
-                totals.unwanted += u64::from(
-                    self.other_filters.as_ref().is_some_and(|all| all.iter().all(refuses)),
-                );
-                filtered += 1;
-                true
+            let Some(filter) = filter else { return false };
+            let fields = reads_fields.then(|| self.parser.parse(event.body()).ok()).flatten();
+            self.fields.note(event, fields);
+            let passes = filter.passes(event, fields);
+            if let Some(others) = &others {
+                let is_wanted = passes || others.iter().any(|other| other.passes(event, fields));
+                totals.unwanted += u64::from(!is_wanted);
+                any_wanted |= is_wanted;
             }
-            _ => false,
-        };
-        let refused: Positions =
-            batch.iter().filter(is_refused).map(|event| event.position()).collect();
-        totals.filtered += filtered;
-        totals.for_others += refused.len() - filtered;
+            totals.filtered += u64::from(!passes);
+            !passes
+        });
+        let refused = refused.map(|event| event.position()).collect();
+        if let Some(period) =
+            period.filter(|_| any_wanted || totals.unwanted > self.totals.unwanted)
+        {
+            self.counted =
+                Some((period.from, any_wanted || self.counted == Some((period.from, true))));
+        }
         (refused, totals)
     }
 
-    /// Acknowledges what the rest of the group has delivered, if `is_urgent` or it is time to.
-    pub(super) fn catch_up(&mut self, is_urgent: bool, log: &mut Consumer) -> Result<()> {
-        let Some(group) = &mut self.group else { return Ok(()) };
+    /// Stores the skipped events if it is time to, and says how soon to call again.
+    pub(super) fn store_skipped(&mut self, log: &Consumer) -> Result<Duration> {
         let now = log.channel().clock().elapsed();
-        if is_urgent || now >= self.caught_up_at + GROUP_POLL_INTERVAL {
-            group.is_active();
-            let delivered = group.delivered_by_others(log);
-            if !delivered.is_empty() {
-                log.acknowledge(&delivered)?;
-                self.totals.for_others += delivered.len();
-            }
-            self.caught_up_at = now;
+        if self.store_skipped_at.take_if(|at| *at <= now).is_some() {
+            log.channel().store_skipped()?;
         }
-        Ok(())
+        Ok(self.store_skipped_at.map_or(Duration::MAX, |at| at - now))
     }
 
-    /// How many events the sink itself has acknowledged, give or take a constant.
-    pub(super) fn delivered_count(&self, log: &Consumer) -> u64 {
-        let passed_over = self.totals.filtered + self.totals.for_others;
-        log.acknowledged_count().wrapping_sub(passed_over)
+    fn on_board<T: Default>(&self, act: impl FnOnce(&mut Board) -> T) -> T {
+        let board = self.router.as_ref().and_then(|router| router.board().ok());
+        board.map(|mut board| act(&mut board)).unwrap_or_default()
     }
-}
 
-fn narrow(batch: Batch, to: &Positions, log: &mut Consumer) -> Result<Option<Batch>> {
-    // A batch lies in one segment, so one read gives all of its part.
-    if to.len() == batch.len() as u64 { Ok(Some(batch)) } else { log.read(to, 0, batch.len()) }
+    /// Call this before the sink starts. It may write again what its intents name.
+    pub(super) fn start_over(&mut self, log: &mut Consumer) {
+        log.rollback();
+        self.offered = Positions::new();
+        self.on_board(|board| board.set_claims(log.name(), log.intended_by(log.name())));
+    }
+
+    /// Call this once the sink has failed or ended, so that the others deliver what it held.
+    pub(super) fn give_up_claims(&self, log: &Consumer) {
+        self.on_board(|board| board.set_claims(log.name(), Positions::new()));
+    }
+
+    /// Says whether the sink's group has to do without it.
+    pub(super) fn set_resting(&self, log: &Consumer, is_resting: bool) {
+        self.on_board(|board| board.set_resting(log.name(), is_resting));
+    }
+
+    pub(super) fn is_in_group(&self, log: &Consumer) -> bool {
+        self.on_board(|board| board.is_in_group(log.name()))
+    }
+
+    pub(super) fn is_retired(&self, log: &Consumer) -> bool {
+        self.on_board(|board| board.retired.contains(log.name()))
+    }
+
+    /// Whether events wait that would fall to this sink if another member failed.
+    pub(super) fn may_inherit(&self, log: &Consumer) -> Result<bool> {
+        let mut waiting = log.untaken()?;
+        waiting.add(&self.offered);
+        self.on_board(|board| {
+            for peer in board.periods.iter().flat_map(|period| period.peers(log.name())) {
+                waiting.subtract(&log.intended_by(peer));
+            }
+        });
+        log.remove_acknowledged(&mut waiting);
+        Ok(!waiting.is_empty())
+    }
+
+    /// The log asks only consumers that have taken far enough, which one that stands by never has.
+    /// So a group goes by what any sink was asked.
+    pub(super) fn finish_wanted_below(&self, log: &Consumer) -> Option<Position> {
+        let asked = log.finish_wanted_below();
+        let of_group = self.on_board(|board| {
+            board.wanted_below = board.wanted_below.max(asked.unwrap_or(0));
+            board.is_in_group(log.name()).then_some(board.wanted_below)
+        });
+        of_group.filter(|below| log.low_mark() < *below).or(asked)
+    }
+
+    /// Sets the counts that tell how the sink fares under the latest rules.
+    pub(super) fn describe(&self, counts: &mut Counts, log: &Consumer) {
+        let latest = self.on_board(|board| {
+            let period = board.periods.last()?;
+            Some((period.clone(), board.is_standing_by(period, log.name())))
+        });
+        let Some((period, is_standing_by)) = latest else { return };
+        counts.is_standing_by = is_standing_by;
+        counts.is_all_unwanted = self.counted == Some((period.from, false));
+        let filter = period.branch_of(log.name()).and_then(|branch| branch.filter.as_ref());
+        counts.absent_fields = self.fields.absent_fields(filter);
+    }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use logweir_sinks::format::Lines;
-use logweir_sinks::{Delivery, FileSink, Filter, Goal, OnMismatch, Rule};
+use logweir_sinks::{Delivery, FileSink, Filter, Goal, OnMismatch, Router, Routes, Rule};
 use serde_json::{Value, json};
 
 use crate::rig::{Rig, work};
@@ -99,8 +99,11 @@ fn an_event_with_too_many_keys_is_filtered_placed_and_rescued_whole() {
     rig.put([body.clone(), body.replace("warn", "info")]);
     let sink = Box::new(FileSink::new(rig.options.clone()).unwrap());
     let filter = Filter::any_of([Rule::default().equals("level", vec!["warn".into()])]);
+    let (router, mut routes) = (Router::new(rig.channel.clone()), Routes::default());
+    routes.sinks.entry("lake".into()).or_default().filter = Some(filter);
+    router.apply(&routes).unwrap();
     work(
-        &mut Delivery::new(rig.channel.consumer("lake").unwrap(), sink).with_filter(filter),
+        &mut Delivery::new(rig.channel.consumer("lake").unwrap(), sink).routed_by(&router),
         Goal::Drain,
     );
     assert!(rig.rows_in("out/p=x") == [json!({ "_rescued": body })] && rig.files("out").len() == 1);

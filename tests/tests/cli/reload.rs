@@ -8,16 +8,16 @@ use logweir_crashtest::real::{Agent, Client};
 
 use crate::site::{SINK, SOURCE, Site, events, eventually, post};
 
-const DONE: &str = "reloaded the configuration";
+pub const DONE: &str = "reloaded the configuration";
 
 #[track_caller]
-fn reload(site: &Site, agent: &mut Agent, config: &str, expected: &str) {
+pub fn reload(site: &Site, agent: &mut Agent, config: &str, expected: &str) {
     site.write("agent.toml", config);
     let said = agent.reload().unwrap();
     assert!(said.contains(expected), "{said}");
 }
 
-fn status(site: &Site, config: &str) -> Status {
+pub fn status(site: &Site, config: &str) -> Status {
     let config = Config::parse(config, &site.path("agent.toml")).unwrap();
     tokio::runtime::Runtime::new().unwrap().block_on(config.status()).unwrap()
 }
@@ -150,16 +150,6 @@ fn what_a_retired_member_delivered_last_does_not_come_again() {
     agent.wait_for_words("no longer keeps events for the sink b").unwrap();
     agent.stop().unwrap();
     assert_eq!(site.ids("out"), [0, 1, 2, 3, 4]);
-}
-
-#[test]
-fn sinks_whose_filters_differ_cannot_be_grouped_at_once() {
-    let grouped = format!("{SOURCE}{}{}", member("a"), member("b"));
-    let site =
-        Site::with_config(&(grouped.replace("group = \"g\"", "") + "filter.equals.id = [0]"));
-    let (mut agent, _) = site.start();
-    reload(&site, &mut agent, &grouped, "sinks.b.group: its filter has differed");
-    agent.stop().unwrap();
 }
 
 #[test]

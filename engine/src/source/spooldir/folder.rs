@@ -1,5 +1,6 @@
 //! The spooling folder: which files wait in it, and how a finished one is put away.
 
+use std::ffi::OsStr;
 use std::fs;
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
@@ -11,7 +12,7 @@ use walkdir::{DirEntry, WalkDir};
 use super::{SpoolOptions, WhenDone};
 use crate::Result;
 use crate::error::Context;
-use crate::source::files::{Stat, WholeName, Worker, refuse};
+use crate::source::files::{OwnFiles, Stat, WholeName, Worker, refuse};
 
 #[derive(Debug, Clone)]
 pub(super) struct Folder {
@@ -45,7 +46,9 @@ impl Folder {
         let depth_max = if self.options.is_recursive { usize::MAX } else { 1 };
         let walk = WalkDir::new(&self.options.dir).min_depth(1).max_depth(depth_max);
         let mut contents = Contents::default();
-        for entry in walk.into_iter().filter_entry(|entry| self.is_wanted(entry)) {
+        let is_wanted =
+            |entry: &DirEntry| self.is_wanted(entry.file_name(), entry.file_type().is_dir());
+        for entry in walk.into_iter().filter_entry(is_wanted) {
             let (path, metadata) = match entry {
                 Ok(entry) => {
                     let metadata = entry.path().metadata();
@@ -68,13 +71,21 @@ impl Folder {
         contents
     }
 
-    fn is_wanted(&self, entry: &DirEntry) -> bool {
-        let name = entry.file_name();
+    pub(super) fn would_list(&self, files: &OwnFiles) -> bool {
+        let Some(example) = files.example_under(&self.options.dir) else { return false };
+        let names = Vec::from_iter(example.iter().skip(self.options.dir.iter().count()));
+        let Some((file, folders)) = names.split_last() else { return false };
+        let is_entered =
+            |folder: &&OsStr| self.options.is_recursive && self.is_wanted(folder, true);
+        folders.iter().all(is_entered) && self.is_wanted(file, false)
+    }
+
+    fn is_wanted(&self, name: &OsStr, is_folder: bool) -> bool {
         let is_hidden = name.as_bytes().starts_with(b".");
         if is_hidden || self.ignore.as_ref().is_some_and(|ignore| ignore.matches(name)) {
             return false;
         }
-        entry.file_type().is_dir()
+        is_folder
             || !name.as_bytes().ends_with(self.options.suffix.as_bytes())
                 && self.include.as_ref().is_none_or(|include| include.matches(name))
     }

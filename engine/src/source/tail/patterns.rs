@@ -9,7 +9,7 @@ use walkdir::{DirEntry, WalkDir};
 use super::{TailGroup, TailOptions};
 use crate::Result;
 use crate::error::Context;
-use crate::source::files::{WholeName, has_compressed_name, refuse};
+use crate::source::files::{OwnFiles, WholeName, has_compressed_name, refuse};
 
 const AS_IN_A_SHELL: MatchOptions = MatchOptions {
     case_sensitive: true,
@@ -133,6 +133,12 @@ impl Patterns {
     pub(super) fn group_of(&self, path: &Path) -> Option<usize> {
         let first = self.selectors.iter().find(|(selector, _)| selector.matches(path));
         first.map(|(_, group)| *group).filter(|_| !self.excludes(path))
+    }
+
+    pub(super) fn match_any(&self, files: &OwnFiles) -> bool {
+        let mut examples =
+            self.selectors.iter().filter_map(|(it, _)| files.example_under(&it.root));
+        examples.any(|path| self.group_of(&path).is_some())
     }
 
     /// The files that match, each with its group. One may come again, with a later group.

@@ -1,0 +1,126 @@
+//! Refuses parts that are each valid, but that together would store an event again and again.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use logweir_sinks::store::split_url;
+use logweir_sinks::{FileSink, FileSinkOptions, dead_letters};
+
+use super::{NamedSink, NamedSource};
+use crate::source::{OwnFiles, without_links};
+
+/// Finds two file sinks that would put the same events into one table. The error names a key.
+pub(super) fn check_tables(sinks: &[NamedSink]) -> Result<(), (String, String)> {
+    let file_sinks =
+        sinks.iter().filter_map(|sink| Some((sink, Folders::of(sink.settings.as_files()?)?)));
+    let file_sinks: Vec<_> = file_sinks.collect();
+    for (index, (sink, folders)) in file_sinks.iter().enumerate() {
+        for (other, other_folders) in &file_sinks[..index] {
+            let (route, other_route) = (&sink.shared, &other.shared);
+            let filters = route.filter.as_ref().zip(other_route.filter.as_ref());
+            if sink.channel == other.channel
+                && (route.group.is_none() || route.group != other_route.group)
+                && folders.share_table_with(other_folders)
+                && filters.is_none_or(|(filter, other)| filter.overlaps(other))
+            {
+                let problem = format!(
+                    "the sink `{}` would put the same events into this table, so their rows would be there twice; give the two different paths, filters that exclude each other, or the same `group`",
+                    other.name
+                );
+                return Err((format!("sinks.{}.path", sink.name), problem));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Finds a source that would read the agent's logs, or files that hold its own events.
+pub(super) fn check_loops(
+    sources: &[NamedSource],
+    sinks: &[NamedSink],
+    data_dir: &Path,
+) -> Result<(), (String, String)> {
+    let outputs: Vec<_> = sinks.iter().map(|sink| (sink, outputs_of(sink, data_dir))).collect();
+    let reads_any = |source: &NamedSource, files: &[OwnFiles]| {
+        files.iter().any(|files| source.settings.would_read(files))
+    };
+    for source in sources {
+        let refusal = |what: String| {
+            let remedy = "narrow what it reads, or write elsewhere";
+            Err((format!("sources.{}", source.name), format!("it would read {what}; {remedy}")))
+        };
+        for log_dir in sinks.iter().map(|sink| data_dir.join(&sink.channel)) {
+            let segments = OwnFiles::new(&log_dir, "000000000000-0000000000000000.log");
+            if source.settings.would_read(&segments) {
+                return refusal(format!("the agent's own log in {}", log_dir.display()));
+            }
+        }
+        // Its events may come back by way of other channels.
+        let (mut pending, mut reached) = (vec![source], BTreeSet::new());
+        while let Some(feeder) = pending.pop() {
+            for (sink, files) in outputs.iter().filter(|(sink, _)| gets_events_of(sink, feeder)) {
+                if reads_any(source, files) {
+                    return refusal(format!(
+                        "what the sink `{}` writes, so its events would go round without end",
+                        sink.name
+                    ));
+                }
+                let readers = sources.iter().filter(|reader| reads_any(reader, files));
+                pending.extend(readers.filter(|reader| reached.insert(&reader.name)));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn gets_events_of(sink: &NamedSink, source: &NamedSource) -> bool {
+    let filter = sink.shared.filter.as_ref();
+    sink.channel == source.channel && filter.is_none_or(|it| it.admits_source(&source.name))
+}
+
+/// A sink's dead letters, and its files if they are local.
+fn outputs_of(sink: &NamedSink, data_dir: &Path) -> Vec<OwnFiles> {
+    let letters = dead_letters::folder(&data_dir.join(&sink.channel), &sink.name);
+    let mut outputs = vec![OwnFiles::new(&letters, "dead-000000000000-0000000000000000.jsonl")];
+    if let Some(options) = sink.settings.as_files()
+        && let Some(Folders { root, pattern }) = Folders::of(options)
+        && split_url(&root).is_none()
+    {
+        let prefix = options.file_prefix.rsplit('/').next().unwrap_or_default();
+        let suffix = options.file_suffix.as_deref().unwrap_or(options.format.extension());
+        // As in our own style of names, and in Flume's.
+        for middle in ["-000000000000-0000000000000000", ".0000000000000"] {
+            outputs
+                .push(OwnFiles::new(root.as_ref(), &format!("{pattern}/{prefix}{middle}{suffix}")));
+        }
+    }
+    outputs
+}
+
+/// Where a file sink writes: a fixed folder, and the template below it.
+struct Folders {
+    root: String,
+    pattern: String,
+}
+
+impl Folders {
+    fn of(options: &FileSinkOptions) -> Option<Self> {
+        let sink = FileSink::new(options.clone()).ok()?;
+        let mut root = sink.root();
+        if split_url(&root).is_none() {
+            root = without_links(root.as_ref()).to_string_lossy().into();
+        }
+        Some(Self { root, pattern: sink.pattern() })
+    }
+
+    /// A table's folder is followed only by partitions. Sinks that each have a fixed partition of
+    /// their own are kept apart on purpose.
+    fn share_table_with(&self, other: &Self) -> bool {
+        let is_partitions = |pattern: &str| {
+            pattern.split_terminator('/').all(|folder| folder.contains('=') && folder.contains('%'))
+        };
+        self.root == other.root
+            && (self.pattern == other.pattern
+                || (is_partitions(&self.pattern) && is_partitions(&other.pattern)))
+    }
+}

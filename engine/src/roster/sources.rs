@@ -1,0 +1,169 @@
+//! Lets a source's progress follow it to another name or another channel.
+//!
+//! A progress key belongs to a source if it is spelled `KIND/NAME` or `KIND/NAME/...`.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Roster, Routers, SourceEntry};
+use crate::{Error, Result};
+
+/// New values of progress keys, by channel. An empty value forgets its key.
+type Edits = BTreeMap<String, BTreeMap<String, Vec<u8>>>;
+
+/// What one log has on record under one source's name.
+struct Stored {
+    channel: String,
+    source: String,
+    /// Each key's text before and after the source's name, and its value.
+    entries: Vec<(String, String, Vec<u8>)>,
+}
+
+impl Stored {
+    fn entries_for(&self, source: &str) -> impl Iterator<Item = (String, &Vec<u8>)> {
+        self.entries
+            .iter()
+            .map(move |(kind, rest, value)| (format!("{kind}/{source}{rest}"), value))
+    }
+
+    fn forget(&self, edits: &mut Edits) {
+        let keys = self.entries_for(&self.source).map(|(key, _)| (key, Vec::new()));
+        edits.entry(self.channel.clone()).or_default().extend(keys);
+    }
+}
+
+/// How the logs' progress must change for a roster.
+#[derive(Default)]
+pub(super) struct Handover {
+    pub first: Edits,
+    /// Forgets what has moved to another channel.
+    pub then: Edits,
+    /// The channel and the name of a source that is gone, and a new source that may be the same.
+    doubt: Option<(String, String, String)>,
+}
+
+/// The sources that each channel last had, each with the name that it was renamed from.
+type Recorded = BTreeMap<String, BTreeMap<String, Option<String>>>;
+
+impl Handover {
+    pub(super) fn plan(roster: &Roster, routers: &Routers) -> Result<Self> {
+        let mut recorded = Recorded::new();
+        for (channel, router) in routers {
+            recorded.insert(channel.clone(), router.sources()?);
+        }
+        let mut unclaimed = stored_progress(roster, routers, &recorded);
+
+        // A renaming has the first claim, then a source that stays, then one that changes channels.
+        let mut claims = BTreeMap::new();
+        for (is_renaming, is_nearby) in [(true, true), (true, false), (false, true), (false, false)]
+        {
+            for (index, source) in roster.sources.iter().enumerate() {
+                let name = if is_renaming {
+                    earlier_name(source, roster, &recorded)
+                } else {
+                    Some(&*source.name)
+                };
+                let is_its = |stored: &Stored| {
+                    Some(&*stored.source) == name && (stored.channel == source.channel) == is_nearby
+                };
+                if let Some(found) = unclaimed.iter().position(is_its)
+                    && !claims.contains_key(&index)
+                {
+                    claims.insert(index, unclaimed.remove(found));
+                }
+            }
+        }
+
+        let mut handover = Self::default();
+        for stored in unclaimed {
+            let is_configured = roster.sources.iter().any(|source| source.name == stored.source);
+            if is_configured || roster.retired.sources.contains(&stored.source) {
+                stored.forget(&mut handover.first);
+            } else if roster.channels.contains_key(&stored.channel) {
+                let newcomers = roster.sources.iter().enumerate().filter(|(index, source)| {
+                    !claims.contains_key(index)
+                        && !recorded[&source.channel].contains_key(&source.name)
+                });
+                let is_like_it = |source: &&SourceEntry| match source.kind {
+                    Some(kind) => stored.entries.iter().any(|(of_key, ..)| of_key == kind),
+                    None => recorded[&stored.channel].contains_key(&stored.source),
+                };
+                if let Some(newcomer) = newcomers.map(|(_, source)| source).find(is_like_it) {
+                    handover.doubt = Some((stored.channel, stored.source, newcomer.name.clone()));
+                }
+            }
+        }
+        let moves = claims.iter().map(|(index, stored)| (stored, &roster.sources[*index]));
+        let moves: Vec<_> = moves
+            .filter(|(from, to)| (&from.channel, &from.source) != (&to.channel, &to.name))
+            .collect();
+        for (from, to) in &moves {
+            from.forget(if from.channel == to.channel {
+                &mut handover.first
+            } else {
+                &mut handover.then
+            });
+        }
+        // After the forgetting, since two sources may have swapped names.
+        for (from, to) in moves {
+            for (key, value) in from.entries_for(&to.name) {
+                handover.then.get_mut(&to.channel).and_then(|forgotten| forgotten.remove(&key));
+                handover.first.entry(to.channel.clone()).or_default().insert(key, value.clone());
+            }
+        }
+        Ok(handover)
+    }
+
+    pub(super) fn check(self, routers: &Routers) -> Result<()> {
+        let Some((channel, old, new)) = self.doubt else { return Ok(()) };
+        Err(Error::Pipeline(format!(
+            "the log in {} records how far a source named `{old}` has read, and there is no such source now, while `{new}` would read everything from its start; if it is the same source, give it `renamed_from = \"{old}\"`, or else forget the old one with `retired_sources = [\"{old}\"]`",
+            routers[&channel].channel().dir().display()
+        )))
+    }
+}
+
+/// The name that the logs still know a source by, if it is being renamed or a renaming is undone.
+fn earlier_name<'a>(
+    source: &'a SourceEntry,
+    roster: &Roster,
+    recorded: &'a Recorded,
+) -> Option<&'a str> {
+    let mut known = recorded.values().flatten();
+    if let Some(earlier) = &source.renamed_from {
+        let is_done =
+            known.any(|(name, from)| *name == source.name && *from == source.renamed_from);
+        return (!is_done).then_some(earlier);
+    }
+    let is_undone = |(name, from): &(&String, &Option<String>)| {
+        from.as_ref() == Some(&source.name) && roster.sources.iter().all(|it| it.name != **name)
+    };
+    known.find(is_undone).map(|(name, _)| name.as_str())
+}
+
+fn stored_progress(roster: &Roster, routers: &Routers, recorded: &Recorded) -> Vec<Stored> {
+    let mut names: BTreeSet<&String> = recorded.values().flat_map(BTreeMap::keys).collect();
+    for source in &roster.sources {
+        names.extend([&source.name].into_iter().chain(&source.renamed_from));
+    }
+    names.extend(&roster.retired.sources);
+
+    let mut stored = BTreeMap::<_, Vec<_>>::new();
+    for (channel, router) in routers {
+        for (key, value) in router.channel().progress_under("") {
+            let Some((kind, rest)) = key.split_once('/') else { continue };
+            let starts_rest = |name: &&str| {
+                rest.strip_prefix(name)
+                    .is_some_and(|after| after.is_empty() || after.starts_with('/'))
+            };
+            // A name may hold a slash, so the longest one wins.
+            let known = names.iter().rev().map(|name| name.as_str()).find(starts_rest);
+            let is_built_in = || roster.sources.iter().any(|source| source.kind == Some(kind));
+            if let Some(source) = known.or(rest.split('/').next().filter(|_| is_built_in())) {
+                let entry = (kind.to_owned(), rest[source.len()..].to_owned(), value);
+                stored.entry((channel.clone(), source.to_owned())).or_default().push(entry);
+            }
+        }
+    }
+    let stored = stored.into_iter();
+    stored.map(|((channel, source), entries)| Stored { channel, source, entries }).collect()
+}

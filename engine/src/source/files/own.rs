@@ -1,0 +1,65 @@
+//! Files that the agent writes itself, so that a source can be asked whether it would read them.
+
+use std::path::{Component, Path, PathBuf};
+
+/// The files that one template stands for.
+pub(crate) struct OwnFiles {
+    /// Each name of their path. One with a `%` varies from there on.
+    names: Vec<String>,
+    /// How many of the names are no templates, whatever they hold.
+    fixed_count: usize,
+}
+
+impl OwnFiles {
+    pub(crate) fn new(root: &Path, template: &str) -> Self {
+        let mut names =
+            Vec::from_iter(without_links(root).iter().map(|it| it.to_string_lossy().into()));
+        let fixed_count = names.len();
+        names.extend(template.split('/').filter(|name| !name.is_empty()).map(Into::into));
+        Self { names, fixed_count }
+    }
+
+    /// The path of one such file at or below `folder`, if there can be any.
+    pub(crate) fn example_under(&self, folder: &Path) -> Option<PathBuf> {
+        let (mut example, real_folder) = (folder.to_owned(), without_links(folder));
+        let mut wanted = real_folder.iter().map(|name| name.to_string_lossy());
+        for (index, name) in self.names.iter().enumerate() {
+            let start = name.split_once('%').filter(|_| index >= self.fixed_count).map(|it| it.0);
+            match wanted.next() {
+                Some(wanted) if start.map_or(wanted == *name, |it| wanted.starts_with(it)) => {}
+                Some(_) => return None,
+                None if start.is_some() => example.push(with_digits_for_escapes(name)),
+                None => example.push(name),
+            }
+        }
+        wanted.next().is_none().then_some(example)
+    }
+}
+
+fn with_digits_for_escapes(template: &str) -> String {
+    let mut parts = template.split('%');
+    let mut text = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        let rest = match part.chars().next() {
+            Some('{') => part.split_once('}').map(|(_, rest)| rest),
+            Some('[') => part.split_once(']').map(|(_, rest)| rest),
+            first => part.get(first.map_or(0, char::len_utf8)..),
+        };
+        text.extend(["00", rest.unwrap_or_default()]);
+    }
+    text
+}
+
+/// The absolute path without links or `..`, as far as it exists and as it will be once it is created.
+pub(crate) fn without_links(path: &Path) -> PathBuf {
+    let mut real = PathBuf::new();
+    for part in std::path::absolute(Path::new(".").join(path)).unwrap_or_default().components() {
+        if part == Component::ParentDir {
+            real.pop();
+        } else {
+            real.push(part);
+            real = real.canonicalize().unwrap_or(real);
+        }
+    }
+    real
+}

@@ -1,0 +1,152 @@
+//! Says which of a channel's events each sink gets, by the rules that were in force when the log
+//! accepted the event.
+//!
+//! - The rules are stored in the log, with the position from which they apply. All sinks change to
+//!   new rules at that one position, however far each of them has got.
+//! - Each sink has a consumer, which keeps its first name when the sink is renamed.
+//! - A sink that is no longer configured is *leaving*. It keeps its consumer until that is released.
+
+mod board;
+mod change;
+mod filter;
+mod route;
+mod rules;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+use std::sync::Arc;
+
+use logweir_wal::{Channel, Disk, Inspection};
+use parking_lot::{Mutex, MutexGuard};
+
+pub(crate) use self::board::{Board, Period, Turn};
+use self::change::Change;
+pub(crate) use self::filter::FieldWatch;
+pub use self::filter::{Filter, Rule};
+pub use self::route::{Route, Routes};
+use self::rules::Rules;
+use crate::{Result, dead_letters, publish};
+
+/// Keeps a channel's routing. Make one for each channel, [`apply`](Self::apply) the routes, and
+/// give a clone to each sink's [`Delivery`](crate::Delivery::routed_by).
+#[derive(Debug, Clone)]
+pub struct Router(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    channel: Channel,
+    /// Held while consumers are added or removed.
+    changing: Mutex<()>,
+    board: Mutex<Board>,
+}
+
+impl Router {
+    /// It changes nothing until routes are applied.
+    pub fn new(channel: Channel) -> Self {
+        Self(Arc::new(Shared { channel, changing: Mutex::default(), board: Mutex::default() }))
+    }
+
+    /// The channel that it routes.
+    pub fn channel(&self) -> &Channel {
+        &self.0.channel
+    }
+
+    /// Refuses routes that drop a sink which still has events or dead letters, and is not retired.
+    pub fn check(&self, routes: &Routes) -> Result<()> {
+        // A common destination is no proof that the user means to hand a backlog over.
+        let by_name = Routes { destinations: BTreeMap::new(), ..routes.clone() };
+        Change::new(self.channel(), &by_name)?.check(self.channel())
+    }
+
+    /// Makes the routes apply from the next event on, and creates the consumers of new sinks.
+    /// Returns the name of each sink's consumer. Call [`check`](Self::check) first.
+    pub fn apply(&self, routes: &Routes) -> Result<BTreeMap<String, String>> {
+        let _changing = self.0.changing.lock();
+        let change = Change::new(self.channel(), routes)?;
+        let consumers = change.consumers();
+        self.channel().reroute(|end_position| change.into_rerouting(end_position))?;
+        Ok(consumers)
+    }
+
+    /// The consumers that [`apply`](Self::apply) gives to the sinks of the log in `log_dir`. That
+    /// log may be open elsewhere, or not exist yet.
+    pub fn consumers_in(
+        disk: &dyn Disk,
+        log_dir: &Path,
+        routes: &Routes,
+    ) -> Result<BTreeMap<String, String>> {
+        let routing = Inspection::latest_routing(disk, log_dir)?;
+        let rules = routing.map(|routing| Rules::decode(&routing)).transpose()?;
+        Ok(change::assign_consumers(routes, &rules.unwrap_or_default().sinks))
+    }
+
+    /// The sources of the routes that were last applied, as in [`Routes::sources`].
+    pub fn sources(&self) -> Result<BTreeMap<String, Option<String>>> {
+        Ok(self.latest_rules()?.sources)
+    }
+
+    /// The channels of the routes that were last applied, as in [`Routes::channels`].
+    pub fn channels(&self) -> Result<BTreeSet<String>> {
+        Ok(self.latest_rules()?.channels)
+    }
+
+    /// The consumers of the sinks that are leaving.
+    pub fn leaving(&self) -> Result<Vec<String>> {
+        let consumers = self.channel().status().consumers;
+        let sinks = self.latest_rules()?.sinks.into_iter();
+        let leaving =
+            sinks.filter(|it| it.left_at.is_some() && consumers.contains_key(&it.consumer));
+        Ok(leaving.map(|sink| sink.consumer).collect())
+    }
+
+    /// Removes the consumer of a leaving sink, so that the log no longer keeps events for it. The
+    /// sink must have ended, best by [`Goal::Leave`](crate::Goal::Leave).
+    ///
+    /// It does nothing if the sink is configured again, or still has events and is not retired.
+    pub fn release(&self, consumer: &str) -> Result<()> {
+        let (_changing, channel) = (self.0.changing.lock(), self.channel());
+        let Some(sink) = self.latest_rules()?.sinks.into_iter().find(|it| it.consumer == consumer)
+        else {
+            return Ok(());
+        };
+        let status = channel.status().consumers.remove(consumer);
+        let Some((left_at, status)) = sink.left_at.zip(status) else { return Ok(()) };
+        if !sink.is_retired && status.low_mark < left_at {
+            return Ok(());
+        }
+
+        let (mut log, name) = (channel.consumer(consumer)?, &sink.name);
+        if let Err(error) = publish::finish_leftovers(&mut log) {
+            channel.check()?;
+            tracing::warn!("sink {name}: cannot finish what it left behind: {error}");
+        }
+        for intent in log.intents() {
+            tracing::warn!(
+                "sink {name}: it was retired before {} was confirmed; if it was in a group, the others deliver those events too",
+                intent.name
+            );
+        }
+        drop(log);
+        channel.remove_consumer(consumer)?;
+        self.0.board.lock().forget(consumer);
+        let folder = dead_letters::folder(channel.dir(), consumer);
+        let has_letters =
+            dead_letters::files(&**channel.disk(), &folder).is_ok_and(|files| !files.is_empty());
+        if has_letters {
+            tracing::warn!("sink {name}: its dead letters stay in {}", folder.display());
+        }
+        tracing::info!("the log no longer keeps events for the sink {name}");
+        Ok(())
+    }
+
+    fn latest_rules(&self) -> Result<Rules> {
+        self.channel().routings().last().map_or(Ok(Rules::default()), Rules::decode)
+    }
+
+    /// Brought up to date with the log's routings, so call it after taking the events to route.
+    pub(crate) fn board(&self) -> Result<MutexGuard<'_, Board>> {
+        let mut board = self.0.board.lock();
+        board.follow(self.channel().routings())?;
+        Ok(board)
+    }
+}

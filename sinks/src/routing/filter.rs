@@ -1,0 +1,229 @@
+//! Says which of a channel's events a sink wants.
+
+use std::collections::BTreeSet;
+
+use logweir_wal::Event;
+use regex::bytes::Regex;
+use serde::{Deserialize, Serialize};
+
+use crate::json::Value;
+use crate::template::Reference;
+use crate::{Error, Result};
+
+/// An event passes if it meets every condition of any one rule. The log stores its serialized form.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Filter(Vec<Rule>);
+
+/// Conditions that must all hold. A name is a JSON field or a header, as in a template.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[must_use]
+pub struct Rule {
+    sources: Vec<String>,
+    conditions: Vec<(Name, Test)>,
+}
+
+/// A reference, with the text that it was made from.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(from = "String", into = "String")]
+struct Name(String, Reference);
+
+impl From<String> for Name {
+    fn from(text: String) -> Self {
+        let reference = Reference::new(&text);
+        Self(text, reference)
+    }
+}
+
+impl From<Name> for String {
+    fn from(Name(text, _): Name) -> Self {
+        text
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Test {
+    Equals(Vec<String>),
+    Differs(Vec<String>),
+    Matches(Pattern),
+}
+
+impl Test {
+    fn holds_for(&self, value: &[u8]) -> bool {
+        let is_among = |values: &[String]| values.iter().any(|other| other.as_bytes() == value);
+        match self {
+            Self::Equals(values) => is_among(values),
+            Self::Differs(values) => !is_among(values),
+            Self::Matches(Pattern(pattern)) => pattern.is_match(value),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+struct Pattern(Regex);
+
+impl TryFrom<String> for Pattern {
+    type Error = regex::Error;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        Regex::new(&text).map(Self)
+    }
+}
+
+impl From<Pattern> for String {
+    fn from(Pattern(pattern): Pattern) -> Self {
+        pattern.as_str().into()
+    }
+}
+
+impl PartialEq for Pattern {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.as_str() == other.0.as_str()
+    }
+}
+
+impl Rule {
+    /// The event came from one of these sources. One whose source is not on record passes too,
+    /// such as one that was committed to the channel directly.
+    pub fn from_sources(self, sources: Vec<String>) -> Self {
+        Self { sources, ..self }
+    }
+
+    /// The value is one of these. A missing one counts as empty.
+    pub fn equals(self, name: &str, values: Vec<String>) -> Self {
+        self.with(name, Test::Equals(values))
+    }
+
+    /// The value is none of these. A missing one counts as empty.
+    pub fn differs(self, name: &str, values: Vec<String>) -> Self {
+        self.with(name, Test::Differs(values))
+    }
+
+    /// A regular expression is found in the value.
+    pub fn matches(self, name: &str, pattern: &str) -> Result<Self> {
+        let pattern = Regex::new(pattern).map_err(|error| Error::setting(name, error))?;
+        Ok(self.with(name, Test::Matches(Pattern(pattern))))
+    }
+
+    fn with(mut self, name: &str, test: Test) -> Self {
+        self.conditions.push((name.to_owned().into(), test));
+        self
+    }
+
+    fn admits_source(&self, source: &str) -> bool {
+        self.sources.is_empty() || self.sources.iter().any(|listed| listed == source)
+    }
+
+    fn admits_source_of(&self, event: &Event<'_>) -> bool {
+        self.sources.is_empty() || event.source().is_none_or(|source| self.admits_source(source))
+    }
+
+    fn passes(&self, event: &Event<'_>, fields: Option<Value<'_>>) -> bool {
+        let holds = |(Name(_, reference), test): &(Name, Test)| {
+            test.holds_for(reference.look_up(event, fields).unwrap_or_default())
+        };
+        self.admits_source_of(event) && self.conditions.iter().all(holds)
+    }
+
+    fn overlaps(&self, other: &Rule) -> bool {
+        let shares_source =
+            self.sources.is_empty() || self.sources.iter().any(|it| other.admits_source(it));
+        let conditions = || self.conditions.iter().chain(&other.conditions);
+        let can_hold = |(Name(_, reference), _): &(Name, Test)| {
+            let on_it = conditions().filter(|(Name(_, it), _)| it.name == reference.name);
+            can_all_hold(&Vec::from_iter(on_it.map(|(_, test)| test)))
+        };
+        shares_source && conditions().all(can_hold)
+    }
+}
+
+/// Whether some value is known to pass all of the tests.
+fn can_all_hold(tests: &[&Test]) -> bool {
+    for test in tests {
+        if let Test::Equals(values) = test {
+            return values
+                .iter()
+                .any(|value| tests.iter().all(|it| it.holds_for(value.as_bytes())));
+        }
+    }
+    // Nothing can be said of a pattern beside another test.
+    tests.iter().all(|test| matches!(test, Test::Differs(_)))
+        || tests.iter().all(|it| *it == tests[0])
+}
+
+impl Filter {
+    /// A filter of these rules.
+    pub fn any_of(rules: impl IntoIterator<Item = Rule>) -> Self {
+        Self(rules.into_iter().collect())
+    }
+
+    /// The sources that its rules name.
+    pub fn sources(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().flat_map(|rule| &rule.sources).map(String::as_str)
+    }
+
+    /// Whether any event from this source could pass.
+    pub fn admits_source(&self, source: &str) -> bool {
+        self.0.iter().any(|rule| rule.admits_source(source))
+    }
+
+    /// Whether there can be an event that passes both filters. Different patterns for one field are
+    /// taken to exclude each other.
+    pub fn overlaps(&self, other: &Filter) -> bool {
+        self.0.iter().any(|rule| other.0.iter().any(|other| rule.overlaps(other)))
+    }
+
+    /// Whether the body must be parsed for [`passes`](Self::passes).
+    pub(crate) fn reads_fields(&self) -> bool {
+        self.0.iter().flat_map(|rule| &rule.conditions).any(|(Name(_, it), _)| it.in_fields)
+    }
+
+    pub(crate) fn passes(&self, event: &Event<'_>, fields: Option<Value<'_>>) -> bool {
+        self.0.iter().any(|rule| rule.passes(event, fields))
+    }
+}
+
+/// Finds the names in a filter that no event has, which is what a typing error looks like.
+#[derive(Default)]
+pub(crate) struct FieldWatch {
+    filter: Option<Filter>,
+    /// Names that no event has had yet, each with its rule's index, and whether an event lacked it.
+    unseen: Vec<(Name, usize, bool)>,
+}
+
+impl FieldWatch {
+    /// Starts anew unless this is the filter that it watches already.
+    pub(crate) fn follow(&mut self, filter: Option<&Filter>) {
+        if self.filter.as_ref() == filter {
+            return;
+        }
+        *self = Self { filter: filter.cloned(), unseen: Vec::new() };
+        for (index, rule) in filter.iter().flat_map(|filter| &filter.0).enumerate() {
+            for (name, test) in &rule.conditions {
+                // A test for the empty value expects the field to be missing.
+                if !matches!(test, Test::Equals(values) if values.iter().any(String::is_empty)) {
+                    self.unseen.push((name.clone(), index, false));
+                }
+            }
+        }
+    }
+
+    #[inline]
+    pub(crate) fn note(&mut self, event: &Event<'_>, fields: Option<Value<'_>>) {
+        let Some(Filter(rules)) = self.filter.as_ref().filter(|_| !self.unseen.is_empty()) else {
+            return;
+        };
+        self.unseen.retain_mut(|(Name(_, reference), rule, was_lacking)| {
+            *was_lacking |= rules[*rule].admits_source_of(event);
+            reference.look_up(event, fields).is_none()
+        });
+    }
+
+    /// There are none for a filter that it does not watch.
+    pub(crate) fn absent_fields(&self, filter: Option<&Filter>) -> BTreeSet<String> {
+        let absent = self.unseen.iter().filter(|(.., was_lacking)| *was_lacking);
+        let absent = absent.filter(|_| self.filter.as_ref() == filter);
+        absent.map(|(Name(_, reference), ..)| reference.name.clone()).collect()
+    }
+}

@@ -1,0 +1,56 @@
+//! The routes that a user asks for.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Filter;
+
+/// Narrows what a sink gets. The default is every event of its channel.
+#[derive(Debug, Clone, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Route {
+    /// The sink gets only the events that pass.
+    pub filter: Option<Filter>,
+    /// Sinks of one group share the events, each of which goes to just one of them. They must
+    /// have the same channel and the same filter.
+    pub group: Option<String>,
+    /// In a group, the working sinks of the highest priority take turns, and the rest stand by.
+    pub priority: i64,
+    /// The sink's earlier name, whose waiting events and dead letters it takes over.
+    pub renamed_from: Option<String>,
+}
+
+/// All that a channel records of its sources and sinks, for [`Router::apply`](super::Router::apply).
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Routes {
+    /// Each sink's route, by its name.
+    pub sinks: BTreeMap<String, Route>,
+    /// Where sinks deliver to, by their names. A new sink goes on where a removed one with the same
+    /// destination has stopped.
+    pub destinations: BTreeMap<String, String>,
+    /// Names of removed sinks whose waiting events may be discarded.
+    pub retired_sinks: BTreeSet<String>,
+    /// The name of each source, with the name that it was renamed from.
+    pub sources: BTreeMap<String, Option<String>>,
+    /// The names of all channels of the pipeline, by which one that is removed is later missed.
+    pub channels: BTreeSet<String>,
+    /// Progress to change in the same write, for renamed sources. An empty value forgets its key.
+    pub progress: BTreeMap<String, Vec<u8>>,
+}
+
+impl Routes {
+    pub(super) fn destination(&self, sink: &str) -> Option<&String> {
+        self.destinations.get(sink).filter(|text| !text.is_empty())
+    }
+
+    /// The names of the sinks that share their events: each group, and each other sink alone.
+    pub(super) fn sets_of_sinks(&self) -> Vec<Vec<&str>> {
+        let mut sets = BTreeMap::<_, Vec<&str>>::new();
+        for (name, route) in &self.sinks {
+            sets.entry(route.group.as_ref().ok_or(name)).or_default().push(name);
+        }
+        let mut sets = Vec::from_iter(sets.into_values());
+        sets.sort();
+        sets
+    }
+}
