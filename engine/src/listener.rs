@@ -3,6 +3,7 @@
 //! Whoever serves a [`Connection`] reads through [`Lease::receive`], and calls [`Lease::hold`] for
 //! what it keeps in memory. The other guards need nothing from it.
 
+mod acceptor;
 mod budget;
 pub(crate) mod http;
 mod stream;
@@ -10,34 +11,37 @@ mod tls;
 
 use std::io;
 use std::net::SocketAddr;
-use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::task::Poll;
 use std::time::Duration;
 
-use rustix::process::{Resource, getrlimit};
-use tokio::net::{TcpListener, TcpSocket, TcpStream};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use socket2::{SockRef, TcpKeepalive};
 use tokio::task::JoinSet;
 
+use self::acceptor::{Accepted, Acceptor, Room};
 pub(crate) use self::budget::{Budget, Lease};
 pub(crate) use self::stream::Stream;
 pub use self::tls::ServerTls;
 use self::tls::Tls;
-use crate::{CancellationToken, Error, Result};
+use crate::{CancellationToken, Error, Result, SourceContext};
 
-/// With the standard library's 128, a fleet that reconnects at once stalls for seconds.
-const BACKLOG: u32 = 4096;
+/// How long a sender without answers gets to finish, once the agent has begun to close.
+pub(crate) const CLOSING_TIME: Duration = Duration::from_secs(1);
+/// Finds a dead peer within two minutes, and keeps a quiet connection known to firewalls.
+const KEEPALIVE: TcpKeepalive = TcpKeepalive::new()
+    .with_time(Duration::from_secs(60))
+    .with_interval(Duration::from_secs(10))
+    .with_retries(6);
 
 /// The guards of a source that accepts TCP connections.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct ListenerOptions {
-    /// Further connections wait to be accepted. At most half of the descriptor limit is used.
-    /// Default: 4096.
+    /// Further connections wait to be accepted. All listeners together also keep to half of the
+    /// descriptor limit, as it is when the first of them runs. Default: 4096.
     pub connections_max: usize,
-    /// A connection that is silent for this long is closed. Default: an hour.
+    /// A connection that is silent for this long is closed. Default: an hour, but none in
+    /// [`TcpOptions`](crate::TcpOptions) and [`SyslogOptions`](crate::SyslogOptions).
     pub idle_max: Option<Duration>,
     /// What all connections together may hold before it is committed, besides 64 KiB each and one
     /// message of any allowed size. Default: 256 MiB.
@@ -54,6 +58,13 @@ impl Default for ListenerOptions {
             in_flight_bytes_max: 256 << 20,
             tls: None,
         }
+    }
+}
+
+impl ListenerOptions {
+    /// For senders that get no answers. They may be quiet for days, and need not notice a close.
+    pub(crate) fn keeping_quiet_connections() -> Self {
+        Self { idle_max: None, ..Self::default() }
     }
 }
 
@@ -88,9 +99,7 @@ impl Listener {
             bind(address).map_err(|cause| Error::Listen { address: address.into(), cause })
         });
         let (addresses, sockets) = bound.collect::<Result<_>>()?;
-        // The log and the sinks need descriptors too.
-        let descriptors = getrlimit(Resource::Nofile).current.unwrap_or(u32::MAX.into());
-        let connections_max = options.connections_max.min(descriptors as usize / 2).max(1);
+        let connections_max = options.connections_max;
         Ok(Self { sockets, addresses, connections_max, budget: Budget::new(options), tls })
     }
 
@@ -111,101 +120,109 @@ impl Listener {
         open: &Arc<AtomicU64>,
         handle: impl Fn(Connection) -> Served + Send + Sync + 'static,
     ) -> io::Result<()> {
-        let sockets = self
-            .sockets
-            .into_iter()
-            .map(|socket| TcpSocket::from_std_stream(OwnedFd::from(socket).into()).listen(BACKLOG));
-        let mut acceptor = Acceptor {
-            sockets: sockets.collect::<io::Result<_>>()?,
-            addresses: self.addresses,
-            room: Arc::new(Semaphore::new(self.connections_max)),
-            has_been_full: false,
-        };
-        let (handle, mut tasks) = (Arc::new(handle), JoinSet::new());
-        // Accepting comes first, since a sender that gets no answers may have sent everything already.
-        let stopped = async || {
-            stop.cancelled().await;
-            None
-        };
-        while let Some(accepted) = futures_lite::future::or(acceptor.next(), stopped()).await {
-            while tasks.try_join_next().is_some() {}
-            let Accepted { socket, peer, local, room } = accepted;
-            let place = Place::new(room, open.clone());
-            let (handle, budget, tls, stop) =
-                (handle.clone(), self.budget.clone(), self.tls.clone(), stop.clone());
-            tasks.spawn(async move {
-                let _place = place;
-                let _ = socket.set_nodelay(true);
-                let stream = match tls {
-                    None => Stream::new(socket, budget.idle_max),
-                    Some(tls) => match stop.run_until_cancelled(tls.accept(socket, peer)).await {
-                        Some(Some(secured)) => Stream::new(secured, budget.idle_max),
-                        _ => return,
-                    },
-                };
-                handle(Connection { stream, peer, local, budget }).await;
-            });
+        let (mut acceptor, mut connections) = self.start(open, handle)?;
+        while let Some(accepted) = stop.run_until_cancelled(acceptor.next()).await.flatten() {
+            connections.spawn(accepted, stop.clone().cancelled_owned());
         }
         drop(acceptor);
-        while tasks.join_next().await.is_some() {}
+        connections.join().await;
         Ok(())
     }
-}
 
-struct Acceptor {
-    sockets: Vec<TcpListener>,
-    addresses: Vec<SocketAddr>,
-    room: Arc<Semaphore>,
-    has_been_full: bool,
-}
-
-struct Accepted {
-    socket: TcpStream,
-    peer: SocketAddr,
-    local: SocketAddr,
-    room: OwnedSemaphorePermit,
-}
-
-impl Acceptor {
-    async fn next(&mut self) -> Option<Accepted> {
-        let address = *self.addresses.first()?;
-        if self.room.available_permits() == 0 && !std::mem::replace(&mut self.has_been_full, true) {
-            tracing::warn!(
-                "{address} is at its limit of connections, so further ones wait; raise `max_connections` or the descriptor limit"
-            );
+    /// Like [`serve`](Self::serve), for a source whose senders write without waiting for an answer.
+    /// They cannot tell whether they were accepted, so a stop still serves those in the backlog.
+    pub(crate) async fn serve_with_backlog<Served: Future<Output = ()> + Send + 'static>(
+        self,
+        context: &SourceContext,
+        handle: impl Fn(Connection) -> Served + Send + Sync + 'static,
+    ) -> io::Result<()> {
+        let (mut acceptor, mut connections) = self.start(&context.gauges.connections, handle)?;
+        let mut spawn = |accepted| connections.spawn(accepted, closing_time_ends(context));
+        while let Some(accepted) = context.stop.run_until_cancelled(acceptor.next()).await.flatten()
+        {
+            spawn(accepted);
         }
-        let room = self.room.clone().acquire_owned().await.ok()?;
-        let mut is_failing = false;
-        loop {
-            // So that a busy port cannot shut out the others.
-            self.sockets.rotate_left(1);
-            self.addresses.rotate_left(1);
-            let accepted = std::future::poll_fn(|context| {
-                let mut polled = self.sockets.iter().zip(&self.addresses).map(|(socket, local)| {
-                    socket.poll_accept(context).map(|accepted| (accepted, *local))
-                });
-                polled.find(Poll::is_ready).unwrap_or(Poll::Pending)
-            });
-            match accepted.await {
-                (Ok((socket, peer)), local) => return Some(Accepted { socket, peer, local, room }),
-                // Mostly a lack of descriptors, which passes.
-                (Err(error), local) if !std::mem::replace(&mut is_failing, true) => {
-                    tracing::warn!("cannot accept a connection on {local}: {error}");
-                }
-                (Err(_), _) => tokio::time::sleep(Duration::from_millis(100)).await,
-            }
+        if let Err(error) = acceptor.close(&context.overdue(), spawn).await {
+            context.count_dropped(1, format_args!("waiting connections were not read: {error}"));
         }
+        connections.join().await;
+        Ok(())
+    }
+
+    fn start<Handle>(
+        self,
+        open: &Arc<AtomicU64>,
+        handle: Handle,
+    ) -> io::Result<(Acceptor, Connections<Handle>)> {
+        let Self { sockets, addresses, connections_max, budget, tls } = self;
+        let acceptor = Acceptor::new(sockets.into_iter().zip(addresses), connections_max)?;
+        let (handle, open, tasks) = (Arc::new(handle), open.clone(), JoinSet::new());
+        Ok((acceptor, Connections { handle, budget, tls, open, tasks }))
     }
 }
 
-/// One connection's place under the limit and in the count.
+/// Completes once the source has been stopping for [`CLOSING_TIME`], or is overdue. The time counts
+/// from the first poll at the earliest.
+pub(crate) fn closing_time_ends(context: &SourceContext) -> impl Future<Output = ()> + use<> {
+    let (stop, overdue) = (context.stop.clone(), context.overdue());
+    async move {
+        stop.cancelled().await;
+        let _ = tokio::time::timeout(CLOSING_TIME, overdue.cancelled()).await;
+    }
+}
+
+/// The tasks that serve a listener's connections.
+struct Connections<Handle> {
+    handle: Arc<Handle>,
+    budget: Arc<Budget>,
+    tls: Option<Arc<Tls>>,
+    open: Arc<AtomicU64>,
+    tasks: JoinSet<()>,
+}
+
+impl<Handle, Served> Connections<Handle>
+where
+    Handle: Fn(Connection) -> Served + Send + Sync + 'static,
+    Served: Future<Output = ()> + Send + 'static,
+{
+    /// A TLS handshake is abandoned once `too_late` completes.
+    fn spawn(&mut self, accepted: Accepted, too_late: impl Future<Output = ()> + Send + 'static) {
+        while self.tasks.try_join_next().is_some() {}
+        let Accepted { socket, peer, local, room } = accepted;
+        let place = Place::new(room, self.open.clone());
+        let (handle, budget, tls) = (self.handle.clone(), self.budget.clone(), self.tls.clone());
+        self.tasks.spawn(async move {
+            let _place = place;
+            let _ = socket.set_nodelay(true);
+            let _ = SockRef::from(&socket).set_tcp_keepalive(&KEEPALIVE);
+            let stream = match tls {
+                None => Stream::new(socket, budget.idle_max),
+                Some(tls) => tokio::select! {
+                    biased;
+                    secured = tls.accept(socket, peer) => match secured {
+                        Some(secured) => Stream::new(secured, budget.idle_max),
+                        None => return,
+                    },
+                    () = too_late => return,
+                },
+            };
+            handle(Connection { stream, peer, local, budget }).await;
+        });
+    }
+
+    async fn join(mut self) {
+        while self.tasks.join_next().await.is_some() {}
+    }
+}
+
+/// One connection's place under the limits and in the count.
 struct Place {
-    _room: OwnedSemaphorePermit,
+    _room: Room,
     open: Arc<AtomicU64>,
 }
 
 impl Place {
-    fn new(room: OwnedSemaphorePermit, open: Arc<AtomicU64>) -> Self {
+    fn new(room: Room, open: Arc<AtomicU64>) -> Self {
         open.fetch_add(1, Ordering::Relaxed);
         Self { _room: room, open }
     }

@@ -3,6 +3,7 @@
 import http.client
 import json
 import re
+import select
 import signal
 import socket
 import ssl
@@ -165,6 +166,24 @@ def test_a_handshake_that_never_comes_gives_its_place_up(listen, tmp_path):
     with socket.create_connection(("127.0.0.1", agent.port), timeout=30) as silent:
         assert say(agent.port, b"next", authority) == b"OK\n"
         assert silent.recv(1) == b""
+
+
+def test_a_stop_takes_all_from_a_tls_sender_that_only_writes(listen, tmp_path):
+    authority = Authority(tmp_path, "ca")
+    agent = listen("syslog", tls_keys(*authority.issue("server")))
+    context = ssl.create_default_context(cafile=authority.certificate)
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    lines = [f"line {number}" for number in range(50_000)]
+    with (
+        socket.create_connection(("127.0.0.1", agent.port), timeout=30) as plain,
+        context.wrap_socket(plain, server_hostname="127.0.0.1") as stream,
+    ):
+        agent.process.send_signal(signal.SIGTERM)
+        # The half-close has arrived. It must leave nothing unread, or closing would be a reset.
+        assert select.select([stream], [], [], 30)[0]
+        assert socket.socket.recv(stream, 1, socket.MSG_PEEK) == b""
+        stream.sendall("".join(f"{line}\n" for line in lines).encode())
+    assert agent.bodies() == lines
 
 
 def test_a_wrong_key_file_stops_the_start_without_being_quoted(listen, tmp_path):

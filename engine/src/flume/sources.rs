@@ -89,7 +89,6 @@ fn netcat(keys: &Keys<'_>) -> Table {
     }
     table.set("line_end", "lf");
     table.set("keep_blank_lines", true);
-    table.set("idle_timeout", "off");
     table
 }
 
@@ -211,7 +210,6 @@ fn add_syslog_keys(keys: &Keys<'_>, protocol: &str, table: &mut Table) {
     table.set_some("sender_name_header", keys.text("clientHostnameHeader"));
     if protocol == "tcp" {
         table.set_some("max_message_size", keys.number("eventSize"));
-        table.set("idle_timeout", "off");
         tls::add_server(keys, table);
     }
 }

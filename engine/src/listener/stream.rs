@@ -5,12 +5,27 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use socket2::SockRef;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::net::TcpStream;
 use tokio::time::{Sleep, sleep};
+use tokio_rustls::server::TlsStream;
 
-pub(super) trait Transport: AsyncRead + AsyncWrite + Send + 'static {}
+pub(super) trait Transport: AsyncRead + AsyncWrite + Send + Sync + 'static {
+    fn socket(&self) -> &TcpStream;
+}
 
-impl<T: AsyncRead + AsyncWrite + Send + 'static> Transport for T {}
+impl Transport for TcpStream {
+    fn socket(&self) -> &TcpStream {
+        self
+    }
+}
+
+impl Transport for TlsStream<TcpStream> {
+    fn socket(&self) -> &TcpStream {
+        self.get_ref().0
+    }
+}
 
 /// Writes fail once the peer has read nothing for the idle timeout. With TLS they need a flush.
 pub(crate) struct Stream {
@@ -23,6 +38,11 @@ impl Stream {
     pub(super) fn new(transport: impl Transport, idle_max: Option<Duration>) -> Self {
         let idle_max = idle_max.unwrap_or(Duration::MAX);
         Self { transport: Box::pin(transport), idle_max, stalled: None }
+    }
+
+    /// The socket itself, below any TLS.
+    pub(crate) fn socket(&self) -> SockRef<'_> {
+        self.transport.socket().into()
     }
 
     fn unless_stalled<T>(

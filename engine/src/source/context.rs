@@ -46,11 +46,22 @@ pub(crate) struct SourceGauges {
     pub lag: Mutex<Option<u64>>,
     /// When trouble, a drop and a refusal were last logged.
     logged_at: Mutex<[Option<Instant>; 3]>,
+    /// The cause of the latest drop, unless that was logged.
+    unlogged_drop: Mutex<Option<String>>,
+    /// `Some` while a source runs that must not be cut off. See [`SourceContext::defer_cut_off`].
+    overdue: Mutex<Option<CancellationToken>>,
 }
 
 impl SourceGauges {
     pub(crate) fn new(name: &str) -> Self {
         Self { name: name.into(), ..Self::default() }
+    }
+
+    fn log_drops(&self) {
+        if let Some(cause) = self.unlogged_drop.lock().take() {
+            let total = self.dropped.load(Ordering::Relaxed);
+            tracing::warn!("source {}: {cause}; it has dropped {total} in all", self.name);
+        }
     }
 
     fn is_time_to_log(&self, topic: usize) -> bool {
@@ -66,6 +77,17 @@ impl SourceContext {
     /// or `KIND/NAME/...`. Such keys follow the source when it is renamed or moved to another channel.
     pub fn name(&self) -> &str {
         &self.gauges.name
+    }
+
+    /// For a source that holds events which it cannot read again. A stop that takes too long then
+    /// cancels [`overdue`](Self::overdue) and waits on, instead of cutting the source off.
+    pub(crate) fn defer_cut_off(&self) {
+        *self.gauges.overdue.lock() = Some(CancellationToken::new());
+    }
+
+    /// Cancelled when the source must wait for nothing more, store what it holds, and return.
+    pub(crate) fn overdue(&self) -> CancellationToken {
+        self.gauges.overdue.lock().clone().unwrap_or_default()
     }
 
     /// Runs the source's interceptors, and commits what they keep, waiting while the log is full.
@@ -177,9 +199,10 @@ impl SourceContext {
     /// Counts events that never reach the log, and whose sender cannot be told. It is logged at
     /// most every five minutes.
     pub fn count_dropped(&self, events: u64, cause: impl Display) {
-        let total = self.gauges.dropped.fetch_add(events, Ordering::Relaxed) + events;
+        self.gauges.dropped.fetch_add(events, Ordering::Relaxed);
+        *self.gauges.unlogged_drop.lock() = Some(cause.to_string());
         if self.gauges.is_time_to_log(1) {
-            tracing::warn!("source {}: {cause}; it has dropped {total} in all", self.name());
+            self.gauges.log_drops();
         }
     }
 }

@@ -8,7 +8,6 @@ use std::process::Stdio;
 use std::time::{Duration, Instant};
 
 use logweir_sinks::BoxError;
-use logweir_wal::Error as LogError;
 use rustix::process::Signal;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::process::{ChildStderr, Command};
@@ -81,7 +80,7 @@ impl ExecSource {
         &self,
         context: &SourceContext,
         stderr_log: &mut StderrLog,
-    ) -> Result<Option<String>, LogError> {
+    ) -> Option<String> {
         let program = self.command[0].display();
         let mut command = Command::new(&self.command[0]);
         command.args(&self.command[1..]).stdin(Stdio::null()).stdout(Stdio::piped());
@@ -93,9 +92,9 @@ impl ExecSource {
             match Group::new().and_then(|group| Ok((group.spawn(&mut command)?, group))) {
                 Ok(started) => started,
                 Err(error) => {
-                    return Ok(Some(format!(
+                    return Some(format!(
                         "cannot start {program}: {error}; check `command` and `directory`"
-                    )));
+                    ));
                 }
             };
         let (stdout, mut stderr, killed) = (
@@ -103,12 +102,14 @@ impl ExecSource {
             child.stderr.take().map(BufReader::new),
             CancellationToken::new(),
         );
+        let overdue = context.overdue();
         let ended = async {
             // What it started in the background may still write after it has exited.
             if let Some(stdout) = stdout {
                 read_pipe(stdout, &self.lines, context, &killed).await?;
             }
-            Ok::<_, LogError>(child.wait().await)
+            // A command that has left its group is killed when `child` is dropped.
+            overdue.run_until_cancelled(child.wait()).await.transpose()
         };
         let supervise = async {
             if context.stop.run_until_cancelled(sleep(SETTLING_TIME)).await.is_some() {
@@ -116,7 +117,7 @@ impl ExecSource {
             }
             context.stop.cancelled().await;
             group.signal(Signal::TERM);
-            sleep(GRACE).await;
+            let _ = timeout(GRACE, overdue.cancelled()).await;
             group.signal(Signal::KILL);
             killed.cancel();
         };
@@ -125,23 +126,26 @@ impl ExecSource {
                 tokio::join!(supervise, stderr_log.copy(stderr.as_mut(), context));
                 std::future::pending().await
             };
-            tokio::select! { status = ended => status?, never = aside => never }
+            tokio::select! { status = ended => status, never = aside => never }
         };
         drop(group);
-        let _ = timeout(GRACE, stderr_log.copy(stderr.as_mut(), context)).await;
-        Ok(match status {
-            Ok(status) if status.success() => None,
-            Ok(status) => Some(format!("{program} ended with {status}")),
-            Err(error) => Some(format!("cannot wait for {program}: {error}")),
-        })
+        let last_words = timeout(GRACE, stderr_log.copy(stderr.as_mut(), context));
+        overdue.run_until_cancelled(last_words).await;
+        match status {
+            Ok(Some(status)) if !status.success() => Some(format!("{program} ended with {status}")),
+            Ok(_) => None,
+            Err(error) => Some(format!("cannot follow {program}: {error}")),
+        }
     }
 }
 
 impl Source for ExecSource {
     async fn run(self, context: SourceContext) -> Result<(), BoxError> {
+        context.defer_cut_off();
         let mut stderr_log = StderrLog { since: Instant::now(), lines: 0, line: Vec::new() };
         loop {
-            let failure = self.run_once(&context, &mut stderr_log).await?;
+            let failure = self.run_once(&context, &mut stderr_log).await;
+            context.channel.check()?;
             match (failure.filter(|_| !context.stop.is_cancelled()), self.options.restart_after) {
                 (None, _) => context.clear_trouble(),
                 (Some(failure), Some(_)) => context.report_trouble(failure),

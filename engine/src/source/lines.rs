@@ -1,7 +1,9 @@
 //! What the sources of lines and of syslog messages share: from bytes to commits.
 
 mod datagrams;
+mod drain;
 mod framer;
+mod input;
 mod intake;
 mod sender;
 mod stream;
@@ -13,6 +15,7 @@ use logweir_wal::Transaction;
 pub(super) use self::datagrams::Datagrams;
 pub use self::framer::LineEnd;
 pub(super) use self::framer::{Framer, Piece};
+pub(super) use self::input::{Input, PIPE_BYTES_MAX, unread_bytes};
 pub use self::sender::SenderHeaders;
 pub(super) use self::sender::{Origin, Senders};
 pub(super) use self::stream::{read_pipe, serve};

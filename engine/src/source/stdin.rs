@@ -1,15 +1,17 @@
 //! The lines of standard input.
 
-use std::io::{self, BufRead};
+use std::io;
 
 use logweir_sinks::BoxError;
-use tokio::io::{AsyncWriteExt, DuplexStream};
-use tokio::sync::oneshot;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
+use tokio::task::{JoinHandle, spawn_blocking};
 
-use super::lines::{Lines, read_pipe};
-use crate::{CancellationToken, LineOptions, Result, Source, SourceContext};
+use super::lines::{Input, Lines, PIPE_BYTES_MAX, read_pipe, unread_bytes};
+use crate::{LineOptions, Result, Source, SourceContext};
 
-const BUFFER_BYTES: usize = 1 << 20;
+/// A runtime that shuts down waits for its blocking tasks, so none may last long.
+const WAIT_MAX: Timespec = Timespec { tv_sec: 0, tv_nsec: 200_000_000 };
 
 /// Makes an event of each line of the process's standard input, and ends with it.
 #[derive(Debug)]
@@ -24,35 +26,52 @@ impl StdinSource {
 
 impl Source for StdinSource {
     async fn run(self, context: SourceContext) -> Result<(), BoxError> {
-        let ((pipe, mut feed), (report, mut outcome)) =
-            (tokio::io::duplex(BUFFER_BYTES), oneshot::channel());
-        let stop = context.stop.clone();
-        // Not in the blocking pool, where a silent terminal would keep the runtime from shutting down.
-        std::thread::Builder::new().name("logweir-stdin".into()).spawn(move || {
-            let _ = report.send(copy_stdin(&mut feed, &stop));
-        })?;
-        read_pipe(pipe, &self.0, &context, &context.stop).await?;
-        match outcome.try_recv() {
-            Ok(Err(error)) => Err(format!("cannot read standard input: {error}").into()),
-            _ => Ok(()),
-        }
+        context.defer_cut_off();
+        let read = read_pipe(Stdin::default(), &self.0, &context, &context.stop).await;
+        read.map_err(|error| format!("cannot read standard input: {error}"))?;
+        Ok(context.channel.check()?)
     }
 }
 
-/// After `stop` it goes on only to the end of a line.
-fn copy_stdin(feed: &mut DuplexStream, stop: &CancellationToken) -> io::Result<()> {
-    let mut stdin = io::BufReader::with_capacity(BUFFER_BYTES / 4, io::stdin());
-    loop {
-        let bytes = match stdin.fill_buf() {
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
-            filled => filled?,
-        };
-        let last_feed = stop.is_cancelled().then(|| memchr::memrchr(b'\n', bytes)).flatten();
-        let len = last_feed.map_or(bytes.len(), |at| at + 1);
-        let is_read = futures_lite::future::block_on(feed.write_all(&bytes[..len])).is_ok();
-        if len == 0 || last_feed.is_some() || !is_read {
-            return Ok(());
+/// Standard input, with nothing read ahead: a buffer or a thread that waits in `read` would take
+/// lines with it when the source stops.
+///
+/// Other processes may share the descriptor, so it cannot be made non-blocking. Instead it is read
+/// only once `poll` has said that it is ready.
+#[derive(Default)]
+struct Stdin {
+    /// It outlasts a read that is dropped, so that waiting never takes more than one thread.
+    waiting: Option<JoinHandle<io::Result<bool>>>,
+}
+
+fn is_ready(wait_max: &Timespec) -> io::Result<bool> {
+    match poll(&mut [PollFd::new(&io::stdin(), PollFlags::IN)], Some(wait_max)) {
+        Err(Errno::INTR) => Ok(false),
+        ready => Ok(ready? > 0),
+    }
+}
+
+impl Input for Stdin {
+    const OUTLIVES_READER: bool = true;
+
+    async fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        loop {
+            tokio::task::consume_budget().await;
+            if is_ready(&Timespec::default())? {
+                match rustix::io::read(io::stdin(), &mut *buffer) {
+                    Err(Errno::INTR | Errno::AGAIN) => {}
+                    read => return Ok(read?),
+                }
+            }
+            let wait = || spawn_blocking(|| is_ready(&WAIT_MAX));
+            let waited = self.waiting.get_or_insert_with(wait).await;
+            self.waiting = None;
+            waited??;
         }
-        stdin.consume(len);
+    }
+
+    /// Of a file, the kernel reports all the rest.
+    fn unread_bytes(&self) -> usize {
+        unread_bytes(io::stdin()).min(PIPE_BYTES_MAX)
     }
 }

@@ -13,7 +13,7 @@ pub(crate) use self::events::Syslog;
 pub use self::message::SyslogParser;
 use super::lines::{self, Datagrams, Senders};
 use crate::listener::Listener;
-use crate::{ListenerOptions, Result, SenderHeaders, Source, SourceContext};
+use crate::{CancellationToken, ListenerOptions, Result, SenderHeaders, Source, SourceContext};
 
 /// What a [`SyslogSource`] listens for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -67,7 +67,7 @@ pub struct SyslogOptions {
     pub time_format: Option<String>,
     /// Headers about the sender.
     pub sender_headers: SenderHeaders,
-    /// TLS and the limits on connections.
+    /// TLS and the limits on connections, which may be silent for any time by default.
     pub listener: ListenerOptions,
 }
 
@@ -84,7 +84,7 @@ impl Default for SyslogOptions {
             pattern: None,
             time_format: None,
             sender_headers: SenderHeaders::default(),
-            listener: ListenerOptions::default(),
+            listener: ListenerOptions::keeping_quiet_connections(),
         }
     }
 }
@@ -132,12 +132,21 @@ impl SyslogSource {
 
 impl Source for SyslogSource {
     async fn run(self, context: SourceContext) -> Result<(), BoxError> {
+        context.defer_cut_off();
         let (syslog, senders) = (Arc::new(self.syslog), Senders::new(self.sender_headers));
-        let udp = self.datagrams.serve(syslog.clone(), senders.clone(), &context);
+        // Datagrams are lost while no socket is bound, so UDP goes on while the connections close.
+        let udp_stop = match self.listener {
+            Some(_) => CancellationToken::new(),
+            None => context.stop.clone(),
+        };
+        let udp = self.datagrams.serve(syslog.clone(), senders.clone(), &context, &udp_stop);
         let tcp = async {
             let Some(listener) = self.listener else { return Ok(()) };
-            Ok(lines::serve(listener, syslog, senders, false, &context).await?)
+            let served = lines::serve(listener, syslog, senders, false, &context).await;
+            udp_stop.cancel();
+            Ok(served?)
         };
-        tokio::try_join!(udp, tcp).map(drop)
+        tokio::try_join!(udp, tcp)?;
+        Ok(context.channel.check()?)
     }
 }

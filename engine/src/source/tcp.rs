@@ -10,7 +10,7 @@ use crate::listener::Listener;
 use crate::{LineOptions, ListenerOptions, Result, SenderHeaders, Source, SourceContext};
 
 /// Settings of a [`TcpSource`].
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct TcpOptions {
     /// Answer each line with `OK` once it is fsynced, or with `FAILED: ` and a reason. Default: false.
@@ -19,8 +19,19 @@ pub struct TcpOptions {
     pub lines: LineOptions,
     /// Headers about the sender.
     pub sender_headers: SenderHeaders,
-    /// TLS and the limits on connections.
+    /// TLS and the limits on connections, which may be silent for any time by default.
     pub listener: ListenerOptions,
+}
+
+impl Default for TcpOptions {
+    fn default() -> Self {
+        Self {
+            acknowledge: false,
+            lines: LineOptions::default(),
+            sender_headers: SenderHeaders::default(),
+            listener: ListenerOptions::keeping_quiet_connections(),
+        }
+    }
 }
 
 /// Makes an event of each line that arrives over TCP.
@@ -46,8 +57,10 @@ impl TcpSource {
 
 impl Source for TcpSource {
     async fn run(self, context: SourceContext) -> Result<(), BoxError> {
+        context.defer_cut_off();
         let TcpOptions { acknowledge, sender_headers, .. } = self.options;
         let (lines, senders) = (Arc::new(self.lines), Senders::new(sender_headers));
-        Ok(lines::serve(self.listener, lines, senders, acknowledge, &context).await?)
+        lines::serve(self.listener, lines, senders, acknowledge, &context).await?;
+        Ok(context.channel.check()?)
     }
 }

@@ -20,7 +20,8 @@ pub struct UdpOptions {
     pub sender_headers: SenderHeaders,
 }
 
-/// Makes an event of each line of each datagram. With a full log it drops and counts them.
+/// Makes an event of each line of each datagram. While the log is full the socket's buffer
+/// fills, and what the kernel then drops is counted.
 #[derive(Debug)]
 pub struct UdpSource {
     datagrams: Datagrams,
@@ -45,7 +46,9 @@ impl UdpSource {
 
 impl Source for UdpSource {
     async fn run(self, context: SourceContext) -> Result<(), BoxError> {
+        context.defer_cut_off();
         let senders = Senders::new(self.sender_headers);
-        self.datagrams.serve(Arc::new(self.lines), senders, &context).await
+        self.datagrams.serve(Arc::new(self.lines), senders, &context, &context.stop).await?;
+        Ok(context.channel.check()?)
     }
 }

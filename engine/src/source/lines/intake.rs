@@ -10,6 +10,8 @@ use crate::SourceContext;
 
 pub(super) const TOO_LONG: &str = "a line is longer than `max_line_size`";
 const BATCH_BYTES_MAX: usize = 1 << 20;
+/// How often a waiting commit tries again, and so learns of a stop.
+const RETRY_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Events that commit together.
 #[derive(Default)]
@@ -25,25 +27,51 @@ impl Batch {
         self.transaction.len_bytes() + self.verdicts.len()
     }
 
-    /// Returns false if the log refused the events, which are then counted as dropped.
-    pub(super) async fn commit(
-        &mut self,
-        context: &SourceContext,
-        wait_max: Duration,
-    ) -> Result<bool, LogError> {
+    /// Returns false if the log refused the events, which are then counted as dropped. A log that
+    /// has failed for good also stops the source.
+    pub(super) async fn commit(&mut self, context: &SourceContext) -> bool {
         let too_long = self.verdicts.iter().filter(|is_kept| !**is_kept).count();
         if too_long > 0 {
             context.count_dropped(too_long as u64, TOO_LONG);
         }
         if self.transaction.is_empty() {
-            return Ok(true);
+            return true;
         }
-        match context.commit_timeout(&mut self.transaction, wait_max).await {
-            Err(error @ (LogError::Full { .. } | LogError::TooLarge { .. })) => {
-                context.count_dropped(self.transaction.len() as u64, error);
-                Ok(false)
+        context.intercept(&mut self.transaction, &[]);
+        // A failed commit may not hand the events back.
+        let count = self.transaction.len() as u64;
+        let Err(error) = self.commit_persistently(context).await else { return true };
+        context.count_dropped(count, error);
+        if context.channel.check().is_err() {
+            context.stop.cancel();
+        }
+        false
+    }
+
+    /// The sender cannot be asked for these events again, so it waits out a full log and errors
+    /// that pass. At a stop it goes beyond the log's cap, and tries until the stop is overdue.
+    async fn commit_persistently(&mut self, context: &SourceContext) -> Result<(), LogError> {
+        let mut is_in_trouble = false;
+        loop {
+            if context.stop.is_cancelled() {
+                self.transaction.allow_overdraft();
             }
-            committed => committed.map(|_| true),
+            let is_last_try = context.stop.is_cancelled() && context.overdue().is_cancelled();
+            let wait_max = if is_last_try { Duration::ZERO } else { RETRY_INTERVAL };
+            let outcome = context.commit_again(&mut self.transaction, wait_max).await;
+            if is_in_trouble && matches!(outcome, Ok(_) | Err(LogError::Full { .. })) {
+                context.clear_trouble();
+                is_in_trouble = false;
+            }
+            match outcome {
+                Err(LogError::Full { .. }) if !is_last_try => {}
+                Err(error @ LogError::Io { .. }) if !is_last_try => {
+                    context.report_trouble(error);
+                    is_in_trouble = true;
+                    tokio::time::sleep(RETRY_INTERVAL).await;
+                }
+                outcome => return outcome.map(drop),
+            }
         }
     }
 }
@@ -78,6 +106,11 @@ impl<'a, P: Protocol> Intake<'a, P> {
 
     pub(super) fn pending_bytes(&self) -> usize {
         self.pending.len()
+    }
+
+    /// Whether all that was added is known to have been cut. A decoder may hold part of a character.
+    pub(super) fn is_between_messages(&self) -> bool {
+        self.pending.is_empty() && self.decoder.is_none()
     }
 
     pub(super) fn add(&mut self, bytes: &[u8], at_end: bool) {

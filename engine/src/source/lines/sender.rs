@@ -8,6 +8,8 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, oneshot};
 
+use crate::CancellationToken;
+
 const LOOKUP_TIME_MAX: Duration = Duration::from_secs(1);
 /// A lookup cannot be cancelled, so it keeps its turn until the resolver gives up.
 const LOOKUPS_AT_ONCE: usize = 128;
@@ -56,7 +58,13 @@ impl Senders {
         })
     }
 
-    pub(super) async fn origin(&self, peer: SocketAddr, local: SocketAddr) -> Origin {
+    /// Once `overdue` is cancelled, it waits for no lookup.
+    pub(super) async fn origin(
+        &self,
+        peer: SocketAddr,
+        local: SocketAddr,
+        overdue: &CancellationToken,
+    ) -> Origin {
         let (wanted, ip) = (self.headers.clone(), peer.ip().to_canonical());
         let mut headers = Vec::new();
         headers.extend(wanted.ip.map(|header| (header, ip.to_string())));
@@ -64,7 +72,12 @@ impl Senders {
         headers.extend(wanted.address.map(|header| (header, address.to_string())));
         headers.extend(wanted.port.map(|header| (header, local.port().to_string())));
         if let Some(header) = wanted.name {
-            headers.push((header, self.name_of(ip).await));
+            let name = tokio::select! {
+                biased;
+                name = self.name_of(ip) => name,
+                () = overdue.cancelled() => ip.to_string(),
+            };
+            headers.push((header, name));
         }
         Origin { port: local.port(), headers }
     }

@@ -1,23 +1,23 @@
 //! Reads a connection or a pipe to its end. What has arrived together is committed together.
+//!
+//! Whatever makes the agent close an input, it first stores what has arrived there. A sender that
+//! gets no answers is told twice: by a half-close, for one that watches its connection, and in the
+//! end by a reset, so that its next write fails instead of vanishing.
 
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures_lite::future::poll_once;
-use logweir_wal::Error as LogError;
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::time::{Instant, timeout};
 
+use super::drain::{Drained, PAUSE, drain, read_unless_silent};
+use super::input::Input;
 use super::intake::{Intake, TOO_LONG};
 use super::{Origin, Protocol, Senders};
-use crate::listener::{Budget, Connection, Lease, Listener};
+use crate::listener::{Budget, CLOSING_TIME, Connection, Lease, Listener, closing_time_ends};
 use crate::{CancellationToken, ListenerOptions, SourceContext};
 
 const READ_BYTES: usize = 16 << 10;
-/// After a stop, what is on its way is still taken: until a pause, and for a while at most.
-const LAST_PAUSE: Duration = Duration::from_millis(100);
-const LAST_READS_TIME: Duration = Duration::from_secs(1);
 
 /// Serves a listener's connections until the source stops.
 pub(in crate::source) async fn serve(
@@ -35,107 +35,89 @@ pub(in crate::source) async fn serve(
     let read = move |Connection { stream, peer, local, budget }| {
         let (protocol, senders, context) = (protocol.clone(), senders.clone(), shared.clone());
         async move {
-            let intake = Intake::new(&*protocol, senders.origin(peer, local).await, &context);
-            let reader = Reader::new(stream, intake, &budget, &context, &context.stop);
-            // A failed log stops the pipeline by itself.
-            let _ = Reader { acknowledges, ..reader }.run().await;
+            let origin = senders.origin(peer, local, &context.overdue()).await;
+            let reader = Reader::new(Intake::new(&*protocol, origin, &context), &budget, &context);
+            // A broken connection is its sender's affair.
+            let _ = Reader { acknowledges, ..reader }.run(stream, &context.stop).await;
         }
     };
-    listener.serve(&context.stop, &context.gauges.connections, read).await
+    listener.serve_with_backlog(context, read).await
 }
 
-/// Reads until the pipe ends, or shortly after `stop`.
+/// Reads until the pipe ends, or shortly after `stop`. An error is that of reading.
 pub(in crate::source) async fn read_pipe(
-    pipe: impl AsyncRead + Unpin,
+    pipe: impl Input,
     protocol: &impl Protocol,
     context: &SourceContext,
     stop: &CancellationToken,
-) -> Result<(), LogError> {
-    let budget = Budget::new(&ListenerOptions { idle_max: None, ..Default::default() });
+) -> io::Result<()> {
+    let budget = Budget::new(&ListenerOptions::keeping_quiet_connections());
     let intake = Intake::new(protocol, Origin::default(), context);
-    Reader::new(tokio::io::join(pipe, tokio::io::sink()), intake, &budget, context, stop)
-        .run()
-        .await
+    Reader::new(intake, &budget, context).run(pipe, stop).await
 }
 
-struct Reader<'a, S, P> {
-    stream: S,
+/// Why reading ends.
+enum End {
+    /// The input came to its end, or failed.
+    OfInput(io::Result<()>),
+    /// The agent closes it, for this reason.
+    Closing(io::Error),
+}
+
+struct Reader<'a, P> {
     intake: Intake<'a, P>,
     lease: Lease,
     context: &'a SourceContext,
-    stop: &'a CancellationToken,
-    stopped_at: Option<Instant>,
     acknowledges: bool,
+    /// Whether an answer could not be written, after which no more are tried.
+    has_failed_to_answer: bool,
     /// Whether the log refused a part of the message under way.
     has_lost_part: bool,
 }
 
-impl<'a, S: AsyncRead + AsyncWrite + Unpin, P: Protocol> Reader<'a, S, P> {
-    fn new(
-        stream: S,
-        intake: Intake<'a, P>,
-        budget: &Arc<Budget>,
-        context: &'a SourceContext,
-        stop: &'a CancellationToken,
-    ) -> Self {
-        let lease = budget.lease();
+impl<'a, P: Protocol> Reader<'a, P> {
+    fn new(intake: Intake<'a, P>, budget: &Arc<Budget>, context: &'a SourceContext) -> Self {
         Self {
-            stream,
             intake,
-            lease,
+            lease: budget.lease(),
             context,
-            stop,
-            stopped_at: None,
             acknowledges: false,
+            has_failed_to_answer: false,
             has_lost_part: false,
         }
     }
 
-    async fn run(mut self) -> Result<(), LogError> {
-        let mut buffer = vec![0; READ_BYTES];
-        let end = loop {
-            self.lease.hold(self.intake.pending_bytes()).await;
-            let first = self.receive(&mut buffer).await;
-            if let Some(end) = self.take_burst(first, &mut buffer).await? {
-                break end;
-            }
-        };
-        match end {
-            Err(cause) if cause.kind() != ErrorKind::TimedOut || self.acknowledges => {
-                if self.intake.pending_bytes() > 0 {
-                    self.context.count_dropped(1, format_args!("a line was cut off: {cause}"));
-                }
-            }
-            // A sender that falls silent has most likely left out only the line end.
-            _ => {
-                self.intake.add(&[], true);
-                while self.intake.cut(self.intake.batch_bytes_max, true) {
-                    let _answered = self.commit().await?;
-                }
-                let _answered = self.commit().await?;
-            }
+    async fn run(mut self, mut input: impl Input, stop: &CancellationToken) -> io::Result<()> {
+        match self.read_on(&mut input, stop).await {
+            End::OfInput(end) => self.finish(Some(input), end).await,
+            End::Closing(cause) => self.close(input, cause).await,
         }
-        let _ = timeout(LAST_PAUSE, self.stream.shutdown()).await;
-        Ok(())
     }
 
-    async fn receive(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let read = self.lease.receive(self.stream.read(buffer));
-        if let Some(read) = self.stop.run_until_cancelled(read).await {
-            return read?;
+    async fn read_on(&mut self, input: &mut impl Input, stop: &CancellationToken) -> End {
+        let mut buffer = vec![0; READ_BYTES];
+        while !self.has_failed_to_answer {
+            self.lease.hold(self.intake.pending_bytes()).await;
+            let read = self.lease.receive(input.read(&mut buffer));
+            let first = match stop.run_until_cancelled(read).await {
+                Some(Ok(first)) => first,
+                Some(Err(cause)) => return End::Closing(cause),
+                None => return End::Closing(io::Error::other("the source is stopping")),
+            };
+            if let Some(end) = self.take_burst(input, first, &mut buffer).await {
+                return End::OfInput(end);
+            }
         }
-        let is_late = self.stopped_at.get_or_insert_with(Instant::now).elapsed() > LAST_READS_TIME;
-        let read =
-            if is_late { None } else { timeout(LAST_PAUSE, self.stream.read(buffer)).await.ok() };
-        read.unwrap_or_else(|| Err(io::Error::other("the agent is stopping")))
+        End::Closing(io::Error::other("the sender does not take its answers"))
     }
 
     /// Commits one read, and what can be read after it without waiting. `Some` if the input has ended.
     async fn take_burst(
         &mut self,
+        input: &mut impl Input,
         mut read: io::Result<usize>,
         buffer: &mut [u8],
-    ) -> Result<Option<io::Result<()>>, LogError> {
+    ) -> Option<io::Result<()>> {
         // A large batch only saves syncs, so it is not worth waiting for memory.
         let mut batch_bytes = self.intake.batch_bytes_max;
         let wanted = self.intake.pending_bytes() + batch_bytes;
@@ -152,34 +134,124 @@ impl<'a, S: AsyncRead + AsyncWrite + Unpin, P: Protocol> Reader<'a, S, P> {
                 }
             }
             while self.intake.cut(batch_bytes, false) {
-                if let Err(error) = self.commit().await? {
-                    return Ok(Some(Err(error)));
-                }
+                self.commit(Some(&mut *input)).await;
                 is_full = true;
             }
             if is_full || burst_bytes >= batch_bytes {
                 break None;
             }
-            match poll_once(self.stream.read(buffer)).await {
+            match poll_once(input.read(buffer)).await {
                 Some(next) => read = next,
                 None => break None,
             }
         };
-        let answered = self.commit().await?;
+        self.commit(Some(input)).await;
         if self.intake.pending_bytes() < burst_bytes {
             self.lease.release();
             self.intake.shrink();
         }
-        Ok(answered.map_or_else(|error| Some(Err(error)), |()| end))
+        end
     }
 
-    /// The inner error is that of answering.
-    async fn commit(&mut self) -> Result<io::Result<()>, LogError> {
+    /// Stores what is still on its way, and closes the input.
+    async fn close<I: Input>(&mut self, mut input: I, cause: io::Error) -> io::Result<()> {
+        let owes_answers = self.acknowledges && !self.has_failed_to_answer;
+        if !owes_answers {
+            input.ask_to_end();
+        }
+        let (held_bytes, overdue) = (self.intake.pending_bytes(), self.context.overdue());
+        let (bytes, drained) = drain(&mut input, &mut self.lease, held_bytes, &overdue).await;
+        let mut input = Some(input);
+        if !owes_answers && !I::OUTLIVES_READER && !matches!(drained, Drained::Ended(_)) {
+            // Before the commits, during which the sender could write in vain.
+            if let Some(input) = input.take() {
+                input.reset();
+            }
+        }
+        for chunk in bytes.chunks(READ_BYTES) {
+            self.intake.add(chunk, false);
+            self.commit_full_batches(input.as_mut(), false).await;
+        }
+        self.commit(input.as_mut()).await;
+
+        let is_idle = cause.kind() == ErrorKind::TimedOut && bytes.is_empty();
+        match (drained, input.as_mut()) {
+            (Drained::Ended(end), _) => return self.finish(input, end).await,
+            (_, Some(shared)) if I::OUTLIVES_READER => {
+                if let Some(end) = self.read_to_line_end(shared).await {
+                    return self.finish(input, end).await;
+                }
+            }
+            // A sender that falls silent has most likely left out only the line end.
+            _ if is_idle && !self.acknowledges => return self.finish(input, Ok(())).await,
+            (Drained::Outrun, None) => {
+                let what = "a sender wrote on faster than it could be read, and lost the rest";
+                self.context.count_dropped(1, format_args!("{what}: {cause}"));
+                return Ok(());
+            }
+            _ => {}
+        }
+        let _ = self.finish(input, Err(cause)).await;
+        Ok(())
+    }
+
+    /// Leaves the next reader at the start of a line. `Some` if the input has ended.
+    async fn read_to_line_end<I: Input>(&mut self, input: &mut I) -> Option<io::Result<()>> {
+        if self.intake.is_between_messages() {
+            return None;
+        }
+        let (started, mut byte) = (Instant::now(), [0]);
+        while self.intake.batch.verdicts.is_empty()
+            && self.intake.batch.len_bytes() < self.intake.batch_bytes_max
+        {
+            match read_unless_silent(input, &mut byte, started.elapsed() < CLOSING_TIME).await? {
+                Ok(1..) => self.intake.add(&byte, false),
+                end => return Some(end.map(drop)),
+            }
+            self.intake.cut(self.intake.batch_bytes_max, false);
+        }
+        None
+    }
+
+    /// Commits the rest. An unfinished line is stored if the input has ended well, and else counted.
+    async fn finish(
+        &mut self,
+        mut input: Option<impl Input>,
+        end: io::Result<()>,
+    ) -> io::Result<()> {
+        match &end {
+            Ok(()) => {
+                self.intake.add(&[], true);
+                self.commit_full_batches(input.as_mut(), true).await;
+            }
+            Err(cause) if self.intake.pending_bytes() > 0 => {
+                self.context.count_dropped(1, format_args!("a line was cut off: {cause}"));
+            }
+            Err(_) => {}
+        }
+        self.commit(input.as_mut()).await;
+        if let Some(input) = &mut input {
+            let _ = timeout(PAUSE, input.close()).await;
+        }
+        end
+    }
+
+    async fn commit_full_batches(&mut self, mut input: Option<&mut impl Input>, at_end: bool) {
+        while self.intake.cut(self.intake.batch_bytes_max, at_end) {
+            self.commit(input.as_deref_mut()).await;
+        }
+    }
+
+    /// Commits the batch, and answers its lines if the input is still open.
+    async fn commit(&mut self, input: Option<&mut impl Input>) {
         let mut batch = std::mem::take(&mut self.intake.batch);
-        let is_stored = batch.commit(self.context, Duration::MAX).await?;
+        let is_stored = batch.commit(self.context).await;
         drop(batch.transaction);
+        let Some(input) = input.filter(|_| self.acknowledges && !self.has_failed_to_answer) else {
+            return;
+        };
         let mut answers = String::new();
-        for is_kept in batch.verdicts.into_iter().filter(|_| self.acknowledges) {
+        for is_kept in batch.verdicts {
             match (is_kept, !std::mem::take(&mut self.has_lost_part) && is_stored) {
                 (true, true) => answers.push_str("OK\n"),
                 (true, false) => answers.push_str("FAILED: it does not fit into the log\n"),
@@ -188,13 +260,14 @@ impl<'a, S: AsyncRead + AsyncWrite + Unpin, P: Protocol> Reader<'a, S, P> {
         }
         self.has_lost_part |= !is_stored && batch.ends_within_message;
         if answers.is_empty() {
-            return Ok(Ok(()));
+            return;
         }
-        let answer = async {
-            self.stream.write_all(answers.as_bytes()).await?;
-            self.stream.flush().await
+        // A sender that does not read must hold up neither the others' memory nor a stop.
+        let answered = tokio::select! {
+            biased;
+            answered = self.lease.receive(input.answer(answers.as_bytes())) => answered.flatten(),
+            () = closing_time_ends(self.context) => Err(ErrorKind::TimedOut.into()),
         };
-        // A sender that does not read must not keep memory from the others either.
-        Ok(self.lease.receive(answer).await.flatten())
+        self.has_failed_to_answer = answered.is_err();
     }
 }
