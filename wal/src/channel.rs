@@ -206,6 +206,11 @@ impl Channel {
         self.shared().identity
     }
 
+    /// A random number that was drawn when the log was opened. Two copies of a log differ in it.
+    pub fn opening_salt(&self) -> u64 {
+        self.shared().opening_salt
+    }
+
     /// The log's directory, as an absolute path.
     pub fn dir(&self) -> &Path {
         &self.shared().dir

@@ -7,6 +7,8 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use rustix::io::Errno;
+
 use crate::Result;
 use crate::disk::{File, Lock};
 use crate::error::Context;
@@ -204,7 +206,14 @@ fn next_segment(shared: &Shared, frame: &Staged) -> Result<Active> {
         spare.iter().chain([path]).for_each(|path| shared.discard(path.clone()));
     })?;
     // Without this, power loss could drop a segment that holds acknowledged events.
-    disk.sync_dir(&shared.dir).or_failed("sync", &shared.dir)?;
+    match disk.sync_dir(&shared.dir) {
+        // The folder could not even be opened, so no sync has failed.
+        Err(error) if is_out_of_descriptors(&error) => {
+            shared.discard(path.clone());
+            return Err(error).or_io("sync", &shared.dir);
+        }
+        synced => synced.or_failed("sync", &shared.dir)?,
+    }
 
     shared.log.lock().segments.push_back(Kept {
         segment: segment.clone(),
@@ -219,6 +228,10 @@ fn next_segment(shared: &Shared, frame: &Staged) -> Result<Active> {
         file_bytes,
         initialized_bytes: if spare.is_some() { file_bytes } else { 0 },
     })
+}
+
+fn is_out_of_descriptors(error: &std::io::Error) -> bool {
+    matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE))
 }
 
 /// Checks that the log may grow by `bytes`. From three quarters full, it asks for a quarter back.

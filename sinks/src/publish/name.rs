@@ -37,7 +37,8 @@ pub struct FileId {
 
 impl FileId {
     pub(super) fn new(log: &Consumer, first_position: Position, count: u64) -> Self {
-        let moment = [log.channel().clock().unix_nanos().to_le_bytes(), count.to_le_bytes()];
+        let (now, salt) = (log.channel().clock().unix_nanos(), log.channel().opening_salt());
+        let moment = [now.to_le_bytes(), salt.to_le_bytes(), count.to_le_bytes()];
         Self {
             first_position,
             writer: Self::writer(log),

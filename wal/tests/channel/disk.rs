@@ -7,6 +7,7 @@ use std::sync::Arc;
 use logweir_wal::disk::{Access, File, Lock, Mapping};
 use logweir_wal::{Disk, LocalDisk};
 use parking_lot::{Condvar, Mutex};
+use rustix::io::Errno;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Call {
@@ -23,7 +24,7 @@ pub enum Call {
 #[derive(Debug, Default)]
 struct Script {
     calls: Vec<Call>,
-    failing: Option<(Call, ErrorKind)>,
+    failing: Option<(Call, Result<ErrorKind, Errno>)>,
     to_hold: Option<Call>,
     /// Numbers the calls that were held, and those of them that were let go.
     held: usize,
@@ -46,7 +47,11 @@ impl TestDisk {
     }
 
     pub fn fail(&self, call: Call, kind: ErrorKind) {
-        self.0.0.lock().failing = Some((call, kind));
+        self.0.0.lock().failing = Some((call, Ok(kind)));
+    }
+
+    pub fn fail_with(&self, call: Call, number: Errno) {
+        self.0.0.lock().failing = Some((call, Err(number)));
     }
 
     pub fn heal(&self) {
@@ -83,7 +88,9 @@ impl TestDisk {
             changed.wait_while(&mut script, |script| script.released < turn);
         }
         match script.failing {
-            Some((failing, kind)) if failing == call => Err(kind.into()),
+            Some((failing, cause)) if failing == call => {
+                Err(cause.map_or_else(Into::into, Into::into))
+            }
             _ => Ok(()),
         }
     }

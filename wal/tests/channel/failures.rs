@@ -65,6 +65,9 @@ fn a_failed_allocation_or_mapping_can_be_tried_again() {
     folder.disk.fail(Call::Allocate, ErrorKind::PermissionDenied);
     assert!(matches!(channel.commit(&mut put), Err(Error::Io { .. })));
 
+    folder.disk.fail_with(Call::SyncDir, rustix::io::Errno::MFILE);
+    assert!(matches!(channel.commit(&mut put), Err(Error::Io { .. })));
+
     folder.disk.fail(Call::Map, ErrorKind::OutOfMemory);
     channel.commit(&mut put).unwrap();
     let mut consumer = channel.consumer("sink").unwrap();
