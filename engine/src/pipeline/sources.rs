@@ -10,7 +10,7 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::builder::Part;
 use crate::keys::Keys;
-use crate::source::AnySource;
+use crate::source::{AnySource, SourceGauges};
 use crate::{CancellationToken, Error, Monitor, Result, Source, SourceContext};
 
 pub(super) struct Sources {
@@ -26,6 +26,7 @@ pub(super) struct Running {
     stop: CancellationToken,
     ended: CancellationToken,
     task: AbortHandle,
+    gauges: Arc<SourceGauges>,
 }
 
 impl Sources {
@@ -40,17 +41,14 @@ impl Sources {
     pub(super) fn start(&mut self, part: Part<AnySource>) {
         let (channel, keys) = self.channels[&part.channel].clone();
         let (stop, ended) = (CancellationToken::new(), CancellationToken::new());
+        let gauges =
+            self.monitor.add_source(&part.name, &part.channel, &part.description, part.is_helper);
         let run = part.inner.run(SourceContext {
             channel,
             stop: stop.clone(),
             keys,
             interceptors: Arc::new([]),
-            gauges: self.monitor.add_source(
-                &part.name,
-                &part.channel,
-                &part.description,
-                part.is_helper,
-            ),
+            gauges: gauges.clone(),
             monitor: self.monitor.clone(),
         });
         let (name, guard) = (part.name.clone(), ended.clone().drop_guard());
@@ -64,6 +62,7 @@ impl Sources {
             stop,
             ended,
             task,
+            gauges,
         });
     }
 
@@ -76,15 +75,28 @@ impl Sources {
             && self.tasks.len() <= live_helpers
     }
 
-    /// Any that take longer than `patience` are cut off, which is as safe as a crash.
+    /// Any that take longer than `patience` are cut off, which is as safe as a crash. One that
+    /// holds events which nobody can send again is hurried instead, and gets to store them.
     pub(super) async fn stop(&mut self, which: impl Fn(&Running) -> bool, patience: Duration) {
         let stopping: Vec<_> = self.running.extract_if(.., |source| which(source)).collect();
         stopping.iter().for_each(|source| source.stop.cancel());
         let deadline = Instant::now() + patience;
+        let mut hurried = Vec::new();
         for source in &stopping {
-            if timeout_at(deadline, source.ended.cancelled()).await.is_err() {
+            if timeout_at(deadline, source.ended.cancelled()).await.is_ok() {
+                continue;
+            }
+            if source.gauges.signal_overdue() {
+                hurried.push(source);
+            } else {
                 source.task.abort();
             }
+        }
+        for source in hurried {
+            source.ended.cancelled().await;
+        }
+        for source in &stopping {
+            source.gauges.note_stopped();
         }
     }
 

@@ -57,6 +57,17 @@ impl SourceGauges {
         Self { name: name.into(), ..Self::default() }
     }
 
+    /// Tells the source that its time to stop is up. Returns false if it is to be cut off instead.
+    pub(crate) fn signal_overdue(&self) -> bool {
+        self.overdue.lock().as_ref().map(CancellationToken::cancel).is_some()
+    }
+
+    /// Call it once the source has stopped, so that its last drops are logged too.
+    pub(crate) fn note_stopped(&self) {
+        *self.overdue.lock() = None;
+        self.log_drops();
+    }
+
     fn log_drops(&self) {
         if let Some(cause) = self.unlogged_drop.lock().take() {
             let total = self.dropped.load(Ordering::Relaxed);
@@ -197,7 +208,7 @@ impl SourceContext {
     }
 
     /// Counts events that never reach the log, and whose sender cannot be told. It is logged at
-    /// most every five minutes.
+    /// most every five minutes, and when the source stops.
     pub fn count_dropped(&self, events: u64, cause: impl Display) {
         self.gauges.dropped.fetch_add(events, Ordering::Relaxed);
         *self.gauges.unlogged_drop.lock() = Some(cause.to_string());

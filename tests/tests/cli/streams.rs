@@ -153,6 +153,15 @@ fn a_stop_with_a_full_log_stores_all_that_was_sent() {
 }
 
 #[test]
+fn a_stop_that_has_no_time_still_stores_what_has_arrived() {
+    for_each(&KINDS, |kind| {
+        let mut rig = Rig::with_full_log(kind, "stop_timeout = \"0\"\n");
+        rig.agent.stop().unwrap();
+        rig.assert_stored(8000);
+    });
+}
+
+#[test]
 fn a_reload_with_a_full_log_stores_all_that_was_sent() {
     for_each(&KINDS, |kind| {
         let mut rig = Rig::with_full_log(kind, "");
@@ -188,6 +197,17 @@ fn a_passing_error_of_the_log_is_shown_and_waited_out() {
         });
         rig.agent.kill().unwrap();
         rig.assert_stored(2000);
+    });
+}
+
+#[test]
+fn what_an_error_still_keeps_from_the_log_at_a_stop_is_counted_at_the_exit() {
+    for_each(&["tcp", "syslog", "udp", "stdin"], |kind| {
+        let mut rig = Rig::without_descriptors(kind, "stop_timeout = \"1s\"\n");
+        rig.agent.terminate().unwrap();
+        rig.agent.wait().unwrap();
+        let (dropped, said) = (2000 - stored(&rig.site).len(), rig.agent.stderr());
+        assert!(said.contains(&format!("it has dropped {dropped} in all")), "{dropped}\n{said}");
     });
 }
 
