@@ -6,6 +6,7 @@ use std::ops::Range;
 use logweir::wal::Positions;
 
 use crate::Findings;
+use crate::operator::History;
 
 /// Remembers which events were sent and which were acknowledged.
 #[derive(Debug, Clone, Default)]
@@ -15,6 +16,8 @@ pub struct Checker {
     /// Requests that were sent without an answer. Each must be stored whole or not at all.
     unanswered: Vec<Range<u64>>,
     crashes: u64,
+    /// Empty unless an operator changes the rules.
+    pub(crate) history: History,
 }
 
 impl Checker {
@@ -26,13 +29,30 @@ impl Checker {
 
     /// Notes that a request was acknowledged.
     pub fn acknowledged(&mut self, ids: Range<u64>) {
+        self.history.note(ids.clone(), true);
         self.acknowledged.insert_range(ids);
     }
 
     /// Notes that a request may or may not have been stored. One that is neither acknowledged nor
     /// unanswered counts as refused, and must not appear.
     pub fn unanswered(&mut self, ids: Range<u64>) {
+        self.history.note(ids.clone(), false);
         self.unanswered.push(ids);
+    }
+
+    /// Notes that the rules last proposed to the history hold for every later request.
+    pub(crate) fn confirm_rules(&mut self) {
+        self.history.confirm(self.sent);
+    }
+
+    /// Judges all of an operator's sinks together, each by the rules under which an event was accepted.
+    pub(crate) fn judge_routed(
+        &self,
+        findings: &[(String, Findings)],
+        is_drained: bool,
+    ) -> Verdict {
+        let (crashes, acknowledged) = (self.crashes, self.acknowledged.len());
+        Verdict { crashes, acknowledged, ..self.history.judge(findings, is_drained) }
     }
 
     pub(crate) fn acknowledged_count(&self) -> u64 {

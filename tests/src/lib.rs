@@ -5,6 +5,7 @@
 
 mod checker;
 mod findings;
+mod operator;
 pub mod real;
 pub mod sim;
 pub mod workload;

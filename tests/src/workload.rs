@@ -4,7 +4,7 @@
 pub const ID_FIELD: &str = "id";
 
 const START_MILLIS: i64 = 1_798_848_000_000;
-const SERVICES: [&str; 3] = ["api", "auth", "cart"];
+pub(crate) const SERVICES: [&str; 3] = ["api", "auth", "cart"];
 
 /// One line of JSON, without its line feed, with the fields `id`, `ts`, `service` and `token`.
 ///
@@ -12,8 +12,7 @@ const SERVICES: [&str; 3] = ["api", "auth", "cart"];
 /// is new or of the wrong type, and one in 251 is [broken](is_broken).
 pub fn event(id: u64) -> String {
     let mut random = fastrand::Rng::with_seed(id);
-    let time = time_of(id, &mut random);
-    let service = SERVICES[random.usize(..SERVICES.len())];
+    let (time, service) = time_and_service(id, &mut random);
     let extra = match random.u8(..64) {
         0 => format!(r#","extra_{}":[1,2.5]"#, id.max(1).ilog2()),
         1 => r#","size":"large""#.into(),
@@ -28,12 +27,18 @@ pub fn event(id: u64) -> String {
 
 /// What the event's `ts` field holds.
 pub fn time(id: u64) -> jiff::Timestamp {
-    time_of(id, &mut fastrand::Rng::with_seed(id))
+    time_and_service(id, &mut fastrand::Rng::with_seed(id)).0
 }
 
-fn time_of(id: u64, random: &mut fastrand::Rng) -> jiff::Timestamp {
+/// What the event's `service` field holds.
+pub fn service(id: u64) -> &'static str {
+    time_and_service(id, &mut fastrand::Rng::with_seed(id)).1
+}
+
+fn time_and_service(id: u64, random: &mut fastrand::Rng) -> (jiff::Timestamp, &'static str) {
     let millis = START_MILLIS + (id % (24 * 4096)) as i64 * 879 - random.i64(0..600_000);
-    jiff::Timestamp::from_millisecond(millis).unwrap_or_default()
+    let time = jiff::Timestamp::from_millisecond(millis).unwrap_or_default();
+    (time, SERVICES[random.usize(..SERVICES.len())])
 }
 
 /// The events with these ids, each on its line.

@@ -124,12 +124,19 @@ impl Agent {
         self.signal(Signal::TERM)
     }
 
+    /// Sends SIGHUP, without waiting.
+    pub fn hang_up(&mut self) -> Result<()> {
+        self.signal(Signal::HUP)
+    }
+
     /// Sends SIGHUP, and waits for the line that says how the reload went.
     pub fn reload(&mut self) -> Result<String> {
         let said_before = self.stderr.lock().len();
-        self.signal(Signal::HUP)?;
+        self.hang_up()?;
         self.wait_to_say("does not reload", |said| {
-            said[said_before..].lines().find(|line| line.contains(" reload")).map(Into::into)
+            let is_outcome =
+                |line: &&str| line.contains(" reloaded ") || line.contains(" cannot reload");
+            said[said_before..].lines().find(is_outcome).map(Into::into)
         })
     }
 

@@ -21,6 +21,9 @@ pub struct KillArguments {
     /// How many times to kill the agent
     #[arg(long, value_name = "N", default_value_t = 100, value_parser = value_parser!(u64).range(1..))]
     kills: u64,
+    /// Edit filters, groups and names under load, N times by reload, kill and stop, and restore backups
+    #[arg(long, conflicts_with_all = ["config", "fetch"])]
+    operator: bool,
     #[command(flatten)]
     common: Common,
 }
@@ -28,7 +31,8 @@ pub struct KillArguments {
 impl KillArguments {
     /// Runs the command and prints its result.
     pub fn run(self) -> ExitCode {
-        self.common.run(self.kills, None)
+        let trial = self.common.trial(self.kills, None);
+        self.common.run(trial.map(|trial| Trial { has_operator: self.operator, ..trial }))
     }
 }
 
@@ -48,7 +52,7 @@ pub struct PowerCutArguments {
 impl PowerCutArguments {
     /// Runs the command and prints its result.
     pub fn run(self) -> ExitCode {
-        self.common.run(self.cuts, Some(self.fs))
+        self.common.run(self.common.trial(self.cuts, Some(self.fs)))
     }
 }
 
@@ -75,13 +79,11 @@ struct Common {
 }
 
 impl Common {
-    fn run(&self, crashes: u64, power_cuts: Option<FileSystem>) -> ExitCode {
-        self.trial(crashes, power_cuts).and_then(|trial| self.hold(&trial)).unwrap_or_else(
-            |error| {
-                eprintln!("logweir-crashtest: {error:#}");
-                EXIT_UNTESTED.into()
-            },
-        )
+    fn run(&self, trial: Result<Trial>) -> ExitCode {
+        trial.and_then(|trial| self.hold(&trial)).unwrap_or_else(|error| {
+            eprintln!("logweir-crashtest: {error:#}");
+            EXIT_UNTESTED.into()
+        })
     }
 
     fn trial(&self, crashes: u64, power_cuts: Option<FileSystem>) -> Result<Trial> {
@@ -149,6 +151,7 @@ impl Common {
         let program = std::env::args_os().next().unwrap_or("logweir-crashtest".into());
         let command = match trial.power_cuts {
             Some(kind) => format!("power-cut --fs {} --cuts", kind.name()),
+            None if trial.has_operator => "kill --operator --kills".into(),
             None => "kill --kills".into(),
         };
         let program = quoted(&program.to_string_lossy());

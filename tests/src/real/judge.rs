@@ -90,14 +90,14 @@ impl<'a> Judge<'a> {
             verdict.problems.insert(0, format!("cut short, so losses are not counted: {cause:#}"));
             (sink.name.clone(), verdict)
         };
-        Report { sinks: self.sinks.iter().map(judge).collect() }
+        Report { sinks: self.sinks.iter().map(judge).collect(), edits: None }
     }
 
     /// Judges a drained agent. `fresh` has, for each channel, the ids of its last request.
     pub(super) fn conclude(&self, fresh: &BTreeMap<String, Range<u64>>) -> Result<Report> {
         let judge =
             |sink: &Sink| Ok((sink.name.clone(), self.conclude_sink(sink, &fresh[&sink.channel])?));
-        Ok(Report { sinks: self.sinks.iter().map(judge).collect::<Result<_>>()? })
+        Ok(Report { sinks: self.sinks.iter().map(judge).collect::<Result<_>>()?, edits: None })
     }
 
     fn conclude_sink(&self, sink: &Sink, fresh: &Range<u64>) -> Result<Verdict> {

@@ -10,6 +10,8 @@ use crate::Verdict;
 pub struct Report {
     /// The verdict on each sink, by name.
     pub sinks: BTreeMap<String, Verdict>,
+    /// What an operator did, if there was one. All sinks then have one verdict together.
+    pub edits: Option<String>,
 }
 
 impl Report {
@@ -21,6 +23,12 @@ impl Report {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.sinks.iter().try_for_each(|(name, verdict)| writeln!(f, "sink {name}: {verdict}"))
+        for (name, verdict) in &self.sinks {
+            match &self.edits {
+                Some(edits) => writeln!(f, "{edits}\n{verdict}")?,
+                None => writeln!(f, "sink {name}: {verdict}")?,
+            }
+        }
+        Ok(())
     }
 }

@@ -23,8 +23,16 @@ use crate::findings::InUse;
 
 /// The folder, beside the copy, under which the agent writes everything.
 pub(super) const DISK: &str = "disk";
-const TOP_KEYS: [&str; 6] =
-    ["data_dir", "stop_timeout", "retired_sinks", "channels", "sources", "sinks"];
+const TOP_KEYS: [&str; 8] = [
+    "data_dir",
+    "stop_timeout",
+    "retired_channels",
+    "retired_sources",
+    "retired_sinks",
+    "channels",
+    "sources",
+    "sinks",
+];
 
 /// The configuration to crash, with its folders and addresses moved.
 #[derive(Debug, Clone)]

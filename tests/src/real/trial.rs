@@ -12,6 +12,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::judge::{Checkers, Judge};
 use super::life::Lives;
+use super::operating::Operating;
 use super::setup::{DISK, unique_name};
 use super::{FileSystem, Image, PATIENCE, Report, Setup};
 
@@ -44,6 +45,9 @@ pub struct Trial {
     pub power_cuts: Option<FileSystem>,
     /// How many crashes there are. Default: 100.
     pub crashes: u64,
+    /// Whether an operator edits a configuration of its own, in place of `setup`, while events arrive.
+    /// `crashes` then counts the edits, which come by reload, by kill and by stop. Default: no.
+    pub has_operator: bool,
     /// Fixes the sizes of requests and the delays before crashes, but not timing. Default: 0.
     pub seed: u64,
     /// Whether half of the senders repeat unanswered requests under an `Idempotency-Key`.
@@ -66,6 +70,7 @@ impl Trial {
             setup,
             power_cuts: None,
             crashes: 100,
+            has_operator: false,
             seed: 0,
             idempotency_keys: true,
             fetch: None,
@@ -77,6 +82,9 @@ impl Trial {
     /// Runs in the empty folder `scratch`, and calls `on_crash` with the count so far. A broken
     /// promise is in the report; an error means that there was no test. Nothing stays mounted.
     pub fn run(&self, scratch: &Path, on_crash: impl FnMut(u64)) -> Result<Report> {
+        if self.has_operator {
+            return Operating::run(self, scratch, on_crash);
+        }
         self.rehearse(&scratch.join("rehearsal"))?;
         let image = |kind| Image::create(&scratch.join(DISK), kind, IMAGE_BYTES);
         self.run_on(scratch, self.power_cuts.map(image).transpose()?, on_crash)

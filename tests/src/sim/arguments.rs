@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use clap::{Args, ValueEnum};
 
-use super::{Case, Comparison, Flaw, Simulation, StoreKind, SweepFault, SyncKind};
+use super::{Case, Comparison, Flaw, Safeguard, Simulation, StoreKind, SweepFault, SyncKind};
 
 /// An hour's worth, at one a second.
 const CALM_BATCHES: u64 = 3600;
@@ -46,8 +46,16 @@ pub struct Arguments {
     #[arg(long, value_name = "KIND", requires = "store")]
     flaw: Option<Flaw>,
 
+    /// Also edit filters, groups and names, add and retire sinks, reload, and restore backups
+    #[arg(long, conflicts_with = "store")]
+    operator: bool,
+
+    /// Take a safeguard away from the operator's sinks, to see the harness fail
+    #[arg(long, value_name = "SAFEGUARD", requires = "operator")]
+    without: Option<Safeguard>,
+
     /// Show the file sink beside one that acknowledges early and one that forces a stripe per batch
-    #[arg(long, conflicts_with_all = ["sweep", "drop_sync", "store", "trace"])]
+    #[arg(long, conflicts_with_all = ["sweep", "drop_sync", "store", "operator", "trace"])]
     compare: bool,
 
     /// Print every I/O call and crash of the last scenario
@@ -79,6 +87,9 @@ impl Arguments {
     fn simulate(&self, seed: u64) -> (String, bool) {
         let mut simulation =
             self.store.map(|store| Simulation::on(store, self.flaw)).unwrap_or_default();
+        if self.operator {
+            simulation = Simulation::operated(self.without);
+        }
         if let Some(kind) = self.drop_sync {
             simulation = simulation.dropping(kind);
         }
@@ -107,10 +118,12 @@ impl Arguments {
             ("drop-sync", self.drop_sync.map(spelling)),
             ("store", self.store.map(spelling)),
             ("flaw", self.flaw.map(spelling)),
+            ("without", self.without.map(spelling)),
         ];
         let chosen = |(flag, value): (_, Option<_>)| Some(format!(" --{flag} {}", value?));
         let choices: String = choices.into_iter().filter_map(chosen).collect();
-        format!("replay: logweir-crashtest sim {flags}{choices}")
+        let operator = if self.operator { " --operator" } else { "" };
+        format!("replay: logweir-crashtest sim {flags}{operator}{choices}")
     }
 }
 

@@ -58,6 +58,7 @@ struct Machine {
     schedule: Schedule,
     calls: u64,
     crashes: u64,
+    failures: u64,
     trace: Option<Vec<String>>,
     hook: Option<Hook>,
 }
@@ -110,6 +111,7 @@ impl SimDisk {
             schedule: Schedule::default(),
             calls: 0,
             crashes: 0,
+            failures: 0,
             trace: None,
             hook: None,
         };
@@ -144,6 +146,11 @@ impl SimDisk {
     /// How many kills and power cuts there have been.
     pub fn crashes(&self) -> u64 {
         self.machine.lock().crashes
+    }
+
+    /// How many calls have met a fault other than a crash.
+    pub fn failures(&self) -> u64 {
+        self.machine.lock().failures
     }
 
     /// How many calls living processes have made, which is the number of the next.
@@ -221,6 +228,7 @@ impl SimDisk {
         let number = machine.calls;
         machine.calls += 1;
         let fault = machine.schedule.strike(number, call, path);
+        machine.failures += u64::from(!matches!(fault, None | Some(Fault::Kill | Fault::PowerCut)));
         let effect = match fault {
             None | Some(Fault::LostReply(_)) => Some(Effect::Whole),
             Some(Fault::Io(_) | Fault::NoSpace(_)) => {

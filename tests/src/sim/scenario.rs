@@ -12,6 +12,8 @@ use super::{Fault, LOG_DIR, Span, pick};
 use crate::Verdict;
 
 const RANDOM_RUNS_MAX: usize = 40;
+/// An operator's sinks add up, and all are read after each crash.
+const OPERATED_RUNS_MAX: usize = 12;
 const MOVES_MAX: usize = 60;
 /// Rounds of steps within which a stop, a commit or a drain must succeed on a healthy disk.
 const ROUNDS_MAX: usize = 1000;
@@ -51,21 +53,26 @@ pub(super) struct Scenario<'a> {
 
 impl Scenario<'_> {
     pub(super) fn play(world: &mut World, script: Script) -> Ended {
-        let verdicts = vec![Verdict::default(); world.subjects.len()];
+        let verdicts = vec![Verdict::default(); world.subjects.len().max(1)];
         let mut scenario = Scenario { world, script, verdicts, calls: 0 };
         let broken = match catch_unwind(AssertUnwindSafe(|| scenario.unfold())) {
             Ok(played) => played.err(),
             Err(_) => Some("the log or the harness panicked".into()),
         };
-        scenario.world.process = None;
+        scenario.world.end_process();
         Ended { verdicts: scenario.verdicts, broken, calls: scenario.calls }
     }
 
     fn unfold(&mut self) -> Result<(), Broken> {
         match self.script {
             Script::Random => {
-                for _ in 0..self.world.random.usize(1..=RANDOM_RUNS_MAX) {
+                let has_operator = self.world.operating.is_some();
+                let runs_max = if has_operator { OPERATED_RUNS_MAX } else { RANDOM_RUNS_MAX };
+                for _ in 0..self.world.random.usize(1..=runs_max) {
                     self.random_run()?;
+                    if has_operator && self.world.random.u8(..5) == 0 {
+                        self.back_up_or_restore()?;
+                    }
                 }
             }
             Script::Fixed(fault) => {
@@ -102,6 +109,13 @@ impl Scenario<'_> {
         }
         self.world.disk.heal();
         Ok(())
+    }
+
+    fn back_up_or_restore(&mut self) -> Result<(), Broken> {
+        self.start()?;
+        self.drain_and_judge()?;
+        self.world.end_process();
+        self.world.back_up_or_restore().map_err(|error| format!("cannot copy the log: {error}"))
     }
 
     fn plan_failures(&mut self, horizon: u64) {
@@ -147,7 +161,10 @@ impl Scenario<'_> {
 
     fn make_move(&mut self) -> Result<(), Broken> {
         let world = &mut *self.world;
-        let sink = world.random.usize(..world.subjects.len());
+        if world.operating.is_some() && world.random.u8(..12) == 0 {
+            return world.edit();
+        }
+        let sink = world.random_sink();
         match world.random.u8(..40) {
             0..11 => {
                 let size = world.random_size();
@@ -183,12 +200,12 @@ impl Scenario<'_> {
                 }
             }
         }
-        self.world.process = None;
+        self.world.end_process();
         self.judge_midway()
     }
 
     fn judge_midway(&mut self) -> Result<(), Broken> {
-        let verdicts = self.world.judge(|checker, findings, _| checker.judge_midway(findings))?;
+        let verdicts = self.world.judge(None)?;
         self.note(verdicts);
         Ok(())
     }
@@ -219,20 +236,22 @@ impl Scenario<'_> {
             Ok(world.commit(&[size])? || world.step_all(Goal::KeepUp).map(|_| false)?)
         })?;
         for sink in 0..self.world.subjects.len() {
-            if self.world.subjects[sink].has_timers() && self.world.random.bool() {
+            // In a group, what a sink waits for depends on the others too.
+            let is_alone = self.world.operating.is_none();
+            if is_alone && self.world.subjects[sink].has_timers() && self.world.random.bool() {
                 self.within_bound("a sink's timers have not ended", |it| it.follow_timers(sink))?;
             }
         }
         self.drain_and_judge()?;
 
         self.world.disk.cut_power();
-        let verdicts = self.world.judge(|checker, findings, _| checker.judge(findings, 0))?;
+        let verdicts = self.world.judge(Some(Default::default()))?;
         self.note(verdicts);
         self.start()?;
         self.drain_and_judge()?;
 
         // Closing removes the spare segments.
-        self.world.process = None;
+        self.world.end_process();
         let names = self.world.disk.list(LOG_DIR.as_ref()).map_err(|error| error.to_string())?;
         match names.iter().find(|name| name.ends_with(".log")) {
             Some(name) => Err(format!("the log is drained, and yet keeps the segment {name}")),
@@ -247,9 +266,8 @@ impl Scenario<'_> {
     fn drain_and_judge(&mut self) -> Result<(), Broken> {
         self.within_bound("the sinks have not drained", |world| world.step_all(Goal::Drain))?;
         let status = self.world.process.as_ref().ok_or("nothing runs")?.channel.status();
-        let verdicts = self.world.judge(|checker, findings, name| {
-            checker.judge(findings, status.consumers[name].backlog)
-        })?;
+        let backlogs = status.consumers.iter().map(|(name, it)| (name.clone(), it.backlog));
+        let verdicts = self.world.judge(Some(backlogs.collect()))?;
         self.note(verdicts);
         // Only the segment that is being written may stay, and it may hold one large transaction.
         if status.kept_bytes > 2 * self.world.options.segment_bytes + 4096 {
@@ -268,7 +286,8 @@ impl Scenario<'_> {
                 return Ok(());
             }
         }
-        let deliveries = self.world.process.iter().flat_map(|process| &process.deliveries);
+        let deliveries =
+            self.world.process.iter().flat_map(|process| &process.deliveries).flatten();
         let troubles: String = deliveries
             .filter_map(|delivery| Some(format!("; {}", delivery.trouble()?.message)))
             .collect();

@@ -5,6 +5,7 @@ use std::fmt;
 use clap::ValueEnum;
 use fastrand::Rng;
 
+use super::operating::{Operating, Safeguard};
 use super::scenario::{Scenario, Script};
 use super::subjects::Plain;
 use super::world::World;
@@ -18,6 +19,8 @@ type Cast = dyn Fn(&mut Rng) -> Vec<Box<dyn Subject>>;
 pub struct Simulation {
     cast: Box<Cast>,
     dropped_sync: Option<SyncKind>,
+    /// Whether there is an operator, and the safeguard that the sinks then lack.
+    operator: Option<Option<Safeguard>>,
     traces: bool,
 }
 
@@ -86,6 +89,10 @@ pub struct Report {
     pub crashes: u64,
     /// Events that the log acknowledged, or counted in its progress after a crash.
     pub acknowledged: u64,
+    /// Configurations that an operator has put in force.
+    pub edits: u64,
+    /// Copies of the log that an operator has restored.
+    pub restores: u64,
     /// For each sink.
     pub scores: Vec<Score>,
     /// `None` if every promise held.
@@ -121,8 +128,14 @@ impl Simulation {
         Self::of(move || Remote::new("lake", store, flaw))
     }
 
+    /// Tests routing. Beside the crashes, an operator edits filters, groups, priorities and names,
+    /// adds and retires sinks, reloads, and restores drained copies of the log.
+    pub fn operated(without: Option<Safeguard>) -> Self {
+        Self { operator: Some(without), ..Self::with_cast(|_| Vec::new()) }
+    }
+
     pub(super) fn with_cast(cast: impl Fn(&mut Rng) -> Vec<Box<dyn Subject>> + 'static) -> Self {
-        Self { cast: Box::new(cast), dropped_sync: None, traces: false }
+        Self { cast: Box::new(cast), dropped_sync: None, operator: None, traces: false }
     }
 
     /// Makes one kind of sync do nothing, which should make the simulation fail.
@@ -179,6 +192,7 @@ impl Simulation {
         let mut random = Rng::with_seed(seed);
         let cast = (self.cast)(&mut random);
         let mut world = World::new(random, cast, self.dropped_sync);
+        world.operating = self.operator.map(|without| Operating::new(world.random.fork(), without));
         if self.traces {
             world.disk.start_trace();
         }
@@ -191,16 +205,23 @@ impl Simulation {
         let mut problems = Vec::from_iter(
             ended.broken.map(|broken| format!("stopped before its events were counted: {broken}")),
         );
-        for (subject, mut verdict) in world.subjects.iter().zip(ended.verdicts) {
-            let score = report.score_mut(subject.name());
+        let mut judged =
+            Vec::from_iter(world.subjects.iter().map(|it| (it.name(), it.may_duplicate())));
+        if let Some(operating) = &world.operating {
+            report.edits += operating.edits;
+            report.restores += operating.restores;
+            judged = vec![("all", false)];
+        }
+        for ((name, may_duplicate), mut verdict) in judged.into_iter().zip(ended.verdicts) {
+            let score = report.score_mut(name);
             score.lost += verdict.lost.len();
             score.duplicated += verdict.duplicated.len();
-            if subject.may_duplicate() {
+            if may_duplicate {
                 verdict.duplicated = Default::default();
             }
             verdict.crashes = world.disk.crashes();
             if !verdict.passed() {
-                problems.push(format!("sink {}, after {verdict}", subject.name()));
+                problems.push(format!("sink {name}, after {verdict}"));
             }
         }
         if !problems.is_empty() {
@@ -245,6 +266,9 @@ impl fmt::Display for Report {
             self.lost(),
             self.duplicated()
         )?;
+        if self.edits > 0 {
+            write!(f, ", with {} edits and {} restores", self.edits, self.restores)?;
+        }
         let Some(Failure { case, problems }) = &self.failure else { return Ok(()) };
         write!(f, "\n{case:?} failed:")?;
         problems.iter().try_for_each(|problem| write!(f, "\n{problem}"))

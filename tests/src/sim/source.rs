@@ -23,12 +23,14 @@ struct Put {
     key: usize,
     /// `None` forgets the key.
     progress: Option<Vec<u8>>,
+    source: Arc<str>,
 }
 
 impl Put {
     fn transaction(&self) -> Transaction {
         let mut transaction = Transaction::new();
         self.ids.clone().for_each(|id| transaction.push(workload::event(id).as_bytes()));
+        transaction.set_source(self.source.clone());
         let progress = self.progress.as_deref().unwrap_or_default();
         transaction.set_progress(PROGRESS_KEYS[self.key], progress);
         transaction
@@ -37,7 +39,7 @@ impl Put {
 
 /// Where the log ends.
 #[derive(Debug, Clone, Default, PartialEq)]
-struct End {
+pub(super) struct End {
     position: Position,
     progress: [Option<Vec<u8>>; PROGRESS_KEYS.len()],
 }
@@ -52,7 +54,8 @@ impl End {
 #[derive(Default)]
 pub(super) struct Source {
     pub checker: Checker,
-    end: End,
+    pub name: Arc<str>,
+    pub end: End,
     /// Transactions that met [`Error::Failed`], in order. The next start shows which are stored.
     in_doubt: Vec<Put>,
     puts_made: u32,
@@ -106,6 +109,7 @@ impl Source {
             ids: self.checker.next_ids(events),
             key: random.usize(..PROGRESS_KEYS.len()),
             progress: (random.u8(..16) > 0).then(|| self.puts_made.to_le_bytes().into()),
+            source: self.name.clone(),
         }
     }
 

@@ -1,11 +1,13 @@
 //! The sinks that the harness brings along.
 
 mod files;
+mod index;
 mod plain;
 mod reference;
 mod remote;
 
 pub use self::files::Files;
+pub(super) use self::index::Index;
 pub(super) use self::plain::Plain;
 pub use self::reference::Reference;
 pub use self::remote::Remote;

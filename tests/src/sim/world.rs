@@ -2,6 +2,7 @@
 //!
 //! A move returns an error only for a broken promise. Failures of the disk are part of the game.
 
+use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,9 +11,10 @@ use fastrand::Rng;
 use logweir::sinks::{Delivery, Goal, Step};
 use logweir::wal::{Channel, Disk, Error, Inspection, OnDamage, Options, Position};
 
+use super::operating::Operating;
 use super::source::Source;
 use super::{DroppedSync, LOG_DIR, SimClock, SimDisk, Subject, SyncKind, pick};
-use crate::{Findings, Verdict};
+use crate::Verdict;
 
 /// Less than any event takes in the log.
 const EVENT_BYTES_MIN: u64 = 100;
@@ -21,9 +23,12 @@ pub(super) type Broken = String;
 
 /// What a crash wipes out.
 pub(super) struct Process {
-    pub deliveries: Vec<Delivery>,
+    /// By the index of their subjects. An operator's may have none.
+    pub deliveries: Vec<Option<Delivery>>,
     pub channel: Channel,
     pub disk: SimDisk,
+    /// The disk as the code under test sees it.
+    seen: Arc<dyn Disk>,
 }
 
 pub(super) struct World {
@@ -35,6 +40,7 @@ pub(super) struct World {
     pub source: Source,
     pub options: Options,
     pub process: Option<Process>,
+    pub operating: Option<Operating>,
     dropped_sync: Option<SyncKind>,
 }
 
@@ -48,8 +54,17 @@ impl World {
         let options =
             Options { identity: Some(random.u128(..)), clock: clock.clone(), ..Options::default() };
         let source = Source::default();
-        let mut world =
-            Self { random, disk, clock, subjects, source, options, process: None, dropped_sync };
+        let mut world = Self {
+            random,
+            disk,
+            clock,
+            subjects,
+            source,
+            options,
+            process: None,
+            operating: None,
+            dropped_sync,
+        };
         world.change_log_options();
         world
     }
@@ -68,9 +83,19 @@ impl World {
         self.process.as_ref().is_some_and(works)
     }
 
+    /// Drops the process. Unless it has crashed, that closes its log.
+    pub(super) fn end_process(&mut self) {
+        self.process = None;
+        self.operating.iter_mut().for_each(Operating::forget_process);
+    }
+
+    pub(super) fn delivery(&self, sink: usize) -> Option<&Delivery> {
+        self.process.as_ref()?.deliveries.get(sink)?.as_ref()
+    }
+
     /// Opens the log and makes the sinks. The inner error is the disk's.
     pub(super) fn start(&mut self) -> Result<Result<(), Error>, Broken> {
-        self.process = None;
+        self.end_process();
         let predicted_end = if self.random.u8(..4) == 0 { self.inspect()? } else { None };
         let disk = self.disk.restart();
         let mut seen: Arc<dyn Disk> = Arc::new(disk.clone());
@@ -88,16 +113,32 @@ impl World {
         if let Some(predicted) = predicted_end.filter(|predicted| *predicted != end) {
             return Err(format!("the log ends at {end}, and an inspection predicted {predicted}"));
         }
-        let mut deliveries = Vec::new();
-        for subject in &mut self.subjects {
-            subject.attach(&disk, &self.clock);
-            let sink = subject.sink(seen.clone(), self.random.u64(..));
-            match channel.consumer(subject.name()) {
-                Ok(consumer) => deliveries.push(Delivery::new(consumer, sink)),
-                Err(error) => return excuse(error).map(Err),
+        self.process = Some(Process { deliveries: Vec::new(), channel, disk, seen });
+        let mut started = Ok(());
+        if self.operating.is_some() {
+            started = self.start_operated()?;
+        }
+        for sink in 0..self.subjects.len() {
+            if started.is_ok() && self.operating.is_none() {
+                started = self.start_sink(sink)?;
             }
         }
-        self.process = Some(Process { deliveries, channel, disk });
+        Ok(started.inspect_err(|_| self.end_process()))
+    }
+
+    /// The inner error is the disk's.
+    pub(super) fn start_sink(&mut self, index: usize) -> Result<Result<(), Error>, Broken> {
+        let (process, subject) =
+            (self.process.as_ref().ok_or("nothing runs")?, &mut self.subjects[index]);
+        subject.attach(&process.disk, &self.clock);
+        let sink = subject.sink(process.seen.clone(), self.random.u64(..));
+        let delivery = match process.channel.consumer(subject.name()) {
+            Ok(consumer) => self.route(Delivery::new(consumer, sink)),
+            Err(error) => return excuse(error).map(Err),
+        };
+        let deliveries = &mut self.process.as_mut().ok_or("nothing runs")?.deliveries;
+        deliveries.resize_with(deliveries.len().max(index + 1), || None);
+        deliveries[index] = Some(delivery);
         Ok(Ok(()))
     }
 
@@ -116,6 +157,13 @@ impl World {
         }
     }
 
+    /// One of the sinks that run.
+    pub(super) fn random_sink(&mut self) -> usize {
+        let running =
+            Vec::from_iter((0..self.subjects.len()).filter(|it| self.delivery(*it).is_some()));
+        running[self.random.usize(..running.len())]
+    }
+
     /// A number of events for one transaction: mostly few, at times none or more than a segment.
     pub(super) fn random_size(&mut self) -> u64 {
         match self.random.u8(..24) {
@@ -129,14 +177,23 @@ impl World {
     /// Says whether all of the transactions were accepted.
     pub(super) fn commit(&mut self, sizes: &[u64]) -> Result<bool, Broken> {
         let Some(process) = &self.process else { return Ok(false) };
+        if let Some(operating) = &self.operating {
+            self.source.name = operating.source_name().into();
+        }
         self.source.commit(&process.channel, &process.disk, sizes, &mut self.random)
     }
 
     /// Steps one sink. `None` if the log cannot go on.
     pub(super) fn step(&mut self, sink: usize, goal: Goal) -> Result<Option<Step>, Broken> {
+        let parting_goal = self.parting_goal(sink);
         let Some(process) = &mut self.process else { return Ok(None) };
-        let delivery = &mut process.deliveries[sink];
-        let step = delivery.step(goal);
+        let Some(Some(delivery)) = process.deliveries.get_mut(sink) else {
+            return Ok(Some(Step::Done));
+        };
+        let step = delivery.step(parting_goal.unwrap_or(goal));
+        // A successor does not wait for a failing destination.
+        let has_parted = matches!(step, Ok(Step::Done))
+            || (step.is_ok() && parting_goal == Some(Goal::Finish) && delivery.trouble().is_some());
         if let Some(panic) = delivery.trouble().filter(|trouble| trouble.message.contains("panic"))
         {
             return Err(format!("{}: {}", delivery.consumer().name(), panic.message));
@@ -144,6 +201,9 @@ impl World {
         let lost = process.channel.status().lost;
         if !lost.is_empty() {
             return Err(damaged(&lost));
+        }
+        if let Some(goal) = parting_goal.filter(|_| has_parted) {
+            return self.part_with(sink, goal);
         }
         step.map(Some).or_else(|error| excuse(error).map(|_| None))
     }
@@ -153,7 +213,7 @@ impl World {
         let (mut all_done, mut longest_pause) = (true, Duration::ZERO);
         for sink in 0..self.subjects.len() {
             let step = self.step(sink, goal)?;
-            let delivery = self.process.as_ref().map(|process| &process.deliveries[sink]);
+            let delivery = self.delivery(sink);
             let is_failing = delivery.is_some_and(|it| it.trouble().is_some());
             // A stop does not wait for that.
             let is_settling = goal != Goal::Finish
@@ -178,29 +238,44 @@ impl World {
         {
             self.clock.advance(wait);
         }
-        let is_drained = |process: &Process| process.deliveries[sink].consumer().backlog() == 0;
-        Ok(self.process.as_ref().is_some_and(is_drained))
+        Ok(self.delivery(sink).is_some_and(|delivery| delivery.consumer().backlog() == 0))
     }
 
     pub(super) fn meddle(&mut self, sink: usize) -> Result<(), Broken> {
-        let Some(process) = &self.process else { return Ok(()) };
+        let delivery = self.process.as_ref().and_then(|process| process.deliveries.get(sink));
+        let Some(Some(delivery)) = delivery else { return Ok(()) };
         self.subjects[sink]
-            .meddle(&self.disk, process.deliveries[sink].consumer(), self.random.u64(..))
+            .meddle(&self.disk, delivery.consumer(), self.random.u64(..))
             .map_err(|error| format!("cannot act on the output: {error}"))
     }
 
-    /// A verdict for each sink. `judge` also gets the sink's name.
+    /// A verdict for each sink, or one for all of an operator's sinks. `backlogs` has each consumer's
+    /// if they should be drained. Without it, only what must hold at any moment is judged.
     pub(super) fn judge(
         &mut self,
-        judge: impl Fn(&crate::Checker, &Findings, &str) -> Verdict,
+        backlogs: Option<BTreeMap<String, u64>>,
     ) -> Result<Vec<Verdict>, Broken> {
-        let verdict = |subject: &mut Box<dyn Subject>| {
-            let findings = subject
-                .findings(&self.disk)
-                .map_err(|error| format!("cannot read what {} wrote: {error}", subject.name()))?;
-            Ok(judge(&self.source.checker, &findings, subject.name()))
+        let mut findings = Vec::new();
+        for subject in &mut self.subjects {
+            let name = subject.name().to_owned();
+            let found = subject.findings(&self.disk);
+            let found = found.map_err(|error| format!("cannot read what {name} wrote: {error}"))?;
+            findings.push((name, found));
+        }
+        let checker = &self.source.checker;
+        if self.operating.is_some() {
+            let mut verdict = checker.judge_routed(&findings, backlogs.is_some());
+            let stuck = backlogs.iter().flatten().filter(|(_, backlog)| **backlog > 0);
+            verdict
+                .problems
+                .extend(stuck.map(|(name, it)| format!("{it} events are stuck for {name}")));
+            return Ok(vec![verdict]);
+        }
+        let verdict = |(name, found): &(String, _)| match &backlogs {
+            Some(backlogs) => checker.judge(found, backlogs.get(name).copied().unwrap_or(0)),
+            None => checker.judge_midway(found),
         };
-        self.subjects.iter_mut().map(verdict).collect()
+        Ok(findings.iter().map(verdict).collect())
     }
 }
 
@@ -209,7 +284,7 @@ fn damaged(positions: &dyn std::fmt::Debug) -> Broken {
 }
 
 /// Lets an error pass if a failing disk explains it.
-fn excuse(error: Error) -> Result<Error, Broken> {
+pub(super) fn excuse(error: Error) -> Result<Error, Broken> {
     match error {
         Error::Io { .. } | Error::Failed { .. } => Ok(error),
         error => Err(error.to_string()),

@@ -32,6 +32,22 @@ fn kill_faulty_agent(fault: &str) -> (Harness, String) {
 }
 
 #[test]
+fn an_operators_edits_under_load_lose_and_duplicate_nothing() {
+    let text = Harness::new().run("kill --operator --kills 60 --seed 1", 0);
+    assert!(text.contains("60 edits: ") && text.contains(" 0 lost, 0 duplicated"), "{text}");
+}
+
+/// Without its checkpoints, a log applies the present rules to all that it holds.
+#[test]
+fn an_agent_that_forgets_its_rules_at_each_start_is_caught() {
+    let (harness, binary) = (Harness::new(), logweir_binary().unwrap());
+    let forget = r#"rm -f "${2%/*}"/data/main/checkpoint-?"#;
+    install_agent(&harness, &format!("#!/bin/sh\n{forget}\nexec '{}' \"$@\"\n", binary.display()));
+    let text = harness.run("kill --operator --kills 15 --seed 1 --logweir ./faulty", 1);
+    assert!(text.contains("\n  duplicated: "), "{text}");
+}
+
+#[test]
 fn the_built_in_configuration_survives_and_leaves_nothing_behind() {
     let harness = Harness::new();
     let text = harness.run("kill --kills 25 --seed 1", 0);

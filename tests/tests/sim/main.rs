@@ -2,6 +2,7 @@
 
 mod contract;
 mod faults;
+mod operator;
 mod scenarios;
 mod sensitivity;
 mod settling;
