@@ -186,7 +186,8 @@ impl<'a> Operating<'a> {
         self.checker.lock().confirm_rules();
         self.counts[2].1 += 1;
         let is_of_removed_sink = self.retire_if_asked(&refusal);
-        if !is_of_removed_sink && !(may_be_refused && refusal.contains(REFUSAL)) {
+        let is_expected = is_of_removed_sink || (may_be_refused && refusal.contains(REFUSAL));
+        if !is_expected {
             self.problems.push(format!("an edit was refused: {}", refusal.trim()));
         }
         ensure!(self.problems.len() < 100, "too many edits were refused");

@@ -24,6 +24,13 @@ pub enum Safeguard {
     CommitIds,
 }
 
+#[derive(Clone)]
+struct Backup {
+    /// The log's files, by name.
+    files: Vec<(String, Vec<u8>)>,
+    end: End,
+}
+
 pub(super) struct Operating {
     operator: Operator,
     without: Option<Safeguard>,
@@ -32,7 +39,7 @@ pub(super) struct Operating {
     router: Option<Router>,
     /// What each running sink was made from, by its subject's index.
     running: Vec<Option<SinkLayout>>,
-    backup: Option<(Vec<(String, Vec<u8>)>, End)>,
+    backup: Option<Backup>,
     pub edits: u64,
     pub restores: u64,
 }
@@ -203,16 +210,15 @@ impl World {
         }
         let end = self.source.end.clone();
         let operating = self.operating();
-        let Some((earlier_files, earlier_end)) = operating.backup.clone().filter(|_| wants_restore)
-        else {
-            operating.backup = Some((files, end));
+        let Some(earlier) = operating.backup.clone().filter(|_| wants_restore) else {
+            operating.backup = Some(Backup { files, end });
             return Ok(());
         };
         (operating.pending, operating.restores) = (None, operating.restores + 1);
         operating.operator.layout.prepare_for_restore();
-        self.source.end = earlier_end;
+        self.source.end = earlier.end;
         files.iter().try_for_each(|(name, _)| disk.remove(&dir.join(name)))?;
-        for (name, bytes) in earlier_files {
+        for (name, bytes) in earlier.files {
             let file = disk.create(&dir.join(name))?;
             file.write_at(0, &bytes).and_then(|()| file.sync())?;
         }
