@@ -226,6 +226,18 @@ def test_a_kafka_source_shows_its_lag_even_while_a_full_log_pauses_it(page, star
     expect(card(page, "bus").get_by_text("0 records behind", exact=True)).to_be_visible()
 
 
+def test_a_failover_says_who_delivers(page, start, tmp_path):
+    near = sink("near", path="blocked/x", group="g", priority=1, roll={"count": 5})
+    agent, url = start(near + sink("far", path="far", group="g", roll={"count": 5}))
+    page.goto(url)
+    expect(card(page, "far").locator(".state")).to_have_text("standing by")
+    expect(card(page, "far")).to_contain_text("The group g now delivers through near.")
+    (tmp_path / "blocked").touch()
+    agent.send(5)
+    expect(page.locator(".verdict")).to_contain_text("its group now delivers through far")
+    expect(card(page, "far")).to_contain_text("It delivers for the group g now.")
+
+
 def test_dead_letters_are_amber_grouped_and_come_with_commands_that_run(page, start, tmp_path):
     agent, url = start("".join(sink(name, path=name) for name in NAMES[:10]))
     agent.post(b"".join(b'{"id":%d,\n' % number for number in range(480)) + b"7\n" * 20)

@@ -10,6 +10,8 @@ use super::{ChannelStatus, SinkStatus, SourceStatus, Status};
 
 const REPLAY_OR_DISCARD: &str = "replay or discard them with `logweir dead-letters`";
 
+pub(super) const ALL_UNWANTED: &str = "no event has passed any sink's filter, so all of them are dropped; check the filters against an event";
+
 pub(super) fn dead_letters_wait(sink: &SinkStatus) -> Option<String> {
     let letters = &sink.waiting_dead_letters;
     if letters.count == 0 {

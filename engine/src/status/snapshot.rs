@@ -164,6 +164,10 @@ fn channel_with_sinks(
         unwanted: sinks.iter().map(|(.., counts)| counts.unwanted).sum(),
         ..channel_status(channel, &log)
     };
+    if sinks.iter().any(|(.., counts)| counts.is_all_unwanted) {
+        let (part, sentence) = (format!("channel {name}"), health::ALL_UNWANTED.into());
+        summary.attention.push(logged.attention(&part, "unwanted", sentence));
+    }
 
     let mut summaries = Vec::new();
     for (sink_name, sink, counts) in sinks {
@@ -292,7 +296,9 @@ fn sink_status(
     let seconds_since = |since: Option<Duration>| {
         since.map_or(0.0, |since| channel.clock().elapsed().saturating_sub(since).as_secs_f64())
     };
-    let tally = counts.tally.map(|tally| tally.get()).unwrap_or_default();
+    let mut tally = counts.tally.map(|tally| tally.get()).unwrap_or_default();
+    let mut absent_fields = counts.absent_fields;
+    absent_fields.append(&mut tally.absent_fields);
     let recent_files = tally.recent_files.into_iter();
     SinkStatus {
         destination: sink.destination.clone(),
@@ -310,9 +316,10 @@ fn sink_status(
             .map(millis),
         trouble_seconds: seconds_since(counts.trouble.as_ref().map(|trouble| trouble.since)),
         trouble: counts.trouble.map(|trouble| trouble.message),
+        standing_by: counts.is_standing_by,
         unanswered_seconds: seconds_since(sink.silence.as_ref().and_then(Silence::since)),
         busy_seconds: seconds_since(counts.busy_since),
-        absent_fields: tally.absent_fields.into_iter().collect(),
+        absent_fields: absent_fields.into_iter().collect(),
         outages: counts.outages,
         last_error: counts.last_error.map(|(message, time)| (message, millis(time))),
         files: tally.files,

@@ -120,6 +120,22 @@ fn a_cause_of_attention_is_logged_once_unasked_and_changes_neither_exit_code_nor
 }
 
 #[test]
+fn a_misspelled_field_needs_attention_until_an_event_has_it() {
+    let by_path = SINK.replace("\"out\"", "\"out/s=%{servce}\"");
+    let by_filter = format!("{SINK}filter.equals.levl = [\"error\"]\n");
+    for (sink, field) in [(by_path, "servce"), (by_filter, "levl")] {
+        let (_site, _agent, source, admin) = start(&format!("{SOURCE}{sink}{ADMIN}"));
+        assert_eq!(admin.metric("needs_attention"), 0.0);
+        assert_eq!(post(source, &[], r#"{"service":"api","level":"error"}"#), 200);
+        let attention = || admin.json("/status")["attention"].to_string();
+        eventually(|| attention().contains(&format!("no event has had the field `{field}`")));
+        assert_eq!(attention().contains("no event has passed any sink's filter"), field == "levl");
+        assert_eq!(post(source, &[], format!("{{\"{field}\":\"error\"}}")), 200);
+        eventually(|| admin.metric("needs_attention") == 0.0);
+    }
+}
+
+#[test]
 fn a_failed_reload_shows_with_its_cause_until_one_succeeds() {
     let config = format!("{SOURCE}{SINK}{ADMIN}");
     let (site, mut agent, _, admin) = start(&config);
@@ -135,6 +151,24 @@ fn a_failed_reload_shows_with_its_cause_until_one_succeeds() {
     site.write("agent.toml", config);
     agent.reload().unwrap();
     assert_eq!(metrics(), [1.0, 0.0, 0.0]);
+}
+
+#[test]
+fn a_failover_says_who_delivers() {
+    let member = |name: &str, path: &str, priority: u8| {
+        let keys =
+            format!("path = \"{path}\"\nroll.count = 1\ngroup = \"g\"\npriority = {priority}");
+        format!("[sinks.{name}]\ntype = \"files\"\n{keys}\n")
+    };
+    let (first, second) = (member("first", "blocked/out", 2), member("second", "out", 1));
+    let (site, _agent, source, admin) = start(&format!("{SOURCE}{first}{second}{ADMIN}"));
+    eventually(|| admin.metric("sink_standing_by{sink=\"second\"") == 1.0);
+    site.run("status agent.toml")
+        .says(0, "g, which now delivers through first; this sink stands by");
+
+    site.write("blocked", "");
+    assert_eq!(post(source, &[], events(0..1)), 200);
+    eventually(|| admin.get("/healthz").1.contains("its group now delivers through second"));
 }
 
 #[test]

@@ -11,11 +11,11 @@ use logweir::sinks::elasticsearch::{ElasticsearchOptions, ElasticsearchSink};
 use logweir::sinks::http::{HttpSink, HttpSinkOptions};
 use logweir::sinks::kafka::{Connection, KafkaSink, KafkaSinkOptions};
 use logweir::sinks::{BoxError, FileSink, FileSinkOptions};
-use logweir::wal::{Clock, Options, SystemClock, Transaction};
+use logweir::wal::{Channel, Clock, Options, SystemClock, Transaction};
 use logweir::{Builder, Pipeline, Source, SourceContext, Status};
 use tokio::runtime::Runtime;
 
-use crate::site::{Site, eventually};
+use crate::site::{SINK, SOURCE, Site, eventually};
 
 /// The system's clock, plus the seconds that were skipped.
 #[derive(Debug, Default)]
@@ -221,4 +221,23 @@ fn drops_and_rescued_values_need_attention_until_a_quarter_of_an_hour_has_had_no
     assert!(attention.len() == 1 && attention[0].starts_with("sink lake"), "{attention:?}");
     let status = rig.skip(600);
     assert!(!status.needs_attention() && status.sources[0].dropped == 1190);
+}
+
+#[test]
+fn events_that_a_start_finds_missing_need_attention() {
+    let site = Site::with_config(&format!("{SOURCE}{SINK}"));
+    let options = Options { segment_bytes: 4096, ..Options::default() };
+    let channel = Channel::open(site.path("data/main"), options).unwrap();
+    drop(channel.consumer("lake").unwrap());
+    for _ in 0..3 {
+        let mut put = Transaction::new();
+        put.push(format!(r#"{{"text":"{}"}}"#, "x".repeat(3000)).as_bytes());
+        channel.commit(&mut put).unwrap();
+    }
+    drop(channel);
+    std::fs::remove_file(&site.files("data", ".log")[0]).unwrap();
+
+    let (mut agent, _) = site.start();
+    agent.wait_for_words("sink lake needs attention: it has lost 1 event").unwrap();
+    site.run("status agent.toml").says(0, "Needs attention");
 }
