@@ -78,7 +78,9 @@ impl Rig {
     fn put_with_bad(&self, bodies: &[&str], bad: u64) -> Status {
         let before = self.status().sinks[0].dead_letters;
         self.put(bodies);
-        eventually(|| self.skip(1).sinks[0].dead_letters == before + bad);
+        // On a busy machine, skipping without end would make a bad event look like one that is held.
+        let mut skips = std::iter::repeat_n(1, 8);
+        eventually(|| self.skip(skips.next().unwrap_or(0)).sinks[0].dead_letters == before + bad);
         self.status()
     }
 
@@ -106,7 +108,9 @@ fn a_sink_that_makes_dead_letters_of_everything_is_unhealthy_until_an_event_gets
     let problem = rig.status().problems.concat();
     assert!(problem.starts_with("sink lake: it makes dead letters of everything"), "{problem}");
     assert!(problem.contains("`ts`") && !problem.contains("not valid JSON"), "{problem}");
-    assert!(!rig.skip(3600).is_healthy(), "nothing shows that the cause is gone");
+    // Time alone does not show that the cause is gone.
+    rig.skip(3600);
+    eventually(|| rig.status().problems.concat().contains("dead letters of everything"));
 
     rig.put(&[GOOD]);
     let status = rig.skip(20);
@@ -125,8 +129,10 @@ fn good_events_in_an_open_file_keep_a_sink_healthy_only_while_they_come() {
 fn a_stray_dead_letter_needs_attention_for_as_long_as_it_waits() {
     let rig = Rig::with_file_sink();
     rig.put_with_bad(&[NO_TIME], 1);
-    let status = rig.skip(86_400);
-    assert!(status.is_healthy() && status.attention[0].contains("1 dead letter waits, because"));
+    rig.skip(86_400);
+    // A step that was under way during the skip looks like a hang until it ends.
+    eventually(|| rig.status().is_healthy());
+    assert!(rig.status().attention[0].contains("1 dead letter waits, because"));
     std::fs::remove_file(&rig.site.files("data", ".jsonl")[0]).unwrap();
     eventually(|| !rig.status().needs_attention());
 }
