@@ -117,7 +117,7 @@ impl Inspection {
     ) -> Result<Vec<Damage>> {
         let (state, segments) = (&self.survey.state, &self.survey.segments);
         let identity = state.identity.to_le_bytes();
-        let missing = Some(self.survey.missing_at_start())
+        let missing = (self.survey.missing_at_start().into_iter())
             .filter(|missing| from.max(missing.start) < missing.end);
         let mut found =
             Vec::from_iter(missing.map(|missing| self.damage(missing, &self.dir, 0..0)));

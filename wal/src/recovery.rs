@@ -122,11 +122,13 @@ impl Survey {
         self.tail.as_ref().filter(|tail| tail.is_torn).map(|tail| (&*tail.path, tail.keep_bytes))
     }
 
-    /// The positions of missing segments before the oldest one. Readers find any later gap.
-    pub(crate) fn missing_at_start(&self) -> std::ops::Range<u64> {
+    /// The positions of missing segments before the oldest one: those that every consumer has
+    /// acknowledged, and the rest. Readers find any later gap.
+    pub(crate) fn missing_at_start(&self) -> [std::ops::Range<u64>; 2] {
         let oldest =
             self.segments.first().map_or(self.state.tip.position, |(name, _)| name.first_position);
-        self.state.floor.first_position..oldest
+        let low_mark = self.state.low_mark().min(oldest);
+        [self.state.floor.first_position..low_mark, low_mark..oldest]
     }
 }
 
@@ -242,9 +244,7 @@ pub(crate) fn open(dir: &Path, options: Options) -> Result<Shared> {
         locked => Arc::new(locked.or_io("lock", &dir)?),
     };
     let survey = Survey::take(&dir, &options)?;
-    let mut missing = survey.missing_at_start();
-    // What every consumer has acknowledged is no loss.
-    missing.start = survey.state.low_mark().min(missing.end);
+    let [_no_loss, missing] = survey.missing_at_start();
     let Survey { stored, state, segments, released, tail } = survey;
     if stored.is_none() && !segments.is_empty() {
         tracing::error!(

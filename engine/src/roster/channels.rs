@@ -45,7 +45,7 @@ impl Roster {
             if self.channels.contains_key(&name) {
                 continue;
             }
-            let Some(contents) = contents_of_stray_log(&dir, any_options) else { continue };
+            let Some(StrayLog { contents }) = find_stray_log(&dir, any_options) else { continue };
             if self.retired.channels.contains(&name) {
                 routers.insert(name, open(&dir, any_options)?);
             } else if let Some(contents) = contents {
@@ -109,15 +109,20 @@ fn rename(disk: &dyn Disk, from: &Path, to: &Path) -> Result<()> {
     Ok(())
 }
 
-/// `None` if `dir` holds no idle log of an agent. Otherwise, what would be stranded there.
-fn contents_of_stray_log(dir: &Path, options: &Options) -> Option<Option<String>> {
+/// An agent's log that nothing has open, and no channel names.
+struct StrayLog {
+    /// What would be stranded there, if anything.
+    contents: Option<String>,
+}
+
+fn find_stray_log(dir: &Path, options: &Options) -> Option<StrayLog> {
     if !Inspection::is_log(&*options.disk, dir) {
         return None;
     }
     let inspection = match Inspection::new(dir, options.clone()) {
         Ok(inspection) => inspection,
         Err(LogError::Locked { .. }) => return None,
-        Err(_) => return Some(Some("a log that cannot be read".into())),
+        Err(_) => return Some(StrayLog { contents: Some("a log that cannot be read".into()) }),
     };
     let mut log = inspection.status();
     let has_keys = log.consumers.remove(keys::CONSUMER).is_some();
@@ -138,7 +143,7 @@ fn contents_of_stray_log(dir: &Path, options: &Options) -> Option<Option<String>
         (has_keys, "idempotency keys".into()),
     ];
     let found = contents.into_iter().find(|(is_there, _)| *is_there).map(|(_, what)| what);
-    (found.is_some() || !log.consumers.is_empty()).then_some(found)
+    (found.is_some() || !log.consumers.is_empty()).then_some(StrayLog { contents: found })
 }
 
 pub(crate) fn check_channel_name(name: &str) -> Result<(), String> {

@@ -6,7 +6,9 @@ use logweir_fuzz::{Files, IDENTITY};
 
 const SEGMENT_HEADER_BYTES: usize = 32;
 const FRAME_HEADER_BYTES: usize = 40;
-const CHECKPOINT_HEADER_BYTES: usize = 28;
+const CHECKPOINT_MAGIC_BYTES: usize = 8;
+const SNAPSHOT_HEADER_BYTES: usize = 28;
+const RECORD_HEADER_BYTES: usize = 16;
 
 /// The kind of change, the file, an offset in it, and a value.
 pub type Edit = [u8; 5];
@@ -45,9 +47,16 @@ pub fn repair_checksums(files: &mut Files) {
 }
 
 fn repair_checkpoint(bytes: &mut [u8]) -> Option<()> {
-    let end = CHECKPOINT_HEADER_BYTES + get_u32(bytes, 24)?;
-    let checksum = crc32fast::hash(bytes.get(12..end)?);
-    put_u32(bytes, 8, checksum)
+    let (mut checksum_at, mut checksum) = (CHECKPOINT_MAGIC_BYTES, 0);
+    let mut start = SNAPSHOT_HEADER_BYTES;
+    loop {
+        let end = start + get_u32(bytes, start - 4)?;
+        let mut hasher = crc32fast::Hasher::new_with_initial(checksum);
+        hasher.update(bytes.get(checksum_at + 4..end)?);
+        checksum = hasher.finalize();
+        put_u32(bytes, checksum_at, checksum)?;
+        (checksum_at, start) = (end, end + RECORD_HEADER_BYTES);
+    }
 }
 
 fn repair_segment(bytes: &mut [u8], number: u64) -> Option<()> {

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
-use logweir::wal::{Channel, Event, Intent, Position, Transaction, Update};
+use logweir::wal::{Channel, Event, Intent, Position, Rerouting, Routing, Transaction, Update};
 use logweir_fuzz::{Files, MemoryDisk, log_options};
 
 pub const DIR: &str = "/log";
 pub const SEGMENT_BYTES: u64 = 512;
-/// The rest of a checkpoint is zeros, on which edits would be wasted.
-const CHECKPOINT_BYTES: usize = 384;
+/// How much is kept of the zeros at a checkpoint's end. Edits would be wasted on the rest.
+const ZERO_BYTES: usize = 64;
 
 /// The time received, the headers and the body of each event.
 pub type Events = BTreeMap<Position, (i64, Vec<(String, String)>, Vec<u8>)>;
@@ -54,14 +54,19 @@ fn write() -> Sample {
         acknowledge: (0..10).chain([17]).collect(),
         intend: vec![Arc::new(intent)],
         state: Some(b"state"[..].into()),
+        memos: [("key".into(), b"memo"[..].into())].into(),
         ..Update::default()
     };
     b.record(update).unwrap();
+    let groups = vec![vec!["a".into(), "b".into()]];
+    let routings =
+        vec![Routing::default(), Routing { from: 16, groups, rules: b"rules"[..].into() }];
+    channel.reroute(|_| Rerouting { routings, ..Rerouting::default() }).unwrap();
     (14..20).for_each(&mut commit);
 
     let mut files = disk.files(DIR);
     for (_, bytes) in files.iter_mut().filter(|(path, _)| path.extension().is_none()) {
-        assert!(bytes.drain(CHECKPOINT_BYTES..).all(|byte| byte == 0));
+        bytes.truncate(bytes.iter().rposition(|byte| *byte != 0).unwrap() + ZERO_BYTES);
         bytes.shrink_to_fit();
     }
     Sample { files, events }
