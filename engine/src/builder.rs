@@ -183,7 +183,7 @@ impl Builder {
         let mut routers = Routers::new();
         roster.open_channels(&data_dir, &mut routers)?;
         roster.check(&routers)?;
-        let consumers = roster.apply(&routers)?;
+        let consumers = roster.apply(&data_dir, &mut routers)?;
         roster.empty_retired_channels(&mut routers)?;
         for router in routers.values() {
             for consumer in router.leaving()? {
@@ -209,20 +209,21 @@ impl Builder {
             )));
         }
 
-        roster.sinks.clear();
-        for Part { name, channel, description, inner: (_, route), .. } in &mut self.sinks {
+        let configured = std::mem::take(&mut roster.sinks);
+        for Part { name, channel, inner: (_, route), .. } in &mut self.sinks {
             *route = self.routes.get(name).unwrap_or(route).clone();
+            let entry = configured.iter().find(|it| it.name == *name && it.channel == *channel);
             roster.sinks.push(SinkEntry {
                 name: name.clone(),
                 channel: channel.clone(),
-                destination: description.clone(),
+                destination: entry.map(|entry| entry.destination.clone()).unwrap_or_default(),
                 route: route.clone(),
             });
         }
         for Part { name, channel, .. } in self.sources.iter().filter(|part| !part.is_helper) {
             if !roster.sources.iter().any(|it| it.name == *name && it.channel == *channel) {
                 let (name, channel) = (name.clone(), channel.clone());
-                roster.sources.push(SourceEntry { name, channel, kind: None, renamed_from: None });
+                roster.sources.push(SourceEntry { name, channel, ..SourceEntry::default() });
             }
         }
         for source in &mut roster.sources {

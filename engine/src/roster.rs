@@ -7,6 +7,7 @@ mod channels;
 mod sources;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
 use logweir_sinks::{Route, Router, Routes};
 
@@ -35,13 +36,14 @@ pub(crate) struct ChannelEntry {
     pub renamed_from: Option<String>,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct SourceEntry {
     pub name: String,
     pub channel: String,
     /// Its `type`, with which its progress keys start. `None` for a source of the user's own.
     pub kind: Option<&'static str>,
     pub renamed_from: Option<String>,
+    pub origin: String,
 }
 
 #[derive(Debug, Clone)]
@@ -101,7 +103,9 @@ impl Roster {
             routes.destinations.insert(sink.name.clone(), sink.destination.clone());
         }
         for source in self.sources.iter().filter(|source| source.channel == channel) {
-            routes.sources.insert(source.name.clone(), source.renamed_from.clone());
+            let known = routes.sources.entry(source.name.clone()).or_default();
+            (known.renamed_from, known.origin) =
+                (source.renamed_from.clone(), source.origin.clone());
         }
         routes.retired_sinks.clone_from(&self.retired.sinks);
         routes.channels.extend(self.channels.keys().cloned());
@@ -112,14 +116,31 @@ impl Roster {
     pub(crate) fn check(&self, routers: &Routers) -> Result<()> {
         self.check_sinks()
             .map_err(|(name, problem)| Error::Pipeline(format!("sink {name}: {problem}")))?;
-        for name in self.channels.keys() {
-            routers[name].check(&self.routes(name))?;
+        for (name, router) in routers.iter().filter(|(name, _)| self.channels.contains_key(*name)) {
+            router.check(&self.routes(name)).map_err(|error| self.explain(error))?;
         }
         Handover::plan(self, routers)?.check(routers)
     }
 
-    /// Records the parts in the logs. No source whose entry has changed may be running.
-    pub(crate) fn apply(&self, routers: &Routers) -> Result<Consumers> {
+    /// A sink that one log misses may have moved to another.
+    fn explain(&self, error: logweir_sinks::Error) -> Error {
+        if let logweir_sinks::Error::SinkMissing { dir, sink, what } = &error
+            && let Some(moved) = self.sinks.iter().find(|it| it.name == *sink)
+            && !dir.ends_with(&moved.channel)
+        {
+            return Error::Pipeline(format!(
+                "the log in {} holds {what} for the sink `{sink}`, which has moved to the channel `{}`; move it back until nothing waits for it, or give up on those with `retired_sinks = [\"{sink}\"]`",
+                dir.display(),
+                moved.channel
+            ));
+        }
+        error.into()
+    }
+
+    /// Records the parts in the logs, and creates those of new channels. No source whose entry has
+    /// changed may be running.
+    pub(crate) fn apply(&self, data_dir: &Path, routers: &mut Routers) -> Result<Consumers> {
+        self.create_channels(data_dir, routers)?;
         let mut handover = Handover::plan(self, routers)?;
         let mut consumers = Consumers::new();
         for name in self.channels.keys() {

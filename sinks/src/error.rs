@@ -41,10 +41,24 @@ pub enum Error {
 
     /// New routes lack a sink that the log in `dir` still holds something for.
     #[error(
-        "the log in {} holds {what} for a sink named `{sink}`, and there is no such sink now; give it that name again, let another take over with `renamed_from = \"{sink}\"`, or give up on it with `retired_sinks = [\"{sink}\"]`",
+        "the log in {} holds {what} for a sink named `{sink}`, and there is no such sink now; give it that name again, let another take over with `renamed_from = \"{sink}\"`, or give up with `retired_sinks = [\"{sink}\"]` on those that no other member of its group delivers",
         dir.display()
     )]
     SinkMissing { dir: PathBuf, sink: String, what: String },
+
+    /// As [`SinkMissing`](Self::SinkMissing), where the sink's name was retired before it took it.
+    #[error(
+        "the log in {} holds {what} for a sink named `{sink}`, which is gone; `retired_sinks` listed that name before this sink had it, so it does not count; put the sink back and take the name off the list, and to give up on the sink, list it again in a later edit",
+        dir.display()
+    )]
+    StaleRetirement { dir: PathBuf, sink: String, what: String },
+
+    /// A log without rules on record shows that its events were accepted under another filter.
+    #[error(
+        "the log in {} is from an earlier release and does not record its filters, and the filter of the sink `{sink}` would drop events that wait for it; start once with the filters and source names under which they were accepted, and then make the edit",
+        dir.display()
+    )]
+    FilterUnrecorded { dir: PathBuf, sink: String },
 
     /// Someone removed a file between its rename and our record of that.
     #[error(

@@ -69,7 +69,7 @@ pub use files::{
 pub use format::Format;
 pub use logger::{LoggerSink, NullSink};
 pub use publish::{FileId, FileNames};
-pub use routing::{Filter, Route, Router, Routes, Rule};
+pub use routing::{Filter, KnownSource, Route, Router, Routes, Rule};
 pub use secret::Secret;
 pub use silence::Silence;
 pub use sink::{Due, Outlook, Sink};

@@ -6,7 +6,7 @@ use std::num::NonZeroU64;
 use logweir_wal::{Batch, Consumer, Event};
 
 use crate::avro_rpc::passed_on;
-use crate::{BoxError, Sink};
+use crate::{BoxError, Sink, publish};
 
 /// Logs each event as one line, through `tracing` at the level `INFO`.
 #[derive(Debug, Clone)]
@@ -23,12 +23,24 @@ impl Default for LoggerSink {
 }
 
 impl Sink for LoggerSink {
+    fn start(&mut self, log: &mut Consumer) -> Result<(), BoxError> {
+        finish_earlier_files(log)
+    }
+
     fn write(&mut self, batch: &Batch, log: &mut Consumer) -> Result<(), BoxError> {
         for event in batch.iter() {
             tracing::info!("sink {}: {}", log.label(), Shown(event, self.body_bytes_max));
         }
         Ok(log.acknowledge(&batch.positions())?)
     }
+}
+
+/// The sink may have had another type, whose open intents would hold the log for ever.
+fn finish_earlier_files(log: &mut Consumer) -> Result<(), BoxError> {
+    publish::finish_leftovers(log)?;
+    let Some(intent) = log.intents().pop() else { return Ok(()) };
+    let remedy = "give it its earlier type until that file is confirmed, or retire it";
+    Err(format!("it has not finished publishing {}; {remedy}", intent.name).into())
 }
 
 struct Shown<'a>(Event<'a>, usize);
@@ -82,6 +94,10 @@ pub struct NullSink {
 }
 
 impl Sink for NullSink {
+    fn start(&mut self, log: &mut Consumer) -> Result<(), BoxError> {
+        finish_earlier_files(log)
+    }
+
     fn write(&mut self, batch: &Batch, log: &mut Consumer) -> Result<(), BoxError> {
         log.acknowledge(&batch.positions())?;
         let before = self.discarded;

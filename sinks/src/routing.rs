@@ -9,8 +9,10 @@
 mod board;
 mod change;
 mod filter;
+mod matching;
 mod route;
 mod rules;
+mod unrecorded;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -23,7 +25,7 @@ pub(crate) use self::board::{Board, Period, Turn};
 use self::change::Change;
 pub(crate) use self::filter::FieldWatch;
 pub use self::filter::{Filter, Rule};
-pub use self::route::{Route, Routes};
+pub use self::route::{KnownSource, Route, Routes};
 use self::rules::Rules;
 use crate::{Result, dead_letters, publish};
 
@@ -75,13 +77,16 @@ impl Router {
         log_dir: &Path,
         routes: &Routes,
     ) -> Result<BTreeMap<String, String>> {
-        let routing = Inspection::latest_routing(disk, log_dir)?;
-        let rules = routing.map(|routing| Rules::decode(&routing)).transpose()?;
-        Ok(change::assign_consumers(routes, &rules.unwrap_or_default().sinks))
+        Ok(matching::assign_consumers(routes, &latest_rules_in(disk, log_dir)?.sinks))
+    }
+
+    /// As [`sources`](Self::sources), for the log in `log_dir`.
+    pub fn sources_in(disk: &dyn Disk, log_dir: &Path) -> Result<BTreeMap<String, KnownSource>> {
+        Ok(latest_rules_in(disk, log_dir)?.sources)
     }
 
     /// The sources of the routes that were last applied, as in [`Routes::sources`].
-    pub fn sources(&self) -> Result<BTreeMap<String, Option<String>>> {
+    pub fn sources(&self) -> Result<BTreeMap<String, KnownSource>> {
         Ok(self.latest_rules()?.sources)
     }
 
@@ -126,6 +131,12 @@ impl Router {
                 intent.name
             );
         }
+        let discarded = log.untaken()?.within(0..left_at).len();
+        if discarded > 0 && !self.board()?.is_in_group(consumer) {
+            tracing::warn!(
+                "sink {name}: it is retired, and gives up on its backlog of {discarded}"
+            );
+        }
         drop(log);
         channel.remove_consumer(consumer)?;
         self.0.board.lock().forget(consumer);
@@ -149,4 +160,8 @@ impl Router {
         board.follow(self.channel().routings())?;
         Ok(board)
     }
+}
+
+fn latest_rules_in(disk: &dyn Disk, log_dir: &Path) -> Result<Rules> {
+    Inspection::latest_routing(disk, log_dir)?.as_ref().map_or(Ok(Rules::default()), Rules::decode)
 }

@@ -10,6 +10,7 @@ use logweir_sinks::{
 };
 
 use super::format::{FormatSettings, format_named};
+use super::overlap::Folders;
 use super::section::Section;
 use super::sinks::SinkSettings;
 use super::stores;
@@ -21,6 +22,10 @@ impl SinkSettings for FileSinkOptions {
         let base_dir = if split_url(&self.path).is_some() { Path::new("") } else { &self.base_dir };
         let suffix = self.file_suffix.as_deref().unwrap_or(self.format.extension());
         format!("{}/*{suffix}", base_dir.join(&self.path).display())
+    }
+
+    fn destination_key(&self) -> String {
+        Folders::of(self).map(|folders| folders.table()).unwrap_or_default()
     }
 
     fn build(&self) -> Result<Box<dyn Sink>> {

@@ -24,6 +24,15 @@ impl SinkSettings for HttpSinkOptions {
         HttpSink::new(self.clone()).map(|sink| sink.server()).unwrap_or_default()
     }
 
+    /// The rest of the URL is often a secret, so only a short checksum of it is kept.
+    fn destination_key(&self) -> String {
+        format!(
+            "{} {:04x}",
+            self.destination(),
+            crc32fast::hash(self.url.expose().as_bytes()) >> 16
+        )
+    }
+
     fn build(&self) -> Result<Box<dyn Sink>> {
         Ok(Box::new(HttpSink::new(self.clone())?))
     }

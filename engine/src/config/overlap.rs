@@ -11,16 +11,17 @@ use crate::source::{OwnFiles, without_links};
 
 /// Finds two file sinks that would put the same events into one table. The error names a key.
 pub(super) fn check_tables(sinks: &[NamedSink]) -> Result<(), (String, String)> {
-    let file_sinks =
-        sinks.iter().filter_map(|sink| Some((sink, Folders::of(sink.settings.as_files()?)?)));
+    let file_sinks = sinks
+        .iter()
+        .filter_map(|sink| Some((sink, Folders::of(sink.settings.as_files()?)?.table())));
     let file_sinks: Vec<_> = file_sinks.collect();
-    for (index, (sink, folders)) in file_sinks.iter().enumerate() {
-        for (other, other_folders) in &file_sinks[..index] {
+    for (index, (sink, table)) in file_sinks.iter().enumerate() {
+        for (other, other_table) in &file_sinks[..index] {
             let (route, other_route) = (&sink.shared, &other.shared);
             let filters = route.filter.as_ref().zip(other_route.filter.as_ref());
             if sink.channel == other.channel
                 && (route.group.is_none() || route.group != other_route.group)
-                && folders.share_table_with(other_folders)
+                && table == other_table
                 && filters.is_none_or(|(filter, other)| filter.overlaps(other))
             {
                 let problem = format!(
@@ -98,13 +99,13 @@ fn outputs_of(sink: &NamedSink, data_dir: &Path) -> Vec<OwnFiles> {
 }
 
 /// Where a file sink writes: a fixed folder, and the template below it.
-struct Folders {
+pub(super) struct Folders {
     root: String,
     pattern: String,
 }
 
 impl Folders {
-    fn of(options: &FileSinkOptions) -> Option<Self> {
+    pub(super) fn of(options: &FileSinkOptions) -> Option<Self> {
         let sink = FileSink::new(options.clone()).ok()?;
         let mut root = sink.root();
         if split_url(&root).is_none() {
@@ -113,14 +114,11 @@ impl Folders {
         Some(Self { root, pattern: sink.pattern() })
     }
 
-    /// A table's folder is followed only by partitions. Sinks that each have a fixed partition of
-    /// their own are kept apart on purpose.
-    fn share_table_with(&self, other: &Self) -> bool {
-        let is_partitions = |pattern: &str| {
-            pattern.split_terminator('/').all(|folder| folder.contains('=') && folder.contains('%'))
-        };
-        self.root == other.root
-            && (self.pattern == other.pattern
-                || (is_partitions(&self.pattern) && is_partitions(&other.pattern)))
+    /// The path without the partitions at its end. Sinks that each have a fixed partition of their
+    /// own are kept apart on purpose.
+    pub(super) fn table(&self) -> String {
+        let mut folders = Vec::from_iter(self.pattern.split_terminator('/'));
+        while folders.pop_if(|folder| folder.contains('=') && folder.contains('%')).is_some() {}
+        format!("{}/{}", self.root, folders.join("/"))
     }
 }

@@ -34,11 +34,12 @@ impl Config {
             channel: source.channel.clone(),
             kind: Some(source.kind),
             renamed_from: source.shared.renamed_from.clone(),
+            origin: source.settings.origin(),
         });
         let sinks = self.sinks.iter().map(|sink| SinkEntry {
             name: sink.name.clone(),
             channel: sink.channel.clone(),
-            destination: sink.settings.destination(),
+            destination: sink.settings.destination_key(),
             route: sink.shared.clone(),
         });
         let (channels, retired) = (self.channels.clone(), self.retired.clone());

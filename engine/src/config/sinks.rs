@@ -14,6 +14,11 @@ pub(crate) trait SinkSettings: Debug + Send + Sync {
     /// Where its events go, for people to read. No secret is in it.
     fn destination(&self) -> String;
 
+    /// The same for two sinks only if they deliver to the same place. The log stores it.
+    fn destination_key(&self) -> String {
+        self.destination()
+    }
+
     /// Touches neither files nor the network.
     fn build(&self) -> Result<Box<dyn Sink>>;
 

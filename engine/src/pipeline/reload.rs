@@ -3,6 +3,8 @@
 //! All that can fail comes before any sink is changed, and a source that had to make way for one
 //! that then fails to open is put back. The logs stay open throughout.
 
+use std::path::Path;
+
 use super::{Pipeline, blocking};
 use crate::builder::Part;
 use crate::roster::{Consumers, Roster, Routers};
@@ -43,7 +45,7 @@ impl Pipeline {
         for (name, channel) in present.channels {
             roster.channels.insert(name, channel);
         }
-        let mut routers = {
+        let routers = {
             let (roster, mut routers, data_dir) =
                 (roster.clone(), self.routers.clone(), new.data_dir().to_owned());
             blocking(move || {
@@ -60,7 +62,8 @@ impl Pipeline {
             self.sources.await_commits().await;
         }
         let opened = new.open_sources(|name| new_sources.contains(name));
-        let (sources, consumers) = match self.record(opened, &roster, &routers).await {
+        let recorded = self.record(opened, &roster, new.data_dir(), routers).await;
+        let (sources, consumers, mut routers) = match recorded {
             Ok(recorded) => recorded,
             Err(error) => {
                 let restored = old.open_sources(|name| old_sources.contains(name))?;
@@ -89,12 +92,19 @@ impl Pipeline {
         &self,
         sources: Result<Vec<Part<AnySource>>>,
         roster: &Roster,
-        routers: &Routers,
-    ) -> Result<(Vec<Part<AnySource>>, Consumers)> {
+        data_dir: &Path,
+        mut routers: Routers,
+    ) -> Result<(Vec<Part<AnySource>>, Consumers, Routers)> {
         let sources = sources?;
-        let (old, new, routers) = (self.roster.clone(), roster.clone(), routers.clone());
-        // Some of the channels may have the new rules already.
-        let apply = move || new.apply(&routers).inspect_err(|_| drop(old.apply(&routers)));
-        Ok((sources, blocking(apply).await?))
+        let (old, new, data_dir) = (self.roster.clone(), roster.clone(), data_dir.to_owned());
+        let (consumers, routers) = blocking(move || {
+            // Again, since the sources that have stopped may have stored more.
+            new.check(&routers)?;
+            let applied = new.apply(&data_dir, &mut routers);
+            // Some of the channels may have the new rules already.
+            Ok((applied.inspect_err(|_| drop(old.apply(&data_dir, &mut routers)))?, routers))
+        })
+        .await?;
+        Ok((sources, consumers, routers))
     }
 }

@@ -12,7 +12,7 @@ use crate::error::Context;
 use crate::{Error, Result, keys};
 
 impl Roster {
-    /// Opens the logs that `routers` lacks, renaming or creating them as needed. Those of retired
+    /// Opens the existing logs that `routers` lacks, renaming them as needed. Those of retired
     /// channels are opened too, until [`empty_retired_channels`](Self::empty_retired_channels).
     pub(crate) fn open_channels(&self, data_dir: &Path, routers: &mut Routers) -> Result<()> {
         let unopened = self.channels.iter().filter(|(name, _)| !routers.contains_key(*name));
@@ -49,9 +49,17 @@ impl Roster {
             if self.retired.channels.contains(&name) {
                 routers.insert(name, open(&dir, any_options)?);
             } else if let Some(contents) = contents {
-                let dir = dir.display();
+                let (has_our_source, dir) = (self.has_source_of(&dir, any_options), dir.display());
+                let is_heir =
+                    |(_, it): &(_, &ChannelEntry)| it.renamed_from.as_ref() == Some(&name);
+                if let Some((heir, _)) = self.channels.iter().find(is_heir) {
+                    return Err(Error::Pipeline(format!(
+                        "{dir} holds {contents}, and cannot be renamed since {} holds a log already; remove that folder if `logweir log verify` shows nothing there that you need, or else give the channel `{heir}` another name",
+                        data_dir.join(heir).display()
+                    )));
+                }
                 // Otherwise it may be another agent's.
-                if former_channels.contains(&name) || !new.is_empty() {
+                if former_channels.contains(&name) || !new.is_empty() || has_our_source {
                     return Err(Error::Pipeline(format!(
                         "{dir} holds {contents} for a channel named `{name}`, and there is no such channel now; give it that name again, let a new channel take over with `renamed_from = \"{name}\"`, or discard it with `retired_channels = [\"{name}\"]`; if it is another agent's, give this one a `data_dir` of its own"
                     )));
@@ -59,10 +67,22 @@ impl Roster {
                 tracing::warn!("{dir} holds {contents} for a channel that is not configured here");
             }
         }
+        Ok(())
+    }
 
-        // Last, since a new log would stand in the way of `renamed_from` after a refusal.
-        for (name, entry) in new {
-            routers.insert(name.to_string(), open(&data_dir.join(name), &entry.options)?);
+    /// Whether the log in `dir` was last fed by a source that is in the roster.
+    fn has_source_of(&self, dir: &Path, options: &Options) -> bool {
+        let known = Router::sources_in(&*options.disk, dir).unwrap_or_default();
+        let mut sources = self.sources.iter().filter(|source| !source.origin.is_empty());
+        sources.any(|source| known.get(&source.name).is_some_and(|it| it.origin == source.origin))
+    }
+
+    /// Comes after all checks, since a new log would stand in the way of a later `renamed_from`.
+    pub(super) fn create_channels(&self, data_dir: &Path, routers: &mut Routers) -> Result<()> {
+        for (name, entry) in &self.channels {
+            if !routers.contains_key(name) {
+                routers.insert(name.clone(), open(&data_dir.join(name), &entry.options)?);
+            }
         }
         Ok(())
     }

@@ -4,6 +4,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use logweir_sinks::KnownSource;
+
 use super::{Roster, Routers, SourceEntry};
 use crate::{Error, Result};
 
@@ -41,8 +43,8 @@ pub(super) struct Handover {
     doubt: Option<(String, String, String)>,
 }
 
-/// The sources that each channel last had, each with the name that it was renamed from.
-type Recorded = BTreeMap<String, BTreeMap<String, Option<String>>>;
+/// The sources that each channel last had, by name.
+type Recorded = BTreeMap<String, BTreeMap<String, KnownSource>>;
 
 impl Handover {
     pub(super) fn plan(roster: &Roster, routers: &Routers) -> Result<Self> {
@@ -81,7 +83,9 @@ impl Handover {
             } else if roster.channels.contains_key(&stored.channel) {
                 let newcomers = roster.sources.iter().enumerate().filter(|(index, source)| {
                     !claims.contains_key(index)
-                        && !recorded[&source.channel].contains_key(&source.name)
+                        && !recorded
+                            .get(&source.channel)
+                            .is_some_and(|it| it.contains_key(&source.name))
                 });
                 let is_like_it = |source: &&SourceEntry| match source.kind {
                     Some(kind) => stored.entries.iter().any(|(of_key, ..)| of_key == kind),
@@ -128,16 +132,19 @@ fn earlier_name<'a>(
     roster: &Roster,
     recorded: &'a Recorded,
 ) -> Option<&'a str> {
-    let mut known = recorded.values().flatten();
+    let known = || recorded.values().flatten();
+    let namesake = known().find(|(name, _)| **name == source.name).map(|(_, known)| known);
     if let Some(earlier) = &source.renamed_from {
-        let is_done =
-            known.any(|(name, from)| *name == source.name && *from == source.renamed_from);
+        let is_done = namesake.is_some_and(|known| known.renamed_from == source.renamed_from);
         return (!is_done).then_some(earlier);
     }
-    let is_undone = |(name, from): &(&String, &Option<String>)| {
-        from.as_ref() == Some(&source.name) && roster.sources.iter().all(|it| it.name != **name)
+    let (name, renamed) = known().find(|(_, it)| it.renamed_from.as_ref() == Some(&source.name))?;
+    let is_undone = match namesake {
+        // Another source has taken the name since, so only what they read tells them apart.
+        Some(namesake) => namesake.origin != source.origin && renamed.origin == source.origin,
+        None => roster.sources.iter().all(|other| other.name != *name),
     };
-    known.find(is_undone).map(|(name, _)| name.as_str())
+    is_undone.then_some(name)
 }
 
 fn stored_progress(roster: &Roster, routers: &Routers, recorded: &Recorded) -> Vec<Stored> {

@@ -4,16 +4,17 @@
 //! |---|---|
 //! | Known by its name or `renamed_from`, or put in place of a known one at its destination | What the rules of their time gave it |
 //! | New, in a group with a known sink | A share of what waits for that sink |
-//! | New, with the name or destination of one that was removed earlier | Those that came after the removal |
-//! | New otherwise | All from the oldest that some sink waits for, by its own filter |
+//! | New, with the name or destination that another sink has given up | Those that came after that |
+//! | New otherwise | All from the oldest that some sink waits for, by its own filter, except where it is split off from a sink that still gets them |
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use logweir_wal::{Channel, Position, Rerouting, Status};
 
+use super::matching::assign_consumers;
 use super::rules::{Branch, KnownSink, Rules};
-use super::{Route, Routes};
+use super::{Routes, unrecorded};
 use crate::error::Context;
 use crate::{Error, Result, dead_letters};
 
@@ -62,10 +63,33 @@ impl<'a> Change<'a> {
     fn leaving(&self) -> impl Iterator<Item = KnownSink> {
         let is_kept = |sink: &KnownSink| self.consumers.values().any(|it| *it == sink.consumer);
         self.present.iter().filter(move |sink| !is_kept(sink)).map(|sink| {
-            let mut retired = self.routes.retired_sinks.iter();
-            let is_listed = retired.any(|name| *name == sink.name || *name == sink.consumer);
-            KnownSink { is_retired: sink.is_retired || is_listed, ..sink.clone() }
+            let is_listed = self.is_listed(&sink.name, &sink.consumer);
+            let has_stale_listing = is_listed && sink.has_stale_listing;
+            let is_retired = sink.is_retired || (is_listed && !has_stale_listing);
+            KnownSink { is_retired, has_stale_listing, ..sink.clone() }
         })
+    }
+
+    fn is_listed(&self, name: &str, consumer: &str) -> bool {
+        self.routes.retired_sinks.iter().any(|listed| listed == name || listed == consumer)
+    }
+
+    /// What the log is to record of a sink of the new routes.
+    fn staying(&self, name: &str) -> KnownSink {
+        let consumer = self.consumers[name].clone();
+        let was_in_use = |known: &KnownSink| {
+            (known.name == name && known.consumer == consumer)
+                && (known.left_at.is_none() && !known.has_stale_listing)
+        };
+        let may_be_listed_anew = !self.history.is_empty() && self.present.iter().any(was_in_use);
+        KnownSink {
+            name: name.into(),
+            has_stale_listing: self.is_listed(name, &consumer) && !may_be_listed_anew,
+            consumer,
+            renamed_from: self.routes.sinks[name].renamed_from.clone(),
+            destination: self.routes.destination(name).cloned().unwrap_or_default(),
+            ..KnownSink::default()
+        }
     }
 
     pub(super) fn check(&self, channel: &Channel) -> Result<()> {
@@ -81,7 +105,15 @@ impl<'a> Change<'a> {
                 _ if !letters.is_empty() => "dead letters".into(),
                 _ => continue,
             };
-            return Err(Error::SinkMissing { dir: channel.dir().into(), sink: sink.name, what });
+            let (dir, KnownSink { name: sink, has_stale_listing, .. }) =
+                (channel.dir().into(), sink);
+            return Err(match has_stale_listing {
+                true => Error::StaleRetirement { dir, sink, what },
+                false => Error::SinkMissing { dir, sink, what },
+            });
+        }
+        if self.history.is_empty() {
+            unrecorded::check_filters(channel, self.routes, &self.consumers)?;
         }
         Ok(())
     }
@@ -95,36 +127,34 @@ impl<'a> Change<'a> {
         }
         // One that is gone matters only while a successor could repeat its events.
         removed.extend(self.gone.drain(..).filter(|sink| sink.left_at > Some(oldest_waiting)));
+        let mut rules = Rules::default();
+        rules.sinks.extend(self.routes.sinks.keys().map(|name| self.staying(name)));
+        rules.vacated = self.vacated(&rules.sinks, end_position);
+        rules.vacated.retain(|_, position| *position > oldest_waiting);
 
         for (_, rules) in &mut self.history {
-            (rules.sinks, rules.sources, rules.channels) = Default::default();
+            *rules = Rules { branches: std::mem::take(&mut rules.branches), ..Rules::default() };
             for branch in &mut rules.branches {
                 branch.members.retain(|member, _| self.log.consumers.contains_key(member));
             }
         }
-        let (mut rules, mut consumers) = (Rules::default(), BTreeMap::new());
-        for names in self.routes.sets_of_sinks() {
-            let branch = self.branch_of(&names);
-            let starts = names.iter().map(|name| self.end_of_predecessor(name, &removed));
+        let sets = self.routes.sets_of_sinks();
+        rules.branches = sets.iter().map(|names| self.branch_of(names)).collect();
+        let mut consumers = BTreeMap::new();
+        for (names, branch) in sets.iter().zip(&rules.branches) {
+            let starts =
+                names.iter().map(|name| self.end_of_predecessor(name, &removed, &rules.vacated));
             // A member that starts later than another would pass for having delivered the difference.
             let has_known_member =
                 branch.members.keys().any(|it| self.log.consumers.contains_key(it));
-            let start = if has_known_member { 0 } else { starts.min().unwrap_or(0) };
-            self.extend_history(&branch);
+            let start = if has_known_member { 0 } else { starts.max().unwrap_or(0) };
+            self.extend_history(branch, &rules.branches);
             consumers.extend(
                 branch.members.keys().map(|member| (member.clone(), start.max(oldest_waiting))),
             );
-            rules.branches.push(branch);
         }
 
         removed.retain(|sink| !consumers.contains_key(&sink.consumer));
-        rules.sinks.extend(self.routes.sinks.iter().map(|(name, route)| KnownSink {
-            name: name.clone(),
-            consumer: self.consumers[name].clone(),
-            renamed_from: route.renamed_from.clone(),
-            destination: self.routes.destinations.get(name).cloned().unwrap_or_default(),
-            ..KnownSink::default()
-        }));
         rules.sinks.extend(removed);
         rules.sources.clone_from(&self.routes.sources);
         rules.channels.clone_from(&self.routes.channels);
@@ -148,17 +178,35 @@ impl<'a> Change<'a> {
         Branch { filter, members: names.iter().map(member).collect() }
     }
 
-    /// Where a removed sink of the same name or destination has stopped.
-    fn end_of_predecessor(&self, name: &str, removed: &[KnownSink]) -> Position {
+    /// The destinations that sinks have turned away from, now or earlier.
+    fn vacated(&self, staying: &[KnownSink], end_position: Position) -> BTreeMap<String, Position> {
+        let mut vacated = self.history.last().map(|it| it.1.vacated.clone()).unwrap_or_default();
+        for known in self.present.iter().filter(|known| !known.destination.is_empty()) {
+            let now = staying.iter().find(|sink| sink.consumer == known.consumer);
+            if now.is_some_and(|now| now.destination != known.destination) {
+                vacated.insert(known.destination.clone(), end_position);
+            }
+        }
+        vacated
+    }
+
+    /// Where an earlier sink of the same name or destination has stopped.
+    fn end_of_predecessor(
+        &self,
+        name: &str,
+        removed: &[KnownSink],
+        vacated: &BTreeMap<String, Position>,
+    ) -> Position {
         let destination = self.routes.destination(name);
         let is_same =
             |sink: &&KnownSink| sink.name == name || Some(&sink.destination) == destination;
-        removed.iter().filter(is_same).filter_map(|sink| sink.left_at).max().unwrap_or(0)
+        let ends = removed.iter().filter(is_same).filter_map(|sink| sink.left_at);
+        ends.chain(destination.and_then(|it| vacated.get(it).copied())).max().unwrap_or(0)
     }
 
     /// Gives the branch's new members a place in the earlier rules. Where its members shared events
     /// before, they now do so by its priorities.
-    fn extend_history(&mut self, branch: &Branch) {
+    fn extend_history(&mut self, branch: &Branch, latest: &[Branch]) {
         let members = branch.members.clone().into_iter();
         let (known, new): (BTreeMap<_, _>, BTreeMap<_, _>) =
             members.partition(|(member, _)| self.log.consumers.contains_key(member));
@@ -166,7 +214,9 @@ impl<'a> Change<'a> {
 
         for (_, rules) in &mut self.history {
             let Some((leader, _)) = leader else {
-                rules.branches.push(branch.clone());
+                if !rules.branches.iter().any(|earlier| branch.is_split_from(earlier, latest)) {
+                    rules.branches.push(branch.clone());
+                }
                 continue;
             };
             for earlier in &mut rules.branches {
@@ -181,52 +231,4 @@ impl<'a> Change<'a> {
             }
         }
     }
-}
-
-/// Says whether a configured sink, by its name, its route and its destination, is a known one.
-type Match = fn(&str, &Route, Option<&String>, &KnownSink) -> bool;
-
-/// In order of precedence.
-const MATCHES: [Match; 6] = [
-    // A renaming that is done.
-    |name, route, _, known| {
-        route.renamed_from.is_some()
-            && known.renamed_from == route.renamed_from
-            && known.name == name
-    },
-    |_, route, _, known| route.renamed_from.as_ref() == Some(&known.name),
-    // A second renaming that still gives the first name.
-    |_, route, _, known| route.renamed_from.as_ref() == Some(&known.consumer),
-    |name, _, _, known| known.name == name,
-    // A renaming that is undone.
-    |name, _, _, known| known.renamed_from.as_deref() == Some(name),
-    // A new sink in the place of a removed one, which would otherwise repeat its events.
-    |_, _, destination, known| destination == Some(&known.destination),
-];
-
-/// The consumer of each sink: that of the known sink which it is, or else a new one.
-pub(super) fn assign_consumers(routes: &Routes, known: &[KnownSink]) -> BTreeMap<String, String> {
-    let (mut consumers, mut free) = (BTreeMap::new(), Vec::from_iter(known));
-    for is_match in MATCHES {
-        for (name, route) in &routes.sinks {
-            let found =
-                free.iter().position(|it| is_match(name, route, routes.destination(name), it));
-            if let Some(index) = found.filter(|_| !consumers.contains_key(name)) {
-                consumers.insert(name.clone(), free.remove(index).consumer.clone());
-            }
-        }
-    }
-    let mut taken: BTreeSet<_> = known.iter().map(|sink| sink.consumer.clone()).collect();
-    for (name, route) in &routes.sinks {
-        if !consumers.contains_key(name) {
-            let first_name = route.renamed_from.as_ref().unwrap_or(name);
-            let (mut consumer, mut number) = (first_name.clone(), 1);
-            while !taken.insert(consumer.clone()) {
-                number += 1;
-                consumer = format!("{first_name}-{number}");
-            }
-            consumers.insert(name.clone(), consumer);
-        }
-    }
-    consumers
 }

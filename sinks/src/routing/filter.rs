@@ -1,6 +1,7 @@
 //! Says which of a channel's events a sink wants.
 
 use std::collections::BTreeSet;
+use std::sync::OnceLock;
 
 use logweir_wal::Event;
 use regex::bytes::Regex;
@@ -54,32 +55,27 @@ impl Test {
         match self {
             Self::Equals(values) => is_among(values),
             Self::Differs(values) => !is_among(values),
-            Self::Matches(Pattern(pattern)) => pattern.is_match(value),
+            Self::Matches(pattern) => pattern.is_match(value),
         }
     }
 }
 
+/// A stored one is compiled on first use, since each edit reads the rules of all waiting events.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-#[serde(try_from = "String", into = "String")]
-struct Pattern(Regex);
+#[serde(transparent)]
+struct Pattern(String, #[serde(skip)] OnceLock<Option<Regex>>);
 
-impl TryFrom<String> for Pattern {
-    type Error = regex::Error;
-
-    fn try_from(text: String) -> Result<Self, Self::Error> {
-        Regex::new(&text).map(Self)
-    }
-}
-
-impl From<Pattern> for String {
-    fn from(Pattern(pattern): Pattern) -> Self {
-        pattern.as_str().into()
+impl Pattern {
+    /// It compiled before it was stored. If it no longer does, to deliver is safer than to drop.
+    fn is_match(&self, value: &[u8]) -> bool {
+        let regex = self.1.get_or_init(|| Regex::new(&self.0).ok());
+        regex.as_ref().is_none_or(|regex| regex.is_match(value))
     }
 }
 
 impl PartialEq for Pattern {
     fn eq(&self, other: &Self) -> bool {
-        self.0.as_str() == other.0.as_str()
+        self.0 == other.0
     }
 }
 
@@ -102,8 +98,8 @@ impl Rule {
 
     /// A regular expression is found in the value.
     pub fn matches(self, name: &str, pattern: &str) -> Result<Self> {
-        let pattern = Regex::new(pattern).map_err(|error| Error::setting(name, error))?;
-        Ok(self.with(name, Test::Matches(Pattern(pattern))))
+        let regex = Regex::new(pattern).map_err(|error| Error::setting(name, error))?;
+        Ok(self.with(name, Test::Matches(Pattern(pattern.into(), Some(regex).into()))))
     }
 
     fn with(mut self, name: &str, test: Test) -> Self {
@@ -147,9 +143,12 @@ fn can_all_hold(tests: &[&Test]) -> bool {
                 .any(|value| tests.iter().all(|it| it.holds_for(value.as_bytes())));
         }
     }
-    // Nothing can be said of a pattern beside another test.
-    tests.iter().all(|test| matches!(test, Test::Differs(_)))
-        || tests.iter().all(|it| *it == tests[0])
+    let (exclusions, patterns): (Vec<&Test>, Vec<&Test>) =
+        tests.iter().partition(|test| matches!(test, Test::Differs(_)));
+    let Some(pattern) = patterns.first() else { return true };
+    // A pattern may stand for just the values that are excluded, and nothing can be said of two.
+    let excludes_a_match = |test: &&Test| matches!(test, Test::Differs(values) if values.iter().any(|it| pattern.holds_for(it.as_bytes())));
+    patterns.iter().all(|other| other == pattern) && !exclusions.iter().any(excludes_a_match)
 }
 
 impl Filter {
@@ -168,8 +167,8 @@ impl Filter {
         self.0.iter().any(|rule| rule.admits_source(source))
     }
 
-    /// Whether there can be an event that passes both filters. Different patterns for one field are
-    /// taken to exclude each other.
+    /// Whether there can be an event that passes both filters. For one field, a pattern is taken to
+    /// exclude another pattern, and a `differs` that lists one of its matches.
     pub fn overlaps(&self, other: &Filter) -> bool {
         self.0.iter().any(|rule| other.0.iter().any(|other| rule.overlaps(other)))
     }

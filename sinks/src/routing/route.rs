@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use serde::{Deserialize, Serialize};
+
 use super::Filter;
 
 /// Narrows what a sink gets. The default is every event of its channel.
@@ -19,19 +21,29 @@ pub struct Route {
     pub renamed_from: Option<String>,
 }
 
+/// What a channel records of a source, so that it can be told again under another name.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct KnownSource {
+    /// The source's earlier name.
+    pub renamed_from: Option<String>,
+    /// What it reads or listens on. Empty if that is unknown.
+    pub origin: String,
+}
+
 /// All that a channel records of its sources and sinks, for [`Router::apply`](super::Router::apply).
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Routes {
     /// Each sink's route, by its name.
     pub sinks: BTreeMap<String, Route>,
-    /// Where sinks deliver to, by their names. A new sink goes on where a removed one with the same
+    /// Where sinks deliver to, by their names. A new sink goes on where an earlier one with the same
     /// destination has stopped.
     pub destinations: BTreeMap<String, String>,
     /// Names of removed sinks whose waiting events may be discarded.
     pub retired_sinks: BTreeSet<String>,
-    /// The name of each source, with the name that it was renamed from.
-    pub sources: BTreeMap<String, Option<String>>,
+    /// The sources, by their names.
+    pub sources: BTreeMap<String, KnownSource>,
     /// The names of all channels of the pipeline, by which one that is removed is later missed.
     pub channels: BTreeSet<String>,
     /// Progress to change in the same write, for renamed sources. An empty value forgets its key.

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use logweir_wal::{Position, Routing};
 use serde::{Deserialize, Serialize};
 
-use super::Filter;
+use super::{Filter, KnownSource};
 use crate::{Error, Result};
 
 const VERSION: u32 = 1;
@@ -15,7 +15,9 @@ pub(super) struct Rules {
     pub branches: Vec<Branch>,
     /// Only the latest rules have the following fields.
     pub sinks: Vec<KnownSink>,
-    pub sources: BTreeMap<String, Option<String>>,
+    /// Destinations that a sink has turned away from, each with the position at which it did.
+    pub vacated: BTreeMap<String, Position>,
+    pub sources: BTreeMap<String, KnownSource>,
     pub channels: BTreeSet<String>,
 }
 
@@ -25,6 +27,18 @@ pub(crate) struct Branch {
     pub filter: Option<Filter>,
     /// Each consumer's priority.
     pub members: BTreeMap<String, i64>,
+}
+
+impl Branch {
+    /// Whether it gets events that used to go to `earlier`, whose members now leave all such to it.
+    pub(super) fn is_split_from(&self, earlier: &Branch, latest: &[Branch]) -> bool {
+        let overlaps = |other: &Branch| {
+            self.filter.as_ref().zip(other.filter.as_ref()).is_none_or(|(a, b)| a.overlaps(b))
+        };
+        let is_its_heir =
+            |now: &&Branch| earlier.members.keys().any(|member| now.members.contains_key(member));
+        overlaps(earlier) && latest.iter().filter(is_its_heir).any(|now| !overlaps(now))
+    }
 }
 
 /// A sink that is configured, or has been.
@@ -38,6 +52,8 @@ pub(super) struct KnownSink {
     /// For a sink that was removed: the first position that is not routed to it.
     pub left_at: Option<Position>,
     pub is_retired: bool,
+    /// Its name was among the retired ones before it took that name, so that means another sink.
+    pub has_stale_listing: bool,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use logweir_sinks::{
-    Delivery, FileSink, FileSinkOptions, Filter, Goal, ONLY_FOR_HEADER, Route, Router, Routes,
-    Rule, Step,
+    Delivery, FileSink, FileSinkOptions, Filter, Goal, NullSink, ONLY_FOR_HEADER, Route, Router,
+    Routes, Rule, Step,
 };
 use logweir_wal::{Options, Transaction};
 use proptest::prelude::*;
@@ -255,6 +255,8 @@ fn filters_overlap_unless_their_conditions_exclude_each_other() {
         (is(&["warn"]), like("^err"), false),
         (like("^err"), like("^err"), true),
         (like("^err"), like("^warn"), false),
+        (like("err"), is_not(&["debug"]), true),
+        (like("err"), is_not(&["error"]), false),
         (from("web"), from("tail"), false),
         (from("web"), is(&["error"]), true),
     ] {
@@ -378,4 +380,20 @@ proptest! {
         drain(&rig, &mut members);
         rig.assert_once(0..count);
     }
+}
+
+#[test]
+fn a_sink_that_keeps_nothing_finishes_the_files_of_its_earlier_type() {
+    let mut rig = Rig::new("out");
+    rig.put_numbered(0..3, 1);
+    rig.disk.fail(&[Call::Rename], "out");
+    assert!(!rig.try_drain());
+    let name = rig.delivery().consumer().name().to_owned();
+    rig.disk.heal();
+    rig.restart();
+    let log = rig.channel.consumer(&name).unwrap();
+    assert_eq!(log.intents().len(), 1);
+    work(&mut Delivery::new(log, Box::new(NullSink::default())), Goal::Drain);
+    rig.assert_once(0..3);
+    assert_eq!(rig.channel.status().consumers[&name].backlog, 0);
 }

@@ -172,6 +172,58 @@ fn a_sink_that_has_caught_up_is_renamed_without_repeating_anything() {
     }
 }
 
+/// The old sink keeps its old filter for what waits, so the new one must not get that too.
+#[test]
+fn a_sink_is_split_in_two_without_repeating_its_backlog() {
+    let halves = split_at(r#"["error"]"#);
+    let into_one_table = halves.replace("out/errors", "out/rest");
+    for (by, split) in [(By::Reload, &halves), (By::Kill, &halves), (By::Reload, &into_one_table)] {
+        let site = Site::with_config(&format!("{SOURCE}{}", sink("rest", "")));
+        let (mut agent, address) = site.start();
+        assert_eq!(post(address, &[], levels(0..300)), 200);
+        let copy = "[sinks.copy]\ntype = 'files'\npath = 'copy'\n";
+        let address = change(&site, &mut agent, by, &format!("{split}{copy}"));
+        assert_eq!(post(address, &[], levels(300..303)), 200);
+        agent.stop().unwrap();
+        assert!(site.ids("out").into_iter().eq(0..303), "{by:?}");
+        assert!(site.ids("copy").into_iter().eq(0..303), "{by:?}");
+    }
+}
+
+#[test]
+fn a_new_sink_goes_on_where_another_has_left_its_table_however_the_path_is_spelled() {
+    let slow = format!("{SOURCE}[sinks.slow]\ntype = 'files'\npath = 'slow'\n");
+    let moved = format!("{slow}{}", sink("lake", "").replace("out/", "elsewhere/"));
+    let heir = sink("heir", "").replace("out/heir", "./out/x/../lake/");
+    for steps in [vec![format!("{slow}{heir}")], vec![moved.clone(), format!("{moved}{heir}")]] {
+        let first = format!("{slow}{}", sink("lake", "roll.count = 100"));
+        let site = Site::with_config(&first);
+        let (mut agent, address) = site.start();
+        assert_eq!(post(address, &[], events(0..100)), 200);
+        eventually(|| status(&site, &first).sinks[0].delivered == 100);
+        steps.iter().for_each(|config| reload(&site, &mut agent, config, DONE));
+        assert_eq!(post(address, &[], events(100..101)), 200);
+        agent.stop().unwrap();
+        assert!(site.ids("out").into_iter().eq(0..101));
+    }
+}
+
+#[test]
+fn two_paths_on_one_server_are_different_destinations() {
+    let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let config = |name: &str, level: &str| {
+        let keys = format!("url = 'http://{server}/{name}'\nfilter.equals.level = '{level}'");
+        format!("{SOURCE}[sinks.{name}]\ntype = 'http'\n{keys}\n")
+    };
+    let site = Site::with_config(&config("audit", "error"));
+    let (mut agent, address) = site.start();
+    assert_eq!(post(address, &[], levels(0..4)), 200);
+    let replaced = format!("retired_sinks = ['audit']\n{}", config("metrics", "info"));
+    change(&site, &mut agent, By::Kill, &replaced);
+    eventually(|| status(&site, &replaced).sinks[0].waiting == 2);
+    assert!(agent.stderr().contains("sink audit: it is retired, and gives up on its backlog"));
+}
+
 /// Each sink wrote every sink's positions for each request: 1,925 MiB in all.
 #[test]
 fn fifty_filtered_sinks_with_open_files_write_little_for_a_request() {

@@ -70,7 +70,8 @@ fn a_removed_channel_is_retired_and_its_source_goes_on_in_another() {
 
 #[test]
 fn a_channel_that_holds_nothing_and_another_agents_are_no_obstacle() {
-    let config = |channel: &str| format!("[channels.{channel}]\n{SOURCE}{SINK}");
+    let config =
+        |channel: &str| format!("[channels.{channel}]\n{}{SINK}", SOURCE.replace("web", channel));
     let site = Site::with_config(&config("main"));
     site.start().0.stop().unwrap();
     site.write("agent.toml", config("first"));
@@ -150,4 +151,96 @@ fn a_sinks_dead_letters_follow_it_and_the_key_can_then_go() {
     }
     site.start().0.stop().unwrap();
     assert_eq!(site.ids("out"), [0, 1]);
+}
+
+#[test]
+fn a_channel_that_held_nothing_comes_back_and_its_successor_is_not_stranded() {
+    let (site, plain) = (Site::new(), format!("{SOURCE}{SINK}"));
+    for config in [&plain, &format!("{plain}[channels.events]\n")] {
+        site.write("agent.toml", config);
+        let (mut agent, address) = site.start();
+        assert!(config == &plain || post(address, &[], events(0..10)) == 200);
+        agent.kill().unwrap();
+    }
+    assert_refused(&site, &plain, "10 waiting events for a channel named `events`");
+    let renamed = format!("{plain}[channels.main]\nrenamed_from = 'events'\n");
+    assert_refused(&site, &renamed, "data/main holds a log already; remove that folder");
+    fs::remove_dir_all(site.path("data/main")).unwrap();
+    site.start().0.stop().unwrap();
+    assert!(site.ids("out").into_iter().eq(0..10));
+}
+
+#[test]
+fn a_sink_cannot_leave_its_backlog_in_another_channel_and_the_refusal_leaves_no_log() {
+    let config = |channel: &str| format!("{SOURCE}channel = 'main'\n{SINK}channel = '{channel}'\n");
+    let site = Site::with_config(&config("main"));
+    let (mut agent, address) = site.start();
+    assert_eq!(post(address, &[], events(0..10)), 200);
+    let other = "[sinks.other]\ntype = 'null'\nchannel = 'main'\n";
+    let moved = format!("{}{other}[channels.main]\n[channels.side]\n", config("side"));
+    reload(&site, &mut agent, &moved, "the sink `lake`, which has moved to the channel `side`");
+    assert!(!site.path("data/side").exists());
+}
+
+fn sink_at(name: &str, path: &str, more: &str) -> String {
+    format!("[sinks.{name}]\ntype = 'files'\npath = '{path}'\n{more}\n")
+}
+
+#[test]
+fn sinks_and_sources_swap_names_and_the_old_file_is_put_back() {
+    let config = |[one, two]: [&str; 2], is_swapped: bool| {
+        let from =
+            |name| if is_swapped { format!("renamed_from = '{name}'\n") } else { String::new() };
+        let idle = TAIL.replace("app.log", "idle.log").replace("lines", two);
+        let sources = format!("{}{}{idle}{}", TAIL.replace("lines", one), from(two), from(one));
+        let quick = sink_at(one, "quick", &format!("roll.count = 10\n{}", from(two)));
+        format!("{SOURCE}{sources}{quick}{}", sink_at(two, "down/out", &from(one)))
+    };
+    let (site, original) = (Site::new(), config(["a", "b"], false));
+    site.write("down", "");
+    let mut agent = run(&site, &original, 0..10);
+    eventually(|| site.ids("quick").len() == 10);
+    reload(&site, &mut agent, &config(["b", "a"], true), DONE);
+    reload(&site, &mut agent, &original, DONE);
+    agent.stop().unwrap();
+    fs::remove_file(site.path("down")).unwrap();
+    run(&site, &original, 10..11).stop().unwrap();
+    assert_eq!([site.ids("quick"), site.ids("down")], [(); 2].map(|()| Vec::from_iter(0..11)));
+}
+
+#[test]
+fn a_key_that_is_left_behind_takes_nothing_from_the_part_that_has_the_name_now() {
+    let old_source = TAIL.replace("lines", "old").replace("app.log", "old.log");
+    let old_parts = format!(
+        "{old_source}renamed_from = 'lines'\n{}",
+        sink_at("old", "old", "renamed_from = 'lake'")
+    );
+    let (site, plain) = (Site::new(), format!("{SOURCE}{TAIL}{SINK}"));
+    let mut agent = run(&site, &format!("{plain}{old_parts}"), 0..10);
+    reload(&site, &mut agent, &format!("retired_sinks = ['old']\n{plain}"), DONE);
+    reload(
+        &site,
+        &mut agent,
+        &format!("{plain}{}", sink_at("old", "old", "renamed_from = 'lake'")),
+        DONE,
+    );
+    append(&site, 10..11);
+    wait_for(&site, &plain, 11);
+    agent.stop().unwrap();
+    run(&site, &plain, 11..12).stop().unwrap();
+    assert!(site.ids("out").into_iter().eq(0..12));
+}
+
+#[test]
+fn a_name_that_was_retired_before_a_sink_took_it_does_not_retire_that_sink() {
+    let config = |list: &str, sinks: &str| {
+        format!("retired_sinks = [{list}]\n{SOURCE}{}{sinks}", sink_at("other", "other", ""))
+    };
+    let site = Site::with_config(&config("'lake'", SINK));
+    let (mut agent, address) = site.start();
+    assert_eq!(post(address, &[], events(0..10)), 200);
+    reload(&site, &mut agent, &config("'lake'", ""), "listed that name before this sink had it");
+    for (list, sinks) in [("", SINK), ("'lake'", SINK), ("'lake'", "")] {
+        reload(&site, &mut agent, &config(list, sinks), DONE);
+    }
 }

@@ -2,6 +2,8 @@
 
 use std::path::{Component, Path, PathBuf};
 
+use jiff::fmt::strtime;
+
 /// The files that one template stands for.
 pub(crate) struct OwnFiles {
     /// Each name of their path. One with a `%` varies from there on.
@@ -28,7 +30,7 @@ impl OwnFiles {
             match wanted.next() {
                 Some(wanted) if start.map_or(wanted == *name, |it| wanted.starts_with(it)) => {}
                 Some(_) => return None,
-                None if start.is_some() => example.push(with_digits_for_escapes(name)),
+                None if start.is_some() => example.push(with_example_values(name)),
                 None => example.push(name),
             }
         }
@@ -36,7 +38,9 @@ impl OwnFiles {
     }
 }
 
-fn with_digits_for_escapes(template: &str) -> String {
+/// Times are the present one, since a pattern may well name the year. Other values are digits.
+fn with_example_values(template: &str) -> String {
+    let now = jiff::Timestamp::now();
     let mut parts = template.split('%');
     let mut text = parts.next().unwrap_or_default().to_owned();
     for part in parts {
@@ -45,7 +49,9 @@ fn with_digits_for_escapes(template: &str) -> String {
             Some('[') => part.split_once(']').map(|(_, rest)| rest),
             first => part.get(first.map_or(0, char::len_utf8)..),
         };
-        text.extend(["00", rest.unwrap_or_default()]);
+        let time = part.get(..1).and_then(|escape| strtime::format(format!("%{escape}"), now).ok());
+        let value = time.filter(|time| time.chars().all(char::is_alphanumeric));
+        text.extend([value.as_deref().unwrap_or("00"), rest.unwrap_or_default()]);
     }
     text
 }
