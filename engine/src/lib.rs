@@ -91,5 +91,5 @@ pub use source::{
 pub use source::{KafkaOptions, KafkaSource, RecordHeaders, StartAt, Topics};
 pub use status::{
     ChannelStatus, DeadLetterExcerpt, DeadLetterReason, FileStatus, Monitor, SinkStatus,
-    SourceStatus, Status, WaitingDeadLetters, printable,
+    SourceStatus, Status, WaitingDeadLetters, counted, printable,
 };

@@ -45,6 +45,7 @@ impl Pipeline {
 
     pub(crate) fn start(opened: Opened) -> Self {
         let monitor = Monitor::new();
+        opened.config.iter().for_each(|config| monitor.report_config(config));
         let mut pipeline = Self {
             roster: opened.roster,
             routers: Routers::new(),
@@ -160,7 +161,7 @@ impl Pipeline {
         self.sources.stop(|_| true, quarter.min(Duration::from_secs(1))).await;
         outcome = join_all(&mut self.sources.tasks).await.and(outcome);
 
-        for router in std::mem::take(&mut self.routers).into_values() {
+        for (channel_name, router) in std::mem::take(&mut self.routers) {
             let channel = router.channel().clone();
             let consumers = channel.status().consumers.into_iter();
             for (name, consumer) in
@@ -172,8 +173,12 @@ impl Pipeline {
                     ", which confirms the files that are written already"
                 };
                 tracing::warn!(
-                    "sink {name}: {} events stay in the log for the next start{note}",
-                    consumer.backlog
+                    "sink {}: {} in the log for the next start{note}",
+                    self.sinks.name_of(&channel_name, &name),
+                    match consumer.backlog {
+                        1 => "1 event stays".into(),
+                        count => format!("{count} events stay"),
+                    }
                 );
             }
             if let Ok(Err(error)) = tokio::task::spawn_blocking(move || channel.close()).await {

@@ -19,8 +19,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::letters::{DeadLetterExcerpt, DeadLetterReason, WaitingDeadLetters};
 pub use self::monitor::Monitor;
-pub(crate) use self::words::counted;
-pub use self::words::printable;
+pub use self::words::{counted, printable};
 
 /// Senders choose the names of fields, and a longer one is no use in a label or a table.
 const FIELD_NAME_BYTES_MAX: usize = 100;

@@ -52,7 +52,7 @@ pub fn files(disk: &dyn Disk, folder: &Path) -> io::Result<Vec<PathBuf>> {
 /// Reports and counts a file that has been published. It is no warning, because a steady trickle
 /// makes a file every few seconds. A pipeline warns once, when dead letters begin to wait.
 pub(crate) fn announce(file: &Intent, first_reason: &str, tally: &TallyHandle, log: &Consumer) {
-    let (sink, path, count) = (log.name(), &file.name, file.positions.len());
+    let (sink, path, count) = (log.label(), &file.name, file.positions.len());
     let events = if count == 1 { "1 event".into() } else { format!("{count} events") };
     let which = if count == 1 { "because" } else { "the first because" };
     tracing::info!(

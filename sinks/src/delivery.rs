@@ -15,6 +15,7 @@ pub use self::gauges::{Counts, Gauges};
 use self::share::{GROUP_POLL_INTERVAL, Share, Taken};
 
 use crate::backoff::Backoff;
+use crate::dead_letters::NoRoom;
 use crate::error::contain;
 use crate::{BoxError, Due, Error, Router, Sink, TallyHandle};
 
@@ -258,8 +259,8 @@ impl Delivery {
         let (is_stalled, is_in_group) =
             (outlook.stalled.is_some(), self.share.is_in_group(&self.log));
         match outlook.stalled {
-            // What it holds must go to the others.
-            Some(error) if is_in_group => return Err(error),
+            // What it holds must go to the others, unless they lack the same room.
+            Some(error) if is_in_group && !error.is::<NoRoom>() => return Err(error),
             Some(error) => self.report(&error),
             None => self.recover_if_delivering(is_in_group),
         }

@@ -379,5 +379,5 @@ fn decode<T: DeserializeOwned>(json: &[u8], log: &Consumer) -> Result<T> {
 }
 
 pub(crate) fn unknown_state(problem: impl ToString, log: &Consumer) -> Error {
-    Error::UnknownState { sink: log.name().into(), problem: problem.to_string() }
+    Error::UnknownState { sink: log.label().into(), problem: problem.to_string() }
 }

@@ -158,13 +158,15 @@ class Topic:
         return records
 
     def group_offsets(self) -> list[int]:
-        request = ConsumerGroupTopicPartitions(self.name)
+        # The admin client crashes on this question after the broker has restarted.
+        consumer = Consumer(self.broker.client | {"group.id": self.name})
+        own = [TopicPartition(self.name, index) for index in range(self.partitions)]
         try:
-            answer = self.broker.admin.list_consumer_group_offsets([request])[self.name].result()
+            return [each.offset for each in consumer.committed(own, 30) if each.offset >= 0]
         except KafkaException:
             return []
-        own = [each for each in answer.topic_partitions if each.topic == self.name]
-        return [each.offset for each in sorted(own, key=lambda each: each.partition)]
+        finally:
+            consumer.close()
 
     def set_group_offsets(self, offsets: Iterable[int]) -> None:
         wanted = [TopicPartition(self.name, *each) for each in enumerate(offsets)]

@@ -79,6 +79,7 @@ impl Pipeline {
                 self.add_channel(name, router);
             }
         }
+        self.monitor.report_config(new);
         self.monitor.forget_sources(&(&old_sources - &new_sources));
         self.sinks.switch(sinks, &self.routers, &consumers);
         sources.into_iter().for_each(|source| self.sources.start(source));

@@ -112,6 +112,12 @@ impl Sinks {
         });
     }
 
+    /// The name of the latest sink that had this consumer.
+    pub(super) fn name_of<'a>(&'a self, channel: &str, consumer: &'a str) -> &'a str {
+        let sink = self.running.iter().rfind(|it| it.channel == channel && it.consumer == consumer);
+        sink.map_or(consumer, |sink| &sink.name)
+    }
+
     pub(super) fn aim_at(&self, goal: Option<Goal>, routers: &Routers) {
         // A sink that is finishing for its successor has nothing to drain.
         let is_aimed = |sink: &&Running| {

@@ -114,7 +114,7 @@ impl Monitor {
 
     /// Records the configuration that now runs. Values that it tells a sink to ignore need no
     /// attention.
-    pub fn report_config(&self, config: &Config) {
+    pub(crate) fn report_config(&self, config: &Config) {
         let mut ignoring = BTreeSet::new();
         for sink in config.sinks() {
             if sink.settings.as_files().is_some_and(|it| it.on_mismatch == OnMismatch::Ignore) {

@@ -28,7 +28,8 @@ pub(super) fn shell_word(word: &OsStr) -> String {
 }
 
 /// As in "1 event" and "1,190 events".
-pub(crate) fn counted(count: u64, noun: &str) -> String {
+#[doc(hidden)]
+pub fn counted(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })
 }
 

@@ -18,7 +18,7 @@ const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 impl Run {
     /// The time that markers go by, in nanoseconds since 1970.
     fn steady_time(&self, log: &Consumer) -> i64 {
-        self.settings.steady_time.lock().unix_nanos(&*self.clock, log.name())
+        self.settings.steady_time.lock().unix_nanos(&*self.clock, log.label())
     }
 
     /// Call this before the draft's intent is recorded.

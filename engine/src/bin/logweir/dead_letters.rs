@@ -91,7 +91,7 @@ fn print_file(file: &DeadLetterFile, json: bool, out: &mut impl Write) -> Result
         return Ok(count);
     }
     let heading = format!("sink {}, in {}:", file.sink, file.path.display());
-    writeln!(out, "{}", crate::printable(&heading)).map_err(Error::Output)?;
+    writeln!(out, "{}", printable(&heading)).map_err(Error::Output)?;
     while let Some(LetterStart { letter, .. }) = reader.next_start().map_err(unreadable)? {
         let shown = &letter.body[..letter.body.len().min(BODY_BYTES_SHOWN)];
         let more = if letter.body.len() > shown.len() { "..." } else { "" };

@@ -18,7 +18,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 use logweir::sinks::BoxError;
 use logweir::sinks::store::split_url;
-use logweir::{Config, Error};
+use logweir::{Config, Error, counted};
 use tokio::signal::unix::{SignalKind, signal};
 
 type Outcome = Result<ExitCode, BoxError>;
@@ -89,7 +89,7 @@ enum Command {
     /// Verify, print or repair a log that no agent has open
     #[command(subcommand, after_help = "Example:\n  logweir log verify data")]
     Log(log::Command),
-    /// List or replay the events that sinks could not deliver
+    /// List, replay or discard the events that sinks could not deliver
     #[command(subcommand, after_help = "Example:\n  logweir dead-letters list agent.toml")]
     DeadLetters(dead_letters::Command),
     /// Print the script with which a shell completes logweir's commands and flags
@@ -150,15 +150,6 @@ fn raise_descriptor_limit() {
 
 fn exit_code(is_success: bool) -> ExitCode {
     if is_success { ExitCode::SUCCESS } else { ExitCode::FAILURE }
-}
-
-/// An event's text must not reach the terminal as control codes.
-fn printable(text: &str) -> String {
-    text.replace(char::is_control, "\u{fffd}")
-}
-
-fn counted(count: u64, noun: &str) -> String {
-    format!("{} {noun}{}", indicatif::HumanCount(count), if count == 1 { "" } else { "s" })
 }
 
 /// Completes at the first SIGTERM or SIGINT. A further SIGINT ends the process, as a crash would.

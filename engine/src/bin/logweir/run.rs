@@ -19,7 +19,6 @@ pub(crate) fn run(load: impl Fn() -> Result<Config, BoxError>) -> Outcome {
         let (mut hangups, mut stop) = (signal(SignalKind::hangup())?, Box::pin(stop_signal()?));
         let config = load()?;
         let mut pipeline = config.builder()?.start().await?;
-        pipeline.monitor().report_config(&config);
         if let Some(arguments) = config_arguments(&config) {
             pipeline.monitor().report_config_arguments(&arguments);
         }
@@ -48,9 +47,7 @@ async fn reload(pipeline: &mut Pipeline, load: impl Fn() -> Result<Config, BoxEr
         tell_systemd(&[NotifyState::Reloading, now]);
     }
     let attempt = async {
-        let config = load()?;
-        pipeline.reload(&config).await?;
-        pipeline.monitor().report_config(&config);
+        pipeline.reload(&load()?).await?;
         Ok::<_, BoxError>(())
     };
     let outcome = attempt.await;

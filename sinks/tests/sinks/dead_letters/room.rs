@@ -6,11 +6,11 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::{fs, io};
 
 use logweir_sinks::dead_letters::{DeadLetterWriter, NoRoom};
-use logweir_sinks::{Due, TallyHandle};
+use logweir_sinks::{Delivery, Due, FileSink, Goal, Router, Routes, TallyHandle};
 use logweir_wal::disk::{Access, File, Lock, Mapping};
 use logweir_wal::{Channel, Disk, LocalDisk, Options};
 
-use crate::rig::{Rig, seconds};
+use crate::rig::{Rig, seconds, work};
 
 const KIB: u64 = 1 << 10;
 const LOG_BYTES: u64 = 1024 * KIB;
@@ -139,6 +139,29 @@ fn without_room_bad_events_wait_and_good_ones_go_on() {
     assert_eq!((rig.trouble(), rig.backlog()), (String::new(), 0));
     let letters = discarded.into_iter().chain(rig.dead_letters());
     assert!(letters.map(|letter| letter["position"].as_u64().unwrap()).eq(0..bad + 20_000));
+}
+
+/// It used to start over at each try, so it never got as far as publishing a file.
+#[test]
+fn a_member_of_a_group_keeps_its_open_files_while_there_is_no_room() {
+    let (mut rig, _disk) = on_disk_of(6 * LOG_BYTES, FREE_BYTES_MIN);
+    rig.options.roll.interval = Some(seconds(25));
+    fill_with_dead_letters(&mut rig);
+    rig.restart();
+    let (router, mut routes) = (Router::new(rig.channel.clone()), Routes::default());
+    for (name, priority) in [("lake", 1), ("standby", 0)] {
+        let route = routes.sinks.entry(name.into()).or_default();
+        (route.group, route.priority) = (Some("g".into()), priority);
+    }
+    router.apply(&routes).unwrap();
+    let sink = Box::new(FileSink::new(rig.options.clone()).unwrap());
+    let mut member = Delivery::new(rig.channel.consumer("lake").unwrap(), sink).routed_by(&router);
+    rig.put_numbered(0..10, 1);
+    for _ in 0..5 {
+        work(&mut member, Goal::KeepUp);
+        rig.clock.advance(seconds(10));
+    }
+    rig.assert_once(0..10);
 }
 
 #[test]
