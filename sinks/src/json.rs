@@ -99,7 +99,7 @@ impl Parser {
         match parsed {
             Err(Refusal::Invalid(reason)) => Err(reason),
             // A body that is folded as a whole takes no room.
-            _ => Ok(Value { parser: self, body, index: 0 }),
+            _ => Ok(Value::root(self, body)),
         }
     }
 
@@ -113,7 +113,7 @@ impl Parser {
     ) -> Result<Value<'a>, Refusal> {
         let body = without_byte_order_mark(body);
         self.fill(body, bytes_max, folding)?;
-        Ok(Value { parser: self, body, index: 0 })
+        Ok(Value::root(self, body))
     }
 
     /// The memory that the last parse is using.
@@ -224,7 +224,7 @@ impl Parser {
             self.push(kind, key, text);
         }
         self.nodes[0].end = self.nodes.len() as u32;
-        Ok(Value { parser: self, body: &[], index: 0 })
+        Ok(Value::root(self, &[]))
     }
 
     /// Returns what kind of value the body is.

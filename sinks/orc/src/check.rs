@@ -97,6 +97,14 @@ fn check_each<T: Copy + std::fmt::Debug>(
 }
 
 fn check_spans(ends: &[u32], rows: &[u32], available: usize) -> Result<(), String> {
+    // One sweep over neighbouring rows is far cheaper than a look at each.
+    if let [first, .., last] = *rows
+        && (last - first) as usize / 8 < rows.len()
+        && ends[last as usize] as usize <= available.min(LENGTH_MAX)
+        && ends[(first as usize).saturating_sub(1)..=last as usize].is_sorted()
+    {
+        return Ok(());
+    }
     let mut previous_end = 0;
     for &row in rows {
         let span = span(ends, row);

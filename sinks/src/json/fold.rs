@@ -97,7 +97,7 @@ impl Found {
         let (mut list, address) = (self, text.as_ptr().addr());
         while let Some(entry) = list.0.get() {
             if entry.address == address {
-                return Some(Value { parser: &entry.parser, body: text, index: 0 });
+                return Some(Value::root(&entry.parser, text));
             }
             list = &entry.next;
         }
@@ -109,6 +109,6 @@ impl Found {
             parser.container_or_scalar(&mut jiter, text, peek, Span::default(), 0).ok()?;
         }
         let entry = list.0.get_or_init(|| Entry { address, parser, next: Self::default() }.into());
-        Some(Value { parser: &entry.parser, body: text, index: 0 })
+        Some(Value::root(&entry.parser, text))
     }
 }

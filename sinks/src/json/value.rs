@@ -8,15 +8,18 @@ use super::{Kind, Node, Parser, Span, write_string};
 /// A value inside a parsed body.
 #[derive(Clone, Copy)]
 pub(crate) struct Value<'a> {
-    pub(super) parser: &'a Parser,
-    pub(super) body: &'a [u8],
-    pub(super) index: u32,
+    parser: &'a Parser,
+    body: &'a [u8],
+    index: u32,
+    /// The node at `index`, so that reading a value looks it up only once.
+    node: &'a Node,
 }
 
 impl<'a> Value<'a> {
+    /// The whole of what `parser` has just made of `body`.
     #[inline(always)]
-    fn node(self) -> &'a Node {
-        &self.parser.nodes[self.index as usize]
+    pub(super) fn root(parser: &'a Parser, body: &'a [u8]) -> Self {
+        Self { parser, body, index: 0, node: &parser.nodes[0] }
     }
 
     #[inline(always)]
@@ -30,33 +33,33 @@ impl<'a> Value<'a> {
 
     #[inline(always)]
     pub(crate) fn kind(self) -> Kind {
-        self.node().kind
+        self.node.kind
     }
 
     /// The value's name in its object, as UTF-8.
     #[inline(always)]
     pub(crate) fn key(self) -> &'a [u8] {
-        self.bytes(self.node().key)
+        self.bytes(self.node.key)
     }
 
     /// A string's content, or any other value as it is written. Always UTF-8.
     #[inline(always)]
     pub(crate) fn text(self) -> &'a [u8] {
-        self.bytes(self.node().text)
+        self.bytes(self.node.text)
     }
 
     /// Numbers this value and those inside it, in the order in which they are written.
     pub(crate) fn ids(self) -> std::ops::Range<u32> {
-        self.index..self.node().end
+        self.index..self.node.end
     }
 
     /// An object's members or an array's items.
     #[inline(always)]
     pub(crate) fn children(self) -> impl Iterator<Item = Value<'a>> {
-        let (mut index, end) = (self.index + 1, self.node().end);
+        let (mut index, nodes) = (self.index + 1, &self.parser.nodes[..self.node.end as usize]);
         std::iter::from_fn(move || {
-            let child = (index < end).then_some(Value { index, ..self })?;
-            index = child.node().end;
+            let child = Value { index, node: nodes.get(index as usize)?, ..self };
+            index = child.node.end;
             Some(child)
         })
     }
@@ -105,19 +108,32 @@ impl<'a> Value<'a> {
     }
 
     /// A number that is written as an integer of 64 bits.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn as_integer(self) -> Option<i64> {
-        if let Some((integer, scale)) = short_decimal(self.text()) {
+        let text = self.text();
+        if let [b'1'..=b'9', ..] = text
+            && text.len() <= 18
+        {
+            let mut integer = 0;
+            for byte in text {
+                if !byte.is_ascii_digit() {
+                    return None;
+                }
+                integer = integer * 10 + i64::from(byte - b'0');
+            }
+            return Some(integer);
+        }
+        if let Some((integer, scale)) = short_decimal(text) {
             return (scale == 0).then_some(integer);
         }
-        match NumberAny::from_bytes(self.text(), false) {
+        match NumberAny::from_bytes(text, false) {
             Ok(NumberAny::Int(NumberInt::Int(integer))) => Some(integer),
             _ => None,
         }
     }
 
     /// A number that a double holds without losing any digit that was written.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn as_double(self) -> Option<f64> {
         let text = self.text();
         if let Some((unscaled, scale)) = short_decimal(text) {

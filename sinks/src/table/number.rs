@@ -3,7 +3,7 @@
 use super::shape::Shape;
 use crate::json::Value;
 
-#[inline]
+#[inline(always)]
 pub(super) fn integer(shape: &Shape, tentative: bool, value: Value<'_>) -> Option<i64> {
     // `10.0` makes a tentative column a double, and fits a settled one as it is.
     let whole = || decimal(value.text(), 19, 0).filter(|_| !tentative)?.try_into().ok();
