@@ -4,6 +4,7 @@
 //!   again from the log. That one move answers memory pressure, a changed schema and any failure.
 //! - Decoding and encoding use every core. Files that are due together are finished and synced at once.
 
+mod allocator;
 mod budget;
 mod draft;
 mod dry_run;

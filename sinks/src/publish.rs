@@ -11,7 +11,6 @@
 
 mod concurrent;
 mod home;
-#[allow(dead_code, reason = "nothing retires a sink through it yet")]
 mod leftovers;
 mod markers;
 mod name;
@@ -30,8 +29,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use self::home::Home;
-#[allow(unused_imports, reason = "nothing retires a sink through these yet")]
-pub(crate) use self::leftovers::{finish_leftovers, vacate_state};
+pub(crate) use self::leftovers::finish_leftovers;
 pub use self::name::{FileId, FileNames};
 use self::record::{MARKER_KEYS, MOUNT_KEY, NUMBER_KEY, Record, SETTLING_KEYS, TEMPORARY_KEYS};
 pub(crate) use self::settle::Outcome;

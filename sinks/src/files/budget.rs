@@ -3,10 +3,10 @@
 //! | Most of the time | While one large event is decoded alone |
 //! |---|---|
 //! | 5/8 for drafts and schemas | 1/4 for drafts and schemas |
-//! | 1/4 for the round that is being decoded | 3/4 for that event |
+//! | Up to 1/4 for the round that is being decoded | 3/4 for that event |
 //! | 1/8 for caches and for the encoders that a round starts | |
 //!
-//! Every share depends on the budget alone, and never on the number of cores or on what is in
+//! An event's share depends on the budget alone, and never on the number of cores or on what is in
 //! memory. So an event gets the same treatment whenever it is decoded.
 
 /// A smaller budget counts as this much wherever a lack of memory would change how events land.
@@ -54,14 +54,21 @@ impl Budget {
         self.floored() / 16
     }
 
-    /// For decoding and encoding the events of one round.
-    pub(crate) fn round(self) -> usize {
-        self.floored() / 4
+    /// For decoding and encoding the events of one round, while drafts take `held_bytes`. It gives
+    /// way to full drafts, since growing buffers take more from the allocator than they hold.
+    pub(crate) fn round(self, held_bytes: usize) -> usize {
+        let eighth = self.floored() / 8;
+        (6 * eighth).saturating_sub(held_bytes).clamp(eighth, 2 * eighth)
     }
 
     /// The size of the events with which a round is first tried.
     pub(crate) fn round_input(self) -> usize {
         self.0 / 16
+    }
+
+    /// How much may be freed before the allocator is told to give memory back.
+    pub(crate) fn turnover(self) -> usize {
+        self.floored() / 8
     }
 
     /// For an event that is too large for a round.

@@ -38,7 +38,7 @@ pub struct DryRun {
 
 impl FileSink {
     fn intake(&self) -> Intake {
-        Intake::new(self.catalog.clone(), self.store())
+        Intake::new(self.catalog.clone(), self.store(), self.settings.budget())
     }
 
     fn describe(&self, intake: &Intake, folders: BTreeSet<String>) -> Vec<TableSchema> {
@@ -77,7 +77,7 @@ impl FileSink {
         let mut add = |events: &[Event<'_>]| {
             let mut pending = Pending::new(events);
             while pending.first().is_some() {
-                let round = match intake.scan(&pending, &self.settings)? {
+                let round = match intake.scan(&pending, 0, &self.settings)? {
                     Some(round) => round,
                     None => intake.scan_alone(&pending, &self.settings)?,
                 };

@@ -12,7 +12,8 @@ use logweir_wal::Event;
 use parking_lot::Mutex;
 use rayon::prelude::*;
 
-use super::budget::encoder_bytes;
+use super::allocator::{Turnover, release_free_memory};
+use super::budget::{Budget, encoder_bytes};
 use super::existing;
 use super::options::Settings;
 use super::scan::{Chunk, Scanned, Scanner};
@@ -125,14 +126,16 @@ pub(super) fn total_bytes(round: &[Scanned<'_>]) -> usize {
 pub(super) struct Intake {
     pub catalog: Catalog,
     pub store: Arc<dyn Store>,
+    pub turnover: Turnover,
     scanners: Mutex<Vec<Scanner>>,
     /// Falls when a round runs out of room, and rises again when there is room to spare.
     events_max: usize,
 }
 
 impl Intake {
-    pub(super) fn new(catalog: Catalog, store: Arc<dyn Store>) -> Self {
-        Self { catalog, store, scanners: Mutex::default(), events_max: usize::MAX }
+    pub(super) fn new(catalog: Catalog, store: Arc<dyn Store>, budget: Budget) -> Self {
+        let turnover = Turnover::new(budget.turnover());
+        Self { catalog, store, turnover, scanners: Mutex::default(), events_max: usize::MAX }
     }
 
     /// How much to decode at once: enough for every core, yet little beside the memory budget,
@@ -152,17 +155,20 @@ impl Intake {
     }
 
     /// Decodes a round of the first events, with the schemas as they stand after learning from all
-    /// of them. `None` if the very first needs [`scan_alone`](Self::scan_alone).
+    /// of them. `None` if the very first needs [`scan_alone`](Self::scan_alone). `held_bytes` is what
+    /// the drafts take meanwhile.
     pub(super) fn scan<'a>(
         &mut self,
         pending: &Pending<'a>,
+        held_bytes: usize,
         settings: &'a Settings,
     ) -> Result<Option<Vec<Scanned<'a>>>> {
-        let room_bytes = settings.budget().round();
+        let room_bytes = settings.budget().round(held_bytes);
         loop {
             let chunks = pending.front(self.round(settings));
             let count: usize = chunks.iter().map(|chunk| chunk.events.len()).sum();
             let results = self.scan_each(&chunks, room_bytes, settings);
+            self.note_swelling(&results, room_bytes);
             if let Some(Err(fitted)) = results.first() {
                 self.events_max = (*fitted).max(1);
                 if count == 1 {
@@ -179,6 +185,17 @@ impl Intake {
             }
             return Ok(Some(round));
         }
+    }
+
+    /// Ordinary chunks are small and alike, so each reuses the memory of the last on its thread. A
+    /// chunk that swells leaves much more behind, and on another thread each time.
+    fn note_swelling(&mut self, results: &[Result<Scanned<'_>, usize>], room_bytes: usize) {
+        let swollen_bytes = |result: &Result<Scanned<'_>, usize>| match result {
+            Ok(scanned) if scanned.memory_bytes < 8 * CHUNK.bytes => 0,
+            Ok(scanned) => scanned.memory_bytes,
+            Err(_) => room_bytes / results.len(),
+        };
+        self.turnover.add(results.iter().map(swollen_bytes).sum());
     }
 
     fn scan_each<'a>(
@@ -228,6 +245,8 @@ impl Intake {
                 let room = Room::for_one_event(room_bytes);
                 let scanned =
                     Scanner::default().scan(chunk, room, folding, settings, &self.catalog);
+                // The parser's buffers, or all of a try that failed.
+                release_free_memory();
                 let Ok(scanned) = scanned else { break };
                 if let Some(round) = self.learn(vec![scanned], folding, settings)? {
                     return Ok(round);

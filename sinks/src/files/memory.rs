@@ -9,6 +9,7 @@ use std::sync::Arc;
 use logweir_wal::Consumer;
 
 use super::RollReason;
+use super::allocator::release_free_memory;
 use super::budget::encoder_bytes;
 use super::draft::Draft;
 use super::intake::Pending;
@@ -23,17 +24,24 @@ impl Run {
         self.growing.values().chain(&self.sealed).chain(&self.failed)
     }
 
-    /// What the drafts and the schemas take.
+    /// What the drafts take.
     fn weigh(&self) -> usize {
-        let drafts = self.drafts().map(|draft| draft.bookkeeping_bytes() + draft.encoder_bytes());
-        self.intake.catalog.memory_bytes() + drafts.sum::<usize>()
+        self.drafts().map(|draft| draft.bookkeeping_bytes() + draft.encoder_bytes()).sum()
+    }
+
+    /// About the most that the drafts and the schemas take, without a look at each draft.
+    pub(super) fn held_bytes(&self) -> usize {
+        self.weighed_bytes + self.unweighed_bytes + self.intake.catalog.memory_bytes()
     }
 
     pub(super) fn keep_to_budget(&mut self, log: &mut Consumer) -> Result<()> {
         if self.unweighed_bytes < self.settings.options.memory_bytes / 128 {
             return Ok(());
         }
-        self.unweighed_bytes = 0;
+        let weighed_bytes = self.weigh();
+        // A buffer that grows leaves its old copy behind, which can be a few times the growth.
+        self.intake.turnover.add(2 * weighed_bytes.saturating_sub(self.weighed_bytes));
+        (self.weighed_bytes, self.unweighed_bytes) = (weighed_bytes, 0);
         let limit = self.settings.budget().bookkeeping(self.intake.catalog.memory_bytes());
         let total: usize = self.growing.values().map(Draft::bookkeeping_bytes).sum();
         if total > limit {
@@ -64,7 +72,7 @@ impl Run {
         settings: &'a Settings,
         log: &mut Consumer,
     ) -> Result<Vec<Scanned<'a>>> {
-        if let Some(round) = self.intake.scan(pending, settings)? {
+        if let Some(round) = self.intake.scan(pending, self.held_bytes(), settings)? {
             return Ok(round);
         }
         self.make_room_for_event(0, log)?;
@@ -78,15 +86,33 @@ impl Run {
         log: &mut Consumer,
     ) -> Result<()> {
         self.intake.clear_caches();
-        self.shrink_to(self.settings.budget().beside_event().saturating_sub(held_bytes), log)
+        // Aiming lower leaves a margin for what the allocator wastes on such large buffers.
+        self.shrink_to(
+            (self.settings.budget().beside_event() / 2).saturating_sub(held_bytes),
+            log,
+        )?;
+        release_free_memory();
+        Ok(())
     }
 
     /// Shrinks the drafts until `bytes` of their share are free.
     pub(super) fn make_room(&mut self, bytes: usize, log: &mut Consumer) -> Result<()> {
+        // The log makes two more copies of the schemas while it writes a whole checkpoint.
+        let bytes = bytes + 2 * self.intake.catalog.memory_bytes();
         self.shrink_to(self.settings.budget().drafts().saturating_sub(bytes), log)
     }
 
+    /// Shrinks the drafts until they and the schemas take at most `limit`.
     fn shrink_to(&mut self, limit: usize, log: &mut Consumer) -> Result<()> {
+        // Weighing for each group of files would take quadratic time.
+        if self.held_bytes() <= limit {
+            return Ok(());
+        }
+        let schemas_bytes = self.intake.catalog.memory_bytes();
+        let beside_event = self.settings.budget().beside_event();
+        let [limit, for_encoders, for_files] =
+            [limit, limit.max(beside_event / 2), limit.max(beside_event)]
+                .map(|limit| limit.saturating_sub(schemas_bytes));
         self.weighed_bytes = self.weigh();
         if self.weighed_bytes <= limit {
             return Ok(());
@@ -115,27 +141,28 @@ impl Run {
                 draft.freeze(&self.settings.options.roll);
             }
         }
+        let before = self.weighed_bytes;
         self.weighed_bytes = self.weigh();
-        self.empty_encoders(limit.max(self.settings.budget().beside_event()));
+        self.empty_encoders(for_encoders, false);
+        self.empty_encoders(for_files, true);
+        self.intake.turnover.add(before.saturating_sub(self.weighed_bytes));
         Ok(())
     }
 
     /// The last resort, for when sealed drafts hold the memory, or encoders that have just written
-    /// their blocks. It abandons files only if nothing else is enough.
-    fn empty_encoders(&mut self, limit: usize) {
-        for may_abandon in [false, true] {
-            for draft in self.sealed.iter_mut().chain(self.growing.values_mut()) {
-                if self.weighed_bytes <= limit {
-                    return;
-                }
-                self.weighed_bytes -= draft.encoder_bytes();
-                if draft.file.is_some() && !may_abandon {
-                    draft.flush_block();
-                } else if draft.is_warm() {
-                    draft.freeze(&self.settings.options.roll);
-                }
-                self.weighed_bytes += draft.encoder_bytes();
+    /// their blocks.
+    fn empty_encoders(&mut self, limit: usize, may_abandon_files: bool) {
+        for draft in self.sealed.iter_mut().chain(self.growing.values_mut()) {
+            if self.weighed_bytes <= limit {
+                return;
             }
+            self.weighed_bytes -= draft.encoder_bytes();
+            if draft.file.is_some() && !may_abandon_files {
+                draft.flush_block();
+            } else if draft.is_warm() {
+                draft.freeze(&self.settings.options.roll);
+            }
+            self.weighed_bytes += draft.encoder_bytes();
         }
     }
 
@@ -184,6 +211,7 @@ impl Run {
         if draft.positions.first().is_none() {
             return;
         }
+        self.unweighed_bytes += draft.encoder_bytes();
         if draft.file.is_some() && self.publisher.open_files() > options.open_files_max {
             draft.freeze(&options.roll);
             self.seal(draft, RollReason::OpenFiles);
@@ -212,14 +240,15 @@ impl Run {
     /// by the last replay. Each group of drafts costs a pass over the log, so groups should be as
     /// large as memory allows.
     pub(super) fn memory_for(&self, draft: &Draft) -> usize {
+        // Writing a file takes a few times as much for each column as its encoder does.
+        let columns_bytes = 4 * self.new_encoder_bytes(&draft.place);
         if draft.is_warm() {
             // Writing a block can take as much again as its rows do.
-            draft.encoder_bytes()
+            columns_bytes + draft.encoder_bytes()
         } else if draft.is_replayed_alone {
             usize::MAX
         } else {
-            let rows = (draft.input_bytes as f64 * self.memory_per_input_byte) as usize;
-            rows + self.new_encoder_bytes(&draft.place)
+            columns_bytes + (draft.input_bytes as f64 * self.memory_per_input_byte) as usize
         }
     }
 }

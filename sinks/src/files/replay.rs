@@ -101,7 +101,9 @@ impl Run {
             pending.push(events, Some((index, place)));
         }
         while let Some((index, _)) = pending.first().and_then(|chunk| chunk.draft) {
-            let round = match self.intake.scan(&pending, &settings)? {
+            let held_bytes =
+                self.held_bytes() + drafts.iter().map(Draft::encoder_bytes).sum::<usize>();
+            let round = match self.intake.scan(&pending, held_bytes, &settings)? {
                 Some(round) => round,
                 // The other drafts leave no room for a large event, so its draft goes later.
                 None if drafts.len() > 1 => {

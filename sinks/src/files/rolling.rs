@@ -95,6 +95,10 @@ impl Run {
             (prepared, self.sealed) = (sealed.len(), sealed);
             self.create_files(&mut group, log)?;
             self.replay(&mut group, log)?;
+            let warm = group.iter().filter(|draft| draft.is_warm());
+            let bytes = warm.map(|draft| self.memory_for(draft)).sum();
+            // Other threads finish the files, and cannot reuse what this one has freed.
+            self.intake.turnover.add(bytes);
             self.stage_and_intend(group, log)?;
             self.settle(log)?;
             // These files got through, so the destination is back.
@@ -174,8 +178,10 @@ impl Run {
         let drafts =
             drafts.into_iter().filter(|draft| draft.event_count > 0 || draft.failure.is_some());
         let publisher = &self.publisher;
-        let finish = |mut draft: Draft| (draft.finish().map(|file| publisher.stage(file)), draft);
-        for (file, mut draft) in self.publisher.for_each(drafts.collect(), finish) {
+        let finish = |mut draft: Draft| {
+            (draft.finish().map(|file| publisher.stage(file)), draft.positions.to_set(), draft)
+        };
+        for (file, positions, mut draft) in self.publisher.for_each(drafts.collect(), finish) {
             match file {
                 Some(Ok(file)) => {
                     let detail = Detail::Events {
@@ -183,7 +189,7 @@ impl Run {
                         layout: self.settings.layout(),
                     };
                     self.expect_marker(&draft, log);
-                    staged.push((file, draft.positions.to_set(), detail));
+                    staged.push((file, positions, detail));
                     continue;
                 }
                 Some(Err(error)) => draft.fail(error),

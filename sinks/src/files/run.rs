@@ -44,7 +44,7 @@ pub(super) struct Run {
     pub has_new_intents: bool,
     /// No draft's timer ends before this.
     pub next_deadline: Option<Duration>,
-    /// What the drafts and the schemas took when that was last added up.
+    /// What the drafts took when that was last added up.
     pub weighed_bytes: usize,
     /// About how much they may have grown since then.
     pub unweighed_bytes: usize,
@@ -105,10 +105,11 @@ impl Run {
         catalog
             .restore(publisher.remembered(SCHEMA_KEYS, log), publisher.remembered(TABLE_KEYS, log))
             .map_err(|problem| unknown_state(problem, log))?;
+        let intake = Intake::new(catalog, store, settings.budget());
         Ok(Self {
             settings,
             clock: log.channel().clock().clone(),
-            intake: Intake::new(catalog, store),
+            intake,
             publisher,
             growing: BTreeMap::new(),
             sealed: Vec::new(),
@@ -250,7 +251,7 @@ impl Run {
     /// Takes each place's draft out, and decides which of the new ones start warm.
     fn start_jobs<'a>(&mut self, parts_by_place: PartsByPlace<'a>) -> Vec<Job<'a>> {
         let budget = self.settings.budget();
-        let free_bytes = budget.drafts().saturating_sub(self.weighed_bytes + self.unweighed_bytes);
+        let free_bytes = budget.drafts().saturating_sub(self.held_bytes());
         let mut bytes_left = free_bytes.max(budget.encoders());
         let has_small_files =
             self.settings.options.roll.size_bytes.is_some_and(|size| size < 1 << 20);

@@ -38,6 +38,8 @@ const SCHEMA_KEY: &str = "logweir.schema";
 const BLOOM_FILTER_FPP: f64 = 0.01;
 /// About what the crate keeps of each column's schema, and of each chunk until the footer.
 const METADATA_BYTES: usize = 1 << 10;
+/// About what the allocator adds to the few small buffers of a column with few rows.
+const SLACK_BYTES: usize = 128;
 /// Columns are encoded side by side for as long as that takes no more memory than this.
 const WAVE_BYTES_MAX: usize = 32 << 20;
 
@@ -95,6 +97,7 @@ impl Format for Parquet {
             options: self.clone(),
             columns: fields.iter().map(|field| Shredder::new(&field.ty, false)).collect(),
             fields: fields.to_vec(),
+            names_bytes: schema.len(),
             file: None,
             row_count: 0,
             buffered_bytes: 0,
@@ -106,7 +109,7 @@ impl Format for Parquet {
     }
 
     fn peak_bytes(&self, _: &[Field], columns: &[Column], events: &[Event<'_>]) -> usize {
-        memory::peak_bytes(columns, events.len())
+        memory::peak_bytes(columns, events)
     }
 
     fn read_fields(&self, tail: &[u8]) -> Result<Vec<Field>, BoxError> {
@@ -131,6 +134,7 @@ impl Format for Parquet {
 struct ParquetEncoder {
     options: Parquet,
     fields: Vec<Field>,
+    names_bytes: usize,
     columns: Vec<Shredder>,
     /// Absent until the first row group.
     file: Option<SerializedFileWriter<Outbox>>,
@@ -184,6 +188,41 @@ impl ParquetEncoder {
         (self.leaf_count, self.long_row_bytes) = (count, longest);
     }
 
+    /// Encodes the buffered rows, and passes their bytes on as it goes if there is an `out`.
+    fn end_row_group(&mut self, mut out: Option<&mut dyn Write>) -> Result<(), BoxError> {
+        if self.row_count == 0 {
+            return Ok(());
+        }
+        let (mut file, options) = (self.take_file()?, self.options.clone());
+        let (columns, outbox) = (file.schema_descr().columns().to_vec(), file.inner().clone());
+        let mut leaves: Vec<_> = self.leaves().into_iter().zip(&columns).collect();
+        let (mut group, mut rest) = (file.next_row_group()?, &mut leaves[..]);
+        while !rest.is_empty() {
+            let mut bytes = 0;
+            let fitting = rest.iter().take_while(|(leaf, _)| {
+                bytes += leaf.writing_bytes();
+                bytes <= WAVE_BYTES_MAX
+            });
+            let count = fitting.count().max(1);
+            let (wave, later) = rest.split_at_mut(count);
+            let chunks = (wave.par_iter_mut())
+                .map(|(leaf, column)| options.encode(leaf, column))
+                .collect::<Result<Vec<_>, _>>()?;
+            for (chunk, summary) in chunks {
+                group.append_column(&chunk, summary)?;
+            }
+            if let Some(out) = &mut out {
+                outbox.pass_on(*out)?;
+            }
+            rest = later;
+        }
+        group.close()?;
+        self.flushed_bytes += self.buffered_bytes as u64;
+        (self.file, self.row_count) = (Some(file), 0);
+        self.measure();
+        Ok(())
+    }
+
     fn take_file(&mut self) -> Result<SerializedFileWriter<Outbox>, BoxError> {
         if let Some(file) = self.file.take() {
             return Ok(file);
@@ -212,7 +251,7 @@ impl Parquet {
             // Its order is undefined, so a reader that trusted statistics could skip matching rows.
             properties = properties.set_statistics_enabled(EnabledStatistics::None);
         }
-        if leaf.long_row_bytes().is_some() {
+        if leaf.long_row_bytes().is_some() && column.max_rep_level() > 0 {
             // The crate checks a dictionary's size only between rows.
             properties = properties.set_dictionary_enabled(false);
         }
@@ -236,6 +275,10 @@ impl Encoder for ParquetEncoder {
         if parts.iter().any(|part| part.columns.len() != self.fields.len()) {
             return Err("the rows do not have one column for each field".into());
         }
+        if parts.iter().any(|part| memory::starts_row_group(part.events)) {
+            // Its bytes wait in the outbox for the next block.
+            self.end_row_group(None)?;
+        }
         for (index, (shredder, field)) in self.columns.iter_mut().zip(&self.fields).enumerate() {
             for part in parts {
                 shredder
@@ -254,9 +297,15 @@ impl Encoder for ParquetEncoder {
 
     fn memory_bytes(&self) -> usize {
         let groups = self.file.as_ref().map_or(0, |file| 1 + file.flushed_row_groups().len());
-        let per_leaf = size_of::<Shredder>() + size_of::<Field>() + groups * METADATA_BYTES;
+        let per_leaf =
+            size_of::<Shredder>() + size_of::<Field>() + SLACK_BYTES + groups * METADATA_BYTES;
+        let outbox_bytes = self.file.as_ref().map_or(0, |file| file.inner().0.lock().capacity());
+        // The crate has copies of the names too, in its schema and in the paths of the columns.
+        let names_bytes = self.names_bytes * if self.file.is_some() { 4 } else { 1 };
         self.capacity_bytes
             + self.long_row_bytes
+            + names_bytes
+            + outbox_bytes
             + self.leaf_count.max(self.fields.len()) * per_leaf
     }
 
@@ -268,36 +317,8 @@ impl Encoder for ParquetEncoder {
     }
 
     fn flush_block(&mut self, out: &mut dyn Write) -> Result<(), BoxError> {
-        if self.row_count == 0 {
-            return Ok(());
-        }
-        let (mut file, options) = (self.take_file()?, self.options.clone());
-        let (columns, outbox) = (file.schema_descr().columns().to_vec(), file.inner().clone());
-        let mut leaves: Vec<_> = self.leaves().into_iter().zip(&columns).collect();
-        let (mut group, mut rest) = (file.next_row_group()?, &mut leaves[..]);
-        while !rest.is_empty() {
-            let mut bytes = 0;
-            let fitting = rest.iter().take_while(|(leaf, _)| {
-                bytes += leaf.writing_bytes();
-                bytes <= WAVE_BYTES_MAX
-            });
-            let count = fitting.count().max(1);
-            let (wave, later) = rest.split_at_mut(count);
-            let chunks = (wave.par_iter_mut())
-                .map(|(leaf, column)| options.encode(leaf, column))
-                .collect::<Result<Vec<_>, _>>()?;
-            for (chunk, summary) in chunks {
-                group.append_column(&chunk, summary)?;
-            }
-            outbox.pass_on(out)?;
-            rest = later;
-        }
-        group.close()?;
-        drain(&mut file, out)?;
-        self.flushed_bytes += self.buffered_bytes as u64;
-        (self.file, self.row_count) = (Some(file), 0);
-        self.measure();
-        Ok(())
+        self.end_row_group(Some(&mut *out))?;
+        self.file.as_mut().map_or(Ok(()), |file| drain(file, out))
     }
 
     fn finish(mut self: Box<Self>, out: &mut dyn Write) -> Result<(), BoxError> {

@@ -3,7 +3,6 @@
 use logweir_wal::Consumer;
 use serde::de::IgnoredAny;
 
-use super::record::Record;
 use super::{InUse, Publisher};
 use crate::Result;
 use crate::store::Stores;
@@ -26,12 +25,6 @@ pub(crate) fn finish_leftovers(log: &mut Consumer) -> Result<()> {
     let unswept = publisher.sweep();
     publisher.record.store(log)?;
     unsettled.or(unswept).map_or(Ok(()), Err)
-}
-
-/// Moves a record of the first version out of the consumer's state, if there is one. A publisher
-/// does that with its first update, so only a sink that reads a state of its own needs to call this.
-pub(crate) fn vacate_state(log: &mut Consumer) -> Result<()> {
-    Record::open(log)?.store(log)
 }
 
 #[cfg(test)]

@@ -8,7 +8,7 @@ use logweir_orc::{Field, Type};
 use logweir_wal::Event;
 use parking_lot::Mutex;
 
-use super::infer::{Learner, is_same_name};
+use super::infer::Learner;
 use super::schemas::{Memos, Schema, Schemas};
 use super::shape::Members;
 use super::{OnMismatch, Origin, RESCUED, Table, packed};
@@ -39,7 +39,7 @@ impl Rules {
     }
 
     pub(super) fn is_partition_key(&self, name: &str) -> bool {
-        self.partition_keys.iter().any(|key| is_same_name(key, name))
+        self.partition_keys.iter().any(|key| key.to_lowercase() == name.to_lowercase())
     }
 
     fn declare(&self, key: &str, schema: &str, origin: Origin) -> Result<Arc<Table>> {

@@ -4,19 +4,21 @@ use base64::Engine;
 use logweir_orc::{Column, Values};
 
 use super::shape::{Member, Members, Shape};
-use super::{Rules, number};
+use super::{OnMismatch, Rules, number};
 use crate::json::{Kind, Value};
 use crate::room::Room;
 use crate::time;
 
-/// Every item of a list takes a slot in each of the list's columns. Without a bound, a short list
-/// of empty objects could take seconds.
+/// Every item of a list takes a slot in each of the list's columns. A short list of empty objects
+/// could take seconds that way, so it is rescued instead, where the policy allows that.
 const SLOTS_PER_BYTE_MAX: usize = 16;
 /// What a timestamp or a decimal takes in its column.
 const SLOT_BYTES_MAX: usize = 17;
 
 pub(super) struct Filler<'r> {
     pub rules: &'r Rules,
+    /// What the rules' decoder says, kept at hand since every value needs it.
+    pub is_untyped: bool,
     /// The id of the object whose members are the table's columns.
     pub record_id: u32,
     /// A bit for each partition field whose value the event's folder holds, until its key is met.
@@ -119,10 +121,9 @@ impl Filler<'_> {
         if column.len() < row && !self.pad(column, row) {
             return false;
         }
-        let is_untyped = self.rules.decoder.is_untyped();
         let stored = match (&mut column.values, shape, value.kind()) {
             (Values::Bytes { ends, data }, Shape::String, kind)
-                if kind == Kind::String || member.given || is_untyped =>
+                if kind == Kind::String || member.given || self.is_untyped =>
             {
                 data.extend_from_slice(value.text());
                 ends.push(data.len() as u32);
@@ -133,7 +134,7 @@ impl Filler<'_> {
                 Values::Integer(values),
                 Shape::Long | Shape::Int | Shape::Short | Shape::Byte,
                 kind,
-            ) if kind == Kind::Number || (is_untyped && member.given) => {
+            ) if kind == Kind::Number || (self.is_untyped && member.given) => {
                 number::integer(shape, member.tentative, value).map(|integer| values.push(integer))
             }
             (Values::Float(values), Shape::Double, Kind::Number) => {
@@ -215,6 +216,7 @@ impl Filler<'_> {
         };
         let (count, width) = (value.children().count(), item_shape.width());
         if width > SLOTS_PER_BYTE_MAX
+            && self.rules.on_mismatch == OnMismatch::Rescue
             && count * width > SLOTS_PER_BYTE_MAX * value.text().len() + 4 * width
         {
             return false;

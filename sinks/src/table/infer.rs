@@ -1,7 +1,5 @@
 //! Grows a schema to fit the events that it is shown.
 
-use foldhash::HashSet;
-
 use super::shape::{COLUMN_BYTES, Member, Members, Shape};
 use super::{RESCUED, Rules};
 use crate::json::{Kind, Value};
@@ -30,7 +28,8 @@ impl<'r> Learner<'r> {
     pub(super) fn rename_partition_keys(&self, members: &mut Members) {
         for index in 0..members.len() {
             if self.rules.is_partition_key(&members.list[index].name) {
-                members.list[index].name = self.free_name(&members.list[index].key, members, 0);
+                let name = self.free_name(&members.list[index].key.clone(), members, 0);
+                members.rename(index, name);
             }
         }
     }
@@ -67,13 +66,8 @@ impl<'r> Learner<'r> {
             {
                 let key = String::from_utf8_lossy(value.key()).into_owned();
                 self.added_bytes += 2 * COLUMN_BYTES + 4 * key.len();
-                members.push(Member {
-                    name: self.free_name(&key, members, depth),
-                    key,
-                    shape,
-                    given: false,
-                    tentative: true,
-                });
+                let name = self.free_name(&key, members, depth);
+                members.push(Member { name, key, shape, given: false, tentative: true });
                 changed = true;
             }
         }
@@ -162,29 +156,15 @@ impl<'r> Learner<'r> {
 
     /// Spark and Hive ignore letter case, and take a partition key for a column. Java's reader
     /// cannot open a file with a back-quote in a name.
-    fn free_name(&self, key: &str, members: &Members, depth: usize) -> String {
-        let reserved = self
-            .rules
-            .partition_keys
-            .iter()
-            .map(String::as_str)
-            .chain([RESCUED])
-            .filter(|_| depth == 0);
-        let names = members.list.iter().map(|member| member.name.as_str()).chain(reserved);
+    fn free_name(&self, key: &str, members: &mut Members, depth: usize) -> String {
         let key = key.replace('`', "_");
-        if !names.clone().any(|name| is_same_name(name, &key)) {
-            return key;
-        }
-        let taken: HashSet<String> = names.map(str::to_lowercase).collect();
-        let mut numbered = (2..).map(|number| format!("{key}_{number}"));
-        numbered.find(|name| !taken.contains(&name.to_lowercase())).unwrap_or_default()
+        let is_free = |name: &String| {
+            let name = name.to_lowercase();
+            let is_reserved = depth == 0 && (name == RESCUED || self.rules.is_partition_key(&name));
+            !is_reserved && !members.has_name(&name)
+        };
+        let mut candidates =
+            std::iter::once(key.clone()).chain((2..).map(|number| format!("{key}_{number}")));
+        candidates.find(is_free).unwrap_or_default()
     }
-}
-
-/// Whether a reader that ignores letter case takes two names for one.
-pub(super) fn is_same_name(a: &str, b: &str) -> bool {
-    if a.is_ascii() && b.is_ascii() {
-        return a.eq_ignore_ascii_case(b);
-    }
-    a.to_lowercase() == b.to_lowercase()
 }

@@ -1,6 +1,6 @@
 //! A column's type, together with the JSON keys that feed it.
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use logweir_orc::{Field, Type};
 use serde::Deserialize;
 
@@ -145,6 +145,9 @@ pub(super) struct Member {
 pub(super) struct Members {
     pub list: Vec<Member>,
     by_key: HashMap<Box<[u8]>, usize>,
+    /// The names in lower case. It is filled only as columns are added, which is rare.
+    lowercase_names: HashSet<String>,
+    lowercased_count: usize,
 }
 
 impl Members {
@@ -166,6 +169,19 @@ impl Members {
     pub(super) fn push(&mut self, member: Member) {
         self.by_key.insert(member.key.as_bytes().into(), self.list.len());
         self.list.push(member);
+    }
+
+    /// Whether a column has this name, which must be in lower case, in any letter case.
+    pub(super) fn has_name(&mut self, lowercase: &str) -> bool {
+        let added = &self.list[self.lowercased_count..];
+        self.lowercase_names.extend(added.iter().map(|member| member.name.to_lowercase()));
+        self.lowercased_count = self.list.len();
+        self.lowercase_names.contains(lowercase)
+    }
+
+    pub(super) fn rename(&mut self, index: usize, name: String) {
+        self.lowercase_names.insert(name.to_lowercase());
+        self.list[index].name = name;
     }
 
     /// Events mostly keep their keys in one order, so `expected` spares the hashing.

@@ -97,6 +97,7 @@ impl<'a> Sheet<'a> {
                 self.misfits.clear();
                 let mut filler = Filler {
                     rules: self.rules,
+                    is_untyped: self.rules.decoder.is_untyped(),
                     record_id: fields.ids().start,
                     in_folder: if lossy_place { 0 } else { u64::MAX },
                     misfits: &mut self.misfits,

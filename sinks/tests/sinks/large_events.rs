@@ -133,3 +133,18 @@ fn a_long_name_is_cut_in_counts_and_in_reasons() {
     rig.land(&[&body]);
     assert!(reasons(&rig)[0].len() < 1000);
 }
+
+/// The text fits only if it starts a row group, and so goes into its column's dictionary.
+#[cfg(feature = "parquet")]
+#[test]
+fn a_long_text_lands_in_parquet_between_other_rows() {
+    let mut rig = Rig::new("out");
+    rig.options.format = Arc::new(logweir_sinks::format::Parquet::default());
+    rig.options.memory_bytes = 40 << 20;
+    let bodies = [1, 9 << 20, 2].map(|len| format!(r#"{{"s":"{}"}}"#, "x".repeat(len)));
+    rig.put(&bodies);
+    rig.drain();
+    let mut lines = Vec::new();
+    logweir_sinks::format::Contents::open(&rig.files("out")[0]).unwrap().print(&mut lines).unwrap();
+    assert!(lines == (bodies.join("\n") + "\n").as_bytes());
+}

@@ -4,6 +4,7 @@
 //! end within a row, so the crate holds a long row of a column several times over.
 
 use logweir_orc::{Column, Values};
+use logweir_wal::Event;
 
 use crate::format::columns_bytes;
 
@@ -13,10 +14,18 @@ pub(super) const PAGE_BYTES: usize = 1 << 20;
 const HANDLE_BYTES: usize = 32;
 
 /// What the crate takes to make one page of so many entries, bytes of values, and handles. It has
-/// the values as they were given, then encoded, then joined with the levels, then compressed.
+/// the values encoded, then joined with the levels, then compressed. Before that it is given them,
+/// either by handles or as one more copy.
 #[inline]
 pub(super) fn page_work_bytes(entries: usize, value_bytes: usize, handles: usize) -> usize {
-    4 * entries + 4 * value_bytes + HANDLE_BYTES * handles
+    let given_bytes = if handles == 0 { value_bytes } else { HANDLE_BYTES * handles };
+    4 * entries + given_bytes + 3 * value_bytes
+}
+
+/// Whether these rows are one large event. A column's first value goes into its dictionary, which
+/// takes one copy less than a page does, so such an event starts a row group.
+pub(super) fn starts_row_group(events: &[Event<'_>]) -> bool {
+    matches!(events, [event] if event.len_bytes() >= 8 << 20)
 }
 
 #[derive(Default)]
@@ -24,12 +33,13 @@ struct Leaves {
     buffered_bytes: usize,
     /// For the largest leaf, if all of it were one page.
     work_bytes: usize,
+    starts_row_group: bool,
 }
 
 /// The columns are freed before the leaves are written.
-pub(super) fn peak_bytes(columns: &[Column], rows: usize) -> usize {
-    let mut leaves = Leaves::default();
-    columns.iter().for_each(|column| leaves.add(column, rows));
+pub(super) fn peak_bytes(columns: &[Column], events: &[Event<'_>]) -> usize {
+    let mut leaves = Leaves { starts_row_group: starts_row_group(events), ..Leaves::default() };
+    columns.iter().for_each(|column| leaves.add(column, events.len()));
     leaves.buffered_bytes + columns_bytes(columns).max(leaves.work_bytes)
 }
 
@@ -50,6 +60,12 @@ impl Leaves {
             _ => ((column.slot_bytes() - 1) * count(), 0),
         };
         self.buffered_bytes += 2 * entries + value_bytes;
-        self.work_bytes = self.work_bytes.max(page_work_bytes(entries, value_bytes, handles));
+        let is_in_dictionary = self.starts_row_group && entries == 1;
+        let work_bytes = if is_in_dictionary {
+            2 * value_bytes
+        } else {
+            page_work_bytes(entries, value_bytes, handles)
+        };
+        self.work_bytes = self.work_bytes.max(work_bytes);
     }
 }

@@ -149,6 +149,15 @@ impl Shredder {
     }
 }
 
+/// Grows a buffer by a quarter. The files of similar partitions grow in step, so doubling would take
+/// all of them from within the memory budget to twice that at once.
+#[inline]
+fn reserve(buffer: &mut Vec<u8>, bytes: usize) {
+    if buffer.capacity() - buffer.len() < bytes {
+        buffer.reserve_exact(bytes.max(buffer.len() / 4));
+    }
+}
+
 fn span(ends: &[u32], row: usize) -> Range<usize> {
     row.checked_sub(1).map_or(0, |before| ends[before] as usize)..ends[row] as usize
 }
@@ -190,6 +199,7 @@ impl Leaf {
 
     fn push_value(&mut self, values: &Values, row: usize) -> Result<(), String> {
         let (start, data) = (self.data.len(), &mut self.data);
+        reserve(data, size_of::<i128>());
         let fits = match (&self.ty, values) {
             (Type::Boolean, Values::Boolean(slots)) => {
                 data.push(slots[row].into());
@@ -232,6 +242,7 @@ impl Leaf {
                 Values::Bytes { ends, data: all },
             ) => {
                 let bytes = &all[span(ends, row)];
+                reserve(data, bytes.len());
                 data.extend_from_slice(bytes);
                 self.lengths.push(bytes.len() as u32);
                 match self.ty {
