@@ -20,7 +20,7 @@ use logweir::Skipped;
 use logweir::sinks::dead_letters::Letter;
 use logweir::wal::{Inspection, Options};
 
-const VERSIONS: [&str; 1] = ["v1"];
+const VERSIONS: [&str; 2] = ["v1", "v2"];
 const AGENT: &str = "crashed-agent.tar.zst";
 const LOAD: &str = "stalled-load.tar.zst";
 

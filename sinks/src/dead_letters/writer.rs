@@ -23,7 +23,8 @@ struct FirstReason {
 }
 
 /// Makes events dead letters, and acknowledges each once its letter is durable. It keeps its
-/// records in the consumer's state and intents, which the sink must then leave alone.
+/// records in the consumer's intents and in memos under `publish/`. The state is the sink's own,
+/// though until the first flush it may still hold a version 1 record.
 pub struct DeadLetterWriter {
     publisher: Publisher,
     letters: DeadLetters,

@@ -236,7 +236,7 @@ impl Run {
         let (path, count) = (outcome.intent.name.clone(), outcome.intent.positions.len());
         match (outcome.detail, outcome.loss) {
             (Detail::Events { .. }, None) => {
-                tracing::debug!("sink {}: published {count} events in {path}", log.name());
+                tracing::debug!("sink {}: published {count} events in {path}", log.label());
                 let (bytes, unix_nanos) = (outcome.bytes, self.clock.unix_nanos());
                 self.settings.tally.edit().count_file(PublishedFile {
                     path,
@@ -259,7 +259,7 @@ impl Run {
                 // Its size is unknown.
                 draft.is_replayed_alone = true;
                 if let Error::NameTaken { .. } = loss {
-                    tracing::debug!("sink {}: {loss}", log.name());
+                    tracing::debug!("sink {}: {loss}", log.label());
                     self.sealed.push(draft);
                 } else {
                     draft.fail(loss);

@@ -7,7 +7,6 @@ use std::time::Duration;
 use fastrand::Rng;
 use logweir::sinks::Sink;
 use logweir::wal::{Consumer, Disk};
-use serde_json::Value;
 
 use super::Files;
 use crate::Findings;
@@ -52,11 +51,10 @@ impl Remote {
     }
 
     fn collect(&mut self, log: &Consumer, random: &mut Rng) {
-        let state: Value = serde_json::from_slice(&log.state()).unwrap_or_default();
         let intents = log.intents();
         for (path, bytes) in self.store().files() {
             // Between a rename and its record, a file that is moved looks like one that is lost.
-            let is_on_record = state["settling"].get(&path).is_some()
+            let is_on_record = log.memo(&format!("publish/settling/{path}")).is_some()
                 || intents.iter().all(|intent| intent.name != path);
             if let Some(bytes) = bytes.filter(|_| is_on_record && holds_events(&path))
                 && random.u8(..4) == 0
