@@ -36,6 +36,7 @@ mod files;
 pub mod format;
 #[cfg(any(feature = "avro-sink", feature = "http"))]
 mod forward;
+mod hadoop_site;
 #[cfg(feature = "http")]
 pub mod http;
 #[cfg(any(feature = "http", feature = "s3"))]
@@ -67,6 +68,7 @@ pub use files::{
     Tally, TallyHandle,
 };
 pub use format::Format;
+pub use hadoop_site::HadoopSite;
 pub use logger::{LoggerSink, NullSink};
 pub use publish::{FileId, FileNames};
 pub use routing::{Filter, KnownSource, Route, Router, Routes, Rule};

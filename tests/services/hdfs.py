@@ -94,7 +94,12 @@ class Cluster:
     """Starts on entering a `with`. Two NameNodes make it a name service."""
 
     def __init__(
-        self, home: Path, name_nodes: int = 1, data_nodes: int = 1, kdc: Kdc | None = None
+        self,
+        home: Path,
+        name_nodes: int = 1,
+        data_nodes: int = 1,
+        kdc: Kdc | None = None,
+        site: Mapping[str, str] | None = None,
     ) -> None:
         self.home = home
         self.conf_dir = home / "conf"
@@ -105,6 +110,7 @@ class Cluster:
         self._core = {"fs.defaultFS": self.url, "hadoop.tmp.dir": str(home / "tmp")}
         self._core |= {f"hadoop.proxyuser.{GATEWAY}.{key}": "*" for key in ("hosts", "users")}
         self._site = QUICK_SERVERS | {"dfs.replication": str(min(data_nodes, 3))}
+        self._site |= site or {}
         if name_nodes > 1:
             self._add_name_service(ports)
         login = self._add_kerberos(kdc) if kdc else []
@@ -208,15 +214,17 @@ class Cluster:
 
     def _add_name_service(self, ports: list[int]) -> None:
         provider = "org.apache.hadoop.hdfs.server.namenode.ha.ConfiguredFailoverProxyProvider"
+        # The spaces and the variable are as sites write them, and Hadoop's own daemons read the same.
         self._site |= {
             "dfs.nameservices": NAME_SERVICE,
-            f"dfs.ha.namenodes.{NAME_SERVICE}": ",".join(f"nn{n}" for n in range(len(ports))),
+            "master": "127.0.0.1",
+            f"dfs.ha.namenodes.{NAME_SERVICE}": ", ".join(f"nn{n}" for n in range(len(ports))),
             f"dfs.client.failover.proxy.provider.{NAME_SERVICE}": provider,
             "dfs.namenode.shared.edits.dir": (self.home / "edits").as_uri(),
         }
         for n, port in enumerate(ports):
             self._site |= {
-                f"dfs.namenode.rpc-address.{NAME_SERVICE}.nn{n}": f"127.0.0.1:{port}",
+                f"dfs.namenode.rpc-address.{NAME_SERVICE}.nn{n}": f"${{master}}:{port}",
                 f"dfs.namenode.http-address.{NAME_SERVICE}.nn{n}": f"127.0.0.1:{free_port()}",
             }
 

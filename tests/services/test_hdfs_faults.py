@@ -2,6 +2,7 @@
 
 import operator
 import os
+import time
 from pathlib import Path
 
 import pytest
@@ -152,6 +153,15 @@ def begin_a_file(hdfs, delivery):
     [file] = wait_for("a block", lambda: [f for f in hdfs.files(agent.folder) if f.replicas])
     assert file.is_open and file.is_hidden
     return agent, f"{agent.folder}/{file.name}"
+
+
+def test_a_file_may_idle_for_longer_than_data_nodes_wait(tmp_path, delivery):
+    with Cluster(tmp_path / "hdfs", site={"dfs.client.socket-timeout": "3000"}) as hdfs:
+        agent, _ = begin_a_file(hdfs, delivery)
+        time.sleep(7)
+        agent.send(1000)
+        agent.finish()
+        assert hdfs.calls("create", agent.folder) == 1
 
 
 def test_a_dead_writers_lease_is_not_waited_for(hdfs, delivery):

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use logweir_sinks::HadoopSite;
 use percent_encoding::percent_decode_str;
-use roxmltree::{Document, Node, ParsingOptions};
 
 use super::Launch;
 use super::keys::Keys;
@@ -25,7 +25,7 @@ const HDFS_KEYS: &[&str] = &[
 pub(super) struct Hadoop {
     conf_dir: Option<PathBuf>,
     properties: BTreeMap<String, String>,
-    /// Why the file could not be parsed.
+    /// Why the site files could not be read.
     problem: Option<String>,
 }
 
@@ -33,11 +33,15 @@ impl Hadoop {
     pub(super) fn find(launch: &Launch) -> Self {
         let read = |dir: &PathBuf| {
             let dir = launch.working_dir.join(dir);
-            let file = dir.join("core-site.xml");
-            let parsed = properties(&String::from_utf8_lossy(&std::fs::read(&file).ok()?));
-            let problem = (parsed.as_ref().err())
-                .map(|error| format!("{} is no valid XML ({error}); repair it", file.display()));
-            Some(Self { conf_dir: Some(dir), properties: parsed.unwrap_or_default(), problem })
+            // The environment may hold secrets, which must not end up in a converted file.
+            let site = HadoopSite::read(&dir).map(|site| site.properties(|_| None));
+            let problem = site.as_ref().err().map(ToString::to_string);
+            let properties = site.unwrap_or_default();
+            dir.join("core-site.xml").exists().then_some(Self {
+                conf_dir: Some(dir),
+                properties,
+                problem,
+            })
         };
         launch.hadoop_dirs.iter().find_map(read).unwrap_or_default()
     }
@@ -52,7 +56,7 @@ impl Hadoop {
             path.error(problem);
         }
         let seen = path.peek().unwrap_or(path.text.clone());
-        let default = self.get("fs.defaultFS").or(self.get("fs.default.name"));
+        let default = self.get("fs.defaultFS");
         let default = default.filter(|url| url.contains("://") && !url.starts_with("file:"));
         let text = match (scheme(&seen), default) {
             (Some(scheme), _) => {
@@ -71,7 +75,7 @@ impl Hadoop {
                 path.text.clone()
             }
             (None, Some(url)) => {
-                let root = literal(url.trim_end_matches('/'));
+                let root = as_value(url.trim_end_matches('/'));
                 match seen.starts_with('/') {
                     true => format!("{root}{}", path.text),
                     false => format!("{root}/user/{}/{}", user(keys), path.text),
@@ -115,7 +119,7 @@ impl Hadoop {
     }
 
     fn add_s3(&self, url: &mut Setting<'_>, table: &mut Table) {
-        let site = |name: &str| self.get(&format!("fs.s3a.{name}")).map(literal);
+        let site = |name: &str| self.get(&format!("fs.s3a.{name}")).map(as_value);
         let mut credentials = site("access.key").zip(site("secret.key"));
         if let Some((scheme, rest)) = url.text.split_once("://")
             && let Some((login, place)) = rest.split_once('@')
@@ -160,18 +164,7 @@ fn user(keys: &Keys<'_>) -> String {
     named.and_then(short).unwrap_or_else(|| literal(login().unwrap_or("flume")))
 }
 
-/// The names and values of a site file. Its `${...}` and XInclude are not expanded.
-fn properties(xml: &str) -> Result<BTreeMap<String, String>, roxmltree::Error> {
-    let options = ParsingOptions { allow_dtd: true, ..Default::default() };
-    let document = Document::parse_with_options(xml, options)?;
-    let text_of = |property: Node<'_, '_>, tag: &str| {
-        let text = property.children().find(|child| child.has_tag_name(tag))?.text()?.trim();
-        (!text.is_empty()).then(|| text.to_owned())
-    };
-    let pair = |property| Some((text_of(property, "name")?, text_of(property, "value")?));
-    Ok(document
-        .descendants()
-        .filter(|node| node.has_tag_name("property"))
-        .filter_map(pair)
-        .collect())
+/// A site's value as a TOML value spells it. Hadoop's `${env.NAME}` is our `${NAME}`.
+fn as_value(text: &str) -> String {
+    literal(text).replace("$${env.", "${")
 }

@@ -7,7 +7,9 @@
 
 mod cluster;
 mod failures;
+mod settings;
 mod upload;
+mod writer;
 
 use std::collections::{HashMap, HashSet};
 use std::io::{self, ErrorKind, Write};

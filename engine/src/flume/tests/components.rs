@@ -44,12 +44,15 @@ fn a_path_without_a_scheme_is_on_hadoops_default_file_system() {
     let site = "<?xml version='1.0'?><?xml-stylesheet href='configuration.xsl'?>\
         <configuration><!-- <property><name>fs.default.name</name><value>hdfs://old</value>\
         </property> --><property>\n<name>fs.defaultFS</name> <value> hdfs://lake/ </value></property>\
-        <property><name>fs.s3a.endpoint</name><value>store:9000</value></property></configuration>";
+        <property><name>fs.s3a.endpoint</name><value>${host}:9000</value></property>\
+        <property name='host' value='store'/><property name='fs.s3a.access.key' value='id'/>\
+        <property name='fs.s3a.secret.key' value='${env.PATH}'/></configuration>";
     std::fs::write(dir.path().join("core-site.xml"), site).unwrap();
     let mut launch = launch();
     launch.hadoop_dirs = vec![dir.path().join("absent"), dir.path().into()];
     gives_with(&launch, &at("/logs"), &["path = \"hdfs://lake/logs\"", "hdfs.conf_dir", "!.conf:"]);
     gives_with(&launch, &at("logs"), &["path = \"hdfs://lake/user/f/logs\""]);
+    gives_with(&launch, &at("s3a://bucket/a"), &["secret_access_key = \"${PATH}\""]);
     gives_with(&launch, &at("file:/logs"), &["path = \"/logs\"", "!hdfs."]);
     gives_with(
         &launch,

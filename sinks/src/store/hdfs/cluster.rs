@@ -12,11 +12,12 @@ use hdfs_native::{Client, ClientBuilder, HdfsError};
 use parking_lot::Mutex;
 
 use super::failures::Failures;
+use super::settings::Settings;
+use super::writer::Writer;
 use crate::Host;
 use crate::remote::{Deadline, Reactor};
 use crate::store::HdfsOptions;
 
-const DEFAULT_PORT: u16 = 8020;
 /// Calls that waited for a failed attempt to connect share its error.
 const FAILURE_SHARED_FOR: Duration = Duration::from_millis(90);
 
@@ -40,6 +41,7 @@ enum Link {
 struct Session {
     client: Client,
     reactor: Reactor,
+    keepalive: Option<Duration>,
 }
 
 pub(super) struct Connection {
@@ -84,44 +86,25 @@ impl Cluster {
                 io::Error::other(format!("the {what} {} cannot be read: {error}", path.display()))
             })?;
         }
-        let reactor = Reactor::new("logweir-hdfs")?;
+        let settings = Settings::read(&self.address, &self.options, self.patience())?;
+        let (reactor, keepalive) = (Reactor::new("logweir-hdfs")?, settings.keepalive);
         let greet = async {
-            let client = match self.builder(&self.address, &reactor).build() {
-                // As in Hadoop, a name without a port that is no name service is a host.
-                Err(HdfsError::InvalidArgument(problem)) if problem.contains("No NameNode") => {
-                    self.builder(&format!("{}:{DEFAULT_PORT}", self.address), &reactor).build()
-                }
-                built => built,
-            }?;
+            let client = self.builder(settings, &reactor).build()?;
             // Only a read moves on from a NameNode that hangs. Writes then go where it ended up.
             client.get_file_info("/").await.map(|_| client)
         };
         let client = self.deadline.call(&reactor, greet)?.map_err(|error| self.explain(error))?;
-        Ok(Session { client, reactor })
+        Ok(Session { client, reactor, keepalive })
     }
 
-    fn builder(&self, address: &str, reactor: &Reactor) -> ClientBuilder {
+    fn builder(&self, settings: Settings, reactor: &Reactor) -> ClientBuilder {
         let options = &self.options;
-        let patience = self.patience().as_millis().max(1).to_string();
-        let ours = [
-            ("ipc.client.connect.timeout", patience.as_str()),
-            ("ipc.client.rpc-timeout.ms", &patience),
-            ("dfs.client.socket-timeout", &patience),
-            ("dfs.client.failover.max.attempts", "5"),
-            ("dfs.client.failover.sleep.base.millis", "10"),
-            // Otherwise a cluster with no spare DataNode fails the write.
-            ("dfs.client.block.write.replace-datanode-on-failure.best-effort", "true"),
-        ];
-        let users = options.properties.iter().map(|(key, value)| (key.as_str(), value.expose()));
-        let kerberos = ("hadoop.security.authentication", "kerberos");
-        let properties = ours.into_iter().chain(options.kerberos.as_ref().map(|_| kerberos));
         let mut builder = ClientBuilder::new()
-            .with_url(format!("{address}/"))
-            .with_config(properties.chain(users))
+            .with_url(settings.url)
+            .with_config(settings.properties)
+            // The settings are complete, so it must find no site files to read by itself.
+            .with_config_dir("/dev/null")
             .with_io_runtime(reactor.handle().clone());
-        if let Some(dir) = &options.conf_dir {
-            builder = builder.with_config_dir(dir.to_string_lossy());
-        }
         if let Some(user) = &options.user {
             builder = builder.with_user(user);
         }
@@ -175,9 +158,6 @@ impl Cluster {
                 "the folder is erasure-coded, and such files cannot be synced".into(),
                 "run `hdfs ec -setPolicy -replicate -path FOLDER`, or choose another folder",
             ),
-            HdfsError::InvalidArgument(said) if said.contains("fs.defaultFS") => {
-                (Kind::Other, said, "put the NameNode in the path, or set `conf_dir`")
-            }
             // The kind of a socket's error says nothing about the file.
             HdfsError::IOError(cause) => {
                 (Kind::BrokenPipe, cause.to_string(), "check that HDFS is up")
@@ -220,6 +200,13 @@ impl Cluster {
 impl Connection {
     pub(super) fn client(&self) -> &Client {
         &self.session.client
+    }
+
+    /// Keeps a file's pipeline open while nothing is written, if the cluster needs that.
+    pub(super) fn keep_alive(&self, writer: &Writer) {
+        if let Some(period) = self.session.keepalive {
+            writer.keep_alive(period, self.session.reactor.handle());
+        }
     }
 
     pub(super) fn within_deadline<T>(&self, call: impl Future<Output = T>) -> io::Result<T> {

@@ -5,10 +5,10 @@ use std::time::{Duration, Instant};
 use std::{mem, thread};
 
 use bytes::Bytes;
-use hdfs_native::file::FileWriter;
 use hdfs_native::{HdfsError, WriteOptions};
 
 use super::cluster::Connection;
+use super::writer::Writer;
 use crate::store::Upload;
 
 /// A file up to this size is sent as it finishes, which several files do at once.
@@ -31,7 +31,7 @@ async fn within<T>(
 }
 
 pub(super) struct HdfsUpload {
-    writer: FileWriter,
+    writer: Writer,
     hdfs: Connection,
     path: String,
     block_bytes: usize,
@@ -51,7 +51,7 @@ impl HdfsUpload {
             replication: options.replication,
             ..WriteOptions::default()
         };
-        let writer = hdfs.call(hdfs.client().create(path, layout))?;
+        let writer = Writer::new(hdfs.call(hdfs.client().create(path, layout))?);
         // From here on the file exists, which some kinds of error would deny.
         let hide_kind = |error: io::Error| io::Error::other(error.to_string());
         let status = hdfs.call(hdfs.client().get_file_info(path)).map_err(hide_kind)?;
@@ -93,6 +93,7 @@ impl HdfsUpload {
             *self = Self::create(hdfs, &self.path)?;
         }
         cluster.failures.lock().end_streak();
+        self.hdfs.keep_alive(&self.writer);
         (self.sent_bytes, self.synced_bytes) = (piece.len(), piece.len());
         Ok(())
     }
@@ -104,13 +105,13 @@ impl HdfsUpload {
         let is_draw = failures.any() && failures.may_be_bad_luck();
         let mut piece = Bytes::copy_from_slice(piece);
         // This sets the pipeline up, and sends nothing yet.
-        let set_up = self.writer.write_bytes(piece.split_to(1));
+        let set_up = self.writer.write(piece.split_to(1));
         self.hdfs.call(within(if is_draw { patience / DRAW_HASTE } else { patience }, set_up))?;
         if is_draw {
             thread::sleep(HANG_UP_TIME);
         }
         self.hdfs.call(within(patience, async {
-            self.writer.write_bytes(piece).await?;
+            self.writer.write(piece).await?;
             self.writer.hsync().await
         }))
     }
@@ -129,7 +130,7 @@ impl HdfsUpload {
             let block_room = self.block_bytes - self.sent_bytes % self.block_bytes;
             let piece;
             (piece, bytes) = bytes.split_at(bytes.len().min(block_room).min(WRITE_BYTES_MAX));
-            self.hdfs.call(self.writer.write_bytes(Bytes::copy_from_slice(piece)))?;
+            self.hdfs.call(self.writer.write(Bytes::copy_from_slice(piece)))?;
             self.sent_bytes += piece.len();
             // The next byte closes this block, and then nothing can sync it.
             if piece.len() == block_room {
