@@ -93,9 +93,9 @@ pub(super) fn address(text: &str) -> Result<String, String> {
 }
 
 pub(super) fn choice<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, String> {
-    let spelled = text.trim().to_lowercase().replace('_', "-");
+    let spelled = |text: &str| text.trim().to_lowercase().replace('_', "-");
     let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();
-    let found = choices.iter().find(|(name, _)| *name == spelled);
+    let found = choices.iter().find(|(name, _)| spelled(name) == spelled(text));
     found
         .map(|(_, value)| *value)
         .ok_or_else(|| format!("there is no such choice; {}", suggest(text, &names)))
@@ -105,6 +105,7 @@ pub(super) fn choice<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, St
 pub(crate) fn suggest(typed: &str, candidates: &[&str]) -> String {
     let typed = typed.to_lowercase();
     let likeness = |candidate: &str| {
+        let candidate = &candidate.to_lowercase();
         let edits = strsim::normalized_damerau_levenshtein(&typed, candidate);
         if typed.len() > 2 && (candidate.contains(&typed) || typed.contains(candidate)) {
             edits.max(0.6)

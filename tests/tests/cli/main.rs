@@ -17,6 +17,7 @@ mod keys;
 mod lines;
 mod load;
 mod log;
+mod manual;
 mod memory;
 mod overlap;
 mod reload;

@@ -168,6 +168,7 @@ impl SinkFlags {
 pub(crate) fn name_flag(error: Error) -> Error {
     let Error::Sink(sinks::Error::Setting { key, problem }) = error else { return error };
     let key = match key.as_str() {
+        flag if flag.starts_with("--") => key,
         "path" | "index" | "endpoints" => "--to".into(),
         "id" | "routing" | "pipeline" | "version" | "action" => format!("--store {key}"),
         _ => format!("--{}", key.replace('_', "-")),
