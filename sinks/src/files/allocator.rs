@@ -4,6 +4,8 @@
 //! emptied its drafts to make room for something else, the process would hold both. With any
 //! other C library this module does nothing.
 
+use super::budget::Budget;
+
 #[cfg(target_env = "gnu")]
 #[allow(unsafe_code)]
 mod glibc {
@@ -23,22 +25,33 @@ mod glibc {
 /// Counts memory that the next allocations are unlikely to reuse, such as what another thread freed.
 pub(super) struct Turnover {
     bytes: usize,
-    bytes_max: usize,
+    budget: Budget,
 }
 
 impl Turnover {
-    pub(super) fn new(bytes_max: usize) -> Self {
-        Self { bytes: 0, bytes_max }
+    pub(super) fn new(budget: Budget) -> Self {
+        Self { bytes: 0, budget }
     }
 
-    /// Releases the free memory once there may be enough of it.
-    pub(super) fn add(&mut self, bytes: usize) {
+    /// Releases the free memory once there may be enough of it, if the process is near the budget.
+    /// Released pages must be faulted in again, which costs a busy agent about 4% of its speed.
+    pub(super) fn add(&mut self, bytes: usize, schemas_bytes: usize) {
         self.bytes += bytes;
-        if self.bytes >= self.bytes_max {
+        if self.bytes >= self.budget.turnover() {
             self.bytes = 0;
-            release_free_memory();
+            let limit = self.budget.heap_before_release(schemas_bytes);
+            if heap_bytes().is_none_or(|bytes| bytes > limit) {
+                release_free_memory();
+            }
         }
     }
+}
+
+/// The process's resident memory that no file backs.
+fn heap_bytes() -> Option<usize> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let kib = status.split_once("RssAnon:")?.1.split_whitespace().next()?;
+    Some(kib.parse::<usize>().ok()? << 10)
 }
 
 /// Gives free memory back to the operating system. It takes a few milliseconds.

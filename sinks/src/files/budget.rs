@@ -71,6 +71,12 @@ impl Budget {
         self.floored() / 8
     }
 
+    /// A process with a smaller heap is far enough from the budget to keep what it has freed.
+    /// Schemas need a wider margin, since the log copies them in one step for a whole checkpoint.
+    pub(crate) fn heap_before_release(self, schemas_bytes: usize) -> usize {
+        (self.floored() - self.turnover()).saturating_sub(8 * schemas_bytes)
+    }
+
     /// For an event that is too large for a round.
     pub(crate) fn event(self) -> usize {
         self.floored() / 4 * 3

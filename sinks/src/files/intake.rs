@@ -126,7 +126,7 @@ pub(super) fn total_bytes(round: &[Scanned<'_>]) -> usize {
 pub(super) struct Intake {
     pub catalog: Catalog,
     pub store: Arc<dyn Store>,
-    pub turnover: Turnover,
+    turnover: Turnover,
     scanners: Mutex<Vec<Scanner>>,
     /// Falls when a round runs out of room, and rises again when there is room to spare.
     events_max: usize,
@@ -134,7 +134,7 @@ pub(super) struct Intake {
 
 impl Intake {
     pub(super) fn new(catalog: Catalog, store: Arc<dyn Store>, budget: Budget) -> Self {
-        let turnover = Turnover::new(budget.turnover());
+        let turnover = Turnover::new(budget);
         Self { catalog, store, turnover, scanners: Mutex::default(), events_max: usize::MAX }
     }
 
@@ -195,7 +195,12 @@ impl Intake {
             Ok(scanned) => scanned.memory_bytes,
             Err(_) => room_bytes / results.len(),
         };
-        self.turnover.add(results.iter().map(swollen_bytes).sum());
+        self.add_turnover(results.iter().map(swollen_bytes).sum());
+    }
+
+    /// Counts freed memory that the next allocations are unlikely to reuse.
+    pub(super) fn add_turnover(&mut self, bytes: usize) {
+        self.turnover.add(bytes, self.catalog.memory_bytes());
     }
 
     fn scan_each<'a>(

@@ -40,7 +40,7 @@ impl Run {
         }
         let weighed_bytes = self.weigh();
         // A buffer that grows leaves its old copy behind, which can be a few times the growth.
-        self.intake.turnover.add(2 * weighed_bytes.saturating_sub(self.weighed_bytes));
+        self.intake.add_turnover(2 * weighed_bytes.saturating_sub(self.weighed_bytes));
         (self.weighed_bytes, self.unweighed_bytes) = (weighed_bytes, 0);
         let limit = self.settings.budget().bookkeeping(self.intake.catalog.memory_bytes());
         let total: usize = self.growing.values().map(Draft::bookkeeping_bytes).sum();
@@ -145,7 +145,7 @@ impl Run {
         self.weighed_bytes = self.weigh();
         self.empty_encoders(for_encoders, false);
         self.empty_encoders(for_files, true);
-        self.intake.turnover.add(before.saturating_sub(self.weighed_bytes));
+        self.intake.add_turnover(before.saturating_sub(self.weighed_bytes));
         Ok(())
     }
 

@@ -98,7 +98,7 @@ impl Run {
             let warm = group.iter().filter(|draft| draft.is_warm());
             let bytes = warm.map(|draft| self.memory_for(draft)).sum();
             // Other threads finish the files, and cannot reuse what this one has freed.
-            self.intake.turnover.add(bytes);
+            self.intake.add_turnover(bytes);
             self.stage_and_intend(group, log)?;
             self.settle(log)?;
             // These files got through, so the destination is back.
