@@ -2,6 +2,7 @@
 
 mod admin;
 mod avro;
+mod aws;
 #[cfg(feature = "elasticsearch")]
 mod elasticsearch;
 mod files;

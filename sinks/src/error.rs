@@ -66,6 +66,10 @@ pub enum Error {
     )]
     Vanished { path: String },
 
+    /// The store will never accept a file as it was uploaded.
+    #[error("{path} is refused for good, so it is removed and written again: {cause}")]
+    Refused { path: String, cause: Arc<io::Error> },
+
     /// Another writer was first to publish a file of this name.
     #[error("{path} exists already, so its events are written again under another name")]
     NameTaken { path: String },

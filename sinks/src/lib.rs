@@ -23,6 +23,7 @@
 //! ```
 
 pub mod avro_rpc;
+mod aws;
 mod backoff;
 pub mod dead_letters;
 mod decode;
@@ -39,7 +40,7 @@ mod forward;
 mod hadoop_site;
 #[cfg(feature = "http")]
 pub mod http;
-#[cfg(any(feature = "http", feature = "s3"))]
+#[cfg(any(feature = "aws", feature = "http"))]
 mod http_client;
 mod json;
 #[cfg(feature = "kafka")]
@@ -59,6 +60,7 @@ mod template;
 mod time;
 mod tls;
 
+pub use aws::AwsOptions;
 pub use decode::{Decode, Delimited};
 pub use delivery::{Counts, Delivery, Gauges, Goal, ONLY_FOR_HEADER, Step, Trouble};
 pub use error::{BoxError, Error, Result};

@@ -18,6 +18,8 @@ pub(crate) use self::mount::{Mount, MountedStore};
 pub(crate) use self::options::Stores;
 pub use self::options::{HdfsOptions, S3Options, StoreOptions};
 
+const S3_KEY_BYTES_MAX: usize = 1024;
+
 /// A place that can make a finished file appear all at once. Paths are absolute, or URLs such as
 /// `hdfs://host/folder`, with `/` between their names and nothing percent-encoded.
 ///
@@ -76,7 +78,8 @@ pub trait Store: Debug + Send + Sync {
     fn rename(&self, from: &str, to: &str) -> io::Result<()>;
 
     /// Gives a [staged](Upload::stage) file its final name. `NotFound` says that `temporary` is
-    /// gone, which it also is after an earlier call whose reply was lost.
+    /// gone, which it also is after an earlier call whose reply was lost. `InvalidData` says that
+    /// the store will never accept it, so it is removed and written again.
     fn publish(&self, temporary: &str, receipt: &str, path: &str) -> io::Result<()> {
         let _ = receipt;
         self.rename(temporary, path)
@@ -133,6 +136,19 @@ pub fn is_visible(name: &str) -> bool {
 pub fn split_url(path: &str) -> Option<(&str, &str)> {
     let (scheme, rest) = path.split_once("://").filter(|(scheme, _)| !scheme.contains('/'))?;
     Some(path.split_at(scheme.len() + "://".len() + rest.find('/').unwrap_or(rest.len())))
+}
+
+/// The most bytes that a path under `root` may have, with its scheme and host.
+pub(crate) fn path_bytes_max(root: &str) -> usize {
+    match split_url(root) {
+        // Linux's PATH_MAX counts the final NUL.
+        None => 4095,
+        Some((address, _)) => match address.split_once("://").unwrap_or_default().0 {
+            "s3" | "s3a" => address.len() + "/".len() + S3_KEY_BYTES_MAX,
+            "hdfs" => address.len() + 8000,
+            _ => usize::MAX,
+        },
+    }
 }
 
 /// Turns the errors that prove a path not to exist into `None`.

@@ -162,6 +162,14 @@ impl Template {
             .join("/")
     }
 
+    /// The length of a stem without what its escapes add.
+    pub(crate) fn stem_bytes_min(&self) -> usize {
+        let parts = self.segments.iter().flat_map(|segment| &segment.0);
+        let literals =
+            parts.map(|part| if let Part::Literal(text) = part { text.len() } else { 0 });
+        self.base.len() + self.segments.len() + literals.sum::<usize>()
+    }
+
     pub(crate) fn has_colon(&self) -> bool {
         self.segments.iter().flat_map(|segment| &segment.0).any(|part| match part {
             Part::Literal(text) => text.contains(':'),

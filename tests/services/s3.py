@@ -23,7 +23,9 @@ SECRET = "secret-for-tests"
 class Reader:
     def __init__(self, endpoint: str) -> None:
         session = boto3.Session(KEY_ID, SECRET, region_name="us-east-1")
-        config = Config(proxies={}, retries={"total_max_attempts": 1}, read_timeout=20)
+        # SeaweedFS has no sessions, even for a bucket that is named like a directory bucket.
+        s3 = {"disable_s3_express_session_auth": True}
+        config = Config(proxies={}, retries={"total_max_attempts": 1}, read_timeout=20, s3=s3)
         self.client = session.client("s3", endpoint_url=endpoint, config=config)
 
     def _list(self, call: str, field: str, folder: str) -> list[dict[str, Any]]:

@@ -16,8 +16,8 @@ COMPLETION = r"POST .*uploadId="
 UPLOAD_LISTING = r"GET .*[?&]uploads"
 
 
-def refusal(status: int, code: str, more: str = "") -> Reply:
-    error = f"<Error><Code>{code}</Code><Message>No.</Message>{more}</Error>"
+def refusal(status: int, code: str, more: str = "", message: str = "No.") -> Reply:
+    error = f"<Error><Code>{code}</Code><Message>{message}</Message>{more}</Error>"
     return status, f'<?xml version="1.0" encoding="UTF-8"?>\n{error}'
 
 
@@ -27,9 +27,10 @@ class Handler(BaseHTTPRequestHandler):
     def relay(self) -> None:
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         line = f"{self.command} {self.path}"
-        self.server.seen.append((line, {k.lower(): v for k, v in self.headers.items()}))
+        sent = {name.lower(): value for name, value in self.headers.items()}
+        self.server.seen.append((line, sent))
         rules = [rule for pattern, rule in self.server.rules.items() if re.match(pattern, line)]
-        if reply := rules[0]() if rules else None:
+        if reply := rules[0]() if rules else self.server.judge(line, sent):
             status, content = reply[0], reply[1].encode()
             headers = [("Content-Length", str(len(content)))]
         else:
@@ -43,7 +44,8 @@ class Handler(BaseHTTPRequestHandler):
                 if name.lower() != "transfer-encoding":
                     self.send_header(name, value)
             self.end_headers()
-            self.wfile.write(content)
+            if self.command != "HEAD":
+                self.wfile.write(content)
 
     do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = relay
 
@@ -57,6 +59,8 @@ class Gate(ThreadingHTTPServer):
         self.target = target
         self.rules: dict[str, Callable[[], Reply | None]] = {}
         """By a pattern for `METHOD PATH`. A rule that returns None lets the request pass."""
+        self.judge: Callable[[str, dict[str, str]], Reply | None] = lambda _line, _headers: None
+        """A rule for all other requests, which sees their headers too."""
         self.seen: list[tuple[str, dict[str, str]]] = []
 
     def __enter__(self) -> Self:

@@ -18,10 +18,6 @@ from tools import BINARIES, free_port, wait_for
 FOLDERS = {"a/b": "a%2Fb", "größe": "größe", "c d+e&f": "c d+e&f", "x=1%": "x%3D1%25"}
 EVENTS = [{"id": n, "service": list(FOLDERS)[n % len(FOLDERS)]} for n in range(1000)]
 NO_KEYS = {"AWS_ACCESS_KEY_ID": None, "AWS_SECRET_ACCESS_KEY": None}
-ASSUMED_ROLE = """<AssumeRoleWithWebIdentityResponse><AssumeRoleWithWebIdentityResult><Credentials>
-<AccessKeyId>from-role</AccessKeyId><SecretAccessKey>hush</SecretAccessKey>
-<SessionToken>hush-token</SessionToken><Expiration>2999-01-01T00:00:00Z</Expiration>
-</Credentials></AssumeRoleWithWebIdentityResult></AssumeRoleWithWebIdentityResponse>"""
 
 
 @pytest.fixture(scope="module")
@@ -228,9 +224,166 @@ def test_many_large_files_take_little_memory(lake, s3, gate):
 
 
 def test_check_connects_and_leaves_nothing(lake):
-    done = lake.check()
-    assert done.returncode == 0, done.stderr
+    done = lake.check(path=lake.url + "/dt=%Y", sink='success_marker = "1m"')
+    assert (done.returncode, done.stderr) == (0, "")
     assert lake.objects() == lake.uploads() == []
+
+
+@pytest.mark.parametrize(
+    ("request_", "expected"),
+    [
+        ("HEAD", "allow s3:GetObject and s3:ListBucket"),
+        ("GET .*list-type", "allow s3:ListBucket"),
+        (r"GET /lake/[^?]+$", "allow s3:GetObject (and on a KMS key, kms:Decrypt)"),
+        (PART, "kms:GenerateDataKey and kms:Decrypt"),
+        (COMPLETION, "kms:GenerateDataKey and kms:Decrypt"),
+        (r"PUT [^?]+$", "write a marker"),
+    ],
+)
+def test_check_makes_every_request_of_delivery(lake, gate, request_, expected):
+    gate.rules[request_] = lambda: refusal(403, "AccessDenied")
+    path, sink = lake.url + "/dt=%Y", 'success_marker = "1m"'
+    done = lake.check(path=path, sink=sink, endpoint=gate.endpoint)
+    assert done.returncode and expected in done.stderr
+    assert lake.objects() == lake.uploads() == []
+
+
+def test_check_names_the_hidden_file_that_it_may_not_delete(lake, gate):
+    gate.rules[r"DELETE [^?]+$"] = lambda: refusal(403, "AccessDenied")
+    done = lake.check(endpoint=gate.endpoint)
+    [key] = lake.objects()
+    assert done.returncode == 0 and f"{key} stays" in done.stderr
+    assert key.startswith(f"{lake.folder}/.") and lake.cat(lake.url) == []
+
+
+def test_check_names_the_version_that_object_lock_keeps(lake, s3):
+    s3.client.create_bucket(Bucket="locked", ObjectLockEnabledForBucket=True)
+    rule = {"DefaultRetention": {"Mode": "COMPLIANCE", "Days": 1}}
+    lock = {"ObjectLockEnabled": "Enabled", "Rule": rule}
+    s3.client.put_object_lock_configuration(Bucket="locked", ObjectLockConfiguration=lock)
+    done = lake.check(path="s3://locked/folder")
+
+    [version] = s3.client.list_object_versions(Bucket="locked")["Versions"]
+    assert done.returncode == 0 and f"{version['Key']} stays" in done.stderr
+    assert "Contents" not in s3.client.list_objects_v2(Bucket="locked")
+
+
+def has_checksum(headers):
+    return any(name.startswith("x-amz-checksum-") for name in headers)
+
+
+def like_object_lock(line, headers):
+    message = "Content-MD5 OR x-amz-checksum- HTTP header is required for Put Part requests"
+    if line.startswith("PUT") and not has_checksum(headers):
+        return refusal(400, "InvalidRequest", message=f"{message} with Object Lock parameters")
+
+
+def like_backblaze(_, headers):
+    message = "Unsupported header 'x-amz-checksum-sha256' received for this API call."
+    return refusal(400, "InvalidArgument", message=message) if has_checksum(headers) else None
+
+
+def like_cloudflare(_, headers):
+    message = "Header 'x-amz-checksum-algorithm' with value 'SHA256' not implemented"
+    return refusal(501, "NotImplemented", message=message) if has_checksum(headers) else None
+
+
+@pytest.mark.parametrize("judge", [like_object_lock, like_backblaze, like_cloudflare])
+def test_checksums_are_sent_unless_the_server_takes_none(lake, gate, judge):
+    gate.judge = judge
+    sink = 'time_field = "ts"\nsuccess_marker = "100ms"'
+    store = {"endpoint": gate.endpoint, "part_size": "5MiB"}
+    agent = lake.start(roll="count = 70", path=lake.url + "/dt=%Y", sink=sink, **store)
+    agent.send(70, ts="2024-03-05T07:08:09Z", padding="x" * 100_000)
+    wait_for("the marker", lambda: f"{lake.folder}/dt=2024/_SUCCESS" in lake.objects(), 30)
+    lake.finish(agent)
+    assert len(gate.headers_of(PART)) == 2 and problems(agent) == []
+
+
+def test_object_lock_without_checksums_is_explained(lake, gate):
+    gate.judge = like_object_lock
+    done = lake.check({"AWS_REQUEST_CHECKSUM_CALCULATION": "when_required"}, endpoint=gate.endpoint)
+    assert done.returncode and "unset AWS_REQUEST_CHECKSUM_CALCULATION" in done.stderr
+
+
+def test_encryption_goes_with_the_requests_that_make_objects_and_no_others(lake, gate):
+    gate.judge = lambda line, headers: (
+        refusal(400, "InvalidArgument")
+        if ("x-amz-server-side-encryption" in headers) != bool(re.match(START, line))
+        else None
+    )
+    done = lake.check(endpoint=gate.endpoint, encryption="AES256")
+    assert done.returncode == 0, done.stderr
+    assert {sent["x-amz-server-side-encryption"] for sent in gate.headers_of(START)} == {"AES256"}
+
+
+@pytest.mark.parametrize(
+    ("method", "reply"),
+    [
+        ("GET", refusal(403, "InvalidObjectState")),
+        ("GET", refusal(403, "AccessDenied")),
+        ("GET", refusal(400, "KMS.DisabledException")),
+        ("HEAD", (400, "")),
+    ],
+    ids=["archived", "another key", "a disabled key", "a customer's key"],
+)
+def test_an_old_file_that_cannot_be_read_is_passed_over(lake, s3, gate, tmp_path, method, reply):
+    lake.load([{"old": "a", "id": n, "dt": 2020 + n} for n in range(3)], "/dt=%{dt}")
+    gate.rules[f"{method} /lake/[^?]*202[01]/part"] = lambda: reply
+    sink = f'path = "{lake.url}/dt=%{{dt}}"\nroll = {{ count = 1 }}'
+    agent = Agent(tmp_path / "new", sink, s3.client_env(AWS_ENDPOINT_URL=gate.endpoint))
+    lake.agents.append(agent)
+    agent.start()
+    agent.send(1, dt=2027)
+
+    wait_for("the new file", lambda: len(lake.objects()) == 4, 30)
+    s3.fetch(f"{lake.folder}/dt=2027", tmp_path / "copy")
+    [file] = (tmp_path / "copy").iterdir()
+    assert orc.ORCFile(file).schema.names[:2] == ["old", "id"]
+    [warning] = problems(agent)
+    assert "not adopted (nor are those of 1 more" in warning
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [refusal(400, "InvalidPart"), refusal(400, "EntityTooSmall"), refusal(200, "InvalidPartOrder")],
+)
+def test_an_upload_that_is_refused_for_good_is_made_again(lake, gate, reply):
+    doomed = []
+
+    def refuse_the_first_upload(line, _):
+        if re.match(COMPLETION, line):
+            doomed.append(line)
+            return reply if line == doomed[0] else None
+
+    gate.judge = refuse_the_first_upload
+    agent = lake.start(endpoint=gate.endpoint)
+    agent.send(10)
+    lake.finish(agent)
+    [problem] = problems(agent)
+    assert "refused for good" in problem and len(gate.headers_of(START)) == 2
+
+
+def test_a_key_that_is_too_long_makes_a_dead_letter(lake):
+    agent = lake.start(path=lake.url + "/%{v}" * 4)
+    assert agent.post(json.dumps({"id": -1, "v": "x" * 250}).encode()) == 1
+    agent.send(10, v="x" * 220)
+    lake.finish(agent)
+    assert "longer than the store allows" in lake.run("dead-letters", "list", agent.config).stdout
+
+
+def test_a_directory_bucket_has_its_uploads_listed_by_folder(lake, s3, gate):
+    bucket = "lake--use1-az4--x-s3"
+    s3.client.create_bucket(Bucket=bucket)
+    other = s3.client.create_multipart_upload(Bucket=bucket, Key="folder/other")["UploadId"]
+    message = "This bucket does not support a prefix that does not end in a delimiter."
+    listing = f"(?={UPLOAD_LISTING})(?!.*prefix=folder%2F(&|$))"
+    gate.rules[listing] = lambda: refusal(400, "InvalidRequest", message=message)
+    done = lake.check(path=f"s3://{bucket}/folder", endpoint=gate.endpoint)
+
+    assert (done.returncode, done.stderr) == (0, "")
+    left = s3.client.list_multipart_uploads(Bucket=bucket)["Uploads"]
+    assert [upload["UploadId"] for upload in left] == [other]
 
 
 @pytest.mark.parametrize(
@@ -297,31 +450,6 @@ def test_the_bucket_can_be_in_the_host_name(lake, gate):
     gate.rules[""] = lambda: refusal(403, "AccessDenied")
     lake.check({"HTTP_PROXY": gate.endpoint}, endpoint="http://localhost:1", path_style=False)
     assert gate.seen[0][0].startswith(f"GET http://{BUCKET}.localhost:1/?")
-
-
-@pytest.mark.parametrize("role", ["instance", "container", "web identity"])
-def test_a_role_gives_credentials(lake, gate, tmp_path, role):
-    keys = {"AccessKeyId": "from-role", "SecretAccessKey": "hush", "Token": "hush-token"}
-    keys = json.dumps(keys | {"Expiration": "2999-01-01T00:00:00Z"})
-    gate.rules["GET /container|GET /latest/.*/name$"] = lambda: (200, keys)
-    gate.rules[r"\w+ /latest/"] = lambda: (200, "name")
-    (tmp_path / "token").write_text("token")
-    env = NO_KEYS | {"AWS_METADATA_ENDPOINT": gate.endpoint}
-    if role == "container":
-        env["AWS_CONTAINER_CREDENTIALS_FULL_URI"] = f"{gate.endpoint}/container"
-        env["AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"] = tmp_path / "token"
-    if role == "web identity":
-        gate.rules["POST /sts"] = lambda: (200, ASSUMED_ROLE)
-        env["AWS_ENDPOINT_URL_STS"] = f"{gate.endpoint}/sts"
-        env["AWS_ROLE_ARN"] = "arn:aws:iam::1:role/name"
-        env["AWS_WEB_IDENTITY_TOKEN_FILE"] = tmp_path / "token"
-    done = lake.check(env, endpoint=gate.endpoint)
-
-    [headers] = gate.headers_of(f"GET /{BUCKET}")
-    assert "Credential=from-role/" in headers["authorization"]
-    assert headers["x-amz-security-token"] == "hush-token"
-    assert bool(gate.headers_of("GET /latest")) == (role == "instance")
-    assert "hush" not in done.stderr
 
 
 def test_missing_credentials_are_named(lake, gate):

@@ -2,11 +2,10 @@
 
 use std::path::Path;
 
-use logweir_sinks::Secret;
 use logweir_sinks::store::{HdfsOptions, S3Options, StoreOptions};
 
 use super::section::Section;
-use super::{pairs, values};
+use super::{aws, pairs, values};
 use crate::Result;
 
 pub(super) fn read(sink: &mut Section<'_>, base_dir: &Path) -> Result<StoreOptions> {
@@ -70,16 +69,10 @@ fn hdfs(table: &mut Section<'_>, options: &mut HdfsOptions, base_dir: &Path) -> 
 
 fn s3(table: &mut Section<'_>, options: &mut S3Options, base_dir: &Path) -> Result<()> {
     let path = |text: &str| values::text(text).map(|text| base_dir.join(text));
-    let secret = |text: &str| values::text(text).map(Secret::from);
     table.set("endpoint", &mut options.endpoint, |text| {
         let is_url = text.starts_with("http://") || text.starts_with("https://");
         is_url.then(|| text.to_owned()).ok_or("give a URL, as in \"https://HOST:9000\"".into())
     })?;
-    table.set("region", &mut options.region, values::text)?;
-    let key_id = table.value("access_key_id", secret)?;
-    let secret_key = table.value("secret_access_key", secret)?;
-    table.set("session_token", &mut options.session_token, secret)?;
-    table.set("profile", &mut options.profile, values::text)?;
     table.set("path_style", &mut options.path_style, values::boolean)?;
     table.set("ca_file", &mut options.ca_file, path)?;
     table.set("encryption", &mut options.encryption, |text| {
@@ -95,16 +88,12 @@ fn s3(table: &mut Section<'_>, options: &mut S3Options, base_dir: &Path) -> Resu
     table.set("buffer_dir", &mut options.buffer_dir, path)?;
     table.set("call_timeout", &mut options.call_timeout, values::timeout)?;
     table.set("concurrency", &mut options.concurrency, values::positive::<usize>)?;
-    table.finish()?;
+    let aws = aws::read_and_finish(table)?;
+    (options.region, options.profile) = (aws.region, aws.profile);
+    (options.access_key, options.session_token) = (aws.access_key, aws.session_token);
 
     if options.kms_key_id.is_some() && options.encryption.as_deref() == Some("AES256") {
         return Err(table.error("kms_key_id", "it is for `encryption = \"aws:kms\"`; leave it out"));
-    }
-    if key_id.is_some() || secret_key.is_some() || options.session_token.is_some() {
-        options.access_key = Some((
-            table.require("access_key_id", key_id, "\"${S3_KEY_ID}\"")?,
-            table.require("secret_access_key", secret_key, "\"${S3_SECRET}\"")?,
-        ));
     }
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! Finds the tables that are at a destination already, and the columns of their files.
 
-use std::io::ErrorKind;
+use std::io::ErrorKind::{InvalidData, PermissionDenied};
 
 use super::options::Settings;
 use crate::Result;
@@ -15,10 +15,10 @@ const FILES_MAX: usize = 256;
 const FILES_PER_FOLDER_MAX: usize = 32;
 
 /// The names in a folder that readers do not skip, last first. `None` if it is no folder.
-fn visible_names(store: &dyn Store, folder: &str) -> Result<Option<Vec<String>>> {
+pub(super) fn visible_names(store: &dyn Store, folder: &str) -> Result<Option<Vec<String>>> {
     let names = match store.list(folder) {
         // A folder that may only be written to must not hold up the sink.
-        Err(error) if error.kind() == ErrorKind::PermissionDenied => None,
+        Err(error) if error.kind() == PermissionDenied => None,
         names => names.or_store("list", folder)?,
     };
     Ok(names.map(|mut names| {
@@ -48,17 +48,35 @@ pub(super) fn tables(store: &dyn Store, settings: &Settings) -> Result<Vec<Strin
 
 /// The columns of a table's files: those of the widest, then any that only others have.
 pub(super) fn fields(store: &dyn Store, settings: &Settings, table: &str) -> Result<Vec<Field>> {
-    let mut schemas = Vec::new();
+    let (mut schemas, mut unreadable, mut has_refusals) = (Vec::new(), Vec::new(), false);
     for path in files(store, settings, table)? {
-        let Some(tail) = store.read_tail(&path, TAIL_BYTES).or_store("read", &path)? else {
-            continue;
+        let tail = match store.read_tail(&path, TAIL_BYTES) {
+            // It is archived, say, or under a key that we may not use. Waiting would not help.
+            Err(error) if matches!(error.kind(), PermissionDenied | InvalidData) => {
+                has_refusals = true;
+                Err(error.into())
+            }
+            tail => Ok(tail.or_store("read", &path)?),
         };
-        match contain(|| settings.options.format.read_fields(&tail)) {
+        let Some(tail) = tail.transpose() else { continue };
+        match tail.and_then(|tail| contain(|| settings.options.format.read_fields(&tail))) {
             Ok(fields) => schemas.push(fields),
-            Err(error) => tracing::warn!(
-                "the columns of {path} are not adopted, since it cannot be read: {error}"
-            ),
+            Err(error) => unreadable.push((path, error)),
         }
+    }
+    // If every look is refused, the fault is not those files'. Columns that we settled without
+    // them would still clash with theirs after the repair.
+    if has_refusals {
+        store.len(&format!("{table}/_SUCCESS")).or_store("read the files in", table)?;
+    }
+    if let Some(((path, error), others)) = unreadable.split_first() {
+        let more = match others.len() {
+            0 => String::new(),
+            count => format!(" (nor are those of {count} more in {table})"),
+        };
+        tracing::warn!(
+            "the columns of {path} are not adopted{more}, since it cannot be read: {error}"
+        );
     }
     schemas.dedup();
     schemas.sort_by_key(|fields| std::cmp::Reverse(fields.len()));

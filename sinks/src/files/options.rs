@@ -15,7 +15,7 @@ use crate::decode::{Decode, Decoder};
 use crate::event_time::EventTime;
 use crate::format::Orc;
 use crate::publish::{FileNames, InUse};
-use crate::store::{LocalStore, StoreOptions, Stores};
+use crate::store::{LocalStore, StoreOptions, Stores, path_bytes_max};
 use crate::table::Rules;
 use crate::template::{Reference, Template};
 use crate::time::TimeReader;
@@ -189,6 +189,8 @@ pub(super) struct Settings {
     pub time: EventTime,
     pub suffix: String,
     pub in_use: InUse,
+    /// A longer stem would leave the store no room for the rest of a file's name, or for a marker.
+    pub stem_bytes_max: usize,
     pub stores: Stores,
     pub tally: TallyHandle,
     /// It is kept here so that a run which starts over after a failure still knows of a jump.
@@ -223,6 +225,8 @@ impl Settings {
             },
         };
         let around_name = [in_use.prefix.as_str(), &in_use.suffix].concat();
+        let stem_bytes_max = path_bytes_max(&root)
+            .saturating_sub(options.file_names.bytes_max() + suffix.len() + around_name.len());
         let Roll { size_bytes, count, .. } = options.roll;
         let problems = [
             (
@@ -242,6 +246,11 @@ impl Settings {
                 root.starts_with("hdfs://") && template.has_colon(),
                 "path",
                 "HDFS allows no `:` in a name; remove it from the path and the file prefix",
+            ),
+            (
+                template.stem_bytes_min() > stem_bytes_max,
+                "path",
+                "with a file's name it is longer than its store allows; shorten it",
             ),
             (
                 options.use_received_time && options.time_field.is_some(),
@@ -285,6 +294,7 @@ impl Settings {
             time,
             suffix,
             in_use,
+            stem_bytes_max,
             stores,
             tally: TallyHandle::default(),
             steady_time: Mutex::default(),

@@ -148,6 +148,12 @@ impl PlaceCache {
         }
         room.take_overhead(self.key.len())?;
         let place = settings.template.place(event, fields, unix_nanos);
+        if place.stem.len() > settings.stem_bytes_max {
+            return Err(Refusal::Invalid(format!(
+                "its values make the file's path {} bytes longer than the store allows; use fewer or shorter values in the sink's `path`",
+                place.stem.len() - settings.stem_bytes_max
+            )));
+        }
         self.bytes += ENTRY_BYTES + self.key.len() + place.memory_bytes();
         self.index_by_key.insert(self.key.clone(), self.places.len());
         Ok(self.places.push_mut(CachedPlace { place: place.into(), group: None }))

@@ -23,6 +23,19 @@ pub enum FileNames {
     FlumeRollTime,
 }
 
+impl FileNames {
+    /// The most bytes that it adds to a final or a temporary name.
+    pub(crate) fn bytes_max(self) -> usize {
+        const NUMBER: usize = u64::MAX.ilog10() as usize + 1;
+        let id = "-".len() + NUMBER + "-".len() + 16;
+        match self {
+            Self::Unique => id,
+            Self::Flume => ".".len() + NUMBER + id,
+            Self::FlumeRoll | Self::FlumeRollTime => "YYYYMMDDhhmmss-".len() + NUMBER + id,
+        }
+    }
+}
+
 /// What stands between a published file's prefix and its suffix, as in
 /// `part-000000053615-5f0c2a91d3b7e644.orc`. Names sort in the order of their events.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

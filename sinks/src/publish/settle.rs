@@ -7,6 +7,7 @@
 //! | Has then been moved, or reads back | Is fulfilled |
 //! | Does not read back, though the store takes new files | Is withdrawn, and the file removed |
 //! | Finds a name of Flume's style taken | Is withdrawn, and the temporary file removed |
+//! | Is refused its final name for good | Is withdrawn, once the temporary file is removed |
 //! | Has neither name, and was never seen under the final one | Is withdrawn |
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -198,10 +199,17 @@ impl Publisher {
     fn publish(&self, note: &Note<IgnoredAny>, path: &str) -> io::Result<Option<Error>> {
         let (store, temporary) = (self.stores.holding(path)?, &note.temporary);
         let Err(error) = store.publish(temporary, &note.receipt, path) else { return Ok(None) };
+        // Before the look, so that no earlier try can land after it.
+        let is_refused = error.kind() == ErrorKind::InvalidData;
+        if is_refused {
+            store.remove(temporary)?;
+        }
         // This try or an earlier one may have worked all the same.
-        let is_gone = error.kind() == ErrorKind::NotFound || store.len(temporary)?.is_none();
+        let is_gone =
+            is_refused || error.kind() == ErrorKind::NotFound || store.len(temporary)?.is_none();
         match store.len(path)? {
             Some(len) if is_gone && (len == note.bytes || !note.contested) => Ok(None),
+            _ if is_refused => Ok(Some(Error::Refused { path: path.into(), cause: error.into() })),
             _ if is_gone => Ok(Some(Error::Vanished { path: path.into() })),
             // Our rename may have landed between the two looks.
             Some(_) if note.contested && store.len(temporary)?.is_some() => {

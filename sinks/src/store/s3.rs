@@ -8,7 +8,6 @@ mod bucket;
 mod client;
 mod failure;
 mod multipart;
-mod profile;
 mod upload;
 
 use std::collections::{HashMap, HashSet};
@@ -21,9 +20,7 @@ use parking_lot::Mutex;
 use self::bucket::Bucket;
 use self::multipart::{Receipt, Uploads};
 use self::upload::S3Upload;
-use super::{S3Options, Store, Upload, if_present, is_visible, split_url};
-
-const KEY_BYTES_MAX: usize = 1024;
+use super::{S3_KEY_BYTES_MAX, S3Options, Store, Upload, if_present, is_visible, split_url};
 
 #[derive(Debug)]
 pub(super) struct S3Store {
@@ -60,10 +57,10 @@ impl Place {
 /// `Key::from` would percent-encode the path, and `Key::parse` drops its outer slashes.
 fn key_of(path: &str) -> io::Result<Key> {
     let key = Key::parse(path).ok().filter(|key| key.as_ref() == path);
-    key.filter(|_| path.len() <= KEY_BYTES_MAX).ok_or_else(|| {
+    key.filter(|_| path.len() <= S3_KEY_BYTES_MAX).ok_or_else(|| {
         let problem = format!(
-            "a key has at most {KEY_BYTES_MAX} bytes, no control character, and no empty, `.` or \
-             `..` folder; change the path"
+            "a key has at most {S3_KEY_BYTES_MAX} bytes, no control character, and no empty, `.` \
+             or `..` folder; change the path"
         );
         io::Error::new(ErrorKind::InvalidFilename, problem)
     })

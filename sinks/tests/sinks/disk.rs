@@ -15,6 +15,7 @@ pub enum Call {
     Sync,
     SyncDir,
     Len,
+    Map,
     Rename,
     /// The answer to a rename that took effect.
     RenameReply,
@@ -92,6 +93,7 @@ impl Disk for FaultyDisk {
     }
 
     fn map(&self, path: &Path, len: usize) -> io::Result<Mapping> {
+        self.check(Call::Map, path)?;
         LocalDisk.map(path, len)
     }
 

@@ -2,6 +2,7 @@
 
 mod dead_letters;
 mod declared;
+mod destination;
 mod disk;
 #[cfg(feature = "elasticsearch")]
 mod elasticsearch;

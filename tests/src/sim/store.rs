@@ -23,7 +23,7 @@ use super::{SimClock, SimDisk};
 pub enum StoreKind {
     /// Renames, leases, and DataNodes that can lose a file that was finished lately.
     Hdfs,
-    /// Multipart uploads, which can expire.
+    /// Multipart uploads, which can expire or lose a part.
     S3,
 }
 
@@ -59,6 +59,8 @@ pub enum Mishap {
     DataNodePowerCut(Duration),
     /// A lifecycle rule aborts every unfinished upload.
     UploadsExpire,
+    /// Every unfinished upload loses a part. It stays, and its completion is refused for good.
+    PartsAreLost,
 }
 
 /// What differs between the stores. `now` is [`SimClock::age`].

@@ -64,7 +64,7 @@ enum Command {
     Check {
         /// The configuration file
         config: PathBuf,
-        /// Also try each destination, by writing and removing a hidden file
+        /// Also try each destination, as delivery would use it
         #[arg(long)]
         connect: bool,
     },

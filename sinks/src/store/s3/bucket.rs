@@ -48,8 +48,11 @@ impl Call {
     }
 }
 
-pub(super) const WRITE: Call = Call::needing("s3:PutObject");
-const READ: Call = Call::needing("s3:GetObject");
+pub(super) const WRITE: Call =
+    Call::needing("s3:PutObject (and on a KMS key, kms:GenerateDataKey and kms:Decrypt)");
+const READ: Call = Call::needing("s3:GetObject (and on a KMS key, kms:Decrypt)");
+/// Without the second, S3 refuses to say that an object is missing.
+const LOOK: Call = Call::needing("s3:GetObject and s3:ListBucket");
 const LIST: Call = Call::needing("s3:ListBucket");
 
 #[derive(Debug)]
@@ -105,17 +108,25 @@ impl Bucket {
         }
         let client = self.client()?;
         let mut pauses = RETRY_PAUSES.iter().filter(|_| call.is_repeatable);
-        self.wait(call, &client, async {
-            client.check_credentials().await?;
+        let answer = self.wait(call, &client, async {
+            // First, so that their failure is not blamed on S3.
+            client.credentials.get().await.map_err(Failure::NoCredentials)?;
             loop {
                 let result = request(&client).await.map_err(Into::into);
                 match (&result, pauses.next()) {
                     (Err(failure), Some(pause)) if failure.may_pass() => {
                         tokio::time::sleep(*pause).await;
                     }
-                    _ => return result,
+                    (Err(failure), _) if client.sends_checksums && failure.is_about_checksums() => {
+                        return Ok(None);
+                    }
+                    _ => return result.map(Some),
                 }
             }
+        })?;
+        answer.map(Ok).unwrap_or_else(|| {
+            self.connector.drop_checksums();
+            self.call(call, request)
         })
     }
 
@@ -186,7 +197,7 @@ impl Bucket {
 
     /// An object's length. `None` may also mean that the bucket is missing.
     pub(super) fn head(&self, key: &Key) -> io::Result<Option<u64>> {
-        self.call(READ, async |client| match client.s3.head(key).await {
+        self.call(LOOK, async |client| match client.s3.head(key).await {
             Err(Error::NotFound { .. }) => Ok(None),
             found => found.map(|object| Some(object.size)),
         })
@@ -222,6 +233,15 @@ impl Bucket {
     }
 
     pub(super) fn delete(&self, key: &Key) -> io::Result<()> {
-        self.call(Call::needing("s3:DeleteObject"), async |client| client.s3.delete(key).await)
+        let object = self.call(LOOK, async |client| client.s3.head(key).await).ok();
+        self.call(Call::needing("s3:DeleteObject"), async |client| client.s3.delete(key).await)?;
+        if object.and_then(|object| object.version).is_some_and(|version| version != "null") {
+            tracing::warn!(
+                "the bucket keeps versions, so one of s3://{}/{key} stays behind a delete marker, \
+                 where no query reads it; a lifecycle rule can expire it once no lock holds it",
+                self.name()
+            );
+        }
+        Ok(())
     }
 }

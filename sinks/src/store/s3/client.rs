@@ -1,48 +1,35 @@
 //! Makes a bucket's client from the settings, the environment and the profile, in that order.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 use std::{env, fmt, fs, io};
 
-use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Setting, AwsCredential};
+use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Setting, Checksum};
 use object_store::client::{HttpClient, HttpConnector};
 use object_store::path::Path as Key;
 use object_store::signer::{Method, SignedUrlOptions, Signer};
-use object_store::{Attribute, Attributes, ClientOptions, RetryConfig, StaticCredentialProvider};
+use object_store::{Attribute, Attributes, ClientOptions, RetryConfig};
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 
 use super::failure::Failure;
-use super::profile::{Profile, variable};
+use crate::aws::{Credentials, domain_of, variable};
 use crate::store::S3Options;
-use crate::{TlsOptions, http_client};
+use crate::{AwsOptions, TlsOptions, http_client};
 
 const REREAD_INTERVAL: Duration = Duration::from_secs(1);
-/// Outside AWS, the instance metadata service may never answer.
-const CREDENTIALS_TIMEOUT: Duration = Duration::from_secs(5);
 /// As long as S3 lets clocks differ.
 const SIGNATURE_LIFETIME: Duration = Duration::from_secs(15 * 60);
-const UNSUPPORTED_PROFILE_KEYS: [&str; 4] =
-    ["role_arn", "credential_process", "sso_session", "sso_start_url"];
-
-/// What a client is made from that someone may replace while we run.
-#[derive(Debug, PartialEq, Eq)]
-struct Files {
-    profile: Profile,
-    authorities: Option<Vec<u8>>,
-}
-
-impl Files {
-    fn read(options: &S3Options) -> io::Result<Self> {
-        // Making the client reports a file that cannot be read.
-        let authorities = tls(options).ca_file.and_then(|path| fs::read(path).ok());
-        Ok(Self { profile: Profile::read(options.profile.as_deref())?, authorities })
-    }
-}
 
 fn tls(options: &S3Options) -> TlsOptions {
     let ca_file = options.ca_file.clone().or_else(|| variable("AWS_CA_BUNDLE").map(Into::into));
     TlsOptions { ca_file, ..Default::default() }
+}
+
+/// Whether it is one of S3 Express, or an access point of one.
+pub(super) fn is_directory_bucket(name: &str) -> bool {
+    name.ends_with("--x-s3") || name.ends_with("--xa-s3")
 }
 
 /// Keeps a client, and makes a new one when its files change.
@@ -51,6 +38,8 @@ pub(super) struct Connector {
     bucket: String,
     options: Arc<S3Options>,
     current: Mutex<Option<(Arc<Client>, Instant)>>,
+    /// A bucket with Object Lock takes no bytes without a checksum, and some servers none with one.
+    sends_checksums: AtomicBool,
 }
 
 impl Connector {
@@ -61,7 +50,9 @@ impl Connector {
                 "that is no bucket's name; write s3://BUCKET/FOLDER, and give a server as `endpoint`",
             ));
         }
-        Ok(Self { bucket: bucket.into(), options, current: Mutex::default() })
+        let wish = variable("AWS_REQUEST_CHECKSUM_CALCULATION").unwrap_or_default();
+        let sends_checksums = (!wish.eq_ignore_ascii_case("when_required")).into();
+        Ok(Self { bucket: bucket.into(), options, current: Mutex::default(), sends_checksums })
     }
 
     pub(super) fn bucket(&self) -> &str {
@@ -75,13 +66,24 @@ impl Connector {
         {
             return Ok(client.clone());
         }
-        let files = Files::read(&self.options)?;
+        // Making the client reports a file that cannot be read.
+        let authorities = tls(&self.options).ca_file.and_then(|path| fs::read(path).ok());
         let client = match current.take() {
-            Some((client, _)) if client.files == files => client,
-            _ => Client::new(&self.bucket, &self.options, files)?.into(),
+            Some((old, _)) if old.authorities == authorities && !old.credentials.is_outdated() => {
+                old
+            }
+            _ => Client::new(self, authorities)?.into(),
         };
         *current = Some((client.clone(), Instant::now()));
         Ok(client)
+    }
+
+    /// Later clients send no checksums.
+    pub(super) fn drop_checksums(&self) {
+        if self.sends_checksums.swap(false, Relaxed) {
+            tracing::debug!("the server of s3://{} takes no checksums", self.bucket);
+        }
+        self.current.lock().take_if(|(client, _)| client.sends_checksums);
     }
 }
 
@@ -97,14 +99,17 @@ impl HttpConnector for SharedHttp {
 
 pub(super) struct Client {
     pub s3: AmazonS3,
+    /// object_store would send the encryption headers with an abort too, and S3 refuses them on
+    /// requests that make no object.
+    pub without_encryption: AmazonS3,
     /// Those of every new object.
     pub attributes: Attributes,
     pub endpoint: String,
-    pub region: String,
-    /// Where the credentials come from, in words.
-    pub credential_source: String,
+    pub credentials: Arc<Credentials>,
+    pub sends_checksums: bool,
     http: reqwest::Client,
-    files: Files,
+    /// What `ca_file` held.
+    authorities: Option<Vec<u8>>,
 }
 
 impl fmt::Debug for Client {
@@ -114,37 +119,50 @@ impl fmt::Debug for Client {
 }
 
 impl Client {
-    fn new(bucket: &str, options: &S3Options, files: Files) -> io::Result<Self> {
-        let (builder, credential_source) =
-            with_credentials(environment(), options, &files.profile)?;
+    fn new(connector: &Connector, authorities: Option<Vec<u8>>) -> io::Result<Self> {
+        let (bucket, options) = (connector.bucket(), &*connector.options);
+        let S3Options { region, access_key, session_token, profile, ca_file, .. } = options.clone();
+        let aws = AwsOptions { region, access_key, session_token, profile };
+        let (builder, credentials) = (environment(), Arc::new(Credentials::new(&aws, ca_file)?));
         let inherited = |setting: Setting| builder.get_config_value(&setting);
-        let from_profile = |key| files.profile.get(key).map(String::from);
-        let region = options.region.clone().or_else(|| inherited(Setting::Region));
-        let region = region.or_else(|| from_profile("region")).unwrap_or("us-east-1".into());
+        let region = credentials.region();
         let endpoint = (options.endpoint.clone())
             .or_else(|| inherited(Setting::S3Endpoint))
             .or_else(|| inherited(Setting::Endpoint))
-            .or_else(|| from_profile("endpoint_url"));
+            .or_else(|| credentials.profile_setting("endpoint_url").map(String::from));
         // AWS's certificates do not cover a bucket with dots in the host name.
         let path_style = options.path_style.unwrap_or(endpoint.is_some() || bucket.contains('.'));
 
-        let uses_tls = endpoint.as_ref().is_none_or(|url| !url.starts_with("http://"))
-            || inherited(Setting::WebIdentityTokenFile).is_some();
+        let uses_tls = endpoint.as_ref().is_none_or(|url| !url.starts_with("http://"));
+        let has_algorithm = inherited(Setting::Checksum).is_some();
         // Each call has a deadline of its own.
         let http = http_client::client(&tls(options), uses_tls, Duration::MAX);
         let http = http.map_err(io::Error::other)?;
         let mut builder = builder
             .with_bucket_name(bucket)
-            .with_region(&region)
+            .with_region(region)
+            .with_credentials(credentials.clone())
             .with_virtual_hosted_style_request(!path_style)
             .with_disable_bulk_delete(true)
             .with_http_connector(SharedHttp(http.clone()))
             // Its retries would each be logged, and would start an upload twice.
             .with_retry(RetryConfig { max_retries: 0, ..Default::default() });
-        if let Some(endpoint) = &endpoint {
-            let url = server_url(endpoint, (!path_style).then_some(bucket))?;
-            builder = builder.with_config(Setting::S3Endpoint, url);
+        // object_store knows only the domain of AWS's main partition.
+        let domain = Some(domain_of(region)).filter(|domain| *domain != "amazonaws.com");
+        match endpoint.clone().or(domain.map(|domain| format!("https://s3.{region}.{domain}"))) {
+            Some(server) => {
+                let url = server_url(&server, (!path_style).then_some(bucket))?;
+                builder = builder.with_config(Setting::S3Endpoint, url);
+            }
+            None if is_directory_bucket(bucket) => builder = builder.with_s3_express(true),
+            None => {}
         }
+        let sends_checksums = !has_algorithm && connector.sends_checksums.load(Relaxed);
+        if sends_checksums {
+            // The signature needs this hash anyway.
+            builder = builder.with_checksum_algorithm(Checksum::SHA256);
+        }
+        let without_encryption = builder.clone().build().map_err(io::Error::other)?;
         let encryption = options.kms_key_id.as_ref().map(|_| "aws:kms");
         for (key, value) in [
             ("server_side_encryption", options.encryption.as_deref().or(encryption)),
@@ -158,24 +176,14 @@ impl Client {
             options.storage_class.iter().map(|name| (Attribute::StorageClass, name.clone()));
         Ok(Self {
             s3: builder.build().map_err(io::Error::other)?,
+            without_encryption,
             attributes: class.collect(),
             endpoint: endpoint.unwrap_or_else(|| format!("S3 in {region}")),
-            region,
-            credential_source,
+            credentials,
+            sends_checksums,
             http,
-            files,
+            authorities,
         })
-    }
-
-    /// Fetches a role's credentials if they are due, so that a failure is not blamed on S3.
-    pub(super) async fn check_credentials(&self) -> Result<(), Failure> {
-        let fetch = self.s3.credentials().get_credential();
-        let failure = match tokio::time::timeout(CREDENTIALS_TIMEOUT, fetch).await {
-            Ok(Ok(_)) => return Ok(()),
-            Ok(Err(error)) => error.into(),
-            Err(_) => Failure::Unreachable("no answer".into()),
-        };
-        Err(Failure::NoCredentials(failure.into()))
     }
 
     /// Asks the bucket something that object_store has no call for.
@@ -205,43 +213,6 @@ fn environment() -> AmazonS3Builder {
     settings.fold(AmazonS3Builder::new(), |builder, (key, value)| builder.with_config(key, value))
 }
 
-/// Also names the source. What is left unset here, object_store finds in the environment.
-fn with_credentials(
-    builder: AmazonS3Builder,
-    options: &S3Options,
-    profile: &Profile,
-) -> io::Result<(AmazonS3Builder, String)> {
-    // As a whole, so that a token from the environment never joins a key from elsewhere.
-    let fixed = |builder: AmazonS3Builder, id: &str, secret: &str, token: Option<&str>| {
-        let (key_id, secret_key, token) = (id.into(), secret.into(), token.map(Into::into));
-        let credential = AwsCredential { key_id, secret_key, token };
-        builder.with_credentials(Arc::new(StaticCredentialProvider::new(credential)))
-    };
-    if let Some((id, secret)) = &options.access_key {
-        let token = options.session_token.as_ref().map(|token| token.expose());
-        return Ok((fixed(builder, id.expose(), secret.expose(), token), "the settings".into()));
-    }
-    let has = |setting: Setting| builder.get_config_value(&setting).is_some();
-    let in_environment = has(Setting::AccessKeyId) || has(Setting::WebIdentityTokenFile);
-    if in_environment && options.profile.is_none() {
-        return Ok((builder, "the environment".into()));
-    }
-    let source = format!("the profile `{}`", profile.name);
-    if let Some(key) = UNSUPPORTED_PROFILE_KEYS.iter().find(|key| profile.get(key).is_some()) {
-        let problem = format!("{source} uses `{key}`, which is not supported; give it keys");
-        return Err(io::Error::other(problem));
-    }
-    match profile.get("aws_access_key_id").zip(profile.get("aws_secret_access_key")) {
-        Some((id, secret)) => {
-            Ok((fixed(builder, id, secret, profile.get("aws_session_token")), source))
-        }
-        None if options.profile.is_some() => Err(io::Error::other(format!(
-            "{source} has no keys; give it `aws_access_key_id` and `aws_secret_access_key`"
-        ))),
-        None => Ok((builder, "the container's or instance's role".into())),
-    }
-}
-
 /// object_store leaves it to us to put the bucket into a custom endpoint's host name.
 fn server_url(endpoint: &str, bucket_in_host: Option<&str>) -> io::Result<String> {
     let parse = || {
@@ -257,4 +228,34 @@ fn server_url(endpoint: &str, bucket_in_host: Option<&str>) -> io::Result<String
              address needs `path_style = true`",
         )
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Signing a URL sends nothing.
+    #[test]
+    fn each_partition_and_kind_of_bucket_has_its_own_address() {
+        let cases = [
+            ("eu-west-1", "lake", "lake.s3.eu-west-1.amazonaws.com/key"),
+            ("cn-north-1", "lake", "lake.s3.cn-north-1.amazonaws.com.cn/key"),
+            ("cn-northwest-1", "a.b", "s3.cn-northwest-1.amazonaws.com.cn/a.b/key"),
+            ("eusc-de-east-1", "lake", "lake.s3.eusc-de-east-1.amazonaws.eu/key"),
+            (
+                "us-east-1",
+                "a--use1-az4--x-s3",
+                "a--use1-az4--x-s3.s3express-use1-az4.us-east-1.amazonaws.com/key",
+            ),
+        ];
+        for (region, bucket, expected) in cases {
+            let (region, access_key) = (Some(region.into()), Some(("id".into(), "secret".into())));
+            let options = S3Options { region, access_key, ..Default::default() };
+            let client = Connector::new(bucket, options.into()).unwrap().client().unwrap();
+            let key = "key".into();
+            let signing = client.s3.signed_url(Method::GET, &key, SIGNATURE_LIFETIME);
+            let url = futures_lite::future::block_on(signing).unwrap();
+            assert_eq!(http_client::shown(&url), format!("https://{expected}"));
+        }
+    }
 }

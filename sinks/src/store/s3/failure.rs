@@ -26,7 +26,7 @@ pub(super) enum Failure {
     Unreachable(String),
     Interrupted(String),
     Unreadable(String),
-    NoCredentials(Box<Failure>),
+    NoCredentials(String),
 }
 
 fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
@@ -71,10 +71,18 @@ impl Failure {
     pub(super) fn may_pass(&self) -> bool {
         match self {
             Self::Refused { status, reply } => {
-                matches!(status, 408 | 429 | 500 | 502..=504) || reply.code == "RequestTimeout"
+                matches!(status, 408 | 429 | 500 | 502..=504)
+                    || reply.code == "RequestTimeout"
+                    || reply.code.contains("Throttl")
             }
             other => matches!(other, Self::Interrupted(_)),
         }
+    }
+
+    /// Whether the server does not know checksums, as opposed to finding one wrong or missing.
+    pub(super) fn is_about_checksums(&self) -> bool {
+        let Self::Refused { status, reply: Reply { code, message } } = self else { return false };
+        (*status == 501 || code == "InvalidArgument") && message.to_lowercase().contains("checksum")
     }
 
     /// Whether any other request would fail alike.
@@ -82,16 +90,15 @@ impl Failure {
         matches!(self, Self::Unreachable(_) | Self::NoCredentials(_))
     }
 
-    /// `NotFound` is only for a missing key or upload, and `PermissionDenied` only for a policy:
-    /// callers go on after both, which they must not do with a wrong bucket or key.
+    /// `NotFound` is only for a missing key or upload, `PermissionDenied` only for a policy, and
+    /// `InvalidData` only for a request or an object that is at fault itself. Callers go on after
+    /// each of them, which they must not do with a wrong bucket or key.
     pub(super) fn explain(&self, client: &Client, permission: &str) -> io::Error {
-        let Client { endpoint, region, credential_source: source, .. } = client;
+        let (endpoint, credentials) = (&client.endpoint, &client.credentials);
+        let (region, source) = (credentials.region(), credentials.source());
         let Self::Refused { status, reply } = self else {
             return io::Error::other(match self {
-                Self::NoCredentials(cause) => format!(
-                    "no credentials came from {source}: {cause}; set `access_key_id` and \
-                     `secret_access_key`, or a `profile`"
-                ),
+                Self::NoCredentials(problem) => problem.clone(),
                 _ if self.to_string().contains("certificate") => {
                     format!("{endpoint}: {self}; name a private authority in `ca_file`")
                 }
@@ -99,6 +106,7 @@ impl Failure {
             });
         };
         let advise = |remedy: String| (ErrorKind::Other, format!("; {remedy}"));
+        let invalid = |remedy: &str| (ErrorKind::InvalidData, remedy.to_owned());
         let (kind, remedy) = match (status, reply.code.as_str()) {
             (_, "NoSuchKey" | "NoSuchUpload") => (ErrorKind::NotFound, String::new()),
             (_, "NoSuchBucket") => advise("create the bucket, or correct the path".into()),
@@ -107,14 +115,27 @@ impl Failure {
                 advise(format!("the bucket is not in {region}, so set its `region`"))
             }
             (_, "RequestTimeTooSkewed") => advise("correct this machine's clock".into()),
+            (_, "InvalidObjectState") => invalid("; it is archived, so restore it to read it"),
+            (_, code) if code.starts_with("KMS.") && !self.may_pass() => (
+                ErrorKind::PermissionDenied,
+                format!("; check the KMS key, and that the credentials from {source} may use it"),
+            ),
             (403, "AccessDenied" | "") => (
                 ErrorKind::PermissionDenied,
                 format!("; allow {permission} for the credentials from {source}"),
             ),
-            (401 | 403, _) | (_, "ExpiredToken" | "InvalidToken") => {
+            (401 | 403, _) | (_, "ExpiredToken" | "InvalidToken" | "TokenRefreshRequired") => {
                 advise(format!("check the credentials from {source}"))
             }
-            (501, _) => (ErrorKind::Unsupported, String::new()),
+            (501, _) | (_, "MethodNotAllowed") => (ErrorKind::Unsupported, String::new()),
+            _ if self.may_pass() => (ErrorKind::Other, String::new()),
+            // The reply to a HEAD has no body, as for an object under a customer's own key.
+            (400, "") => invalid("; check that the `endpoint` is an S3 server"),
+            (400, _) if reply.message.contains("Object Lock") && !client.sends_checksums => {
+                advise("it needs checksums, so unset AWS_REQUEST_CHECKSUM_CALCULATION".into())
+            }
+            // A completion can fail after its status was sent.
+            (400, _) | (200, "InvalidPart" | "InvalidPartOrder" | "EntityTooSmall") => invalid(""),
             (400..=499, "") => advise("check that the `endpoint` is an S3 server".into()),
             _ => (ErrorKind::Other, String::new()),
         };
@@ -129,9 +150,10 @@ impl fmt::Display for Failure {
             Self::Refused { reply: Reply { code, message }, .. } => {
                 write!(f, "{code} ({})", message.trim_end_matches('.'))
             }
-            Self::Unreachable(cause) | Self::Interrupted(cause) => f.write_str(cause),
+            Self::Unreachable(cause) | Self::Interrupted(cause) | Self::NoCredentials(cause) => {
+                f.write_str(cause)
+            }
             Self::Unreadable(cause) => write!(f, "the reply cannot be read: {cause}"),
-            Self::NoCredentials(cause) => cause.fmt(f),
         }
     }
 }

@@ -17,6 +17,7 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 
 use super::bucket::{Bucket, Call, WRITE};
+use super::client::{Client, is_directory_bucket};
 use crate::store::if_present;
 
 const LIST_PERMISSION: &str = "s3:ListBucketMultipartUploads";
@@ -140,7 +141,8 @@ impl Uploads {
         ids.extend(self.known.lock().get(key).cloned());
         for id in &ids {
             let call = Call::needing("s3:AbortMultipartUpload");
-            if_present(self.bucket.call(call, async |to| to.s3.abort_multipart(key, id).await))?;
+            let abort = async |to: &Client| to.without_encryption.abort_multipart(key, id).await;
+            if_present(self.bucket.call(call, abort))?;
         }
         self.known.lock().remove(key);
         Ok(())
@@ -158,9 +160,9 @@ impl Uploads {
     }
 
     fn list_if_allowed(&self, key: &Key) -> io::Result<Option<BTreeSet<String>>> {
-        use ErrorKind::{PermissionDenied, Unsupported};
+        use ErrorKind::{InvalidData, PermissionDenied, Unsupported};
         match self.list(key) {
-            Err(error) if matches!(error.kind(), PermissionDenied | Unsupported) => {
+            Err(error) if matches!(error.kind(), PermissionDenied | Unsupported | InvalidData) => {
                 // While everything is refused, this says nothing about the policy.
                 self.bucket.probe(key)?;
                 self.denial_warning.call_once(|| {
@@ -178,19 +180,25 @@ impl Uploads {
 
     /// The ids of the uploads of exactly this key. object_store has no such call.
     fn list(&self, key: &Key) -> io::Result<BTreeSet<String>> {
+        let mut prefix = key.as_ref();
+        // These list only whole folders.
+        if is_directory_bucket(self.bucket.name()) {
+            prefix = &prefix[..prefix.rfind('/').map_or(0, |slash| slash + 1)];
+        }
         let (mut ids, mut markers) = (BTreeSet::new(), Vec::new());
         loop {
-            let query = [("uploads", String::new()), ("prefix", key.to_string())];
+            let query = [("uploads", String::new()), ("prefix", prefix.into())];
             let query = [&query[..], &markers].concat();
             let call = Call::needing(LIST_PERMISSION);
             let page: Page = self.bucket.call(call, async |client| client.get(&query).await)?;
             let ours = page.upload.into_iter().filter(|upload| upload.key == key.as_ref());
             ids.extend(ours.map(|upload| upload.upload_id));
-            let next = vec![
+            let mut next = vec![
                 ("key-marker", page.next_key_marker),
                 ("upload-id-marker", page.next_upload_id_marker),
             ];
-            if !page.is_truncated || next == markers {
+            next.retain(|(_, marker)| !marker.is_empty());
+            if !page.is_truncated || next.is_empty() || next == markers {
                 return Ok(ids);
             }
             markers = next;

@@ -1,6 +1,6 @@
 //! A bucket. `FOLDER/.NAME.tmp` stands for the unfinished multipart uploads of `FOLDER/NAME`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, ErrorKind};
 use std::time::Duration;
 
@@ -12,6 +12,8 @@ pub(super) struct S3 {
     /// By upload id: the path that was created, and the bytes so far.
     uploads: BTreeMap<u64, (String, Vec<u8>)>,
     uploads_made: u64,
+    /// The ids of those that can never be completed.
+    spoiled: BTreeSet<u64>,
 }
 
 fn is_temporary(path: &str) -> bool {
@@ -53,6 +55,9 @@ impl Server for S3 {
 
     fn publish(&mut self, _: &str, receipt: &str, path: &str) -> io::Result<()> {
         let id = receipt.parse().map_err(io::Error::other)?;
+        if self.spoiled.contains(&id) && self.uploads.contains_key(&id) {
+            return Err(io::Error::new(ErrorKind::InvalidData, "a part is missing"));
+        }
         let (_, bytes) = self.uploads.remove(&id).ok_or(ErrorKind::NotFound)?;
         self.objects.insert(path.into(), bytes);
         Ok(())
@@ -82,8 +87,10 @@ impl Server for S3 {
     }
 
     fn suffer(&mut self, mishap: Mishap, _: Duration) {
-        if mishap == Mishap::UploadsExpire {
-            self.uploads.clear();
+        match mishap {
+            Mishap::UploadsExpire => self.uploads.clear(),
+            Mishap::PartsAreLost => self.spoiled.extend(self.uploads.keys()),
+            _ => {}
         }
     }
 }

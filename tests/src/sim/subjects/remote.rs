@@ -43,7 +43,10 @@ impl Remote {
         let reach = seconds([0, 5, 30, 30]);
         let (down, loss) = match self.kind {
             StoreKind::Hdfs => (Mishap::DataNodesDown(outage), Mishap::DataNodePowerCut(reach)),
-            StoreKind::S3 => (Mishap::Outage(outage), Mishap::UploadsExpire),
+            StoreKind::S3 => {
+                let losses = [Mishap::UploadsExpire, Mishap::PartsAreLost];
+                (Mishap::Outage(outage), pick(random, losses))
+            }
         };
         let late = Mishap::LateCall(delay);
         let mishap = pick(random, [Mishap::Outage(outage), down, late, late, loss, loss, loss]);

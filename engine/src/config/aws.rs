@@ -1,0 +1,27 @@
+//! The keys for AWS's region and credentials, in any table that has them.
+
+use logweir_sinks::{AwsOptions, Secret};
+
+use super::section::Section;
+use super::values;
+use crate::Result;
+
+/// Read the table's other keys first: this also refuses those that nobody has asked for.
+pub(super) fn read_and_finish(table: &mut Section<'_>) -> Result<AwsOptions> {
+    let secret = |text: &str| values::text(text).map(Secret::from);
+    let mut options = AwsOptions::default();
+    table.set("region", &mut options.region, values::text)?;
+    let key_id = table.value("access_key_id", secret)?;
+    let secret_key = table.value("secret_access_key", secret)?;
+    table.set("session_token", &mut options.session_token, secret)?;
+    table.set("profile", &mut options.profile, values::text)?;
+    table.finish()?;
+
+    if key_id.is_some() || secret_key.is_some() || options.session_token.is_some() {
+        options.access_key = Some((
+            table.require("access_key_id", key_id, "\"${AWS_KEY_ID}\"")?,
+            table.require("secret_access_key", secret_key, "\"${AWS_SECRET}\"")?,
+        ));
+    }
+    Ok(options)
+}

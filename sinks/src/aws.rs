@@ -1,0 +1,47 @@
+//! Whom to act as at AWS, and in which region. Every sink that signs its requests shares this.
+
+#[cfg(feature = "aws")]
+mod credentials;
+#[cfg(feature = "aws")]
+mod source;
+#[cfg(feature = "aws")]
+mod surroundings;
+
+#[cfg(feature = "aws")]
+pub(crate) use self::credentials::Credentials;
+use crate::Secret;
+
+/// The region and the credentials for signing requests to AWS.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct AwsOptions {
+    /// Default: `AWS_REGION`, or else the profile's, or else `us-east-1`.
+    pub region: Option<String>,
+    /// The key's id and its secret. Default: the environment, the profile, or a role.
+    pub access_key: Option<(Secret, Secret)>,
+    /// Goes with a temporary `access_key`.
+    pub session_token: Option<Secret>,
+    /// A profile in AWS's shared files. Default: `AWS_PROFILE`, or else `default`.
+    pub profile: Option<String>,
+}
+
+/// The value of an environment variable. An empty one counts as unset.
+#[cfg(feature = "aws")]
+pub(crate) fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+/// The domain under which a region's services lie.
+#[cfg(feature = "aws")]
+pub(crate) fn domain_of(region: &str) -> &'static str {
+    let partitions = [
+        ("cn-", "amazonaws.com.cn"),
+        ("eusc-", "amazonaws.eu"),
+        ("us-iso-", "c2s.ic.gov"),
+        ("us-isob-", "sc2s.sgov.gov"),
+        ("us-isof-", "csp.hci.ic.gov"),
+        ("eu-isoe-", "cloud.adc-e.uk"),
+    ];
+    let found = partitions.into_iter().find(|(prefix, _)| region.starts_with(prefix));
+    found.map_or("amazonaws.com", |(_, domain)| domain)
+}

@@ -1,0 +1,235 @@
+//! Credentials that are fetched at their first use, and renewed before they expire.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+use std::{env, fmt, io};
+
+use object_store::CredentialProvider;
+use object_store::aws::AwsCredential;
+use reqsign_aws_core::{Profile, SharedConfig};
+use reqsign_core::{Context, StaticEnv};
+use reqsign_crypto_rustcrypto::RustCryptoProvider;
+
+use super::source::Source;
+use super::surroundings::{SharedFile, Surroundings};
+use super::{AwsOptions, variable};
+
+/// An instance's next credentials are sure to be ready this long before the old ones expire.
+const RENEWAL_LEAD: Duration = Duration::from_secs(5 * 60);
+/// Callers that queued up behind one fetch share its outcome.
+const FETCH_PAUSE_MIN: Duration = Duration::from_secs(1);
+const PROBLEM_CHARS_MAX: usize = 400;
+/// reqsign does not say whether a profile exists, so it has to have one of these.
+const PROFILE_KEYS: [&str; 12] = [
+    "aws_access_key_id",
+    "aws_secret_access_key",
+    "role_arn",
+    "source_profile",
+    "credential_source",
+    "credential_process",
+    "sso_session",
+    "sso_start_url",
+    "login_session",
+    "region",
+    "endpoint_url",
+    "output",
+];
+
+/// One identity at AWS, and the settings that come with it. In an `Arc`, it is also object_store's
+/// `AwsCredentialProvider`.
+pub(crate) struct Credentials {
+    region: String,
+    profile: Profile,
+    source: Source,
+    surroundings: Surroundings,
+    context: Context,
+    latest: tokio::sync::Mutex<Option<Fetched>>,
+}
+
+/// Times are the wall clock's, which goes on while a machine sleeps.
+struct Fetched {
+    outcome: Result<Arc<AwsCredential>, String>,
+    expiry: Option<SystemTime>,
+    at: SystemTime,
+}
+
+/// With their expiry.
+type Keys = (AwsCredential, Option<SystemTime>);
+
+impl Fetched {
+    /// A failure does not replace keys that are still valid.
+    fn after(old: Option<Self>, fresh: Result<Keys, String>, at: SystemTime) -> Self {
+        let is_valid = |old: &Self| old.outcome.is_ok() && old.expiry.is_some_and(|end| at < end);
+        match (fresh, old.filter(is_valid)) {
+            (Ok((keys, expiry)), _) => Self { outcome: Ok(keys.into()), expiry, at },
+            (Err(problem), Some(old)) => {
+                tracing::debug!("the credentials are not renewed yet: {problem}");
+                Self { at, ..old }
+            }
+            (Err(problem), None) => Self { outcome: Err(problem), expiry: Some(at), at },
+        }
+    }
+
+    /// Halving the time that is left gives several tries, and spares a source of short-lived keys.
+    fn is_due(&self, now: SystemTime) -> bool {
+        let Some(expiry) = self.expiry else { return false };
+        let left = expiry.duration_since(self.at).unwrap_or_default();
+        let pause = left.saturating_sub(RENEWAL_LEAD).max(left / 2).max(FETCH_PAUSE_MIN);
+        !now.duration_since(self.at).is_ok_and(|age| age < pause)
+    }
+}
+
+impl fmt::Debug for Credentials {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Credentials").field("source", &self.source.name).finish_non_exhaustive()
+    }
+}
+
+impl Credentials {
+    /// Reads the environment and the shared files, and asks no server yet. `ca_file` is for the
+    /// servers that give credentials. Its default is `AWS_CA_BUNDLE`, or else the system's.
+    pub(crate) fn new(options: &AwsOptions, ca_file: Option<PathBuf>) -> io::Result<Self> {
+        let surroundings = Surroundings::new(ca_file.or(variable("AWS_CA_BUNDLE").map(Into::into)));
+        let wanted = options.profile.clone().or_else(|| variable("AWS_PROFILE"));
+        let mut variables = variables(&surroundings.files);
+        variables.extend(wanted.clone().map(|name| ("AWS_PROFILE".into(), name)));
+
+        // Reading the files never waits, so this needs no runtime.
+        let context = context_of(&surroundings, &variables);
+        let [config, keys] = &surroundings.files;
+        let profile = futures_lite::future::block_on(SharedConfig::new().load(&context))
+            .map_err(|error| io::Error::other(format!("{error}; correct {config} or {keys}")))?;
+        // A profile that was asked for must exist, or we would go on to act as someone else.
+        if let Some(name) = wanted
+            && PROFILE_KEYS.iter().all(|key| profile.get(key).is_none())
+        {
+            return Err(io::Error::other(format!(
+                "there is no profile `{name}` with credentials or a region in {config} or {keys}; \
+                 add it, or correct `profile` or AWS_PROFILE"
+            )));
+        }
+
+        let region = options.region.as_deref().or(profile.region()).unwrap_or("us-east-1");
+        variables.insert("AWS_REGION".into(), region.into());
+        Ok(Self {
+            source: Source::choose(options, &profile, region).map_err(io::Error::other)?,
+            region: region.into(),
+            context: context_of(&surroundings, &variables),
+            profile,
+            surroundings,
+            latest: Default::default(),
+        })
+    }
+
+    pub(crate) fn region(&self) -> &str {
+        &self.region
+    }
+
+    /// Where they come from, in words, such as "the environment".
+    pub(crate) fn source(&self) -> &str {
+        &self.source.name
+    }
+
+    /// A setting of the profile, such as `endpoint_url`.
+    #[cfg(feature = "s3")]
+    pub(crate) fn profile_setting(&self, key: &str) -> Option<&str> {
+        self.profile.get(key).filter(|value| !value.is_empty())
+    }
+
+    /// Whether the shared files have changed, so that it is time for [`new`](Self::new) ones. It
+    /// reads them, so ask at most about once a second.
+    pub(crate) fn is_outdated(&self) -> bool {
+        self.surroundings.files != SharedFile::read_both()
+    }
+
+    /// The keys to sign with now. The error names the source, the cause and the remedy. It has to
+    /// run within a tokio runtime, and is cheap unless the keys are due.
+    pub(crate) async fn get(&self) -> Result<Arc<AwsCredential>, String> {
+        let mut latest = self.latest.lock().await;
+        if let Some(fetched) = latest.as_ref().filter(|it| !it.is_due(SystemTime::now())) {
+            return fetched.outcome.clone();
+        }
+        let (fresh, at) = (self.fetch().await, SystemTime::now());
+        let fetched = Fetched::after(latest.take(), fresh, at);
+        latest.insert(fetched).outcome.clone()
+    }
+
+    async fn fetch(&self) -> Result<Keys, String> {
+        let Source { provider, name, remedy } = &self.source;
+        let fetched = provider.provide_credential_dyn(&self.context).await;
+        let cause = self.surroundings.take_failure();
+        let problem = match fetched {
+            Ok(Some(keys)) => {
+                let credential = AwsCredential {
+                    key_id: keys.access_key_id,
+                    secret_key: keys.secret_access_key,
+                    token: keys.session_token.filter(|token| !token.is_empty()),
+                };
+                return Ok((credential, keys.expires_in.map(|time| time.as_system_time())));
+            }
+            Ok(None) => "it is turned off".into(),
+            Err(error) => {
+                // Further down, a complaint about a signature quotes the request's session token.
+                let text = error.to_string();
+                let start = text.lines().next().unwrap_or_default().chars().take(PROBLEM_CHARS_MAX);
+                let cause = cause.filter(|cause| *cause != text).map(|cause| format!(" ({cause})"));
+                String::from_iter(start).trim_end_matches([' ', ':', '.']).to_owned()
+                    + &cause.unwrap_or_default()
+            }
+        };
+        Err(format!("no credentials came from {name}: {problem}; {remedy}"))
+    }
+}
+
+#[async_trait::async_trait]
+impl CredentialProvider for Credentials {
+    type Credential = AwsCredential;
+
+    async fn get_credential(&self) -> object_store::Result<Arc<AwsCredential>> {
+        let failed =
+            |why: String| object_store::Error::Generic { store: "AWS", source: why.into() };
+        self.get().await.map_err(failed)
+    }
+}
+
+/// The environment as reqsign is to see it.
+fn variables(files: &[SharedFile]) -> HashMap<String, String> {
+    // They would replace the web identity of a profile. `Source` passes them on where they count.
+    let hidden = ["AWS_ROLE_ARN", "AWS_WEB_IDENTITY_TOKEN_FILE"];
+    let names = env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+    names
+        .filter(|name| name.starts_with("AWS_") && !hidden.contains(&name.as_str()))
+        .filter_map(|name| variable(&name).map(|value| (name, value)))
+        .chain(files.iter().map(|file| (file.variable.into(), file.path.clone())))
+        .collect()
+}
+
+fn context_of(surroundings: &Surroundings, variables: &HashMap<String, String>) -> Context {
+    Context::new()
+        .with_env(StaticEnv { home_dir: env::home_dir(), envs: variables.clone() })
+        .with_file_read(surroundings.clone())
+        .with_http_send(surroundings.clone())
+        .with_command_execute(surroundings.clone())
+        .with_crypto(RustCryptoProvider::new())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keys_are_renewed_ahead_of_time_and_kept_until_they_expire() {
+        let at = |seconds| SystemTime::UNIX_EPOCH + Duration::from_secs(seconds);
+        let keys = AwsCredential { key_id: "id".into(), secret_key: "secret".into(), token: None };
+        let first = Fetched::after(None, Ok((keys, Some(at(3600)))), at(0));
+        assert!(!first.is_due(at(3299)) && first.is_due(at(3300)));
+
+        let kept = Fetched::after(Some(first), Err("down".into()), at(3300));
+        assert!(kept.outcome.is_ok() && !kept.is_due(at(3449)) && kept.is_due(at(3450)));
+
+        let expired = Fetched::after(Some(kept), Err("down".into()), at(3600));
+        assert!(expired.outcome.is_err() && !expired.is_due(at(3600)) && expired.is_due(at(3601)));
+    }
+}
