@@ -183,15 +183,16 @@ impl Config {
     }
 
     /// Tries each sink's destination, and each server that a source reads from. The outcomes come
-    /// with names such as `sink lake`.
-    pub fn try_connections(&self) -> impl Iterator<Item = (String, Result<(), BoxError>)> {
+    /// with names such as `sink lake`, and a good one says what the trial showed.
+    pub fn try_connections(&self) -> impl Iterator<Item = (String, Result<String, BoxError>)> {
         let sources = self.sources.iter().filter_map(|source| {
-            Some((format!("source {}", source.name), source.settings.try_origin()?))
+            let tried = source.settings.try_origin()?.map(|()| sinks::IT_WORKS.into());
+            Some((format!("source {}", source.name), tried))
         });
         let sinks = self
             .sinks
             .iter()
-            .map(|sink| (format!("sink {}", sink.name), sink.settings.try_destination()));
+            .map(|sink| (format!("sink {}", sink.name), sink.settings.report_trial()));
         sources.chain(sinks)
     }
 

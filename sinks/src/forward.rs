@@ -45,6 +45,8 @@ pub(crate) enum Answer {
     Accepted,
     /// It may or may not have arrived, and is sent again just as it is.
     Retry(String),
+    /// Likewise, and the server wants no request at all for this long.
+    RetryAfter(Duration, String),
     /// It was not taken. The cause may be the server's state, the request's size or an event.
     Refused(String),
     /// It will never be taken as it is.
@@ -95,11 +97,13 @@ const NOT_STARTED: &str = "the sink was not started";
 
 impl<L: Link> Sink for Forwarder<L> {
     fn start(&mut self, log: &mut Consumer) -> Result<(), BoxError> {
-        self.run = None;
+        // A sink in a group starts over at each outage, which must not cut a pause short.
+        let hold = self.run.take().and_then(|run| run.hold);
         self.silence.end();
         self.link.reset()?;
         self.suspects.forget_below(log.low_mark());
-        self.run = Some(Run::start(self.limits, self.tally.clone(), self.silence.clone(), log)?);
+        let run = Run::start(self.limits, self.tally.clone(), self.silence.clone(), log)?;
+        self.run.insert(run).hold = hold;
         Ok(())
     }
 

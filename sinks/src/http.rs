@@ -6,7 +6,7 @@ use std::sync::mpsc::{Receiver, Sender, channel};
 use std::time::Duration;
 
 use logweir_wal::{Batch, Consumer, Event};
-use reqwest::header::HeaderMap;
+use reqwest::header::{CONTENT_LENGTH, HeaderMap};
 use reqwest::{Client, Method, RequestBuilder, StatusCode, Url};
 use xxhash_rust::xxh3::Xxh3;
 
@@ -49,18 +49,33 @@ impl HttpSink {
         self.0.link.server()
     }
 
-    /// Sends a `HEAD` request, which tests the address, TLS and perhaps the credentials.
-    pub fn try_connection(&self) -> Result<(), BoxError> {
+    /// Makes the request that is most like a delivery without being one, and says what that showed.
+    /// For lines it is a `POST` of none. Otherwise it is a `HEAD`, since even an empty body is an event.
+    pub fn try_connection(&self) -> Result<String, BoxError> {
         let (poster, server) = (&self.0.link, self.server());
         let session = poster.session()?;
-        let request = poster.request(Method::HEAD, &session.client);
-        match session.reactor.block_on(call(request)) {
-            Ok((status @ StatusCode::UNAUTHORIZED, _)) => {
-                Err(format!("{server} answers {status}; check the credentials").into())
-            }
-            Ok(_) => Ok(()),
-            Err(error) => Err(format!("cannot reach {server}: {error}").into()),
-        }
+        let posts = poster.options.format == RequestFormat::Lines;
+        let request = match posts {
+            true => poster.request(Method::POST, &session.client).header(CONTENT_LENGTH, 0),
+            false => poster.request(Method::HEAD, &session.client),
+        };
+        let reply = session.reactor.block_on(call(request));
+        let Reply { status, .. } =
+            reply.map_err(|error| format!("cannot reach {server}: {error}"))?;
+        let asked = if posts { "a POST without events" } else { "a HEAD" };
+        let answer = format!("{server} answers {status} to {asked}");
+        let is_taken = poster.options.outcome_of(status.as_u16()) == StatusOutcome::Acknowledge;
+        // Many servers have a route for POST alone, and answer a HEAD with 403, 404 or 405.
+        let remedy = match (status.as_u16(), posts) {
+            (_, true) if is_taken => return Ok(answer),
+            (401 | 407, _) | (403, true) => "check the credentials",
+            (301 | 308, _) | (300..400, true) => "redirects are not followed, so correct the `url`",
+            (404 | 405 | 410 | 501, true) => "check the path in the `url`",
+            (415, true) => "check the `content_type`",
+            (429 | 502..=504, _) => "it takes nothing just now",
+            _ => return Ok(format!("{answer}; only an event can show whether it takes one")),
+        };
+        Err(format!("{answer}; {remedy}").into())
     }
 }
 
@@ -86,8 +101,15 @@ impl Sink for HttpSink {
     }
 }
 
-/// A status and the start of its body, or why there is none.
-type Response = Result<(StatusCode, Vec<u8>), String>;
+/// A reply, or why there is none.
+type Response = Result<Reply, String>;
+
+struct Reply {
+    status: StatusCode,
+    retry_after: Option<Duration>,
+    /// Only its start, if it is long.
+    body: Vec<u8>,
+}
 
 struct Poster {
     options: HttpSinkOptions,
@@ -127,17 +149,21 @@ impl Poster {
     }
 
     fn judge(&self, response: Response) -> Answer {
-        let (status, body) = match response {
+        let Reply { status, retry_after, body } = match response {
             Ok(response) => response,
             Err(error) => {
                 return Answer::Retry(format!("cannot post to {}: {error}", self.server()));
             }
         };
         let reason = || format!("{} answers {status}: {}", self.server(), excerpt(&body));
-        match self.options.outcome_of(status.as_u16()) {
-            StatusOutcome::Acknowledge => Answer::Accepted,
-            StatusOutcome::Retry => Answer::Retry(reason()),
-            StatusOutcome::DeadLetter => Answer::Condemned(reason()),
+        match (self.options.outcome_of(status.as_u16()), retry_after) {
+            (StatusOutcome::Acknowledge, _) => Answer::Accepted,
+            (StatusOutcome::Retry, None) => Answer::Retry(reason()),
+            (StatusOutcome::Retry, Some(pause)) => Answer::RetryAfter(
+                pause,
+                format!("{}; the sink waits {pause:?} for its `Retry-After`", reason()),
+            ),
+            (StatusOutcome::DeadLetter, _) => Answer::Condemned(reason()),
         }
     }
 }
@@ -213,5 +239,6 @@ async fn call(request: RequestBuilder) -> Response {
     {
         body.extend_from_slice(&chunk);
     }
-    Ok((response.status(), body))
+    let retry_after = http_client::retry_after(response.headers());
+    Ok(Reply { status: response.status(), retry_after, body })
 }

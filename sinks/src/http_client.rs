@@ -1,4 +1,4 @@
-//! What the sinks that speak HTTP share: TLS settings, addresses and error messages.
+//! What the sinks that speak HTTP share: TLS settings, addresses, pauses and error messages.
 
 use std::error::Error as _;
 use std::path::Path;
@@ -70,6 +70,29 @@ pub(crate) fn shown(url: &Url) -> String {
     format!("{}{}", url.origin().ascii_serialization(), url.path().trim_end_matches('/'))
 }
 
+/// The longest pause that a server can ask for, so that one wrong answer cannot stop a sink for days.
+#[cfg(feature = "http")]
+pub(crate) const RETRY_AFTER_MAX: Duration = Duration::from_secs(300);
+
+/// The pause that an answer asks for with `Retry-After`, up to [`RETRY_AFTER_MAX`].
+#[cfg(feature = "http")]
+pub(crate) fn retry_after(headers: &reqwest::header::HeaderMap) -> Option<Duration> {
+    let text = |name| Some(headers.get(name)?.to_str().ok()?.trim());
+    let date = |text| {
+        ["%a, %d %b %Y %T GMT", "%A, %d-%b-%y %T GMT", "%a %b %e %T %Y"]
+            .into_iter()
+            .find_map(|format| jiff::civil::DateTime::strptime(format, text).ok())
+            .and_then(|time| jiff::tz::Offset::UTC.to_timestamp(time).ok())
+    };
+    let asked = text("retry-after")?;
+    let seconds = asked.parse::<f64>().ok().or_else(|| {
+        // By the server's own clock if it tells it, since ours may differ.
+        let now = text("date").and_then(date).unwrap_or_else(jiff::Timestamp::now);
+        Some(date(asked)?.duration_since(now).as_secs_f64().ceil())
+    })?;
+    (seconds > 0.0).then(|| Duration::from_secs_f64(seconds.min(RETRY_AFTER_MAX.as_secs_f64())))
+}
+
 /// The innermost cause, which is the telling one, and which has no address in it.
 pub(crate) fn describe(error: &reqwest::Error) -> String {
     let cause = std::iter::successors(error.source(), |cause| (*cause).source()).last();
@@ -84,5 +107,36 @@ pub(crate) fn describe(error: &reqwest::Error) -> String {
         }
         () if cause.contains("InvalidContentType") => "it does not speak TLS; try http://".into(),
         () => cause,
+    }
+}
+
+#[cfg(all(test, feature = "http"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn retry_after_is_seconds_or_a_date_in_any_form_of_http() {
+        let seconds = |asked: &str, date: &str| {
+            let headers = [("retry-after", asked), ("date", date)];
+            let headers = headers.map(|(name, it)| (name.parse().unwrap(), it.parse().unwrap()));
+            retry_after(&headers.into_iter().collect()).map(|pause| pause.as_secs_f64())
+        };
+        for (asked, expected) in [
+            ("120", Some(120.0)),
+            ("1.5", Some(1.5)),
+            ("99999999999999999999999", Some(300.0)),
+            ("Sun, 06 Nov 1994 08:49:37 GMT", Some(37.0)),
+            ("Sunday, 06-Nov-94 08:49:37 GMT", Some(37.0)),
+            ("Sun Nov  6 08:49:37 1994", Some(37.0)),
+            ("Sun, 06 Nov 1994 08:48:00 GMT", None),
+            ("0", None),
+            ("-5", None),
+            ("NaN", None),
+            ("soon", None),
+        ] {
+            assert_eq!(seconds(asked, "Sun, 06 Nov 1994 08:49:00 GMT"), expected, "{asked}");
+        }
+        assert_eq!(seconds("Sun, 06 Nov 1994 08:49:37 GMT", ""), None);
+        assert_eq!(seconds("Fri, 01 Jan 2100 00:00:00 GMT", ""), Some(300.0));
     }
 }

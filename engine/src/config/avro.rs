@@ -48,6 +48,10 @@ impl SinkSettings for AvroSinkOptions {
     fn try_destination(&self) -> Result<(), BoxError> {
         AvroSink::new(self.clone())?.try_connection()
     }
+
+    fn report_trial(&self) -> Result<String, BoxError> {
+        self.try_destination().map(|()| format!("{} accepts a batch without events", self.address))
+    }
 }
 
 pub(super) fn read_sink(table: &mut Section<'_>, base_dir: &Path) -> Result<Arc<dyn SinkSettings>> {

@@ -38,6 +38,10 @@ impl SinkSettings for HttpSinkOptions {
     }
 
     fn try_destination(&self) -> Result<(), BoxError> {
+        self.report_trial().map(drop)
+    }
+
+    fn report_trial(&self) -> Result<String, BoxError> {
         HttpSink::new(self.clone())?.try_connection()
     }
 }

@@ -9,6 +9,8 @@ use logweir_sinks::{BoxError, FileSinkOptions, Sink};
 use super::section::Section;
 use crate::Result;
 
+pub(super) const IT_WORKS: &str = "it works";
+
 /// A sink's checked settings.
 pub(crate) trait SinkSettings: Debug + Send + Sync {
     /// Where its events go, for people to read. No secret is in it.
@@ -23,6 +25,12 @@ pub(crate) trait SinkSettings: Debug + Send + Sync {
     fn build(&self) -> Result<Box<dyn Sink>>;
 
     fn try_destination(&self) -> Result<(), BoxError>;
+
+    /// Tries the destination, and says what that showed. A trial that stops short of a delivery
+    /// must say so here.
+    fn report_trial(&self) -> Result<String, BoxError> {
+        self.try_destination().map(|()| IT_WORKS.into())
+    }
 
     fn as_files(&self) -> Option<&FileSinkOptions> {
         None

@@ -155,12 +155,15 @@ impl<'a> Request<'a> {
         Ok(payload == HANDSHAKE_ACCEPTED)
     }
 
-    /// Appends a call of `appendBatch` with `count` datums, of which there is at least one.
+    /// Appends a call of `appendBatch` with `count` datums.
     pub fn write_batch(count: usize, datums: &[u8], out: &mut Vec<u8>) {
         out.push(0);
         put_bytes(b"appendBatch", out);
-        put_count(count, out);
-        out.extend_from_slice(datums);
+        // A block of none would already end the array.
+        if count > 0 {
+            put_count(count, out);
+            out.extend_from_slice(datums);
+        }
         out.push(0);
     }
 }

@@ -82,10 +82,23 @@ impl AvroSink {
         Ok(Self(Forwarder::new(client, limits)?))
     }
 
-    /// Connects and shakes hands, without sending an event.
+    /// Connects, shakes hands and sends a batch without events, which the source must accept.
     pub fn try_connection(&self) -> Result<(), BoxError> {
         let client = &self.0.link;
-        Connection::open(&client.options).map(drop).map_err(|error| client.explain(error))
+        let call = || {
+            let mut connection = Connection::open(&client.options)?;
+            connection.send(1, |out| Request::write_batch(0, &[], out))?;
+            let answer = connection.receive(client.options.request_timeout)?;
+            let answer = answer.ok_or("no answer within `request_timeout`")?;
+            Ok(Reply::read(&answer.payload.unwrap_or_default())?)
+        };
+        match client.judge(call().map_err(|error| client.explain(error))?) {
+            Answer::Accepted => Ok(()),
+            Answer::Retry(reason)
+            | Answer::RetryAfter(_, reason)
+            | Answer::Refused(reason)
+            | Answer::Condemned(reason) => Err(reason.into()),
+        }
     }
 }
 
@@ -124,6 +137,22 @@ struct Client {
 impl Client {
     fn explain(&self, cause: BoxError) -> BoxError {
         format!("cannot send to {}: {cause}", self.options.address).into()
+    }
+
+    fn judge(&self, reply: Reply) -> Answer {
+        let address = &self.options.address;
+        match reply {
+            Reply::Ok => Answer::Accepted,
+            Reply::Failed => Answer::Refused(format!(
+                "{address} answers FAILED, as it does when its channel is full or cannot hold an event"
+            )),
+            Reply::TooLarge(limit) => {
+                Answer::Condemned(format!("{address} says that {limit:.200}"))
+            }
+            Reply::Error(error) => {
+                Answer::Refused(format!("{address} answers {:?}", format!("{error:.200}")))
+            }
+        }
     }
 
     fn is_too_old(&self, connection: &Connection) -> bool {
@@ -189,19 +218,6 @@ impl Link for Client {
 
     fn receive(&mut self, wait: Duration) -> Result<Option<(u32, Answer)>, BoxError> {
         let reply = self.next_reply(wait).map_err(|error| self.explain(error))?;
-        let address = &self.options.address;
-        let answer = |reply| match reply {
-            Reply::Ok => Answer::Accepted,
-            Reply::Failed => Answer::Refused(format!(
-                "{address} answers FAILED, as it does when its channel is full or cannot hold an event"
-            )),
-            Reply::TooLarge(limit) => {
-                Answer::Condemned(format!("{address} says that {limit:.200}"))
-            }
-            Reply::Error(error) => {
-                Answer::Refused(format!("{address} answers {:?}", format!("{error:.200}")))
-            }
-        };
-        Ok(reply.map(|(serial, reply)| (serial, answer(reply))))
+        Ok(reply.map(|(serial, reply)| (serial, self.judge(reply))))
     }
 }

@@ -19,6 +19,14 @@ const POLL_INTERVAL: Duration = Duration::from_millis(5);
 /// A failure that passes sooner is not reported.
 const GRACE: Duration = Duration::from_secs(1);
 
+/// A pause that the server has asked for. Nothing is sent during it.
+pub(super) struct Hold {
+    until: Duration,
+    /// Whether it is longer than [`GRACE`], and so is reported from its start.
+    is_long: bool,
+    reason: String,
+}
+
 pub(super) struct Run {
     limits: Limits,
     size: BatchSize,
@@ -37,6 +45,7 @@ pub(super) struct Run {
     /// Since when, and why, requests have been failing.
     failing: Option<(Duration, String)>,
     backoff: Backoff,
+    pub hold: Option<Hold>,
     /// Different events that were refused alone since a request was accepted.
     lone_refusals: u64,
     dead_letters: DeadLetterWriter,
@@ -64,6 +73,7 @@ impl Run {
             acknowledged_at: Duration::ZERO,
             failing: None,
             backoff: Backoff::default(),
+            hold: None,
             lone_refusals: 0,
             dead_letters: DeadLetterWriter::recover(log, tally.clone())?,
             tally,
@@ -88,7 +98,8 @@ impl Run {
         let (letters, is_failing) = loop {
             let exchanged = self.exchange(due, link, suspects, log);
             let now = clock.elapsed();
-            let is_failing = self.failing.as_ref().is_some_and(|(since, _)| now >= *since + GRACE);
+            let is_failing = self.failing.as_ref().is_some_and(|(since, _)| now >= *since + GRACE)
+                || self.hold.as_ref().is_some_and(|hold| hold.is_long);
             let is_last = due != Due::All || is_failing || !self.is_under_way(now);
             let is_urgent = exchanged.is_err() || is_failing || (is_last && due != Due::Timers);
             if is_urgent || now >= self.acknowledged_at + GATHERING_TIME {
@@ -117,8 +128,9 @@ impl Run {
             (is_unsent && self.in_flight.is_empty()).then(|| self.pause(clock.elapsed())),
             (!self.delivered.is_empty()).then_some(GATHERING_TIME),
         ];
-        let trouble = match &self.failing {
-            Some((_, reason)) if is_unsent && (is_failing || due == Due::All) => Some(&**reason),
+        let held_for = self.hold.as_ref().map(|hold| &hold.reason);
+        let trouble = match held_for.or(self.failing.as_ref().map(|(_, reason)| reason)) {
+            Some(reason) if is_unsent && (is_failing || due == Due::All) => Some(&**reason),
             None if is_unsent && due == Due::All => Some("the server refuses some events"),
             _ => None,
         };
@@ -141,14 +153,19 @@ impl Run {
     }
 
     fn pause(&self, now: Duration) -> Duration {
-        if self.may_send_waiting(now) { Duration::ZERO } else { self.backoff.left(now) }
+        match &self.hold {
+            Some(hold) => hold.until.saturating_sub(now),
+            None if self.may_send_waiting(now) => Duration::ZERO,
+            None => self.backoff.left(now),
+        }
     }
 
     /// Whether anything can happen without a pause.
     fn is_under_way(&self, now: Duration) -> bool {
         let may_repeat = self.backoff.left(now).is_zero()
             && !(self.set_aside.is_empty() && self.retries.is_empty());
-        !self.in_flight.is_empty() || self.may_send_waiting(now) || may_repeat
+        !self.in_flight.is_empty()
+            || (self.hold.is_none() && (self.may_send_waiting(now) || may_repeat))
     }
 
     fn exchange(
@@ -158,7 +175,9 @@ impl Run {
         suspects: &mut Suspects,
         log: &mut Consumer,
     ) -> Result<(), BoxError> {
-        while link.is_ready()
+        self.hold.take_if(|hold| hold.until <= log.channel().clock().elapsed());
+        while self.hold.is_none()
+            && link.is_ready()
             && let Some(request) = self.next_request(link, suspects, log)?
         {
             if !request.positions.is_empty() {
@@ -246,10 +265,14 @@ impl Run {
                 suspects.accepted(first);
                 self.recover();
             }
-            Answer::Retry(reason) => {
-                self.retried.insert(first);
-                self.retries.push_back(request);
-                self.fail(reason, true, now);
+            Answer::Retry(reason) => self.retry(request, reason, now),
+            Answer::RetryAfter(pause, reason) => {
+                let until = now + pause;
+                if self.hold.as_ref().is_none_or(|hold| hold.until < until) {
+                    let (is_long, reason) = (pause > GRACE, reason.clone());
+                    self.hold = Some(Hold { until, is_long, reason });
+                }
+                self.retry(request, reason, now);
             }
             Answer::Condemned(reason) if count == 1 => self.give_up(&request, &reason, log)?,
             Answer::Condemned(_) => self.split(&request),
@@ -268,6 +291,12 @@ impl Run {
             }
         }
         Ok(())
+    }
+
+    fn retry(&mut self, request: Request, reason: String, now: Duration) {
+        self.retried.insert(request.positions.first().unwrap_or_default());
+        self.retries.push_back(request);
+        self.fail(reason, true, now);
     }
 
     fn split(&mut self, request: &Request) {

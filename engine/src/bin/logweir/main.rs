@@ -177,7 +177,7 @@ fn check(file: &Path, connect: bool) -> Outcome {
     let mut is_sound = true;
     for (part, tried) in connect.then(|| config.try_connections()).into_iter().flatten() {
         match tried {
-            Ok(()) => print(format!("{part}: it works"))?,
+            Ok(shown) => print(format!("{part}: {shown}"))?,
             Err(error) => {
                 let _ = writeln!(std::io::stderr(), "logweir: {part}: {error}");
                 is_sound = false;

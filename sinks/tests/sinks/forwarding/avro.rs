@@ -203,3 +203,12 @@ fn an_old_connection_is_replaced_between_requests() {
     let record = record.lock().unwrap();
     assert_eq!((record.connections, &record.stored), (5, &Vec::from_iter(0..50)));
 }
+
+#[test]
+fn a_trial_needs_a_batch_without_events_to_be_accepted() {
+    let (options, record) = server(|record, _| ok_if(record.requests == 1));
+    let sink = AvroSink::new(options).unwrap();
+    sink.try_connection().unwrap();
+    assert!(sink.try_connection().unwrap_err().to_string().contains("answers FAILED"));
+    assert!(sorted(&record).is_empty());
+}

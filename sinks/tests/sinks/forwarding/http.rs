@@ -3,10 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{BufRead, BufReader, Read, Write};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use logweir_sinks::http::{HttpSink, HttpSinkOptions, RequestFormat, StatusOutcome};
+use logweir_sinks::{Due, Sink};
 
 use super::{Forwarding, listen};
+use crate::rig::Rig;
 
 /// Each request's headers and body.
 type Requests = Arc<Mutex<Vec<(BTreeMap<String, String>, String)>>>;
@@ -15,13 +18,21 @@ type Requests = Arc<Mutex<Vec<(BTreeMap<String, String>, String)>>>;
 fn server(
     script: impl Fn(usize, &str) -> u16 + Send + Sync + 'static,
 ) -> (HttpSinkOptions, Requests) {
+    server_with_headers("", script)
+}
+
+/// Each answer has these lines in its head.
+fn server_with_headers(
+    lines: &'static str,
+    script: impl Fn(usize, &str) -> u16 + Send + Sync + 'static,
+) -> (HttpSinkOptions, Requests) {
     let shared = Requests::default();
     let requests = shared.clone();
     let address = listen(move |stream| {
         let mut stream = BufReader::new(stream);
         while !stream.fill_buf()?.is_empty() {
-            let lines = stream.by_ref().lines().map_while(Result::ok);
-            let head = lines.take_while(|line| !line.is_empty());
+            let head = stream.by_ref().lines().map_while(Result::ok);
+            let head = head.take_while(|line| !line.is_empty());
             let headers: BTreeMap<String, String> = head
                 .filter_map(|line| line.split_once(": ").map(|(a, b)| (a.into(), b.into())))
                 .collect();
@@ -33,7 +44,7 @@ fn server(
             if status == 0 {
                 break;
             }
-            let answer = format!("HTTP/1.1 {status} -\r\nContent-Length: 3\r\n\r\nwhy");
+            let answer = format!("HTTP/1.1 {status} -\r\n{lines}Content-Length: 3\r\n\r\nwhy");
             stream.get_mut().write_all(answer.as_bytes())?;
         }
         Ok(())
@@ -96,4 +107,71 @@ fn only_the_bad_line_of_a_refused_batch_is_a_dead_letter() {
     let all = accepted.concat();
     let lines = BTreeSet::from_iter(all.lines());
     assert!(all.lines().count() == 1001 && lines.len() == 1001 && lines.contains("{\"a\": 1}"));
+}
+
+#[test]
+fn nothing_is_sent_until_retry_after_is_over() {
+    let by_date =
+        "Date: Sun, 06 Nov 1994 08:49:00 GMT\r\nRetry-After: Sun, 06 Nov 1994 08:50:30 GMT\r\n";
+    for (lines, seconds) in
+        [("Retry-After: 40\r\n", 40), (by_date, 90), ("Retry-After: 86400\r\n", 300)]
+    {
+        let (options, requests) =
+            server_with_headers(lines, |number, _| if number == 0 { 429 } else { 200 });
+        let mut rig = start(options);
+        let now = |rig: &Forwarding| rig.log.channel.clock().elapsed();
+        rig.put(0..1);
+        rig.until_trouble(&format!("the sink waits {seconds}s for its `Retry-After`"));
+        // The rig's clock moves on by up to a second after each step.
+        let asked_at = now(&rig) - Duration::from_secs(1);
+        rig.put(1..3);
+        rig.until(|rig| now(rig) >= asked_at + Duration::from_secs(seconds - 1));
+        assert_eq!(bodies(&requests), ["0"]);
+        rig.until_delivered();
+        assert!(now(&rig) < asked_at + Duration::from_secs(seconds + 30));
+        rig.until(|rig| rig.trouble().is_empty());
+    }
+}
+
+/// As it does in a group, at each outage.
+#[test]
+fn a_sink_that_starts_over_still_waits_for_retry_after() {
+    let (options, requests) = server_with_headers("Retry-After: 60\r\n", |_, _| 503);
+    let (rig, mut sink) = (Rig::new("unused"), HttpSink::new(options).unwrap());
+    rig.put(["a"]);
+    for _ in 0..3 {
+        let mut log = rig.channel.consumer("out").unwrap();
+        sink.start(&mut log).unwrap();
+        let batch = log.take(1).unwrap().unwrap();
+        sink.write(&batch, &mut log).unwrap();
+        let stalled = sink.flush(Due::All, &mut log).unwrap().stalled.unwrap();
+        assert!(stalled.to_string().contains("`Retry-After`"), "{stalled}");
+        rig.clock.advance(Duration::from_secs(15));
+    }
+    assert_eq!(bodies(&requests), ["a"]);
+}
+
+#[test]
+fn a_trial_sends_no_event_and_claims_only_what_it_saw() {
+    let unproven = Ok("only an event can show");
+    for (format, status, expected) in [
+        (RequestFormat::Lines, 200, Ok("answers 200 OK to a POST without events")),
+        (RequestFormat::Lines, 400, unproven),
+        (RequestFormat::Lines, 302, Err("redirects are not followed")),
+        (RequestFormat::Lines, 403, Err("check the credentials")),
+        (RequestFormat::Lines, 404, Err("check the path")),
+        (RequestFormat::Body, 200, Ok("to a HEAD; only an event can show")),
+        (RequestFormat::Body, 404, unproven),
+        (RequestFormat::Body, 401, Err("check the credentials")),
+        (RequestFormat::Body, 503, Err("takes nothing just now")),
+    ] {
+        let (mut options, requests) = server(move |_, _| status);
+        options.format = format;
+        let tried = HttpSink::new(options).unwrap().try_connection();
+        assert_eq!(tried.is_ok(), expected.is_ok(), "{tried:?}");
+        let (said, (Ok(words) | Err(words))) =
+            (tried.unwrap_or_else(|error| error.to_string()), expected);
+        assert!(said.contains(words) && !said.contains("hunter2"), "{said}");
+        assert_eq!(bodies(&requests), [""]);
+    }
 }
