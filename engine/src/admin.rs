@@ -84,10 +84,11 @@ impl Source for Serving {
         let (for_connections, stop) = (routes.clone(), context.stop.clone());
         let serve = move |connection: Connection| {
             let (routes, peer) = (for_connections.clone(), connection.peer.ip());
-            listener::http::serve(connection, stop.clone(), move |request, _| {
+            let served = listener::http::serve(connection, stop.clone(), move |request, _| {
                 let routes = routes.clone();
                 async move { routes.answer(request.into_parts().0, peer).await }
-            })
+            });
+            async { drop(served.await) }
         };
         tokio::select! {
             served = server.listener.serve(&context.stop, &context.gauges.connections, serve) => Ok(served?),

@@ -13,7 +13,7 @@ pub(crate) enum Syntax {
     Text,
     /// Like `Text`, but a value in quotes may span lines. A line of only delimiters is blank.
     Delimited(u8),
-    /// Lines of any kind, among which a JSON object may span several.
+    /// Lines of any kind, among which a JSON object may span several, or share one with others.
     Mixed,
     /// Like `Mixed`, or else arrays of objects. A lone carriage return ends a line too.
     Json,
@@ -26,6 +26,8 @@ enum State {
     MayOpenArray,
     InArray,
     InLines,
+    /// After an object, in a line that has held several.
+    AmongObjects,
 }
 
 pub(crate) struct Splitter {
@@ -58,6 +60,7 @@ impl Splitter {
         while !rest.is_empty() {
             let event = match self.state {
                 State::InLines => self.line(rest, at_end)?,
+                State::AmongObjects => self.adjacent_object(rest, at_end)?,
                 State::InArray => self.element(rest, at_end)?,
                 State::MayOpenArray => {
                     self.open_array(rest, at_end)?;
@@ -123,10 +126,13 @@ impl Splitter {
         }
         let line = rest[..end].strip_suffix(b"\r").unwrap_or(&rest[..end]);
         let trimmed = line.trim_ascii();
-        if matches!(self.syntax, Syntax::Mixed | Syntax::Json)
-            && trimmed.starts_with(b"{")
-            && !trimmed.ends_with(b"}")
-        {
+        let is_object =
+            matches!(self.syntax, Syntax::Mixed | Syntax::Json) && trimmed.starts_with(b"{");
+        if is_object && let Some(len) = first_of_several_objects(line) {
+            self.state = State::AmongObjects;
+            return rest.split_off(..len).map(|object| object.trim_ascii_start().into());
+        }
+        if is_object && !trimmed.ends_with(b"}") {
             let mut jiter = Jiter::new(rest).with_allow_inf_nan();
             match jiter.next_skip() {
                 Ok(()) if jiter.current_index() > end => {
@@ -138,6 +144,22 @@ impl Splitter {
         }
         *rest = rest.get(end + 1..).unwrap_or_default();
         Some(line.into())
+    }
+
+    /// It does not look for the line's end, which may be a million objects away. It gives a blank
+    /// event where the objects end, and leaves the rest to be read as a line.
+    fn adjacent_object<'a>(&mut self, rest: &mut &'a [u8], at_end: bool) -> Option<Cow<'a, [u8]>> {
+        *rest = &rest[rest.iter().take_while(|byte| b" \t\r".contains(byte)).count()..];
+        if *rest.first()? == b'{' {
+            let mut jiter = Jiter::new(rest).with_allow_inf_nan();
+            match jiter.next_skip() {
+                Ok(()) => return rest.split_off(..jiter.current_index()).map(on_one_line),
+                Err(error) if !at_end && is_cut_short(&error.error_type) => return None,
+                Err(_) => {}
+            }
+        }
+        self.state = State::InLines;
+        Some(Cow::default())
     }
 
     /// Counts brackets only, so an element with a mistake inside still ends where it should.
@@ -167,6 +189,18 @@ impl Splitter {
             element.into()
         })
     }
+}
+
+/// Where the line's first object ends, if another follows it. Only a line with a `{` after a `}` is
+/// parsed, and one object has that nowhere but in a string.
+#[inline]
+fn first_of_several_objects(line: &[u8]) -> Option<usize> {
+    let inside = line.get(1..)?;
+    memchr::memchr_iter(b'{', inside).find(|at| inside[..*at].trim_ascii_end().ends_with(b"}"))?;
+    let mut jiter = Jiter::new(line).with_allow_inf_nan();
+    jiter.next_skip().ok()?;
+    let next = line[jiter.current_index()..].trim_ascii_start().strip_prefix(b"{")?;
+    matches!(next.trim_ascii_start(), [] | [b'"' | b'}', ..]).then(|| jiter.current_index())
 }
 
 /// The bytes up to and including the closing quote. A string that lacks it ends with its line.
@@ -203,6 +237,9 @@ fn quoted_len(after_quote: &[u8], delimiter: u8, at_end: bool) -> Option<usize> 
 
 /// In valid JSON a line break is only white space. Without it, any sink can write one event a line.
 fn on_one_line(json: &[u8]) -> Cow<'_, [u8]> {
+    if memchr::memchr2(b'\n', b'\r', json).is_none() {
+        return json.into();
+    }
     json.split(|byte| matches!(byte, b'\n' | b'\r')).flat_map(<[u8]>::trim_ascii).copied().collect()
 }
 
@@ -254,6 +291,8 @@ mod tests {
             "\r\n{\"a\":\"],\\\"\"}\r\n \r\n{\"b\":[1,2]}\r\n",
             "{\"a\":\"],\\\"\"}\r{\"b\":[1,2]}\r",
             "{\n  \"a\":\"],\\\"\"\n}\n{\n  \"b\":[\n    1,\n    2\n  ]\n}\n",
+            "{\"a\":\"],\\\"\"}{\"b\":[1,2]}",
+            " {\"a\":\"],\\\"\"} \t{\n  \"b\":[1,2]\n} \r\n",
             "[{\"a\":\"],\\\"\"},{\"b\":[1,2]}]",
             " [\r\n  {\r\n    \"a\":\"],\\\"\"\r\n  },\r\n  {\"b\":[1,2]},\r\n]\r\n",
             "[{\"a\":\"],\\\"\"}]\n[]\n[{\"b\":[1,2]}]",
@@ -281,6 +320,15 @@ mod tests {
     }
 
     #[test]
+    fn only_whole_objects_are_cut_from_a_line() {
+        for line in [r#"{"a":"}{"}"#, r#"{"a":[{},{}]}"#, "{}{name} said", "{a}{b}", "x {}{}"] {
+            assert_eq!(split(Syntax::Mixed, line, 1), [line]);
+        }
+        let events = split(Syntax::Mixed, "{}\n{}{\"a\":1}{\"b\":\n{}{}", 1);
+        assert_eq!(events, ["{}", "{}", "{\"a\":1}", "{\"b\":", "{}", "{}"]);
+    }
+
+    #[test]
     fn a_quoted_value_spans_lines_and_a_stray_quote_does_not() {
         let lines = ["1,\"a\n\"\",b\"", "2,5\" disk", "3,\"open", "4,\"x\""];
         assert_eq!(split(Syntax::Delimited(b','), &(lines.join("\r\n") + "\r\n,\r\n"), 1), lines);
@@ -296,7 +344,7 @@ mod tests {
         #![proptest_config(ProptestConfig { cases: 5000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
         #[test]
-        fn where_reads_end_makes_no_difference(input in r#"([\[\]{},:\n\r \\"1]|"a"|true|-1\.5e3|\{"a":){0,30}"#, step in 1..5_usize) {
+        fn where_reads_end_makes_no_difference(input in r#"([\[\]{},:\n\r \\"1]|"a"|true|-1\.5e3|\{"a":|\{\}){0,30}"#, step in 1..5_usize) {
             for syntax in [Syntax::Text, Syntax::Delimited(b','), Syntax::Mixed, Syntax::Json] {
                 prop_assert_eq!(split(syntax, &input, step), split(syntax, &input, usize::MAX));
             }

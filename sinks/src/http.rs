@@ -69,7 +69,9 @@ impl HttpSink {
         let remedy = match (status.as_u16(), posts) {
             (_, true) if is_taken => return Ok(answer),
             (401 | 407, _) | (403, true) => "check the credentials",
-            (301 | 308, _) | (300..400, true) => "redirects are not followed, so correct the `url`",
+            (301 | 308, _) | (300..=399, true) => {
+                "redirects are not followed, so correct the `url`"
+            }
             (404 | 405 | 410 | 501, true) => "check the path in the `url`",
             (415, true) => "check the `content_type`",
             (429 | 502..=504, _) => "it takes nothing just now",

@@ -1,6 +1,7 @@
 //! HTTP/1 on a guarded connection, and bearer tokens.
 
 use std::convert::Infallible;
+use std::pin::Pin;
 
 use http_body_util::Full;
 use hyper::body::{Bytes, Incoming};
@@ -9,18 +10,19 @@ use hyper::{HeaderMap, Request, Response, header};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use logweir_sinks::Secret;
 
-use super::{Connection, Lease};
+use super::{Connection, Lease, Stream};
 use crate::CancellationToken;
 
 /// What a connection buffers outside the budget. It also limits a request's head.
 const BUFFER_BYTES_MAX: usize = 64 << 10;
 
 /// Answers requests until the connection ends. After `stop`, only one under way is finished.
+/// A connection that starts with HTTP/2 is handed back, with what has been read of it.
 pub(crate) async fn serve<Answer: Future<Output = Response<Full<Bytes>>>>(
     connection: Connection,
     stop: CancellationToken,
     answer: impl Fn(Request<Incoming>, Lease) -> Answer,
-) {
+) -> Option<(Stream, Bytes)> {
     let Connection { stream, budget, .. } = connection;
     let mut server = http1::Builder::new();
     server.timer(TokioTimer::new()).header_read_timeout(budget.idle_max);
@@ -29,11 +31,19 @@ pub(crate) async fn serve<Answer: Future<Output = Response<Full<Bytes>>>>(
         let answered = answer(request, budget.lease());
         async move { Ok::<_, Infallible>(answered.await) }
     });
-    let mut served = std::pin::pin!(server.serve_connection(TokioIo::new(stream), service));
-    if stop.run_until_cancelled(served.as_mut()).await.is_none() {
-        served.as_mut().graceful_shutdown();
-        let _ = served.await;
+    let mut served = server.serve_connection(TokioIo::new(stream), service);
+    match stop.run_until_cancelled(&mut served).await {
+        Some(Err(error)) if error.is_parse_version_h2() => {
+            let parts = served.into_parts();
+            return Some((parts.io.into_inner(), parts.read_buf));
+        }
+        Some(_) => {}
+        None => {
+            Pin::new(&mut served).graceful_shutdown();
+            let _ = served.await;
+        }
     }
+    None
 }
 
 /// Whether a request carries the token, if there is one. The time taken does not tell how much of

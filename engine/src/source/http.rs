@@ -2,6 +2,8 @@
 
 mod body;
 mod flume_json;
+mod foreign;
+mod http2;
 mod layout;
 mod refusal;
 mod request;
@@ -13,7 +15,7 @@ use std::time::Duration;
 use logweir_sinks::{BoxError, Secret};
 
 use self::request::Handler;
-use crate::listener::{self, Listener};
+use crate::listener::{self, Connection, Listener};
 use crate::{ListenerOptions, Result, Source, SourceContext};
 
 /// How an [`HttpSource`] makes events of a request.
@@ -86,16 +88,16 @@ impl Source for HttpSource {
         let scheme = if self.listener.has_tls() { "https" } else { "http" };
         tracing::info!("listening on {scheme}://{}", self.address());
         let handler = Arc::new(Handler { context: context.clone(), options: self.options });
-        let serve = move |connection| {
-            let handler = handler.clone();
-            listener::http::serve(
-                connection,
-                handler.context.stop.clone(),
-                move |request, lease| {
-                    let handler = handler.clone();
-                    async move { handler.answer(request, lease).await }
-                },
-            )
+        let serve = move |connection: Connection| {
+            let (handler, peer) = (handler.clone(), connection.peer);
+            async move {
+                let (handler, context) = (&*handler, &handler.context);
+                let answer = |request, lease| handler.answer(request, lease, peer);
+                let served = listener::http::serve(connection, context.stop.clone(), answer);
+                if let Some((stream, opening)) = served.await {
+                    http2::refuse(stream, &opening, peer, context).await;
+                }
+            }
         };
         Ok(self.listener.serve(&context.stop, &context.gauges.connections, serve).await?)
     }

@@ -3,6 +3,7 @@
 use std::io::Read;
 use std::time::Duration;
 
+use flate2::bufread::{DeflateDecoder, MultiGzDecoder, ZlibDecoder};
 use http_body_util::BodyExt;
 use hyper::StatusCode;
 use hyper::body::{Body, Incoming};
@@ -56,14 +57,18 @@ pub(super) fn decompress(
     bytes_max: usize,
 ) -> Result<Vec<u8>, Refusal> {
     let broken = |error| malformed(format!("the body is not valid {encoding}: {error}"));
+    let mut rest = &body[..];
     let decoder: Box<dyn Read> = match encoding {
         "" | "identity" => return Ok(body),
-        "gzip" | "x-gzip" => Box::new(flate2::bufread::MultiGzDecoder::new(&body[..])),
-        "zstd" => Box::new(zstd::Decoder::with_buffer(&body[..]).map_err(broken)?),
+        "gzip" | "x-gzip" => Box::new(MultiGzDecoder::new(&mut rest)),
+        // HTTP means zlib by this name, but some clients leave out its header and checksum.
+        "deflate" if has_zlib_header(rest) => Box::new(ZlibDecoder::new(&mut rest)),
+        "deflate" => Box::new(DeflateDecoder::new(&mut rest)),
+        "zstd" => Box::new(zstd::Decoder::with_buffer(&mut rest).map_err(broken)?),
         _ => {
             return Err(Refusal(
                 StatusCode::UNSUPPORTED_MEDIA_TYPE,
-                "Content-Encoding must be gzip or zstd, or be left out".into(),
+                "Content-Encoding must be gzip, deflate or zstd, or be left out".into(),
             ));
         }
     };
@@ -71,7 +76,14 @@ pub(super) fn decompress(
     decoder.take(bytes_max as u64 + 1).read_to_end(&mut plain).map_err(broken)?;
     if plain.len() > bytes_max {
         Err(too_large(format!("{bytes_max} bytes after decompression")))
+    } else if !rest.is_empty() {
+        Err(malformed(format!("the body goes on after the end of its {encoding} data")))
     } else {
         Ok(plain)
     }
+}
+
+fn has_zlib_header(body: &[u8]) -> bool {
+    let [method, flags, ..] = *body else { return false };
+    method & 0x8f == 8 && u16::from_be_bytes([method, flags]).is_multiple_of(31)
 }

@@ -4,6 +4,7 @@ use hyper::{Request, StatusCode, header};
 use logweir_wal::Transaction;
 
 use super::flume_json::{self, Charset};
+use super::foreign::Foreign;
 use super::refusal::{Refusal, malformed, too_large};
 use super::{HttpHandler, HttpOptions};
 use crate::split::{self, Splitter, Syntax};
@@ -13,7 +14,7 @@ const EVENTS_MAX: usize = 1_000_000;
 
 /// What a request's head says about its body.
 pub(super) enum Layout {
-    Lines { claims_json: bool },
+    Lines { claims_json: bool, suspect: Option<Foreign> },
     Flume(Charset),
     Blob { headers: Vec<(String, String)> },
 }
@@ -27,9 +28,20 @@ impl Layout {
         let content_type =
             String::from_utf8_lossy(content_type.map_or(&[], |value| value.as_bytes()));
         match options.handler {
-            HttpHandler::Lines => Ok(Self::Lines {
-                claims_json: content_type.to_ascii_lowercase().starts_with("application/json"),
-            }),
+            HttpHandler::Lines => {
+                let content_type = content_type.to_ascii_lowercase();
+                let suspect = Foreign::suspected(&content_type, request.uri().path());
+                let encoding = request.headers().get(header::CONTENT_ENCODING);
+                // Loki's and Prometheus's senders would otherwise hear only of their compression.
+                if let Some(foreign) = suspect.filter(|_| encoding.is_some_and(|it| it == "snappy"))
+                {
+                    return Err(foreign.refusal());
+                }
+                Ok(Self::Lines {
+                    claims_json: content_type.starts_with("application/json"),
+                    suspect,
+                })
+            }
             HttpHandler::Flume => Charset::of(&content_type)
                 .map(Self::Flume)
                 .ok_or_else(|| as_flume_fails("the charset must be UTF-8, UTF-16 or UTF-32")),
@@ -63,8 +75,11 @@ impl Layout {
         transaction.reserve(body.len());
         let mut first = || std::mem::take(&mut first_headers).iter().copied();
         match self {
-            Self::Lines { claims_json } => {
+            Self::Lines { claims_json, suspect } => {
                 let mut rest = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
+                if let Some(foreign) = Foreign::of(rest, *suspect) {
+                    return Err(foreign.refusal());
+                }
                 let mut splitter = Splitter::new(syntax_of(rest, *claims_json)?);
                 while transaction.len() <= EVENTS_MAX
                     && let Some(event) = splitter.next(&mut rest, true)

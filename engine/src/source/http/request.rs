@@ -1,5 +1,7 @@
 //! Turns one request into one transaction, or refuses it whole.
 
+use std::net::SocketAddr;
+
 use http_body_util::Full;
 use hyper::body::{Bytes, Incoming};
 use hyper::header::{self, HeaderName, HeaderValue};
@@ -32,11 +34,16 @@ impl Handler {
         &self,
         request: Request<Incoming>,
         lease: Lease,
+        peer: SocketAddr,
     ) -> Response<Full<Bytes>> {
         let (status, body) = match self.store(request, lease).await {
             Ok(_) if self.speaks_flume() => return Response::default(),
             Ok(count) => (StatusCode::OK, format!("{{\"accepted\":{count}}}\n")),
             Err(Refusal(status, error)) => {
+                // A shipper drops such a request, often without showing the answer.
+                if status == StatusCode::UNSUPPORTED_MEDIA_TYPE {
+                    self.context.warn_of_sender(peer, &error);
+                }
                 (status, format!("{}\n", serde_json::json!({ "error": error })))
             }
         };

@@ -142,7 +142,7 @@ fn a_sink_that_starts_over_still_waits_for_retry_after() {
     for _ in 0..3 {
         let mut log = rig.channel.consumer("out").unwrap();
         sink.start(&mut log).unwrap();
-        let batch = log.take(1).unwrap().unwrap();
+        let batch = log.take(1).unwrap();
         sink.write(&batch, &mut log).unwrap();
         let stalled = sink.flush(Due::All, &mut log).unwrap().stalled.unwrap();
         assert!(stalled.to_string().contains("`Retry-After`"), "{stalled}");
@@ -169,8 +169,8 @@ fn a_trial_sends_no_event_and_claims_only_what_it_saw() {
         options.format = format;
         let tried = HttpSink::new(options).unwrap().try_connection();
         assert_eq!(tried.is_ok(), expected.is_ok(), "{tried:?}");
-        let (said, (Ok(words) | Err(words))) =
-            (tried.unwrap_or_else(|error| error.to_string()), expected);
+        let said = tried.unwrap_or_else(|error| error.to_string());
+        let (Ok(words) | Err(words)) = expected;
         assert!(said.contains(words) && !said.contains("hunter2"), "{said}");
         assert_eq!(bodies(&requests), [""]);
     }
