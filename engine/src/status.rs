@@ -71,6 +71,8 @@ pub struct SourceStatus {
     pub intercepted: u64,
     /// Events that it knows to have missed, without a way to tell their sender.
     pub dropped: u64,
+    /// Syslog messages that it kept, but whose time and host it could not read.
+    pub unparsed: u64,
     /// Its open connections.
     pub connections: u64,
     /// Of a Kafka source, how many records its partitions hold that it has not read, if known.

@@ -1,5 +1,5 @@
 //! Cutting a stream into lines and counted messages: pieces are bounded, where reads end makes no
-//! difference, and only line ends and counts are dropped.
+//! difference, and only line ends, trailers and counts are dropped.
 
 #![no_main]
 
@@ -10,21 +10,19 @@ mod framer;
 use framer::{Framer, LineEnd};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    let content = |bytes: &[u8]| -> Vec<u8> {
-        bytes.iter().copied().filter(|byte| !b"\r\n 0123456789".contains(byte)).collect()
-    };
     let bytes_max = 1 + input.len() % 40;
-    for line_end in [LineEnd::Lf, LineEnd::CrLf, LineEnd::Any] {
-        for counts_octets in [false, true] {
-            let framer = Framer::new(bytes_max, line_end, counts_octets);
-            let whole = cut(framer.clone(), input, usize::MAX);
-            assert!(whole.iter().all(|piece| piece.bytes.len() <= bytes_max));
-            assert!(whole.windows(2).all(|pair| pair[0].is_last == pair[1].is_first));
-            let kept = Vec::from_iter(whole.iter().flat_map(|piece| piece.bytes).copied());
-            assert_eq!(content(&kept), content(input), "{framer:?}");
-            for read_bytes in [1, 2 + input.len() % 7] {
-                assert_eq!(cut(framer.clone(), input, read_bytes), whole, "{framer:?}");
-            }
+    let lines = [LineEnd::Lf, LineEnd::CrLf, LineEnd::Any]
+        .map(|line_end| (Framer::lines(bytes_max, line_end), &b"\r\n"[..]));
+    let syslog = (Framer::syslog(bytes_max), &b"\r\n\0 0123456789"[..]);
+    for (framer, framing) in lines.into_iter().chain([syslog]) {
+        let is_content = |byte: &&u8| !framing.contains(byte);
+        let whole = cut(framer.clone(), input, usize::MAX);
+        assert!(whole.iter().all(|piece| piece.bytes.len() <= bytes_max));
+        assert!(whole.windows(2).all(|pair| pair[0].is_last == pair[1].is_first));
+        let kept = whole.iter().flat_map(|piece| piece.bytes).filter(is_content);
+        assert!(kept.eq(input.iter().filter(is_content)), "{framer:?}");
+        for read_bytes in [1, 2 + input.len() % 7] {
+            assert_eq!(cut(framer.clone(), input, read_bytes), whole, "{framer:?}");
         }
     }
 });

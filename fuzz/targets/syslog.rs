@@ -1,9 +1,11 @@
-//! The head of a syslog message: its fields are the message, but for spaces and brackets.
+//! The head of a syslog message: its fields are the message, but for separators and counters.
 
 #![no_main]
 
 #[path = "../../engine/src/source/syslog/message.rs"]
 mod message;
+#[path = "../../engine/src/source/syslog/time.rs"]
+mod time;
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -12,15 +14,21 @@ use message::{Fields, SyslogParser};
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let strict = message::fields(input, SyslogParser::Standard);
     let loose = message::fields(input, SyslogParser::Multiport);
-    assert!(strict.is_none() || strict == loose);
-    let Some(Fields { priority, version, time, host, body }) = loose else { return };
-    let head = input.strip_suffix(body).unwrap();
-    let expected = format!("<{priority}>{version}{time}{host}");
-    assert_eq!(str::from_utf8(head).unwrap().replace(' ', ""), expected.replace(' ', ""));
+    assert!(strict.is_none() || loose.is_some());
+    for Fields { priority, version, time, host, body } in strict.into_iter().chain(loose) {
+        let head = input.strip_suffix(body).unwrap();
+        assert!(head.starts_with(format!("<{priority}>{version}").as_bytes()));
+        let is_content =
+            |byte: &u8| !byte.is_ascii_whitespace() && !b"<>:*.0123456789".contains(byte);
+        let content = |bytes: &[u8]| Vec::from_iter(bytes.iter().copied().filter(is_content));
+        let orders = [[time, host], [host, time]].map(|parts| content(parts.concat().as_bytes()));
+        assert!(orders.contains(&content(head)));
 
-    let now = Timestamp::constant(1_800_000_000, 0);
-    let read = message::time(time, None, &TimeZone::UTC, now);
-    if let Some(read) = read.filter(|_| time.starts_with(char::is_alphabetic)) {
-        assert!((-336..=31).contains(&(read.duration_since(now).as_hours() / 24)), "{read}");
+        let now = Timestamp::constant(1_800_000_000, 0);
+        let has_year =
+            time.split([' ', '-']).any(|word| word.len() == 4 && word.parse::<u16>().is_ok());
+        if let Some(read) = time::read(time, None, &TimeZone::UTC, now).filter(|_| !has_year) {
+            assert!((-336..=31).contains(&(read.duration_since(now).as_hours() / 24)), "{read}");
+        }
     }
 });

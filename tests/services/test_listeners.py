@@ -1,7 +1,8 @@
-"""The network sources against other people's clients: util-linux logger, nc and OpenSSL."""
+"""The network sources against other people's clients: syslog senders, shippers, nc and OpenSSL."""
 
 import http.client
 import json
+import logging.handlers
 import re
 import select
 import signal
@@ -9,10 +10,14 @@ import socket
 import ssl
 import subprocess
 import time
+import traceback
 
+import grpc
 import pytest
+from fluent.sender import FluentSender
+from syslog_daemons import rsyslog, syslog_ng
 from tls_front import Authority
-from tools import BINARIES, wait_for
+from tools import BINARIES, logweir, wait_for
 
 
 class Listening:
@@ -36,9 +41,19 @@ class Listening:
         pattern = r"listening on \w+://127.0.0.1:(\d+)\n"
         return int(wait_for("a port", lambda: re.search(pattern, self.messages()))[1])
 
-    def events(self):
+    def count(self, counter):
+        status = logweir("status", self.home / "agent.toml", "--json").stdout
+        return json.loads(status)["sources"][0][counter]
+
+    def wait_for_count(self, counter, count):
+        wait_for(f"{count} {counter}", lambda: self.count(counter) >= count, seconds=30)
+
+    def stop(self):
         self.process.send_signal(signal.SIGTERM)
         assert self.process.wait(timeout=90) == 0, self.messages()
+
+    def events(self):
+        self.stop()
         lines = subprocess.check_output([BINARIES / "logweir", "cat", self.home / "out"])
         return [json.loads(line) for line in lines.splitlines()]
 
@@ -98,6 +113,133 @@ def test_logger_is_understood(listen, rfc, transport):
     assert headers["host"].split(".")[0] == socket.gethostname().split(".")[0]
     assert headers["sender"] == socket.gethostbyaddr("127.0.0.1")[0]
     assert started - 2 < int(headers["timestamp"]) / 1000 <= ended
+
+
+@pytest.fixture
+def python_logger():
+    """Makes a logger whose only handler is Python's own, as it comes."""
+    handlers = []
+
+    def make(port, kind):
+        handlers.append(logging.handlers.SysLogHandler(("127.0.0.1", port), socktype=kind))
+        logger = logging.getLogger(f"sender{port}")
+        logger.handlers, logger.propagate = handlers[-1:], False
+        return logger
+
+    yield make
+    for handler in handlers:
+        handler.close()
+
+
+# Few enough that the datagrams fit into a socket's buffer of the usual size.
+TEXTS = [f"message {number}, déjà vu" for number in range(100)]
+
+
+@pytest.mark.parametrize("kind", [socket.SOCK_STREAM, socket.SOCK_DGRAM], ids=["tcp", "udp"])
+def test_python_delivers_each_record_as_one_event_while_it_runs(listen, python_logger, kind):
+    agent = listen("syslog")
+    logger = python_logger(agent.port, kind)
+    expected = []
+    for texts in TEXTS[:50], TEXTS[50:]:
+        try:
+            raise ValueError("first line\nsecond line")
+        except ValueError as error:
+            logger.exception("failed")
+            expected.append("<11>failed\n" + "".join(traceback.format_exception(error)).rstrip())
+        for text in texts:
+            logger.warning(text)
+            expected.append(f"<12>{text}")
+    agent.wait_for_count("accepted", len(expected))
+    assert agent.bodies() == expected
+
+
+def test_python_hears_that_an_idle_timeout_has_closed_its_connection(listen, python_logger):
+    agent = listen("syslog", 'idle_timeout = "1s"')
+    logger = python_logger(agent.port, socket.SOCK_STREAM)
+    failed = []
+    logger.handlers[0].handleError = lambda record: failed.append(record.msg)
+    logger.warning("before")
+    agent.wait_for_count("accepted", 1)
+    wait_for("the agent to close", lambda: agent.count("connections") == 0)
+    logger.warning("after")
+    assert (failed, agent.bodies()) == (["after"], ["<12>before"])
+
+
+def test_rsyslog_loses_nothing_to_an_idle_timeout(listen, tmp_path):
+    agent, lines = listen("syslog", 'idle_timeout = "1s"'), tmp_path / "lines"
+    lines.write_text("before\n")
+    with rsyslog(lines, agent.port, 'type="omfwd" protocol="tcp"'):
+        agent.wait_for_count("accepted", 1)
+        wait_for("the agent to close", lambda: agent.count("connections") == 0)
+        with lines.open("a") as file:
+            file.write("after\n")
+        agent.wait_for_count("accepted", 2)
+    assert agent.bodies() == ["app: before", "app: after"]
+
+
+RFC_5424 = 'template="RSYSLOG_SyslogProtocol23Format"'
+
+
+@pytest.mark.parametrize(
+    ("daemon", "arguments"),
+    [
+        (rsyslog, ['type="omfwd" protocol="udp"']),
+        (rsyslog, ['type="omfwd" protocol="tcp"']),
+        (rsyslog, ['type="omfwd" protocol="tcp" TCP_FrameDelimiter="0"']),
+        (rsyslog, [f'type="omfwd" protocol="tcp" TCP_Framing="octet-counted" {RFC_5424}']),
+        (syslog_ng, ["network", "transport(udp) frac-digits(3)"]),
+        (syslog_ng, ["network", "transport(tcp)"]),
+        (syslog_ng, ["syslog", "transport(udp)"]),
+        (syslog_ng, ["syslog", "transport(tcp)"]),
+    ],
+)
+def test_a_daemon_delivers_each_message_as_one_event(listen, tmp_path, daemon, arguments):
+    agent, lines = listen("syslog"), tmp_path / "lines"
+    lines.write_text("".join(f"{text}\n" for text in TEXTS))
+    started = time.time()
+    with daemon(lines, agent.port, *arguments):
+        agent.wait_for_count("accepted", len(TEXTS))
+        events = agent.events()
+    tag = r"^app:? (- - (-|\[[^]]*\]) )?"
+    assert [re.sub(tag, "", event["body"]) for event in events] == TEXTS
+    for headers in [event["headers"] for event in events]:
+        assert headers["host"] == "relay"
+        assert started - 2 < int(headers["timestamp"]) / 1000 <= time.time()
+
+
+def test_rsyslogs_relp_is_refused_by_name(listen, tmp_path):
+    agent, lines = listen("syslog"), tmp_path / "lines"
+    lines.write_text("hello\n")
+    with rsyslog(lines, agent.port, 'type="omrelp"'):
+        agent.wait_for_count("dropped", 1)
+    assert agent.count("accepted") == 0
+    assert "since it speaks RELP" in agent.messages()
+
+
+def test_fluents_logger_and_a_tls_client_are_refused_by_name(listen, tmp_path):
+    agent = listen("tcp")
+    with FluentSender("app", host="127.0.0.1", port=agent.port) as sender:
+        sender.emit("web", {"message": "two\nlines"})
+    agent.wait_for_count("dropped", 1)
+    assert say(agent.port, b"secret", Authority(tmp_path, "ca")) is None
+    agent.wait_for_count("dropped", 2)
+    assert agent.count("accepted") == 0
+    agent.stop()
+    assert re.findall(r"since it speaks ([\w ]+);", agent.messages()) == ["Fluent Forward", "TLS"]
+
+
+def test_grpc_gets_a_status_that_it_does_not_retry(listen):
+    agent = listen("http")
+    direct = [("grpc.enable_http_proxy", 0)]
+    with grpc.insecure_channel(f"ipv4:127.0.0.1:{agent.port}", direct) as channel:
+        export = channel.unary_unary("/opentelemetry.proto.collector.logs.v1.LogsService/Export")
+        for size in [10, 2_000_000]:
+            with pytest.raises(grpc.RpcError) as refused:
+                export(bytes(size), timeout=30)
+            assert refused.value.code() == grpc.StatusCode.UNIMPLEMENTED
+            assert "does not speak gRPC" in refused.value.details()
+    assert agent.count("accepted") == 0
+    assert "does not speak gRPC" in agent.messages()
 
 
 def test_nc_gets_an_ok_for_each_line(listen):

@@ -32,6 +32,7 @@ const SOURCES: &[Metric<SourceStatus>] = &[
     ("source_accepted_events", Counter, "Events committed.", |s| s.accepted),
     ("source_intercepted_events", Counter, "Events that interceptors dropped.", |s| s.intercepted),
     ("source_dropped_events", Counter, "Events missed, whose sender cannot be told.", |s| s.dropped),
+    ("source_unparsed_events", Counter, "Syslog messages kept, whose head cannot be read.", |s| s.unparsed),
     ("source_connections", Gauge, "Open connections.", |s| s.connections),
     ("source_failing", Gauge, "1 if it cannot read.", |s| s.trouble.is_some().into()),
 ];

@@ -40,6 +40,7 @@ pub(crate) struct SourceGauges {
     pub accepted: AtomicU64,
     pub intercepted: AtomicU64,
     pub dropped: AtomicU64,
+    pub unparsed: AtomicU64,
     pub connections: Arc<AtomicU64>,
     pub trouble: Mutex<Option<String>>,
     /// How many records its brokers hold that it has not read, if it knows.
@@ -204,6 +205,17 @@ impl SourceContext {
     pub(crate) fn warn_of_sender(&self, sender: std::net::SocketAddr, cause: impl Display) {
         if self.gauges.is_time_to_log(2) {
             tracing::warn!("source {}: {sender} is refused: {cause}", self.name());
+        }
+    }
+
+    /// Counts syslog messages whose time and host could not be read. Only the first is logged, since
+    /// some senders never give them.
+    pub(crate) fn count_unparsed(&self, events: u64) {
+        if self.gauges.unparsed.fetch_add(events, Ordering::Relaxed) == 0 {
+            tracing::warn!(
+                "source {}: a message has no time and host that can be read; such messages are kept, and counted as unparsed; if they have them in another form, set `pattern`",
+                self.name()
+            );
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod datagrams;
 mod drain;
+mod foreign;
 mod framer;
 mod input;
 mod intake;
@@ -14,7 +15,7 @@ use logweir_wal::Transaction;
 
 pub(super) use self::datagrams::Datagrams;
 pub use self::framer::LineEnd;
-pub(super) use self::framer::{Framer, Piece};
+pub(super) use self::framer::{Framer, Piece, is_trailer};
 pub(super) use self::input::{Input, PIPE_BYTES_MAX, unread_bytes};
 pub use self::sender::SenderHeaders;
 pub(super) use self::sender::{Origin, Senders};
@@ -61,8 +62,17 @@ pub(super) trait Protocol: Send + Sync + 'static {
 
     fn in_datagram(&self) -> InDatagram;
 
-    /// Returns false if the piece is dropped for its length.
-    fn push(&self, piece: Piece<'_>, origin: &Origin, transaction: &mut Transaction) -> bool;
+    fn push(&self, piece: Piece<'_>, origin: &Origin, transaction: &mut Transaction) -> Pushed;
+}
+
+/// What became of a piece.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Pushed {
+    Kept,
+    /// Kept, without the headers that it should have given.
+    Unparsed,
+    /// Dropped.
+    TooLong,
 }
 
 /// What to take from a datagram.
@@ -94,7 +104,7 @@ impl Lines {
 
 impl Protocol for Lines {
     fn framer(&self, bytes_max: usize) -> Framer {
-        Framer::new(self.options.line_bytes_max.min(bytes_max), self.options.line_end, false)
+        Framer::lines(self.options.line_bytes_max.min(bytes_max), self.options.line_end)
     }
 
     fn encoding(&self) -> Option<&'static Encoding> {
@@ -105,14 +115,14 @@ impl Protocol for Lines {
         if self.first_line_only { InDatagram::FirstLine } else { InDatagram::Lines }
     }
 
-    fn push(&self, piece: Piece<'_>, origin: &Origin, transaction: &mut Transaction) -> bool {
+    fn push(&self, piece: Piece<'_>, origin: &Origin, transaction: &mut Transaction) -> Pushed {
         if self.options.drop_long_lines && !piece.is_whole() {
-            return false;
+            return Pushed::TooLong;
         }
         if !piece.bytes.is_empty() || (self.options.keep_blank_lines && piece.is_whole()) {
             transaction.push_with_headers(piece.bytes, origin.headers());
         }
-        true
+        Pushed::Kept
     }
 }
 

@@ -1,7 +1,8 @@
-//! Syslog (RFC 3164 and RFC 5424) over TCP and UDP.
+//! Syslog (RFC 3164, RFC 5424 and the dialects of common devices) over TCP and UDP.
 
 mod events;
 mod message;
+mod time;
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -19,7 +20,7 @@ use crate::{CancellationToken, ListenerOptions, Result, SenderHeaders, Source, S
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum SyslogProtocol {
-    /// Messages that end with a line feed, or start with their length.
+    /// Messages that end with a line feed or a NUL, or start with their length.
     Tcp,
     /// One message in each datagram.
     Udp,

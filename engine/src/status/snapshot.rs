@@ -140,6 +140,7 @@ fn source_status(
         accepted: gauges.accepted.load(Relaxed),
         intercepted: gauges.intercepted.load(Relaxed),
         dropped: gauges.dropped.load(Relaxed),
+        unparsed: gauges.unparsed.load(Relaxed),
         connections: gauges.connections.load(Relaxed),
         lag: *gauges.lag.lock(),
         trouble: gauges.trouble.lock().clone(),

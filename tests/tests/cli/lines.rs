@@ -1,6 +1,6 @@
 //! The sources `tcp`, `udp` and `syslog`.
 
-use std::io::{Read, Write};
+use std::io::{ErrorKind, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpStream, UdpSocket};
 use std::process::Command;
 
@@ -220,6 +220,95 @@ fn syslog_follows_its_parser_pattern_zone_and_kept_fields_on_every_port() {
     let expected = json!({"Facility": "1", "Severity": "1", "Priority": "9", "host": "box",
         "timestamp": "1772348400000", "port": ports[1].port().to_string()});
     assert_eq!(stored(&site)[1]["headers"], expected);
+}
+
+fn source_status(site: &Site) -> Value {
+    let status: Value = serde_json::from_str(&site.run("status agent.toml --json").out).unwrap();
+    status["sources"][0].clone()
+}
+
+#[test]
+fn no_trailer_or_byte_order_mark_stays_in_a_syslog_message() {
+    let site = site_with("syslog", "encoding = \"latin1\"");
+    let mut agent = start(&site);
+    let (tcp, udp) = (address(&agent, "tcp", 0), address(&agent, "udp", 0));
+    let messages = [
+        ("<1>1 - h two\nlines\0", "two\nlines"),
+        ("<1>1 - h feed\n", "feed"),
+        ("<1>1 - h return\r\n", "return"),
+        ("<1>1 - h all\r\n\0", "all"),
+        ("16 <1>1 - h count\n\0", "count"),
+        ("<1>1 - h app - - [a] \u{feff}é\0", "app - - [a] é"),
+    ];
+    send(tcp, String::from_iter(messages.map(|(message, _)| message)));
+    for (message, _) in messages {
+        UdpSocket::bind("127.0.0.1:0").unwrap().send_to(message.as_bytes(), udp).unwrap();
+    }
+    agent.stop().unwrap();
+    assert_eq!(bodies(&site), messages.map(|(_, body)| body).repeat(2));
+    assert!(!agent.stderr().contains("unparsed"), "{}", agent.stderr());
+}
+
+#[test]
+fn a_line_that_waits_for_a_nul_is_stored_at_a_pause_and_at_a_stop() {
+    let site = site_with("syslog", "");
+    let mut agent = start(&site);
+    let mut streams = [(); 2].map(|()| connect(address(&agent, "tcp", 0)));
+    streams[0].write_all(b"<1>a\nb\n<1>c\0<1>d\n").unwrap();
+    eventually(|| source_status(&site)["accepted"] == 4);
+    streams[1].write_all(b"<1>e\nf\n").unwrap();
+    agent.stop().unwrap();
+    assert_eq!(bodies(&site), ["<1>a", "b", "<1>c", "<1>d", "<1>e", "f"]);
+    assert!(!agent.stderr().contains("dropped"), "{}", agent.stderr());
+}
+
+#[test]
+fn devices_give_their_time_and_host_and_the_rest_is_counted() {
+    let site = site_with("syslog", "time_zone = \"+01:00\"");
+    let mut agent = start(&site);
+    let messages = "<189>45: r1: *Mar  1 2026 07:00:00.250 UTC: %SYS-5-RESTART: up\n\
+        <30>Mar  1 2026 08:00:00 crond[7]: ran\n<14>hello\nno priority\n<30>Feb 31 08:00:00 h x\n";
+    send(address(&agent, "tcp", 0), messages);
+    let status = source_status(&site);
+    assert_eq!([&status["accepted"], &status["unparsed"], &status["dropped"]], [5, 3, 0]);
+    site.run("status agent.toml").says(0, "3 unparsed");
+    agent.stop().unwrap();
+    assert_eq!(agent.stderr().matches("counted as unparsed").count(), 1);
+    let found = stored(&site).into_iter().take(2).map(|event| {
+        json!([event["headers"]["timestamp"], event["headers"]["host"], event["body"]])
+    });
+    let expected = [
+        json!(["1772348400250", "r1", "%SYS-5-RESTART: up"]),
+        json!(["1772348400000", null, "crond[7]: ran"]),
+    ];
+    assert_eq!(Vec::from_iter(found), expected);
+}
+
+#[test]
+fn another_protocol_is_refused_named_and_counted() {
+    let relp = b"1 open 30 relp_version=0\ncommands=syslog\n";
+    let forward = b"\x93\xa3app\xce\x6b\x0a\x00\x00\x81\xa1a\x0a";
+    for (kind, keys) in [("tcp", "acknowledge = true"), ("syslog", "")] {
+        let site = site_with(kind, keys);
+        let mut agent = start(&site);
+        let address = address(&agent, "tcp", 0);
+        for opening in [&relp[..], forward] {
+            let mut stream = connect(address);
+            stream.write_all(opening).unwrap();
+            assert_eq!(stream.read(&mut [0]).unwrap_err().kind(), ErrorKind::ConnectionReset);
+        }
+        // It could be the start of HTTP, until nothing follows.
+        let mut stream = connect(address);
+        stream.write_all(b"POST / HTTP/1.1\r\n").unwrap();
+        eventually(|| source_status(&site)["accepted"] == 1);
+        stream.write_all(b"1 open 1 relp_\n").unwrap();
+        eventually(|| source_status(&site)["dropped"] == 2);
+        agent.stop().unwrap();
+        assert_eq!(bodies(&site), ["POST / HTTP/1.1", "1 open 1 relp_"]);
+        for words in ["since it speaks RELP", "since it speaks Fluent Forward"] {
+            assert!(agent.stderr().contains(words), "{}", agent.stderr());
+        }
+    }
 }
 
 #[test]

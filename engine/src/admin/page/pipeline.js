@@ -28,9 +28,10 @@ function source(part, history) {
       `${count(part.accepted)} accepted`,
       hasLag ? `${counted(part.lag, "record")} behind` : part.connections && counted(part.connections, "connection"),
     ]),
-    (part.intercepted || part.dropped) && facts([
+    (part.intercepted || part.dropped || part.unparsed) && facts([
       part.intercepted && `${count(part.intercepted)} intercepted`,
       part.dropped && `${count(part.dropped)} missed`,
+      part.unparsed && `${count(part.unparsed)} unparsed`,
     ]),
   ]);
 }

@@ -112,6 +112,7 @@ impl Report {
             (source.accepted, "accepted"),
             (source.intercepted, "dropped by interceptors"),
             (source.dropped, "missed"),
+            (source.unparsed, "unparsed"),
         ]);
         let connections =
             (source.connections > 0).then(|| HumanCount(source.connections).to_string());

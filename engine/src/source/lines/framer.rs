@@ -1,4 +1,9 @@
-//! Cuts a stream into messages of bounded size, by line ends or by octet counting (RFC 6587).
+//! Cuts a stream into messages of bounded size: lines, or syslog in any framing of RFC 6587.
+//!
+//! A syslog message starts with its length, or ends with a line feed or a NUL. A sender that ends
+//! with NUL leaves line feeds inside its messages, as Python does with a traceback. So unless the
+//! last message ended with a line feed, the framer looks past them. If a NUL comes before the next
+//! priority, that is the end. If not, or if the sender pauses, the line feeds were ends after all.
 
 /// What ends a line.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -28,11 +33,21 @@ impl Piece<'_> {
     }
 }
 
+/// What a line feed in the next syslog message means.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Feed {
+    Ends,
+    InDoubt,
+    /// In doubt, and one has come.
+    Held,
+}
+
 #[derive(Debug, Clone)]
 pub(crate) struct Framer {
     bytes_max: usize,
     line_end: LineEnd,
-    counts_octets: bool,
+    is_syslog: bool,
+    feed: Feed,
     /// What is left of a message whose length is known.
     counted: Option<usize>,
     is_continuing: bool,
@@ -42,11 +57,12 @@ pub(crate) struct Framer {
 }
 
 impl Framer {
-    pub(crate) fn new(bytes_max: usize, line_end: LineEnd, counts_octets: bool) -> Self {
+    pub(crate) fn lines(bytes_max: usize, line_end: LineEnd) -> Self {
         Self {
             bytes_max: bytes_max.max(1),
             line_end,
-            counts_octets,
+            is_syslog: false,
+            feed: Feed::InDoubt,
             counted: None,
             is_continuing: false,
             follows_return: false,
@@ -54,9 +70,25 @@ impl Framer {
         }
     }
 
-    /// Takes the next `len` bytes as one message, whatever they hold.
-    pub(crate) fn expect(&mut self, len: usize) {
-        self.counted = Some(len);
+    pub(crate) fn syslog(bytes_max: usize) -> Self {
+        Self { is_syslog: true, ..Self::lines(bytes_max, LineEnd::Lf) }
+    }
+
+    /// Takes the datagram that comes next as one message, unless it starts with a length.
+    pub(crate) fn expect_datagram(&mut self, datagram: &[u8]) {
+        self.counted = count(datagram).is_none().then_some(datagram.len());
+    }
+
+    /// Whether a whole line waits for a NUL that may never come.
+    pub(crate) fn holds_line(&self) -> bool {
+        self.feed == Feed::Held
+    }
+
+    /// Lets such a line go, since its sender has paused.
+    pub(crate) fn release_line(&mut self) {
+        if self.holds_line() {
+            (self.feed, self.scanned) = (Feed::Ends, 0);
+        }
     }
 
     /// Takes the next piece off the front of `rest`. `None` means that more bytes are needed or,
@@ -67,8 +99,8 @@ impl Framer {
             *rest = rest.strip_prefix(b"\n").unwrap_or(rest);
         }
         rest.first()?;
-        if self.counts_octets && !self.is_continuing && self.counted.is_none() {
-            self.read_count(rest, at_end)?;
+        if self.is_syslog && !self.is_continuing && self.counted.is_none() {
+            self.begin_syslog(rest, at_end)?;
         }
         let (bytes, is_last) = match self.counted {
             Some(left) => self.counted_part(rest, left, at_end),
@@ -79,20 +111,49 @@ impl Framer {
         Some(Piece { bytes, is_first, is_last })
     }
 
-    /// A line may start with a number too, so only one before a priority is a count.
-    fn read_count(&mut self, rest: &mut &[u8], at_end: bool) -> Option<()> {
-        let digits = rest.iter().take(COUNT_DIGITS_MAX).take_while(|byte| byte.is_ascii_digit());
-        let (digits, after) = rest.split_at(digits.count());
-        if matches!(digits, [] | [b'0', ..]) {
-            return Some(());
+    /// Passes what trails the last message, and finds the length of the next unless it is a line.
+    #[inline]
+    fn begin_syslog(&mut self, rest: &mut &[u8], at_end: bool) -> Option<()> {
+        *rest = &rest[rest.iter().take_while(|byte| is_trailer(byte)).count()..];
+        if *rest.first()? == b'<' {
+            return if self.feed == Feed::Ends {
+                Some(())
+            } else {
+                self.look_for_nul(rest, at_end)
+            };
         }
-        if after.starts_with(b" <") {
-            self.expect(
-                digits.iter().fold(0, |count, digit| count * 10 + usize::from(digit - b'0')),
-            );
-            *rest = &after[1..];
+        match count(rest) {
+            Some((len, message)) => (self.counted, *rest) = (Some(len), message),
+            None if may_become_count(rest) && !at_end => return None,
+            None => {}
         }
-        (at_end || !matches!(after, b"" | b" ")).then_some(())
+        Some(())
+    }
+
+    fn look_for_nul(&mut self, rest: &[u8], at_end: bool) -> Option<()> {
+        let reach = &rest[..rest.len().min(self.bytes_max.saturating_add(1))];
+        self.counted = loop {
+            let Some(found) = memchr::memchr2(b'\n', 0, reach.get(self.scanned..)?) else {
+                if at_end || reach.len() > self.bytes_max {
+                    break None;
+                }
+                self.scanned = reach.len();
+                return None;
+            };
+            self.scanned += found;
+            if rest[self.scanned] == 0 {
+                break Some(self.scanned);
+            }
+            self.feed = Feed::Held;
+            match starts_message(&rest[self.scanned + 1..]) {
+                Some(true) => break None,
+                None if !at_end => return None,
+                _ => self.scanned += 1,
+            }
+        };
+        self.feed = if self.counted.is_some() { Feed::InDoubt } else { Feed::Ends };
+        self.scanned = 0;
+        Some(())
     }
 
     fn counted_part<'a>(
@@ -114,6 +175,7 @@ impl Framer {
     fn line<'a>(&mut self, rest: &mut &'a [u8], at_end: bool) -> Option<(&'a [u8], bool)> {
         let unseen = rest.get(self.scanned..rest.len().min(self.bytes_max.saturating_add(1)))?;
         let found = match self.line_end {
+            _ if self.is_syslog => memchr::memchr2(b'\n', 0, unseen),
             LineEnd::Any => memchr::memchr2(b'\n', b'\r', unseen),
             _ => memchr::memchr(b'\n', unseen),
         };
@@ -121,6 +183,7 @@ impl Framer {
             Some(found) => {
                 let (end, line) = rest.split_off(..=self.scanned + found)?.split_last()?;
                 self.follows_return = *end == b'\r';
+                self.feed = if *end == 0 { Feed::InDoubt } else { Feed::Ends };
                 line
             }
             None if rest.len() > self.bytes_max => {
@@ -143,6 +206,43 @@ impl Framer {
     }
 }
 
+/// Whether senders put this byte after a syslog message.
+pub(crate) fn is_trailer(byte: &u8) -> bool {
+    matches!(byte, b'\n' | b'\r' | 0)
+}
+
+fn split_digits(bytes: &[u8]) -> (&[u8], &[u8]) {
+    let digits = bytes.iter().take(COUNT_DIGITS_MAX).take_while(|byte| byte.is_ascii_digit());
+    bytes.split_at(digits.count())
+}
+
+/// A message's length, and the bytes from its start. A line may start with a number too, so only
+/// one before a priority is a length.
+fn count(bytes: &[u8]) -> Option<(usize, &[u8])> {
+    let (digits @ [b'1'..=b'9', ..], after @ [b' ', b'<', ..]) = split_digits(bytes) else {
+        return None;
+    };
+    Some((
+        digits.iter().fold(0, |count, digit| count * 10 + usize::from(digit - b'0')),
+        &after[1..],
+    ))
+}
+
+/// Whether more bytes could make these start with a length.
+fn may_become_count(bytes: &[u8]) -> bool {
+    matches!(split_digits(bytes), ([b'1'..=b'9', ..], b"" | b" "))
+}
+
+/// Whether a priority comes next, with or without a length. `None` if only more bytes can tell.
+fn starts_message(bytes: &[u8]) -> Option<bool> {
+    let message = count(bytes).map_or(bytes, |(_, message)| message);
+    if *message.first()? != b'<' {
+        return (!may_become_count(bytes)).then_some(false);
+    }
+    let (digits, after) = split_digits(&message[1..]);
+    Some(*after.first()? == b'>' && (1..=3).contains(&digits.len()))
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -150,23 +250,29 @@ mod tests {
 
     use super::*;
 
-    /// Feeds the input `step` bytes at a time. A piece that is not its message's last ends in `+`.
-    fn pieces(mut framer: Framer, input: &str, step: usize) -> Vec<String> {
-        let (mut pieces, mut start) = (Vec::new(), 0);
-        for end in (0..input.len()).step_by(step).chain([input.len()]) {
+    /// Feeds the input in reads of these sizes, over and over. A piece that is not its message's
+    /// last ends in `+`.
+    fn pieces(mut framer: Framer, input: &str, reads: &[usize]) -> Vec<String> {
+        let (mut pieces, mut start, mut end) = (Vec::new(), 0, 0_usize);
+        for read in reads.iter().cycle() {
+            let at_end = end == input.len();
+            end = end.saturating_add(*read).min(input.len());
             let mut rest = &input.as_bytes()[start..end];
-            while let Some(piece) = framer.next(&mut rest, end == input.len()) {
+            while let Some(piece) = framer.next(&mut rest, at_end) {
                 let mark = if piece.is_last { "" } else { "+" };
                 pieces.push(format!("{}{mark}", String::from_utf8_lossy(piece.bytes)));
             }
             start = end - rest.len();
+            if at_end {
+                break;
+            }
         }
         pieces
     }
 
     #[test]
     fn each_line_end_has_its_rule() {
-        let cut = |line_end| pieces(Framer::new(9, line_end, false), "a\r\nb\rc\n\nd", 1);
+        let cut = |line_end| pieces(Framer::lines(9, line_end), "a\r\nb\rc\n\nd", &[1]);
         assert_eq!(cut(LineEnd::Lf), ["a\r", "b\rc", "", "d"]);
         assert_eq!(cut(LineEnd::CrLf), ["a", "b\rc", "", "d"]);
         assert_eq!(cut(LineEnd::Any), ["a", "b", "c", "", "d"]);
@@ -174,28 +280,72 @@ mod tests {
 
     #[test]
     fn a_long_line_is_cut_between_characters() {
-        let framer = Framer::new(4, LineEnd::Lf, false);
-        assert_eq!(pieces(framer, "abcd\nabcéf\n", 1), ["abcd", "abc+", "éf"]);
+        let framer = Framer::lines(4, LineEnd::Lf);
+        assert_eq!(pieces(framer, "abcd\nabcéf\n", &[1]), ["abcd", "abc+", "éf"]);
     }
 
     #[test]
     fn counted_messages_mix_with_lines() {
         let input = "6 <1>a\nb<2>c\n404 lost\n12 <3>123456789999 <4>x";
         assert_eq!(
-            pieces(Framer::new(9, LineEnd::Lf, true), input, 1),
+            pieces(Framer::syslog(9), input, &[1]),
             ["<1>a\nb", "<2>c", "404 lost", "<3>123456+", "789", "<4>x+"]
         );
+    }
+
+    #[test]
+    fn a_nul_ends_a_message_of_several_lines() {
+        let input = "<1>a\n 2 b\n<c>\0<2>d\ne\0\n<3>f\ng\0<4>h\nstray\n<5>i\0<6>j\nk";
+        assert_eq!(
+            pieces(Framer::syslog(99), input, &[1]),
+            ["<1>a\n 2 b\n<c>", "<2>d\ne", "<3>f\ng", "<4>h", "stray", "<5>i", "<6>j", "k"]
+        );
+    }
+
+    #[test]
+    fn only_the_first_line_of_a_sender_waits_for_a_pause() {
+        let (mut framer, mut rest) = (Framer::syslog(99), &b"<1>a\n"[..]);
+        assert!(framer.next(&mut rest, false).is_none() && framer.holds_line());
+        framer.release_line();
+        assert_eq!(framer.next(&mut rest, false).unwrap().bytes, b"<1>a");
+        assert_eq!(framer.next(&mut &b"<2>b\n"[..], false).unwrap().bytes, b"<2>b");
+    }
+
+    fn reads() -> impl Strategy<Value = Vec<usize>> {
+        prop::collection::vec(1..12_usize, 1..6)
     }
 
     proptest! {
         #![proptest_config(ProptestConfig { cases: 3000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
         #[test]
-        fn where_reads_end_makes_no_difference(input in "([0-9 <é\r\n]|[1-9] <){0,30}", bytes_max in 1..9_usize, step in 1..5_usize) {
-            for line_end in [LineEnd::Lf, LineEnd::CrLf, LineEnd::Any] {
-                let framer = Framer::new(bytes_max, line_end, true);
-                prop_assert_eq!(pieces(framer.clone(), &input, step), pieces(framer, &input, usize::MAX));
+        fn where_reads_end_makes_no_difference(input in "([0-9 <>é\r\n\\x00]|[1-9] <|\n?<1>){0,30}", bytes_max in 1..25_usize, reads in reads()) {
+            let lines = [LineEnd::Lf, LineEnd::CrLf, LineEnd::Any].map(|end| Framer::lines(bytes_max, end));
+            for framer in lines.into_iter().chain([Framer::syslog(bytes_max)]) {
+                prop_assert_eq!(pieces(framer.clone(), &input, &reads), pieces(framer, &input, &[usize::MAX]));
             }
+        }
+
+        #[test]
+        fn messages_come_back_in_any_mix_of_framings(
+            messages in prop::collection::vec(("<[0-9]{1,3}>[a-c1 ]{0,5}", "(\n[a-c1 ]{1,4}){0,3}", 0..5), 0..8),
+            reads in reads(),
+        ) {
+            let (mut input, mut expected, mut follows_feed) = (String::new(), Vec::new(), false);
+            for (line, more, framing) in messages {
+                let keeps_lines = framing < 2 || (framing == 2 && !follows_feed);
+                let message = if keeps_lines { line + &more } else { line };
+                input += &match framing {
+                    0 => format!("{} {message}", message.len()),
+                    1 => format!("{} {message}\n", message.len()),
+                    2 => format!("{message}\0"),
+                    3 => format!("{message}\n"),
+                    _ => format!("{message}\r\n"),
+                };
+                follows_feed = if framing < 2 { follows_feed } else { framing > 2 };
+                expected.push(if framing == 4 { message + "\r" } else { message });
+            }
+            prop_assert_eq!(pieces(Framer::syslog(99), &input, &reads), expected);
         }
     }
 }

@@ -5,7 +5,8 @@ use std::time::Duration;
 use encoding_rs::Decoder;
 use logweir_wal::{Error as LogError, Transaction};
 
-use super::{Framer, InDatagram, Origin, Protocol};
+use super::foreign::{self, Speech};
+use super::{Framer, InDatagram, Origin, Protocol, Pushed, is_trailer};
 use crate::SourceContext;
 
 pub(super) const TOO_LONG: &str = "a line is longer than `max_line_size`";
@@ -20,6 +21,7 @@ pub(super) struct Batch {
     /// For each message that has ended, whether it was kept.
     pub verdicts: Vec<bool>,
     pub ends_within_message: bool,
+    unparsed: u64,
 }
 
 impl Batch {
@@ -33,6 +35,9 @@ impl Batch {
         let too_long = self.verdicts.iter().filter(|is_kept| !**is_kept).count();
         if too_long > 0 {
             context.count_dropped(too_long as u64, TOO_LONG);
+        }
+        if self.unparsed > 0 {
+            context.count_unparsed(self.unparsed);
         }
         if self.transaction.is_empty() {
             return true;
@@ -87,6 +92,9 @@ pub(super) struct Intake<'a, P> {
     decoder: Option<Decoder>,
     /// Converted, but not yet cut.
     pending: Vec<u8>,
+    speech: Speech,
+    /// The first bytes of a connection, while its speech is unclear.
+    opening: Vec<u8>,
 }
 
 impl<'a, P: Protocol> Intake<'a, P> {
@@ -101,6 +109,37 @@ impl<'a, P: Protocol> Intake<'a, P> {
             framer: protocol.framer(piece_bytes_max),
             decoder: protocol.encoding().map(|encoding| encoding.new_decoder()),
             pending: Vec::new(),
+            speech: Speech::Lines,
+            opening: Vec::new(),
+        }
+    }
+
+    /// Makes it take nothing from a sender that starts with another protocol.
+    pub(super) fn screened(self) -> Self {
+        Self { speech: Speech::Unclear, ..self }
+    }
+
+    /// The name of that protocol, and the remedy.
+    pub(super) fn foreign_protocol(&self) -> Option<&'static str> {
+        if let Speech::Foreign(words) = self.speech { Some(words) } else { None }
+    }
+
+    /// Whether a whole line waits for what follows it to show that it is one.
+    pub(super) fn holds_line(&self) -> bool {
+        self.framer.holds_line() || self.opening.iter().any(is_trailer)
+    }
+
+    /// Lets the next cut take such a line, since nothing has followed it.
+    pub(super) fn release_line(&mut self) {
+        self.take_opening(false);
+        self.framer.release_line();
+    }
+
+    fn take_opening(&mut self, at_end: bool) {
+        if self.speech == Speech::Unclear {
+            self.speech = Speech::Lines;
+            let opening = std::mem::take(&mut self.opening);
+            self.convert(&opening, at_end);
         }
     }
 
@@ -114,6 +153,23 @@ impl<'a, P: Protocol> Intake<'a, P> {
     }
 
     pub(super) fn add(&mut self, bytes: &[u8], at_end: bool) {
+        match self.speech {
+            Speech::Lines => self.convert(bytes, at_end),
+            Speech::Foreign(_) => {}
+            Speech::Unclear => {
+                self.opening.extend_from_slice(bytes);
+                match foreign::speech(&self.opening) {
+                    foreign @ Speech::Foreign(_) => {
+                        (self.speech, self.opening) = (foreign, Vec::new())
+                    }
+                    Speech::Unclear if !at_end => {}
+                    _ => self.take_opening(at_end),
+                }
+            }
+        }
+    }
+
+    fn convert(&mut self, bytes: &[u8], at_end: bool) {
         let Some(decoder) = &mut self.decoder else { return self.pending.extend_from_slice(bytes) };
         let start = self.pending.len();
         self.pending.resize(start + decoder.max_utf8_buffer_length(bytes.len()).unwrap_or(0), 0);
@@ -125,8 +181,9 @@ impl<'a, P: Protocol> Intake<'a, P> {
     pub(super) fn cut(&mut self, bytes_max: usize, at_end: bool) -> bool {
         let (mut rest, mut is_full) = (&self.pending[..], false);
         while !is_full && let Some(piece) = self.framer.next(&mut rest, at_end) {
-            let is_kept = self.protocol.push(piece, &self.origin, &mut self.batch.transaction);
-            self.batch.verdicts.extend(piece.is_last.then_some(is_kept));
+            let pushed = self.protocol.push(piece, &self.origin, &mut self.batch.transaction);
+            self.batch.verdicts.extend(piece.is_last.then_some(pushed != Pushed::TooLong));
+            self.batch.unparsed += u64::from(pushed == Pushed::Unparsed);
             self.batch.ends_within_message = !piece.is_last;
             is_full = self.batch.len_bytes() >= bytes_max;
         }
@@ -150,7 +207,7 @@ impl<'a, P: Protocol> Intake<'a, P> {
                 let feed = memchr::memchr(b'\n', &self.pending);
                 self.pending.truncate(feed.map_or(usize::MAX, |at| at + 1));
             }
-            InDatagram::OneMessage => self.framer.expect(datagram.len()),
+            InDatagram::OneMessage => self.framer.expect_datagram(datagram),
         }
     }
 }

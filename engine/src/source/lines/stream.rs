@@ -36,9 +36,16 @@ pub(in crate::source) async fn serve(
         let (protocol, senders, context) = (protocol.clone(), senders.clone(), shared.clone());
         async move {
             let origin = senders.origin(peer, local, &context.overdue()).await;
-            let reader = Reader::new(Intake::new(&*protocol, origin, &context), &budget, &context);
+            let intake = Intake::new(&*protocol, origin, &context).screened();
+            let mut reader = Reader { acknowledges, ..Reader::new(intake, &budget, &context) };
             // A broken connection is its sender's affair.
-            let _ = Reader { acknowledges, ..reader }.run(stream, &context.stop).await;
+            let _ = reader.run(stream, &context.stop).await;
+            if let Some(protocol) = reader.intake.foreign_protocol() {
+                context.count_dropped(
+                    1,
+                    format_args!("{peer} is refused, since it speaks {protocol}"),
+                );
+            }
         }
     };
     listener.serve_with_backlog(context, read).await
@@ -62,6 +69,8 @@ enum End {
     OfInput(io::Result<()>),
     /// The agent closes it, for this reason.
     Closing(io::Error),
+    /// It speaks another protocol.
+    Refused,
 }
 
 struct Reader<'a, P> {
@@ -87,10 +96,14 @@ impl<'a, P: Protocol> Reader<'a, P> {
         }
     }
 
-    async fn run(mut self, mut input: impl Input, stop: &CancellationToken) -> io::Result<()> {
+    async fn run(&mut self, mut input: impl Input, stop: &CancellationToken) -> io::Result<()> {
         match self.read_on(&mut input, stop).await {
             End::OfInput(end) => self.finish(Some(input), end).await,
             End::Closing(cause) => self.close(input, cause).await,
+            End::Refused => {
+                input.reset();
+                Ok(())
+            }
         }
     }
 
@@ -98,14 +111,27 @@ impl<'a, P: Protocol> Reader<'a, P> {
         let mut buffer = vec![0; READ_BYTES];
         while !self.has_failed_to_answer {
             self.lease.hold(self.intake.pending_bytes()).await;
-            let read = self.lease.receive(input.read(&mut buffer));
+            let holds_line = self.intake.holds_line();
+            let read = self.lease.receive(async {
+                match holds_line {
+                    true => read_unless_silent(input, &mut buffer, true).await,
+                    false => Some(input.read(&mut buffer).await),
+                }
+            });
             let first = match stop.run_until_cancelled(read).await {
-                Some(Ok(first)) => first,
+                Some(Ok(Some(first))) => first,
+                Some(Ok(None)) => {
+                    self.release_lines(Some(&mut *input)).await;
+                    continue;
+                }
                 Some(Err(cause)) => return End::Closing(cause),
                 None => return End::Closing(io::Error::other("the source is stopping")),
             };
             if let Some(end) = self.take_burst(input, first, &mut buffer).await {
                 return End::OfInput(end);
+            }
+            if self.intake.foreign_protocol().is_some() {
+                return End::Refused;
             }
         }
         End::Closing(io::Error::other("the sender does not take its answers"))
@@ -224,16 +250,29 @@ impl<'a, P: Protocol> Reader<'a, P> {
                 self.intake.add(&[], true);
                 self.commit_full_batches(input.as_mut(), true).await;
             }
-            Err(cause) if self.intake.pending_bytes() > 0 => {
-                self.context.count_dropped(1, format_args!("a line was cut off: {cause}"));
+            Err(cause) => {
+                self.release_lines(input.as_mut()).await;
+                if self.intake.pending_bytes() > 0 {
+                    self.context.count_dropped(1, format_args!("a line was cut off: {cause}"));
+                }
             }
-            Err(_) => {}
         }
         self.commit(input.as_mut()).await;
         if let Some(input) = &mut input {
             let _ = timeout(PAUSE, input.close()).await;
         }
         end
+    }
+
+    /// Commits the lines that were held back to see what follows them.
+    async fn release_lines(&mut self, mut input: Option<&mut impl Input>) {
+        loop {
+            self.intake.release_line();
+            self.commit_full_batches(input.as_deref_mut(), false).await;
+            if !self.intake.holds_line() {
+                return self.commit(input).await;
+            }
+        }
     }
 
     async fn commit_full_batches(&mut self, mut input: Option<&mut impl Input>, at_end: bool) {

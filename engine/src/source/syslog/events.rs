@@ -12,11 +12,13 @@ use logweir_sinks::TimeReader;
 use logweir_wal::Transaction;
 
 use super::message::{self, Fields};
-use super::{SyslogField, SyslogOptions, SyslogParser};
+use super::{SyslogField, SyslogOptions, SyslogParser, time};
+use crate::Result;
 use crate::source::lines::{
-    Framer, InDatagram, Origin, Piece, Protocol, encoding_named, wrong_setting,
+    Framer, InDatagram, Origin, Piece, Protocol, Pushed, encoding_named, is_trailer, wrong_setting,
 };
-use crate::{LineEnd, Result};
+
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// Checked [`SyslogOptions`].
 #[derive(Debug)]
@@ -97,25 +99,36 @@ fn encoding(key: &str, label: &str) -> Result<&'static Encoding> {
     )
 }
 
+/// RFC 5424 has a mark before text in UTF-8, after the structured data. Relays and older senders
+/// leave it after the tag or the priority.
+fn without_byte_order_mark(message: &[u8]) -> Option<Vec<u8>> {
+    let mut starts = memchr::memchr_iter(BYTE_ORDER_MARK[0], message);
+    let (head, text) =
+        message.split_at(starts.find(|at| message[*at..].starts_with(BYTE_ORDER_MARK))?);
+    let starts_text = matches!(head, [] | [.., b'>'] | [.., b'-' | b']' | b':', b' ']);
+    starts_text.then(|| [head, &text[BYTE_ORDER_MARK.len()..]].concat())
+}
+
 impl Protocol for Syslog {
     fn framer(&self, bytes_max: usize) -> Framer {
-        Framer::new(self.options.message_bytes_max.min(bytes_max), LineEnd::Lf, true)
+        Framer::syslog(self.options.message_bytes_max.min(bytes_max))
     }
 
     fn in_datagram(&self) -> InDatagram {
         InDatagram::OneMessage
     }
 
-    fn push(&self, piece: Piece<'_>, origin: &Origin, transaction: &mut Transaction) -> bool {
-        // Some senders end a message with a line feed even where they need not.
-        let bytes =
-            piece.bytes.strip_suffix(b"\n").filter(|_| piece.is_last).unwrap_or(piece.bytes);
+    fn push(&self, piece: Piece<'_>, origin: &Origin, transaction: &mut Transaction) -> Pushed {
+        let trailer = piece.bytes.iter().rev().take_while(|byte| piece.is_last && is_trailer(byte));
+        let bytes = &piece.bytes[..piece.bytes.len() - trailer.count()];
         if bytes.is_empty() {
-            return true;
+            return Pushed::Kept;
         }
+        let unmarked = piece.is_first.then(|| without_byte_order_mark(bytes)).flatten();
         let encoding = self.port_encodings.get(&origin.port).copied().or(self.encoding);
+        let encoding = encoding.filter(|_| unmarked.is_none());
         let text = encoding.map(|encoding| encoding.decode_without_bom_handling(bytes).0);
-        let message = text.as_ref().map_or(bytes, |text| text.as_bytes());
+        let message = unmarked.as_deref().or(text.as_deref().map(str::as_bytes)).unwrap_or(bytes);
 
         let parser = self.options.parser;
         let is_multiport = parser == SyslogParser::Multiport;
@@ -130,13 +143,13 @@ impl Protocol for Syslog {
             true => "",
             false => "Invalid",
         };
-        let fields = fields.unwrap_or_default();
+        let (has_fields, fields) = (fields.is_some(), fields.unwrap_or_default());
         let priority = priority.or_else(|| fields.priority.parse().ok()).unwrap_or(0);
         let now = Timestamp::now();
         let time = match fields.time {
             "" => None,
             "-" => is_multiport.then_some(now),
-            text => message::time(text, format, &self.zone, now),
+            text => time::read(text, format, &self.zone, now),
         };
 
         let [mut facility, mut severity, mut millis] = [itoa::Buffer::new(); 3];
@@ -154,6 +167,8 @@ impl Protocol for Syslog {
         };
         let headers = headers.into_iter().filter(is_set).chain(origin.headers());
         transaction.push_with_headers(&self.body(message, &fields), headers);
-        true
+        let is_parsed =
+            if fields.time.is_empty() { has_fields } else { time.is_some() || fields.time == "-" };
+        if is_parsed || !piece.is_first { Pushed::Kept } else { Pushed::Unparsed }
     }
 }

@@ -1,8 +1,9 @@
-//! Finds the fields at the start of a syslog message, by the rules of Flume's two parsers.
+//! Finds the fields at the start of a syslog message.
+//!
+//! What the RFCs describe is read as Flume's two parsers read it. Cisco's devices have forms of
+//! their own, which count only with some sign that the message is Cisco's.
 
-use jiff::fmt::strtime::BrokenDownTime;
-use jiff::tz::TimeZone;
-use jiff::{SignedDuration, Timestamp};
+use super::time;
 
 /// Which of Flume's parsers a syslog source follows.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -14,8 +15,9 @@ pub enum SyslogParser {
     Multiport,
 }
 
-/// A time without a year lies at most this far ahead.
-const AHEAD_MAX: SignedDuration = SignedDuration::from_hours(31 * 24);
+/// What senders without a host have in its place, besides a tag.
+const NO_HOSTS: [&str; 7] =
+    ["last message repeated ", "DEBUG ", "INFO ", "WARN ", "WARNING ", "ERROR ", "CRITICAL "];
 
 /// The parts of a message, as sent. One that is missing is empty.
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -35,27 +37,114 @@ pub(crate) fn priority(message: &[u8]) -> Option<(&str, &[u8])> {
     Some((digits, rest.strip_prefix(b">")?)).filter(|_| !digits.is_empty())
 }
 
-/// `None` unless the message starts as RFC 3164 or RFC 5424 say.
+/// `None` unless the message has a priority, and then a time or a host.
 pub(crate) fn fields(message: &[u8], parser: SyslogParser) -> Option<Fields<'_>> {
     let (priority, mut rest) = priority(message)?;
     let version = match rest {
         [b'0'..=b'9', b' ', ..] | [b' ', ..] => word(&mut rest)?,
         _ => "",
     };
-    let time = match rest.first()? {
-        b'A'..=b'Z' => {
-            let shapes =
-                ["Aaa 00 00:00:00 ", "Aaa  0 00:00:00 ", "Aaa 0 00:00:00 ", "Aaa  00 00:00:00 "];
-            let shape = shapes.iter().find(|shape| starts_like(rest, shape))?;
-            str::from_utf8(rest.split_off(..shape.len())?).ok()?.trim_end()
+    let takes_any_host = parser == SyslogParser::Multiport;
+    let time = match rest {
+        [b'-', b' ', ..] if version == "1" || takes_any_host => {
+            rest = &rest[1..];
+            "-"
         }
-        _ if rest.starts_with(b"- ") || starts_like(rest, "0000-00-00T00:00:00") => {
-            word(&mut rest)?
-        }
-        _ => return None,
+        _ => match time::take(&mut rest, false) {
+            Some(time) => time,
+            None => {
+                return Some(Fields { priority, ..cisco(rest).filter(|_| version.is_empty())? });
+            }
+        },
     };
-    let host = word(&mut rest).filter(|host| parser == SyslogParser::Multiport || is_host(host))?;
-    Some(Fields { priority, version, time, host, body: rest })
+    let fits =
+        |word: &str| takes_any_host || is_host(word) || (version == "1" && !word.ends_with(':'));
+    let (host, body) = after_time(rest, fits)?;
+    Some(Fields { priority, version, time, host, body })
+}
+
+/// The host, which may be missing, and the body.
+fn after_time(rest: &[u8], is_host: impl Fn(&str) -> bool) -> Option<(&str, &[u8])> {
+    let rest = match rest {
+        [b':', b' ', body @ ..] | [b' ', b':', b' ', body @ ..] => return Some(("", body)),
+        _ => rest.strip_prefix(b" ")?,
+    };
+    if let Some(found) = firewall(rest).filter(|(host, _)| is_host(host)) {
+        return Some(found);
+    }
+    let mut body = rest;
+    let is_text = NO_HOSTS.iter().any(|start| rest.starts_with(start.as_bytes()));
+    let host = word(&mut body).filter(|word| !is_text && is_host(word));
+    Some(host.map_or(("", rest), |host| (host, body)))
+}
+
+/// IOS and NX-OS send `[COUNTER]: [HOST: ][COUNTER: ][*]TIME: BODY`, where most parts are optional.
+/// A tag has a colon after it too, so a host needs a counter or a message code to vouch for it.
+fn cisco(mut rest: &[u8]) -> Option<Fields<'_>> {
+    let mut is_numbered = rest.starts_with(b":");
+    rest = rest[usize::from(is_numbered)..].trim_ascii_start();
+    if let Some((host, body)) = firewall(rest) {
+        return Some(Fields { host, body, ..Fields::default() });
+    }
+    let mut host = "";
+    while let Some((label, after)) = label(rest) {
+        if label.bytes().all(|byte| byte.is_ascii_digit()) {
+            is_numbered |= host.is_empty();
+        } else if host.is_empty() && is_host(label) && !is_uptime(label) {
+            host = label;
+        } else {
+            break;
+        }
+        rest = after;
+    }
+    // These marks say that the clock is not synchronised.
+    let mut after = rest.strip_prefix(b"*").or(rest.strip_prefix(b".")).unwrap_or(rest);
+    let Some(time) = time::take(&mut after, true) else {
+        let text = label(rest).filter(|(label, _)| is_uptime(label)).map_or(rest, |it| it.1);
+        let is_cisco = is_numbered && !host.is_empty() && starts_with_code(text);
+        return is_cisco.then_some(Fields { host, body: rest, ..Fields::default() });
+    };
+    let (later_host, body) = after_time(after, |word| host.is_empty() && is_host(word))?;
+    let host = if host.is_empty() { later_host } else { host };
+    (is_numbered || starts_with_code(body)).then_some(Fields {
+        time,
+        host,
+        body,
+        ..Fields::default()
+    })
+}
+
+/// The host and the body of `HOST : %ASA-6-302013: ...`, with or without the colon and its spaces.
+fn firewall(bytes: &[u8]) -> Option<(&str, &[u8])> {
+    let (host, after) = bytes.split_at(bytes.iter().position(|byte| b" :".contains(byte))?);
+    let body = &after[after.iter().take_while(|byte| b" :".contains(byte)).count()..];
+    let (b"%ASA-" | b"%FTD-" | b"%PIX-") = body.first_chunk()? else { return None };
+    let host = str::from_utf8(host).ok().filter(|host| is_host(host))?;
+    (!host.bytes().all(|byte| byte.is_ascii_digit())).then_some((host, body))
+}
+
+/// A word that a colon follows, and what comes after that.
+fn label(mut rest: &[u8]) -> Option<(&str, &[u8])> {
+    let word = word(&mut rest)?;
+    let label = word
+        .strip_suffix(':')
+        .or_else(|| rest.split_off_first().filter(|it| **it == b':').and(Some(word)))?;
+    Some((label, rest.trim_ascii_start())).filter(|_| !label.is_empty())
+}
+
+/// As in `%LINK-3-UPDOWN`.
+fn starts_with_code(text: &[u8]) -> bool {
+    let [b'%', code @ ..] = text.split(|byte| *byte == b' ').next().unwrap_or_default() else {
+        return false;
+    };
+    code.windows(3).any(|part| matches!(part, [b'-', b'0'..=b'7', b'-']))
+}
+
+/// As in `00:01:02`, `3d04h` or `1w2d`, which IOS may send in place of a time.
+fn is_uptime(word: &str) -> bool {
+    let units = word.bytes().filter(|byte| !byte.is_ascii_digit());
+    word.starts_with(|first: char| first.is_ascii_digit())
+        && ["::", "::.", "dh", "wd", "yw"].iter().any(|known| units.clone().eq(known.bytes()))
 }
 
 /// Takes a word and the space after it.
@@ -64,103 +153,102 @@ fn word<'a>(rest: &mut &'a [u8]) -> Option<&'a str> {
     str::from_utf8(word).ok()
 }
 
-fn starts_like(bytes: &[u8], shape: &str) -> bool {
-    let fits = |(byte, kind): (&u8, u8)| match kind {
-        b'A' => byte.is_ascii_uppercase(),
-        b'a' => byte.is_ascii_lowercase(),
-        b'0' => byte.is_ascii_digit(),
-        _ => *byte == kind,
-    };
-    bytes.len() >= shape.len() && bytes.iter().zip(shape.bytes()).all(fits)
-}
-
 /// Some senders leave the host out, and their `su[7]:` must not pass for one.
 fn is_host(word: &str) -> bool {
     let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"_.@-".contains(&byte);
-    !word.is_empty() && (word.bytes().all(is_plain) || word.parse::<std::net::Ipv6Addr>().is_ok())
-}
-
-/// Reads a time by `format`, or else as either RFC writes it.
-pub(crate) fn time(
-    text: &str,
-    format: Option<&str>,
-    zone: &TimeZone,
-    now: Timestamp,
-) -> Option<Timestamp> {
-    let is_rfc_3164 = text.starts_with(|first: char| first.is_ascii_uppercase());
-    let Some(format) = format.or(is_rfc_3164.then_some("%b %e %H:%M:%S")) else {
-        return text.parse().ok().or_else(|| zone.to_timestamp(text.parse().ok()?).ok());
-    };
-    let mut parts = BrokenDownTime::parse(format, text).ok()?;
-    let resolve =
-        |parts: &BrokenDownTime| match parts.offset().is_some() || parts.timestamp().is_some() {
-            true => parts.to_timestamp().ok(),
-            false => zone.to_timestamp(parts.to_datetime().ok()?).ok(),
-        };
-    if parts.year().is_some() || parts.timestamp().is_some() {
-        return resolve(&parts);
-    }
-    let latest = now.checked_add(AHEAD_MAX).ok()?;
-    let year = zone.to_datetime(latest).year();
-    [year, year - 1].into_iter().find_map(|year| {
-        parts.set_year(Some(year)).ok()?;
-        resolve(&parts).filter(|time| *time <= latest)
-    })
+    let is_name = word.bytes().all(is_plain) && word.bytes().any(|it| it.is_ascii_alphanumeric());
+    is_name || word == "-" || word.parse::<std::net::Ipv6Addr>().is_ok()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn parsed(message: &str, parser: SyslogParser) -> Option<String> {
-        let Fields { priority, version, time, host, body } = fields(message.as_bytes(), parser)?;
-        Some([priority, version, time, host, str::from_utf8(body).unwrap()].join("|"))
-    }
-
-    #[test]
-    fn the_body_is_what_follows_the_host() {
-        for (message, expected) in [
-            ("<34>Oct  1 22:14:15 db-1 su: no", Some("34||Oct  1 22:14:15|db-1|su: no")),
-            (
-                "<7>1 2026-03-01T08:00:00.5Z ::1 app - [a] x",
-                Some("7|1|2026-03-01T08:00:00.5Z|::1|app - [a] x"),
-            ),
-            ("<7>2026-03-01T08:00:00 h x", Some("7||2026-03-01T08:00:00|h|x")),
-            ("<7>1 - - x", Some("7|1|-|-|x")),
-            ("<34>Oct 11 22:14:15 su[7]: no", None),
-            ("<1234>Oct 11 22:14:15 h x", None),
-            ("<>1 - - x", None),
-            ("<7>hello there you", None),
-        ] {
-            assert_eq!(parsed(message, SyslogParser::Standard).as_deref(), expected, "{message}");
+    /// Each case is a message, and its time, host and body.
+    #[track_caller]
+    fn assert_parsed(parser: SyslogParser, cases: &[(&str, &str)]) {
+        for (message, expected) in cases {
+            let found = fields(message.as_bytes(), parser)
+                .map(|it| [it.time, it.host, str::from_utf8(it.body).unwrap()].join("|"));
+            assert_eq!(found.unwrap_or_default(), *expected, "{message}");
         }
-        let loose = parsed("<34>Oct 11 22:14:15 su[7]: no", SyslogParser::Multiport);
-        assert_eq!(loose.unwrap(), "34||Oct 11 22:14:15|su[7]:|no");
     }
 
     #[test]
-    fn a_time_gets_the_zone_and_the_year_that_it_lacks() {
-        let zone = TimeZone::fixed(jiff::tz::offset(2));
-        let at = |now: &str, text, format| {
-            time(text, format, &zone, format!("{now}T00:00Z").parse().unwrap())
-                .map(|time| time.to_string())
-        };
-        assert_eq!(at("2027-01-02", "Dec 31 23:00:00", None).unwrap(), "2026-12-31T21:00:00Z");
-        assert_eq!(at("2026-12-31", "Jan  1 03:00:00", None).unwrap(), "2027-01-01T01:00:00Z");
-        assert_eq!(at("2027-01-02", "Mar 1 03:00:00", None).unwrap(), "2026-03-01T01:00:00Z");
-        assert_eq!(at("2029-01-02", "Feb 29 03:00:00", None).unwrap(), "2028-02-29T01:00:00Z");
-        assert_eq!(
-            at("2027-01-02", "2020-05-05T10:00:00.25-01:00", None).unwrap(),
-            "2020-05-05T11:00:00.25Z"
-        );
-        assert_eq!(at("2027-01-02", "2020-05-05T10:00:00", None).unwrap(), "2020-05-05T08:00:00Z");
-        assert_eq!(
-            at("2027-01-02", "5.6.2020 10:00", Some("%d.%m.%Y %H:%M")).unwrap(),
-            "2020-06-05T08:00:00Z"
-        );
-        assert_eq!(
-            [at("2027-01-02", "-", None), at("2027-01-02", "Feb 31 03:00:00", None)],
-            [None, None]
-        );
+    #[rustfmt::skip]
+    fn the_body_is_what_follows_the_host() {
+        for parser in [SyslogParser::Standard, SyslogParser::Multiport] {
+            assert_parsed(parser, &[
+                ("<34>Oct  1 22:14:15 db-1 su: no", "Oct  1 22:14:15|db-1|su: no"),
+                ("<34> Oct 1 22:14:15 DB no tag", "Oct 1 22:14:15|DB|no tag"),
+                ("<7>1 2026-03-01T08:00:00.5Z ::1 app - [a] x", "2026-03-01T08:00:00.5Z|::1|app - [a] x"),
+                ("<7>2026-03-01T08:00:00 h x", "2026-03-01T08:00:00|h|x"),
+                ("<7>1 - - x", "-|-|x"),
+                ("<7>1 - büro/3 x", "-|büro/3|x"),
+                ("<34>Oct 11 22:14:15.123 db su: no", "Oct 11 22:14:15.123|db|su: no"),
+                ("<34>Oct 11 2026 22:14:15 db su: no", "Oct 11 2026 22:14:15|db|su: no"),
+                ("<34>Oct 11 22:14:15 2026 db su: no", "Oct 11 22:14:15 2026|db|su: no"),
+                ("<34>Oct 11 22:14:15 CST 1987 db su: no", "Oct 11 22:14:15 CST 1987|db|su: no"),
+                ("<34>Oct 11 22:14:15 +0100 db su: no", "Oct 11 22:14:15 +0100|db|su: no"),
+            ]);
+        }
+        let found = fields(b"<165>1 - h x", SyslogParser::Standard).unwrap();
+        assert_eq!((found.priority, found.version), ("165", "1"));
+    }
+
+    #[test]
+    #[rustfmt::skip]
+    fn ciscos_devices_give_their_time_and_host() {
+        assert_parsed(SyslogParser::Standard, &[
+            // IOS.
+            ("<189>45: *Mar  1 00:01:02.345: %SYS-5-X: a", "Mar  1 00:01:02.345||%SYS-5-X: a"),
+            ("<189>45: r1: .Mar  1 00:01:02 UTC: %SYS-5-X: a", "Mar  1 00:01:02 UTC|r1|%SYS-5-X: a"),
+            ("<189>45: 10.0.0.1: 000320: Mar  1 2026 00:01:02.3 Rome: %SYS-5-X: a", "Mar  1 2026 00:01:02.3 Rome|10.0.0.1|%SYS-5-X: a"),
+            ("<191>45: r1: Mar  1 00:01:02: OSPF: hello", "Mar  1 00:01:02|r1|OSPF: hello"),
+            ("<189>*Mar  1 00:01:02: %SYS-5-X: a", "Mar  1 00:01:02||%SYS-5-X: a"),
+            ("<189>45: r1: %SYS-5-X: a", "|r1|%SYS-5-X: a"),
+            ("<189>45: r1: 1w2d: %SYS-5-X: a", "|r1|1w2d: %SYS-5-X: a"),
+            ("<189>45: r1: 00:01:02: %SYS-5-X: a", "|r1|00:01:02: %SYS-5-X: a"),
+            // ASA.
+            ("<166>Jun 06 2023 17:39:40 fw : %ASA-6-1: a", "Jun 06 2023 17:39:40|fw|%ASA-6-1: a"),
+            ("<166>Jun 06 2023 17:39:40 FW: %FTD-6-1: a", "Jun 06 2023 17:39:40|FW|%FTD-6-1: a"),
+            ("<166>Jun 06 2023 17:39:40: %ASA-6-1: a", "Jun 06 2023 17:39:40||%ASA-6-1: a"),
+            ("<166>2023-06-06T17:39:40Z fw : %ASA-6-1: a", "2023-06-06T17:39:40Z|fw|%ASA-6-1: a"),
+            ("<166>2023-06-06T17:39:40Z: %ASA-6-1: a", "2023-06-06T17:39:40Z||%ASA-6-1: a"),
+            ("<166>:Jun 06 17:39:40 EDT: %ASA-ip-6-1: a", "Jun 06 17:39:40 EDT||%ASA-ip-6-1: a"),
+            ("<166>fw :Jun 06 17:39:40 UTC: %ASA-ip-6-1: a", "Jun 06 17:39:40 UTC|fw|%ASA-ip-6-1: a"),
+            ("<166>fw %ASA-6-1: a", "|fw|%ASA-6-1: a"),
+            ("<166>relay: Jun 06 17:39:40 fw : %ASA-6-1: a", ""),
+            ("<166>7: relay: Jun 06 17:39:40 fw : %ASA-6-1: a", "Jun 06 17:39:40|relay|fw : %ASA-6-1: a"),
+            // NX-OS.
+            ("<189>: 2022 Dec 25 21:50:46 UTC: %ETHPORT-5-X: a", "2022 Dec 25 21:50:46 UTC||%ETHPORT-5-X: a"),
+            ("<189>sw.pdx: 2022 Dec  5 21:50:46.637 UTC: %ETHPORT-5-X: a", "2022 Dec  5 21:50:46.637 UTC|sw.pdx|%ETHPORT-5-X: a"),
+            ("<189>2022 Dec 25 21:50:46 sw %ETHPORT-5-X: a", "2022 Dec 25 21:50:46|sw|%ETHPORT-5-X: a"),
+        ]);
+    }
+
+    #[test]
+    #[rustfmt::skip]
+    fn neither_a_tag_nor_text_is_a_host() {
+        assert_parsed(SyslogParser::Standard, &[
+            // BusyBox passes on what the C library gives it, which has no host.
+            ("<34>Oct 11 22:14:15 su[7]: no", "Oct 11 22:14:15||su[7]: no"),
+            ("<34>Oct 11 22:14:15 CRON: no", "Oct 11 22:14:15||CRON: no"),
+            ("<34>Oct 11 22:14:15 Ebra: %LINK-3-X: a", "Oct 11 22:14:15||Ebra: %LINK-3-X: a"),
+            ("<34>Oct 11 22:14:15 -- MARK --", "Oct 11 22:14:15||-- MARK --"),
+            ("<34>Oct 11 22:14:15 last message repeated 2 times", "Oct 11 22:14:15||last message repeated 2 times"),
+            ("<34>Oct 11 22:14:15,003 ERROR disk full", "Oct 11 22:14:15,003||ERROR disk full"),
+            ("<34>Oct 11 22:14:15 alone", "Oct 11 22:14:15||alone"),
+            ("<189>45: 3d04h: %SYS-5-X: a", ""),
+            ("<191>45: OSPF: hello", ""),
+            ("<166>%ASA-6-1: a", ""),
+            ("<14>backup: Oct 11 22:14:15: done", ""),
+            ("<14>- first item", ""),
+            ("<7>hello there you", ""),
+            ("<1234>Oct 11 22:14:15 h x", ""),
+            ("<>1 - - x", ""),
+        ]);
+        let as_flume = [("<34>Oct 11 22:14:15 su[7]: no", "Oct 11 22:14:15|su[7]:|no")];
+        assert_parsed(SyslogParser::Multiport, &as_flume);
     }
 }

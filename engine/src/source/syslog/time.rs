@@ -1,0 +1,225 @@
+//! Finds and reads the time in a syslog message.
+
+use jiff::civil::DateTime;
+use jiff::fmt::strtime::BrokenDownTime;
+use jiff::tz::{Offset, TimeZone};
+use jiff::{SignedDuration, Timestamp};
+
+/// A time without a year lies at most this far ahead.
+const AHEAD_MAX: SignedDuration = SignedDuration::from_hours(31 * 24);
+
+const MONTHS: [&[u8; 3]; 12] = [
+    b"Jan", b"Feb", b"Mar", b"Apr", b"May", b"Jun", b"Jul", b"Aug", b"Sep", b"Oct", b"Nov", b"Dec",
+];
+
+/// Abbreviations that are no host's name, and their hours from UTC. Some stand for several zones.
+#[rustfmt::skip]
+const ZONES: [(&str, Option<i8>); 26] = [
+    ("UTC", Some(0)), ("GMT", Some(0)), ("CET", Some(1)), ("CEST", Some(2)), ("EET", Some(2)),
+    ("EEST", Some(3)), ("MSK", Some(3)), ("HKT", Some(8)), ("SGT", Some(8)), ("JST", Some(9)),
+    ("KST", Some(9)), ("AEST", Some(10)), ("AEDT", Some(11)), ("NZST", Some(12)),
+    ("NZDT", Some(13)), ("EDT", Some(-4)), ("EST", Some(-5)), ("CDT", Some(-5)), ("MDT", Some(-6)),
+    ("MST", Some(-7)), ("PDT", Some(-7)), ("PST", Some(-8)), ("AST", None), ("BST", None),
+    ("CST", None), ("IST", None),
+];
+
+/// Takes a time off the front. If `may_name_zone`, any word between it and a colon is its zone.
+pub(crate) fn take<'a>(rest: &mut &'a [u8], may_name_zone: bool) -> Option<&'a str> {
+    let len = match **rest {
+        [b'0'..=b'9', _, _, _, b'-', _, _, b'-', _, _, b'T', _, _, b':', _, _, b':', ..] => {
+            next_word(rest).len()
+        }
+        _ => rest.len() - Stamp::read(rest, may_name_zone)?.1.len(),
+    };
+    str::from_utf8(rest.split_off(..len)?).ok()
+}
+
+/// Reads a time by `format`, or else in any form that [`take`] finds.
+pub(crate) fn read(
+    text: &str,
+    format: Option<&str>,
+    zone: &TimeZone,
+    now: Timestamp,
+) -> Option<Timestamp> {
+    let Some(format) = format else {
+        return match Stamp::read(text.as_bytes(), true) {
+            Some((stamp, [])) => stamp.resolve(zone, now),
+            _ => text.parse().ok().or_else(|| zone.to_timestamp(text.parse().ok()?).ok()),
+        };
+    };
+    let mut parts = BrokenDownTime::parse(format, text).ok()?;
+    let resolve =
+        |parts: &BrokenDownTime| match parts.offset().is_some() || parts.timestamp().is_some() {
+            true => parts.to_timestamp().ok(),
+            false => zone.to_timestamp(parts.to_datetime().ok()?).ok(),
+        };
+    if parts.year().is_some() || parts.timestamp().is_some() {
+        return resolve(&parts);
+    }
+    in_likely_year(zone, now, |year| {
+        parts.set_year(Some(year)).ok()?;
+        resolve(&parts)
+    })
+}
+
+fn in_likely_year(
+    zone: &TimeZone,
+    now: Timestamp,
+    mut in_year: impl FnMut(i16) -> Option<Timestamp>,
+) -> Option<Timestamp> {
+    let latest = now.checked_add(AHEAD_MAX).ok()?;
+    let year = zone.to_datetime(latest).year();
+    [year, year - 1].into_iter().find_map(|year| in_year(year).filter(|time| *time <= latest))
+}
+
+/// A time such as `Oct 11 22:14:15`, with the fraction, year and zone that devices add to it.
+struct Stamp<'a> {
+    year: Option<i16>,
+    month: &'a [u8],
+    /// The day, hour, minute and second.
+    numbers: [i8; 4],
+    nanos: i32,
+    zone: &'a str,
+}
+
+impl<'a> Stamp<'a> {
+    /// Also returns what follows it.
+    fn read(mut rest: &'a [u8], may_name_zone: bool) -> Option<(Self, &'a [u8])> {
+        let rest = &mut rest;
+        let mut year = year_in(next_word(rest));
+        if year.is_some() {
+            *rest = rest.get("2026 ".len()..)?;
+        }
+        let month = rest.split_off(..3).filter(|it| it.iter().all(u8::is_ascii_alphabetic))?;
+        *rest = rest.strip_prefix(b" ")?.trim_ascii_start();
+        let day = number(rest)?;
+        year = year.or_else(|| take_word(rest, |word, _| year_in(word)));
+        let mut after = |separator: &[u8]| {
+            *rest = rest.strip_prefix(separator)?;
+            number(rest)
+        };
+        let numbers = [day, after(b" ")?, after(b":")?, after(b":")?];
+        let mut nanos = 0;
+        if let [b'.' | b',', b'0'..=b'9', ..] = rest {
+            let len = rest[1..].iter().take_while(|byte| byte.is_ascii_digit()).count();
+            let digits = rest.split_off(..=len)?[1..].iter().chain(&[b'0'; 9]).take(9);
+            nanos = digits.fold(0, |nanos, digit| nanos * 10 + i32::from(digit - b'0'));
+        }
+        let mut zone = "";
+        // Every message passes here, and nearly always a host in lower case comes next.
+        if may_name_zone || !rest.get(1).is_some_and(u8::is_ascii_lowercase) {
+            year = year.or_else(|| take_word(rest, |word, _| year_in(word)));
+            let as_zone = |word: &'a [u8], after: &[u8]| {
+                let word = str::from_utf8(word).ok().filter(|word| !word.is_empty())?;
+                let is_known = ZONES.iter().any(|(name, _)| *name == word);
+                let is_named = may_name_zone && !after.starts_with(b" ");
+                (is_known || is_named || offset_in(word).is_some()).then_some(word)
+            };
+            zone = take_word(rest, as_zone).unwrap_or_default();
+            year = year.or_else(|| take_word(rest, |word, _| year_in(word)));
+        }
+        Some((Self { year, month, numbers, nanos, zone }, *rest))
+    }
+
+    fn resolve(&self, zone: &TimeZone, now: Timestamp) -> Option<Timestamp> {
+        let month = MONTHS.iter().position(|name| name.eq_ignore_ascii_case(self.month))? as i8 + 1;
+        let [day, hour, minute, second] = self.numbers;
+        let in_year = |year| {
+            // A leap second counts as the one before it.
+            let second = if second == 60 { 59 } else { second };
+            let civil = DateTime::new(year, month, day, hour, minute, second, self.nanos).ok()?;
+            let local = zone.to_timestamp(civil).ok()?;
+            // The source's own zone knows best what its abbreviation means.
+            if self.zone.is_empty() || zone.to_offset_info(local).abbreviation() == self.zone {
+                return Some(local);
+            }
+            let hours = ZONES.iter().find(|(name, _)| *name == self.zone).and_then(|zone| zone.1);
+            let offset = hours.map(jiff::tz::offset).or_else(|| offset_in(self.zone));
+            offset.map_or(Some(local), |offset| offset.to_timestamp(civil).ok())
+        };
+        self.year.map_or_else(|| in_likely_year(zone, now, in_year), in_year)
+    }
+}
+
+/// What comes before the next space, without a colon at its end.
+fn next_word(bytes: &[u8]) -> &[u8] {
+    let word = bytes.split(|byte| *byte == b' ').next().unwrap_or_default();
+    word.strip_suffix(b":").unwrap_or(word)
+}
+
+/// Takes a space and a word, if `read` makes something of that word and what follows it.
+fn take_word<'a, T>(
+    rest: &mut &'a [u8],
+    read: impl Fn(&'a [u8], &'a [u8]) -> Option<T>,
+) -> Option<T> {
+    let from_word = rest.strip_prefix(b" ")?;
+    let (word, after) = from_word.split_at(next_word(from_word).len());
+    read(word, after).inspect(|_| *rest = after)
+}
+
+/// Takes one or two digits.
+fn number(rest: &mut &[u8]) -> Option<i8> {
+    let len = rest.iter().take(2).take_while(|byte| byte.is_ascii_digit()).count();
+    rest.split_off(..len)?.iter().map(|digit| (digit - b'0') as i8).reduce(|a, b| a * 10 + b)
+}
+
+fn year_in(word: &[u8]) -> Option<i16> {
+    let [b'1' | b'2', _, _, _] = word else { return None };
+    str::from_utf8(word).ok()?.parse().ok().filter(|year| (1970..2100).contains(year))
+}
+
+/// As in `+0100` or `-05:30`.
+fn offset_in(word: &str) -> Option<Offset> {
+    let word = Some(word).filter(|word| word.starts_with(['+', '-']))?;
+    ["%z", "%:z"].into_iter().find_map(|format| BrokenDownTime::parse(format, word).ok()?.offset())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn at(now: &str, text: &str, format: Option<&str>) -> Option<String> {
+        let (zone, now) = (TimeZone::fixed(jiff::tz::offset(2)), format!("{now}T00:00Z"));
+        read(text, format, &zone, now.parse().unwrap()).map(|time| time.to_string())
+    }
+
+    #[test]
+    fn a_time_gets_the_zone_and_the_year_that_it_lacks() {
+        assert_eq!(at("2027-01-02", "Dec 31 23:00:00", None).unwrap(), "2026-12-31T21:00:00Z");
+        assert_eq!(at("2026-12-31", "Jan  1 03:00:00", None).unwrap(), "2027-01-01T01:00:00Z");
+        assert_eq!(at("2027-01-02", "Mar 1 03:00:00", None).unwrap(), "2026-03-01T01:00:00Z");
+        assert_eq!(at("2029-01-02", "Feb 29 03:00:00", None).unwrap(), "2028-02-29T01:00:00Z");
+        assert_eq!(at("2027-01-02", "2020-05-05T10:00:00", None).unwrap(), "2020-05-05T08:00:00Z");
+        assert_eq!(
+            at("2027-01-02", "5.6.2020 10:00", Some("%d.%m.%Y %H:%M")).unwrap(),
+            "2020-06-05T08:00:00Z"
+        );
+        assert_eq!(
+            at("2027-01-02", "5.6. 10:00", Some("%d.%m. %H:%M")).unwrap(),
+            "2026-06-05T08:00:00Z"
+        );
+        for wrong in ["-", "Feb 31 03:00:00", "Okt 11 03:00:00", "Oct 11 25:00:00"] {
+            assert_eq!(at("2027-01-02", wrong, None), None);
+        }
+    }
+
+    #[test]
+    fn a_fraction_a_year_and_a_zone_count_where_they_are_given() {
+        for (text, expected) in [
+            ("2020-05-05T10:00:00.25-01:00", "2020-05-05T11:00:00.25Z"),
+            ("May  5 10:00:00.250", "2026-05-05T08:00:00.25Z"),
+            ("May 05 2020 10:00:00", "2020-05-05T08:00:00Z"),
+            ("May  5 10:00:00 2020", "2020-05-05T08:00:00Z"),
+            ("2020 May  5 10:00:00,5 UTC", "2020-05-05T10:00:00.5Z"),
+            ("May  5 10:00:00 PDT 2020", "2020-05-05T17:00:00Z"),
+            ("May  5 10:00:00 -05:30", "2026-05-05T15:30:00Z"),
+            ("May  5 10:00:00 IST", "2026-05-05T08:00:00Z"),
+            ("May  5 10:00:00 Berlin", "2026-05-05T08:00:00Z"),
+        ] {
+            assert_eq!(at("2027-01-02", text, None).as_deref(), Some(expected), "{text}");
+        }
+        let manila = TimeZone::posix("PST-8").unwrap();
+        let time = read("May 5 2020 10:00:00 PST", None, &manila, Timestamp::UNIX_EPOCH);
+        assert_eq!(time.unwrap().to_string(), "2020-05-05T02:00:00Z");
+    }
+}
