@@ -31,7 +31,8 @@ pub(crate) fn take<'a>(rest: &mut &'a [u8], may_name_zone: bool) -> Option<&'a s
         }
         _ => rest.len() - Stamp::read(rest, may_name_zone)?.1.len(),
     };
-    str::from_utf8(rest.split_off(..len)?).ok()
+    let (text, after) = rest.split_at(len);
+    str::from_utf8(text).ok().inspect(|_| *rest = after)
 }
 
 /// Reads a time by `format`, or else in any form that [`take`] finds.
