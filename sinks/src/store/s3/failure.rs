@@ -130,7 +130,10 @@ impl Failure {
             (501, _) | (_, "MethodNotAllowed") => (ErrorKind::Unsupported, String::new()),
             _ if self.may_pass() => (ErrorKind::Other, String::new()),
             // The reply to a HEAD has no body, as for an object under a customer's own key.
-            (400, "") => invalid("; check that the `endpoint` is an S3 server"),
+            (400, "") => invalid(
+                "; check the credentials, the object's encryption, and that the `endpoint` is an \
+                 S3 server",
+            ),
             (400, _) if reply.message.contains("Object Lock") && !client.sends_checksums => {
                 advise("it needs checksums, so unset AWS_REQUEST_CHECKSUM_CALCULATION".into())
             }
