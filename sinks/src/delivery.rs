@@ -91,12 +91,13 @@ pub struct Delivery {
 impl Delivery {
     /// Pairs a sink with the consumer whose events it delivers.
     pub fn new(log: Consumer, sink: Box<dyn Sink>) -> Self {
-        let tally = sink.counts();
+        let (tally, mut share) = (sink.counts(), Share::default());
+        share.takes_tombstones = sink.takes_tombstones();
         let delivery = Self {
             gauged: Totals::default().with_tally(tally.as_ref()),
             log,
             sink,
-            share: Share::default(),
+            share,
             gauges: Gauges::default(),
             tally,
             started: false,

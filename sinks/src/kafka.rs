@@ -7,15 +7,18 @@
 mod connection;
 mod options;
 mod producer;
+#[doc(hidden)]
+pub mod raw;
 mod record;
 mod run;
+mod trial;
 
 use std::sync::Arc;
 
 use logweir_wal::{Batch, Consumer};
 use rdkafka::ClientConfig;
 
-pub use self::connection::{Complaints, Connection, Mechanism, Sasl};
+pub use self::connection::{Complaints, Connection, KINIT_INTERVAL, Mechanism, Sasl, usable_topic};
 pub use self::options::{Compression, CopyHeaders, KafkaSinkOptions, ValueFormat};
 use self::record::Mapping;
 pub use self::record::check_topic;
@@ -50,9 +53,10 @@ impl KafkaSink {
         self.tally.clone()
     }
 
-    /// Asks whether the brokers answer and take the credentials. It creates no topic.
-    pub fn try_brokers(&self) -> Result<(), BoxError> {
-        self.options.connection.try_topics(&[])
+    /// Tries the login, the topic, its leaders and the permission to write. It writes no record,
+    /// and creates no topic. If it could try only the brokers, it returns why.
+    pub fn try_brokers(&self) -> Result<Option<&'static str>, BoxError> {
+        trial::run(self)
     }
 
     fn run(&mut self) -> Result<&mut Run, BoxError> {
@@ -83,5 +87,9 @@ impl Sink for KafkaSink {
 
     fn silence(&self) -> Option<Silence> {
         Some(self.silence.clone())
+    }
+
+    fn takes_tombstones(&self) -> bool {
+        true
     }
 }

@@ -25,6 +25,8 @@
 pub mod avro_rpc;
 mod aws;
 mod backoff;
+#[doc(hidden)]
+pub mod carried;
 pub mod dead_letters;
 mod decode;
 mod delivery;

@@ -54,6 +54,12 @@ pub trait Sink: Send {
     fn silence(&self) -> Option<Silence> {
         None
     }
+
+    /// Whether it gets the records without a value that a Kafka source forwards, as events with an
+    /// empty body. Other sinks skip them.
+    fn takes_tombstones(&self) -> bool {
+        false
+    }
 }
 
 impl<S: Sink + ?Sized> Sink for Box<S> {
@@ -75,6 +81,10 @@ impl<S: Sink + ?Sized> Sink for Box<S> {
 
     fn silence(&self) -> Option<Silence> {
         (**self).silence()
+    }
+
+    fn takes_tombstones(&self) -> bool {
+        (**self).takes_tombstones()
     }
 }
 

@@ -24,16 +24,24 @@ def toml(keys: dict[str, Any]) -> str:
     def spelled(value: object) -> str:
         if isinstance(value, dict):
             return "{" + toml(value).strip().replace("\n", ", ") + "}"
+        if isinstance(value, list):
+            return "[" + ", ".join(map(spelled, value)) + "]"
         return json.dumps(value, default=str)
 
     return "".join(f'"{key}" = {spelled(it)}\n' for key, it in keys.items() if it is not None)
 
 
+def kafka_sink(topic: Topic, **keys: Any) -> dict[str, Any]:
+    """Keys that make a reader's sink write to this topic."""
+    own = {"type": "kafka", "path": None, "brokers": topic.broker.address, "topic": topic.name}
+    return own | keys
+
+
 class Reader:
-    """`source`, `sink` and `channel` override keys of those tables."""
+    """`source`, `sink` and `channel` override keys of those tables. `other` is a second sink."""
 
     def __init__(self, topic: Topic, home: Path, table: Path, **tables: dict[str, Any]) -> None:
-        home.mkdir()
+        home.mkdir(parents=True)
         self.config, self._log = home / "agent.toml", home / "agent.log"
         source = {"type": "kafka", "brokers": topic.broker.address, "topics": topic.name}
         source |= {"group": topic.name}
@@ -41,6 +49,7 @@ class Reader:
             f"[channels.main]\n{toml(tables.get('channel', {}))}"
             f"[sources.bus]\n{toml(source | {'properties': QUICK_GROUP} | tables.get('source', {}))}"
             f"[sinks.lake]\n{toml({'type': 'files', 'path': table} | tables.get('sink', {}))}"
+            + (f"[sinks.other]\n{toml(tables['other'])}" if "other" in tables else "")
         )
         self.process: subprocess.Popen[bytes] | None = None
 
@@ -52,6 +61,15 @@ class Reader:
 
     def messages(self) -> str:
         return self._log.read_text() if self._log.exists() else ""
+
+    def status(self) -> Any:
+        return json.loads(logweir("status", self.config, "--json").stdout)
+
+    def check(self) -> str:
+        """What `check --connect` objects to."""
+        checked = logweir("check", "--connect", self.config)
+        assert (checked.returncode == 0) == (checked.stderr == ""), checked.stderr
+        return checked.stderr
 
     def wait_for_words(self, words: str) -> Self:
         wait_for(f"the agent to say {words!r}", lambda: words in self.messages())

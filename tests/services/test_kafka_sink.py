@@ -4,7 +4,8 @@ import json
 
 import pytest
 from agent import Agent
-from kafka_agent import Readers, toml
+from confluent_kafka.admin import AclOperation, ResourceType
+from kafka_agent import Readers, kafka_sink, toml
 from kafka_broker import PASSWORD, USER, Topic
 from tools import logweir, wait_for
 
@@ -46,7 +47,7 @@ def test_templates_choose_topic_and_key_over_tls_and_sasl(topic: Topic, writer):
         key="%{user}",
         properties={"topic.metadata.propagation.max.ms": 500},
     )
-    assert logweir("check", "--connect", agent.config).returncode == 0
+    assert "so none was tried" in logweir("check", "--connect", agent.config).stdout
     agent.send(1, to="no-such-topic", user="a")
     agent.send(1, to="no topic", user="a")
     agent.send(1, to=topic.name)
@@ -66,7 +67,7 @@ def test_headers_steer_records_and_our_own_stay_behind(topic: Topic, readers: Re
     topic.create().produce(b"body", headers=headers | own)
     topic.produce(b"no such partition", headers=headers | {"part": "7"})
     topic.produce(b"no number", headers=headers | {"at": "noon"})
-    sink = {"type": "kafka", "path": None, "brokers": topic.broker.address, "topic": "unused"}
+    sink = kafka_sink(target) | {"topic": "unused"}
     sink |= {"topic_header": "to", "partition_header": "part", "timestamp_header": "at"}
     sink |= {"key_header": "k", "copy_headers": True, "format": format}
     source = {"copy_headers": True, "headers": {"topic": "off", "timestamp": "off"}}
@@ -78,6 +79,102 @@ def test_headers_steer_records_and_our_own_stay_behind(topic: Topic, readers: Re
     datum = b"\x08" + entries + b"\x00\x08body"
     assert record.value() == (datum if format == "flume" else b"body")
     assert len(dead_letters(reader.config)) == 2
+
+
+# Keys and values. The first two keys read alike as text.
+RECORDS = [
+    (b"\x00\xff", b"one"),
+    (b"\x00\xfe", None),
+    (b"text", b""),
+    (b"", None),
+    (None, b"\xff"),
+]
+
+
+def produce_records(topic: Topic, **more):
+    topic.create()
+    for key, value in RECORDS:
+        topic.produce(value, key=key, **more)
+
+
+def copies(topic: Topic):
+    return [(record.key(), record.value()) for record in topic.records()]
+
+
+def test_keys_and_tombstones_reach_kafka_by_default_and_no_other_sink(
+    topic: Topic, readers: Readers
+):
+    produce_records(topic)
+    target = Topic(topic.broker).create()
+    files = {"type": "files", "path": readers.table, "format": "avro"}
+    readers.read(len(RECORDS), sink=kafka_sink(target), other=files)
+    assert copies(target) == RECORDS
+    assert all(record.headers() is None for record in target.records())
+    assert [sorted(event["headers"]) for event in readers.events()] == [["timestamp", "topic"]] * 3
+
+
+@pytest.mark.parametrize(
+    ("source", "sink", "expected"),
+    [
+        ({"headers": {"key": "k"}}, {"key_header": "k"}, RECORDS),
+        ({"tombstones": "keep"}, {}, RECORDS),
+        ({"tombstones": "skip"}, {}, [it for it in RECORDS if it[1] is not None]),
+        ({}, {"key": "off"}, [(None, value) for _, value in RECORDS]),
+        ({}, {"key": "fixed"}, [(b"fixed", value) for _, value in RECORDS]),
+    ],
+)
+def test_settings_choose_keys_and_tombstones(
+    topic: Topic, readers: Readers, source, sink, expected
+):
+    produce_records(topic)
+    target = Topic(topic.broker).create()
+    readers.read(len(RECORDS), source=source, sink=kafka_sink(target, **sink))
+    assert copies(target) == expected
+
+
+def test_records_keep_their_bytes_through_interceptors_and_dead_letters(
+    topic: Topic, readers: Readers
+):
+    kept = [("binary", b"\x80\x01"), ("empty", b""), ("none", None)]
+    forged = [("logweir-record-tombstone", b"kafka"), ("logweir-record-key", b"forged")]
+    produce_records(topic, headers=[*kept, ("changed", b"\x80"), *forged])
+    target = Topic(topic.broker).create()
+    interceptors = [
+        {"type": "remove_header", "pattern": "logweir.*|topic|timestamp|changed"},
+        {"type": "static", "header": "changed", "value": "new"},
+        {"type": "static", "header": "logweir-record-key", "value": "forged"},
+    ]
+    source = {"copy_headers": True, "interceptors": interceptors}
+    sink = kafka_sink(target, copy_headers=True) | {"topic": "%{missing}"}
+    reader = readers.read(len(RECORDS), source=source, sink=sink)
+    assert len(dead_letters(reader.config)) == len(RECORDS)
+
+    reader.config.write_text(reader.config.read_text().replace("%{missing}", target.name))
+    assert logweir("dead-letters", "replay", reader.config).returncode == 0
+    reader.start()
+    wait_for("the replay", lambda: len(target.records()) == len(RECORDS))
+    assert copies(target) == RECORDS
+    for record in target.records():
+        assert dict(record.headers()) == dict(kept) | {"changed": b"new"}
+
+
+def test_a_check_finds_what_would_hold_up_delivery(topic: Topic, readers: Readers):
+    source = Topic(topic.broker).create()
+    login = {"user": USER, "password": PASSWORD}
+    login["brokers"] = f"127.0.0.1:{topic.broker.ports['SASL_PLAINTEXT']}"
+
+    def check(**keys):
+        sink = kafka_sink(topic, **login, **keys)
+        return readers.new(source={"topics": source.name}, sink=sink).check()
+
+    assert f"the topic {topic.name} does not exist" in check()
+    topic.create(2)
+    assert "has no partition 2; give a `partition` below 2" in check(partition=2)
+    topic.broker.allow(ResourceType.TOPIC, topic.name, AclOperation.READ)
+    wait_for("the objection", lambda: "may not write to the topic" in check(), 30)
+    topic.broker.allow(ResourceType.TOPIC, topic.name, AclOperation.WRITE)
+    wait_for("the check to pass", lambda: check(partition=1) == "", 30)
+    assert topic.records() == []
 
 
 def test_only_the_records_that_are_too_large_become_dead_letters(topic: Topic, writer):
@@ -98,8 +195,7 @@ def test_an_invalid_record_does_not_take_its_batch_along(topic: Topic, readers: 
     topic.create()
     for id in range(20):
         topic.produce(b'{"id": %d}' % id, key=None if id == 7 else str(id))
-    sink = {"type": "kafka", "path": None, "brokers": topic.broker.address}
-    sink |= {"topic": compacted.name, "key_header": "key"}
+    sink = kafka_sink(compacted, key_header="key")
     reader = readers.read(20, source={"headers": {"key": "key"}}, sink=sink)
     assert sorted(ids(compacted)) == [id for id in range(20) if id != 7]
     assert len(dead_letters(reader.config)) == 1

@@ -3,7 +3,8 @@
 import subprocess
 
 import pytest
-from confluent_kafka import Producer, TopicPartition
+from confluent_kafka import TopicPartition
+from confluent_kafka.admin import AclOperation, ResourceType
 from kafka_agent import QUICK_GROUP, Readers
 from kafka_broker import PASSWORD, USER, Topic
 from tools import BINARIES, logweir, wait_for
@@ -99,17 +100,71 @@ def test_a_group_offset_beyond_the_end_rereads_the_partition(topic: Topic, reade
 
 def test_aborted_transactions_and_tombstones_are_left_out(topic: Topic, readers: Readers):
     topic.create().send(1)
-    producer = Producer(topic.broker.client | {"transactional.id": topic.name})
-    producer.init_transactions(60)
-    for id, end in [(99, producer.abort_transaction), (1, producer.commit_transaction)]:
-        producer.begin_transaction()
-        producer.produce(topic.name, b'{"id": %d}' % id)
-        producer.flush(60)
-        end(60)
+    topic.transact((99, False), (1, True))
     wait_for("the commit's marker", lambda: len(topic.records()) == 2)
     topic.produce(None, key=b"gone")
     readers.read(6, sink=EVENTS)
     assert [event["body"] for event in readers.events()] == ['{"id": 0}', '{"id": 1}']
+
+
+def test_the_lag_of_a_transactional_topic_reaches_zero(topic: Topic, readers: Readers):
+    def wait_for_no_lag(end: int):
+        topic.wait_until_read(end)
+        wait_for("no lag", lambda: reader.status()["sources"][0]["lag"] == 0)
+
+    reader = readers.new()
+    topic.create().transact((0, True))
+    reader.start()
+    wait_for_no_lag(2)
+    topic.transact((99, False))
+    wait_for_no_lag(4)
+    reader.stop()
+    [deleted] = topic.broker.admin.delete_records([TopicPartition(topic.name, 0, 4)]).values()
+    deleted.result()
+    topic.transact((1, True))
+    readers.read(6, reader)
+    assert readers.ids() == [0, 1]
+    assert "WARN" not in reader.messages()
+
+
+@pytest.mark.parametrize("protocol", ["classic", "consumer"])
+def test_patterns_leave_out_internal_topics(topic: Topic, readers: Readers, protocol):
+    topic.create().transact((0, True))
+    unwanted = Topic(topic.broker).create()
+    unwanted.send(1)
+    properties = {"group.protocol": protocol}
+    source = {"topics": None, "topic_pattern": f"__.*|{topic.name}", "properties": properties}
+    if protocol == "classic":
+        properties["topic.blacklist"] = unwanted.name
+        source["topic_pattern"] += f"|{unwanted.name}"
+    reader = readers.read(2, source=source, sink=EVENTS)
+    assert [event["headers"]["topic"] for event in readers.events()] == [topic.name]
+    assert "takes 1 partitions" in reader.messages()
+    assert reader.check() == ""
+    internal = readers.new(source={"topics": None, "topic_pattern": "__.*"})
+    assert "no topic that this user may see matches __.*" in internal.check()
+
+
+def test_a_check_names_each_missing_permission_and_commits_nothing(topic: Topic, readers: Readers):
+    broker = topic.create(2).broker
+    topic.send(1)
+    login = {"user": USER, "password": PASSWORD}
+    reader = readers.new(source={"brokers": f"127.0.0.1:{broker.ports['SASL_PLAINTEXT']}"} | login)
+    broker.allow(ResourceType.TOPIC, topic.name, AclOperation.DESCRIBE)
+    steps = [
+        (ResourceType.GROUP, AclOperation.ALTER_CONFIGS, "may not join the group"),
+        (ResourceType.GROUP, AclOperation.DESCRIBE, "may not join the group"),
+        (ResourceType.GROUP, AclOperation.READ, "may not read the topic"),
+    ]
+    for kind, operation, objection in steps:
+        broker.allow(kind, topic.name, operation)
+        wait_for(objection, lambda objection=objection: objection in reader.check(), 30)
+    broker.allow(ResourceType.TOPIC, topic.name, AclOperation.READ)
+    wait_for("the check to pass", lambda: reader.check() == "", 30)
+    assert topic.name not in [
+        it.group_id for it in broker.admin.list_consumer_groups().result().valid
+    ]
+    readers.read(1, reader)
 
 
 def test_headers_say_where_a_record_came_from(topic: Topic, readers: Readers):

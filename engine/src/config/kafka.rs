@@ -9,7 +9,7 @@ use logweir_sinks::kafka::{
 use logweir_sinks::{BoxError, Sink};
 
 use super::section::{Document, Section};
-use super::sinks::SinkSettings;
+use super::sinks::{IT_WORKS, SinkSettings};
 use super::sources::SourceSettings;
 use super::tls;
 use super::values::{self, choice, or_off};
@@ -25,6 +25,9 @@ const COMPRESSIONS: [(&str, Compression); 5] = [
     ("lz4", Compression::Lz4),
     ("zstd", Compression::Zstd),
 ];
+/// Whether Kafka sinks get them, and whether the others do.
+const TOMBSTONES: [(&str, (bool, bool)); 3] =
+    [("forward", (true, false)), ("skip", (false, false)), ("keep", (true, true))];
 /// Kerberos has no password.
 const MECHANISMS: [(&str, Option<Mechanism>); 4] = [
     ("plain", Some(Mechanism::Plain)),
@@ -61,7 +64,12 @@ impl SinkSettings for KafkaSinkOptions {
     }
 
     fn try_destination(&self) -> Result<(), BoxError> {
-        KafkaSink::new(self.clone())?.try_brokers()
+        self.report_trial().map(drop)
+    }
+
+    fn report_trial(&self) -> Result<String, BoxError> {
+        let limit = KafkaSink::new(self.clone())?.try_brokers()?;
+        Ok(limit.map_or(IT_WORKS.into(), |limit| format!("the brokers answer; {limit}")))
     }
 }
 
@@ -99,9 +107,9 @@ fn source_options(table: &mut Section<'_>, base_dir: &Path) -> Result<KafkaOptio
         table.finish()?;
     }
     options.copy_headers = copy_headers(table)?;
-    table.set("tombstones", &mut options.keeps_tombstones, |text| {
-        choice(text, &[("skip", false), ("keep", true)])
-    })?;
+    if let Some(takers) = table.value("tombstones", |text| choice(text, &TOMBSTONES))? {
+        (options.forwards_tombstones, options.keeps_tombstones) = takers;
+    }
     table
         .set("batch_size", &mut options.batch_bytes, |text| values::size_from::<usize>(text, 1))?;
     table.set("batch_delay", &mut options.batch_delay, values::duration)?;
@@ -114,7 +122,9 @@ pub(super) fn read_sink(table: &mut Section<'_>, base_dir: &Path) -> Result<Arc<
     let mut options = KafkaSinkOptions::new(Connection::default(), "");
     let topic = table.value("topic", values::text)?;
     table.set("topic_header", &mut options.topic_header, values::text)?;
-    table.set("key", &mut options.key, values::text)?;
+    if let Some(key) = table.value("key", |text| or_off(text, values::text))? {
+        (options.keeps_keys, options.key) = (key.is_some(), key);
+    }
     table.set("key_header", &mut options.key_header, values::text)?;
     table.set("partition", &mut options.partition, values::count::<i32>)?;
     table.set("partition_header", &mut options.partition_header, values::text)?;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
-use logweir_sinks::ONLY_FOR_HEADER;
+use logweir_sinks::{ONLY_FOR_HEADER, carried};
 use logweir_wal::{Channel, Position, Transaction};
 use parking_lot::Mutex;
 
@@ -148,14 +148,28 @@ impl SourceContext {
     }
 
     /// The first event that is kept also gets `first_headers`.
-    pub(crate) fn intercept(
+    pub(crate) fn intercept(&self, transaction: &mut Transaction, first_headers: &[(&str, &str)]) {
+        self.rewrite(transaction, first_headers, false);
+    }
+
+    /// For events that were Kafka records. What they [carry](carried) passes the interceptors by.
+    #[cfg(feature = "kafka")]
+    pub(crate) fn intercept_records(&self, transaction: &mut Transaction) {
+        self.rewrite(transaction, &[], true);
+    }
+
+    fn rewrite(
         &self,
         transaction: &mut Transaction,
         mut first_headers: &[(&str, &str)],
+        may_carry: bool,
     ) {
-        let is_reserved = |name: &str| RESERVED_HEADERS.contains(&name);
+        let is_reserved =
+            |name: &str| RESERVED_HEADERS.contains(&name) || carried::is_carried(name);
+        let is_carried = |name: &str| may_carry && carried::is_carried(name);
         let is_suspect = |event: logweir_wal::Event<'_>| {
-            event.source().is_some() || event.headers().any(|(name, _)| is_reserved(name))
+            event.source().is_some()
+                || event.headers().any(|(name, _)| is_reserved(name) && !is_carried(name))
         };
         if first_headers.is_empty()
             && !self.rewrites_events()
@@ -169,11 +183,13 @@ impl SourceContext {
         for event in original.events() {
             incoming.body = event.body().into();
             incoming.headers.clear();
-            event.headers().for_each(|(name, value)| incoming.headers.push(name, value));
+            carried::others(&event).for_each(|(name, value)| incoming.headers.push(name, value));
             if self.interceptors.iter().all(|interceptor| interceptor.intercept(&mut incoming)) {
                 let own = incoming.headers.iter().filter(|(name, _)| !is_reserved(name));
                 let first = std::mem::take(&mut first_headers).iter().copied();
-                transaction.push_with_headers(&incoming.body, first.chain(own));
+                let kept = may_carry.then(|| event.headers()).into_iter().flatten();
+                let kept = kept.filter(|(name, _)| is_carried(name));
+                transaction.push_with_headers(&incoming.body, first.chain(own).chain(kept));
             }
         }
         let removed = original.len() - transaction.len();

@@ -2,18 +2,23 @@
 //!
 //! - A batch goes to the log with its offsets, then its offsets go to the group, and only then is
 //!   more read. So the group is never ahead of the log, and behind it by one batch at most.
-//! - A partition starts at the later of the log's offset and the group's.
+//! - A partition starts at the later of the log's offset and the group's, once its leader has
+//!   confirmed that. Until then it is paused, and the others are read.
 //! - The batch is settled before a partition is given up.
 //! - After any other failure the client is replaced, and reads on from what was committed.
 
 mod batch;
 mod event;
-mod lag;
 mod mark;
 mod member;
 mod options;
+mod place;
+mod scout;
+mod search;
 mod session;
 mod start;
+mod trial;
+mod watch;
 
 use std::time::Duration;
 
@@ -21,7 +26,7 @@ use logweir_sinks::BoxError;
 use rdkafka::ClientConfig;
 
 pub use self::options::{KafkaOptions, RecordHeaders, StartAt, Topics};
-use self::session::{Lessons, Session};
+use self::session::Session;
 use super::{Source, SourceContext};
 use crate::Result;
 
@@ -41,18 +46,17 @@ impl KafkaSource {
         Ok(Self { config: options.client_config()?, options })
     }
 
-    /// Asks whether the brokers answer, take the credentials and have the topics.
+    /// Tries the login, the group's offsets and a record of each partition. It does not join the
+    /// group, and changes nothing.
     pub fn try_brokers(&self) -> Result<(), BoxError> {
-        self.options.connection.try_topics(match &self.options.topics {
-            Topics::Named(names) => names,
-            Topics::Pattern(_) => &[],
-        })
+        trial::run(self)
     }
 
     fn read_until_stopped(&self, context: &SourceContext) -> Result<(), BoxError> {
-        let mut lessons = Lessons::new(&self.options, context);
+        let mut batch_bytes =
+            self.options.batch_bytes.min(context.channel.transaction_bytes_max() / 4);
         while !context.stop.is_cancelled() {
-            let Err(problem) = Session::run(self, context, &mut lessons) else { continue };
+            let Err(problem) = Session::run(self, context, &mut batch_bytes) else { continue };
             context.channel.check()?;
             context.report_trouble(problem);
             let ticks = (0..TICKS_BETWEEN_SESSIONS).take_while(|_| !context.stop.is_cancelled());

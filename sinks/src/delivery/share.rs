@@ -10,7 +10,7 @@ use super::ONLY_FOR_HEADER;
 use super::gauges::{Counts, Totals};
 use crate::json::Parser;
 use crate::routing::{Board, FieldWatch, Period, Turn};
-use crate::{Filter, Result, Router};
+use crate::{Filter, Result, Router, carried};
 
 const BATCH_EVENTS_MAX: usize = 1 << 16;
 /// Small enough for a backlog to be spread over a group.
@@ -25,6 +25,7 @@ const SKIPPED_STORE_DELAY: Duration = Duration::from_secs(1);
 pub(super) struct Share {
     /// Without one, the sink gets every event.
     pub router: Option<Router>,
+    pub takes_tombstones: bool,
     pub totals: Totals,
     /// Taken from the log, and neither given to the sink nor known to be acknowledged.
     offered: Positions,
@@ -157,6 +158,10 @@ impl Share {
                     sink == name || branch.is_some_and(|it| it.members.contains_key(sink));
                 totals.for_others += u64::from(!is_ours);
                 return !is_ours;
+            }
+            if !self.takes_tombstones && carried::is_only_for_kafka(event) {
+                totals.filtered += 1;
+                return true;
             }
             let Some(filter) = filter else { return false };
             let fields = reads_fields.then(|| self.parser.parse(event.body()).ok()).flatten();

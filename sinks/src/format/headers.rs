@@ -2,9 +2,11 @@
 
 use logweir_wal::Event;
 
+use crate::carried;
+
 /// The first header of each name, in the order of a `HashMap` to which they were put in turn.
 pub(super) fn in_flume_order<'a>(event: &Event<'a>) -> Vec<(&'a str, &'a str)> {
-    let mut headers: Vec<_> = event.headers().enumerate().collect();
+    let mut headers: Vec<_> = carried::others(event).enumerate().collect();
     headers.sort_by_key(|(_, (name, _))| *name);
     headers.dedup_by_key(|(_, (name, _))| *name);
     // The table starts with 16 buckets, and doubles when more than three quarters full.

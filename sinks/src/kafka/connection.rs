@@ -9,12 +9,16 @@ use rdkafka::client::{Client, DefaultClientContext};
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::metadata::{Metadata, MetadataTopic};
 use rdkafka::types::{RDKafkaConfRes, RDKafkaType};
 use rdkafka::{ClientConfig, ClientContext};
 
 use crate::{BoxError, Error, Result, Secret, TlsOptions};
 
-const TRY_TIMEOUT: Duration = Duration::from_secs(10);
+pub(super) const TRY_TIMEOUT: Duration = Duration::from_secs(10);
+/// The property that says how often a client runs `kinit`. With 0 it never does.
+#[doc(hidden)]
+pub const KINIT_INTERVAL: &str = "sasl.kerberos.min.time.before.relogin";
 /// Second names of properties that we set. With both names set, chance would pick the value.
 const ALIASES: [(&str, &str); 9] = [
     ("metadata.broker.list", "bootstrap.servers"),
@@ -130,6 +134,7 @@ impl Connection {
             }
             Some(Sasl::Gssapi) if cfg!(feature = "kafka-gssapi") => {
                 config.set("sasl.mechanism", "GSSAPI");
+                self.choose_kinit(&mut config)?;
             }
             Some(Sasl::Gssapi) => {
                 let problem =
@@ -141,27 +146,72 @@ impl Connection {
         Ok(config)
     }
 
+    /// librdkafka's own command cannot do without a keytab, and complains on the first run.
+    fn choose_kinit(&self, config: &mut ClientConfig) -> Result<()> {
+        let has = |name: &str| self.properties.contains_key(&format!("sasl.kerberos.{name}"));
+        match (has("kinit.cmd"), has("keytab"), has("principal")) {
+            (true, ..) => {}
+            (false, true, true) => {
+                let command =
+                    r#"kinit -k -t "%{sasl.kerberos.keytab}" "%{sasl.kerberos.principal}""#;
+                config.set("sasl.kerberos.kinit.cmd", command);
+            }
+            (false, true, false) => {
+                let problem = "a keytab needs the property `sasl.kerberos.principal` too";
+                return Err(Error::setting("properties", problem));
+            }
+            // Someone else keeps a ticket in the cache.
+            (false, false, _) => _ = config.set(KINIT_INTERVAL, "0"),
+        }
+        Ok(())
+    }
+
     /// Asks whether the brokers answer, take the credentials and have these topics.
     pub fn try_topics(&self, topics: &[String]) -> Result<(), BoxError> {
+        let metadata = self.survey(&self.onlooker()?)?;
+        topics.iter().try_for_each(|name| usable_topic(&metadata, name).map(drop))
+    }
+
+    /// A client that is in no group and creates no topic.
+    pub(super) fn onlooker(&self) -> Result<BaseConsumer<Complaints>, BoxError> {
         let mut config = self.client_config(RDKafkaType::RD_KAFKA_CONSUMER, &[], &[])?;
         config.set("allow.auto.create.topics", "false");
-        let client: BaseConsumer<Complaints> = config.create_with_context(Complaints::default())?;
-        let metadata = client.fetch_metadata(None, TRY_TIMEOUT).map_err(|_| {
-            // The cause arrives only as an event.
-            (0..100).for_each(|_| _ = client.poll(Duration::ZERO));
-            self.no_answer(client.context())
-        })?;
-        let exists = |name: &&String| metadata.topics().iter().any(|topic| topic.name() == *name);
-        topics.iter().find(|name| !exists(name)).map_or(Ok(()), |name| {
-            Err(format!("the topic {name} does not exist, or this user may not see it").into())
-        })
+        Ok(config.create_with_context(Complaints::default())?)
+    }
+
+    /// The brokers, and the topics that the user may see. The error says why none answers.
+    #[doc(hidden)]
+    pub fn survey(&self, client: &BaseConsumer<Complaints>) -> Result<Metadata, BoxError> {
+        let metadata = client.fetch_metadata(None, TRY_TIMEOUT);
+        metadata.map_err(|_| self.no_answer(Complaints::gather(client)).into())
     }
 
     /// Says that the brokers are silent, and why if the client knows.
     #[doc(hidden)]
     pub fn no_answer(&self, complaints: &Complaints) -> String {
         let cause = complaints.latest().map(|cause| format!(" ({cause})")).unwrap_or_default();
-        format!("Kafka at {} does not answer{cause}", self.brokers.join(", "))
+        let advice = if cause.contains("No worthy mechs") {
+            "; install Cyrus SASL's GSSAPI module, which Debian calls libsasl2-modules-gssapi-mit"
+        } else {
+            ""
+        };
+        format!("Kafka at {} does not answer{cause}{advice}", self.brokers.join(", "))
+    }
+}
+
+/// The topic of this name, if it exists and all of its partitions have a leader.
+#[doc(hidden)]
+pub fn usable_topic<'a>(metadata: &'a Metadata, name: &str) -> Result<&'a MetadataTopic, BoxError> {
+    let topic = metadata.topics().iter().find(|topic| topic.name() == name);
+    let topic = topic
+        .ok_or_else(|| format!("the topic {name} does not exist, or this user may not see it"))?;
+    match topic.partitions().iter().find(|partition| partition.leader() < 0) {
+        Some(partition) => Err(format!(
+            "Kafka has no leader for {name}/{}, so bring back a broker with a replica",
+            partition.id()
+        )
+        .into()),
+        None => Ok(topic),
     }
 }
 
@@ -203,6 +253,12 @@ pub struct Complaints(Mutex<Option<String>>);
 impl Complaints {
     pub fn latest(&self) -> Option<String> {
         self.0.lock().clone()
+    }
+
+    /// The complaints of a client that nothing else polls. They arrive only as events.
+    pub fn gather(client: &BaseConsumer<Self>) -> &Self {
+        (0..100).for_each(|_| _ = client.poll(Duration::ZERO));
+        client.context()
     }
 
     pub fn forget(&self) {

@@ -76,6 +76,9 @@ pub struct KafkaSinkOptions {
     pub key: Option<String>,
     /// A header that overrides the key. Default: none.
     pub key_header: Option<String>,
+    /// Whether an event from a Kafka source keeps its record's key, if neither `key` nor
+    /// `key_header` is given. Default: true.
+    pub keeps_keys: bool,
     /// Default: the one that the Java client would choose for the key.
     pub partition: Option<i32>,
     /// A header that overrides the partition. Default: none.
@@ -111,6 +114,7 @@ impl KafkaSinkOptions {
             topic_header: None,
             key: None,
             key_header: None,
+            keeps_keys: true,
             partition: None,
             partition_header: None,
             timestamp_header: None,

@@ -1,5 +1,7 @@
 //! Turns an event into a record.
 
+use std::borrow::Cow;
+
 use logweir_wal::Event;
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::BaseRecord;
@@ -10,7 +12,7 @@ use crate::event_time::{EventTime, excerpt};
 use crate::json::Parser;
 use crate::template::{Reference, Rendering, TextTemplate};
 use crate::time::TimeReader;
-use crate::{Error, Result};
+use crate::{Error, Result, carried};
 
 /// It carries its event's position, which comes back in the delivery report.
 pub(super) type Record<'a> = BaseRecord<'a, [u8], [u8], usize>;
@@ -42,6 +44,7 @@ pub(super) struct Buffers {
     parser: Parser,
     topic: Rendering,
     key: Rendering,
+    binary_key: Vec<u8>,
     value: Vec<u8>,
 }
 
@@ -59,6 +62,11 @@ impl Mapping {
         let reads_fields = templates().any(TextTemplate::uses_fields)
             || time.as_ref().is_some_and(EventTime::uses_fields);
         Ok(Self { options: options.clone(), topic, key, time, reads_fields })
+    }
+
+    /// The topic of events that name none, unless it is a template.
+    pub(super) fn fixed_topic(&self) -> Option<&str> {
+        self.topic.literal()
     }
 
     /// Whether the event named its topic, so that others may fare better.
@@ -89,20 +97,34 @@ impl Mapping {
             (None, Some(key)) => Some(key.render(event, fields, time, &mut buffers.key)?.as_str()),
             (named, _) => named,
         };
-        let value = match options.format {
-            ValueFormat::Body => event.body(),
+        let key = match key {
+            Some(text) => Some(carried::key_for(event, text)),
+            None if options.keeps_keys && options.key_header.is_none() => carried::key(event),
+            None => None,
+        };
+        let key = match key {
+            Some(Cow::Borrowed(key)) => Some(key),
+            Some(Cow::Owned(key)) => {
+                buffers.binary_key = key;
+                Some(&buffers.binary_key[..])
+            }
+            None => None,
+        };
+        let payload = match options.format {
+            _ if carried::is_tombstone(event) => None,
+            ValueFormat::Body => Some(event.body()),
             ValueFormat::Flume => {
                 buffers.value.clear();
                 FlumeEvent::encode(event, &mut buffers.value);
-                &buffers.value
+                Some(&buffers.value[..])
             }
         };
         let received_millis = event.received_unix_nanos() / 1_000_000;
         Ok(Record {
             topic,
             partition: number(event, &options.partition_header)?.or(options.partition),
-            payload: Some(value),
-            key: key.map(str::as_bytes),
+            payload,
+            key,
             timestamp: number(event, &options.timestamp_header)?.or(Some(received_millis)),
             headers: if options.copy_headers.is_none() { None } else { self.headers(event) },
             delivery_opaque: event.position() as usize,
@@ -113,8 +135,9 @@ impl Mapping {
         let mut copies = None;
         for (name, value) in passed_on(event) {
             for key in self.options.copy_headers.names_for(name) {
+                let value = carried::value_for(event, name, value);
                 let earlier = copies.unwrap_or_else(OwnedHeaders::new);
-                copies = Some(earlier.insert(Header { key, value: Some(value) }));
+                copies = Some(earlier.insert(Header { key, value: value.as_deref() }));
             }
         }
         copies

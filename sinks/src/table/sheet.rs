@@ -136,7 +136,7 @@ impl<'a> Sheet<'a> {
         {
             times.push(received);
             time.present.push(received.is_storable());
-            for (name, value) in event.headers() {
+            for (name, value) in crate::carried::others(event) {
                 push_bytes(keys, 0, name.as_bytes());
                 push_bytes(values, 0, value.as_bytes());
             }

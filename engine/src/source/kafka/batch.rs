@@ -1,27 +1,28 @@
 //! The records that were read, on their way first to the log and then to the group.
 
-use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use futures_lite::future::block_on;
+use logweir_sinks::BoxError;
 use logweir_wal::{Error as LogError, Transaction};
 use rdkafka::consumer::{CommitMode, Consumer};
 use rdkafka::error::KafkaResult;
 use rdkafka::message::BorrowedMessage;
-use rdkafka::{Message, Offset, TopicPartitionList};
+use rdkafka::{Message, TopicPartitionList};
 
 use super::KafkaOptions;
 use super::event::EventWriter;
 use super::mark::Mark;
 use super::member::Client;
+use super::place::{
+    ByPartition, Place, each, find, list_of, partitions_of, places_of, put, remove,
+};
+use super::start::Start;
 use crate::SourceContext;
 
 /// How long a commit waits for room before the group gets a turn.
 const ROOM_WAIT: Duration = Duration::from_millis(500);
 const GROUP_WAIT: Duration = Duration::from_secs(5);
-
-/// An offset or a mark for each topic and partition.
-pub(super) type ByPartition<T> = BTreeMap<String, BTreeMap<i32, T>>;
 
 #[derive(Default)]
 pub(super) struct Batch {
@@ -32,20 +33,70 @@ pub(super) struct Batch {
     pub record_count: usize,
     /// Whether the log has turned the transaction away. It then takes no more records.
     is_sealed: bool,
-    /// Offsets that the log has, or does not need, and the group has not.
-    owed: ByPartition<i64>,
+    /// Where the client is, in partitions where it has passed offsets that hold nothing to read.
+    passed: ByPartition<Place>,
+    /// The partitions that are being read, each with the place before which the log needs nothing.
+    settled: ByPartition<Place>,
+    /// Those of these places that the group does not have.
+    owed: ByPartition<Place>,
 }
 
 impl Batch {
-    pub(super) fn push(&mut self, record: &BorrowedMessage<'_>, options: &KafkaOptions) {
+    pub(super) fn begin_partition(&mut self, topic: &str, partition: i32, start: Start) {
+        put(&mut self.settled, topic, partition, start.place);
+        if !start.is_committed {
+            put(&mut self.owed, topic, partition, start.place);
+        }
+    }
+
+    /// Those that have begun.
+    pub(super) fn partitions(&self) -> TopicPartitionList {
+        partitions_of(&self.settled)
+    }
+
+    pub(super) fn push(
+        &mut self,
+        record: &BorrowedMessage<'_>,
+        options: &KafkaOptions,
+    ) -> Result<(), BoxError> {
+        let (topic, partition) = (record.topic(), record.partition());
+        let is_first = put(&mut self.marks, topic, partition, Mark::of(record)).is_none();
+        if is_first && find(&self.settled, topic, partition).is_none() {
+            remove(&mut self.marks, topic, partition);
+            return Err(format!("{topic}/{partition} gave a record before it was started").into());
+        }
         self.opened_at.get_or_insert_with(Instant::now);
         self.record_count += 1;
         self.writer.push(record, options, &mut self.transaction);
-        let (topic, partition, mark) = (record.topic(), record.partition(), Mark::of(record));
-        match self.marks.get_mut(topic) {
-            Some(marks) => marks.insert(partition, mark),
-            None => self.marks.entry(topic.into()).or_default().insert(partition, mark),
-        };
+        Ok(())
+    }
+
+    /// Aborted transactions and the markers that end transactions have offsets too, and the group
+    /// must get past them. Call this only while no record that the client gave has been discarded.
+    pub(super) fn note_passed(&mut self, client: &Client) -> KafkaResult<()> {
+        for (topic, partition, position) in each(&places_of(client.position()?)?) {
+            let read = find(&self.marks, topic, partition).map(Mark::next);
+            let known = read.or_else(|| find(&self.settled, topic, partition));
+            if known.is_some_and(|known| position.offset > known.offset) {
+                put(&mut self.passed, topic, partition, position);
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn has_passed_offsets(&self) -> bool {
+        !self.passed.is_empty()
+    }
+
+    /// Where reading goes on after this batch, in the partitions that have moved.
+    fn ends(&self) -> ByPartition<Place> {
+        let mut ends = self.passed.clone();
+        for (topic, partition, mark) in each(&self.marks) {
+            if find(&ends, topic, partition).is_none_or(|end| end.offset <= mark.place.offset) {
+                put(&mut ends, topic, partition, mark.next());
+            }
+        }
+        ends
     }
 
     /// A skipped tombstone counts too, so that a run of them ends a batch.
@@ -58,22 +109,15 @@ impl Batch {
         self.is_sealed || !self.owed.is_empty()
     }
 
-    pub(super) fn owe(&mut self, topic: &str, partition: i32, offset: i64) {
-        self.owed.entry(topic.into()).or_default().insert(partition, offset);
-    }
-
     /// Kafka deletes a group's offsets with their topic. Nothing else shows that a topic was
     /// recreated: the client reads on in the new one, at the offset that it had in the old.
     pub(super) fn is_known_to_group(&self, client: &Client) -> KafkaResult<bool> {
-        let mut partitions = TopicPartitionList::new();
-        for (topic, partition, _) in each(&self.marks) {
-            partitions.add_partition(topic, partition);
-        }
-        if partitions.count() == 0 {
+        let ends = self.ends();
+        if ends.is_empty() {
             return Ok(true);
         }
-        let committed = offsets_of(client.committed_offsets(partitions, GROUP_WAIT)?)?;
-        Ok(each(&committed).count() == each(&self.marks).count())
+        let committed = places_of(client.committed_offsets(partitions_of(&ends), GROUP_WAIT)?)?;
+        Ok(each(&committed).count() == each(&ends).count())
     }
 
     /// Returns false if the log is full.
@@ -82,24 +126,22 @@ impl Batch {
         context: &SourceContext,
         group: &str,
     ) -> Result<bool, LogError> {
-        if self.marks.is_empty() {
-            return Ok(true);
-        }
-        let committed = if std::mem::replace(&mut self.is_sealed, true) {
-            block_on(context.commit_again(&mut self.transaction, ROOM_WAIT))
-        } else {
-            for (topic, partition, mark) in each(&self.marks) {
-                let key = Mark::key(context, group, topic, partition);
-                self.transaction.set_progress(&key, &mark.encode());
+        if !self.marks.is_empty() {
+            if !std::mem::replace(&mut self.is_sealed, true) {
+                context.intercept_records(&mut self.transaction);
+                for (topic, partition, mark) in each(&self.marks) {
+                    let key = Mark::key(context, group, topic, partition);
+                    self.transaction.set_progress(&key, &mark.encode());
+                }
             }
-            block_on(context.commit_timeout(&mut self.transaction, ROOM_WAIT))
-        };
-        if let Err(LogError::Full { .. }) = committed {
-            return Ok(false);
+            match block_on(context.commit_again(&mut self.transaction, ROOM_WAIT)) {
+                Err(LogError::Full { .. }) => return Ok(false),
+                committed => committed?,
+            };
         }
-        committed?;
-        for (topic, partition, mark) in each(&std::mem::take(&mut self.marks)) {
-            self.owe(topic, partition, mark.next_offset());
+        for (topic, partition, end) in each(&self.ends()) {
+            put(&mut self.settled, topic, partition, end);
+            put(&mut self.owed, topic, partition, end);
         }
         self.discard_records();
         Ok(true)
@@ -117,40 +159,13 @@ impl Batch {
     pub(super) fn discard_records(&mut self) {
         self.transaction.clear();
         self.marks.clear();
+        self.passed.clear();
         (self.opened_at, self.record_count, self.is_sealed) = (None, 0, false);
     }
 
     /// A commit for a partition that another member has now could move its offset backwards.
-    pub(super) fn forget_offsets(&mut self, revoked: &TopicPartitionList) {
-        for partition in revoked.elements() {
-            self.owed.get_mut(partition.topic()).map(|owed| owed.remove(&partition.partition()));
-        }
-        self.owed.retain(|_, owed| !owed.is_empty());
+    pub(super) fn end_partition(&mut self, topic: &str, partition: i32) {
+        remove(&mut self.settled, topic, partition);
+        remove(&mut self.owed, topic, partition);
     }
-}
-
-pub(super) fn each<T: Copy>(map: &ByPartition<T>) -> impl Iterator<Item = (&str, i32, T)> {
-    map.iter().flat_map(|(topic, values)| {
-        values.iter().map(|(partition, value)| (topic.as_str(), *partition, *value))
-    })
-}
-
-pub(super) fn list_of(offsets: &ByPartition<i64>) -> KafkaResult<TopicPartitionList> {
-    let mut list = TopicPartitionList::new();
-    for (topic, partition, offset) in each(offsets) {
-        list.add_partition(topic, partition).set_offset(Offset::Offset(offset))?;
-    }
-    Ok(list)
-}
-
-/// Leaves out the partitions that have no offset.
-pub(super) fn offsets_of(list: TopicPartitionList) -> KafkaResult<ByPartition<i64>> {
-    let mut offsets = ByPartition::new();
-    for element in list.elements() {
-        element.error()?;
-        if let Offset::Offset(offset) = element.offset() {
-            offsets.entry(element.topic().into()).or_default().insert(element.partition(), offset);
-        }
-    }
-    Ok(offsets)
 }

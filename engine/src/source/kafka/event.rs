@@ -1,8 +1,10 @@
 //! Turns a record into an event.
 
+use std::borrow::Cow;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use logweir_sinks::avro_rpc::FlumeEvent;
+use logweir_sinks::carried;
 use logweir_sinks::kafka::ValueFormat;
 use logweir_wal::Transaction;
 use rdkafka::Message;
@@ -26,9 +28,8 @@ impl EventWriter {
         options: &KafkaOptions,
         transaction: &mut Transaction,
     ) {
-        let Some(mut body) = record.payload().or(options.keeps_tombstones.then_some(&[])) else {
-            return;
-        };
+        let takes_tombstones = options.forwards_tombstones || options.keeps_tombstones;
+        let Some(mut body) = record.payload().or(takes_tombstones.then_some(&[])) else { return };
         self.headers.clear();
         if options.format == ValueFormat::Flume && record.payload().is_some() {
             body = self.unwrap_flume_event(record, body);
@@ -47,8 +48,16 @@ impl EventWriter {
                 self.add(name, digits.format(number));
             }
         }
-        if let (Some(name), Some(key)) = (&names.key, record.key()) {
-            self.add(name, &String::from_utf8_lossy(key));
+        if let Some(key) = record.key() {
+            if let Some(name) = names.key.as_ref().filter(|name| self.headers.get(name).is_none()) {
+                self.add_bytes(name, Some(key));
+            }
+            let (name, value) = carried::for_key(key);
+            self.headers.push(name, &value);
+        }
+        if record.payload().is_none() {
+            let (name, value) = carried::for_tombstone(options.keeps_tombstones);
+            self.headers.push(name, value);
         }
         if !options.copy_headers.is_none() {
             self.copy_headers(record, options);
@@ -62,6 +71,15 @@ impl EventWriter {
         }
     }
 
+    fn add_bytes(&mut self, name: &str, value: Option<&[u8]>) {
+        let text = String::from_utf8_lossy(value.unwrap_or_default());
+        self.headers.push(name, &text);
+        if value.is_none() || matches!(text, Cow::Owned(_)) {
+            let (name, value) = carried::for_value(name, value);
+            self.headers.push(&name, &value);
+        }
+    }
+
     fn copy_headers(&mut self, record: &BorrowedMessage<'_>, options: &KafkaOptions) {
         let Some(originals) = record.headers() else { return };
         // In Kafka it is the last of a name that counts.
@@ -70,8 +88,9 @@ impl EventWriter {
             let read = catch_unwind(AssertUnwindSafe(|| originals.try_get(index)));
             let Ok(Some(original)) = read else { continue };
             for name in options.copy_headers.names_for(original.key) {
-                let value = String::from_utf8_lossy(original.value.unwrap_or_default());
-                self.headers.push(name, &value);
+                if !carried::is_carried(name) {
+                    self.add_bytes(name, original.value);
+                }
             }
         }
     }
@@ -84,7 +103,8 @@ impl EventWriter {
     ) -> &'a [u8] {
         match FlumeEvent::decode(value) {
             Ok(event) => {
-                event.headers().for_each(|(name, value)| self.headers.push(name, value));
+                let headers = event.headers().filter(|(name, _)| !carried::is_carried(name));
+                headers.for_each(|(name, value)| self.headers.push(name, value));
                 return event.body();
             }
             Err(cause) if !std::mem::replace(&mut self.has_warned, true) => tracing::warn!(

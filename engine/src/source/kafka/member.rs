@@ -2,14 +2,20 @@
 
 use std::ops::Deref;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
-use logweir_sinks::kafka::Complaints;
+use logweir_sinks::kafka::{Complaints, raw};
 use parking_lot::Mutex;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext, RebalanceProtocol};
 use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::types::RDKafkaRespErr;
-use rdkafka::{ClientConfig, ClientContext, TopicPartitionList};
+use rdkafka::{ClientConfig, ClientContext, Offset, TopicPartitionList};
+
+use super::place::{ByPartition, Place, list_of, places_of};
+
+/// A seek waits only for the client's own thread.
+const SEEK_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(super) type Client = BaseConsumer<Inbox>;
 
@@ -89,6 +95,29 @@ impl Drop for Member {
         // Closing would wait for the answer without end.
         self.unanswered().iter().for_each(|rebalance| _ = self.answer(rebalance));
     }
+}
+
+/// Pauses partitions that are about to be assigned, and returns the list to assign. Its offsets are
+/// never read from: a [`seek`] replaces them.
+pub(super) fn hold<C: ConsumerContext>(
+    client: &BaseConsumer<C>,
+    partitions: &TopicPartitionList,
+) -> KafkaResult<TopicPartitionList> {
+    let mut held = partitions.clone();
+    // For anything but a number the client would ask a broker, and a late answer undoes a seek.
+    held.set_all_offsets(Offset::Offset(0))?;
+    raw::introduce(client.client(), &held);
+    client.pause(&held)?;
+    held.elements().iter().try_for_each(|element| element.error())?;
+    Ok(held)
+}
+
+/// Unlike an assignment, a seek has the leader confirm each place's epoch before anything is read.
+pub(super) fn seek<C: ConsumerContext>(
+    client: &BaseConsumer<C>,
+    places: &ByPartition<Place>,
+) -> KafkaResult<()> {
+    places_of(client.seek_partitions(list_of(places)?, SEEK_TIMEOUT)?).map(drop)
 }
 
 fn answer(client: &Client, rebalance: &Rebalance) -> KafkaResult<()> {

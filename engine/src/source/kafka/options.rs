@@ -9,12 +9,16 @@ use rdkafka::types::RDKafkaType;
 
 use crate::{Error, Result};
 
+/// Kafka's own, which the Java client leaves out of patterns too.
+const INTERNAL_TOPICS: [&str; 3] =
+    ["__consumer_offsets", "__transaction_state", "__share_group_state"];
+
 /// Which topics a source reads.
 #[derive(Debug, Clone)]
 pub enum Topics {
     /// These.
     Named(Vec<String>),
-    /// All whose whole name matches this expression, now or later.
+    /// All whose whole name matches this expression, now or later, except Kafka's internal ones.
     Pattern(String),
 }
 
@@ -61,7 +65,9 @@ pub struct KafkaOptions {
     pub headers: RecordHeaders,
     /// The record's headers that the event gets. Default: none.
     pub copy_headers: CopyHeaders,
-    /// Whether a record without a value becomes an event with an empty body. Default: false.
+    /// Whether Kafka sinks get the records that have no value, and send them as such. Default: true.
+    pub forwards_tombstones: bool,
+    /// Whether all other sinks get them too, as events with an empty body. Default: false.
     pub keeps_tombstones: bool,
     /// A log transaction ends at this size. It bounds the duplicates of a kill. Default: 1 MiB.
     pub batch_bytes: usize,
@@ -86,10 +92,17 @@ impl KafkaOptions {
                 key: None,
             },
             copy_headers: CopyHeaders::default(),
+            forwards_tombstones: true,
             keeps_tombstones: false,
             batch_bytes: 1 << 20,
             batch_delay: Duration::from_millis(100),
         }
+    }
+
+    /// Whether to read a topic that the group assigns. With `group.protocol = "consumer"` the
+    /// brokers match the pattern, and nothing keeps them from assigning their internal topics.
+    pub(super) fn reads(&self, topic: &str) -> bool {
+        matches!(self.topics, Topics::Named(_)) || !INTERNAL_TOPICS.contains(&topic)
     }
 
     /// The topics as librdkafka takes them.
@@ -130,7 +143,16 @@ impl KafkaOptions {
             ("auto.offset.reset", "error"),
             ("enable.partition.eof", "false"),
         ];
-        Ok(self.connection.client_config(RDKafkaType::RD_KAFKA_CONSUMER, &defaults, &fixed)?)
+        let mut config =
+            self.connection.client_config(RDKafkaType::RD_KAFKA_CONSUMER, &defaults, &fixed)?;
+        let client_matches = config.get("group.protocol").is_none_or(|it| it == "classic");
+        if matches!(self.topics, Topics::Pattern(_)) && client_matches {
+            let mut left_out = Vec::from(INTERNAL_TOPICS.map(|name| format!("^{name}$")));
+            let users = config.get("topic.blacklist").filter(|list| !list.is_empty());
+            left_out.extend(users.map(String::from));
+            config.set("topic.blacklist", left_out.join(","));
+        }
+        Ok(config)
     }
 }
 

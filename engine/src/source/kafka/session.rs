@@ -1,6 +1,7 @@
 //! One stay in the group: reads, settles each batch, and answers rebalances.
 
 use std::sync::atomic::Ordering;
+use std::thread::{self, Scope};
 use std::time::{Duration, Instant};
 
 use logweir_sinks::BoxError;
@@ -10,57 +11,78 @@ use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 
 use super::batch::Batch;
-use super::member::{Member, Rebalance};
-use super::{KafkaOptions, KafkaSource, TICK, lag, start};
+use super::mark::Mark;
+use super::member::{Member, Rebalance, hold, seek};
+use super::place::{ByPartition, each, partitions_of, put, remove};
+use super::search::{News, Search};
+use super::start::Start;
+use super::watch::Watch;
+use super::{KafkaSource, TICK};
 use crate::SourceContext;
 
 /// While a connection is in doubt, the brokers are asked this often, and get this long to answer.
 const PROBE_INTERVAL: Duration = Duration::from_secs(3);
 /// A group refuses commits for a moment in a rebalance, or while its coordinator moves.
 const LAST_COMMIT_PATIENCE: Duration = Duration::from_secs(3);
+/// How often an idle source looks whether the client has passed the end of a transaction.
+const IDLE_LOOK_INTERVAL: Duration = Duration::from_secs(1);
 
-/// What one session leaves to the next.
-pub(super) struct Lessons {
-    batch_bytes: usize,
-    was_offset_refused: bool,
-}
-
-impl Lessons {
-    pub(super) fn new(options: &KafkaOptions, context: &SourceContext) -> Self {
-        let batch_bytes = options.batch_bytes.min(context.channel.transaction_bytes_max() / 4);
-        Self { batch_bytes, was_offset_refused: false }
-    }
-}
-
-pub(super) struct Session<'a> {
-    source: &'a KafkaSource,
-    context: &'a SourceContext,
-    member: &'a Member,
-    lessons: &'a mut Lessons,
+pub(super) struct Session<'scope, 'env> {
+    scope: &'scope Scope<'scope, 'env>,
+    source: &'scope KafkaSource,
+    context: &'scope SourceContext,
+    member: &'scope Member,
+    /// It outlasts the session, since a batch that was too large for the log lowers it.
+    batch_bytes: &'scope mut usize,
     batch: Batch,
     is_paused: bool,
+    /// Assigned, and paused until `search` has found their start. Each has the log's mark.
+    waiting: ByPartition<Option<Mark>>,
+    search: Option<Search>,
+    search_failure: Option<String>,
+    watch: Watch,
+    /// Why some partitions are not read. Reading the others does not end this trouble.
+    obstacle: Option<String>,
+    idle_look_at: Instant,
     /// When to ask whether any broker answers. One that fails is no trouble while others work.
     probe_at: Option<Instant>,
 }
 
-impl Session<'_> {
+impl Session<'_, '_> {
     /// Reads until the source is stopped or the client must be replaced.
     pub(super) fn run(
         source: &KafkaSource,
         context: &SourceContext,
-        lessons: &mut Lessons,
+        batch_bytes: &mut usize,
     ) -> Result<(), BoxError> {
         let member = &Member::join(&source.config, &source.options.subscription()?)?;
-        let batch = Batch::default();
-        let mut session =
-            Session { source, context, member, lessons, batch, is_paused: false, probe_at: None };
-        lag::measure_during(member, context, || {
-            let mut outcome = Ok(());
-            while outcome.is_ok() && !context.stop.is_cancelled() {
-                outcome = session.step();
-            }
+        thread::scope(|scope| {
+            let mut session = Session {
+                scope,
+                source,
+                context,
+                member,
+                batch_bytes,
+                batch: Batch::default(),
+                is_paused: false,
+                waiting: ByPartition::new(),
+                search: None,
+                search_failure: None,
+                watch: Watch::begin(scope, member, &source.options, context)?,
+                obstacle: None,
+                idle_look_at: Instant::now(),
+                probe_at: None,
+            };
+            let outcome = session.read_until_stopped();
             outcome.and(session.settle_at_last().map(drop))
         })
+    }
+
+    fn read_until_stopped(&mut self) -> Result<(), BoxError> {
+        while !self.context.stop.is_cancelled() {
+            self.step()?;
+        }
+        Ok(self.batch.note_passed(self.member)?)
     }
 
     fn step(&mut self) -> Result<(), BoxError> {
@@ -71,8 +93,11 @@ impl Session<'_> {
         match self.member.poll(wait) {
             Some(Ok(_)) if self.is_paused => return Err("a paused partition gave a record".into()),
             Some(Ok(record)) => {
-                self.batch.push(&record, &self.source.options);
-                is_due = self.batch.weight_bytes() >= self.lessons.batch_bytes;
+                self.batch.push(&record, &self.source.options)?;
+                is_due = self.batch.weight_bytes() >= *self.batch_bytes;
+                if !is_due && !self.batch.is_stuck() {
+                    return Ok(());
+                }
             }
             Some(Err(error)) => {
                 self.weigh(error)?;
@@ -83,9 +108,13 @@ impl Session<'_> {
                 Some(Rebalance::Assign(assigned)) => self.take(&assigned)?,
                 Some(Rebalance::Revoke(revoked)) => self.give_up(revoked)?,
                 None if left == Some(Duration::ZERO) => is_due = true,
-                None => self.probe(),
+                None => {
+                    self.probe();
+                    is_due |= self.has_moved_while_idle()?;
+                }
             },
         }
+        self.take_news()?;
         if is_due || self.batch.is_stuck() {
             let is_settled = self.settle()?;
             // Polling must go on, or the group would drop this member.
@@ -94,8 +123,18 @@ impl Session<'_> {
         Ok(())
     }
 
+    fn has_moved_while_idle(&mut self) -> Result<bool, KafkaError> {
+        if self.batch.record_count > 0 || Instant::now() < self.idle_look_at {
+            return Ok(false);
+        }
+        self.idle_look_at = Instant::now() + IDLE_LOOK_INTERVAL;
+        self.batch.note_passed(self.member)?;
+        Ok(self.batch.has_passed_offsets())
+    }
+
     /// Returns whether both the log and the group have the batch.
     fn settle(&mut self) -> Result<bool, BoxError> {
+        self.batch.note_passed(self.member)?;
         let is_stored = self.commit_to_log()?;
         if is_stored {
             match self.batch.commit_to_group(self.member) {
@@ -129,7 +168,7 @@ impl Session<'_> {
                 );
                 break;
             }
-            std::thread::sleep(TICK);
+            thread::sleep(TICK);
         }
         Ok(is_stored)
     }
@@ -153,38 +192,88 @@ impl Session<'_> {
         let record_count = self.batch.record_count;
         self.batch.discard_records();
         let LogError::TooLarge { bytes, .. } = error else { return Err(error.into()) };
-        self.lessons.batch_bytes /= 2;
+        *self.batch_bytes /= 2;
         let remedy = if record_count > 1 { "batches will be smaller" } else { "raise `max_size`" };
         Err(format!("a batch of {bytes} bytes does not fit into the log; {remedy}").into())
     }
 
     fn set_paused(&mut self, is_paused: bool) -> Result<(), KafkaError> {
         match (std::mem::replace(&mut self.is_paused, is_paused), is_paused) {
-            (false, true) => self.member.pause(&self.member.assignment()?),
-            (true, false) => self.member.resume(&self.member.assignment()?),
+            (false, true) => self.member.pause(&self.batch.partitions()),
+            (true, false) => self.member.resume(&self.batch.partitions()),
             _ => Ok(()),
         }
     }
 
     fn take(&mut self, assigned: &TopicPartitionList) -> Result<(), BoxError> {
         let Self { source, context, member, .. } = *self;
-        let was_refused = self.lessons.was_offset_refused;
-        let starts = start::locate(source, context, member, assigned, was_refused, &mut self.batch)
-            .map_err(|error| format!("cannot find where its partitions start: {error}"))?;
-        self.set_paused(false)?;
-        tracing::info!("source {}: takes {} partitions", context.name(), starts.count());
-        if starts.count() > 0 {
+        let mut count = 0;
+        for element in assigned.elements().iter().filter(|it| source.options.reads(it.topic())) {
+            let (topic, partition) = (element.topic(), element.partition());
+            let key = Mark::key(context, &source.options.group, topic, partition);
+            put(&mut self.waiting, topic, partition, Mark::load(context, &key)?);
+            count += 1;
+        }
+        member.answer(&Rebalance::Assign(hold(member, assigned)?))?;
+        tracing::info!("source {}: takes {count} partitions", context.name());
+        if count > 0 {
+            self.search_anew()?;
             self.recover();
         }
-        Ok(member.answer(&Rebalance::Assign(starts))?)
+        Ok(())
+    }
+
+    /// What the former search has yet to report may be about partitions that are gone.
+    fn search_anew(&mut self) -> std::io::Result<()> {
+        (self.search, self.search_failure) = (None, None);
+        if !self.waiting.is_empty() {
+            let wanted = self.waiting.clone();
+            self.search = Some(Search::begin(self.scope, self.source, self.member, wanted)?);
+        }
+        Ok(())
+    }
+
+    fn take_news(&mut self) -> Result<(), BoxError> {
+        while let Some(news) = self.search.as_ref().and_then(|it| it.news.try_recv().ok()) {
+            match news {
+                News::Found(starts) => self.begin(&starts)?,
+                News::Tried(failure) => {
+                    self.search_failure = failure
+                        .map(|cause| format!("cannot find where some partitions start: {cause}"));
+                }
+            }
+        }
+        let obstacle = self.watch.problem().or_else(|| self.search_failure.clone());
+        if obstacle != self.obstacle {
+            self.obstacle = obstacle;
+            self.show_obstacle();
+        }
+        Ok(())
+    }
+
+    fn begin(&mut self, starts: &ByPartition<Start>) -> Result<(), KafkaError> {
+        let mut places = ByPartition::new();
+        for (topic, partition, start) in each(starts) {
+            start.report(self.context, topic, partition);
+            remove(&mut self.waiting, topic, partition);
+            self.batch.begin_partition(topic, partition, start);
+            put(&mut places, topic, partition, start.place);
+        }
+        if !places.is_empty() {
+            seek(self.member, &places)?;
+        }
+        if self.is_paused { Ok(()) } else { self.member.resume(&partitions_of(&places)) }
     }
 
     fn give_up(&mut self, revoked: TopicPartitionList) -> Result<(), BoxError> {
+        self.batch.note_passed(self.member)?;
         let is_stored = self.settle_at_last()?;
-        self.batch.forget_offsets(&revoked);
-        // A pause would outlast the assignment.
-        self.set_paused(false)?;
-        let keeps_some = self.member.assignment()?.count() > revoked.count();
+        for element in revoked.elements() {
+            self.batch.end_partition(element.topic(), element.partition());
+            remove(&mut self.waiting, element.topic(), element.partition());
+        }
+        self.search_anew()?;
+        let keeps_some = self.batch.partitions().count() > 0;
         self.member.answer(&Rebalance::Revoke(revoked))?;
         if keeps_some && !is_stored {
             return Err(
@@ -200,7 +289,6 @@ impl Session<'_> {
         let KafkaError::MessageConsumption(code) = error else { return Err(reason.into()) };
         match code {
             Code::AutoOffsetReset | Code::LogTruncation => {
-                self.lessons.was_offset_refused = true;
                 return Err(format!("a partition does not have its next offset ({reason})").into());
             }
             // The client would go on after the records that it cannot decode.
@@ -234,6 +322,13 @@ impl Session<'_> {
     fn recover(&mut self) {
         self.probe_at = None;
         self.member.context().complaints.forget();
-        self.context.clear_trouble();
+        self.show_obstacle();
+    }
+
+    fn show_obstacle(&self) {
+        match &self.obstacle {
+            Some(obstacle) => self.context.report_trouble(obstacle),
+            None => self.context.clear_trouble(),
+        }
     }
 }

@@ -1,196 +1,157 @@
-//! Decides where each assigned partition starts: gathers the evidence, then judges it.
+//! Decides where a partition starts, from what the log, the group and its leader say.
+//!
+//! Neither the log's offset nor the group's is taken on trust. Each is tested by a look at the
+//! record before it. If the partition was cut back, the leader sends that look to the offset
+//! where its log parts from the one that was read.
 
-use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
-
-use logweir_sinks::BoxError;
-use logweir_sinks::kafka::Complaints;
-use rdkafka::consumer::{BaseConsumer, Consumer};
-use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
-use rdkafka::{Message, Offset, TopicPartitionList};
-
-use super::batch::{Batch, ByPartition, each, list_of, offsets_of};
+use super::StartAt;
 use super::mark::Mark;
-use super::member::Client;
-use super::{KafkaSource, StartAt, TICK};
+use super::place::Place;
 use crate::SourceContext;
 
-const TIMEOUT: Duration = Duration::from_secs(30);
-
-#[derive(Debug, Clone, Copy)]
-struct Evidence {
-    /// The offset of the oldest record, and the one after the newest.
-    oldest: i64,
-    end: i64,
-    /// The next offset by the group, and by the log.
-    group: Option<i64>,
-    log: Option<i64>,
-    /// Whether the partition lacks the record that the log knows as its last.
-    is_log_foreign: bool,
+#[derive(Debug, Clone)]
+pub(super) struct Evidence {
+    /// The place of the oldest record, and the one after the newest.
+    pub oldest: Place,
+    pub end: Place,
+    pub group: Option<Place>,
+    pub mark: Option<Mark>,
+    /// The first record that each look has found, in the order in which they were asked for.
+    pub sights: Vec<Option<Mark>>,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(super) struct Start {
+    pub place: Place,
+    /// Whether the group has this place already.
+    pub is_committed: bool,
+    surprise: Option<Surprise>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum Surprise {
+    /// The offsets from this one to the start were deleted before anyone read them.
+    Deleted(i64),
+    /// The records from the start to this offset were read, and the partition has lost them.
+    CutBack(i64),
+    /// The last record that was read is gone, and nothing tells where the logs part.
+    Unrecognized,
+}
+
+/// Where to look before a start can be decided.
 #[derive(Debug, PartialEq)]
-struct Start {
-    offset: i64,
-    /// How many offsets were deleted before anyone read them.
-    missed: i64,
-    is_reread: bool,
+pub(super) struct Look(pub Place);
+
+/// What became of the records before a place.
+enum Fate {
+    /// They are there, as far as anything shows.
+    Kept(Place),
+    Deleted,
+    /// The last offset has no record, as after compaction or at the end of a transaction.
+    Gap(Place),
+    /// From this place on, there are others.
+    Replaced(Place),
+    Unknown,
 }
 
 impl Evidence {
-    /// Whether going by the log would skip records on its word alone.
-    fn rests_on_log(&self) -> bool {
-        self.log > self.group.max(Some(self.oldest))
-    }
-
-    /// `end` stops at an open transaction, which a former reader may have passed. So a group's
-    /// offset beyond it counts as wrong only once a broker has refused some offset.
-    fn judge(&self, start: StartAt, was_refused: bool) -> Start {
-        let group = self.group.filter(|group| *group <= self.end || !was_refused);
-        let log = self.log.filter(|_| !self.is_log_foreign);
-        let is_reread = (group, log) != (self.group, self.log);
-        let fresh = if start == StartAt::Latest && !is_reread { self.end } else { self.oldest };
-        let wanted = group.max(log).unwrap_or(fresh);
-        Start { offset: wanted.max(self.oldest), missed: (self.oldest - wanted).max(0), is_reread }
-    }
-}
-
-/// The partitions with their offsets. `batch` gets those that the group has yet to learn.
-pub(super) fn locate(
-    source: &KafkaSource,
-    context: &SourceContext,
-    client: &Client,
-    assigned: &TopicPartitionList,
-    was_refused: bool,
-    batch: &mut Batch,
-) -> Result<TopicPartitionList, BoxError> {
-    if assigned.count() == 0 {
-        return Ok(assigned.clone());
-    }
-    let mut starts = ByPartition::new();
-    for (topic, partition, evidence) in each(&gather(source, context, client, assigned)?) {
-        let Start { offset, missed, is_reread } = evidence.judge(source.options.start, was_refused);
-        if is_reread {
-            tracing::warn!(
-                "source {}: {topic}/{partition} lacks the last record that was read from it, so it was recreated, cut back or compacted, or this is another cluster; it is read from offset {offset}",
-                context.name()
-            );
-        }
-        if missed > 0 {
-            let cause = format!(
-                "Kafka deleted offsets {} to {} of {topic}/{partition} before they were read, so raise the topic's retention",
-                offset - missed,
-                offset - 1
-            );
-            context.count_dropped(missed.cast_unsigned(), cause);
-        }
-        if evidence.group != Some(offset) {
-            batch.owe(topic, partition, offset);
-        }
-        starts.entry(topic.into()).or_default().insert(partition, offset);
-    }
-    Ok(list_of(&starts)?)
-}
-
-fn gather(
-    source: &KafkaSource,
-    context: &SourceContext,
-    client: &Client,
-    assigned: &TopicPartitionList,
-) -> Result<ByPartition<Evidence>, BoxError> {
-    let edge = |edge| {
-        let mut list = assigned.clone();
-        list.set_all_offsets(edge)?;
-        offsets_of(client.offsets_for_times(list, TIMEOUT)?)
-    };
-    let (oldest, ends) = (edge(Offset::Beginning)?, edge(Offset::End)?);
-    let committed = offsets_of(client.committed_offsets(assigned.clone(), TIMEOUT)?)?;
-
-    let (mut all, mut doubted) = (ByPartition::<Evidence>::new(), ByPartition::new());
-    for element in assigned.elements() {
-        let (topic, partition) = (element.topic(), element.partition());
-        let find = |offsets: &ByPartition<i64>| offsets.get(topic)?.get(&partition).copied();
-        let no_range = || format!("no broker tells the offsets of {topic}/{partition}");
-        let (oldest, end) = find(&oldest).zip(find(&ends)).ok_or_else(no_range)?;
-        let mark =
-            Mark::load(context, &Mark::key(context, &source.options.group, topic, partition))?;
-        let (group, log) = (find(&committed), mark.map(Mark::next_offset));
-        let evidence = Evidence { oldest, end, group, log, is_log_foreign: log > Some(end) };
-        if let Some(mark) = mark.filter(|_| evidence.rests_on_log() && !evidence.is_log_foreign) {
-            doubted.entry(topic.to_owned()).or_default().insert(partition, mark);
-        }
-        all.entry(topic.into()).or_default().insert(partition, evidence);
-    }
-    for (topic, marks) in doubted {
-        for partition in lacking(source, context, &topic, marks)? {
-            let evidence = all.get_mut(&topic).and_then(|all| all.get_mut(&partition));
-            evidence.into_iter().for_each(|evidence| evidence.is_log_foreign = true);
-        }
-    }
-    Ok(all)
-}
-
-/// The partitions that do not hold their marked record. A client outside the group looks.
-fn lacking(
-    source: &KafkaSource,
-    context: &SourceContext,
-    topic: &str,
-    mut marks: BTreeMap<i32, Mark>,
-) -> Result<Vec<i32>, BoxError> {
-    let mut config = source.config.clone();
-    config.set("enable.partition.eof", "true").remove("group.instance.id");
-    let client: BaseConsumer<Complaints> = config.create_with_context(Complaints::default())?;
-    let wanted = marks.iter().map(|(partition, mark)| (*partition, mark.offset)).collect();
-    client.assign(&list_of(&[(topic.into(), wanted)].into())?)?;
-
-    let (deadline, mut lacking) = (Instant::now() + TIMEOUT, Vec::new());
-    while !marks.is_empty() {
-        if Instant::now() > deadline || context.stop.is_cancelled() {
-            return Err(source.options.connection.no_answer(client.context()).into());
-        }
-        let (partition, found) = match client.poll(TICK) {
-            Some(Ok(record)) => (record.partition(), Some(Mark::of(&record))),
-            Some(Err(KafkaError::PartitionEOF(partition))) => (partition, None),
-            Some(Err(error @ KafkaError::MessageConsumption(Code::AutoOffsetReset))) => {
-                return Err(error.into());
-            }
-            _ => continue,
+    pub(super) fn judge(&self, start_at: StartAt) -> Result<Start, Look> {
+        let sights = &mut self.sights.iter().copied();
+        let start = |place, surprise| {
+            Ok(Start { place, is_committed: self.group == Some(place), surprise })
         };
-        if let Some(mark) = marks.remove(&partition) {
-            lacking.extend((found != Some(mark)).then_some(partition));
-            let mut done = TopicPartitionList::new();
-            done.add_partition(topic, partition);
-            client.pause(&done)?;
+        let after_deletion = |wanted: Place| {
+            let is_missed = wanted.offset < self.oldest.offset;
+            start(self.oldest, is_missed.then_some(Surprise::Deleted(wanted.offset)))
+        };
+
+        // Going by the log skips records on its word alone, so its very record must be there.
+        let is_ahead = |mark: &Mark| self.group.is_none_or(|it| mark.next().offset > it.offset);
+        let mut doubt = None;
+        if let Some(mark) = self.mark.filter(is_ahead) {
+            match self.fate(mark.next(), Some(mark), sights)? {
+                Fate::Kept(place) => return start(place, None),
+                Fate::Deleted => return after_deletion(mark.next()),
+                _ => doubt = Some(Surprise::Unrecognized),
+            }
+        }
+        let Some(group) = self.group else {
+            let skips = start_at == StartAt::Latest && doubt.is_none();
+            return start(if skips { self.end } else { self.oldest }, doubt);
+        };
+
+        // Another epoch means that someone else has read up to this offset since.
+        let mark = self.mark.filter(|mark| {
+            let Place { offset, epoch } = mark.next();
+            offset == group.offset && epoch.zip(group.epoch).is_none_or(|(ours, its)| ours == its)
+        });
+        let epoch = group.epoch.or(mark.and_then(|mark| mark.place.epoch));
+        match self.fate(Place { epoch, ..group }, mark, sights)? {
+            Fate::Kept(place) | Fate::Gap(place) => start(place, doubt),
+            Fate::Deleted if group.offset == self.oldest.offset => start(self.oldest, doubt),
+            Fate::Deleted => after_deletion(group),
+            Fate::Replaced(place) => start(place, Some(Surprise::CutBack(group.offset))),
+            Fate::Unknown => start(self.oldest, Some(Surprise::Unrecognized)),
         }
     }
-    Ok(lacking)
+
+    /// `mark` is the record that should be the last before `place`, if that is known.
+    fn fate(
+        &self,
+        place: Place,
+        mark: Option<Mark>,
+        sights: &mut impl Iterator<Item = Option<Mark>>,
+    ) -> Result<Fate, Look> {
+        if place.offset <= self.oldest.offset {
+            return Ok(Fate::Deleted);
+        }
+        if place.epoch.is_none() && place.offset > self.end.offset {
+            return Ok(Fate::Unknown);
+        }
+        let last = place.offset - 1;
+        let record = sights.next().ok_or(Look(Place { offset: last, ..place }))?;
+        let found = record.map_or(self.end, |record| record.place);
+        // The epoch that was found is one that today's leader will confirm.
+        let confirmed = Place { epoch: found.epoch, ..place };
+        // A recreated topic can be shorter too, but a cut always comes with a new leader.
+        let has_new_leader = place.epoch.is_some() && found.epoch > place.epoch;
+        let is_same = |record: Mark| match mark {
+            Some(mark) => mark.fingerprint == record.fingerprint,
+            None => !has_new_leader,
+        };
+        Ok(if found.offset > last {
+            Fate::Gap(confirmed)
+        } else if found.offset == last && record.is_some_and(is_same) {
+            Fate::Kept(confirmed)
+        } else if has_new_leader {
+            Fate::Replaced(found)
+        } else {
+            Fate::Unknown
+        })
+    }
+}
+
+impl Start {
+    pub(super) fn report(&self, context: &SourceContext, topic: &str, partition: i32) {
+        let (source, offset) = (context.name(), self.place.offset);
+        match self.surprise {
+            None => {}
+            Some(Surprise::Deleted(first)) => {
+                let cause = format!(
+                    "Kafka deleted offsets {first} to {} of {topic}/{partition} before they were read, so raise the topic's retention",
+                    offset - 1
+                );
+                context.count_dropped((offset - first).cast_unsigned(), cause);
+            }
+            Some(Surprise::CutBack(from)) => tracing::warn!(
+                "source {source}: {topic}/{partition} was cut back from offset {from} to {offset}, as by an unclean leader election; what was read stays delivered, and the records that have these offsets now are read too"
+            ),
+            Some(Surprise::Unrecognized) => tracing::warn!(
+                "source {source}: {topic}/{partition} lacks the last record that was read from it, so it was recreated, cut back or compacted, or this is another cluster; it is read from offset {offset}"
+            ),
+        }
+    }
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_partition_of_offsets_10_to_100_starts_where_nothing_is_lost() {
-        use StartAt::{Earliest, Latest};
-        // The group, the log, whether the log is foreign, `start`, whether an offset was refused.
-        let table = [
-            ((None, None, false, Earliest, false), (10, 0, false)),
-            ((None, None, false, Latest, false), (100, 0, false)),
-            ((Some(40), None, false, Latest, false), (40, 0, false)),
-            ((Some(40), Some(50), false, Earliest, false), (50, 0, false)),
-            ((Some(60), Some(50), false, Earliest, false), (60, 0, false)),
-            ((Some(3), Some(4), false, Latest, false), (10, 6, false)),
-            ((Some(40), Some(50), true, Earliest, false), (40, 0, true)),
-            ((None, Some(50), true, Latest, false), (10, 0, true)),
-            ((Some(120), None, false, Earliest, false), (120, 0, false)),
-            ((Some(120), None, false, Latest, true), (10, 0, true)),
-        ];
-        for ((group, log, is_log_foreign, start, was_refused), (offset, missed, is_reread)) in table
-        {
-            let evidence = Evidence { oldest: 10, end: 100, group, log, is_log_foreign };
-            let expected = Start { offset, missed, is_reread };
-            assert_eq!(evidence.judge(start, was_refused), expected, "{evidence:?}");
-        }
-    }
-}
+mod tests;

@@ -1,0 +1,76 @@
+//! Places in partitions, and the lists in which the client takes and gives them.
+
+use std::collections::BTreeMap;
+
+use logweir_sinks::kafka::raw;
+use rdkafka::error::KafkaResult;
+use rdkafka::{Offset, TopicPartitionList};
+
+/// An offset alone is ambiguous: a partition that was cut back gives its offsets to other records.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) struct Place {
+    pub offset: i64,
+    /// The epoch of a leader whose log reached this offset. It rises with each change of leader.
+    /// Old brokers have none, and many tools commit offsets without one.
+    pub epoch: Option<i32>,
+}
+
+/// A value for each topic and partition.
+pub(super) type ByPartition<T> = BTreeMap<String, BTreeMap<i32, T>>;
+
+pub(super) fn each<T: Copy>(map: &ByPartition<T>) -> impl Iterator<Item = (&str, i32, T)> {
+    map.iter().flat_map(|(topic, values)| {
+        values.iter().map(|(partition, value)| (topic.as_str(), *partition, *value))
+    })
+}
+
+pub(super) fn find<T: Copy>(map: &ByPartition<T>, topic: &str, partition: i32) -> Option<T> {
+    map.get(topic)?.get(&partition).copied()
+}
+
+/// Returns the value that it replaces.
+pub(super) fn put<T>(map: &mut ByPartition<T>, topic: &str, partition: i32, value: T) -> Option<T> {
+    match map.get_mut(topic) {
+        Some(values) => values.insert(partition, value),
+        None => map.entry(topic.into()).or_default().insert(partition, value),
+    }
+}
+
+/// A topic goes with its last partition, so that a map without partitions is empty.
+pub(super) fn remove<T>(map: &mut ByPartition<T>, topic: &str, partition: i32) {
+    if let Some(values) = map.get_mut(topic) {
+        values.remove(&partition);
+        if values.is_empty() {
+            map.remove(topic);
+        }
+    }
+}
+
+pub(super) fn partitions_of<T: Copy>(map: &ByPartition<T>) -> TopicPartitionList {
+    let mut list = TopicPartitionList::new();
+    for (topic, partition, _) in each(map) {
+        list.add_partition(topic, partition);
+    }
+    list
+}
+
+pub(super) fn list_of(places: &ByPartition<Place>) -> KafkaResult<TopicPartitionList> {
+    let mut list = TopicPartitionList::new();
+    for (topic, partition, place) in each(places) {
+        list.add_partition(topic, partition).set_offset(Offset::Offset(place.offset))?;
+    }
+    raw::set_epochs(&mut list, each(places).map(|(.., place)| place.epoch));
+    Ok(list)
+}
+
+/// Leaves out the partitions that have no offset.
+pub(super) fn places_of(list: TopicPartitionList) -> KafkaResult<ByPartition<Place>> {
+    let (epochs, mut places) = (raw::epochs(&list), ByPartition::new());
+    for (element, epoch) in list.elements().iter().zip(epochs) {
+        element.error()?;
+        if let Offset::Offset(offset) = element.offset() {
+            put(&mut places, element.topic(), element.partition(), Place { offset, epoch });
+        }
+    }
+    Ok(places)
+}

@@ -1,0 +1,181 @@
+//! A client outside the group that asks partitions' leaders what they hold.
+//!
+//! Each question is answered for as many partitions as it can be. One broker's failure leaves only
+//! its own partitions out.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use logweir_sinks::BoxError;
+use logweir_sinks::kafka::{Complaints, KINIT_INTERVAL};
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
+use rdkafka::{ClientConfig, Offset, TopicPartitionList};
+
+use super::mark::Mark;
+use super::member::{hold, seek};
+use super::place::{ByPartition, Place, each, find, partitions_of, places_of, put};
+use crate::source::CancellationToken;
+
+const POLL_INTERVAL: Duration = Duration::from_millis(5);
+
+/// The broker that leads each of these partitions. Those without a leader are left out.
+pub(super) fn leaders<C: ConsumerContext, T: Copy>(
+    client: &BaseConsumer<C>,
+    partitions: &ByPartition<T>,
+    timeout: Duration,
+) -> KafkaResult<ByPartition<i32>> {
+    let only_topic = partitions.keys().next().filter(|_| partitions.len() == 1);
+    let mut leaders = ByPartition::new();
+    for topic in client.fetch_metadata(only_topic.map(String::as_str), timeout)?.topics() {
+        for partition in topic.partitions() {
+            if partition.leader() >= 0 && find(partitions, topic.name(), partition.id()).is_some() {
+                put(&mut leaders, topic.name(), partition.id(), partition.leader());
+            }
+        }
+    }
+    Ok(leaders)
+}
+
+pub(super) struct Scout<'a> {
+    client: Arc<BaseConsumer<Complaints>>,
+    leaders: &'a ByPartition<i32>,
+    timeout: Duration,
+    /// Why some partition was left out of an answer.
+    pub failure: Option<String>,
+}
+
+impl<'a> Scout<'a> {
+    pub(super) fn new(
+        config: &ClientConfig,
+        leaders: &'a ByPartition<i32>,
+        timeout: Duration,
+    ) -> KafkaResult<Self> {
+        let mut config = config.clone();
+        config.remove("group.instance.id");
+        let settings = [
+            // With this, the client moves to where the logs part instead of only saying so.
+            ("auto.offset.reset", "earliest"),
+            ("enable.partition.eof", "true"),
+            // A former reader may have passed a transaction that is still open.
+            ("isolation.level", "read_uncommitted"),
+            // Someone may have moved the group's offset past a damaged record.
+            ("check.crcs", "false"),
+            // One record of each partition is enough.
+            ("queued.min.messages", "1"),
+            ("max.partition.fetch.bytes", "65536"),
+            ("fetch.min.bytes", "1"),
+            ("fetch.wait.max.ms", "10"),
+        ];
+        config.remove("fetch.message.max.bytes");
+        config.extend(settings.map(|(key, value)| (key.into(), value.into())));
+        if config.get("sasl.mechanism") == Some("GSSAPI") {
+            // The client that found the leaders has got the ticket.
+            config.set(KINIT_INTERVAL, "0");
+        }
+        let client: BaseConsumer<_> = config.create_with_context(Complaints::default())?;
+        client.assign(&hold(&client, &partitions_of(leaders))?)?;
+        Ok(Self { client: client.into(), leaders, timeout, failure: None })
+    }
+
+    /// The place of each partition's oldest record, and the one after its newest.
+    pub(super) fn ranges(&mut self) -> Result<ByPartition<(Place, Place)>, BoxError> {
+        let mut by_broker = BTreeMap::<i32, TopicPartitionList>::new();
+        for (topic, partition, leader) in each(self.leaders) {
+            by_broker.entry(leader).or_default().add_partition(topic, partition);
+        }
+        let (client, timeout) = (&*self.client, self.timeout);
+        let ask = move |partitions: TopicPartitionList| {
+            let edge = |edge| {
+                let mut list = partitions.clone();
+                list.set_all_offsets(edge)?;
+                places_of(client.offsets_for_times(list, timeout)?)
+            };
+            KafkaResult::Ok((edge(Offset::Beginning)?, edge(Offset::End)?))
+        };
+        let answers = thread::scope(|scope| {
+            let mut asking = Vec::new();
+            for (broker, partitions) in by_broker {
+                let thread = thread::Builder::new().name("logweir-scout".into());
+                asking.push((broker, thread.spawn_scoped(scope, move || ask(partitions))?));
+            }
+            let answers = asking.into_iter().map(|(broker, thread)| (broker, thread.join()));
+            std::io::Result::Ok(Vec::from_iter(answers))
+        })?;
+
+        let mut ranges = ByPartition::new();
+        for (broker, answer) in answers {
+            match answer.map_err(|_| "a thread that asks a broker panicked")? {
+                Ok((oldest, ends)) => {
+                    for (topic, partition, oldest) in each(&oldest) {
+                        let range = find(&ends, topic, partition).map(|end| (oldest, end));
+                        range.into_iter().for_each(|it| _ = put(&mut ranges, topic, partition, it));
+                    }
+                }
+                Err(error) => {
+                    let cause = self.complaint().unwrap_or_else(|| error.to_string());
+                    self.failure =
+                        Some(format!("broker {broker} does not tell its offsets ({cause})"));
+                }
+            }
+        }
+        Ok(ranges)
+    }
+
+    /// The first record from each place on, or `None` if there is none. Where the leader's log has
+    /// parted from that of the place's epoch, it is the first from that point on.
+    pub(super) fn look(
+        &mut self,
+        places: &ByPartition<Place>,
+        stop: &CancellationToken,
+    ) -> Result<ByPartition<Option<Mark>>, BoxError> {
+        // On the common queue, the news of a partition's end lacks the topic.
+        let mut open = Vec::new();
+        for (topic, partition, _) in each(places) {
+            let queue = self.client.split_partition_queue(topic, partition);
+            open.push((topic, partition, queue.ok_or("the client has lost a partition")?));
+        }
+        seek(&self.client, places)?;
+        self.client.resume(&partitions_of(places))?;
+
+        let (mut sights, mut heard_at) = (ByPartition::new(), Instant::now());
+        while !open.is_empty() && heard_at.elapsed() < self.timeout && !stop.is_cancelled() {
+            let mut done = TopicPartitionList::new();
+            open.retain(|(topic, partition, queue)| {
+                match queue.poll(Duration::ZERO) {
+                    Some(Ok(record)) => {
+                        put(&mut sights, topic, *partition, Some(Mark::of(&record)));
+                    }
+                    Some(Err(KafkaError::PartitionEOF(_))) => {
+                        put(&mut sights, topic, *partition, None);
+                    }
+                    Some(Err(KafkaError::MessageConsumption(Code::TopicAuthorizationFailed))) => {
+                        self.failure = Some(format!(
+                            "this user may not read the topic {topic}; allow it the operation Read"
+                        ));
+                    }
+                    _ => return true,
+                }
+                done.add_partition(topic, *partition);
+                false
+            });
+            if done.count() == 0 {
+                thread::sleep(POLL_INTERVAL);
+            } else {
+                self.client.pause(&done)?;
+                heard_at = Instant::now();
+            }
+        }
+        if let Some((topic, partition, _)) = open.first() {
+            let cause = self.complaint().map(|cause| format!(" ({cause})")).unwrap_or_default();
+            self.failure = Some(format!("the leader of {topic}/{partition} sends nothing{cause}"));
+        }
+        Ok(sights)
+    }
+
+    fn complaint(&self) -> Option<String> {
+        Complaints::gather(&self.client).latest()
+    }
+}
