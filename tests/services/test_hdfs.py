@@ -100,6 +100,21 @@ def test_a_load_adopts_the_columns_of_the_files_that_are_there(hdfs, events):
     assert ids == set(map(str, range(3001)))
 
 
+def test_an_old_file_that_has_lost_its_block_is_passed_over(hdfs, events):
+    def blocks():
+        return set(hdfs.storage(0).rglob("finalized/**/blk_*"))
+
+    url, before = f"{hdfs.url}/damaged", blocks()
+    load_quickly(hdfs, events, f"{url}/day=1")
+    lost = blocks() - before
+    load_quickly(hdfs, events, f"{url}/day=2", "--again")
+    assert lost
+    for block in lost:
+        block.unlink()
+    done = load_quickly(hdfs, events, f"{url}/day=%d", "--again")
+    assert "day=1" in done.stderr and "not adopted" in done.stderr
+
+
 def test_cat_names_a_path_that_is_not_there(hdfs):
     done = logweir(hdfs, "cat", f"{hdfs.url}/no/such/folder")
     assert done.returncode == 1 and "/no/such/folder" in done.stderr

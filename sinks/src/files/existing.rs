@@ -49,12 +49,17 @@ pub(super) fn tables(store: &dyn Store, settings: &Settings) -> Result<Vec<Strin
 /// The columns of a table's files: those of the widest, then any that only others have.
 pub(super) fn fields(store: &dyn Store, settings: &Settings, table: &str) -> Result<Vec<Field>> {
     let (mut schemas, mut unreadable, mut has_refusals) = (Vec::new(), Vec::new(), false);
+    let mut damaged = Vec::new();
     for path in files(store, settings, table)? {
         let tail = match store.read_tail(&path, TAIL_BYTES) {
             // It is archived, say, or under a key that we may not use. Waiting would not help.
             Err(error) if matches!(error.kind(), PermissionDenied | InvalidData) => {
                 has_refusals = true;
                 Err(error.into())
+            }
+            Err(error) if store.reads_back(&path).is_ok_and(|is_whole| !is_whole) => {
+                damaged.push((path, error));
+                continue;
             }
             tail => Ok(tail.or_store("read", &path)?),
         };
@@ -63,6 +68,13 @@ pub(super) fn fields(store: &dyn Store, settings: &Settings, table: &str) -> Res
             Ok(fields) => schemas.push(fields),
             Err(error) => unreadable.push((path, error)),
         }
+    }
+    // Unless some other file could be read, the DataNodes may only be down.
+    for (path, error) in damaged {
+        if schemas.is_empty() {
+            return Err(error).or_store("read", &path);
+        }
+        unreadable.push((path, error.into()));
     }
     // If every look is refused, the fault is not those files'. Columns that we settled without
     // them would still clash with theirs after the repair.
