@@ -1,8 +1,10 @@
 //! The sink for Elasticsearch and OpenSearch.
 //!
-//! - Every action has an id, so sending it again never makes a second document.
-//! - An id belongs to one lane, and is in no request twice. A lane finishes a request, retries
-//!   and all, before it sends the next. So actions on one id never overtake each other.
+//! - Every action has an id, unless the target refuses those, so sending it again never makes a
+//!   second document.
+//! - An id belongs to one lane, and is in no request twice. A lane sends no action before the last
+//!   one on that id has its outcome. So actions on one id never overtake each other.
+//! - An action that fails while others succeed becomes a dead letter. While all fail, all wait.
 //! - An event is acknowledged once all of its actions are durable, or its dead letter is.
 //!
 //! ```
@@ -28,6 +30,7 @@ mod action;
 mod bulk;
 mod cluster;
 mod document;
+mod evidence;
 mod flume;
 mod lane;
 mod mapping;
@@ -36,7 +39,9 @@ mod policy;
 mod queue;
 mod reply;
 mod run;
+mod suspects;
 mod translog;
+mod trial;
 
 use std::sync::Arc;
 
@@ -91,6 +96,24 @@ impl ElasticsearchSink {
         let greet =
             |endpoint| Ok(Reactor::new("logweir-bulk")?.block_on(self.cluster.greet(endpoint))?);
         (0..self.cluster.endpoint_count()).map(greet).collect()
+    }
+
+    /// Also sends each endpoint an action that goes an event's way, but is never written. Like an
+    /// event, it creates the index if that is missing, unless events' values are part of its name.
+    pub fn try_delivery(&self) -> Result<(), BoxError> {
+        let now = jiff::Timestamp::now().as_nanosecond().try_into()?;
+        let (reactor, sample) = (Reactor::new("logweir-bulk")?, self.mapping.sample(now));
+        let tried = reactor.block_on(async {
+            for endpoint in 0..self.cluster.endpoint_count() {
+                self.cluster.greet(endpoint).await?;
+                if let Some(sample) = &sample {
+                    trial::check(&self.cluster, endpoint, sample).await?;
+                }
+            }
+            Ok::<_, String>(())
+        });
+        self.cluster.disconnect();
+        Ok(tried?)
     }
 
     fn run(&mut self) -> Result<&mut Run, BoxError> {

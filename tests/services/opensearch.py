@@ -86,6 +86,12 @@ class OpenSearch:
         health = "_cluster/health?wait_for_status=yellow&timeout=1s"
         wait_for("the shards to start", lambda: self.ask("GET", health)[0] == 200)
 
+    def restart_with(self, settings: dict[str, object]) -> None:
+        """For settings that are read only at the start. They replace those of the last call."""
+        self.daemon.kill()
+        (self._home / "config/opensearch.yml").write_text(json.dumps(self._settings() | settings))
+        self.heal()
+
     def ask(self, method: str, path: str, body: object = None) -> tuple[int, bytes]:
         content = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
         with closing(http.client.HTTPConnection("127.0.0.1", self.port, timeout=90)) as server:

@@ -39,7 +39,7 @@ impl SinkSettings for ElasticsearchOptions {
     }
 
     fn try_destination(&self) -> Result<(), BoxError> {
-        ElasticsearchSink::new(self.clone())?.try_endpoints().into_iter().collect()
+        ElasticsearchSink::new(self.clone())?.try_delivery()
     }
 }
 
@@ -74,6 +74,7 @@ fn other_keys(
     base_dir: &Path,
 ) -> Result<()> {
     table.set("id", &mut options.id, values::text)?;
+    table.set("send_ids", &mut options.send_ids, values::boolean)?;
     table.set("routing", &mut options.routing, values::text)?;
     table.set("pipeline", &mut options.pipeline, values::text)?;
     table.set("version", &mut options.version, values::text)?;

@@ -181,6 +181,7 @@ fn wrong_elasticsearch_and_hdfs_keys_are_refused_without_any_secret() {
         (&INDEX.replace("http:", "ftp:"), "", "search.endpoints: give an address"),
         (INDEX, "version = \"%{v}\"", "search.version: it orders the events of one id"),
         (INDEX, "action = \"delete\"", "search.action: an update, an upsert or a delete needs"),
+        (INDEX, "id = \"%{k}\"\nsend_ids = false", "search.id: with `send_ids = false`"),
         (INDEX, "on_error.x = \"ignor\"", "did you mean `ignore`?"),
         (INDEX, "concurrency = 257", "search.concurrency: give 1 to 256"),
         (INDEX, "flush.size = \"2GiB\"", "flush.size: give up to 1GiB"),

@@ -15,6 +15,8 @@ use crate::json::Parser;
 
 const ID_BYTES_MAX: usize = 512;
 const INDEX_BYTES_MAX: usize = 255;
+/// What stands before and after the document of an upsert.
+pub(super) const UPSERT_WRAPPING: (&str, &str) = (r#"{"doc_as_upsert":true,"doc":"#, "}\n");
 
 /// What an action does to its document.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -119,8 +121,8 @@ impl fmt::Debug for Mapper {
 pub struct Actions<'a> {
     pub(super) bulk: &'a mut Bulk,
     pub(super) parser: &'a mut Parser,
-    /// The start of default ids: the id of the event's commit.
-    pub(super) id_prefix: &'a str,
+    /// The start of default ids: the id of the event's commit. `None` leaves ids to the server.
+    pub(super) id_prefix: Option<&'a str>,
     pub(super) position: Position,
     pub(super) count: u32,
 }
@@ -134,14 +136,18 @@ impl Actions<'_> {
             Operation::Delete => action.document,
             _ => parser.parse(action.document)?.text(),
         };
-        self.push_parsed(Action { document, ..action })?;
+        self.push_parsed(Action { document, ..action }, 0)?;
         *self.parser = parser;
         Ok(())
     }
 
     /// The document must be one JSON object.
     #[inline]
-    pub(super) fn push_parsed(&mut self, action: Action<'_>) -> Result<(), String> {
+    pub(super) fn push_parsed(
+        &mut self,
+        action: Action<'_>,
+        unix_nanos: i64,
+    ) -> Result<(), String> {
         action.operation.check(action.id.is_some(), action.version.is_some())?;
         check_index(action.index)?;
         if action.id.is_some_and(|id| !(1..=ID_BYTES_MAX).contains(&id.len())) {
@@ -155,9 +161,11 @@ impl Actions<'_> {
         write_document(&action, &mut self.bulk.lines);
         self.bulk.items.push(Item {
             position: self.position,
+            number: self.count,
             len: self.bulk.lines.len() - start,
             operation: action.operation,
             key: action.id.map(|id| xxh3_64(id.as_bytes())),
+            unix_nanos,
         });
         self.count += 1;
         Ok(())
@@ -183,9 +191,9 @@ impl Actions<'_> {
             out.extend_from_slice(key.as_bytes());
             write_text(text, out);
         }
-        if action.id.is_none() {
+        if let (None, Some(id_prefix)) = (action.id, self.id_prefix) {
             out.extend_from_slice(br#","_id":""#);
-            out.extend_from_slice(self.id_prefix.as_bytes());
+            out.extend_from_slice(id_prefix.as_bytes());
             for number in
                 [self.position].into_iter().chain((self.count > 0).then_some(self.count.into()))
             {
@@ -213,7 +221,7 @@ fn write_document(action: &Action<'_>, out: &mut Vec<u8>) {
         Operation::Delete => return,
         Operation::Index | Operation::Create => ("", "\n"),
         Operation::Update => (r#"{"doc":"#, "}\n"),
-        Operation::Upsert => (r#"{"doc_as_upsert":true,"doc":"#, "}\n"),
+        Operation::Upsert => UPSERT_WRAPPING,
     };
     out.extend_from_slice(before.as_bytes());
     let start = out.len();

@@ -5,17 +5,30 @@ use std::ops::Deref;
 use bytes::Bytes;
 use logweir_wal::Position;
 
-use super::Operation;
+use super::{Flush, Operation};
 
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Item {
     pub position: Position,
+    /// Which of its event's actions it is.
+    pub number: u32,
     /// The size of its one or two lines.
     pub len: usize,
     pub operation: Operation,
     /// A hash of its id, unless that is the default one, which no other action has.
     pub key: Option<u64>,
+    /// Its event's time, if that names its index.
+    pub unix_nanos: i64,
 }
+
+impl Item {
+    pub(super) fn name(&self) -> (Position, u32) {
+        (self.position, self.number)
+    }
+}
+
+/// An action with a copy of its lines, which does not keep its request in memory.
+pub(super) type Held = (Item, Box<[u8]>);
 
 #[derive(Debug, Default)]
 pub(super) struct Bulk<Lines = Vec<u8>> {
@@ -41,6 +54,11 @@ impl Bulk {
     pub(super) fn push(&mut self, item: Item, lines: &[u8]) {
         self.lines.extend_from_slice(lines);
         self.items.push(item);
+    }
+
+    #[inline]
+    pub(super) fn is_full(&self, flush: &Flush) -> bool {
+        self.items.len() >= flush.actions || self.lines.len() >= flush.bytes
     }
 
     pub(super) fn seal(self) -> Request {

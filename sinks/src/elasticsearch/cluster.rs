@@ -10,7 +10,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use parking_lot::Mutex;
 use reqwest::header::{AUTHORIZATION, CONTENT_ENCODING, CONTENT_TYPE, HeaderValue};
-use reqwest::{Client, Method, RequestBuilder, Url};
+use reqwest::{Client, Method, Url};
 
 use super::reply::{self, Refusal, Reply};
 use super::{Credentials, ElasticsearchOptions};
@@ -90,20 +90,16 @@ impl Cluster {
 
     pub(super) async fn send_bulk(&self, endpoint: usize, lines: Bytes) -> Result<Answer, Silence> {
         let body = if self.gzip { compress(lines).await? } else { lines };
-        let with_body = |request: RequestBuilder| {
-            let request = request.header(CONTENT_TYPE, "application/x-ndjson").body(body);
-            if self.gzip { request.header(CONTENT_ENCODING, "gzip") } else { request }
-        };
-        self.ask(endpoint, Method::POST, &["_bulk"], with_body).await
+        self.ask(endpoint, Method::POST, &["_bulk"], Some(body)).await
     }
 
-    /// Each of `names` is one escaped segment of the path.
+    /// Each of `names` is one escaped segment of the path. Only a bulk request has a body.
     pub(super) async fn ask(
         &self,
         endpoint: usize,
         method: Method,
         names: &[&str],
-        complete: impl FnOnce(RequestBuilder) -> RequestBuilder,
+        body: Option<Bytes>,
     ) -> Result<Answer, Silence> {
         let mut url = self.endpoints[endpoint].clone();
         if let Ok(mut path) = url.path_segments_mut() {
@@ -113,7 +109,13 @@ impl Cluster {
             url.query_pairs_mut().append_pair("filter_path", reply::FILTER);
         }
         let client = self.client().map_err(|problem| Silence { problem, was_connected: false })?;
-        let mut request = complete(client.request(method, url));
+        let mut request = client.request(method, url);
+        if let Some(body) = body {
+            request = request.header(CONTENT_TYPE, "application/x-ndjson").body(body);
+            if self.gzip {
+                request = request.header(CONTENT_ENCODING, "gzip");
+            }
+        }
         if let Some(authorization) = &self.authorization {
             request = request.header(AUTHORIZATION, authorization);
         }

@@ -15,12 +15,17 @@ use crate::template::{Reference, Rendering, TextTemplate};
 use crate::time::{TimeReader, to_unix_nanos};
 use crate::{Error, Result};
 
-pub(super) enum Mapping {
+pub(super) struct Mapping {
+    by: By,
+    sends_ids: bool,
+}
+
+enum By {
     Templates(Box<Templates>),
     Function(Mapper),
 }
 
-pub(super) struct Templates {
+struct Templates {
     index: TextTemplate,
     /// Whether the template itself starts with a dot. No value may lead into a system index.
     is_hidden_index: bool,
@@ -31,6 +36,18 @@ pub(super) struct Templates {
     time: EventTime,
     needs_time: bool,
     shape: DocumentShape,
+}
+
+/// The action of an event that came now, as far as the settings tell it.
+pub(super) struct Sample {
+    pub operation: Operation,
+    pub index: String,
+    /// Not so if events' values are part of the name.
+    pub is_index_real: bool,
+    pub has_id: bool,
+    pub routing: Option<String>,
+    pub pipeline: Option<String>,
+    pub document_type: Option<String>,
 }
 
 /// The actions of some events.
@@ -55,9 +72,34 @@ pub(super) struct Buffers {
 
 impl Mapping {
     pub(super) fn new(options: &ElasticsearchOptions) -> Result<Self> {
-        Ok(match &options.mapper {
-            Some(mapper) => Self::Function(mapper.clone()),
-            None => Self::Templates(Templates::new(options)?.into()),
+        let by = match &options.mapper {
+            Some(mapper) => By::Function(mapper.clone()),
+            None => By::Templates(Templates::new(options)?.into()),
+        };
+        Ok(Self { by, sends_ids: options.send_ids })
+    }
+
+    /// The first time after this one that names another index.
+    pub(super) fn period_end(&self, unix_nanos: i64) -> i64 {
+        match &self.by {
+            By::Templates(templates) => templates.index.next_change(unix_nanos),
+            By::Function(_) => i64::MAX,
+        }
+    }
+
+    pub(super) fn sample(&self, unix_nanos: i64) -> Option<Sample> {
+        let By::Templates(templates) = &self.by else { return None };
+        let [_, routing, pipeline, _, document_type] = &templates.optional;
+        let operation = templates.action.literal().and_then(|word| templates.operation(word).ok());
+        let text = |template: &TextTemplate| template.sample_at(unix_nanos);
+        Some(Sample {
+            operation: operation.unwrap_or(Operation::Index),
+            index: text(&templates.index).to_lowercase(),
+            is_index_real: !templates.index.uses_values(),
+            has_id: self.sends_ids,
+            routing: routing.as_ref().map(text),
+            pipeline: pipeline.as_ref().filter(|name| !name.uses_values()).map(text),
+            document_type: document_type.as_ref().map(text),
         })
     }
 
@@ -71,10 +113,11 @@ impl Mapping {
             }
             let (bulk, position) = (&mut mapped.bulk, event.position());
             let (lines_len, items_len) = (bulk.lines.len(), bulk.items.len());
-            let mut actions = Actions { bulk, parser, id_prefix: &id_prefix, position, count: 0 };
-            let outcome = match self {
-                Self::Templates(templates) => templates.map(event, buffers, &mut actions),
-                Self::Function(Mapper(map)) => {
+            let id_prefix = self.sends_ids.then_some(&*id_prefix);
+            let mut actions = Actions { bulk, parser, id_prefix, position, count: 0 };
+            let outcome = match &self.by {
+                By::Templates(templates) => templates.map(event, buffers, &mut actions),
+                By::Function(Mapper(map)) => {
                     contain(|| map(event, &mut actions)).map_err(|error| error.to_string())
                 }
             };
@@ -116,6 +159,9 @@ impl Templates {
             let problem =
                 format!("it is the same for all events; did you mean \"%{{{version}}}\"?");
             return Err(Error::setting("version", problem));
+        }
+        if options.id.is_some() && !options.send_ids {
+            return Err(Error::setting("id", "with `send_ids = false` it is not sent; remove one"));
         }
         if options.version.is_some() && options.id.is_none() {
             return Err(Error::setting("version", "it orders the events of one id; set `id` too"));
@@ -210,15 +256,8 @@ impl Templates {
             }
             &buffers.wrapped
         });
-        actions.push_parsed(Action {
-            operation,
-            index,
-            id,
-            routing,
-            pipeline,
-            version,
-            document_type,
-            document,
-        })
+        let action =
+            Action { operation, index, id, routing, pipeline, version, document_type, document };
+        actions.push_parsed(action, time)
     }
 }

@@ -25,8 +25,11 @@ pub struct ElasticsearchOptions {
     pub gzip: bool,
     /// The index, alias or data stream, such as `orders-%Y-%m`. It is put in lower case.
     pub index: String,
-    /// Default: the log's identity and the event's position.
+    /// Default: the id of the event's commit, and its position.
     pub id: Option<String>,
+    /// Whether an action without an id of its own gets the default one. Turn it off for a target
+    /// that refuses ids. A retry can then make a second document. Default: yes.
+    pub send_ids: bool,
     /// Default: none.
     pub routing: Option<String>,
     /// An ingest pipeline. Default: none.
@@ -106,6 +109,7 @@ impl ElasticsearchOptions {
             gzip: false,
             index: index.into(),
             id: None,
+            send_ids: true,
             routing: None,
             pipeline: None,
             version: None,

@@ -1,6 +1,7 @@
 //! Decides what a failed action leads to.
 //!
-//! The status alone does not tell: a closed index and a malformed document are both a 400.
+//! Few refusals say whose fault they are: a missing pipeline and a term that is too long have the
+//! same status and type. Those that do not are left to the [evidence](super::evidence).
 
 use std::fmt;
 use std::sync::Arc;
@@ -11,6 +12,8 @@ use super::bulk::Item;
 use super::reply::Refusal;
 use super::{ElasticsearchOptions, Operation};
 use crate::error::contain;
+
+pub(super) const CONFLICT: &str = "version_conflict_engine_exception";
 
 /// What to do about a failed action.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -46,7 +49,8 @@ pub struct Failure<'a> {
     pub reason: &'a str,
     /// How often it has been sent.
     pub attempts: u32,
-    /// What would happen without a handler.
+    /// What would happen without a handler. Where the fault may be the cluster's, it is `Wait`
+    /// until the success of other actions shows that it is not, and then `DeadLetter`.
     pub default_verdict: Verdict,
 }
 
@@ -67,13 +71,14 @@ impl fmt::Debug for FailureHandler {
     }
 }
 
+/// Gives the handler the last word.
 pub(super) fn verdict(
     (item, lines): (Item, &[u8]),
     refusal: &Refusal,
     attempts: u32,
+    default_verdict: Verdict,
     options: &ElasticsearchOptions,
 ) -> Verdict {
-    let configured = options.on_error.get(&refusal.error_type).copied();
     let failure = Failure {
         position: item.position,
         operation: item.operation,
@@ -82,7 +87,7 @@ pub(super) fn verdict(
         error_type: &refusal.error_type,
         reason: &refusal.reason,
         attempts,
-        default_verdict: configured.unwrap_or_else(|| built_in(item.operation, refusal, options)),
+        default_verdict,
     };
     match &options.failure_handler {
         Some(FailureHandler(decide)) => contain(|| Ok(decide(&failure))).unwrap_or(Verdict::Wait),
@@ -90,8 +95,11 @@ pub(super) fn verdict(
     }
 }
 
-/// For refusals that would meet every event, because a setting does not fit the cluster.
+/// Advice for a message. It decides nothing.
 pub(super) fn remedy(refusal: &Refusal) -> Option<&'static str> {
+    if refusal.is_of_id {
+        return Some("this target refuses ids, so set `send_ids = false`");
+    }
     let remedies = [
         ("only write ops with an op_type of create", "set action = \"create\""),
         ("type is missing", "set `document_type`"),
@@ -107,38 +115,38 @@ pub(super) fn remedy(refusal: &Refusal) -> Option<&'static str> {
     found.map(|(_, remedy)| remedy).or((refusal.status == 401).then_some("check the credentials"))
 }
 
-/// A pipeline that an event chose is that event's fault, but one that the sink names fails them all.
-fn lacks_fixed_pipeline(refusal: &Refusal, options: &ElasticsearchOptions) -> bool {
-    let name = refusal.reason.strip_prefix("pipeline with id [");
-    let name = name.and_then(|rest| rest.strip_suffix("] does not exist"));
-    name.is_some_and(|name| !name.contains('%') && options.pipeline.as_deref() == Some(name))
+/// Whether the server came as far as to read the document, or to look for it, and says so.
+pub(super) fn is_of_document(refusal: &Refusal) -> bool {
+    let kinds = [
+        "parsing_exception",
+        "parse_exception",
+        "not_x_content_exception",
+        "strict_dynamic_mapping_exception",
+        "document_missing_exception",
+        "request_too_large",
+    ];
+    kinds.iter().any(|kind| refusal.error_type.ends_with(kind))
 }
 
-fn built_in(operation: Operation, refusal: &Refusal, options: &ElasticsearchOptions) -> Verdict {
+/// The verdict on a refusal that needs no evidence.
+pub(super) fn settled(
+    operation: Operation,
+    refusal: &Refusal,
+    options: &ElasticsearchOptions,
+) -> Option<Verdict> {
     use Operation::{Delete, Update, Upsert};
-    match (refusal.error_type.as_str(), operation, refusal.status) {
-        // An update has no version of ours: another writer came between its read and its write.
-        ("version_conflict_engine_exception", Update | Upsert, _) => Verdict::Retry,
-        ("version_conflict_engine_exception", ..) | ("index_not_found_exception", Delete, _) => {
-            Verdict::Ignore
-        }
-        (
-            "cluster_block_exception"
-            | "index_closed_exception"
-            | "index_not_found_exception"
-            | "index_create_block_exception"
-            | "security_exception"
-            | "validation_exception",
-            ..,
-        ) => Verdict::Wait,
-        _ if lacks_fixed_pipeline(refusal, options) => Verdict::Wait,
-        // These come with a 500, though it is the document that fails.
-        (
-            "fail_processor_exception" | "ingest_processor_exception" | "not_x_content_exception",
-            ..,
-        ) => Verdict::DeadLetter,
-        (.., 408 | 429 | 500..) => Verdict::Retry,
-        (.., 400 | 404 | 409 | 413) if remedy(refusal).is_none() => Verdict::DeadLetter,
-        _ => Verdict::Wait,
+    let configured = options.on_error.get(&refusal.error_type).copied();
+    // It has the type of a malformed document, and a rule for those must not drop every event.
+    if refusal.is_of_id {
+        return Some(configured.filter(|it| *it == Verdict::Stop).unwrap_or(Verdict::Wait));
     }
+    configured.or(match (refusal.error_type.as_str(), operation, refusal.status) {
+        // An update has no version of ours: another writer came between its read and its write.
+        (CONFLICT, Update | Upsert, _) => Some(Verdict::Retry),
+        (CONFLICT, ..) | ("index_not_found_exception", Delete, _) => Some(Verdict::Ignore),
+        // A full disk, or no master. It may hit only some indexes, and is still no event's fault.
+        ("cluster_block_exception", _, 429 | 503) | (.., 401) => Some(Verdict::Wait),
+        (.., 408 | 429 | 502..) => Some(Verdict::Retry),
+        _ => is_of_document(refusal).then_some(Verdict::DeadLetter),
+    })
 }

@@ -22,16 +22,12 @@ pub(super) struct Queue {
     open_items: usize,
 }
 
-fn is_full(bulk: &Bulk, flush: &Flush) -> bool {
-    bulk.items.len() >= flush.actions || bulk.lines.len() >= flush.bytes
-}
-
 impl Queue {
     #[inline]
     pub(super) fn push(&mut self, item: Item, lines: &[u8], flush: &Flush, now: Duration) {
         let holder = item.key.and_then(|key| self.holder_by_key.get(&key));
         let mut index = holder.map_or(0, |holder| (holder + 1).saturating_sub(self.sent) as usize);
-        while self.open.get(index).is_some_and(|(bulk, _)| is_full(bulk, flush)) {
+        while self.open.get(index).is_some_and(|(bulk, _)| bulk.is_full(flush)) {
             index += 1;
         }
         if index == self.open.len() {
@@ -49,7 +45,7 @@ impl Queue {
     pub(super) fn pop(&mut self, flush: &Flush, begun_by: Option<Duration>) -> Option<Request> {
         let (bulk, _) = self
             .open
-            .pop_front_if(|(bulk, begun)| is_full(bulk, flush) || Some(*begun) <= begun_by)?;
+            .pop_front_if(|(bulk, begun)| bulk.is_full(flush) || Some(*begun) <= begun_by)?;
         self.sent += 1;
         self.open_items -= bulk.items.len();
         if self.holder_by_key.len() > 2 * self.open_items + 4096 {

@@ -12,7 +12,8 @@ use super::bulk::Item;
 use crate::event_time::excerpt;
 
 /// `status` must stay, or successful items would be left out and the others lose their places.
-pub(super) const FILTER: &str = "items.*.status,items.*._index,items.*.error,error,status";
+pub(super) const FILTER: &str =
+    "items.*.status,items.*.result,items.*._index,items.*.error,error,status";
 
 const REASON_CHARS_MAX: usize = 1000;
 
@@ -22,12 +23,16 @@ pub(super) struct Refusal {
     /// Empty if the answer is no error of the server's, but perhaps of a proxy's.
     pub error_type: String,
     pub reason: String,
+    /// Whether the target takes no document that has an id.
+    pub is_of_id: bool,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Reply {
     /// The refused actions, each by its number in the request.
     pub refusals: Vec<(usize, Refusal)>,
+    /// Likewise, those that succeeded with no write, as when a pipeline drops a document.
+    pub unapplied: Vec<usize>,
     /// The indexes behind any aliases and data streams that were written to.
     pub indexes: BTreeSet<String>,
 }
@@ -49,6 +54,8 @@ struct Answer<'a> {
     status: u16,
     #[serde(borrow, default)]
     _index: Cow<'a, str>,
+    #[serde(borrow, default)]
+    result: Cow<'a, str>,
     error: Option<Box<Value>>,
 }
 
@@ -69,6 +76,7 @@ impl Reply {
                 reply.indexes.insert(answer._index.into());
             }
             match (answer.status, answer.error, item.operation) {
+                (200..300, None, _) if answer.result == "noop" => reply.unapplied.push(number),
                 (200..300, None, _) | (404, None, Operation::Delete) => {}
                 (status, error, _) => {
                     reply.refusals.push((number, Refusal::new(status, &error.unwrap_or_default())))
@@ -92,7 +100,7 @@ impl Refusal {
         }
         let on_one_line = reason.chars().map(|c| if c.is_control() { ' ' } else { c });
         let error_type = match error["type"].as_str().unwrap_or_default() {
-            // Elasticsearch 6 has no type for this, and its 500 would be retried for ever.
+            // Elasticsearch 6 has no type for this.
             "exception" if !error["header"]["processor_type"].is_null() => {
                 "ingest_processor_exception"
             }
@@ -102,6 +110,7 @@ impl Refusal {
             status,
             error_type: error_type.into(),
             reason: on_one_line.take(REASON_CHARS_MAX).collect(),
+            is_of_id: status == 400 && reasons.into_iter().any(refuses_ids),
         }
     }
 
@@ -113,8 +122,14 @@ impl Refusal {
             Ok(json) if json.get("error").is_some() => return Self::new(status, &json["error"]),
             _ => ("", excerpt(body)),
         };
-        Self { status, error_type: error_type.into(), reason }
+        Self { status, error_type: error_type.into(), reason, is_of_id: false }
     }
+}
+
+/// Only words tell this from a malformed document. A value that the server quotes is at neither end.
+fn refuses_ids(reason: &str) -> bool {
+    reason.starts_with("Document ID is not supported")
+        || (reason.contains("_id must be unset") && reason.ends_with("is in time_series mode"))
 }
 
 impl fmt::Display for Refusal {

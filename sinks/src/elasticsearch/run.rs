@@ -11,6 +11,7 @@ use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
 use super::ElasticsearchSink;
 use super::bulk::{Bulk, Request};
+use super::evidence::Evidence;
 use super::lane::{Lane, Lanes, News};
 use super::mapping::{Buffers, Mapping};
 use super::queue::Queue;
@@ -52,9 +53,11 @@ impl Run {
         let lanes = Arc::new(Lanes {
             options: sink.options.clone(),
             cluster: sink.cluster.clone(),
+            clock: log.channel().clock().clone(),
             translogs: Default::default(),
+            evidence: Evidence::new(sink.mapping.clone()).into(),
             too_large_bytes: usize::MAX.into(),
-            news: News { trouble_by_lane: vec![None; count], ..News::default() }.into(),
+            news: News::new(count).into(),
             has_news: Default::default(),
         });
         let start_lane = |number| {
@@ -196,8 +199,8 @@ impl Run {
             self.lanes.has_news.wait_for(&mut news, POLL_INTERVAL);
         }
         let stopped = news.stopped.clone().map(|reason| Error::Stopped { reason }.into());
-        let trouble =
-            stopped.or(news.trouble_by_lane.iter().flatten().next().cloned().map(Into::into));
+        let mut troubles = news.trouble_by_lane.iter().chain(&news.doubt_by_lane).flatten();
+        let trouble = stopped.or(troubles.next().cloned().map(Into::into));
         let (mut done, mut dead) = (mem::take(&mut news.done), mem::take(&mut news.dead));
         self.pending_bytes -= mem::take(&mut news.ended_bytes);
         if mem::take(&mut news.has_answer) {

@@ -68,7 +68,7 @@ impl Translogs {
             return Ok(durability);
         }
         let path = [index, "_settings", SETTING];
-        let answer = cluster.ask(endpoint, Method::GET, &path, |request| request).await;
+        let answer = cluster.ask(endpoint, Method::GET, &path, None).await;
         let durability = match answer.map_err(|silence| silence.problem)? {
             Answer { status: 200, body } if says_async(&body) => Durability::Async,
             Answer { status: 200, .. } => Durability::Request,
@@ -113,7 +113,7 @@ fn says_async(body: &[u8]) -> bool {
 }
 
 async fn flush(index: &str, cluster: &Cluster, endpoint: usize) -> Result<(), String> {
-    let answer = cluster.ask(endpoint, Method::POST, &[index, "_flush"], |request| request).await;
+    let answer = cluster.ask(endpoint, Method::POST, &[index, "_flush"], None).await;
     let Answer { status, body } = answer.map_err(|silence| silence.problem)?;
     let shards = serde_json::from_slice::<Value>(&body).unwrap_or_default()["_shards"].take();
     let is_whole =

@@ -26,13 +26,16 @@ pub(crate) struct Rendering {
     times: HashMap<Vec<u8>, String>,
 }
 
+fn escapes(parts: &[Part]) -> Vec<char> {
+    let escape = |part: &Part| if let Part::Time(escape) = part { Some(*escape) } else { None };
+    parts.iter().filter_map(escape).collect()
+}
+
 impl TextTemplate {
     /// `key` is the setting that holds `text`.
     pub(crate) fn new(key: &'static str, text: &str, zone: &TimeZone) -> Result<Self> {
         let parts = parse::parts(text).map_err(|problem| Error::setting(key, problem))?;
-        let escape = |part: &Part| if let Part::Time(escape) = part { Some(*escape) } else { None };
-        let escapes: Vec<_> = parts.iter().filter_map(escape).collect();
-        Ok(Self { key, calendar: Calendar::new(&escapes, zone.clone(), None)?, parts })
+        Ok(Self { key, calendar: Calendar::new(&escapes(&parts), zone.clone(), None)?, parts })
     }
 
     pub(crate) fn literal(&self) -> Option<&str> {
@@ -47,7 +50,13 @@ impl TextTemplate {
         self.calendar.is_some()
     }
 
-    #[cfg(feature = "kafka")]
+    /// The first moment after this one at which its time escapes give other text.
+    #[cfg(feature = "elasticsearch")]
+    pub(crate) fn next_change(&self, unix_nanos: i64) -> i64 {
+        let change = |calendar: &Calendar| calendar.next_change(&escapes(&self.parts), unix_nanos);
+        self.calendar.as_ref().map_or(i64::MAX, change)
+    }
+
     pub(crate) fn uses_values(&self) -> bool {
         self.parts.iter().any(|part| matches!(part, Part::Value(_)))
     }
@@ -59,11 +68,24 @@ impl TextTemplate {
 
     /// The text at one time and with `x` for each value, to check the rest of it by.
     pub(crate) fn sample(&self) -> String {
+        self.fill(0, false)
+    }
+
+    /// Likewise, but at this time and with this machine's real name.
+    #[cfg(feature = "elasticsearch")]
+    pub(crate) fn sample_at(&self, unix_nanos: i64) -> String {
+        self.fill(unix_nanos, true)
+    }
+
+    fn fill(&self, unix_nanos: i64, names_host: bool) -> String {
         let mut text = String::new();
         for part in &self.parts {
             match (part, &self.calendar) {
                 (Part::Literal(literal), _) => text.push_str(literal),
-                (Part::Time(escape), Some(calendar)) => calendar.write(*escape, 0, &mut text),
+                (Part::Time(escape), Some(calendar)) => {
+                    calendar.write(*escape, unix_nanos, &mut text)
+                }
+                (Part::Host(host), _) if names_host => text.push_str(&host.look_up()),
                 _ => text.push('x'),
             }
         }

@@ -1,6 +1,8 @@
 //! The Elasticsearch sink against a scripted server, for replies that a real one gives only by chance.
 
+mod blame;
 mod documents;
+mod ids;
 mod model;
 mod outcomes;
 mod pace;

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::rig::IndexRig;
-use super::server::{CREATED, REJECTED, Reply, Script, UNMAPPABLE};
+use super::server::{BLOCKED, CREATED, REJECTED, Reply, Script, UNMAPPABLE};
 use crate::rig::seconds;
 
 /// The ids that an event writes to.
@@ -23,6 +23,7 @@ fn moody(seed: u64) -> impl Script {
         let answer = |at| match die(at) {
             0 => UNMAPPABLE,
             1..5 => REJECTED,
+            5..8 => BLOCKED,
             _ => CREATED,
         };
         let answers = (0..items.len()).map(answer).collect();

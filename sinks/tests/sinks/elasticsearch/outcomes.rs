@@ -6,11 +6,9 @@ use std::sync::{Arc, Mutex};
 use logweir_sinks::Goal;
 use logweir_sinks::elasticsearch::{FailureHandler, Verdict};
 
-use super::rig::IndexRig;
-use super::server::{Answer, CREATED, REJECTED, Reply, UNMAPPABLE, bulk_reply, each};
+use super::rig::{IndexRig, side_by_side};
+use super::server::{Answer, CONFLICT, CREATED, REJECTED, Reply, UNMAPPABLE, bulk_reply, each};
 use crate::disk::Call;
-
-const CONFLICT: Answer = (409, "version_conflict_engine_exception");
 
 /// Answers event 1 in this way once, and accepts all else.
 fn refusing_once(answer: Answer) -> IndexRig {
@@ -59,7 +57,8 @@ fn each_item_has_the_outcome_that_the_docs_give() {
         ("delete", (404, ""), Verdict::Ignore),
         ("delete", (404, "index_not_found_exception"), Verdict::Ignore),
         ("index", UNMAPPABLE, Verdict::DeadLetter),
-        ("index", (400, "illegal_argument_exception"), Verdict::DeadLetter),
+        ("index", (400, "document_parsing_exception"), Verdict::DeadLetter),
+        ("index", (400, "strict_dynamic_mapping_exception"), Verdict::DeadLetter),
         ("update", (404, "document_missing_exception"), Verdict::DeadLetter),
     ];
     for (action, answer, expected) in cases {
@@ -95,7 +94,9 @@ fn the_sink_reports_and_keeps_everything_until_the_server_answers_properly() {
     let cases = [
         (whole(401, ""), "check the credentials"),
         (whole(403, r#"{"error":{"type":"cluster_block_exception"}}"#), "cluster_block"),
+        (whole(400, r#"{"error":{"type":"illegal_argument_exception"}}"#), "illegal_argument"),
         (whole(502, "<html>"), "502"),
+        (item((500, "some_new_exception")), "some_new_exception"),
         (whole(400, "a proxy's page"), "a proxy's page"),
         (item((403, "security_exception")), "security_exception"),
         (item((403, "cluster_block_exception")), "cluster_block"),
@@ -115,7 +116,7 @@ fn the_sink_reports_and_keeps_everything_until_the_server_answers_properly() {
         (whole(200, &bulk_reply(&[])), "0 of 1"),
         (whole(200, &bulk_reply(&[CREATED; 2])), "2 of 1"),
     ];
-    for (reply, expected) in cases {
+    side_by_side(cases, |(reply, expected)| {
         let (mut rig, is_mended) = broken(reply);
         rig.put(0..1);
         let trouble = rig.until_trouble();
@@ -126,13 +127,15 @@ fn the_sink_reports_and_keeps_everything_until_the_server_answers_properly() {
         rig.drain();
         assert_eq!((rig.trouble(), rig.reasons()), (String::new(), vec![]), "{trouble}");
         assert!(!rig.server.applied().is_empty(), "{trouble}");
-    }
+    });
 }
 
 #[test]
 fn a_request_that_is_refused_whole_is_halved_down_to_the_one_action() {
     let malformed = r#"{"error":{"type":"x_content_parse_exception"}}"#;
-    for (status, body, reason) in [(413, "", "request_too_large"), (400, malformed, "x_content")] {
+    let vague = r#"{"error":{"type":"illegal_argument_exception"}}"#;
+    let cases = [(413, "", "too_large"), (400, malformed, "x_content"), (400, vague, "illegal")];
+    for (status, body, reason) in cases {
         let mut rig = IndexRig::new(move |_, items| match items.iter().any(|item| item.n() == 5) {
             true => Reply::Whole(status, body.into()),
             false => each(items, |_| CREATED),

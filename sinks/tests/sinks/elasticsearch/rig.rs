@@ -12,6 +12,12 @@ use crate::rig::Rig;
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
+/// For cases that mostly wait.
+pub fn side_by_side<T: Send>(cases: impl IntoIterator<Item = T>, test: impl Fn(T) + Sync) {
+    let test = &test;
+    thread::scope(|scope| cases.into_iter().for_each(|case| drop(scope.spawn(move || test(case)))));
+}
+
 pub struct IndexRig {
     /// The sink starts at the first step, so these can be changed until then.
     pub options: ElasticsearchOptions,

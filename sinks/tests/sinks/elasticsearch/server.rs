@@ -12,6 +12,10 @@ use serde_json::{Value, json};
 pub type Answer = (u16, &'static str);
 
 pub const CREATED: Answer = (201, "");
+/// By a pipeline.
+pub const DROPPED: Answer = (200, "");
+pub const CONFLICT: Answer = (409, "version_conflict_engine_exception");
+pub const BLOCKED: Answer = (403, "cluster_block_exception");
 pub const REJECTED: Answer = (429, "rejected_execution_exception");
 pub const UNMAPPABLE: Answer = (400, "mapper_parsing_exception");
 
@@ -28,9 +32,15 @@ impl Item {
         self.head["_id"].as_str().unwrap()
     }
 
+    /// Whether it has a condition, which no document here meets.
+    pub fn is_rehearsal(&self) -> bool {
+        self.head.get("if_seq_no").is_some()
+    }
+
     /// The number by which a test knows the event.
     pub fn n(&self) -> u64 {
-        serde_json::from_str::<Value>(&self.source).unwrap()["n"].as_u64().unwrap()
+        let source: Value = serde_json::from_str(&self.source).unwrap();
+        source.get("doc").unwrap_or(&source)["n"].as_u64().unwrap()
     }
 }
 
@@ -133,7 +143,11 @@ fn answer(path: &str, items: &[Item], record: &Mutex<Record>, script: &impl Scri
         requests.push((Instant::now(), items.into()));
         requests.len() - 1
     };
-    let reply = script(number, items);
+    let mut reply = script(number, items);
+    if let Reply::Items(answers) | Reply::CutOff(answers) = &mut reply {
+        let rehearsed = answers.iter_mut().zip(items).filter(|(_, item)| item.is_rehearsal());
+        rehearsed.filter(|(it, _)| **it == CREATED).for_each(|(answer, _)| *answer = CONFLICT);
+    }
     let mut record = record.lock().unwrap();
     if !path.starts_with(&format!("/{}/", record.address_count)) {
         return Reply::HangUp;
@@ -148,6 +162,9 @@ fn answer(path: &str, items: &[Item], record: &Mutex<Record>, script: &impl Scri
 pub fn bulk_reply(answers: &[Answer]) -> String {
     let item = |(status, error_type): &Answer| {
         let mut answer = json!({"_index": "events", "status": status});
+        if (*status, *error_type) == DROPPED {
+            answer["result"] = "noop".into();
+        }
         if !error_type.is_empty() {
             let (error_type, reason) = error_type.split_once(": ").unwrap_or((error_type, "why"));
             answer["error"] = json!({"type": error_type, "reason": reason});
@@ -168,7 +185,8 @@ fn read_request(stream: &mut impl BufRead) -> io::Result<Option<(String, String)
 }
 
 fn parse_items(body: &str) -> Vec<Item> {
-    let (mut lines, mut items) = (body.strip_suffix('\n').unwrap().split('\n'), Vec::new());
+    let lines = body.strip_suffix('\n').unwrap();
+    let (mut lines, mut items) = (lines.split_terminator('\n'), Vec::new());
     while let Some(line) = lines.next() {
         let action: serde_json::Map<_, _> = serde_json::from_str(line).unwrap();
         let (operation, head) = action.into_iter().next().unwrap();
