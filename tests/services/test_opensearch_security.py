@@ -4,6 +4,8 @@ import base64
 import shutil
 
 import pytest
+from botocore.auth import SigV4Auth
+from botocore.credentials import Credentials
 from opensearch import dead_letters, wait_for_message
 from tls_front import Authority, Front
 from tools import logweir
@@ -74,6 +76,32 @@ def test_refused_credentials_make_the_sink_wait_and_are_never_shown(
     stored = [path for path in index.home.rglob("*") if path.is_file() and path != agent.config]
     for text in output + [path.read_text("latin-1") for path in stored]:
         assert SECRET not in text and PAIR not in text
+
+
+@pytest.mark.parametrize(("service", "compression"), [("es", "none"), ("aoss", "gzip")])
+def test_signatures_are_those_of_botocore(index, front, keys, service, compression, monkeypatch):
+    monkeypatch.setenv("LOGWEIR_LOG", "trace")
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    token = f"token-{SECRET}"
+    signed = {"region": "eu-west-1", "access_key_id": "ann", "secret_access_key": SECRET}
+    signed |= {"session_token": token} | ({} if service == "es" else {"service": service})
+    aws = {f"aws.{key}": value for key, value in signed.items()}
+
+    front.signer = SigV4Auth(Credentials("ann", "another", token), service, "eu-west-1")
+    assert "set `aws`" in complaint("check", index.configure(**keys).config, "--connect")
+    # The name is escaped in a path, and once more in the signature.
+    agent = index.agent(suffix="-größe", **keys, **aws, compression=compression)
+    agent.send(100)
+    wait_for_message(agent, f"signed for `{service}` in eu-west-1")
+    output = complaint("check", agent.config, "--connect")
+
+    front.signer = SigV4Auth(Credentials("ann", SECRET, token), service, "eu-west-1")
+    index.wait_for_count(100)
+    agent.stop()
+    assert (front.paths == {"/_bulk"}) == (service == "aoss")
+    assert logweir("check", agent.config, "--connect").returncode == 0
+    assert (index.ids(), dead_letters(agent)) == (list(range(100)), [])
+    assert SECRET not in output + agent.messages() and "WARN" not in agent.messages()
 
 
 def test_a_replaced_ca_file_is_read_without_a_restart(index, front, keys, authority):

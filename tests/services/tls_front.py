@@ -1,5 +1,6 @@
 """TLS and authentication on 127.0.0.1, before a server that has neither."""
 
+import hashlib
 import http.client
 import json
 import ssl
@@ -9,6 +10,9 @@ from contextlib import closing, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any, Self
+
+from botocore.auth import SigV4Auth
+from botocore.awsrequest import AWSRequest
 
 
 class Authority:
@@ -37,7 +41,10 @@ class Handler(BaseHTTPRequestHandler):
 
     def relay(self) -> None:
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        if self.headers.get("Authorization") != self.server.authorization:
+        self.server.paths.add(self.path.split("?")[0])
+        if self.server.signer and (complaint := self.check_signature(self.server.signer, body)):
+            self.answer(403, json.dumps({"message": complaint}).encode())
+        elif not self.server.signer and self.headers["Authorization"] != self.server.authorization:
             self.refuse(401, "unable to authenticate")
         elif self.server.forbidden and self.server.forbidden in self.path:
             self.refuse(403, "no permissions")
@@ -47,6 +54,27 @@ class Handler(BaseHTTPRequestHandler):
                 server.request(self.command, self.path, body, dict(self.headers))
                 answer = server.getresponse()
                 self.answer(answer.status, answer.read())
+
+    def check_signature(self, signer: SigV4Auth, body: bytes) -> str | None:
+        """Signs the request again with botocore. The complaints are worded as AWS's are."""
+        if not (authorization := self.headers["Authorization"]):
+            return "User: anonymous is not authorized to perform: es:ESHttpPost"
+        names = authorization.split("SignedHeaders=")[1].split(",")[0].split(";")
+        headers = {name: self.headers[name] for name in names}
+        request = AWSRequest(self.command, self.server.endpoint + self.path, headers, body)
+        request.context["timestamp"] = headers["x-amz-date"]
+        canonical = signer.canonical_request(request)
+        signature = signer.signature(signer.string_to_sign(request, canonical), request)
+        is_right = (
+            authorization.startswith(f"AWS4-HMAC-SHA256 Credential={signer.scope(request)},")
+            and authorization.endswith(f"Signature={signature}")
+            and headers["x-amz-content-sha256"] == hashlib.sha256(body).hexdigest()
+            and headers.get("x-amz-security-token") == signer.credentials.token
+            # Serverless refuses a signature that covers it.
+            and "content-length" not in names
+        )
+        wrong = "The request signature we calculated does not match the signature you provided."
+        return None if is_right else f"{wrong}\n\nThe Canonical String should have been\n{canonical}"
 
     def refuse(self, status: int, reason: str) -> None:
         error = {"error": {"type": "security_exception", "reason": reason}, "status": status}
@@ -58,7 +86,7 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(content)
 
-    do_GET = do_POST = relay
+    do_GET = do_HEAD = do_POST = relay
 
 
 class Front(ThreadingHTTPServer):
@@ -68,6 +96,9 @@ class Front(ThreadingHTTPServer):
         self.target = target
         self.authorization: str | None = None
         """The header that a request must have."""
+        self.signer: SigV4Auth | None = None
+        """If it is set, a request must have the signature that this gives instead."""
+        self.paths: set[str] = set()
         self.forbidden: str | None = None
         """A path with this in it gets a 403."""
         self.encodings: set[str | None] = set()

@@ -5,14 +5,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use logweir_sinks::elasticsearch::{
-    Credentials, DocumentShape, ElasticsearchOptions, ElasticsearchSink, Operation, Verdict,
+    AwsService, Credentials, DocumentShape, ElasticsearchOptions, ElasticsearchSink, Operation,
+    Verdict,
 };
 use logweir_sinks::{BoxError, Error as SinkError, Sink};
 
 use super::section::Section;
 use super::sinks::SinkSettings;
 use super::values::{self, choice, or_off};
-use super::{pairs, tls};
+use super::{aws, pairs, tls};
 use crate::{Error, Result};
 
 const VERDICTS: [(&str, Verdict); 5] = [
@@ -68,6 +69,11 @@ pub fn index_options(url: &str, settings: &[String]) -> Result<ElasticsearchOpti
     Ok(options)
 }
 
+fn signature(mut table: Section<'_>) -> Result<Credentials> {
+    let service = table.value("service", |text| choice(text, &AwsService::NAMED))?;
+    Ok(Credentials::Aws(aws::read_and_finish(&mut table)?, service))
+}
+
 fn other_keys(
     table: &mut Section<'_>,
     options: &mut ElasticsearchOptions,
@@ -115,10 +121,15 @@ fn other_keys(
     let (user, password) =
         (table.value("user", values::text)?, table.value("password", values::text)?);
     let api_key = table.value("api_key", values::text)?;
+    let signed = table.table("aws")?.map(signature).transpose()?;
     table.finish()?;
 
     options.credentials = match (user, password, api_key) {
-        (None, None, key) => key.map(|key| Credentials::ApiKey(key.into())),
+        (None, None, None) => signed,
+        _ if signed.is_some() => {
+            return Err(table.error("aws", "give either it, or a `user` or an `api_key`"));
+        }
+        (None, None, Some(key)) => Some(Credentials::ApiKey(key.into())),
         (_, _, Some(_)) => return Err(table.error("api_key", "give either it or a `user`")),
         (user, password, None) => Some(Credentials::Basic(
             table.require("user", user, "\"logweir\"")?,

@@ -182,6 +182,9 @@ fn wrong_elasticsearch_and_hdfs_keys_are_refused_without_any_secret() {
         (INDEX, "version = \"%{v}\"", "search.version: it orders the events of one id"),
         (INDEX, "action = \"delete\"", "search.action: an update, an upsert or a delete needs"),
         (INDEX, "id = \"%{k}\"\nsend_ids = false", "search.id: with `send_ids = false`"),
+        (INDEX, "api_key = \"hunter2\"\naws = {}", "search.aws: give either"),
+        (INDEX, "aws.service = \"s3\"", "aws.service: "),
+        (INDEX, "aws.secret_access_key = \"hunter2\"", "aws.access_key_id: it is missing"),
         (INDEX, "on_error.x = \"ignor\"", "did you mean `ignore`?"),
         (INDEX, "concurrency = 257", "search.concurrency: give 1 to 256"),
         (INDEX, "flush.size = \"2GiB\"", "flush.size: give up to 1GiB"),
@@ -201,6 +204,7 @@ fn no_secret_shows_in_a_description_or_in_debug_output() {
     let sinks = [
         format!("{INDEX}user = \"me\"\npassword = \"hunter2\""),
         format!("{INDEX}api_key = \"hunter2\""),
+        format!("{INDEX}aws = {{ access_key_id = \"me\", secret_access_key = \"hunter2\" }}"),
         format!("{HDFS}hdfs.properties = {{ \"ssl.client.keystore.password\" = \"hunter2\" }}"),
     ];
     for text in sinks {

@@ -13,7 +13,8 @@ use reqwest::header::{AUTHORIZATION, CONTENT_ENCODING, CONTENT_TYPE, HeaderValue
 use reqwest::{Client, Method, Url};
 
 use super::reply::{self, Refusal, Reply};
-use super::{Credentials, ElasticsearchOptions};
+use super::signer::Signer;
+use super::{AwsService, Credentials, ElasticsearchOptions};
 use crate::http_client::{self, describe, shown};
 use crate::{Error, Result, TlsOptions};
 
@@ -22,11 +23,18 @@ const ANSWER_BYTES_MAX: usize = 256 << 20;
 
 pub(super) struct Cluster {
     endpoints: Vec<Url>,
-    authorization: Option<HeaderValue>,
+    proof: Proof,
     tls: TlsOptions,
     timeout: Duration,
     gzip: bool,
     client: Mutex<Option<Client>>,
+}
+
+/// How a request shows who sends it.
+enum Proof {
+    None,
+    Header(HeaderValue),
+    Signature(Box<Signer>),
 }
 
 pub(super) struct Answer {
@@ -45,9 +53,10 @@ impl Cluster {
     pub(super) fn new(options: &ElasticsearchOptions) -> Result<Self> {
         let endpoints = options.endpoints.iter().map(|text| http_client::parse_url(text.expose()));
         let endpoints: Result<Vec<_>, _> = endpoints.collect();
+        let endpoints = endpoints.map_err(|problem| Error::setting("endpoints", problem))?;
         Ok(Self {
-            endpoints: endpoints.map_err(|problem| Error::setting("endpoints", problem))?,
-            authorization: options.credentials.as_ref().map(authorization).transpose()?,
+            proof: proof(options.credentials.as_ref(), &endpoints[0])?,
+            endpoints,
             tls: options.tls.clone(),
             timeout: options.request_timeout,
             gzip: options.gzip,
@@ -63,6 +72,26 @@ impl Cluster {
         self.endpoints.len()
     }
 
+    fn signer(&self) -> Option<&Signer> {
+        if let Proof::Signature(signer) = &self.proof { Some(signer) } else { None }
+    }
+
+    pub(super) fn is_serverless(&self) -> bool {
+        self.signer().is_some_and(|signer| signer.service == AwsService::Serverless)
+    }
+
+    /// Reads an answer other than 200.
+    pub(super) fn refusal(&self, status: u16, body: &[u8]) -> Refusal {
+        let mut refusal = Refusal::of_request(status, body);
+        if let Some(signer) = self.signer().filter(|_| matches!(status, 401 | 403)) {
+            // A complaint about a signature quotes the request, and so its session token.
+            let shown = refusal.reason.split("x-amz-security-token").next().unwrap_or_default();
+            refusal.reason = format!("{}{}", shown.trim_end_matches('.'), signer.advice());
+            signer.reconsider();
+        }
+        refusal
+    }
+
     /// A message about what an endpoint did.
     pub(super) fn blame(&self, endpoint: usize, problem: impl std::fmt::Display) -> String {
         format!("cannot deliver to {}: {problem}", shown(&self.endpoints[endpoint]))
@@ -76,7 +105,7 @@ impl Cluster {
                 Ok(_) => return Ok(()),
                 Err(problem) => problem,
             },
-            Ok(Answer { status, body }) => match Refusal::of_request(status, &body) {
+            Ok(Answer { status, body }) => match self.refusal(status, &body) {
                 Refusal { status: 400, error_type, .. } if !error_type.is_empty() => return Ok(()),
                 refusal => refusal.to_string(),
             },
@@ -108,19 +137,27 @@ impl Cluster {
         if names == ["_bulk"] {
             url.query_pairs_mut().append_pair("filter_path", reply::FILTER);
         }
-        let client = self.client().map_err(|problem| Silence { problem, was_connected: false })?;
+        let unsent = |problem| Silence { problem, was_connected: false };
+        let client = self.client().map_err(unsent)?;
         let mut request = client.request(method, url);
-        if let Some(body) = body {
+        if let Some(body) = body.clone() {
             request = request.header(CONTENT_TYPE, "application/x-ndjson").body(body);
             if self.gzip {
                 request = request.header(CONTENT_ENCODING, "gzip");
             }
         }
-        if let Some(authorization) = &self.authorization {
-            request = request.header(AUTHORIZATION, authorization);
+        let mut request = request.build().map_err(|error| unsent(describe(&error)))?;
+        match &self.proof {
+            Proof::None => {}
+            Proof::Header(value) => {
+                drop(request.headers_mut().insert(AUTHORIZATION, value.clone()))
+            }
+            Proof::Signature(signer) => {
+                signer.sign(&mut request, body.unwrap_or_default()).await.map_err(unsent)?
+            }
         }
         let exchange = async {
-            let mut response = request.send().await?;
+            let mut response = client.execute(request).await?;
             let mut answer = Answer { status: response.status().as_u16(), body: Vec::new() };
             while answer.body.len() < ANSWER_BYTES_MAX
                 && let Some(chunk) = response.chunk().await?
@@ -148,11 +185,18 @@ impl Cluster {
     /// Drops the connections, which belong to the runtime that made them.
     pub(super) fn disconnect(&self) {
         *self.client.lock() = None;
+        if let Some(signer) = self.signer() {
+            signer.disconnect();
+        }
     }
 }
 
-fn authorization(credentials: &Credentials) -> Result<HeaderValue> {
+fn proof(credentials: Option<&Credentials>, endpoint: &Url) -> Result<Proof> {
+    let Some(credentials) = credentials else { return Ok(Proof::None) };
     let text = match credentials {
+        Credentials::Aws(options, service) => {
+            return Ok(Proof::Signature(Signer::new(options, *service, endpoint).into()));
+        }
         Credentials::Basic(user, password) => {
             format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{}", password.expose())))
         }
@@ -164,7 +208,7 @@ fn authorization(credentials: &Credentials) -> Result<HeaderValue> {
     let mut value = HeaderValue::try_from(text)
         .map_err(|_| Error::setting("api_key", "it has a control character; copy it again"))?;
     value.set_sensitive(true);
-    Ok(value)
+    Ok(Proof::Header(value))
 }
 
 async fn compress(lines: Bytes) -> Result<Bytes, Silence> {

@@ -280,7 +280,7 @@ impl Lane {
                     Err(problem) => (problem, true),
                 },
                 Ok(Answer { status, body }) => {
-                    let refusal = Refusal::of_request(status, &body);
+                    let refusal = lanes.cluster.refusal(status, &body);
                     if status == 413 {
                         lanes.too_large_bytes.fetch_min(bytes, Ordering::Relaxed);
                     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::{DocumentShape, FailureHandler, Mapper, Operation, Verdict};
-use crate::{Error, Result, Secret, TlsOptions};
+use crate::{AwsOptions, Error, Result, Secret, TlsOptions};
 
 const CONCURRENCY_MAX: usize = 256;
 const FLUSH_BYTES_MAX: usize = 1 << 30;
@@ -75,6 +75,32 @@ pub enum Credentials {
     Basic(String, Secret),
     /// An API key, either encoded or as `ID:KEY`.
     ApiKey(Secret),
+    /// Signs each request with SigV4. Where the region or the service is left out, the first
+    /// endpoint's name may give it. Failing that, the service is a domain.
+    Aws(AwsOptions, Option<AwsService>),
+}
+
+/// The kind of OpenSearch at AWS.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum AwsService {
+    /// A domain of Amazon OpenSearch Service.
+    Domain,
+    /// A collection of OpenSearch Serverless.
+    Serverless,
+}
+
+impl AwsService {
+    /// Each with its name in a signature, a host name and a configuration.
+    pub const NAMED: [(&str, Self); 2] =
+        [(Self::Domain.name(), Self::Domain), (Self::Serverless.name(), Self::Serverless)];
+
+    pub(super) const fn name(self) -> &'static str {
+        match self {
+            Self::Domain => "es",
+            Self::Serverless => "aoss",
+        }
+    }
 }
 
 /// A request is sent as soon as any of these is reached.

@@ -107,6 +107,7 @@ pub(super) fn remedy(refusal: &Refusal) -> Option<&'static str> {
             "Action/metadata line [1] contains an unknown parameter [_type]",
             "remove `document_type`",
         ),
+        ("User: anonymous is not authorized", "set `aws`, so that requests are signed"),
         ("this action would add", "raise the cluster's shard limit, or remove indexes"),
     ];
     // Only the start counts. Further on the server quotes the document, which could say anything.

@@ -120,6 +120,10 @@ impl Refusal {
                 ("request_too_large", "it is larger than `http.max_content_length`".into())
             }
             Ok(json) if json.get("error").is_some() => return Self::new(status, &json["error"]),
+            // This is how AWS's front door answers.
+            Ok(json) if let Some(text) = json["message"].as_str().or(json["Message"].as_str()) => {
+                return Self::new(status, &text.lines().next().into());
+            }
             _ => ("", excerpt(body)),
         };
         Self { status, error_type: error_type.into(), reason, is_of_id: false }

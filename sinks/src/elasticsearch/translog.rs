@@ -11,7 +11,6 @@ use reqwest::Method;
 use serde_json::Value;
 
 use super::cluster::{Answer, Cluster};
-use super::reply::Refusal;
 
 const SETTING: &str = "index.translog.durability";
 const KNOWN_FOR: Duration = Duration::from_secs(5);
@@ -41,7 +40,8 @@ impl Translogs {
         cluster: &Cluster,
         endpoint: usize,
     ) -> Result<(), String> {
-        for index in indexes {
+        // Serverless has neither the setting nor the flush.
+        for index in indexes.iter().filter(|_| !cluster.is_serverless()) {
             let started = Instant::now();
             if self.durability(index, cluster, endpoint).await? == Durability::Async {
                 let flushed = flush(index, cluster, endpoint).await.and_then(|()| {
@@ -75,7 +75,7 @@ impl Translogs {
             // Not remembered, since the index may be made at any moment.
             Answer { status: 404, .. } => return Ok(Durability::Request),
             Answer { status: status @ (408 | 429 | 500 | 502..), body } => {
-                return Err(Refusal::of_request(status, &body).to_string());
+                return Err(cluster.refusal(status, &body).to_string());
             }
             Answer { .. } => Durability::Hidden,
         };
@@ -118,5 +118,5 @@ async fn flush(index: &str, cluster: &Cluster, endpoint: usize) -> Result<(), St
     let shards = serde_json::from_slice::<Value>(&body).unwrap_or_default()["_shards"].take();
     let is_whole =
         status == 200 && shards["failed"] == 0 && shards["successful"].as_u64() > Some(0);
-    is_whole.then_some(()).ok_or_else(|| Refusal::of_request(status, &body).to_string())
+    is_whole.then_some(()).ok_or_else(|| cluster.refusal(status, &body).to_string())
 }

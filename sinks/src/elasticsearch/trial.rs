@@ -62,7 +62,7 @@ pub(super) async fn send(
     let answer = cluster.send_bulk(endpoint, lines.into()).await;
     let mut reply = match answer.map_err(|silence| silence.problem)? {
         Answer { status: 200, body } => Reply::parse(&body, &[item])?,
-        Answer { status, body } => return Ok(Outcome::Refused(Refusal::of_request(status, &body))),
+        Answer { status, body } => return Ok(Outcome::Refused(cluster.refusal(status, &body))),
     };
     Ok(match reply.refusals.pop() {
         Some((_, refusal)) if refusal.error_type != policy::CONFLICT => Outcome::Refused(refusal),
