@@ -122,6 +122,23 @@ def test_a_500_from_a_pipeline_waits_while_all_get_it_and_is_a_dead_letter_once_
     assert (index.count(), dead_ids(agent)) == (200, [0, 101])
 
 
+@pytest.mark.parametrize("send_ids", [True, False])
+def test_an_event_that_fails_in_a_pipeline_is_not_taken_for_one_that_was_dropped(index, send_ids):
+    """The server answers for these in another order than it was asked."""
+    processors = [{"convert": {"field": "n", "type": "integer"}}, {"drop": {"if": "ctx.n == 0"}}]
+    index.server.call("PUT", f"_ingest/pipeline/{index.name}", {"processors": processors})
+    agent = index.agent(pipeline=index.name, send_ids=send_ids)
+    agent.post(lines({"id": id, "n": ["bad", "0", "1"][id % 3]} for id in range(30)))
+    index.wait_for_count(10)
+    if not send_ids:
+        # Without ids, the refused events end up in requests of their own, which show nothing.
+        wait_for_message(agent, "unable to convert")
+        agent.post(lines([{"id": 32, "n": "1"}]))
+    wait_for("the log to drain", lambda: backlog(agent) == 0)
+    agent.stop()
+    assert dead_ids(agent) == list(range(0, 30, 3))
+
+
 def test_a_load_ends_though_its_first_and_last_events_are_late(index):
     block_the_old_month(index)
     times = [LATE] * 250 + [now()] * 50 + [LATE]

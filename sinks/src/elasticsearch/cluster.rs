@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use reqwest::header::{AUTHORIZATION, CONTENT_ENCODING, CONTENT_TYPE, HeaderValue};
 use reqwest::{Client, Method, Url};
 
+use super::bulk::Request;
 use super::reply::{self, Refusal, Reply};
 use super::signer::Signer;
 use super::{AwsService, Credentials, ElasticsearchOptions};
@@ -101,7 +102,7 @@ impl Cluster {
     pub(super) async fn greet(&self, endpoint: usize) -> Result<(), String> {
         let is_plain = self.endpoints[endpoint].scheme() == "http";
         let problem = match self.send_bulk(endpoint, Bytes::from_static(b"\n")).await {
-            Ok(Answer { status: 200, body }) => match Reply::parse(&body, &[]) {
+            Ok(Answer { status: 200, body }) => match Reply::parse(&body, &Request::default()) {
                 Ok(_) => return Ok(()),
                 Err(problem) => problem,
             },

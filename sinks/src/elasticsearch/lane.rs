@@ -302,7 +302,7 @@ impl Lane {
     }
 
     async fn read_reply(&self, body: &[u8], request: &Request) -> Result<Reply, String> {
-        let reply = Reply::parse(body, &request.items)?;
+        let reply = Reply::parse(body, request)?;
         self.lanes.translogs.secure(&reply.indexes, &self.lanes.cluster, self.endpoint).await?;
         Ok(reply)
     }
@@ -319,7 +319,9 @@ impl Lane {
             .binary_search_by_key(number, |(refused, _)| *refused)
         {
             Ok(at) => reply.refusals[at].1.error_type == policy::CONFLICT,
-            Err(_) => reply.unapplied.binary_search(number).is_err(),
+            Err(_) => [&reply.unapplied, &reply.unclear]
+                .iter()
+                .all(|it| it.binary_search(number).is_err()),
         };
         let arrived = request.iter().enumerate().filter(|(number, _)| has_arrived(number));
         let now = self.lanes.clock.unix_nanos();
@@ -348,9 +350,10 @@ impl Lane {
         let (mut worst, mut unexplained, mut aside_bytes) = (None, None, 0);
         let (mut refusals, mut refused) = (reply.refusals.into_iter().peekable(), Vec::new());
         let mut acquits = false;
-        for (number, action @ (item, _)) in request.iter().enumerate() {
+        for (number, action @ (item, lines)) in request.iter().enumerate() {
             match refusals.next_if(|(refused, _)| *refused == number) {
                 Some((_, refusal)) => refused.push((action, refusal)),
+                None if reply.unclear.binary_search(&number).is_ok() => again.push(item, lines),
                 None => {
                     acquits |= self.suspects.end(&item);
                     done.push(item.position);
@@ -409,14 +412,16 @@ impl Lane {
         news.dead.append(&mut dead);
         news.ended_bytes += request.lines.len() - again.lines.len() - aside_bytes;
         self.lanes.has_news.notify_one();
-        let Some((rank, refusal)) = worst else { return Next::Done };
-        if rank == Some(1) {
+        if let Some((Some(1), refusal)) = &worst {
             news.stopped = Some(format!("the server answered {refusal}"));
         }
-        Next::Again {
-            request: again.seal(),
-            problem: refusal.to_string(),
-            is_grave: rank.is_some(),
+        match worst {
+            _ if !reply.unclear.is_empty() => Next::Split(again.seal()),
+            Some((rank, refusal)) => {
+                let (problem, is_grave) = (refusal.to_string(), rank.is_some());
+                Next::Again { request: again.seal(), problem, is_grave }
+            }
+            None => Next::Done,
         }
     }
 }

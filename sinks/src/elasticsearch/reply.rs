@@ -1,19 +1,20 @@
 //! Reads the answer to a bulk request. One that is not whole says nothing about any action.
 
 use std::borrow::Cow;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
 
 use serde::Deserialize;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::Operation;
-use super::bulk::Item;
+use super::bulk::Request;
 use crate::event_time::excerpt;
 
 /// `status` must stay, or successful items would be left out and the others lose their places.
 pub(super) const FILTER: &str =
-    "items.*.status,items.*.result,items.*._index,items.*.error,error,status";
+    "items.*.status,items.*.result,items.*._id,items.*._index,items.*.error,error,status";
 
 const REASON_CHARS_MAX: usize = 1000;
 
@@ -33,6 +34,8 @@ pub(super) struct Reply {
     pub refusals: Vec<(usize, Refusal)>,
     /// Likewise, those that succeeded with no write, as when a pipeline drops a document.
     pub unapplied: Vec<usize>,
+    /// Likewise, those that were not written, and whose answers cannot be told apart.
+    pub unclear: Vec<usize>,
     /// The indexes behind any aliases and data streams that were written to.
     pub indexes: BTreeSet<String>,
 }
@@ -54,19 +57,31 @@ struct Answer<'a> {
     status: u16,
     #[serde(borrow, default)]
     _index: Cow<'a, str>,
+    #[serde(borrow)]
+    _id: Option<&'a RawValue>,
     #[serde(borrow, default)]
     result: Cow<'a, str>,
     error: Option<Box<Value>>,
 }
 
+/// The answer for an action that was not written: its place, its id, and its refusal unless it was
+/// dropped.
+type Unwritten<'a> = (usize, Option<&'a RawValue>, Option<Refusal>);
+
+fn id_in(lines: &[u8]) -> Option<String> {
+    let head: Value = serde_json::Deserializer::from_slice(lines).into_iter().next()?.ok()?;
+    Some(head.as_object()?.values().next()?["_id"].as_str()?.into())
+}
+
 impl Reply {
-    pub(super) fn parse(body: &[u8], items: &[Item]) -> Result<Self, String> {
+    pub(super) fn parse(body: &[u8], request: &Request) -> Result<Self, String> {
+        let items = &request.items;
         let Body { items: entries } = serde_json::from_slice(body)
             .map_err(|error| format!("its answer {} is no bulk reply: {error}", excerpt(body)))?;
         if entries.len() != items.len() {
             return Err(format!("it answered for {} of {} actions", entries.len(), items.len()));
         }
-        let mut reply = Self::default();
+        let (mut reply, mut unwritten) = (Self::default(), Vec::new());
         for (number, (Entry { index: answer }, item)) in entries.into_iter().zip(items).enumerate()
         {
             // A conflict may be with an earlier try of ours, which is no more durable.
@@ -76,15 +91,53 @@ impl Reply {
                 reply.indexes.insert(answer._index.into());
             }
             match (answer.status, answer.error, item.operation) {
-                (200..300, None, _) if answer.result == "noop" => reply.unapplied.push(number),
+                (200..300, None, _) if answer.result == "noop" => {
+                    unwritten.push((number, answer._id, None))
+                }
                 (200..300, None, _) | (404, None, Operation::Delete) => {}
                 (status, error, _) => {
-                    reply.refusals.push((number, Refusal::new(status, &error.unwrap_or_default())))
+                    let refusal = Refusal::new(status, &error.unwrap_or_default());
+                    unwritten.push((number, answer._id, Some(refusal)));
                 }
             }
         }
         reply.indexes.remove("");
+        reply.place(unwritten, request);
         Ok(reply)
+    }
+
+    /// OpenSearch shuffles the answers for the actions that end in a pipeline. By its place alone,
+    /// an event that failed could get the success of one that was dropped, and be lost.
+    fn place(&mut self, unwritten: Vec<Unwritten<'_>>, request: &Request) {
+        let mut free: BTreeSet<_> = unwritten.iter().map(|(number, ..)| *number).collect();
+        let mut numbers_by_id = HashMap::new();
+        let may_differ = unwritten.len() > 1 && unwritten.iter().any(|(.., it)| it.is_some());
+        if may_differ {
+            let actions = request.iter().enumerate().filter(|(number, _)| free.contains(number));
+            numbers_by_id.extend(actions.filter_map(|(at, (_, lines))| Some((id_in(lines)?, at))));
+        }
+        let (mut placed, mut nameless) = (BTreeMap::new(), Vec::new());
+        for (_, id, refusal) in unwritten {
+            let id = id.filter(|_| may_differ).and_then(|id| serde_json::from_str(id.get()).ok());
+            match id.and_then(|id: String| numbers_by_id.remove(&id)) {
+                Some(number) => {
+                    free.remove(&number);
+                    placed.insert(number, refusal);
+                }
+                None => nameless.push(refusal),
+            }
+        }
+        if nameless.iter().any(Option::is_some) && nameless.iter().any(Option::is_none) {
+            self.unclear.extend(free);
+        } else {
+            placed.extend(free.into_iter().zip(nameless));
+        }
+        for (number, refusal) in placed {
+            match refusal {
+                Some(refusal) => self.refusals.push((number, refusal)),
+                None => self.unapplied.push(number),
+            }
+        }
     }
 }
 
@@ -115,7 +168,7 @@ impl Refusal {
     }
 
     pub(super) fn of_request(status: u16, body: &[u8]) -> Self {
-        let (error_type, reason) = match serde_json::from_slice::<Value>(body) {
+        let (error_type, reason) = match &serde_json::from_slice::<Value>(body) {
             _ if status == 413 => {
                 ("request_too_large", "it is larger than `http.max_content_length`".into())
             }

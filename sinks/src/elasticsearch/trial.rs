@@ -3,7 +3,7 @@
 use reqwest::Method;
 use serde_json::{Map, Value, json};
 
-use super::bulk::{Held, Item};
+use super::bulk::{Held, Item, Request};
 use super::cluster::{Answer, Cluster};
 use super::mapping::Sample;
 use super::reply::{Refusal, Reply};
@@ -58,10 +58,12 @@ pub(super) async fn send(
     operation: Operation,
     lines: Vec<u8>,
 ) -> Result<Outcome, String> {
-    let item = Item { position: 0, number: 0, len: 0, operation, key: None, unix_nanos: 0 };
-    let answer = cluster.send_bulk(endpoint, lines.into()).await;
+    let item =
+        Item { position: 0, number: 0, len: lines.len(), operation, key: None, unix_nanos: 0 };
+    let request = Request { lines: lines.into(), items: vec![item] };
+    let answer = cluster.send_bulk(endpoint, request.lines.clone()).await;
     let mut reply = match answer.map_err(|silence| silence.problem)? {
-        Answer { status: 200, body } => Reply::parse(&body, &[item])?,
+        Answer { status: 200, body } => Reply::parse(&body, &request)?,
         Answer { status, body } => return Ok(Outcome::Refused(cluster.refusal(status, &body))),
     };
     Ok(match reply.refusals.pop() {
