@@ -174,7 +174,9 @@ def routing_on_a_data_stream(index):
     # OpenSearch has no data stream that takes it, so an alias takes the name over.
     index.server.call("PUT", f"{index.name}-plain")
     index.server.call("PUT", f"{index.name}-plain/_settings", {"blocks.write": True})
-    index.server.call("PUT", "_cluster/settings", {"transient": {"action.auto_create_index": False}})
+    index.server.call(
+        "PUT", "_cluster/settings", {"transient": {"action.auto_create_index": False}}
+    )
     try:
         index.server.call("DELETE", f"_data_stream/{index.name}")
         index.server.call("PUT", f"{index.name}-plain/_alias/{index.name}")

@@ -74,7 +74,9 @@ class Handler(BaseHTTPRequestHandler):
             and "content-length" not in names
         )
         wrong = "The request signature we calculated does not match the signature you provided."
-        return None if is_right else f"{wrong}\n\nThe Canonical String should have been\n{canonical}"
+        return (
+            None if is_right else f"{wrong}\n\nThe Canonical String should have been\n{canonical}"
+        )
 
     def refuse(self, status: int, reason: str) -> None:
         error = {"error": {"type": "security_exception", "reason": reason}, "status": status}
