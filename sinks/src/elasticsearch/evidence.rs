@@ -15,6 +15,10 @@ use super::mapping::Mapping;
 /// How far a sender's clock may be ahead.
 const SKEW_NANOS: i64 = 300_000_000_000;
 
+/// A rehearsal writes nothing, so it can pass while every real write fails. Between two real writes,
+/// rehearsals make at most this many dead letters.
+const REHEARSED_CONVICTIONS_MAX: usize = 10;
+
 /// The actions that are comparable to one that was accepted.
 ///
 /// Where indexes are named by time, those are the ones of its period or an earlier one. So a few
@@ -55,12 +59,26 @@ pub(super) struct Evidence {
     refuted_at: Option<Instant>,
     /// When a suspect was last accepted. The fault was not its own, which may explain the others.
     pub acquitted_at: Option<Instant>,
+    /// A bit for each operation that has ever been accepted, and so is permitted.
+    operations: u8,
+    /// The dead letters since a rehearsal was accepted, unless a real write has followed.
+    rehearsed_convictions: Option<usize>,
 }
 
 impl Evidence {
     pub(super) fn new(mapping: Arc<Mapping>) -> Self {
         let (periods, accepted, witness, refuted_at, acquitted_at) = Default::default();
-        Self { mapping, periods, accepted, witness, refuted_at, acquitted_at }
+        let (operations, rehearsed_convictions) = (0, None);
+        Self {
+            mapping,
+            periods,
+            accepted,
+            witness,
+            refuted_at,
+            acquitted_at,
+            operations,
+            rehearsed_convictions,
+        }
     }
 
     fn period_end(&mut self, slot: usize, unix_nanos: i64) -> i64 {
@@ -79,7 +97,9 @@ impl Evidence {
     ) -> Option<Reach> {
         let future_start = self.period_end(0, now_unix_nanos.saturating_add(SKEW_NANOS));
         let time = |item: &Item| Some(item.unix_nanos).filter(|time| *time < future_start);
+        let actions = actions.inspect(|(item, _)| self.operations |= 1 << item.operation as u8);
         let (item, lines) = actions.max_by_key(|(item, _)| (passes_pipelines(item), time(item)))?;
+        self.rehearsed_convictions = None;
         let period_end = time(&item).map_or(i64::MIN, |time| self.period_end(1, time));
         let reach = Reach { period_end, future_start, passed_pipelines: passes_pipelines(&item) };
 
@@ -89,6 +109,33 @@ impl Evidence {
             self.witness = Some((reach, (item, lines.into())));
         }
         Some(reach)
+    }
+
+    pub(super) fn accept_rehearsal(
+        &mut self,
+        action: &Held,
+        sent_at: Instant,
+        now_unix_nanos: i64,
+    ) {
+        let convictions = self.rehearsed_convictions.unwrap_or(0);
+        self.accept([(action.0, &*action.1)].into_iter(), sent_at, now_unix_nanos);
+        self.rehearsed_convictions = Some(convictions);
+    }
+
+    /// Whether a rehearsal may decide about this many more actions.
+    pub(super) fn may_rehearse_for(&self, count: usize) -> bool {
+        self.rehearsed_convictions.unwrap_or(0) + count <= REHEARSED_CONVICTIONS_MAX
+    }
+
+    pub(super) fn count_conviction(&mut self) {
+        self.rehearsed_convictions = self.rehearsed_convictions.map(|count| count + 1);
+        if !self.may_rehearse_for(1) {
+            self.refute();
+        }
+    }
+
+    pub(super) fn has_accepted(&self, operation: Operation) -> bool {
+        self.operations & 1 << operation as u8 != 0
     }
 
     /// A new action or the witness was refused, and nothing comparable was accepted with it.

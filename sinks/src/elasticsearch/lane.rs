@@ -185,8 +185,8 @@ impl Lane {
             let sent = trial::send(&lanes.cluster, self.endpoint, Operation::Index, lines.clone());
             match lanes.await_answer(sent).await {
                 Ok(Outcome::Arrived) => {
-                    let (action, now) = ((witness.0, &*witness.1), lanes.clock.unix_nanos());
-                    lanes.evidence.lock().accept([action].into_iter(), sent_at, now);
+                    let now = lanes.clock.unix_nanos();
+                    lanes.evidence.lock().accept_rehearsal(&witness, sent_at, now);
                     return;
                 }
                 _ => self.move_on(),

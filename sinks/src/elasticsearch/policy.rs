@@ -124,9 +124,12 @@ pub(super) fn is_of_document(refusal: &Refusal) -> bool {
         "not_x_content_exception",
         "strict_dynamic_mapping_exception",
         "document_missing_exception",
-        "request_too_large",
     ];
-    kinds.iter().any(|kind| refusal.error_type.ends_with(kind))
+    // A broken index template gets the type of a document that does not fit.
+    let is_of_template = refusal.reason.starts_with("Failed to parse mapping");
+    let is_such = kinds.iter().any(|kind| refusal.error_type.ends_with(kind));
+    refusal.error_type == "request_too_large"
+        || (is_such && !refusal.is_of_request && !is_of_template)
 }
 
 /// The verdict on a refusal that needs no evidence.

@@ -26,6 +26,8 @@ pub(super) struct Refusal {
     pub reason: String,
     /// Whether the target takes no document that has an id.
     pub is_of_id: bool,
+    /// Whether it is the answer to a whole request, in which no document was looked at.
+    pub is_of_request: bool,
 }
 
 #[derive(Debug, Default)]
@@ -164,22 +166,24 @@ impl Refusal {
             error_type: error_type.into(),
             reason: on_one_line.take(REASON_CHARS_MAX).collect(),
             is_of_id: status == 400 && reasons.into_iter().any(refuses_ids),
+            is_of_request: false,
         }
     }
 
     pub(super) fn of_request(status: u16, body: &[u8]) -> Self {
+        let of_request = |error: &Value| Self { is_of_request: true, ..Self::new(status, error) };
         let (error_type, reason) = match &serde_json::from_slice::<Value>(body) {
             _ if status == 413 => {
                 ("request_too_large", "it is larger than `http.max_content_length`".into())
             }
-            Ok(json) if json.get("error").is_some() => return Self::new(status, &json["error"]),
+            Ok(json) if json.get("error").is_some() => return of_request(&json["error"]),
             // This is how AWS's front door answers.
             Ok(json) if let Some(text) = json["message"].as_str().or(json["Message"].as_str()) => {
-                return Self::new(status, &text.lines().next().into());
+                return of_request(&text.lines().next().into());
             }
             _ => ("", excerpt(body)),
         };
-        Self { status, error_type: error_type.into(), reason, is_of_id: false }
+        Self { status, error_type: error_type.into(), reason, is_of_id: false, is_of_request: true }
     }
 }
 

@@ -27,6 +27,7 @@ pub(super) enum Standing {
     Guilty,
 }
 
+#[derive(Clone, Copy)]
 struct Case {
     opened_at: Instant,
     /// Whether the request in which it was first refused got a comparable action through. That is
@@ -44,6 +45,9 @@ pub(super) struct Suspects {
     waiting: VecDeque<Held>,
     /// An id is in here from when a suspect has it until the last action behind that has ended.
     followers_by_key: HashMap<u64, VecDeque<Held>>,
+    /// For such an id, its latest guilty action's case and error type. Followers go alone, and a
+    /// fresh case for each would hold the id to about one event a second.
+    precedents: HashMap<u64, (Case, String)>,
     /// Followers whose turn has come.
     released: VecDeque<Held>,
     /// Grows whenever a case ends or moves towards its end.
@@ -68,6 +72,10 @@ impl Suspects {
         peers: Option<Reach>,
         evidence: &mut Evidence,
     ) -> Standing {
+        if let Some((case, error_type)) = item.key.and_then(|key| self.precedents.get(&key)) {
+            let strikes = if *error_type == refusal.error_type { case.strikes } else { 0 };
+            self.cases.entry(item.name()).or_insert(Case { strikes, attempts: 0, ..*case });
+        }
         let known = self.cases.get_mut(&item.name());
         let is_new = known.is_none();
         let Some(case) = known.filter(|case| Some(case.opened_at) >= evidence.acquitted_at) else {
@@ -82,7 +90,10 @@ impl Suspects {
         };
         let counts = evidence.has_accepted_the_like_of(item, case.opened_at)
             || (case.had_peer && !evidence.is_refuted_since(case.opened_at));
-        if !counts {
+        // Each operation has a privilege of its own, so the others' successes prove nothing.
+        let may_lack_privilege =
+            refusal.error_type == "security_exception" && !evidence.has_accepted(item.operation);
+        if !counts || may_lack_privilege {
             return Standing::Unexplained;
         }
         if case.strikes < STRIKES_MAX {
@@ -92,7 +103,14 @@ impl Suspects {
         let may_pass = refusal.status == 500
             && !refusal.error_type.ends_with("processor_exception")
             && case.opened_at.elapsed() < SERVER_ERROR_PATIENCE;
-        if case.strikes < STRIKES_MAX || may_pass { Standing::Suspected } else { Standing::Guilty }
+        if case.strikes < STRIKES_MAX || may_pass {
+            return Standing::Suspected;
+        }
+        evidence.count_conviction();
+        if let Some(key) = item.key {
+            self.precedents.insert(key, (*case, refusal.error_type.clone()));
+        }
+        Standing::Guilty
     }
 
     pub(super) fn set_aside(&mut self, item: Item, lines: &[u8], attempts: u32) {
@@ -111,7 +129,10 @@ impl Suspects {
         {
             match followers.pop_front() {
                 Some(next) => self.released.push_back(next),
-                None => drop(self.followers_by_key.remove(&key)),
+                None => {
+                    self.followers_by_key.remove(&key);
+                    self.precedents.remove(&key);
+                }
             }
         }
         let was_suspect = !self.cases.is_empty() && self.cases.remove(&item.name()).is_some();
@@ -147,7 +168,9 @@ impl Suspects {
     /// before. If all events have the suspect's id, only a follower can speak.
     pub(super) fn witness(&self, evidence: &Evidence) -> Option<(Held, bool)> {
         let (item, _) = self.waiting.front()?;
-        if evidence.has_accepted_the_like_of(item, self.cases.get(&item.name())?.opened_at) {
+        if evidence.has_accepted_the_like_of(item, self.cases.get(&item.name())?.opened_at)
+            || !evidence.may_rehearse_for(self.waiting.len())
+        {
             return None;
         }
         let follower = || Some((self.followers_by_key.get(&item.key?)?.back()?.clone(), false));

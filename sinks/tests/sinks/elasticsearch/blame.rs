@@ -8,7 +8,7 @@ use logweir_sinks::elasticsearch::{FailureHandler, Verdict};
 use logweir_wal::Clock;
 
 use super::rig::{IndexRig, side_by_side};
-use super::server::{Answer, BLOCKED, CREATED, DROPPED, Item, REJECTED, each};
+use super::server::{Answer, BLOCKED, CREATED, DROPPED, Item, REJECTED, Reply, each};
 
 const VAGUE: Answer = (400, "illegal_argument_exception");
 const DAY_MILLIS: i64 = 86_400_000;
@@ -127,6 +127,67 @@ fn on_a_quiet_stream_an_earlier_event_is_rehearsed_and_not_written_again() {
         assert!(rehearsal.is_rehearsal() && rehearsal.head.get("version").is_none());
         assert_eq!((&*rehearsal.operation, &*rehearsal.source), ("index", r#"{"n":0,"key":"k"}"#));
     }
+}
+
+/// As at the shard limit, where the old index still answers and no new one can be made.
+#[test]
+fn rehearsals_alone_make_few_dead_letters() {
+    let start = || {
+        let (mut rig, is_mended) = answering(|item| if item.n() == 0 { CREATED } else { VAGUE });
+        rig.put(0..1);
+        rig.drain();
+        (rig, is_mended)
+    };
+    let (rig, is_mended) = start();
+    rig.put(1..100);
+    waits_until_mended(rig, &is_mended);
+
+    let (mut rig, _) = start();
+    for n in 1..=10 {
+        rig.put(n..n + 1);
+        rig.drain();
+    }
+    rig.put(11..12);
+    rig.until_trouble();
+    assert_eq!((rig.reasons().len(), rig.backlog()), (10, 1));
+}
+
+#[test]
+fn bad_actions_on_one_id_take_one_request_each_after_the_first() {
+    let mut rig = refusing(VAGUE, |n| n < 50);
+    (rig.options.action, rig.options.id) = ("update".into(), Some("%{key}".into()));
+    rig.log.put([r#"{"n":0,"key":"k"}"#, r#"{"n":50,"key":"other"}"#].map(String::from));
+    rig.put(1..50);
+    rig.drain();
+    assert_eq!((rig.reasons().len(), rig.server.applied_numbers()), (50, vec![50]));
+    assert!(rig.server.requests().len() < 100, "{:?}", rig.server.requests());
+}
+
+#[test]
+fn deletes_wait_for_their_privilege_while_other_actions_succeed() {
+    let forbidden = (403, "security_exception");
+    let (mut rig, is_mended) =
+        answering(move |item| if item.operation == "delete" { forbidden } else { CREATED });
+    (rig.options.action, rig.options.id) = ("%{op}".into(), Some("%{n}".into()));
+    rig.log.put((0..6).map(|n| format!(r#"{{"n":{n},"op":"{}"}}"#, ["delete", "index"][n % 2])));
+    waits_until_mended(rig, &is_mended);
+}
+
+#[test]
+fn a_parse_error_that_is_not_about_a_document_makes_all_wait() {
+    let no_body = r#"{"error":{"type":"parse_exception","reason":"request body is required"}}"#;
+    let template = (400, "mapper_parsing_exception: Failed to parse mapping [_doc]: no analyzer");
+    side_by_side([true, false], |is_whole| {
+        let is_mended = Arc::new(AtomicBool::new(false));
+        let flag = is_mended.clone();
+        let rig = IndexRig::new(move |_, items| match flag.load(SeqCst) {
+            true => each(items, |_| CREATED),
+            false if is_whole => Reply::Whole(400, no_body.into()),
+            false => each(items, |_| template),
+        });
+        rig.put(0..4);
+        waits_until_mended(rig, &is_mended);
+    });
 }
 
 /// `create` has no rehearsal.
