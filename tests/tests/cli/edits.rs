@@ -2,11 +2,10 @@
 
 use std::fs;
 use std::net::SocketAddr;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 
 use logweir_crashtest::real::{Agent, Client};
 
-use crate::reload::{DONE, reload, status};
+use crate::reload::{DONE, reload, reload_under_load, status};
 use crate::site::{SINK, SOURCE, Site, events, eventually, post};
 
 #[derive(Debug, Clone, Copy)]
@@ -82,29 +81,9 @@ fn twenty_reloads_under_traffic_change_all_filters_at_one_event() {
         |round: u64| split_at([r#"["error"]"#, r#"["error", "warn"]"#][round as usize % 2]);
     let site = Site::with_config(&config(0));
     let (mut agent, address) = site.start();
-    let (sent, is_over) = (AtomicU64::new(0), AtomicBool::new(false));
-    std::thread::scope(|scope| {
-        scope.spawn(|| {
-            let mut client = Client::connect(address).unwrap();
-            while !is_over.load(SeqCst) {
-                let start = sent.load(SeqCst);
-                assert_eq!(client.post(&[], levels(start..start + 30)).unwrap().status, 200);
-                sent.store(start + 30, SeqCst);
-            }
-        });
-        let reloads = scope.spawn(|| {
-            for round in 1..=20 {
-                let before = sent.load(SeqCst);
-                eventually(|| sent.load(SeqCst) > before + 100);
-                reload(&site, &mut agent, &config(round), DONE);
-            }
-        });
-        let outcome = reloads.join();
-        is_over.store(true, SeqCst);
-        outcome.unwrap();
-    });
+    let sent = reload_under_load(&site, (&mut agent, address), 20, config, levels);
     agent.stop().unwrap();
-    assert!(site.ids("out").into_iter().eq(0..sent.into_inner()));
+    assert!(site.ids("out").into_iter().eq(0..sent));
 }
 
 /// Each took what the other had filtered out for delivered.

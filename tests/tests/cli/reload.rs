@@ -1,6 +1,7 @@
 //! SIGHUP: what changes, what is refused, and that no event is the worse for it.
 
-use std::net::TcpListener;
+use std::net::{SocketAddr, TcpListener};
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 
 use logweir::{Config, Status};
@@ -15,6 +16,38 @@ pub fn reload(site: &Site, agent: &mut Agent, config: &str, expected: &str) {
     site.write("agent.toml", config);
     let said = agent.reload().unwrap();
     assert!(said.contains(expected), "{said}");
+}
+
+/// Reloads with each round's configuration while a sender posts `lines`. Returns how many it sent.
+pub fn reload_under_load(
+    site: &Site,
+    (agent, address): (&mut Agent, SocketAddr),
+    rounds: u64,
+    config: impl Fn(u64) -> String + Sync,
+    lines: fn(Range<u64>) -> String,
+) -> u64 {
+    let (sent, is_over) = (AtomicU64::new(0), AtomicBool::new(false));
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            let mut client = Client::connect(address).unwrap();
+            while !is_over.load(SeqCst) {
+                let start = sent.load(SeqCst);
+                assert_eq!(client.post(&[], lines(start..start + 30)).unwrap().status, 200);
+                sent.store(start + 30, SeqCst);
+            }
+        });
+        let reloads = scope.spawn(|| {
+            for round in 1..=rounds {
+                let before = sent.load(SeqCst);
+                eventually(|| sent.load(SeqCst) > before + 100);
+                reload(site, agent, &config(round), DONE);
+            }
+        });
+        let outcome = reloads.join();
+        is_over.store(true, SeqCst);
+        outcome.unwrap();
+    });
+    sent.into_inner()
 }
 
 pub fn status(site: &Site, config: &str) -> Status {
@@ -38,28 +71,8 @@ fn ten_reloads_under_load_lose_and_duplicate_nothing_and_keep_the_connection() {
     };
     let site = Site::with_config(&config(0));
     let (mut agent, address) = site.start();
-    let (sent, is_over) = (AtomicU64::new(0), AtomicBool::new(false));
-    std::thread::scope(|scope| {
-        scope.spawn(|| {
-            let mut client = Client::connect(address).unwrap();
-            while !is_over.load(SeqCst) {
-                let start = sent.load(SeqCst);
-                assert_eq!(client.post(&[], events(start..start + 20)).unwrap().status, 200);
-                sent.store(start + 20, SeqCst);
-            }
-        });
-        let reloads = scope.spawn(|| {
-            for round in 1..=10 {
-                let before = sent.load(SeqCst);
-                eventually(|| sent.load(SeqCst) > before + 100);
-                reload(&site, &mut agent, &config(round), DONE);
-            }
-        });
-        let outcome = reloads.join();
-        is_over.store(true, SeqCst);
-        outcome.unwrap();
-    });
-    let (sent, now) = (sent.into_inner(), status(&site, &config(0)));
+    let sent = reload_under_load(&site, (&mut agent, address), 10, config, events);
+    let now = status(&site, &config(0));
     assert!(now.is_healthy() && now.sinks.iter().all(|sink| sink.accepted == sent), "{now:?}");
     agent.stop().unwrap();
     assert!(site.ids("out").into_iter().eq(0..sent) && site.ids("shared").into_iter().eq(0..sent));

@@ -40,6 +40,8 @@ enum Feed {
     InDoubt,
     /// In doubt, and one has come.
     Held,
+    /// It is part of a message that is too long to look to its end, from a sender that uses NUL.
+    Inside,
 }
 
 #[derive(Debug, Clone)]
@@ -48,6 +50,7 @@ pub(crate) struct Framer {
     line_end: LineEnd,
     is_syslog: bool,
     feed: Feed,
+    has_seen_nul: bool,
     /// What is left of a message whose length is known.
     counted: Option<usize>,
     is_continuing: bool,
@@ -63,6 +66,7 @@ impl Framer {
             line_end,
             is_syslog: false,
             feed: Feed::InDoubt,
+            has_seen_nul: false,
             counted: None,
             is_continuing: false,
             follows_return: false,
@@ -134,6 +138,10 @@ impl Framer {
         let reach = &rest[..rest.len().min(self.bytes_max.saturating_add(1))];
         self.counted = loop {
             let Some(found) = memchr::memchr2(b'\n', 0, reach.get(self.scanned..)?) else {
+                if reach.len() > self.bytes_max && self.has_seen_nul && self.holds_line() {
+                    self.feed = Feed::Inside;
+                    return Some(());
+                }
                 if at_end || reach.len() > self.bytes_max {
                     break None;
                 }
@@ -142,6 +150,7 @@ impl Framer {
             };
             self.scanned += found;
             if rest[self.scanned] == 0 {
+                self.has_seen_nul = true;
                 break Some(self.scanned);
             }
             self.feed = Feed::Held;
@@ -175,6 +184,7 @@ impl Framer {
     fn line<'a>(&mut self, rest: &mut &'a [u8], at_end: bool) -> Option<(&'a [u8], bool)> {
         let unseen = rest.get(self.scanned..rest.len().min(self.bytes_max.saturating_add(1)))?;
         let found = match self.line_end {
+            _ if self.feed == Feed::Inside => memchr::memchr(0, unseen),
             _ if self.is_syslog => memchr::memchr2(b'\n', 0, unseen),
             LineEnd::Any => memchr::memchr2(b'\n', b'\r', unseen),
             _ => memchr::memchr(b'\n', unseen),
@@ -299,6 +309,15 @@ mod tests {
         assert_eq!(
             pieces(Framer::syslog(99), input, &[1]),
             ["<1>a\n 2 b\n<c>", "<2>d\ne", "<3>f\ng", "<4>h", "stray", "<5>i", "<6>j", "k"]
+        );
+    }
+
+    #[test]
+    fn a_long_message_of_a_sender_that_uses_nul_is_cut_like_any_other() {
+        let input = "<1>a\0<2>b\nccc\nddd\neee\nfff\0<3>g\n<4>h\n";
+        assert_eq!(
+            pieces(Framer::syslog(9), input, &[1]),
+            ["<1>a", "<2>b\nccc\n+", "ddd\neee\nf+", "ff", "<3>g", "<4>h"]
         );
     }
 

@@ -189,6 +189,8 @@ mod tests {
                 ("<34>Oct 11 2026 22:14:15 db su: no", "Oct 11 2026 22:14:15|db|su: no"),
                 ("<34>Oct 11 22:14:15 2026 db su: no", "Oct 11 22:14:15 2026|db|su: no"),
                 ("<34>Oct 11 22:14:15 CST 1987 db su: no", "Oct 11 22:14:15 CST 1987|db|su: no"),
+                ("<34>Oct 11 22:14:15 SAST 1987 db su: no", "Oct 11 22:14:15 SAST 1987|db|su: no"),
+                ("<34>Oct 11 22:14:15 WEST su: no", "Oct 11 22:14:15|WEST|su: no"),
                 ("<34>Oct 11 22:14:15 +0100 db su: no", "Oct 11 22:14:15 +0100|db|su: no"),
             ]);
         }
@@ -217,6 +219,7 @@ mod tests {
             ("<166>2023-06-06T17:39:40Z: %ASA-6-1: a", "2023-06-06T17:39:40Z||%ASA-6-1: a"),
             ("<166>:Jun 06 17:39:40 EDT: %ASA-ip-6-1: a", "Jun 06 17:39:40 EDT||%ASA-ip-6-1: a"),
             ("<166>fw :Jun 06 17:39:40 UTC: %ASA-ip-6-1: a", "Jun 06 17:39:40 UTC|fw|%ASA-ip-6-1: a"),
+            ("<166>Jun 06 2023 17:39:40 AWST fw : %ASA-6-1: a", "Jun 06 2023 17:39:40 AWST|fw|%ASA-6-1: a"),
             ("<166>fw %ASA-6-1: a", "|fw|%ASA-6-1: a"),
             ("<166>relay: Jun 06 17:39:40 fw : %ASA-6-1: a", ""),
             ("<166>7: relay: Jun 06 17:39:40 fw : %ASA-6-1: a", "Jun 06 17:39:40|relay|fw : %ASA-6-1: a"),
@@ -244,6 +247,7 @@ mod tests {
             ("<166>%ASA-6-1: a", ""),
             ("<14>backup: Oct 11 22:14:15: done", ""),
             ("<14>- first item", ""),
+            ("<14>Job 12 10:00:00 failed with D", ""),
             ("<7>hello there you", ""),
             ("<1234>Oct 11 22:14:15 h x", ""),
             ("<>1 - - x", ""),

@@ -76,7 +76,7 @@ fn in_likely_year(
 /// A time such as `Oct 11 22:14:15`, with the fraction, year and zone that devices add to it.
 struct Stamp<'a> {
     year: Option<i16>,
-    month: &'a [u8],
+    month: i8,
     /// The day, hour, minute and second.
     numbers: [i8; 4],
     nanos: i32,
@@ -91,7 +91,8 @@ impl<'a> Stamp<'a> {
         if year.is_some() {
             *rest = rest.get("2026 ".len()..)?;
         }
-        let month = rest.split_off(..3).filter(|it| it.iter().all(u8::is_ascii_alphabetic))?;
+        let month = rest.split_off(..3)?;
+        let month = MONTHS.iter().position(|name| name.eq_ignore_ascii_case(month))? as i8 + 1;
         *rest = rest.strip_prefix(b" ")?.trim_ascii_start();
         let day = number(rest)?;
         year = year.or_else(|| take_word(rest, |word, _| year_in(word)));
@@ -114,7 +115,8 @@ impl<'a> Stamp<'a> {
                 let word = str::from_utf8(word).ok().filter(|word| !word.is_empty())?;
                 let is_known = ZONES.iter().any(|(name, _)| *name == word);
                 let is_named = may_name_zone && !after.starts_with(b" ");
-                (is_known || is_named || offset_in(word).is_some()).then_some(word)
+                (is_known || is_named || stands_as_zone(word, after) || offset_in(word).is_some())
+                    .then_some(word)
             };
             zone = take_word(rest, as_zone).unwrap_or_default();
             year = year.or_else(|| take_word(rest, |word, _| year_in(word)));
@@ -123,16 +125,22 @@ impl<'a> Stamp<'a> {
     }
 
     fn resolve(&self, zone: &TimeZone, now: Timestamp) -> Option<Timestamp> {
-        let month = MONTHS.iter().position(|name| name.eq_ignore_ascii_case(self.month))? as i8 + 1;
         let [day, hour, minute, second] = self.numbers;
         let in_year = |year| {
             // A leap second counts as the one before it.
             let second = if second == 60 { 59 } else { second };
-            let civil = DateTime::new(year, month, day, hour, minute, second, self.nanos).ok()?;
+            let civil =
+                DateTime::new(year, self.month, day, hour, minute, second, self.nanos).ok()?;
             let local = zone.to_timestamp(civil).ok()?;
-            // The source's own zone knows best what its abbreviation means.
-            if self.zone.is_empty() || zone.to_offset_info(local).abbreviation() == self.zone {
+            if self.zone.is_empty() {
                 return Some(local);
+            }
+            // The source's own zone knows best what its abbreviation means, which also tells the
+            // two passes of the hour apart that is repeated when summer time ends.
+            let later = zone.to_ambiguous_timestamp(civil).later().ok()?;
+            let fits = |time: &Timestamp| zone.to_offset_info(*time).abbreviation() == self.zone;
+            if let Some(time) = [local, later].into_iter().find(fits) {
+                return Some(time);
             }
             let hours = ZONES.iter().find(|(name, _)| *name == self.zone).and_then(|zone| zone.1);
             let offset = hours.map(jiff::tz::offset).or_else(|| offset_in(self.zone));
@@ -140,6 +148,15 @@ impl<'a> Stamp<'a> {
         };
         self.year.map_or_else(|| in_likely_year(zone, now, in_year), in_year)
     }
+}
+
+/// Whether a word that is not in [`ZONES`] is a zone all the same: it is spelled like one, and a year
+/// or a Cisco firewall's `HOST : %` follows it.
+fn stands_as_zone(word: &str, mut after: &[u8]) -> bool {
+    let is_spelled_so = word.ends_with('T') && word.bytes().all(|byte| byte.is_ascii_uppercase());
+    let vouches =
+        |next, rest: &[u8]| (year_in(next).is_some() || rest.starts_with(b" : %")).then_some(());
+    is_spelled_so && word.len() <= 5 && take_word(&mut after, vouches).is_some()
 }
 
 /// What comes before the next space, without a colon at its end.
@@ -222,5 +239,11 @@ mod tests {
         let manila = TimeZone::posix("PST-8").unwrap();
         let time = read("May 5 2020 10:00:00 PST", None, &manila, Timestamp::UNIX_EPOCH);
         assert_eq!(time.unwrap().to_string(), "2020-05-05T02:00:00Z");
+        let chicago = TimeZone::posix("CST6CDT,M3.2.0,M11.1.0").unwrap();
+        for (name, expected) in [("CDT", "2026-11-01T06:30:00Z"), ("CST", "2026-11-01T07:30:00Z")] {
+            let text = format!("Nov  1 01:30:00 {name} 2026");
+            let time = read(&text, None, &chicago, Timestamp::UNIX_EPOCH);
+            assert_eq!(time.unwrap().to_string(), expected);
+        }
     }
 }
