@@ -1,6 +1,7 @@
 """The commands and the settings against a real HDFS, judged by Hadoop's own client."""
 
 import json
+import shutil
 
 import pytest
 from hdfs_delivery import logweir
@@ -111,7 +112,9 @@ def test_an_old_file_that_has_lost_its_block_is_passed_over(hdfs, events):
     assert lost
     for block in lost:
         block.unlink()
-    done = load_quickly(hdfs, events, f"{url}/day=%d", "--again")
+    # A new log, which does not know the table's columns.
+    shutil.rmtree(events.parent / "data")
+    done = load_quickly(hdfs, events, f"{url}/day=%d")
     assert "day=1" in done.stderr and "not adopted" in done.stderr
 
 

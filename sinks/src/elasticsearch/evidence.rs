@@ -8,6 +8,8 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
+use logweir_wal::Position;
+
 use super::Operation;
 use super::bulk::{Held, Item};
 use super::mapping::Mapping;
@@ -15,8 +17,8 @@ use super::mapping::Mapping;
 /// How far a sender's clock may be ahead.
 const SKEW_NANOS: i64 = 300_000_000_000;
 
-/// A rehearsal writes nothing, so it can pass while every real write fails. Between two real writes,
-/// rehearsals make at most this many dead letters.
+/// A rehearsal writes nothing, so it can pass while every real write fails. So rehearsals make at
+/// most this many dead letters of the events after the last one that was written.
 const REHEARSED_CONVICTIONS_MAX: usize = 10;
 
 /// The actions that are comparable to one that was accepted.
@@ -61,14 +63,16 @@ pub(super) struct Evidence {
     pub acquitted_at: Option<Instant>,
     /// A bit for each operation that has ever been accepted, and so is permitted.
     operations: u8,
-    /// The dead letters since a rehearsal was accepted, unless a real write has followed.
+    /// The position after the last event that was written.
+    written_end: Position,
+    /// The dead letters beyond that since a rehearsal was accepted, unless a real write has followed.
     rehearsed_convictions: Option<usize>,
 }
 
 impl Evidence {
     pub(super) fn new(mapping: Arc<Mapping>) -> Self {
         let (periods, accepted, witness, refuted_at, acquitted_at) = Default::default();
-        let (operations, rehearsed_convictions) = (0, None);
+        let (operations, written_end, rehearsed_convictions) = (0, 0, None);
         Self {
             mapping,
             periods,
@@ -77,6 +81,7 @@ impl Evidence {
             refuted_at,
             acquitted_at,
             operations,
+            written_end,
             rehearsed_convictions,
         }
     }
@@ -97,7 +102,10 @@ impl Evidence {
     ) -> Option<Reach> {
         let future_start = self.period_end(0, now_unix_nanos.saturating_add(SKEW_NANOS));
         let time = |item: &Item| Some(item.unix_nanos).filter(|time| *time < future_start);
-        let actions = actions.inspect(|(item, _)| self.operations |= 1 << item.operation as u8);
+        let actions = actions.inspect(|(item, _)| {
+            self.operations |= 1 << item.operation as u8;
+            self.written_end = self.written_end.max(item.position + 1);
+        });
         let (item, lines) = actions.max_by_key(|(item, _)| (passes_pipelines(item), time(item)))?;
         self.rehearsed_convictions = None;
         let period_end = time(&item).map_or(i64::MIN, |time| self.period_end(1, time));
@@ -117,19 +125,21 @@ impl Evidence {
         sent_at: Instant,
         now_unix_nanos: i64,
     ) {
-        let convictions = self.rehearsed_convictions.unwrap_or(0);
+        let (written_end, convictions) =
+            (self.written_end, self.rehearsed_convictions.unwrap_or(0));
         self.accept([(action.0, &*action.1)].into_iter(), sent_at, now_unix_nanos);
-        self.rehearsed_convictions = Some(convictions);
+        (self.written_end, self.rehearsed_convictions) = (written_end, Some(convictions));
     }
 
-    /// Whether a rehearsal may decide about this many more actions.
-    pub(super) fn may_rehearse_for(&self, count: usize) -> bool {
+    pub(super) fn may_rehearse_for<'a>(&self, suspects: impl Iterator<Item = &'a Item>) -> bool {
+        let count = suspects.filter(|item| item.position >= self.written_end).count();
         self.rehearsed_convictions.unwrap_or(0) + count <= REHEARSED_CONVICTIONS_MAX
     }
 
-    pub(super) fn count_conviction(&mut self) {
-        self.rehearsed_convictions = self.rehearsed_convictions.map(|count| count + 1);
-        if !self.may_rehearse_for(1) {
+    pub(super) fn count_conviction(&mut self, item: &Item) {
+        let Some(count) = &mut self.rehearsed_convictions else { return };
+        *count += usize::from(item.position >= self.written_end);
+        if *count >= REHEARSED_CONVICTIONS_MAX {
             self.refute();
         }
     }

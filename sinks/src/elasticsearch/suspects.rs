@@ -106,7 +106,7 @@ impl Suspects {
         if case.strikes < STRIKES_MAX || may_pass {
             return Standing::Suspected;
         }
-        evidence.count_conviction();
+        evidence.count_conviction(item);
         if let Some(key) = item.key {
             self.precedents.insert(key, (*case, refusal.error_type.clone()));
         }
@@ -169,7 +169,7 @@ impl Suspects {
     pub(super) fn witness(&self, evidence: &Evidence) -> Option<(Held, bool)> {
         let (item, _) = self.waiting.front()?;
         if evidence.has_accepted_the_like_of(item, self.cases.get(&item.name())?.opened_at)
-            || !evidence.may_rehearse_for(self.waiting.len())
+            || !evidence.may_rehearse_for(self.waiting.iter().map(|(item, _)| item))
         {
             return None;
         }

@@ -104,13 +104,7 @@ fn main() -> ExitCode {
     let Cli { command, logging } = Cli::parse_from(flume::with_two_dashes(std::env::args_os()));
     raise_descriptor_limit();
     let is_agent = matches!(command, Command::Run { .. } | Command::Agent(_));
-    let default_filter = match command {
-        _ if is_agent => "info",
-        // A load reports its dead letters itself, by line.
-        Command::Load(_) => "warn,logweir_sinks=error,logweir_sinks::elasticsearch=warn",
-        _ => "warn",
-    };
-    let mut installed = logging.install(default_filter);
+    let mut installed = logging.install(if is_agent { "info" } else { "warn" });
     if is_agent {
         // The other commands print their results, with which their messages must keep order.
         installed = installed.and_then(|()| logging::stop_blocking());
