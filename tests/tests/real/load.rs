@@ -54,15 +54,17 @@ fn a_load_that_is_killed_and_repeated_lands_every_event_once() {
     let (mut files_at_kills, mut first_file_after) = (Vec::new(), Duration::from_millis(50));
     for kill in 0..50 {
         let (files, started, mut load) = (published_files(&out), Instant::now(), start_load(dir));
-        if kill % 3 == 2 {
-            while published_files(&out) == files && load.wait_for(Duration::ZERO).unwrap().is_none()
-            {
-                assert!(started.elapsed() < PATIENCE, "the load is stuck: {}", load.stderr());
+        // No life goes on far past its first file, or one that is timed after a slow one could finish.
+        let cut_short_at = (kill % 3 != 2).then(|| first_file_after.mul_f64(random.f64()));
+        while cut_short_at.is_none_or(|at| started.elapsed() < at)
+            && load.wait_for(Duration::ZERO).unwrap().is_none()
+        {
+            assert!(started.elapsed() < PATIENCE, "the load is stuck: {}", load.stderr());
+            if published_files(&out) != files {
+                first_file_after = started.elapsed();
+                load.wait_for(Duration::from_micros(random.u64(..5000))).unwrap();
+                break;
             }
-            first_file_after = started.elapsed();
-            load.wait_for(Duration::from_micros(random.u64(..5000))).unwrap();
-        } else {
-            load.wait_for(first_file_after.mul_f64(random.f64())).unwrap();
         }
         if load.kill().unwrap().is_some() {
             break;
