@@ -1,6 +1,7 @@
 import com.google.gson.Gson;
 import java.io.BufferedReader;
 import java.io.ByteArrayOutputStream;
+import java.io.FileNotFoundException;
 import java.io.InputStream;
 import java.io.InputStreamReader;
 import java.io.PrintStream;
@@ -85,7 +86,13 @@ public class HdfsClient {
       for (FileStatus file : filesUnder(fs, path)) {
         String name = fs.makeQualified(path).toUri().relativize(file.getPath().toUri()).getPath();
         switch (command[0]) {
-          case "list" -> found.add(describe(fs, name, file));
+          case "list" -> {
+            try {
+              found.add(describe(fs, name, file));
+            } catch (FileNotFoundException gone) {
+              // A running agent has published or removed it since the listing.
+            }
+          }
           case "fetch", "fetch-visible" -> {
             if (command[0].equals("fetch-visible") && name.matches("(.*/)?[._].*")) {
               continue;
@@ -106,10 +113,14 @@ public class HdfsClient {
   /** Hidden files are included. A folder that does not exist has none. */
   static List<FileStatus> filesUnder(FileSystem fs, Path folder) throws Exception {
     List<FileStatus> files = new ArrayList<>();
-    if (fs.exists(folder)) {
-      for (FileStatus entry : fs.listStatus(folder)) {
-        files.addAll(entry.isFile() ? List.of(entry) : filesUnder(fs, entry.getPath()));
-      }
+    FileStatus[] entries;
+    try {
+      entries = fs.listStatus(folder);
+    } catch (FileNotFoundException absent) {
+      return files;
+    }
+    for (FileStatus entry : entries) {
+      files.addAll(entry.isFile() ? List.of(entry) : filesUnder(fs, entry.getPath()));
     }
     return files;
   }
