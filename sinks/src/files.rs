@@ -19,6 +19,7 @@ mod rolling;
 mod run;
 mod scan;
 mod steady_time;
+mod tables;
 mod tally;
 mod trial;
 mod watch;

@@ -17,6 +17,7 @@ use std::io::Write;
 
 pub use logweir_orc::{Column, Field};
 use logweir_wal::Event;
+use serde::{Deserialize, Serialize};
 
 pub use self::avro::{Avro, AvroCodec};
 pub use self::codec::Codec;
@@ -28,6 +29,18 @@ pub use self::parquet::{Parquet, ParquetCodec};
 pub use self::sequence_file::{SequenceFile, ValueClass};
 use crate::BoxError;
 
+/// How finely a table's files hold times.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum TimeUnit {
+    /// As ORC and Parquet's `INT96` do.
+    #[default]
+    Nanos,
+    /// As Parquet's 64-bit timestamps do. Finer digits go into a column of their own.
+    Micros,
+}
+
 /// A kind of file.
 pub trait Format: Debug + Send + Sync {
     /// The end of a file's name, dot included.
@@ -38,6 +51,17 @@ pub trait Format: Debug + Send + Sync {
 
     /// Starts a file with these columns. Thousands may be open at once, so this must be cheap.
     fn encoder(&self, fields: &[Field]) -> Result<Box<dyn Encoder>, BoxError>;
+
+    /// How finely a new table holds times. A table keeps its unit for good.
+    fn time_unit(&self) -> TimeUnit {
+        TimeUnit::Nanos
+    }
+
+    /// Like [`encoder`](Self::encoder), for a table that holds times in `unit`.
+    fn encoder_in(&self, fields: &[Field], unit: TimeUnit) -> Result<Box<dyn Encoder>, BoxError> {
+        let _ = unit;
+        self.encoder(fields)
+    }
 
     /// About the most memory that it takes to append these decoded rows to an encoder and to write
     /// them as a block, counting `columns` too. The sink keeps that within its budget, so it must
@@ -53,6 +77,12 @@ pub trait Format: Debug + Send + Sync {
     fn read_fields(&self, tail: &[u8]) -> Result<Vec<Field>, BoxError> {
         let _ = tail;
         Err("this format cannot read a file's columns".into())
+    }
+
+    /// How finely an existing file holds times, given the same bytes. `None` if it holds none.
+    fn read_time_unit(&self, tail: &[u8]) -> Option<TimeUnit> {
+        let _ = tail;
+        None
     }
 }
 

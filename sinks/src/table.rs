@@ -5,10 +5,12 @@
 //! - Whatever has no column, or does not fit its column exactly, is rescued and not altered.
 
 mod catalog;
+mod declared;
 mod fill;
 mod infer;
 mod number;
 mod packed;
+mod rules;
 mod schemas;
 mod shape;
 mod sheet;
@@ -17,10 +19,12 @@ use std::sync::Arc;
 
 use logweir_orc::{Field, Type};
 
-pub(crate) use self::catalog::{Catalog, Rules};
+pub(crate) use self::catalog::Catalog;
+pub(crate) use self::rules::Rules;
 pub(crate) use self::schemas::{FirstVersionSchema, SCHEMA_KEYS, TABLE_KEYS};
 use self::shape::Members;
 pub(crate) use self::sheet::Sheet;
+use crate::format::TimeUnit;
 
 pub(crate) const RESCUED: &str = "_rescued";
 
@@ -52,6 +56,7 @@ pub(crate) struct Table {
     members: Members,
     /// Where `_rescued` stands, once that is fixed. Until then it is last, if it is wanted.
     rescued_at: Option<usize>,
+    pub time_unit: TimeUnit,
     /// The columns of a file.
     pub fields: Arc<[Field]>,
     /// How many columns there are, nested ones included.
@@ -65,11 +70,19 @@ impl Table {
         origin: Origin,
         members: Members,
         rescued_at: Option<usize>,
+        time_unit: TimeUnit,
         on_mismatch: OnMismatch,
     ) -> Self {
         let (width, memory_bytes) = (members.width(), size_of::<Self>() + members.memory_bytes());
-        let mut table =
-            Self { origin, members, rescued_at, fields: Arc::default(), width, memory_bytes };
+        let mut table = Self {
+            origin,
+            members,
+            rescued_at,
+            time_unit,
+            fields: Arc::default(),
+            width,
+            memory_bytes,
+        };
         let mut fields = table.members.fields();
         if let Some(index) = table.rescued_index(on_mismatch) {
             fields.insert(index, Field { name: RESCUED.into(), ty: Type::String });

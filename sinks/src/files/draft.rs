@@ -10,7 +10,7 @@ use super::options::Settings;
 use super::position_list::PositionList;
 use super::{FileSinkOptions, Roll, RollReason};
 use crate::error::contain;
-use crate::format::{Encoder, Field, Format, Rows};
+use crate::format::{Encoder, Field, Format, Rows, TimeUnit};
 use crate::publish::Temporary;
 use crate::template::Place;
 use crate::{BoxError, Error};
@@ -18,6 +18,7 @@ use crate::{BoxError, Error};
 /// A table's columns as they stand.
 pub(super) struct Schema {
     pub fields: Arc<[Field]>,
+    pub time_unit: TimeUnit,
     pub revision: u64,
 }
 
@@ -92,9 +93,13 @@ impl Draft {
     }
 
     /// Starts encoding from nothing.
-    pub(super) fn warm_up(&mut self, format: &dyn Format, Schema { fields, revision }: &Schema) {
+    pub(super) fn warm_up(
+        &mut self,
+        format: &dyn Format,
+        Schema { fields, time_unit, revision }: &Schema,
+    ) {
         (self.event_count, self.input_bytes, self.body_bytes, self.has_blocks) = (0, 0, 0, false);
-        match contain(|| format.encoder(fields)) {
+        match contain(|| format.encoder_in(fields, *time_unit)) {
             Ok(encoder) => self.warm = Some(Warm { encoder, revision: *revision }.into()),
             Err(error) => self.fail_in_encoder(error),
         }
@@ -250,10 +255,10 @@ fn split_off<'a>(
 /// Whether a file of just these rows can be written.
 pub(super) fn try_alone(
     settings: &Settings,
-    fields: &[Field],
+    Schema { fields, time_unit, .. }: &Schema,
     rows: Rows<'_>,
 ) -> Result<(), BoxError> {
-    let Ok(mut encoder) = contain(|| settings.options.format.encoder(fields)) else {
+    let Ok(mut encoder) = contain(|| settings.options.format.encoder_in(fields, *time_unit)) else {
         // No event is to blame for that.
         return Ok(());
     };

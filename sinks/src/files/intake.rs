@@ -14,7 +14,6 @@ use rayon::prelude::*;
 
 use super::allocator::{Turnover, release_free_memory};
 use super::budget::{Budget, encoder_bytes};
-use super::existing;
 use super::options::Settings;
 use super::scan::{Chunk, Scanned, Scanner};
 use crate::json::Folding;
@@ -291,14 +290,5 @@ impl Intake {
             lessons.iter().for_each(|(path, teachers)| self.catalog.learn(path, teachers, folding));
         }
         Ok(None)
-    }
-
-    /// Starts a table that is new to us from its existing files, and says whether it was new.
-    pub(super) fn adopt(&mut self, table: &str, settings: &Settings) -> Result<bool> {
-        let is_new = self.catalog.is_new(table) && self.catalog.refusal(table).is_none();
-        if is_new {
-            self.catalog.adopt(table, existing::fields(&*self.store, settings, table)?);
-        }
-        Ok(is_new)
     }
 }

@@ -281,6 +281,7 @@ impl Settings {
             partition_fields: template.partition_fields(options.record.as_deref()),
             decoder: Decoder::new(&options)?,
             times: times.clone(),
+            time_unit: options.format.time_unit(),
         };
         let time = EventTime {
             reader: times,

@@ -176,11 +176,11 @@ impl Run {
         let mut rejected = scanned.rejected.clone();
         let mut parts: Vec<_> = scanned.groups.iter().map(|group| scanned.rows(group)).collect();
         if draft.suspect {
-            let fields = self.schema_of(&draft.place).fields;
+            let schema = self.schema_of(&draft.place);
             let singles = parts.into_iter().flat_map(|rows| {
                 rows.selected.chunks(1).map(move |selected| Rows { selected, ..rows })
             });
-            let passes = |row: &Rows<'s>| match draft::try_alone(&self.settings, &fields, *row) {
+            let passes = |row: &Rows<'s>| match draft::try_alone(&self.settings, &schema, *row) {
                 Ok(()) => true,
                 Err(error) => {
                     rejected

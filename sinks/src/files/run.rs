@@ -139,7 +139,8 @@ impl Run {
 
     pub(super) fn schema_of(&self, Place { table, .. }: &Place) -> Schema {
         let catalog = &self.intake.catalog;
-        Schema { fields: catalog.table(table).fields.clone(), revision: catalog.revision(table) }
+        let (table, revision) = (catalog.table(table), catalog.revision(table));
+        Schema { fields: table.fields.clone(), time_unit: table.time_unit, revision }
     }
 
     pub(super) fn write(&mut self, batch: &Batch, log: &mut Consumer) -> Result<()> {

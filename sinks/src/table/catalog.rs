@@ -1,77 +1,24 @@
 //! All the tables of one sink, and which of their schemas are settled.
 
+mod learning;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use logweir_orc::{Field, Type};
-use logweir_wal::Event;
+use logweir_orc::Field;
 use parking_lot::Mutex;
 
 use super::infer::Learner;
 use super::schemas::{Memos, Schema, Schemas};
 use super::shape::Members;
-use super::{OnMismatch, Origin, RESCUED, Table, packed};
-use crate::decode::{Decoder, Reader};
+use super::{Origin, RESCUED, Rules, Table, packed};
 use crate::files::Budget;
-use crate::json::Folding;
-use crate::time::TimeReader;
 use crate::{Decode, Error, FileSinkOptions, Result};
 
 /// A table is never forgotten, so their number has to end somewhere.
 const TABLES_MAX: usize = 10_000;
 const TEXT_SCHEMA: &str = "struct<time:timestamp,body:string,headers:map<string,string>>";
-
-/// The settings that decoding follows.
-#[derive(Debug)]
-pub(crate) struct Rules {
-    pub on_mismatch: OnMismatch,
-    pub columns_max: usize,
-    pub partition_keys: Vec<String>,
-    pub partition_fields: Vec<String>,
-    pub times: TimeReader,
-    pub decoder: Decoder,
-}
-
-impl Rules {
-    pub(super) fn partition_field_index(&self, key: &[u8]) -> Option<usize> {
-        self.partition_fields.iter().position(|field| field.as_bytes() == key)
-    }
-
-    pub(super) fn is_partition_key(&self, name: &str) -> bool {
-        self.partition_keys.iter().any(|key| key.to_lowercase() == name.to_lowercase())
-    }
-
-    fn declare(&self, key: &str, schema: &str, origin: Origin) -> Result<Arc<Table>> {
-        let problem = |text: String| Error::setting(key, text);
-        let Type::Struct(mut fields) =
-            schema.parse().map_err(|error| Error::setting(key, error))?
-        else {
-            return Err(problem(
-                "a schema is a struct, such as `struct<id:bigint,path:string>`".into(),
-            ));
-        };
-        let is_partition_key = |field: &&Field| self.is_partition_key(&field.name);
-        if let Some(Field { name, .. }) = fields.iter().find(is_partition_key) {
-            return Err(problem(format!(
-                "`{name}` is both a column and a partition key of the path, and readers would fail or ignore the column; leave the column out, or rename the key"
-            )));
-        }
-        let rescued_at = fields.iter().position(|field| field.name.eq_ignore_ascii_case(RESCUED));
-        if rescued_at.is_some_and(|index| fields.remove(index).ty != Type::String) {
-            return Err(problem(format!(
-                "`{RESCUED}` holds what fits no other column; make it a string, or leave it out"
-            )));
-        }
-        let members = Members::given(&fields);
-        if let Some(ty) = members.list.iter().find_map(|member| member.shape.find_foreign()) {
-            return Err(problem(format!(
-                "JSON keys are strings, so `{ty}` needs `string` as its key type"
-            )));
-        }
-        Ok(Table::new(origin, members, rescued_at, self.on_mismatch).into())
-    }
-}
 
 /// The inferred schemas that were used lately, in their parsed form and by their numbers.
 #[derive(Default)]
@@ -106,8 +53,15 @@ impl Clone for Catalog {
 
 impl Catalog {
     pub(crate) fn new(options: &FileSinkOptions, rules: Arc<Rules>) -> Result<Self> {
-        let empty =
-            |origin| Arc::new(Table::new(origin, Members::default(), None, rules.on_mismatch));
+        let empty = |origin| {
+            Arc::new(Table::new(
+                origin,
+                Members::default(),
+                None,
+                rules.time_unit,
+                rules.on_mismatch,
+            ))
+        };
         let declares = options.schema.is_some() || !options.schemas.is_empty();
         let refusal = |problem| {
             Err(Error::setting(
@@ -163,7 +117,7 @@ impl Catalog {
                 table.members.list.iter().any(|member| self.rules.is_partition_key(&member.name));
             if has_clash || table.rescued_index(self.rules.on_mismatch) != table.rescued_at {
                 let mut members = table.members.clone();
-                Learner::new(&self.rules, 0).rename_partition_keys(&mut members);
+                self.rules.conform(&mut members)?;
                 self.set_tentative(&path, &members, table.rescued_at);
             }
         }
@@ -224,8 +178,13 @@ impl Catalog {
         }
         let (members, rescued_at) =
             packed::unpack(&schema.packed).expect("a schema is checked when it is restored");
-        let table =
-            Arc::new(Table::new(Origin::Inferred, members, rescued_at, self.rules.on_mismatch));
+        let table = Arc::new(Table::new(
+            Origin::Inferred,
+            members,
+            rescued_at,
+            self.rules.time_unit,
+            self.rules.on_mismatch,
+        ));
         let mut cache = self.cache.lock();
         if cache.bytes + table.memory_bytes > self.budget.parsed_schemas() {
             *cache = Cache::default();
@@ -259,31 +218,6 @@ impl Catalog {
     pub(crate) fn refusal(&self, path: &str) -> Option<String> {
         let is_one_too_many = self.inferred.table_count() >= TABLES_MAX && self.is_new(path);
         is_one_too_many.then(|| format!("the sink has inferred {TABLES_MAX} tables already; write the varying folder as `key=%{{name}}`, so that it is a partition"))
-    }
-
-    /// Grows a table's schema to fit these events, which are known to fit into memory with `folding`.
-    pub(crate) fn learn(&mut self, path: &str, teachers: &[Event<'_>], folding: Folding) {
-        let table = self.table(path);
-        let (mut members, mut reader, decoder) =
-            (table.members.clone(), Reader::default(), &self.rules.decoder);
-        let mut learner = Learner::new(&self.rules, self.columns_max().saturating_sub(table.width));
-        let mut changed = false;
-        for event in teachers {
-            if let Ok(fields) = decoder.read(&mut reader, event.body(), usize::MAX, folding)
-                && let Ok(record) = decoder.record(fields)
-            {
-                changed |= learner.learn(&mut members, record);
-            }
-        }
-        if changed {
-            let was_full = self.is_full();
-            self.set_tentative(path, &members, table.rescued_at);
-            if self.is_full() && !was_full {
-                tracing::warn!(
-                    "with {path}, the schemas of a sink have reached their share of its memory, so new fields get no columns; raise the sink's `memory`"
-                );
-            }
-        }
     }
 
     pub(crate) fn is_settled(&self, path: &str) -> bool {
