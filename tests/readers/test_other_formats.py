@@ -1,7 +1,8 @@
-"""Hadoop, Avro, lzop and DuckDB read every format but ORC, and `cat` reads what they write."""
+"""Other people's readers read every format but ORC, and `cat` reads what they write."""
 
 import base64
 import json
+import math
 import random
 import shutil
 import subprocess
@@ -220,11 +221,13 @@ def in_utc(value):
 def test_duckdb_reads_every_parquet_value(tmp_path, codec):
     file = land_rows(tmp_path / "parquet", "--format=parquet", f"--compression={codec}")
     names = ["id", *COLUMNS]
-    rows = duckdb.execute(f"select {', '.join(names)} from '{file}' order by id").fetchall()
+    times = "stamp at time zone 'UTC' as stamp, instant at time zone 'UTC' as instant"
+    table = f"(select * replace ({times}) from '{file}')"
+    rows = duckdb.execute(f"select {', '.join(names)} from {table} order by id").fetchall()
     assert [dict(zip(names, map(in_utc, row), strict=True)) for row in rows] == ROWS
     stored = duckdb.execute(f"select distinct compression from parquet_metadata('{file}')")
     assert stored.fetchall() == [
-        ({"none": "UNCOMPRESSED", "lz4": "LZ4_RAW"}.get(codec, codec.upper()),)
+        ({"none": "UNCOMPRESSED", "lz4": "SNAPPY"}.get(codec, codec.upper()),)
     ]
 
 
@@ -237,14 +240,13 @@ def test_parquet_has_statistics_and_bloom_filters_that_hide_no_row(tmp_path):
 
     chunks = "select distinct path_in_schema from parquet_metadata(FILE) where {} order by 1"
     assert query(chunks.format("bloom_filter_offset is not null")) == [("deep, a",), ("words",)]
-    assert query(chunks.format("stats_min_value is null")) == [("instant",), ("stamp",)]
+    assert query(chunks.format("stats_min_value is null")) == []
     probe = "select distinct bloom_filter_excludes from parquet_bloom_probe(FILE, 'words', ?)"
     assert query(probe, "never written") == [(True,)]
     for name, (ty, values) in COLUMNS.items():
         for value in values if "<" not in ty else []:
-            naive = value.replace(tzinfo=None) if isinstance(value, datetime) else value
             count = sum(row[name] == value for row in ROWS)
-            assert query(f"select count(*) from FILE where {name} = ?", naive) == [(count,)], name
+            assert query(f"select count(*) from FILE where {name} = ?", value) == [(count,)], name
 
 
 def test_cat_prints_parquet_as_it_prints_orc(tmp_path):
@@ -252,11 +254,61 @@ def test_cat_prints_parquet_as_it_prints_orc(tmp_path):
     assert logweir("cat", parquet) == logweir("cat", orc)
 
 
-def test_parquet_keeps_nanoseconds(tmp_path):
+def test_int96_keeps_nanoseconds(tmp_path):
     (tmp_path / "input").write_text('{"at":"2024-03-05T07:08:09.123456789Z"}\n')
-    flags = ["--format=parquet", "--schema=struct<at:timestamp>"]
+    flags = ["--format=parquet", "--timestamps=int96", "--schema=struct<at:timestamp>"]
     file = land(tmp_path / "input", tmp_path / "out", *flags)
     assert pq.read_table(file)["at"].cast(pa.int64()).to_pylist() == [1709622489123456789]
+
+
+TIMES = [
+    datetime(1, 1, 1, tzinfo=UTC),
+    datetime(1753, 1, 1, 0, 0, 0, 1, UTC),
+    datetime(9999, 12, 31, 23, 59, 59, 999_999, UTC),
+]
+MICROS = [(at - datetime(1970, 1, 1, tzinfo=UTC)) // datetime.resolution for at in TIMES]
+
+
+def land_times(folder, *flags):
+    lines = (json.dumps({"ts": at, "day": at.date()}, default=spell) + "\n" for at in TIMES)
+    (folder / "input").write_text("".join(lines))
+    flags = ["--format=parquet", "--schema=struct<ts:timestamp,day:date>", *flags]
+    return land(folder / "input", folder / "out", *flags)
+
+
+def land_nan(folder):
+    """Most of its row groups have bounds, and one holds NaN."""
+    numbers = [math.nan if n == 5000 else n / 1000 for n in range(9000)]
+    (folder / "input").write_text(
+        "".join(json.dumps({"x": x, "s": {"y": x}}) + "\n" for x in numbers)
+    )
+    return land(folder / "input", folder / "out", "--format=parquet", "--stripe-size=16KiB")
+
+
+def test_pyarrow_and_duckdb_read_times_of_any_year_and_their_bounds(tmp_path):
+    file = land_times(tmp_path)
+    assert pq.read_table(file)["ts"].to_pylist() == TIMES
+    bounds = pq.read_metadata(file).row_group(0).column(0).statistics
+    assert (bounds.min, bounds.max) == (TIMES[0], TIMES[-1])
+    assert duckdb.execute(f"select list(epoch_us(ts)) from '{file}'").fetchall() == [(MICROS,)]
+
+
+@pytest.mark.parametrize("timestamps", ["int64", "int96"])
+def test_spark_reads_old_times_with_the_defaults_of_spark_3(spark, tmp_path, timestamps):
+    file = land_times(tmp_path, f"--timestamps={timestamps}")
+    reader = spark.read.options(datetimeRebaseMode="EXCEPTION", int96RebaseMode="EXCEPTION")
+    rows = reader.parquet(str(file)).selectExpr("unix_micros(ts)", "string(day)").collect()
+    assert [row[0] for row in rows] == MICROS
+    assert [row[1] for row in rows] == [at.date().isoformat() for at in TIMES]
+
+
+def test_filters_find_the_row_with_nan(spark, tmp_path):
+    file = land_nan(tmp_path)
+    for condition in ["x > 100", "s.y > 100", "x = cast('NaN' as double)", "isnan(x)"]:
+        assert spark.read.parquet(str(file)).where(condition).count() == 1, condition
+        query = f"select count(*) from '{file}' where {condition}"
+        assert duckdb.execute(query).fetchall() == [(1,)], condition
+    assert duckdb.execute(f"select isnan(max(x)) from '{file}'").fetchall() == [(True,)]
 
 
 @pytest.mark.parametrize("page_version", ["1.0", "2.0"])

@@ -21,6 +21,8 @@ pub struct FormatSettings {
     pub stripe_size: Option<String>,
     /// The columns that get bloom filters, in ORC and Parquet.
     pub bloom_filter_columns: Vec<String>,
+    /// How a new Parquet table holds times: `int64` (the default) or `int96`.
+    pub timestamps: Option<String>,
     /// Whether text has `{name=value, ...}` and a space before each body. The default is `false`.
     pub prepend_headers: Option<String>,
     /// Whether text has a line feed after each body. The default is `true`.
@@ -36,6 +38,7 @@ impl FormatSettings {
             compression: table.value("compression", values::text)?,
             stripe_size: table.value("stripe_size", values::text)?,
             bloom_filter_columns: table.list("bloom_filter_columns")?,
+            timestamps: table.value("timestamps", values::text)?,
             prepend_headers: table.value("prepend_headers", values::text)?,
             append_newline: table.value("append_newline", values::text)?,
             value_class: table.value("value_class", values::text)?,
@@ -87,6 +90,7 @@ pub fn format_named(settings: &FormatSettings) -> Result<Arc<dyn Format>, SinkEr
     let owners = [
         ("stripe_size", settings.stripe_size.is_some(), columnar),
         ("bloom_filter_columns", !settings.bloom_filter_columns.is_empty(), columnar),
+        ("timestamps", settings.timestamps.is_some(), &[Kind::Parquet]),
         ("prepend_headers", settings.prepend_headers.is_some(), &[Kind::Text]),
         ("append_newline", settings.append_newline.is_some(), &[Kind::Text]),
         ("value_class", settings.value_class.is_some(), &[Kind::SequenceFile]),
@@ -118,14 +122,17 @@ fn orc(settings: &FormatSettings) -> Built {
 
 #[cfg(feature = "parquet")]
 fn parquet(settings: &FormatSettings) -> Built {
-    use logweir_sinks::format::Parquet;
     use logweir_sinks::format::ParquetCodec::{Gzip, Lz4, None, Snappy, Zstd};
+    use logweir_sinks::format::{Parquet, TimeUnit};
     let codecs = [("zstd", Zstd), ("gzip", Gzip), ("snappy", Snappy), ("lz4", Lz4), ("none", None)];
+    let units = [("int64", TimeUnit::Micros), ("int96", TimeUnit::Nanos)];
+    let timestamps = read("timestamps", &settings.timestamps, |text| choice(text, &units))?;
     let default = Parquet::default();
     Ok(Arc::new(Parquet {
         codec: settings.codec(&codecs)?.unwrap_or(default.codec),
         row_group_bytes: settings.stripe_bytes()?.unwrap_or(default.row_group_bytes),
         bloom_filter_columns: settings.bloom_filter_names()?,
+        timestamps: timestamps.unwrap_or(default.timestamps),
     }))
 }
 
@@ -200,6 +207,7 @@ mod tests {
             compression: value("compression"),
             stripe_size: value("stripe_size"),
             bloom_filter_columns: value("bloom_filter_columns").into_iter().collect(),
+            timestamps: value("timestamps"),
             prepend_headers: value("prepend_headers"),
             append_newline: value("append_newline"),
             value_class: value("value_class"),
@@ -221,6 +229,7 @@ mod tests {
             ("format=text stripe_size=1MiB", &["stripe_size", "the format orc or parquet"]),
             ("format=avro bloom_filter_columns=id", &["bloom_filter_columns", "leave it out"]),
             ("bloom_filter_columns=", &["bloom_filter_columns", "empty"]),
+            ("timestamps=int96", &["timestamps", "the format parquet"]),
             ("append_newline=true", &["append_newline", "the format text"]),
             ("format=text value_class=text", &["value_class", "the format sequencefile"]),
             ("format=text prepend_headers=1", &["prepend_headers", "true, false"]),

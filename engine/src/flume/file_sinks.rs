@@ -182,7 +182,8 @@ fn add_serializer(keys: &Keys<'_>, table: &mut Table) -> Serializer {
 
 fn add_orc(keys: &Keys<'_>, table: &mut Table) {
     table.set("format", "orc");
-    table.set_some("compression", keys.text("codeC"));
+    // Flume's users tend to have Hive 3 or older, which cannot read zstd.
+    table.set_or("compression", keys.text("codeC"), "zlib");
     for key in ["schema", "decode", "record", "delimiter"] {
         table.set_some(key, keys.text(&format!("orc.{key}")));
     }

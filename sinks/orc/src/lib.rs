@@ -45,7 +45,12 @@ pub use column::{Column, Rows, Values};
 pub use compression::Compression;
 pub use error::Error;
 pub use parse::ParseTypeError;
-pub use read::{Summary, bytes_to_json_lines, inspect, read_fields, write_json_lines};
+#[doc(hidden)]
+pub use read::batches;
+pub use read::batches::is_panic_contained;
+pub use read::{
+    Summary, bytes_to_json_lines, inspect, read_fields, read_file_fields, write_json_lines,
+};
 pub use schema::{DEPTH_MAX, Field, Type};
 pub use timestamp::Timestamp;
 pub use writer::{Options, Writer};

@@ -153,12 +153,6 @@ pub(super) fn unsnap(packed: &[u8]) -> io::Result<Vec<u8>> {
     Raw::Snappy.decompress(packed, snap::raw::decompress_len(packed)?)
 }
 
-/// Decompresses one bare LZ4 block of at most `bytes_max`.
-#[cfg(feature = "parquet")]
-pub(super) fn unlz4(packed: &[u8], bytes_max: usize) -> io::Result<Vec<u8>> {
-    Raw::Lz4.decompress(packed, bytes_max)
-}
-
 pub(super) fn fill<W: Write>(mut encoder: W, plain: &[u8]) -> io::Result<W> {
     encoder.write_all(plain)?;
     Ok(encoder)

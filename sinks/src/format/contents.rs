@@ -7,7 +7,7 @@ use std::path::Path;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
-use super::{Codec, avro, sequence_file};
+use super::{Codec, Field, avro, sequence_file};
 
 /// Enough for the first chunk of Hadoop's block framing.
 const START_BYTES: u64 = 320 << 10;
@@ -78,6 +78,23 @@ impl Contents {
     /// Whether it prints as one JSON object on each line. Only text does not.
     pub fn is_json(&self) -> bool {
         !matches!(self.kind, Kind::Text(_))
+    }
+
+    /// The columns of an ORC or Parquet file. Other formats have none.
+    pub fn fields(&self) -> io::Result<Vec<Field>> {
+        match (self.kind, &self.source) {
+            (Kind::Orc, source) => match source {
+                Source::File(file) => logweir_orc::read_file_fields(file),
+                Source::Bytes(bytes) => logweir_orc::read_fields(bytes),
+            }
+            .map_err(io::Error::other),
+            #[cfg(feature = "parquet")]
+            (Kind::Parquet, source) => match source {
+                Source::File(file) => super::parquet::fields(file),
+                Source::Bytes(bytes) => super::parquet::fields(&bytes::Bytes::from(bytes.clone())),
+            },
+            _ => Ok(Vec::new()),
+        }
     }
 
     /// Writes text decompressed, and any other format as JSON lines.

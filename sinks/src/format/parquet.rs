@@ -4,11 +4,8 @@
 //! thousands of open files, exist only while a row group is written, one column on each core.
 
 mod memory;
-mod pages;
-mod print;
-mod scalar;
+mod read;
 mod schema;
-mod shape;
 mod shred;
 
 use std::io::{self, Write};
@@ -20,21 +17,23 @@ use logweir_wal::Event;
 use parking_lot::Mutex;
 use parquet::basic::{Compression, Type as Physical};
 use parquet::column::writer::{ColumnCloseResult, get_column_writer};
-use parquet::file::metadata::{KeyValue, ParquetMetaDataReader};
+use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::{SerializedFileWriter, SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
 use rayon::prelude::*;
 
-pub(super) use self::print::print;
-use self::shape::{Node, contain};
+pub(super) use self::read::{fields, print};
 use self::shred::{Leaf, Shredder};
-use super::{Column, Encoder, Field, Format, Rows};
+use super::{Column, Encoder, Field, Format, Rows, TimeUnit};
 use crate::BoxError;
 
 /// The footer's key for the schema as an ORC type string, which tells apart the types that
 /// Parquet stores alike.
 const SCHEMA_KEY: &str = "logweir.schema";
+/// Spark 3 fails on a date before 1582 or an `INT96` before 1900 unless it knows the file's calendar.
+/// It asks only this key, and from this version on takes both for Gregorian, as ours are.
+const SPARK_CALENDAR: (&str, &str) = ("org.apache.spark.version", "3.1.0");
 const BLOOM_FILTER_FPP: f64 = 0.01;
 /// About what the crate keeps of each column's schema, and of each chunk until the footer.
 const METADATA_BYTES: usize = 1 << 10;
@@ -43,7 +42,7 @@ const SLACK_BYTES: usize = 128;
 /// Columns are encoded side by side for as long as that takes no more memory than this.
 const WAVE_BYTES_MAX: usize = 32 << 20;
 
-/// Parquet files. Timestamps are `INT96`, the one type that keeps nanoseconds and that Spark reads.
+/// Parquet files.
 #[derive(Debug, Clone)]
 pub struct Parquet {
     /// How pages are compressed. The default is zstd.
@@ -53,6 +52,10 @@ pub struct Parquet {
     /// The columns that get bloom filters: top-level fields or dotted paths through structs, in
     /// any letter case. Names that the schema lacks are ignored, since schemas evolve.
     pub bloom_filter_columns: Vec<String>,
+    /// How a new table holds times: as 64-bit microseconds, which is the default, or as `INT96`,
+    /// which has nanoseconds and no statistics. A sink moves finer digits than microseconds to a
+    /// column of their own. An encoder refuses them.
+    pub timestamps: TimeUnit,
 }
 
 impl Default for Parquet {
@@ -61,6 +64,7 @@ impl Default for Parquet {
             codec: ParquetCodec::Zstd,
             row_group_bytes: 64 << 20,
             bloom_filter_columns: Vec::new(),
+            timestamps: TimeUnit::Micros,
         }
     }
 }
@@ -74,7 +78,8 @@ pub enum ParquetCodec {
     Gzip,
     /// Snappy.
     Snappy,
-    /// LZ4, as `LZ4_RAW`.
+    /// Written as Snappy, its nearest match. Parquet has two kinds of LZ4, and common engines
+    /// cannot read one or the other.
     Lz4,
     /// Zstandard.
     Zstd,
@@ -90,12 +95,20 @@ impl Format for Parquet {
     }
 
     fn encoder(&self, fields: &[Field]) -> Result<Box<dyn Encoder>, BoxError> {
+        self.encoder_in(fields, self.timestamps)
+    }
+
+    fn time_unit(&self) -> TimeUnit {
+        self.timestamps
+    }
+
+    fn encoder_in(&self, fields: &[Field], unit: TimeUnit) -> Result<Box<dyn Encoder>, BoxError> {
         // Parsing holds hand-built fields to the rules on names, depth and precision.
         let schema = Type::Struct(fields.to_vec()).to_string();
         schema.parse::<Type>()?;
         Ok(Box::new(ParquetEncoder {
-            options: self.clone(),
-            columns: fields.iter().map(|field| Shredder::new(&field.ty, false)).collect(),
+            options: Self { timestamps: unit, ..self.clone() },
+            columns: fields.iter().map(|field| Shredder::new(&field.ty, unit, false)).collect(),
             fields: fields.to_vec(),
             names_bytes: schema.len(),
             file: None,
@@ -113,21 +126,11 @@ impl Format for Parquet {
     }
 
     fn read_fields(&self, tail: &[u8]) -> Result<Vec<Field>, BoxError> {
-        let tail = Bytes::copy_from_slice(tail);
-        let footer = contain(|| ParquetMetaDataReader::new().parse_and_finish(&tail))?;
-        let stored = Node::root(footer.file_metadata().schema())?.ty();
-        let mut pairs = footer.file_metadata().key_value_metadata().into_iter().flatten();
-        let noted = pairs.find(|pair| pair.key == SCHEMA_KEY).and_then(|pair| pair.value.as_ref());
-        // A tool that rewrites the file may keep our note and change the columns.
-        let is_current = |fields: &[Field]| {
-            let root = schema::message(fields).ok().and_then(|schema| Node::root(&schema).ok());
-            root.is_some_and(|root| root.ty() == stored)
-        };
-        match (noted.and_then(|text| text.parse().ok()), stored.to_string().parse()?) {
-            (Some(Type::Struct(fields)), _) if is_current(&fields) => Ok(fields),
-            (_, Type::Struct(fields)) => Ok(fields),
-            _ => unreachable!("the root is a struct"),
-        }
+        Ok(fields(&Bytes::copy_from_slice(tail))?)
+    }
+
+    fn read_time_unit(&self, tail: &[u8]) -> Option<TimeUnit> {
+        read::time_unit(&Bytes::copy_from_slice(tail))
     }
 }
 
@@ -228,8 +231,9 @@ impl ParquetEncoder {
             return Ok(file);
         }
         let note = KeyValue::new(SCHEMA_KEY.into(), Type::Struct(self.fields.clone()).to_string());
-        let properties = WriterProperties::builder().set_key_value_metadata(Some(vec![note]));
-        let schema = Arc::new(schema::message(&self.fields)?);
+        let notes = vec![note, KeyValue::new(SPARK_CALENDAR.0.into(), SPARK_CALENDAR.1.to_owned())];
+        let properties = WriterProperties::builder().set_key_value_metadata(Some(notes));
+        let schema = Arc::new(schema::message(&self.fields, self.options.timestamps)?);
         Ok(SerializedFileWriter::new(Outbox::default(), schema, Arc::new(properties.build()))?)
     }
 }
@@ -243,12 +247,12 @@ impl Parquet {
         let mut properties = WriterProperties::builder().set_compression(match self.codec {
             ParquetCodec::None => Compression::UNCOMPRESSED,
             ParquetCodec::Gzip => Compression::GZIP(Default::default()),
-            ParquetCodec::Snappy => Compression::SNAPPY,
-            ParquetCodec::Lz4 => Compression::LZ4_RAW,
+            ParquetCodec::Snappy | ParquetCodec::Lz4 => Compression::SNAPPY,
             ParquetCodec::Zstd => Compression::ZSTD(Default::default()),
         });
-        if column.physical_type() == Physical::INT96 {
-            // Its order is undefined, so a reader that trusted statistics could skip matching rows.
+        if column.physical_type() == Physical::INT96 || leaf.has_nan() {
+            // A reader that trusted the bounds could skip matching rows. The order of `INT96` is
+            // undefined, and bounds leave out NaN, which Spark and DuckDB sort above all numbers.
             properties = properties.set_statistics_enabled(EnabledStatistics::None);
         }
         if leaf.long_row_bytes().is_some() && column.max_rep_level() > 0 {

@@ -7,6 +7,19 @@ use proptest::sample::select;
 
 use crate::Dice;
 
+/// Cuts off the digits of every time below the microsecond.
+pub(crate) fn cut_times(column: &mut Column) {
+    match &mut column.values {
+        Values::Timestamp(times) => {
+            times.iter_mut().for_each(|time| time.nanos -= time.nanos % 1000)
+        }
+        Values::Struct(members) => members.iter_mut().for_each(cut_times),
+        Values::List { items, .. } => cut_times(items),
+        Values::Map { keys, values, .. } => [&mut **keys, values].into_iter().for_each(cut_times),
+        _ => {}
+    }
+}
+
 pub(crate) fn any_fields() -> impl Strategy<Value = Vec<Field>> {
     use Type::*;
     let plain = vec![Boolean, Byte, Short, Int, Long, Float, Double, String, Binary, Date];

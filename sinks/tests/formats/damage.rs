@@ -41,7 +41,7 @@ unsafe impl GlobalAlloc for Watching {
 }
 
 /// Reads `file` with a bit flipped, and with a huge number written, at each offset.
-pub(crate) fn assert_survives_damage(file: &[u8], label: &str) {
+fn assert_survives_damage(file: &[u8], label: &str) {
     let mut dice = Dice(0);
     for offset in 0..file.len() {
         let flipped = [file[offset] ^ 1 << (dice.next() % 8)];

@@ -5,6 +5,8 @@ mod columns;
 mod damage;
 mod events;
 #[cfg(feature = "parquet")]
+mod foreign;
+#[cfg(feature = "parquet")]
 mod parquet;
 
 use std::io;

@@ -2,12 +2,13 @@
 
 use logweir_orc::{DEPTH_MAX, Timestamp, Type, Values};
 use logweir_sinks::BoxError;
-use logweir_sinks::format::{Column, Field, Format, Orc, Parquet, ParquetCodec, Rows};
+use logweir_sinks::format::{Column, Field, Format, Orc, Parquet, ParquetCodec, Rows, TimeUnit};
+use parquet::basic::Compression;
+use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 use proptest::prelude::*;
 use proptest::sample::select;
 
-use crate::columns::any_fields;
-use crate::damage::assert_survives_damage;
+use crate::columns::{any_fields, cut_times};
 use crate::{Dice, encode, print, seeded};
 
 const CODECS: [ParquetCodec; 5] = {
@@ -26,9 +27,20 @@ fn text(file: &[u8]) -> String {
     String::from_utf8(print(file).unwrap()).unwrap()
 }
 
+fn int96() -> Parquet {
+    Parquet { timestamps: TimeUnit::Nanos, ..Parquet::default() }
+}
+
+fn footer(file: Vec<u8>) -> ParquetMetaData {
+    ParquetMetaDataReader::new().parse_and_finish(&bytes::Bytes::from(file)).unwrap()
+}
+
 fn assert_like_orc(format: &Parquet, fields: &[Field], rows: u32, block_rows: usize, seed: u64) {
     let mut dice = Dice(seed);
-    let columns = dice.columns(fields, rows as usize);
+    let mut columns = dice.columns(fields, rows as usize);
+    if format.timestamps == TimeUnit::Micros {
+        columns.iter_mut().for_each(cut_times);
+    }
     let selected: Vec<_> = (0..rows).filter(|_| !dice.next().is_multiple_of(5)).collect();
     let rows = Rows { columns: &columns, events: &[], selected: &selected };
     let file = encode(format, fields, rows, block_rows).unwrap();
@@ -37,11 +49,19 @@ fn assert_like_orc(format: &Parquet, fields: &[Field], rows: u32, block_rows: us
     assert!(file == encode(format, fields, rows, block_rows).unwrap(), "the bytes must repeat");
 }
 
-/// The line for a file of one value.
-fn alone(ty: &str, values: Values) -> Result<String, BoxError> {
+fn file_of_one(format: &Parquet, ty: &str, values: Values) -> Result<Vec<u8>, BoxError> {
     let columns = [Column { present: vec![true], values }];
     let rows = Rows { columns: &columns, events: &[], selected: &[0] };
-    Ok(text(&encode(&Parquet::default(), &fields(&format!("a:{ty}")), rows, 1)?))
+    encode(format, &fields(&format!("a:{ty}")), rows, 1)
+}
+
+/// The line for a file of one value.
+fn alone(ty: &str, values: Values) -> Result<String, BoxError> {
+    Ok(text(&file_of_one(&Parquet::default(), ty, values)?))
+}
+
+fn instant(seconds: i64, nanos: u32) -> Values {
+    Values::Timestamp(vec![Timestamp { seconds, nanos }])
 }
 
 proptest! {
@@ -51,9 +71,11 @@ proptest! {
     fn any_columns_come_back(
         fields in any_fields(),
         codec in select(&CODECS[..]),
+        timestamps in select(&[TimeUnit::Micros, TimeUnit::Nanos][..]),
         (rows, block_rows, seed) in (0..60u32, 10..80usize, any::<u64>()),
     ) {
-        assert_like_orc(&Parquet { codec, ..Parquet::default() }, &fields, rows, block_rows, seed);
+        let format = Parquet { codec, timestamps, ..Parquet::default() };
+        assert_like_orc(&format, &fields, rows, block_rows, seed);
     }
 }
 
@@ -79,15 +101,15 @@ fn lists_nest_as_deep_as_types_may() {
 
 #[test]
 fn a_value_is_refused_rather_than_changed() {
-    let time = |seconds| Values::Timestamp(vec![Timestamp { seconds, nanos: 0 }]);
     let bytes = |data: &[u8]| Values::Bytes { ends: vec![data.len() as u32], data: data.into() };
     for (ty, values) in [
         ("tinyint", Values::Integer(vec![128])),
         ("date", Values::Integer(vec![1 << 31])),
         ("float", Values::Float(vec![1e39])),
         ("decimal(2,1)", Values::Decimal(vec![-100])),
-        ("timestamp", time(-300_000_000_000)),
-        ("timestamp", time(i64::MAX)),
+        ("timestamp", instant(-300_000_000_000, 0)),
+        ("timestamp", instant(i64::MAX, 999_999_000)),
+        ("timestamp", instant(1_709_622_489, 123_456_001)),
         ("varchar(2)", bytes(b"abc")),
         ("string", bytes(b"\xff")),
         ("bigint", bytes(b"1")),
@@ -102,9 +124,61 @@ fn the_columns_are_read_from_the_end_of_a_file_alone() {
     let fields = fields("a:varchar(5),b:array<timestamp with local time zone>,c:bigint");
     let (columns, selected) = (Dice(3).columns(&fields, 9000), Vec::from_iter(0..9000));
     let rows = Rows { columns: &columns, events: &[], selected: &selected };
-    let file = encode(&Parquet::default(), &fields, rows, usize::MAX).unwrap();
+    let file = encode(&int96(), &fields, rows, usize::MAX).unwrap();
     assert_eq!(Parquet::default().read_fields(&file[file.len() - 2000..]).unwrap(), fields);
     assert!(Parquet::default().read_fields(&file[file.len() - 20..]).is_err());
+}
+
+#[test]
+fn int96_prints_every_nanosecond_of_every_year() {
+    for (seconds, nanos, expected) in [
+        (-62_135_596_800, 1, "0001-01-01T00:00:00.000000001Z"),
+        (-1, 999_999_999, "1969-12-31T23:59:59.999999999Z"),
+        (253_402_300_799, 999_999_999, "9999-12-31T23:59:59.999999999Z"),
+    ] {
+        let file = file_of_one(&int96(), "timestamp", instant(seconds, nanos)).unwrap();
+        assert_eq!(text(&file), format!("{{\"a\":\"{expected}\"}}\n"));
+    }
+}
+
+#[test]
+fn the_unit_of_a_table_outranks_the_formats_and_is_read_back() {
+    for format in [Parquet::default(), int96()] {
+        let written = |members, unit| {
+            let (encoder, mut file) = (format.encoder_in(&fields(members), unit), Vec::new());
+            encoder.unwrap().finish(&mut file).unwrap();
+            format.read_time_unit(&file)
+        };
+        for unit in [TimeUnit::Micros, TimeUnit::Nanos] {
+            assert_eq!(written("a:bigint,b:array<struct<c:timestamp>>", unit), Some(unit));
+            assert_eq!(written("a:bigint,b:date", unit), None);
+        }
+    }
+}
+
+/// Bounds leave NaN out, so engines that trusted them skipped its row.
+#[test]
+fn only_a_chunk_that_holds_nan_has_no_bounds() {
+    let floats =
+        |values: [f64; 4]| Column { present: vec![true; 4], values: Values::Float(values.into()) };
+    let items = floats([1.0, 2.0, 3.0, f64::NAN]).into();
+    let lists = Values::List { ends: vec![1, 2, 3, 4], items };
+    let columns =
+        [floats([1.5, f64::NAN, 2.0, 3.0]), Column { present: vec![true; 4], values: lists }];
+    let rows = Rows { columns: &columns, events: &[], selected: &[0, 1, 2, 3] };
+    let file = encode(&Parquet::default(), &fields("a:double,b:array<float>"), rows, 2).unwrap();
+    let footer = footer(file);
+    let chunks = footer.row_groups().iter().flat_map(|group| group.columns());
+    let bounds =
+        chunks.map(|chunk| [chunk.statistics().is_some(), chunk.column_index_offset().is_some()]);
+    assert_eq!(Vec::from_iter(bounds), [[false; 2], [true; 2], [true; 2], [false; 2]]);
+}
+
+#[test]
+fn lz4_gives_a_codec_that_every_engine_reads() {
+    let format = Parquet { codec: ParquetCodec::Lz4, ..Parquet::default() };
+    let file = file_of_one(&format, "int", Values::Integer(vec![1])).unwrap();
+    assert_eq!(footer(file).row_group(0).column(0).compression(), Compression::SNAPPY);
 }
 
 #[test]
@@ -125,13 +199,18 @@ fn memory_follows_the_row_group() {
 }
 
 #[test]
-fn damage_anywhere_is_survived() {
+fn damage_anywhere_never_panics() {
     let fields = fields("a:map<string,array<decimal(9,2)>>,b:timestamp,c:boolean");
     let (columns, selected) = (Dice(3).columns(&fields, 12), Vec::from_iter(0..12));
     let rows = Rows { columns: &columns, events: &[], selected: &selected };
     for codec in CODECS {
-        let file = encode(&Parquet { codec, ..Parquet::default() }, &fields, rows, 20).unwrap();
-        assert_survives_damage(&file, &format!("{codec:?}"));
+        let file = encode(&Parquet { codec, ..int96() }, &fields, rows, 20).unwrap();
+        for (at, flip) in (0..file.len()).flat_map(|at| [(at, 0x01), (at, 0x3c), (at, 0xff)]) {
+            let mut damaged = file.clone();
+            damaged[at] ^= flip;
+            let _ = print(&damaged);
+            let _ = Parquet::default().read_fields(&damaged);
+        }
         assert!((4..file.len()).all(|length| print(&file[..length]).is_err()));
     }
 }

@@ -3,6 +3,7 @@
 mod admin;
 mod agent;
 mod avro;
+mod cat;
 mod commands;
 mod dead_letters;
 mod decode;

@@ -53,6 +53,7 @@ const COMPANIONS: &[(&str, &str)] = &[
     ("decode = \"regex\"", "pattern = '(?<a>.)'"),
     ("decode = \"delimited\"", "fields = ['a']"),
     ("delimiter", "decode = 'delimited'\nfields = ['a']"),
+    ("timestamps", "format = 'parquet'"),
     ("prepend_headers", "format = 'text'"),
     ("append_newline", "format = 'text'"),
     ("value_class", "format = 'sequencefile'"),

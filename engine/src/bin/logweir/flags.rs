@@ -67,6 +67,9 @@ pub(crate) struct SinkFlags {
     /// For ORC and Parquet: the columns that get bloom filters, separated by commas
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     bloom_filter_columns: Vec<String>,
+    /// For a new Parquet table: int64, or int96 for Hive 3 and older [default: int64]
+    #[arg(long, value_name = "TYPE")]
+    timestamps: Option<String>,
     /// For text: whether each body follows its headers, as {name=value} [default: false]
     #[arg(long, value_name = "BOOL")]
     prepend_headers: Option<String>,
@@ -138,6 +141,7 @@ impl SinkFlags {
             compression: self.compression,
             stripe_size: self.stripe_size,
             bloom_filter_columns: self.bloom_filter_columns,
+            timestamps: self.timestamps,
             prepend_headers: self.prepend_headers,
             append_newline: self.append_newline,
             value_class: self.value_class,

@@ -7,6 +7,7 @@ mod queue;
 
 use std::backtrace::{Backtrace, BacktraceStatus};
 use std::io::{IsTerminal, Write, stderr};
+use std::panic::PanicHookInfo;
 
 use clap::{Args, ValueEnum};
 use logweir::sinks::BoxError;
@@ -32,6 +33,7 @@ enum Format {
 
 impl Flags {
     pub(crate) fn install(&self, default_filter: &str) -> Result<(), BoxError> {
+        on_panic(std::panic::take_hook());
         let lines = tracing_subscriber::fmt::layer().with_writer(Stderr).log_internal_errors(false);
         let lines = match self.format()? {
             Format::Text => lines.with_target(false).with_ansi(stderr().is_terminal()).boxed(),
@@ -64,7 +66,7 @@ impl Flags {
 /// before the process ends.
 pub(crate) fn stop_blocking() -> Result<(), BoxError> {
     queue::start().map_err(|error| format!("cannot start a thread for messages: {error}"))?;
-    std::panic::set_hook(Box::new(|panic| {
+    on_panic(|panic| {
         let (thread, backtrace) = (std::thread::current(), Backtrace::capture());
         let mut message = format!("thread '{}' {panic}\n", thread.name().unwrap_or("unnamed"));
         if backtrace.status() == BacktraceStatus::Captured {
@@ -73,8 +75,17 @@ pub(crate) fn stop_blocking() -> Result<(), BoxError> {
         let _ = Stderr.write_all(message.as_bytes());
         // The process may be about to end.
         flush();
-    }));
+    });
     Ok(())
+}
+
+/// A reader's panic on a damaged file comes back as an error that names the file, so it is not shown.
+fn on_panic(show: impl Fn(&PanicHookInfo<'_>) + Send + Sync + 'static) {
+    std::panic::set_hook(Box::new(move |panic| {
+        if !logweir_orc::is_panic_contained() {
+            show(panic);
+        }
+    }));
 }
 
 fn variable(name: &str) -> Option<String> {

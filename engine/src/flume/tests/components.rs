@@ -27,6 +27,9 @@ fn the_hdfs_sink_keeps_flumes_defaults_but_hides_unfinished_files() {
         &format!("{HDFS}k.hdfs.fileType = orc\nk.hdfs.orc.schema = struct<id:int>"),
         &["schema = \"struct<id:int>\"", "file_suffix = \".orc\"", "!roll."],
     );
+    let orc = format!("{HDFS}k.hdfs.fileType = orc");
+    gives(&orc, &["compression = \"zlib\""]);
+    gives(&format!("{orc}\nk.hdfs.codeC = zstd"), &["compression = \"zstd\""]);
     refuses(&format!("{HDFS}k.hdfs.fileType = CompressedStream"), &["codeC: it is missing"]);
     refuses(&format!("{HDFS}k.hdfs.fileType = DataStream\nk.hdfs.codeC = gzip"), &["no codec"]);
     refuses(

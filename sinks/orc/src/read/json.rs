@@ -1,55 +1,32 @@
 //! Prints Arrow arrays as JSON. Types are resolved once for each batch, not for each value.
 
 use std::io::{self, Write};
-use std::sync::Arc;
+use std::slice::Iter;
 
 use arrow::array::{Array, AsArray, StructArray};
 use arrow::datatypes::{
-    ArrowPrimitiveType, DataType as Arrow, Date32Type, Decimal128Type, Field, Fields, Float32Type,
-    Float64Type, Int8Type, Int16Type, Int32Type, Int64Type,
+    ArrowPrimitiveType, DataType, Date32Type, Decimal128Type, Decimal256Type, Float16Type,
+    Float32Type, Float64Type, Int8Type, Int16Type, Int32Type, Int64Type, Time32MillisecondType,
+    Time64MicrosecondType, Time64NanosecondType, TimeUnit, TimestampMicrosecondType,
+    TimestampMillisecondType, TimestampNanosecondType, UInt8Type, UInt16Type, UInt32Type,
+    UInt64Type,
 };
-use base64::prelude::BASE64_STANDARD;
-use base64::write::EncoderWriter;
-use chrono::{Datelike, NaiveDate};
-use orc_rust::schema::{DataType as Orc, NamedColumn};
-use serde::Serialize;
 
-use crate::timestamp::NANOS_PER_SECOND;
-
-const SECONDS_PER_DAY: i64 = 86_400;
-/// The calendar repeats every 400 years.
-const DAYS_PER_ERA: i64 = 146_097;
+use super::batches::Meaning;
+use super::scalar::{binary, date, float, int96, interval, plain, time_of_day, timestamp, uuid};
 
 /// Appends the value in one row.
 type Printer<'a> = Box<dyn Fn(usize, &mut Vec<u8>) -> io::Result<()> + 'a>;
 
-/// The Arrow types to read columns as.
-pub(super) fn arrow_fields(columns: &[NamedColumn]) -> Fields {
-    let field =
-        |column: &NamedColumn| Field::new(column.name(), arrow_type(column.data_type()), true);
-    columns.iter().map(field).collect()
-}
-
-fn arrow_type(ty: &Orc) -> Arrow {
-    match ty {
-        // 64-bit nanoseconds would cover only the years 1677 to 2262.
-        Orc::Timestamp { .. } | Orc::TimestampWithLocalTimezone { .. } => Arrow::Decimal128(38, 9),
-        Orc::Struct { children, .. } => Arrow::Struct(arrow_fields(children)),
-        Orc::List { child, .. } => Arrow::new_list(arrow_type(child), true),
-        Orc::Map { key, value, .. } => {
-            let keys = Field::new("keys", arrow_type(key), false);
-            let values = Field::new("values", arrow_type(value), true);
-            Arrow::Map(Arc::new(Field::new_struct("entries", vec![keys, values], false)), false)
-        }
-        _ => ty.to_arrow_data_type(),
-    }
-}
-
-pub(super) fn object_printer<'a>(columns: &[NamedColumn], array: &'a StructArray) -> Printer<'a> {
-    let members: Vec<_> = (columns.iter().zip(array.columns()))
-        .map(|(column, array)| {
-            let key = format!("{}:", serde_json::Value::from(column.name()));
-            (key, array.logical_nulls(), printer(column.data_type(), array))
+/// Takes one of `meanings` for each leaf.
+pub(super) fn object_printer<'a>(
+    array: &'a StructArray,
+    meanings: &mut Iter<'_, Meaning>,
+) -> Printer<'a> {
+    let members: Vec<_> = (array.fields().iter().zip(array.columns()))
+        .map(|(field, array)| {
+            let key = format!("{}:", serde_json::Value::from(field.name().as_str()));
+            (key, array.logical_nulls(), printer(array, meanings))
         })
         .collect();
     Box::new(move |row, out| {
@@ -64,48 +41,18 @@ pub(super) fn object_printer<'a>(columns: &[NamedColumn], array: &'a StructArray
 }
 
 /// A printer for the rows that are not null.
-fn printer<'a>(ty: &Orc, array: &'a dyn Array) -> Printer<'a> {
-    match ty {
-        Orc::Boolean { .. } => {
-            let array = array.as_boolean();
-            Box::new(move |row, out| plain(array.value(row), out))
-        }
-        Orc::Byte { .. } => primitive::<Int8Type>(array, plain),
-        Orc::Short { .. } => primitive::<Int16Type>(array, plain),
-        Orc::Int { .. } => primitive::<Int32Type>(array, plain),
-        Orc::Long { .. } => primitive::<Int64Type>(array, plain),
-        Orc::Float { .. } => primitive::<Float32Type>(array, float),
-        Orc::Double { .. } => primitive::<Float64Type>(array, float),
-        Orc::String { .. } | Orc::Varchar { .. } | Orc::Char { .. } => {
-            let array = array.as_string::<i32>();
-            Box::new(move |row, out| plain(array.value(row), out))
-        }
-        Orc::Binary { .. } => {
-            let array = array.as_binary::<i32>();
-            Box::new(move |row, out| binary(array.value(row), out))
-        }
-        Orc::Decimal { .. } => {
-            let array = array.as_primitive::<Decimal128Type>();
-            Box::new(move |row, out| out.write_all(array.value_as_string(row).as_bytes()))
-        }
-        Orc::Date { .. } => primitive::<Date32Type>(array, |days, out| {
-            out.push(b'"');
-            date(days.into(), out)?;
-            out.write_all(b"\"")
-        }),
-        Orc::Timestamp { .. } | Orc::TimestampWithLocalTimezone { .. } => {
-            primitive::<Decimal128Type>(array, timestamp)
-        }
-        Orc::Struct { children, .. } => object_printer(children, array.as_struct()),
-        Orc::List { child, .. } => {
+fn printer<'a>(array: &'a dyn Array, meanings: &mut Iter<'_, Meaning>) -> Printer<'a> {
+    match array.data_type() {
+        DataType::Struct(_) => object_printer(array.as_struct(), meanings),
+        DataType::List(_) => {
             let array = array.as_list::<i32>();
-            let item = nullable_printer(child, array.values());
+            let item = nullable_printer(array.values(), meanings);
             Box::new(move |row, out| enclose(out, *b"[]", items(array.value_offsets(), row), &item))
         }
-        Orc::Map { key, value, .. } => {
+        DataType::Map(..) => {
             let array = array.as_map();
-            let key = nullable_printer(key, array.keys());
-            let value = nullable_printer(value, array.values());
+            let key = nullable_printer(array.keys(), meanings);
+            let value = nullable_printer(array.values(), meanings);
             Box::new(move |row, out| {
                 enclose(out, *b"{}", items(array.value_offsets(), row), |entry, out| {
                     map_key(&key, entry, out)?;
@@ -113,22 +60,100 @@ fn printer<'a>(ty: &Orc, array: &'a dyn Array) -> Printer<'a> {
                 })
             })
         }
-        Orc::Union { variants, .. } => {
+        DataType::Union(variants, _) => {
             let array = array.as_union();
-            let variants: Vec<_> = (variants.iter().zip(0..=i8::MAX))
-                .map(|(ty, id)| nullable_printer(ty, array.child(id)))
+            let variants: Vec<_> = variants
+                .iter()
+                .map(|(id, _)| nullable_printer(array.child(id), meanings))
                 .collect();
             Box::new(move |row, out| variants[array.type_id(row) as usize](row, out))
         }
+        _ => leaf_printer(array, meanings.next().copied().unwrap_or(Meaning::Plain)),
     }
 }
 
-fn nullable_printer<'a>(ty: &Orc, array: &'a dyn Array) -> Printer<'a> {
-    let print = printer(ty, array);
+fn leaf_printer(array: &dyn Array, meaning: Meaning) -> Printer<'_> {
+    use TimeUnit::{Microsecond, Millisecond, Nanosecond};
+    match array.data_type() {
+        DataType::Boolean => {
+            let array = array.as_boolean();
+            Box::new(move |row, out| plain(array.value(row), out))
+        }
+        DataType::Int8 => primitive::<Int8Type>(array, plain),
+        DataType::Int16 => primitive::<Int16Type>(array, plain),
+        DataType::Int32 => primitive::<Int32Type>(array, plain),
+        DataType::Int64 => primitive::<Int64Type>(array, plain),
+        DataType::UInt8 => primitive::<UInt8Type>(array, plain),
+        DataType::UInt16 => primitive::<UInt16Type>(array, plain),
+        DataType::UInt32 => primitive::<UInt32Type>(array, plain),
+        DataType::UInt64 => primitive::<UInt64Type>(array, plain),
+        DataType::Float16 => primitive::<Float16Type>(array, |half, out| float(half.to_f32(), out)),
+        DataType::Float32 => primitive::<Float32Type>(array, float),
+        DataType::Float64 => primitive::<Float64Type>(array, float),
+        DataType::Utf8 => {
+            let array = array.as_string::<i32>();
+            Box::new(move |row, out| plain(array.value(row), out))
+        }
+        DataType::Binary => {
+            let array = array.as_binary::<i32>();
+            Box::new(move |row, out| binary(array.value(row), out))
+        }
+        DataType::FixedSizeBinary(_) => {
+            let array = array.as_fixed_size_binary();
+            let print = match meaning {
+                Meaning::Plain => binary,
+                Meaning::Instant => int96,
+                Meaning::Interval => interval,
+                Meaning::Uuid => uuid,
+            };
+            Box::new(move |row, out| print(array.value(row), out))
+        }
+        DataType::Decimal128(..) if meaning == Meaning::Instant => {
+            primitive::<Decimal128Type>(array, timestamp)
+        }
+        DataType::Decimal128(..) => {
+            let array = array.as_primitive::<Decimal128Type>();
+            Box::new(move |row, out| out.write_all(array.value_as_string(row).as_bytes()))
+        }
+        DataType::Decimal256(..) => {
+            let array = array.as_primitive::<Decimal256Type>();
+            Box::new(move |row, out| out.write_all(array.value_as_string(row).as_bytes()))
+        }
+        DataType::Date32 => primitive::<Date32Type>(array, date),
+        DataType::Timestamp(Millisecond, _) => {
+            in_nanos::<TimestampMillisecondType>(array, 1_000_000, timestamp)
+        }
+        DataType::Timestamp(Microsecond, _) => {
+            in_nanos::<TimestampMicrosecondType>(array, 1000, timestamp)
+        }
+        DataType::Timestamp(Nanosecond, _) => {
+            in_nanos::<TimestampNanosecondType>(array, 1, timestamp)
+        }
+        DataType::Time32(Millisecond) => {
+            in_nanos::<Time32MillisecondType>(array, 1_000_000, time_of_day)
+        }
+        DataType::Time64(Microsecond) => {
+            in_nanos::<Time64MicrosecondType>(array, 1000, time_of_day)
+        }
+        DataType::Time64(Nanosecond) => in_nanos::<Time64NanosecondType>(array, 1, time_of_day),
+        other => Box::new(move |_, _| Err(io::Error::other(format!("{other} cannot be printed")))),
+    }
+}
+
+fn nullable_printer<'a>(array: &'a dyn Array, meanings: &mut Iter<'_, Meaning>) -> Printer<'a> {
+    let print = printer(array, meanings);
     let Some(nulls) = array.logical_nulls() else { return print };
     Box::new(
         move |row, out| if nulls.is_null(row) { out.write_all(b"null") } else { print(row, out) },
     )
+}
+
+fn in_nanos<T: ArrowPrimitiveType<Native: Into<i128>>>(
+    array: &dyn Array,
+    nanos_per_unit: i128,
+    print: fn(i128, &mut Vec<u8>) -> io::Result<()>,
+) -> Printer<'_> {
+    primitive::<T>(array, move |units, out| print(units.into() * nanos_per_unit, out))
 }
 
 fn primitive<'a, T: ArrowPrimitiveType>(
@@ -168,65 +193,4 @@ fn map_key(print: &Printer<'_>, entry: usize, out: &mut Vec<u8>) -> io::Result<(
         plain(String::from_utf8_lossy(&key), out)?;
     }
     out.write_all(b":")
-}
-
-fn plain<T: Serialize>(value: T, out: &mut Vec<u8>) -> io::Result<()> {
-    Ok(serde_json::to_writer(out, &value)?)
-}
-
-fn float<T: Serialize + Copy + Into<f64>>(value: T, out: &mut Vec<u8>) -> io::Result<()> {
-    match value.into() {
-        f64::INFINITY => plain("Infinity", out),
-        f64::NEG_INFINITY => plain("-Infinity", out),
-        wide if wide.is_nan() => plain("NaN", out),
-        _ => plain(value, out),
-    }
-}
-
-fn binary(value: &[u8], out: &mut Vec<u8>) -> io::Result<()> {
-    out.push(b'"');
-    let mut encoder = EncoderWriter::new(out, &BASE64_STANDARD);
-    encoder.write_all(value)?;
-    encoder.finish()?.write_all(b"\"")
-}
-
-/// Years outside 0 to 9999 get a sign, as in ISO 8601.
-fn date(days: i64, out: &mut Vec<u8>) -> io::Result<()> {
-    let date = NaiveDate::default() + chrono::Days::new(days.rem_euclid(DAYS_PER_ERA) as u64);
-    match i64::from(date.year()) + days.div_euclid(DAYS_PER_ERA) * 400 {
-        year @ 0..=9999 => out.extend(digits::<4>(year as u32)),
-        year => write!(out, "{year:+05}")?,
-    }
-    for part in [date.month(), date.day()] {
-        out.push(b'-');
-        out.extend(digits::<2>(part));
-    }
-    Ok(())
-}
-
-fn timestamp(nanos: i128, out: &mut Vec<u8>) -> io::Result<()> {
-    let seconds = nanos.div_euclid(NANOS_PER_SECOND.into()) as i64;
-    let fraction = nanos.rem_euclid(NANOS_PER_SECOND.into()) as u32;
-    let time = seconds.rem_euclid(SECONDS_PER_DAY) as u32;
-    out.push(b'"');
-    date(seconds.div_euclid(SECONDS_PER_DAY), out)?;
-    for (separator, part) in [(b'T', time / 3600), (b':', time / 60 % 60), (b':', time % 60)] {
-        out.push(separator);
-        out.extend(digits::<2>(part));
-    }
-    if fraction > 0 {
-        out.push(b'.');
-        out.extend(digits::<9>(fraction));
-        while out.pop_if(|digit| *digit == b'0').is_some() {}
-    }
-    out.write_all(b"Z\"")
-}
-
-fn digits<const N: usize>(mut value: u32) -> [u8; N] {
-    let mut digits = [b'0'; N];
-    for digit in digits.iter_mut().rev() {
-        *digit += (value % 10) as u8;
-        value /= 10;
-    }
-    digits
 }

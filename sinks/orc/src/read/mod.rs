@@ -1,24 +1,25 @@
 //! Reads any ORC file through orc-rust.
 
+pub mod batches;
 mod json;
+mod scalar;
 mod tail;
 
 use std::fs::File;
 use std::io::Write;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
-use arrow::array::StructArray;
-use arrow::datatypes::Schema;
+use arrow::datatypes::{DataType as Arrow, Field as ArrowField, Fields, Schema, UnionMode};
 use bytes::Bytes;
 use orc_rust::ArrowReaderBuilder;
 use orc_rust::reader::ChunkReader;
+use orc_rust::schema::{DataType as Orc, NamedColumn};
 
+use self::batches::{Meaning, contain};
 use self::tail::Tail;
 use crate::{Error, Field, Type};
 
 const BATCH_ROWS: usize = 4096;
-const WRITE_BYTES: usize = 128 * 1024;
 
 /// What a file's footer says about it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,10 +41,24 @@ pub fn inspect(bytes: &[u8]) -> Result<Summary, Error> {
 ///
 /// Fails on a schema that [`Writer`](crate::Writer) cannot write, such as one with a union.
 pub fn read_fields(tail: &[u8]) -> Result<Vec<Field>, Error> {
-    let (_, footer, _) = contain(|| tail::read_footer(tail.len() as u64, fetch_from(tail)))?;
-    match tail::type_string(&footer.types, &mut 0, 0)?.parse() {
+    fields(tail.len() as u64, fetch_from(tail))
+}
+
+/// The same as [`read_fields`], for a file on disk.
+pub fn read_file_fields(file: &File) -> Result<Vec<Field>, Error> {
+    fields(file.len(), |offset, length| file.get_bytes(offset, length))
+}
+
+fn fields(
+    file_bytes: u64,
+    fetch: impl Fn(u64, u64) -> std::io::Result<Bytes>,
+) -> Result<Vec<Field>, Error> {
+    let (_, footer, _) = contain(|| tail::read_footer(file_bytes, fetch))?;
+    let schema = tail::type_string(&footer.types, &mut 0, 0)?;
+    tail::check_types(&footer.types, &schema)?;
+    match schema.parse() {
         Ok(Type::Struct(fields)) => Ok(fields),
-        Ok(ty) => Err(Error::Schema(format!("the file's rows are of type {ty}, not structs"))),
+        Ok(_) => unreachable!("the root is a struct"),
         Err(error) => Err(Error::Schema(error.to_string())),
     }
 }
@@ -70,36 +85,50 @@ pub fn bytes_to_json_lines(bytes: Vec<u8>, out: &mut dyn Write) -> Result<u64, E
 }
 
 fn copy_rows(file: impl ChunkReader, out: &mut dyn Write) -> Result<u64, Error> {
-    let (root, mut batches) = contain(|| {
-        Tail::read(file.len(), |offset, length| file.get_bytes(offset, length))?
-            .check_stripes(&file)?;
-        let builder = ArrowReaderBuilder::try_new(file).map_err(unreadable)?;
-        let root = builder.file_metadata().root_data_type().children().to_vec();
-        let schema = Arc::new(Schema::new(json::arrow_fields(&root)));
-        Ok((root, builder.with_schema(schema).with_batch_size(BATCH_ROWS).build()))
+    let mut meanings = Vec::new();
+    let batches = contain(|| {
+        let tail = Tail::read(file.len(), |offset, length| file.get_bytes(offset, length))?;
+        let builder = ArrowReaderBuilder::try_new(tail.vet(file)?).map_err(unreadable)?;
+        let root = builder.file_metadata().root_data_type().children();
+        let schema = Arc::new(Schema::new(arrow_fields(root, &mut meanings)));
+        Ok(builder.with_schema(schema).with_batch_size(BATCH_ROWS).build())
     })?;
-    let mut rows = 0;
-    let mut lines = Vec::new();
-    while let Some(batch) = contain(|| batches.next().transpose().map_err(unreadable))? {
-        let count = batch.num_rows();
-        let columns = StructArray::from(batch);
-        let print = contain(|| Ok(json::object_printer(&root, &columns)))?;
-        for row in 0..count {
-            print(row, &mut lines)?;
-            lines.push(b'\n');
-            if lines.len() >= WRITE_BYTES || row + 1 == count {
-                out.write_all(&lines)?;
-                lines.clear();
-            }
-        }
-        rows += count as u64;
-    }
-    Ok(rows)
+    batches::write(batches, &meanings, out)
 }
 
-/// orc-rust panics on some damage, such as a chunk that does not decompress.
-fn contain<T>(read: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
-    catch_unwind(AssertUnwindSafe(read)).unwrap_or_else(|_| Err(unreadable("its data is damaged")))
+/// The Arrow types to read columns as.
+fn arrow_fields(columns: &[NamedColumn], meanings: &mut Vec<Meaning>) -> Fields {
+    let field = |column: &NamedColumn| {
+        ArrowField::new(column.name(), arrow_type(column.data_type(), meanings), true)
+    };
+    columns.iter().map(field).collect()
+}
+
+fn arrow_type(ty: &Orc, meanings: &mut Vec<Meaning>) -> Arrow {
+    match ty {
+        Orc::Timestamp { .. } | Orc::TimestampWithLocalTimezone { .. } => {
+            meanings.push(Meaning::Instant);
+            Arrow::Decimal128(38, 9)
+        }
+        Orc::Struct { children, .. } => Arrow::Struct(arrow_fields(children, meanings)),
+        Orc::List { child, .. } => Arrow::new_list(arrow_type(child, meanings), true),
+        Orc::Map { key, value, .. } => {
+            let keys = ArrowField::new("keys", arrow_type(key, meanings), false);
+            let values = ArrowField::new("values", arrow_type(value, meanings), true);
+            let entries = ArrowField::new_struct("entries", vec![keys, values], false);
+            Arrow::Map(Arc::new(entries), false)
+        }
+        Orc::Union { variants, .. } => {
+            let variants = (0..=i8::MAX).zip(variants).map(|(id, ty)| {
+                (id, Arc::new(ArrowField::new(id.to_string(), arrow_type(ty, meanings), true)))
+            });
+            Arrow::Union(variants.collect(), UnionMode::Sparse)
+        }
+        _ => {
+            meanings.push(Meaning::Plain);
+            ty.to_arrow_data_type()
+        }
+    }
 }
 
 fn unreadable(cause: impl ToString) -> Error {

@@ -3,7 +3,7 @@
 //! orc-rust trusts the footer. A wild length would have it allocate without bound, and a cycle of
 //! types would overflow its stack, and neither can be caught afterwards.
 
-use std::io::Read;
+use std::io::{self, Chain, Cursor, Read, Take};
 
 use bytes::Bytes;
 use orc_rust::proto::{self, CompressionKind, r#type::Kind};
@@ -25,13 +25,36 @@ pub(super) struct Tail {
     pub stripes: Vec<proto::StripeInformation>,
     /// The root type, as a type string.
     pub schema: String,
+    types: Vec<proto::Type>,
+}
+
+/// A file with another last few bytes.
+pub(super) struct Amended<R> {
+    file: R,
+    kept_bytes: u64,
+    ending: Vec<u8>,
+}
+
+impl<R: ChunkReader> ChunkReader for Amended<R> {
+    type T = Chain<Take<R::T>, Cursor<Vec<u8>>>;
+
+    fn len(&self) -> u64 {
+        self.kept_bytes + self.ending.len() as u64
+    }
+
+    fn get_read(&self, offset: u64) -> io::Result<Self::T> {
+        let start = offset.min(self.kept_bytes);
+        let mut ending = Cursor::new(self.ending.clone());
+        ending.set_position(offset - start);
+        Ok(self.file.get_read(start)?.take(self.kept_bytes - start).chain(ending))
+    }
 }
 
 impl Tail {
     /// `fetch` returns the bytes at an offset. It is asked only for ranges within `file_bytes`.
     pub fn read(
         file_bytes: u64,
-        fetch: impl Fn(u64, u64) -> std::io::Result<Bytes>,
+        fetch: impl Fn(u64, u64) -> io::Result<Bytes>,
     ) -> Result<Tail, Error> {
         let (postscript, footer, end) = read_footer(file_bytes, &fetch)?;
         let end = end.checked_sub(postscript.metadata_length()).ok_or_else(no_footer)?;
@@ -44,11 +67,23 @@ impl Tail {
             }
         }
         let schema = type_string(&footer.types, &mut 0, 0)?;
-        Ok(Tail { postscript, stripes: footer.stripes, schema })
+        Ok(Tail { postscript, stripes: footer.stripes, schema, types: footer.types })
+    }
+
+    /// The file as orc-rust may see it, if it can read it.
+    pub fn vet<R: ChunkReader>(mut self, file: R) -> Result<Amended<R>, Error> {
+        check_types(&self.types, &self.schema)?;
+        self.check_stripes(&file)?;
+        // Files from before there were stripe statistics leave out their length. orc-rust wants it.
+        self.postscript.metadata_length.get_or_insert(0);
+        let mut ending = self.postscript.encode_to_vec();
+        ending.push(ending.len().try_into().map_err(|_| no_footer())?);
+        let last = file.len() - 1;
+        Ok(Amended { kept_bytes: last - u64::from(file.get_bytes(last, 1)?[0]), file, ending })
     }
 
     /// Checks the sizes in each stripe's footer, by which orc-rust allocates.
-    pub fn check_stripes(&self, file: &impl ChunkReader) -> Result<(), Error> {
+    fn check_stripes(&self, file: &impl ChunkReader) -> Result<(), Error> {
         for stripe in &self.stripes {
             let stream_bytes = stripe.index_length() + stripe.data_length();
             let footer = file.get_bytes(stripe.offset() + stream_bytes, stripe.footer_length())?;
@@ -67,10 +102,26 @@ impl Tail {
     }
 }
 
+/// Refuses, by their true cause, the valid files that cannot be read as a table.
+pub(super) fn check_types(types: &[proto::Type], schema: &str) -> Result<(), Error> {
+    if types.first().is_none_or(|root| root.kind() != Kind::Struct) {
+        return Err(unreadable(format!(
+            "it holds bare values of type {schema}, and only rows with named columns are supported"
+        )));
+    }
+    if types.iter().any(|ty| ty.kind() == Kind::Decimal && ty.precision() == 0) {
+        return Err(unreadable(
+            "it has decimals of Hive 0.11 or 0.12, which state no precision and no scale; \
+             write it again with a later Hive",
+        ));
+    }
+    Ok(())
+}
+
 /// The postscript, the footer and the offset at which the footer starts.
 pub(super) fn read_footer(
     mut end: u64,
-    fetch: impl Fn(u64, u64) -> std::io::Result<Bytes>,
+    fetch: impl Fn(u64, u64) -> io::Result<Bytes>,
 ) -> Result<(proto::PostScript, proto::Footer, u64), Error> {
     let mut take_last = |length: u64| {
         end = end.checked_sub(length).ok_or_else(no_footer)?;

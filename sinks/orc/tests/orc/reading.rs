@@ -2,7 +2,9 @@
 
 use std::io::Write;
 
-use logweir_orc::{Compression, Error, bytes_to_json_lines, inspect, write_json_lines};
+use logweir_orc::{
+    Compression, Error, bytes_to_json_lines, inspect, read_fields, write_json_lines,
+};
 use orc_rust::proto;
 use prost::Message;
 
@@ -53,6 +55,39 @@ fn a_damaged_byte_anywhere_never_panics() {
             let result = bytes_to_json_lines(damaged, &mut std::io::sink());
             assert!(matches!(result, Ok(_) | Err(Error::Unreadable(_))));
         }
+    }
+}
+
+/// An uncompressed file with its footer and postscript as another writer might have made them.
+fn edited(mut file: Vec<u8>, edit: impl Fn(&mut proto::Footer, &mut proto::PostScript)) -> Vec<u8> {
+    let length = file.pop().unwrap().into();
+    let mut take = |length: u64| file.split_off(file.len() - length as usize);
+    let mut postscript = proto::PostScript::decode(&*take(length)).unwrap();
+    let mut footer = proto::Footer::decode(&*take(postscript.footer_length())).unwrap();
+    take(postscript.metadata_length.replace(0).unwrap());
+    edit(&mut footer, &mut postscript);
+    postscript.footer_length = Some(footer.encoded_len() as u64);
+    let length = vec![postscript.encoded_len() as u8];
+    [file, footer.encode_to_vec(), postscript.encode_to_vec(), length].concat()
+}
+
+#[test]
+fn a_file_from_before_stripe_statistics_is_read() {
+    let file = sample(Compression::None);
+    let old = edited(file.clone(), |_, postscript| postscript.metadata_length = None);
+    assert_eq!(read(&old), read(&file));
+}
+
+#[test]
+fn a_valid_file_that_cannot_be_read_is_refused_by_its_cause() {
+    let file = write("decimal(5,2)", Compression::None, &[]);
+    let bare = edited(file.clone(), |footer, _| drop(footer.types.remove(0)));
+    let unbounded = edited(file, |footer, _| footer.types[1].precision = None);
+    for (file, cause) in [(bare, "bare values of type decimal(5,2)"), (unbounded, "Hive 0.11")] {
+        assert!(read_fields(&file).unwrap_err().to_string().contains(cause));
+        assert!(
+            bytes_to_json_lines(file, &mut Vec::new()).unwrap_err().to_string().contains(cause)
+        );
     }
 }
 

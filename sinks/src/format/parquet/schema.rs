@@ -3,17 +3,19 @@
 use std::sync::Arc;
 
 use logweir_orc::{Field, Type};
-use parquet::basic::{LogicalType as Logical, Repetition, Type as Physical};
+use parquet::basic::{LogicalType as Logical, Repetition, TimeUnit as Stored, Type as Physical};
 use parquet::errors::Result;
 use parquet::schema::types::{Type as Schema, TypePtr};
+
+use crate::format::TimeUnit;
 
 /// The Julian day of 1970-01-01. An `INT96` is a Julian day and the nanoseconds into it.
 pub(super) const EPOCH_JULIAN_DAY: i64 = 2_440_588;
 pub(super) const SECONDS_PER_DAY: i64 = 86_400;
 pub(super) const NANOS_PER_SECOND: i64 = 1_000_000_000;
 
-pub(super) fn message(fields: &[Field]) -> Result<Schema> {
-    Schema::group_type_builder("schema").with_fields(members(fields)?).build()
+pub(super) fn message(fields: &[Field], unit: TimeUnit) -> Result<Schema> {
+    Schema::group_type_builder("schema").with_fields(members(fields, unit)?).build()
 }
 
 /// The fewest bytes that hold this many digits and a sign. Hive reads decimals only as bytes.
@@ -21,11 +23,11 @@ pub(super) fn decimal_bytes(precision: u8) -> usize {
     (10u128.pow(precision.into()).ilog2() as usize + 2).div_ceil(8)
 }
 
-fn members(fields: &[Field]) -> Result<Vec<TypePtr>> {
-    fields.iter().map(|field| member(&field.name, &field.ty, Repetition::OPTIONAL)).collect()
+fn members(fields: &[Field], unit: TimeUnit) -> Result<Vec<TypePtr>> {
+    fields.iter().map(|field| member(&field.name, &field.ty, unit, Repetition::OPTIONAL)).collect()
 }
 
-fn member(name: &str, ty: &Type, repetition: Repetition) -> Result<TypePtr> {
+fn member(name: &str, ty: &Type, unit: TimeUnit, repetition: Repetition) -> Result<TypePtr> {
     let leaf = |physical, logical| {
         let leaf = Schema::primitive_type_builder(name, physical);
         leaf.with_repetition(repetition).with_logical_type(logical)
@@ -58,17 +60,23 @@ fn member(name: &str, ty: &Type, repetition: Repetition) -> Result<TypePtr> {
         }
         Type::Binary => leaf(Physical::BYTE_ARRAY, None),
         Type::Date => leaf(Physical::INT32, Some(Logical::Date)),
-        Type::Timestamp | Type::TimestampInstant => leaf(Physical::INT96, None),
+        Type::Timestamp | Type::TimestampInstant => match unit {
+            TimeUnit::Nanos => leaf(Physical::INT96, None),
+            // Both are instants in UTC, which is also what Spark takes an `INT96` for.
+            TimeUnit::Micros => {
+                leaf(Physical::INT64, Some(Logical::timestamp(true, Stored::MICROS)))
+            }
+        },
         Type::List(item) => {
-            let item = member("element", item, Repetition::OPTIONAL)?;
+            let item = member("element", item, unit, Repetition::OPTIONAL)?;
             return collection(Logical::List, "list", vec![item]);
         }
         Type::Map(key, value) => {
-            let key = member("key", key, Repetition::REQUIRED)?;
-            let value = member("value", value, Repetition::OPTIONAL)?;
+            let key = member("key", key, unit, Repetition::REQUIRED)?;
+            let value = member("value", value, unit, Repetition::OPTIONAL)?;
             return collection(Logical::Map, "key_value", vec![key, value]);
         }
-        Type::Struct(fields) => return group(name, repetition, None, members(fields)?),
+        Type::Struct(fields) => return group(name, repetition, None, members(fields, unit)?),
     };
     leaf.build().map(Arc::new)
 }

@@ -15,11 +15,14 @@ use parquet::errors::Result as ParquetResult;
 
 use super::memory::{PAGE_BYTES, page_work_bytes};
 use super::schema::{EPOCH_JULIAN_DAY, NANOS_PER_SECOND, SECONDS_PER_DAY, decimal_bytes};
+use crate::format::TimeUnit;
 
 const BATCH_LEVELS: usize = 4096;
 /// From Julian day 0, in 4714 BC, to where the 64-bit microseconds of Spark and DuckDB end.
 const TIMESTAMP_SECONDS: Range<i64> = -EPOCH_JULIAN_DAY * SECONDS_PER_DAY..i64::MAX / 1_000_000;
 const MISMATCH: &str = "holds values of another type";
+const TOO_FINE: &str = "holds a time with digits below the microsecond; \
+    cut them off first, or write `INT96`, which is `TimeUnit::Nanos`";
 
 const _: () = assert!(2 * DEPTH_MAX < u8::MAX as usize, "levels are kept in bytes");
 
@@ -41,6 +44,7 @@ struct Levels {
 
 pub(super) struct Leaf {
     ty: Type,
+    time_unit: TimeUnit,
     definitions: Vec<u8>,
     /// Absent outside collections.
     repetitions: Option<Vec<u8>>,
@@ -54,17 +58,17 @@ pub(super) struct Leaf {
 }
 
 impl Shredder {
-    pub(super) fn new(ty: &Type, is_repeated: bool) -> Self {
+    pub(super) fn new(ty: &Type, time_unit: TimeUnit, is_repeated: bool) -> Self {
+        let new = |ty, is_repeated| Self::new(ty, time_unit, is_repeated);
         match ty {
             Type::Struct(fields) => {
-                Self::Struct(fields.iter().map(|field| Self::new(&field.ty, is_repeated)).collect())
+                Self::Struct(fields.iter().map(|field| new(&field.ty, is_repeated)).collect())
             }
-            Type::List(item) => Self::Collection(vec![Self::new(item, true)]),
-            Type::Map(key, value) => {
-                Self::Collection(vec![Self::new(key, true), Self::new(value, true)])
-            }
+            Type::List(item) => Self::Collection(vec![new(item, true)]),
+            Type::Map(key, value) => Self::Collection(vec![new(key, true), new(value, true)]),
             _ => Self::Leaf(Leaf {
                 ty: ty.clone(),
+                time_unit,
                 definitions: Vec::new(),
                 repetitions: is_repeated.then(Vec::new),
                 data: Vec::new(),
@@ -174,6 +178,14 @@ impl Leaf {
         self.definitions.len()
     }
 
+    pub(super) fn has_nan(&self) -> bool {
+        match self.ty {
+            Type::Float => each(&self.data, f32::from_le_bytes).any(f32::is_nan),
+            Type::Double => each(&self.data, f64::from_le_bytes).any(f64::is_nan),
+            _ => false,
+        }
+    }
+
     /// What writing the longest row will take, if that row is longer than a page.
     pub(super) fn long_row_bytes(&self) -> Option<usize> {
         let bytes = self.row_work_bytes_max.max(self.row_work_bytes);
@@ -231,10 +243,19 @@ impl Leaf {
             }
             (Type::Timestamp | Type::TimestampInstant, Values::Timestamp(slots)) => {
                 let Timestamp { seconds, nanos } = slots[row];
-                let day = seconds.div_euclid(SECONDS_PER_DAY) + EPOCH_JULIAN_DAY;
-                let into_day = seconds.rem_euclid(SECONDS_PER_DAY) * NANOS_PER_SECOND;
-                data.extend((into_day + i64::from(nanos)).to_le_bytes());
-                data.extend((day as u32).to_le_bytes());
+                match self.time_unit {
+                    TimeUnit::Micros if nanos % 1000 != 0 => return Err(TOO_FINE.into()),
+                    TimeUnit::Micros => {
+                        let whole = seconds.saturating_mul(1_000_000);
+                        data.extend(whole.saturating_add((nanos / 1000).into()).to_le_bytes());
+                    }
+                    TimeUnit::Nanos => {
+                        let day = seconds.div_euclid(SECONDS_PER_DAY) + EPOCH_JULIAN_DAY;
+                        let into_day = seconds.rem_euclid(SECONDS_PER_DAY) * NANOS_PER_SECOND;
+                        data.extend((into_day + i64::from(nanos)).to_le_bytes());
+                        data.extend((day as u32).to_le_bytes());
+                    }
+                }
                 TIMESTAMP_SECONDS.contains(&seconds) && i64::from(nanos) < NANOS_PER_SECOND
             }
             (
