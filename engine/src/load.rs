@@ -32,8 +32,10 @@ use crate::{CancellationToken, Error, Result};
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Load {
-    /// JSON lines, JSON arrays or lines of text: plain, gzip or zstd. `-` is standard input.
+    /// JSON lines, JSON arrays or lines of text: plain, gzip, zstd or bzip2. `-` is standard input.
     pub inputs: Vec<PathBuf>,
+    /// The WHATWG label of the encoding of inputs that have no byte order mark. Default: UTF-8.
+    pub encoding: Option<String>,
     /// The destination. Files are rolled by size and count only.
     pub sink: FileSinkOptions,
     /// An index to load into instead. Then only the `decode` of `sink` counts. Default: none.
@@ -53,6 +55,7 @@ impl Load {
     pub fn new(inputs: Vec<PathBuf>, sink: FileSinkOptions) -> Self {
         Self {
             inputs,
+            encoding: None,
             sink,
             #[cfg(feature = "elasticsearch")]
             index: None,
@@ -149,6 +152,10 @@ impl Load {
             .iter()
             .map(|path| Input::inspect(path, syntax))
             .collect::<Result<Vec<_>>>()?;
+        if let Some(label) = &self.encoding {
+            let encoding = crate::source::encoding_named("encoding", label)?;
+            inputs.iter_mut().for_each(|input| input.encoding = Some(encoding));
+        }
         if self.sink.decode == Decode::Delimited {
             if self.sink.fields.is_empty() {
                 (self.sink.delimiter, self.sink.fields) =

@@ -30,8 +30,8 @@ pub(crate) use self::files::{OwnFiles, without_links};
 pub use self::http::{HttpHandler, HttpOptions, HttpSource};
 #[cfg(feature = "kafka")]
 pub use self::kafka::{KafkaOptions, KafkaSource, RecordHeaders, StartAt, Topics};
-pub(crate) use self::lines::Lines;
 pub use self::lines::{LineEnd, LineOptions, SenderHeaders};
+pub(crate) use self::lines::{Lines, encoding_named};
 pub use self::sequence::SequenceSource;
 pub use self::spooldir::{SpoolOptions, SpoolOrder, SpoolSource, WhenDone};
 pub use self::stdin::StdinSource;

@@ -35,6 +35,8 @@ pub(crate) struct Splitter {
     state: State,
     /// Whether a lone carriage return ends a line. `None` until the first line ends.
     splits_at_return: Option<bool>,
+    /// Whether a NUL in an event's place is left for the caller to pass over.
+    pub stops_at_nul: bool,
 }
 
 impl Splitter {
@@ -46,7 +48,7 @@ impl Splitter {
         };
         let splits_at_return = (!matches!(syntax, Syntax::Text | Syntax::Delimited(_)))
             .then_some(syntax == Syntax::Json);
-        Self { syntax, state, splits_at_return }
+        Self { syntax, state, splits_at_return, stops_at_nul: false }
     }
 
     pub(crate) fn is_in_array(&self) -> bool {
@@ -57,7 +59,7 @@ impl Splitter {
     /// if `at_end`, that there are no more events.
     #[inline]
     pub(crate) fn next<'a>(&mut self, rest: &mut &'a [u8], at_end: bool) -> Option<Cow<'a, [u8]>> {
-        while !rest.is_empty() {
+        while rest.first().is_some_and(|first| *first != 0 || !self.stops_at_nul) {
             let event = match self.state {
                 State::InLines => self.line(rest, at_end)?,
                 State::AmongObjects => self.adjacent_object(rest, at_end)?,
@@ -106,7 +108,13 @@ impl Splitter {
             };
             found.or(at_end.then_some(text.len())).map(|end| from + end)
         };
-        let mut end = line_end(0)?;
+        let may_be_json = matches!(self.syntax, Syntax::Mixed | Syntax::Json);
+        let Some(mut end) = line_end(0) else {
+            // A file of objects may have no line end at all.
+            let len = may_be_json.then(|| object_before_another(rest))??;
+            self.state = State::AmongObjects;
+            return rest.split_off(..len).map(|object| object.trim_ascii_start().into());
+        };
         if let Syntax::Delimited(delimiter) = self.syntax {
             let mut from = 0;
             while let Some(quote) = memchr::memchr(b'"', &rest[from..end]).map(|found| from + found)
@@ -126,8 +134,7 @@ impl Splitter {
         }
         let line = rest[..end].strip_suffix(b"\r").unwrap_or(&rest[..end]);
         let trimmed = line.trim_ascii();
-        let is_object =
-            matches!(self.syntax, Syntax::Mixed | Syntax::Json) && trimmed.starts_with(b"{");
+        let is_object = may_be_json && trimmed.starts_with(b"{");
         if is_object && let Some(len) = first_of_several_objects(line) {
             self.state = State::AmongObjects;
             return rest.split_off(..len).map(|object| object.trim_ascii_start().into());
@@ -203,6 +210,16 @@ fn first_of_several_objects(line: &[u8]) -> Option<usize> {
     matches!(next.trim_ascii_start(), [] | [b'"' | b'}', ..]).then(|| jiter.current_index())
 }
 
+/// Like `first_of_several_objects`, for bytes that may end before the line does, or go on after it.
+#[inline]
+pub(crate) fn object_before_another(bytes: &[u8]) -> Option<usize> {
+    bytes.trim_ascii_start().starts_with(b"{").then_some(())?;
+    let len = first_of_several_objects(bytes)?;
+    let inside_next = bytes[len..].trim_ascii_start()[1..].trim_ascii_start();
+    let is_on_one_line = !bytes[..bytes.len() - inside_next.len()].contains(&b'\n');
+    (is_on_one_line && !inside_next.is_empty()).then_some(len)
+}
+
 /// The bytes up to and including the closing quote. A string that lacks it ends with its line.
 fn string_len(after_quote: &[u8]) -> usize {
     let mut len = 0;
@@ -264,90 +281,7 @@ pub(crate) fn check_json(bytes: &[u8]) -> Result<(), String> {
     jiter.next_skip().and_then(|()| jiter.finish()).map_err(|error| error.description(&jiter))
 }
 
+// The path also holds where the fuzz target includes this file.
 #[cfg(test)]
-mod tests {
-    use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
-
-    use super::*;
-
-    /// Feeds the input `step` bytes at a time.
-    fn split(syntax: Syntax, input: &str, step: usize) -> Vec<String> {
-        let (mut splitter, mut events, mut start) = (Splitter::new(syntax), Vec::new(), 0);
-        for end in (0..input.len()).step_by(step).chain([input.len()]) {
-            let mut rest = &input.as_bytes()[start..end];
-            while let Some(event) = splitter.next(&mut rest, end == input.len()) {
-                events.push(String::from_utf8(event.into()).unwrap());
-            }
-            start = end - rest.len();
-        }
-        events
-    }
-
-    #[test]
-    fn every_layout_of_the_same_objects_gives_the_same_events() {
-        let layouts = [
-            "{\"a\":\"],\\\"\"}\n{\"b\":[1,2]}",
-            "\r\n{\"a\":\"],\\\"\"}\r\n \r\n{\"b\":[1,2]}\r\n",
-            "{\"a\":\"],\\\"\"}\r{\"b\":[1,2]}\r",
-            "{\n  \"a\":\"],\\\"\"\n}\n{\n  \"b\":[\n    1,\n    2\n  ]\n}\n",
-            "{\"a\":\"],\\\"\"}{\"b\":[1,2]}",
-            " {\"a\":\"],\\\"\"} \t{\n  \"b\":[1,2]\n} \r\n",
-            "[{\"a\":\"],\\\"\"},{\"b\":[1,2]}]",
-            " [\r\n  {\r\n    \"a\":\"],\\\"\"\r\n  },\r\n  {\"b\":[1,2]},\r\n]\r\n",
-            "[{\"a\":\"],\\\"\"}]\n[]\n[{\"b\":[1,2]}]",
-        ];
-        for layout in layouts {
-            assert_eq!(
-                split(Syntax::Json, layout, 1),
-                [r#"{"a":"],\""}"#, r#"{"b":[1,2]}"#],
-                "{layout}"
-            );
-        }
-    }
-
-    #[test]
-    fn a_broken_event_costs_only_itself() {
-        for broken in ["{\"a\":", "{\"a\": [", "{\"a\": \"x", "{", "[{\"a\"", "oops"] {
-            let events = split(
-                Syntax::Json,
-                &format!("{{\"n\":1}}\n{broken}\n{{\"n\":2}}\n{{\"n\":3}}\n"),
-                1,
-            );
-            assert_eq!(events, ["{\"n\":1}", broken, "{\"n\":2}", "{\"n\":3}"]);
-        }
-        assert_eq!(split(Syntax::Json, "[{\"a\":oops},{}]", 1), ["{\"a\":oops}", "{}"]);
-    }
-
-    #[test]
-    fn only_whole_objects_are_cut_from_a_line() {
-        for line in [r#"{"a":"}{"}"#, r#"{"a":[{},{}]}"#, "{}{name} said", "{a}{b}", "x {}{}"] {
-            assert_eq!(split(Syntax::Mixed, line, 1), [line]);
-        }
-        let events = split(Syntax::Mixed, "{}\n{}{\"a\":1}{\"b\":\n{}{}", 1);
-        assert_eq!(events, ["{}", "{}", "{\"a\":1}", "{\"b\":", "{}", "{}"]);
-    }
-
-    #[test]
-    fn a_quoted_value_spans_lines_and_a_stray_quote_does_not() {
-        let lines = ["1,\"a\n\"\",b\"", "2,5\" disk", "3,\"open", "4,\"x\""];
-        assert_eq!(split(Syntax::Delimited(b','), &(lines.join("\r\n") + "\r\n,\r\n"), 1), lines);
-    }
-
-    #[test]
-    fn text_keeps_its_bytes() {
-        assert_eq!(split(Syntax::Text, "[{x}] a\rb \r\n\n{\n}", 1), ["[{x}] a\rb ", "{", "}"]);
-        assert_eq!(split(Syntax::Text, "a\rb\r", 1), ["a", "b"]);
-    }
-
-    proptest! {
-        #![proptest_config(ProptestConfig { cases: 5000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
-
-        #[test]
-        fn where_reads_end_makes_no_difference(input in r#"([\[\]{},:\n\r \\"1]|"a"|true|-1\.5e3|\{"a":|\{\}){0,30}"#, step in 1..5_usize) {
-            for syntax in [Syntax::Text, Syntax::Delimited(b','), Syntax::Mixed, Syntax::Json] {
-                prop_assert_eq!(split(syntax, &input, step), split(syntax, &input, usize::MAX));
-            }
-        }
-    }
-}
+#[path = "split/tests.rs"]
+mod tests;

@@ -87,7 +87,7 @@ impl Feed {
                 (positions.end, *is_whole) = (*position, !more);
             }
         }
-        Ok(())
+        events.check_none_left_out().or_io("read all of", &input.path)
     }
 
     fn commit(&self, transaction: &mut Transaction) -> Result<Position> {

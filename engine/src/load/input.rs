@@ -1,23 +1,22 @@
 //! One input of a load: what identifies it, and its events.
 
+mod events;
+mod skip;
+
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
+use encoding_rs::Encoding;
 use logweir_wal::{Clock, Event, SystemClock};
 use xxhash_rust::xxh3::Xxh3;
 
-use super::header::is_header;
-use crate::Result;
+pub(super) use self::events::Events;
 use crate::error::Context;
-use crate::split::{Splitter, Syntax};
-
-const READ_BYTES: usize = 1 << 20;
-const EVENT_BYTES_MAX: usize = 64 << 20;
-/// A pipe that gives less than this has, for now, nothing more to give.
-const TRICKLE_BYTES: usize = 4096;
+use crate::split::Syntax;
+use crate::{Result, decompress};
 
 #[derive(Debug)]
 pub(super) struct Input {
@@ -27,6 +26,10 @@ pub(super) struct Input {
     /// A delimited input's first line is no event if it holds these names.
     pub header: Vec<String>,
     pub syntax: Syntax,
+    /// Of an input without a byte order mark.
+    pub encoding: Option<&'static Encoding>,
+    /// The last line that was warned of, since an input is read several times.
+    warned_line: Arc<AtomicU64>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -39,7 +42,8 @@ pub(super) struct Content {
 impl Input {
     pub(super) fn inspect(path: &Path, syntax: Syntax) -> Result<Self> {
         let content = if path == "-" { None } else { identify(path).or_io("read", path)? };
-        Ok(Self { path: path.into(), content, header: Vec::new(), syntax })
+        let (path, warned_line) = (path.into(), Arc::default());
+        Ok(Self { path, content, header: Vec::new(), syntax, encoding: None, warned_line })
     }
 
     /// Adds the bytes that it reads, as they are on disk, to `bytes_read`.
@@ -50,23 +54,7 @@ impl Input {
                 File::open(&self.path)?.take(content.map_or(u64::MAX, |content| content.len)),
             ),
         };
-        let plain = crate::decompress::decompressed(Counted { inner: raw, bytes_read })?;
-        Ok(Events {
-            text: Box::new(
-                DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(plain),
-            ),
-            is_pipe: self.content.is_none(),
-            splitter: Splitter::new(self.syntax),
-            header: match self.syntax {
-                Syntax::Delimited(delimiter) => Some((delimiter, self.header.clone())),
-                _ => None,
-            },
-            buffer: Vec::new(),
-            filled: 0,
-            at_end: false,
-            failure: None,
-            lines_before: 0,
-        })
+        Ok(Events::new(self, decompress::text(Counted { inner: raw, bytes_read }, self.encoding)?))
     }
 
     /// Calls `show` with all of the events, a chunk at a time, as if they were received now.
@@ -114,6 +102,8 @@ fn identify(path: &Path) -> io::Result<Option<Content>> {
     if !metadata.is_file() {
         return Ok(None);
     }
+    // What is no text is refused before anything is loaded.
+    decompress::text_bytes(File::open(path)?)?;
     let (mut file, mut buffer, mut hasher, mut len) =
         (File::open(path)?, vec![0; 1 << 17], Xxh3::new(), 0);
     loop {
@@ -141,78 +131,5 @@ impl Read for Counted<'_> {
         self.inner
             .read(buffer)
             .inspect(|count| _ = self.bytes_read.fetch_add(*count as u64, Ordering::Relaxed))
-    }
-}
-
-pub(super) struct Events<'a> {
-    text: Box<dyn Read + 'a>,
-    is_pipe: bool,
-    splitter: Splitter,
-    /// Until the first line has been seen.
-    header: Option<(u8, Vec<String>)>,
-    buffer: Vec<u8>,
-    filled: usize,
-    at_end: bool,
-    /// Held back until the events before it are given out.
-    failure: Option<io::Error>,
-    lines_before: u64,
-}
-
-impl Events<'_> {
-    /// Calls `emit` with each event of about a megabyte, and with the chunk up to that event's
-    /// end. Returns `false`, and emits nothing, once the input has ended.
-    pub(super) fn next_chunk(&mut self, mut emit: impl FnMut(&[u8], &[u8])) -> io::Result<bool> {
-        let problem = match self.failure.take() {
-            Some(error) => Some(format!("{error}; the file is damaged or cut off")),
-            None if self.at_end && self.splitter.is_in_array() => {
-                Some("the JSON array has no end; the file is cut off".into())
-            }
-            None if self.filled > EVENT_BYTES_MAX => Some(format!(
-                "an event is larger than {} MiB; put each on a line of its own",
-                EVENT_BYTES_MAX >> 20
-            )),
-            None => None,
-        };
-        if let Some(problem) = problem {
-            return Err(io::Error::other(format!("at line {}: {problem}", self.lines_before + 1)));
-        }
-        if self.at_end {
-            return Ok(false);
-        }
-        self.fill();
-        let chunk = &self.buffer[..self.filled];
-        let mut rest = chunk;
-        while let Some(event) = self.splitter.next(&mut rest, self.at_end) {
-            if !self
-                .header
-                .take()
-                .is_some_and(|(delimiter, names)| is_header(&event, delimiter, &names))
-            {
-                emit(&event, &chunk[..chunk.len() - rest.len()]);
-            }
-        }
-        let used = chunk.len() - rest.len();
-        self.lines_before += count_lines(&chunk[..used]);
-        self.buffer.copy_within(used..self.filled, 0);
-        self.filled -= used;
-        Ok(true)
-    }
-
-    fn fill(&mut self) {
-        // Doubling keeps the work linear when one event outgrows the buffer.
-        let wanted = (2 * self.filled).clamp(READ_BYTES, EVENT_BYTES_MAX + READ_BYTES);
-        self.buffer.resize(self.buffer.len().max(wanted), 0);
-        while self.filled < wanted && !self.at_end && self.failure.is_none() {
-            match self.text.read(&mut self.buffer[self.filled..wanted]) {
-                Ok(count) => {
-                    (self.filled, self.at_end) = (self.filled + count, count == 0);
-                    if self.is_pipe && count < TRICKLE_BYTES && self.filled < READ_BYTES {
-                        break;
-                    }
-                }
-                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-                Err(error) => self.failure = Some(error),
-            }
-        }
     }
 }

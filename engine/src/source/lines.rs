@@ -131,7 +131,7 @@ pub(super) fn wrong_setting(key: &str, problem: impl Into<String>) -> Error {
     SinkError::Setting { key: key.into(), problem: problem.into() }.into()
 }
 
-pub(super) fn encoding_named(key: &str, label: &str) -> Result<&'static Encoding> {
+pub(crate) fn encoding_named(key: &str, label: &str) -> Result<&'static Encoding> {
     Encoding::for_label_no_replacement(label.as_bytes()).ok_or_else(|| {
         wrong_setting(key, "there is no such encoding; give one such as `utf-8`, `latin1` or `gbk`")
     })

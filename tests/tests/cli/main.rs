@@ -13,6 +13,7 @@ mod guards;
 mod handlers;
 mod health;
 mod http;
+mod inputs;
 mod key_index;
 mod keys;
 mod lines;

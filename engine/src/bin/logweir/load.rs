@@ -14,12 +14,15 @@ use crate::{Outcome, counted, exit_code};
 
 #[derive(Args)]
 pub(crate) struct Arguments {
-    /// JSON lines, a JSON array or text: plain, gzip or zstd; - is standard input
+    /// JSON lines, a JSON array or text: plain, gzip, zstd or bzip2; - is standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     /// A folder, hdfs://, s3:// or an index as http://host:9200/NAME, with time escapes such as %Y and fields such as %{service}
     #[arg(long, value_name = "PATH")]
     to: String,
+    /// The encoding of files without a byte order mark, such as windows-1252 [default: utf-8]
+    #[arg(long, value_name = "NAME")]
+    encoding: Option<String>,
     #[command(flatten)]
     sink: SinkFlags,
     /// The size at which a file ends [default: 256MiB]
@@ -51,6 +54,7 @@ impl Arguments {
             .map_or(sink.roll.size_bytes, |size| Some(size.0).filter(|bytes| *bytes > 0));
         sink.success_marker = self.success_marker.then_some(Duration::ZERO);
         let mut load = Load::new(self.files, sink);
+        load.encoding = self.encoding;
         (load.data_dir, load.again) = (self.data_dir, self.again);
         #[cfg(feature = "elasticsearch")]
         {

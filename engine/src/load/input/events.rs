@@ -1,0 +1,220 @@
+//! Reads an input's events a chunk at a time, past holes of NULs and events that are too large.
+
+use std::io::{self, Read};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use super::skip::Skip;
+use super::{Input, count_lines};
+use crate::load::header::is_header;
+use crate::split::{Splitter, Syntax};
+
+const READ_BYTES: usize = 1 << 20;
+const EVENT_BYTES_MAX: usize = 64 << 20;
+/// A pipe that gives less than this has, for now, nothing more to give.
+const TRICKLE_BYTES: usize = 4096;
+/// Within a line, fewer NULs than this may be data. At its start, any number is a hole.
+static HOLE: [u8; 4096] = [0; _];
+const WARNINGS_MAX: u32 = 10;
+
+pub(in crate::load) struct Events<'a> {
+    text: Box<dyn Read + 'a>,
+    is_pipe: bool,
+    syntax: Syntax,
+    splitter: Splitter,
+    /// Until the first line has been seen.
+    header: Option<(u8, Vec<String>)>,
+    buffer: Vec<u8>,
+    filled: usize,
+    at_end: bool,
+    /// Held back until the events before it are given out.
+    failure: Option<io::Error>,
+    pub(super) lines_before: u64,
+    /// Within an event that is too large.
+    skip: Option<Skip>,
+    /// How many of those there were.
+    left_out: u64,
+    warnings: Warnings,
+}
+
+impl<'a> Events<'a> {
+    pub(super) fn new(input: &Input, text: Box<dyn Read + 'a>) -> Self {
+        let mut splitter = Splitter::new(input.syntax);
+        splitter.stops_at_nul = true;
+        let (path, warned_line) = (input.path.clone(), input.warned_line.clone());
+        Self {
+            text,
+            is_pipe: input.content.is_none(),
+            syntax: input.syntax,
+            splitter,
+            header: match input.syntax {
+                Syntax::Delimited(delimiter) => Some((delimiter, input.header.clone())),
+                _ => None,
+            },
+            buffer: Vec::new(),
+            filled: 0,
+            at_end: false,
+            failure: None,
+            lines_before: 0,
+            skip: None,
+            left_out: 0,
+            warnings: Warnings { path, warned_line, line: 0, count: 0 },
+        }
+    }
+
+    /// Calls `emit` with each event of about a megabyte, and with the chunk up to that event's
+    /// end. Returns `false`, and emits nothing, once the input has ended.
+    pub(in crate::load) fn next_chunk(
+        &mut self,
+        mut emit: impl FnMut(&[u8], &[u8]),
+    ) -> io::Result<bool> {
+        let problem = match self.failure.take() {
+            Some(error) => Some(format!("{error}; the file is damaged or cut off")),
+            None if self.at_end && self.splitter.is_in_array() => {
+                Some("the JSON array has no end; the file is cut off".into())
+            }
+            None => None,
+        };
+        if let Some(problem) = problem {
+            return Err(io::Error::other(format!("at line {}: {problem}", self.lines_before + 1)));
+        }
+        if self.at_end {
+            return Ok(false);
+        }
+        let is_stuck = self.filled > EVENT_BYTES_MAX;
+        if !is_stuck {
+            self.fill();
+        }
+        let buffer = std::mem::take(&mut self.buffer);
+        let chunk = &buffer[..self.filled];
+        let mut used = if is_stuck { self.get_past(chunk, &mut emit) } else { 0 };
+        if let Some(skip) = &mut self.skip {
+            let end = skip.end_in(chunk);
+            used = end.unwrap_or(chunk.len());
+            self.skip.take_if(|_| end.is_some());
+        }
+        // A hole ends the line before it, which a crash has torn.
+        while let Some(hole) = find_hole(&chunk[used..]) {
+            self.split(&chunk[..used + hole], used, true, &mut emit);
+            used = self.pass_zeros(chunk, used + hole);
+        }
+        used = self.split(chunk, used, self.at_end, &mut emit);
+        self.lines_before += count_lines(&chunk[..used]);
+        self.buffer = buffer;
+        self.buffer.copy_within(used..self.filled, 0);
+        self.filled -= used;
+        Ok(true)
+    }
+
+    /// Fails if events were too large, and so were left out.
+    pub(in crate::load) fn check_none_left_out(&self) -> io::Result<()> {
+        if self.left_out == 0 {
+            return Ok(());
+        }
+        Err(io::Error::other(format!(
+            "it is loaded but for {} of more than {} MiB; divide each into lines of its own",
+            crate::counted(self.left_out, "event"),
+            EVENT_BYTES_MAX >> 20
+        )))
+    }
+
+    /// Emits the events that start at `from`, and returns where they end.
+    #[inline]
+    fn split(
+        &mut self,
+        chunk: &[u8],
+        mut from: usize,
+        at_end: bool,
+        emit: &mut impl FnMut(&[u8], &[u8]),
+    ) -> usize {
+        loop {
+            let mut rest = &chunk[from..];
+            while let Some(event) = self.splitter.next(&mut rest, at_end) {
+                if !self
+                    .header
+                    .take()
+                    .is_some_and(|(delimiter, names)| is_header(&event, delimiter, &names))
+                {
+                    emit(&event, &chunk[..chunk.len() - rest.len()]);
+                }
+            }
+            from = chunk.len() - rest.len();
+            if rest.first() != Some(&0) {
+                return from;
+            }
+            from = self.pass_zeros(chunk, from);
+        }
+    }
+
+    fn pass_zeros(&mut self, chunk: &[u8], from: usize) -> usize {
+        let what = "NUL bytes are passed over, as a truncation or a crash leaves them";
+        self.warnings.warn(self.lines_before, &chunk[..from], what);
+        let blocks = chunk[from..].chunks(HOLE.len()).take_while(|block| *block == HOLE).count();
+        let from = from + blocks * HOLE.len();
+        from + chunk[from..].iter().take_while(|byte| **byte == 0).count()
+    }
+
+    /// Deals with a chunk that is all one event so far. Returns how much of it is used.
+    fn get_past(&mut self, chunk: &[u8], emit: &mut impl FnMut(&[u8], &[u8])) -> usize {
+        // The quote that holds these lines together is a mistake.
+        if let (Syntax::Delimited(_), Some(end)) = (self.syntax, memchr::memchr(b'\n', chunk)) {
+            return self.split(&chunk[..=end], 0, true, emit);
+        }
+        let (may_be_json, spaces) =
+            (self.syntax == Syntax::Json, chunk.len() - chunk.trim_ascii_start().len());
+        if may_be_json && spaces > 0 {
+            return spaces;
+        }
+        let what = format!("an event of more than {} MiB is left out", EVENT_BYTES_MAX >> 20);
+        self.warnings.warn(self.lines_before, &[], &what);
+        self.left_out += 1;
+        self.skip = Some(Skip::new(chunk, may_be_json, self.splitter.is_in_array()));
+        0
+    }
+
+    fn fill(&mut self) {
+        // Doubling keeps the work linear when one event outgrows the buffer.
+        let wanted = (2 * self.filled).clamp(READ_BYTES, EVENT_BYTES_MAX + READ_BYTES);
+        self.buffer.resize(self.buffer.len().max(wanted), 0);
+        while self.filled < wanted && !self.at_end && self.failure.is_none() {
+            match self.text.read(&mut self.buffer[self.filled..wanted]) {
+                Ok(count) => {
+                    (self.filled, self.at_end) = (self.filled + count, count == 0);
+                    if self.is_pipe && count < TRICKLE_BYTES && self.filled < READ_BYTES {
+                        break;
+                    }
+                }
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => self.failure = Some(error),
+            }
+        }
+    }
+}
+
+fn find_hole(bytes: &[u8]) -> Option<usize> {
+    let first = memchr::memchr(0, bytes)?;
+    memchr::memmem::find(&bytes[first..], &HOLE).map(|at| first + at)
+}
+
+/// Names an input's first few odd lines, each once however often the input is read.
+struct Warnings {
+    path: PathBuf,
+    warned_line: Arc<AtomicU64>,
+    /// The last that this reading has met, and how many it has.
+    line: u64,
+    count: u32,
+}
+
+impl Warnings {
+    fn warn(&mut self, lines_before: u64, chunk_before: &[u8], what: &str) {
+        if self.count == WARNINGS_MAX {
+            return;
+        }
+        let line = lines_before + count_lines(chunk_before) + 1;
+        self.count += u32::from(std::mem::replace(&mut self.line, line) != line);
+        if self.warned_line.fetch_max(line, Ordering::Relaxed) < line {
+            tracing::warn!("{}:{line}: {what}", self.path.display());
+        }
+    }
+}
