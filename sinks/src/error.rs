@@ -23,6 +23,10 @@ pub enum Error {
     #[error("cannot {action} {path}: {cause}")]
     Store { action: &'static str, path: String, cause: Arc<io::Error> },
 
+    /// The settings contradict what a table is. The events stay in the log.
+    #[error("cannot write to the table {table}: {problem}")]
+    Contradiction { table: String, problem: String },
+
     /// A format failed, and no single event is known to be the cause.
     #[error("cannot encode a file at {path}: {cause}")]
     Encoder { path: String, cause: Arc<dyn std::error::Error + Send + Sync> },

@@ -4,6 +4,7 @@
 //!   again from the log. That one move answers memory pressure, a changed schema and any failure.
 //! - Decoding and encoding use every core. Files that are due together are finished and synced at once.
 
+mod agreement;
 mod allocator;
 mod budget;
 mod draft;
@@ -49,7 +50,11 @@ impl FileSink {
     /// Checks the options and makes the sink. It touches no file until it is started.
     pub fn new(options: FileSinkOptions) -> Result<Self> {
         let settings = Settings::new(options)?;
-        let catalog = Catalog::new(&settings.options, settings.rules.clone())?;
+        let catalog = Catalog::new(
+            &settings.options,
+            settings.rules.clone(),
+            settings.template.partitioning(),
+        )?;
         Ok(Self { settings: settings.into(), catalog, run: None })
     }
 

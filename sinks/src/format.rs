@@ -30,7 +30,7 @@ pub use self::sequence_file::{SequenceFile, ValueClass};
 use crate::BoxError;
 
 /// How finely a table's files hold times.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum TimeUnit {

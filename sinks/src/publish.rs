@@ -126,10 +126,9 @@ impl Publisher {
         Ok(publisher)
     }
 
-    /// Keeps a value with the next record, so it is durable no later than the next intent. An empty
-    /// value forgets the key.
-    pub(crate) fn remember(&mut self, key: &str, value: Arc<[u8]>) {
-        self.record.set_bytes(key, value);
+    /// Drops a [remembered](Self::remembered) value with the next record.
+    pub(crate) fn forget(&mut self, key: &str) {
+        self.record.forget(key);
     }
 
     /// The remembered values whose keys start with `prefix`, by the rest of their keys.
@@ -227,6 +226,12 @@ impl Publisher {
         format!("{stem}{suffix}")
     }
 
+    /// A number that no other call and no other writer gets.
+    pub(crate) fn new_mark(&mut self, log: &Consumer) -> u64 {
+        self.claims_made += 1;
+        FileId::new(log, 0, self.claims_made).mark()
+    }
+
     /// Whether a file that is written again may have the final path of its first copy.
     pub(crate) fn may_reuse(&self, path: &str) -> bool {
         self.vacated.contains(path)
@@ -259,9 +264,7 @@ impl Publisher {
             let reached = self.stores.holding(&path).and_then(|store| store.reach(&path));
             reached.or_store("reach", folder)?;
             // Removing a temporary file must never touch another writer's.
-            self.claims_made += 1;
-            let mark =
-                self.in_use.is_contested.then(|| FileId::new(log, 0, self.claims_made).mark());
+            let mark = self.in_use.is_contested.then(|| format!(".{:016x}", self.new_mark(log)));
             Ok(Claim::new(path, &mark.unwrap_or_default(), &self.in_use, &self.litter))
         };
         let claims: Vec<Result<_>> = paths.into_iter().map(claim).collect();
@@ -376,6 +379,6 @@ fn decode<T: DeserializeOwned>(json: &[u8], log: &Consumer) -> Result<T> {
     serde_json::from_slice(json).map_err(|error| unknown_state(error, log))
 }
 
-pub(crate) fn unknown_state(problem: impl ToString, log: &Consumer) -> Error {
+fn unknown_state(problem: impl ToString, log: &Consumer) -> Error {
     Error::UnknownState { sink: log.label().into(), problem: problem.to_string() }
 }

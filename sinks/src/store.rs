@@ -85,6 +85,12 @@ pub trait Store: Debug + Send + Sync {
         self.rename(temporary, path)
     }
 
+    /// Makes a small file appear whole, or fails with `AlreadyExists`. Of several writers that race
+    /// for one path, exactly one must succeed. `temporary` is an unused name in the same folder.
+    fn put_new(&self, temporary: &str, path: &str, bytes: &[u8]) -> io::Result<()> {
+        put_by_rename(self, temporary, bytes, |receipt| self.publish(temporary, receipt, path))
+    }
+
     /// Removes a file, if it is there.
     fn remove(&self, path: &str) -> io::Result<()>;
 
@@ -125,6 +131,18 @@ pub trait Upload: Send {
     fn stage(self: Box<Self>) -> io::Result<String> {
         self.finish().map(|()| String::new())
     }
+}
+
+/// Writes a temporary file, and gives its receipt to `rename`. It tries to leave nothing behind.
+fn put_by_rename(
+    store: &(impl Store + ?Sized),
+    temporary: &str,
+    bytes: &[u8],
+    rename: impl FnOnce(&str) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut file = store.create(temporary)?;
+    let put = file.append(bytes).and_then(|()| file.stage()).and_then(|receipt| rename(&receipt));
+    put.inspect_err(|_| drop(store.remove(temporary)))
 }
 
 /// Whether Hive and Spark read a file or a folder of this name.

@@ -1,27 +1,32 @@
 //! Tables: their schemas, declared or inferred, and how events become their rows.
 //!
+//! - A table keeps its own [`Definition`], which all of its writers share.
 //! - An inferred column is tentative, and may widen, until the table's first file with it is
 //!   published. From then on it is settled: it never moves and never changes its type.
 //! - Whatever has no column, or does not fit its column exactly, is rescued and not altered.
 
 mod catalog;
 mod declared;
+mod definition;
 mod fill;
 mod infer;
 mod number;
 mod packed;
 mod rules;
+mod schema_store;
 mod schemas;
 mod shape;
 mod sheet;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use logweir_orc::{Field, Type};
 
-pub(crate) use self::catalog::Catalog;
+pub(crate) use self::catalog::{Catalog, FileSchema, TABLE_KEYS};
+pub(crate) use self::definition::{Comparison, Definition, other_format, other_partitioning};
 pub(crate) use self::rules::Rules;
-pub(crate) use self::schemas::{FirstVersionSchema, SCHEMA_KEYS, TABLE_KEYS};
+pub(crate) use self::schema_store::{FolderSchemas, SchemaStore, Stored};
 use self::shape::Members;
 pub(crate) use self::sheet::Sheet;
 use crate::format::TimeUnit;
@@ -40,7 +45,7 @@ pub enum OnMismatch {
     Ignore,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 enum Origin {
     Inferred,
     Declared,
@@ -89,6 +94,15 @@ impl Table {
         }
         table.fields = fields.into();
         table
+    }
+
+    /// The keys of the columns that `other` has with another type.
+    pub(crate) fn keys_unlike(&self, other: &Self) -> BTreeSet<String> {
+        let is_unlike = |member: &&shape::Member| {
+            let index = other.members.index_of(member.key.as_bytes(), 0);
+            index.is_some_and(|index| other.members.list[index].shape.ty() != member.shape.ty())
+        };
+        self.members.list.iter().filter(is_unlike).map(|member| member.key.clone()).collect()
     }
 
     fn rescued_index(&self, on_mismatch: OnMismatch) -> Option<usize> {

@@ -60,6 +60,16 @@ impl Segment {
         (text.strip_suffix('=')?.eq_ignore_ascii_case(name) && reference.in_fields).then_some(name)
     }
 
+    fn spelled(&self) -> String {
+        let spell = |part: &Part| match part {
+            Part::Literal(text) => text.replace('%', "%%"),
+            Part::Time(escape) => format!("%{escape}"),
+            Part::Value(reference) => format!("%{{{}}}", reference.name),
+            Part::Host(host) => format!("%[{}]", host.word()),
+        };
+        self.0.iter().map(spell).collect()
+    }
+
     fn has_time(&self) -> bool {
         self.0.iter().any(|part| matches!(part, Part::Time(_)))
     }
@@ -150,16 +160,12 @@ impl Template {
     /// The folders below the root, as they were written.
     pub(crate) fn pattern(&self) -> String {
         let below = self.folders().iter().skip_while(|segment| segment.literal().is_some());
-        let spell = |part: &Part| match part {
-            Part::Literal(text) => text.replace('%', "%%"),
-            Part::Time(escape) => format!("%{escape}"),
-            Part::Value(reference) => format!("%{{{}}}", reference.name),
-            Part::Host(host) => format!("%[{}]", host.word()),
-        };
-        below
-            .map(|segment| segment.0.iter().map(spell).collect::<String>())
-            .collect::<Vec<_>>()
-            .join("/")
+        below.map(Segment::spelled).collect::<Vec<_>>().join("/")
+    }
+
+    /// The folders below a table, as they were written.
+    pub(crate) fn partitioning(&self) -> Vec<String> {
+        self.split_at_table().1.iter().map(Segment::spelled).collect()
     }
 
     /// The length of a stem without what its escapes add.

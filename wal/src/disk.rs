@@ -54,6 +54,12 @@ pub trait Disk: Debug + Send + Sync {
     /// Renames a file or a directory. Fails with `AlreadyExists` rather than replace another.
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
 
+    /// Like [`rename`](Self::rename), for a file whose new name others may be taking at the same
+    /// moment. A crash may leave it with both names.
+    fn rename_contested(&self, from: &Path, to: &Path) -> io::Result<()> {
+        self.rename(from, to)
+    }
+
     /// Removes a file.
     fn remove(&self, path: &Path) -> io::Result<()>;
 

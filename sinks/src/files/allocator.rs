@@ -35,11 +35,11 @@ impl Turnover {
 
     /// Releases the free memory once there may be enough of it, if the process is near the budget.
     /// Released pages must be faulted in again, which costs a busy agent about 4% of its speed.
-    pub(super) fn add(&mut self, bytes: usize, schemas_bytes: usize) {
+    pub(super) fn add(&mut self, bytes: usize) {
         self.bytes += bytes;
         if self.bytes >= self.budget.turnover() {
             self.bytes = 0;
-            let limit = self.budget.heap_before_release(schemas_bytes);
+            let limit = self.budget.heap_before_release();
             if heap_bytes().is_none_or(|bytes| bytes > limit) {
                 release_free_memory();
             }

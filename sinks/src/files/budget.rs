@@ -72,9 +72,8 @@ impl Budget {
     }
 
     /// A process with a smaller heap is far enough from the budget to keep what it has freed.
-    /// Schemas need a wider margin, since the log copies them in one step for a whole checkpoint.
-    pub(crate) fn heap_before_release(self, schemas_bytes: usize) -> usize {
-        (self.floored() - self.turnover()).saturating_sub(8 * schemas_bytes)
+    pub(crate) fn heap_before_release(self) -> usize {
+        self.floored() - self.turnover()
     }
 
     /// For an event that is too large for a round.

@@ -37,7 +37,7 @@ pub struct DryRun {
 }
 
 impl FileSink {
-    fn intake(&self) -> Intake {
+    pub(super) fn intake(&self) -> Intake {
         Intake::new(self.catalog.clone(), self.store(), self.settings.budget())
     }
 
@@ -66,6 +66,10 @@ impl FileSink {
                 .extend(unseen.map(|name| format!("{}/{name}", self.root())).collect::<Vec<_>>());
         }
         folders.iter().try_for_each(|folder| intake.adopt(folder, &self.settings).map(drop))?;
+        for (folder, error) in std::mem::take(&mut intake.tables.unadopted) {
+            self.refuse_table(error)?;
+            folders.remove(&folder);
+        }
         folders.retain(|folder| intake.catalog.width(folder) > 0);
         Ok(self.describe(&intake, folders))
     }
@@ -81,6 +85,7 @@ impl FileSink {
                     Some(round) => round,
                     None => intake.scan_alone(&pending, &self.settings)?,
                 };
+                intake.tables.unadopted.pop_first().map_or(Ok(()), |(_, error)| Err(error))?;
                 pending.advance(&round);
                 for scanned in round {
                     for group in &scanned.groups {

@@ -3,10 +3,11 @@
 use std::io::ErrorKind::{InvalidData, PermissionDenied};
 
 use super::options::Settings;
+use super::tables::contradiction;
 use crate::Result;
 use crate::error::{Context, contain};
-use crate::format::Field;
 use crate::store::{Store, is_visible};
+use crate::table::{FileSchema, other_format, other_partitioning};
 
 const TAIL_BYTES: usize = 4 << 20;
 /// Columns are only ever added, so a sample of the latest folders has them all.
@@ -15,7 +16,7 @@ const FILES_MAX: usize = 256;
 const FILES_PER_FOLDER_MAX: usize = 32;
 
 /// The names in a folder that readers do not skip, last first. `None` if it is no folder.
-pub(super) fn visible_names(store: &dyn Store, folder: &str) -> Result<Option<Vec<String>>> {
+fn visible_names(store: &dyn Store, folder: &str) -> Result<Option<Vec<String>>> {
     let names = match store.list(folder) {
         // A folder that may only be written to must not hold up the sink.
         Err(error) if error.kind() == PermissionDenied => None,
@@ -46,11 +47,26 @@ pub(super) fn tables(store: &dyn Store, settings: &Settings) -> Result<Vec<Strin
     Ok(folders)
 }
 
-/// The columns of a table's files: those of the widest, then any that only others have.
-pub(super) fn fields(store: &dyn Store, settings: &Settings, table: &str) -> Result<Vec<Field>> {
+/// The schemas of a sample of a table's files. Fails if none of them lies as the sink's would.
+pub(super) fn schemas(
+    store: &dyn Store,
+    settings: &Settings,
+    table: &str,
+) -> Result<Vec<FileSchema>> {
+    let (files, stranger) = files(store, settings, table)?;
+    check_layout(settings, table, &files, stranger).map_err(contradiction(table))?;
+    let format = &settings.options.format;
+    let read = |tail: Vec<u8>| {
+        contain(|| {
+            Ok(FileSchema {
+                fields: format.read_fields(&tail)?,
+                time_unit: format.read_time_unit(&tail),
+            })
+        })
+    };
     let (mut schemas, mut unreadable, mut has_refusals) = (Vec::new(), Vec::new(), false);
     let mut damaged = Vec::new();
-    for path in files(store, settings, table)? {
+    for path in files {
         let tail = match store.read_tail(&path, TAIL_BYTES) {
             // It is archived, say, or under a key that we may not use. Waiting would not help.
             Err(error) if matches!(error.kind(), PermissionDenied | InvalidData) => {
@@ -64,8 +80,9 @@ pub(super) fn fields(store: &dyn Store, settings: &Settings, table: &str) -> Res
             tail => Ok(tail.or_store("read", &path)?),
         };
         let Some(tail) = tail.transpose() else { continue };
-        match tail.and_then(|tail| contain(|| settings.options.format.read_fields(&tail))) {
-            Ok(fields) => schemas.push(fields),
+        match tail.and_then(read) {
+            Ok(schema) if schemas.contains(&schema) => {}
+            Ok(schema) => schemas.push(schema),
             Err(error) => unreadable.push((path, error)),
         }
     }
@@ -90,34 +107,51 @@ pub(super) fn fields(store: &dyn Store, settings: &Settings, table: &str) -> Res
             "the columns of {path} are not adopted{more}, since it cannot be read: {error}"
         );
     }
-    schemas.dedup();
-    schemas.sort_by_key(|fields| std::cmp::Reverse(fields.len()));
-    let mut merged = Vec::new();
-    schemas.into_iter().for_each(|fields| merge(&mut merged, fields));
-    Ok(merged)
+    Ok(schemas)
 }
 
-fn merge(merged: &mut Vec<Field>, fields: Vec<Field>) {
-    use logweir_orc::Type::{List, Struct};
-    for field in fields {
-        let Some(known) =
-            merged.iter_mut().find(|known| known.name.eq_ignore_ascii_case(&field.name))
-        else {
-            merged.push(field);
-            continue;
-        };
-        let (mut known, mut other) = (&mut known.ty, field.ty);
-        loop {
-            (known, other) = match (known, other) {
-                (List(known), List(other)) => (&mut **known, *other),
-                (Struct(known), Struct(other)) => break merge(known, other),
-                _ => break,
-            };
+/// One file that agrees with the settings is enough, so that a table which is mixed already stays open.
+fn check_layout(
+    settings: &Settings,
+    table: &str,
+    files: &[String],
+    stranger: Option<&str>,
+) -> Result<(), String> {
+    let folders_of = |path: &String| -> Vec<String> {
+        let folders = path[table.len()..].rsplit_once('/').unwrap_or_default().0;
+        folders.split('/').skip(1).map(Into::into).collect()
+    };
+    let template = &settings.template;
+    // A folder whose only value is missing is left out under that setting.
+    let needs_plain_folder =
+        template.has_plain_folders() && template.missing_value.as_deref() != Some("");
+    let agrees = |folders: Vec<String>| {
+        let keys: Vec<_> = folders.iter().filter_map(|it| Some(it.split_once('=')?.0)).collect();
+        keys == template.partition_keys() && (keys.len() < folders.len() || !needs_plain_folder)
+    };
+    match (files.first(), stranger) {
+        (None, Some(format)) => Err(other_format(format, settings.options.format.extension())),
+        (Some(file), _) if !files.iter().map(folders_of).any(agrees) => {
+            Err(other_partitioning(&folders_of(file), &template.partitioning()))
         }
+        _ => Ok(()),
     }
 }
 
-fn files(store: &dyn Store, settings: &Settings, table: &str) -> Result<Vec<String>> {
+/// The extension of a file that plainly belongs to a table.
+fn table_extension(name: &str) -> Option<&'static str> {
+    let columnar = [".orc", ".parquet"].into_iter().find(|ending| name.ends_with(ending));
+    let mut others = [".txt", ".avro", ".seq"].into_iter();
+    columnar.or_else(|| others.find(|ending| name.starts_with("part-") && name.contains(ending)))
+}
+
+/// A sample of the table's files in the sink's format, and the extension of any in another.
+fn files(
+    store: &dyn Store,
+    settings: &Settings,
+    table: &str,
+) -> Result<(Vec<String>, Option<&'static str>)> {
+    let mut stranger = None;
     let is_ours = |name: &str| {
         let has = |ending: &str| !ending.is_empty() && name.ends_with(ending);
         has(&settings.suffix) || has(settings.options.format.extension())
@@ -133,6 +167,7 @@ fn files(store: &dyn Store, settings: &Settings, table: &str) -> Result<Vec<Stri
             .into_iter()
             .partition(|name| !name.contains('=') && (is_ours(name) || is_hives(name)));
         files.extend(found.iter().take(FILES_PER_FOLDER_MAX).map(|name| format!("{path}/{name}")));
+        stranger = stranger.or_else(|| others.iter().find_map(|name| table_extension(name)));
         // Any other folder may well be another table.
         let is_partition =
             |name: &&String| name.contains('=') || settings.template.has_plain_folder_at(depth);
@@ -144,5 +179,5 @@ fn files(store: &dyn Store, settings: &Settings, table: &str) -> Result<Vec<Stri
                 .map(|name| (format!("{path}/{name}"), depth + 1)),
         );
     }
-    Ok(files)
+    Ok((files, stranger))
 }

@@ -16,6 +16,7 @@ use super::allocator::{Turnover, release_free_memory};
 use super::budget::{Budget, encoder_bytes};
 use super::options::Settings;
 use super::scan::{Chunk, Scanned, Scanner};
+use super::tables::TableNotes;
 use crate::json::Folding;
 use crate::room::Room;
 use crate::table::Catalog;
@@ -125,6 +126,7 @@ pub(super) fn total_bytes(round: &[Scanned<'_>]) -> usize {
 pub(super) struct Intake {
     pub catalog: Catalog,
     pub store: Arc<dyn Store>,
+    pub tables: TableNotes,
     turnover: Turnover,
     scanners: Mutex<Vec<Scanner>>,
     /// Falls when a round runs out of room, and rises again when there is room to spare.
@@ -134,7 +136,14 @@ pub(super) struct Intake {
 impl Intake {
     pub(super) fn new(catalog: Catalog, store: Arc<dyn Store>, budget: Budget) -> Self {
         let turnover = Turnover::new(budget);
-        Self { catalog, store, turnover, scanners: Mutex::default(), events_max: usize::MAX }
+        Self {
+            catalog,
+            store,
+            tables: TableNotes::default(),
+            turnover,
+            scanners: Mutex::default(),
+            events_max: usize::MAX,
+        }
     }
 
     /// How much to decode at once: enough for every core, yet little beside the memory budget,
@@ -199,7 +208,7 @@ impl Intake {
 
     /// Counts freed memory that the next allocations are unlikely to reuse.
     pub(super) fn add_turnover(&mut self, bytes: usize) {
-        self.turnover.add(bytes, self.catalog.memory_bytes());
+        self.turnover.add(bytes);
     }
 
     fn scan_each<'a>(

@@ -20,7 +20,7 @@ use crate::Result;
 use crate::template::Place;
 
 impl Run {
-    fn drafts(&self) -> impl Iterator<Item = &Draft> {
+    pub(super) fn drafts(&self) -> impl Iterator<Item = &Draft> {
         self.growing.values().chain(&self.sealed).chain(&self.failed)
     }
 
@@ -97,8 +97,6 @@ impl Run {
 
     /// Shrinks the drafts until `bytes` of their share are free.
     pub(super) fn make_room(&mut self, bytes: usize, log: &mut Consumer) -> Result<()> {
-        // The log makes two more copies of the schemas while it writes a whole checkpoint.
-        let bytes = bytes + 2 * self.intake.catalog.memory_bytes();
         self.shrink_to(self.settings.budget().drafts().saturating_sub(bytes), log)
     }
 

@@ -13,6 +13,7 @@ use super::run::Run;
 use super::scan::Scanned;
 use crate::Result;
 use crate::format::Rows;
+use crate::table::Sheet;
 
 /// Each batch keeps a segment mapped.
 const BATCHES_MAX: usize = 512;
@@ -258,7 +259,7 @@ impl Run {
         if let Some(preview) = settings.options.preview.as_ref().filter(|_| !self.previewed) {
             let mut outcome = Ok(0);
             preview.preview(&mut |events| {
-                outcome = outcome.clone().and_then(|_| self.survey(events, log))
+                outcome = outcome.clone().and_then(|_| self.survey(events, log, |_| {}))
             });
             outcome?;
             self.previewed = true;
@@ -269,18 +270,24 @@ impl Run {
         while bytes < settings.options.look_ahead_bytes
             && let Some(batch) = log.read(&ahead, self.seen_below, 1 << 16)?
         {
-            bytes += self.survey(&batch.iter().collect::<Vec<_>>(), log)? as u64;
+            bytes += self.survey(&batch.iter().collect::<Vec<_>>(), log, |_| {})? as u64;
             self.seen_below = batch.end_position();
         }
         Ok(())
     }
 
-    /// Grows the schemas to fit these events, keeps nothing else of them, and returns their size.
-    fn survey(&mut self, events: &[Event<'_>], log: &mut Consumer) -> Result<usize> {
+    /// Grows the schemas to fit these events, shows `visit` their rows, and returns their size.
+    pub(super) fn survey(
+        &mut self,
+        events: &[Event<'_>],
+        log: &mut Consumer,
+        mut visit: impl FnMut(&mut [Sheet<'_>]),
+    ) -> Result<usize> {
         let settings = self.settings.clone();
         let (mut pending, mut bytes) = (Pending::new(events), 0);
         while pending.first().is_some() {
-            let round = self.scan(&pending, &settings, log)?;
+            let mut round = self.scan(&pending, &settings, log)?;
+            round.iter_mut().for_each(|scanned| visit(&mut scanned.sheets));
             pending.advance(&round);
             bytes += intake::total_bytes(&round);
         }

@@ -116,17 +116,10 @@ impl Run {
 
     /// Settles the schemas, and puts last what is to go first: whatever holds a file or memory.
     fn prepare_sealed(&mut self, log: &mut Consumer) -> Result<()> {
-        if self.sealed.iter().any(|draft| !self.intake.catalog.is_settled(&draft.place.table)) {
-            self.look_ahead(log)?;
-        }
+        self.agree_on_schemas(log)?;
         for draft in &mut self.sealed {
-            let (catalog, table) = (&mut self.intake.catalog, &draft.place.table);
-            if !catalog.is_settled(table) {
-                for (key, value) in catalog.settle(table) {
-                    self.publisher.remember(&key, value);
-                }
-            }
-            draft.follow_schema(catalog.revision(table), &self.settings.options.roll);
+            let revision = self.intake.catalog.revision(&draft.place.table);
+            draft.follow_schema(revision, &self.settings.options.roll);
         }
         self.sealed.sort_by_cached_key(|draft| {
             (draft.file.is_some(), draft.is_warm(), std::cmp::Reverse(draft.positions.first()))

@@ -1,6 +1,6 @@
 //! One run of the sink, from a start to a stop or a failure: how events get into drafts.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,8 +15,8 @@ use super::scan::Scanned;
 use crate::backoff::Backoff;
 use crate::dead_letters::DeadLetters;
 use crate::format::Rows;
-use crate::publish::{Publisher, unknown_state};
-use crate::table::{Catalog, SCHEMA_KEYS, TABLE_KEYS};
+use crate::publish::Publisher;
+use crate::table::{Catalog, TABLE_KEYS};
 use crate::template::Place;
 use crate::{Error, Result};
 
@@ -35,6 +35,8 @@ pub(super) struct Run {
     /// Drafts to publish at the next retry.
     pub failed: Vec<Draft>,
     pub dead_letters: DeadLetters,
+    /// For a format without columns: the folders that were found to be no tables.
+    pub plain_folders: HashSet<String>,
     /// The latest failure since the last retry.
     pub stalled: Option<Error>,
     /// Whether that came from a look at the destination, and not from work that must be repeated.
@@ -93,7 +95,7 @@ impl Job<'_> {
 impl Run {
     pub(super) fn recover(
         settings: Arc<Settings>,
-        mut catalog: Catalog,
+        catalog: Catalog,
         log: &Consumer,
     ) -> Result<Self> {
         let concurrency = settings.store(log.channel().disk().clone()).concurrency();
@@ -102,10 +104,8 @@ impl Run {
         let root = settings.template.root();
         publisher.follow_mount(&root, log);
         let store = publisher.store(&root)?;
-        catalog
-            .restore(publisher.remembered(SCHEMA_KEYS, log), publisher.remembered(TABLE_KEYS, log))
-            .map_err(|problem| unknown_state(problem, log))?;
-        let intake = Intake::new(catalog, store, settings.budget());
+        let mut intake = Intake::new(catalog, store, settings.budget());
+        intake.tables.memos = publisher.remembered(TABLE_KEYS, log);
         Ok(Self {
             settings,
             clock: log.channel().clock().clone(),
@@ -115,6 +115,7 @@ impl Run {
             sealed: Vec::new(),
             failed: Vec::new(),
             dead_letters: DeadLetters::default(),
+            plain_folders: HashSet::new(),
             stalled: None,
             only_watch_failed: false,
             backoff: Backoff::default(),
@@ -154,7 +155,9 @@ impl Run {
             for place in self.add_round(&mut pending, &settings, log)? {
                 self.spill(&place, log)?;
             }
+            self.seal_unadopted();
             self.publish(crate::Due::Timers, log)?;
+            self.forget_idle_tables();
             self.keep_to_budget(log)?;
         }
         Ok(())

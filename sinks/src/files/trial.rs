@@ -5,7 +5,7 @@ use std::io;
 
 use logweir_wal::{Clock, SystemClock};
 
-use super::{FileSink, existing};
+use super::FileSink;
 use crate::error::Context;
 use crate::{Result, Store};
 
@@ -35,9 +35,9 @@ impl FileSink {
             marker.tidily(|| write().or_store("write a marker in", &root))?;
         }
         if self.settings.options.format.is_columnar() {
-            existing::visible_names(store, &root)?;
+            trial("schema").put_twice()?;
         }
-        Ok(())
+        self.check_tables()
     }
 }
 
@@ -83,6 +83,23 @@ impl<'a> Trial<'a> {
             is_whole.then_some(()).ok_or_else(|| io::Error::other(problem))
         };
         read_back().or_store("read back a file in", root)
+    }
+
+    /// Writers share a table's schema through a write that must fail if its file exists.
+    fn put_twice(&self) -> Result<()> {
+        let put = || self.store.put_new(&self.temporary, &self.path, CONTENT);
+        self.tidily(|| {
+            put().or_store("write a schema in", self.root)?;
+            match put() {
+                Ok(()) => tracing::warn!(
+                    "the store of {} overwrites a file when told not to, so give each table there only one writer",
+                    self.root
+                ),
+                Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
+                Err(error) => return Err(error).or_store("write a schema in", self.root),
+            }
+            Ok(())
+        })
     }
 
     /// Removes the final path afterwards. A call that has failed may still have made it.

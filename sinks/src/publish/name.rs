@@ -59,9 +59,9 @@ impl FileId {
         }
     }
 
-    /// Its random-looking part alone, after a dot.
-    pub(super) fn mark(self) -> String {
-        format!(".{:08x}{:08x}", self.writer, self.attempt)
+    /// Its random-looking part alone.
+    pub(super) fn mark(self) -> u64 {
+        u64::from(self.writer) << 32 | u64::from(self.attempt)
     }
 
     fn writer(log: &Consumer) -> u32 {

@@ -7,11 +7,12 @@ use std::sync::Arc;
 use logweir_wal::{Consumer, Update};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
 
 use super::home::Home;
 use super::{decode, unknown_state};
 use crate::Result;
-use crate::table::FirstVersionSchema;
+use crate::table::TABLE_KEYS;
 
 /// Covers the memos, the notes of intents, and what sinks put inside both.
 const VERSION: u32 = 2;
@@ -44,7 +45,7 @@ pub(super) struct Record {
 #[derive(Deserialize)]
 struct FirstVersion {
     temporaries: BTreeSet<String>,
-    memos: BTreeMap<String, FirstVersionSchema>,
+    memos: BTreeMap<String, Box<RawValue>>,
     #[serde(default)]
     markers: BTreeMap<String, i64>,
     #[serde(default)]
@@ -90,14 +91,14 @@ impl Record {
         if let Some(number) = old.number {
             self.set(NUMBER_KEY, &number);
         }
-        for (key, value) in FirstVersionSchema::migrate(old.memos) {
-            self.set_bytes(&key, value);
+        for (table, schema) in &old.memos {
+            self.set(&format!("{TABLE_KEYS}{table}"), schema);
         }
         self.migrated_state = Some(state);
         Ok(())
     }
 
-    pub(super) fn set_bytes(&mut self, key: &str, value: Arc<[u8]>) {
+    fn set_bytes(&mut self, key: &str, value: Arc<[u8]>) {
         self.changes.insert(format!("{PREFIX}{key}"), value);
     }
 

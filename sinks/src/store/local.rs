@@ -8,7 +8,7 @@ use std::sync::Arc;
 use logweir_wal::Disk;
 use logweir_wal::disk::{Access, File};
 
-use super::{Store, Upload, folder_of, if_present};
+use super::{Store, Upload, folder_of, if_present, put_by_rename};
 
 /// The store behind plain paths. Every effect goes through a [`Disk`].
 #[derive(Debug, Clone)]
@@ -59,6 +59,11 @@ impl Store for LocalStore {
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
         self.0.rename(from.as_ref(), to.as_ref())
+    }
+
+    fn put_new(&self, temporary: &str, path: &str, bytes: &[u8]) -> io::Result<()> {
+        let rename = |_: &str| self.0.rename_contested(temporary.as_ref(), path.as_ref());
+        put_by_rename(self, temporary, bytes, rename)
     }
 
     fn remove(&self, path: &str) -> io::Result<()> {

@@ -158,6 +158,10 @@ impl Store for MountedStore {
         self.guard(to, || self.local.rename(from, to))
     }
 
+    fn put_new(&self, temporary: &str, path: &str, bytes: &[u8]) -> io::Result<()> {
+        self.guard(path, || self.local.put_new(temporary, path, bytes))
+    }
+
     fn remove(&self, path: &str) -> io::Result<()> {
         self.guard(path, || self.local.remove(path))
     }

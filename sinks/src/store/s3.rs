@@ -14,6 +14,8 @@ use std::collections::{HashMap, HashSet};
 use std::io::{self, ErrorKind, Write};
 use std::sync::Arc;
 
+use bytes::Bytes;
+use object_store::PutMode;
 use object_store::path::Path as Key;
 use parking_lot::Mutex;
 
@@ -178,6 +180,20 @@ impl Store for S3Store {
         // Completion overwrites, and not every server takes a condition.
         file.check_vacant()?;
         file.uploads.complete(&file.key, &receipt)
+    }
+
+    fn put_new(&self, _: &str, url: &str, bytes: &[u8]) -> io::Result<()> {
+        let (file, bytes) = (self.locate(url)?, Bytes::copy_from_slice(bytes));
+        match file.bucket().put(&file.key, bytes.clone(), PutMode::Create) {
+            Err(error) if error.kind() == ErrorKind::Unsupported => {
+                tracing::warn!(
+                    "{url} is written without a condition, so give its table only one writer: {error}"
+                );
+                file.check_vacant()?;
+                file.bucket().put(&file.key, bytes, PutMode::Overwrite)
+            }
+            put => put,
+        }
     }
 
     fn remove(&self, url: &str) -> io::Result<()> {

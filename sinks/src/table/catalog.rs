@@ -1,26 +1,26 @@
 //! All the tables of one sink, and which of their schemas are settled.
 
+mod adoption;
 mod learning;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use logweir_orc::Field;
 use parking_lot::Mutex;
 
-use super::infer::Learner;
-use super::schemas::{Memos, Schema, Schemas};
+pub(crate) use self::adoption::{FileSchema, TABLE_KEYS};
+use super::schemas::{Entry, Schemas};
 use super::shape::Members;
-use super::{Origin, RESCUED, Rules, Table, packed};
+use super::{Definition, Origin, Rules, Table, packed};
 use crate::files::Budget;
 use crate::{Decode, Error, FileSinkOptions, Result};
 
-/// A table is never forgotten, so their number has to end somewhere.
+/// An inferred table is never forgotten, so their number has to end somewhere.
 const TABLES_MAX: usize = 10_000;
 const TEXT_SCHEMA: &str = "struct<time:timestamp,body:string,headers:map<string,string>>";
 
-/// The inferred schemas that were used lately, in their parsed form and by their numbers.
+/// The schemas that were used lately, in their parsed form and by their numbers.
 #[derive(Default)]
 struct Cache {
     tables: HashMap<u64, Arc<Table>>,
@@ -33,7 +33,8 @@ pub(crate) struct Catalog {
     /// What a table is that has neither a schema by name nor any learned yet.
     default: Arc<Table>,
     by_name: BTreeMap<String, Arc<Table>>,
-    inferred: Schemas,
+    blank: Arc<Definition>,
+    schemas: Schemas,
     cache: Mutex<Cache>,
     pub width_max: usize,
 }
@@ -44,7 +45,8 @@ impl Clone for Catalog {
             rules: self.rules.clone(),
             default: self.default.clone(),
             by_name: self.by_name.clone(),
-            inferred: self.inferred.clone(),
+            blank: self.blank.clone(),
+            schemas: self.schemas.clone(),
             cache: Mutex::default(),
             ..*self
         }
@@ -52,7 +54,11 @@ impl Clone for Catalog {
 }
 
 impl Catalog {
-    pub(crate) fn new(options: &FileSinkOptions, rules: Arc<Rules>) -> Result<Self> {
+    pub(crate) fn new(
+        options: &FileSinkOptions,
+        rules: Arc<Rules>,
+        partitioning: Vec<String>,
+    ) -> Result<Self> {
         let empty = |origin| {
             Arc::new(Table::new(
                 origin,
@@ -90,43 +96,28 @@ impl Catalog {
         };
         let by_name: BTreeMap<_, _> = options.schemas.iter().map(declare).collect::<Result<_>>()?;
         let width_max = by_name.values().map(|table| table.width).fold(default.width, usize::max);
+        let blank = Definition {
+            format: options.format.extension().into(),
+            partitioning,
+            time_field: options.time_field.clone(),
+            time_unit: rules.time_unit,
+            ..Definition::default()
+        };
         Ok(Self {
             rules,
             budget: Budget(options.memory_bytes),
             default,
             by_name,
-            inferred: Schemas::default(),
+            blank: blank.into(),
+            schemas: Schemas::default(),
             cache: Mutex::default(),
             width_max,
         })
     }
 
-    /// Takes up the schemas and the tables that the log has on record, or says why it cannot.
-    pub(crate) fn restore(
-        &mut self,
-        schemas: BTreeMap<String, Arc<[u8]>>,
-        tables: BTreeMap<String, Arc<[u8]>>,
-    ) -> Result<(), String> {
-        self.inferred = Schemas::restore(schemas, tables)?;
-        // The settings may have changed, and with them a column's name or the need for `_rescued`.
-        for path in self.inferred.paths() {
-            let Some(schema) = self.inferred.get(&path) else { continue };
-            let table = self.parse(schema);
-            self.width_max = self.width_max.max(table.width);
-            let has_clash =
-                table.members.list.iter().any(|member| self.rules.is_partition_key(&member.name));
-            if has_clash || table.rescued_index(self.rules.on_mismatch) != table.rescued_at {
-                let mut members = table.members.clone();
-                self.rules.conform(&mut members)?;
-                self.set_tentative(&path, &members, table.rescued_at);
-            }
-        }
-        Ok(())
-    }
-
-    /// What the inferred schemas take while they are not in use.
+    /// What the schemas take while they are not in use.
     pub(crate) fn memory_bytes(&self) -> usize {
-        self.inferred.memory_bytes()
+        self.schemas.memory_bytes()
     }
 
     pub(crate) fn clear_cache(&mut self) {
@@ -143,46 +134,38 @@ impl Catalog {
         if self.is_full() { 0 } else { self.rules.columns_max }
     }
 
-    /// The table's schema, unless that is inferred.
-    fn fixed(&self, path: &str) -> Option<&Arc<Table>> {
+    /// What the settings alone say about the table.
+    fn initial(&self, path: &str) -> &Arc<Table> {
         let mut endings = path.match_indices('/').map(|(slash, _)| &path[slash + 1..]);
-        let by_default = Some(&self.default).filter(|table| table.origin != Origin::Inferred);
-        endings.find_map(|name| self.by_name.get(name)).or(by_default)
+        endings.find_map(|name| self.by_name.get(name)).unwrap_or(&self.default)
     }
 
     /// The table in the folder `path`.
     pub(crate) fn table(&self, path: &str) -> Arc<Table> {
-        match (self.fixed(path), self.inferred.get(path)) {
-            (Some(table), _) => table.clone(),
-            (None, Some(schema)) => self.parse(schema),
-            (None, None) => self.default.clone(),
-        }
+        self.schemas.get(path).map_or_else(|| self.initial(path).clone(), |it| self.parse(it))
     }
 
     /// How many columns the table has. It is cheaper than [`table`](Self::table).
     pub(crate) fn width(&self, path: &str) -> usize {
-        match self.fixed(path) {
-            Some(table) => table.width,
-            None => self.inferred.get(path).map_or(0, |schema| schema.width),
-        }
+        self.schemas.get(path).map_or_else(|| self.initial(path).width, |entry| entry.width)
     }
 
     /// A number that changes whenever the table's columns do.
     pub(crate) fn revision(&self, path: &str) -> u64 {
-        self.inferred.revision(path)
+        self.schemas.get(path).map_or(0, |entry| entry.revision)
     }
 
-    fn parse(&self, schema: &Schema) -> Arc<Table> {
-        if let Some(table) = self.cache.lock().tables.get(&schema.number) {
+    fn parse(&self, Entry { schema, number, .. }: &Entry) -> Arc<Table> {
+        if let Some(table) = self.cache.lock().tables.get(number) {
             return table.clone();
         }
         let (members, rescued_at) =
-            packed::unpack(&schema.packed).expect("a schema is checked when it is restored");
+            packed::unpack(&schema.packed).expect("these bytes were packed by this process");
         let table = Arc::new(Table::new(
-            Origin::Inferred,
+            schema.origin,
             members,
             rescued_at,
-            self.rules.time_unit,
+            schema.time_unit,
             self.rules.on_mismatch,
         ));
         let mut cache = self.cache.lock();
@@ -190,45 +173,73 @@ impl Catalog {
             *cache = Cache::default();
         }
         cache.bytes += table.memory_bytes;
-        cache.tables.insert(schema.number, table.clone());
+        cache.tables.insert(*number, table.clone());
         table
     }
 
-    /// Whether the table is inferred, and nothing is known of it yet.
+    /// Whether the table has columns, and has not been [adopted](Self::adopt) yet.
     pub(crate) fn is_new(&self, path: &str) -> bool {
-        self.fixed(path).is_none() && self.inferred.get(path).is_none()
+        self.default.origin != Origin::NoColumns && self.schemas.get(path).is_none()
     }
 
-    /// Starts a new table from the columns of the files that it has already, which may be none.
-    pub(crate) fn adopt(&mut self, path: &str, mut fields: Vec<Field>) {
-        let rescued_at = fields.iter().position(|field| field.name.eq_ignore_ascii_case(RESCUED));
-        rescued_at.map(|index| fields.remove(index));
-        let (mut members, learner) = (Members::given(&fields), Learner::new(&self.rules, 0));
-        learner.adopt(&mut members, 0);
-        learner.rename_partition_keys(&mut members);
-        self.set_tentative(path, &members, rescued_at);
-    }
-
-    fn set_tentative(&mut self, path: &str, members: &Members, rescued_at: Option<usize>) {
+    fn set_tentative(
+        &mut self,
+        path: &str,
+        members: &Members,
+        rescued_at: Option<usize>,
+    ) -> &mut Entry {
+        let initial = self.initial(path);
+        let kind = self.schemas.get(path).map_or((initial.origin, initial.time_unit), |entry| {
+            (entry.schema.origin, entry.schema.time_unit)
+        });
         self.width_max = self.width_max.max(members.width());
-        self.inferred.set_tentative(path, members, rescued_at);
+        self.schemas.set(path, kind, members, rescued_at)
     }
 
     /// Says why no event can go to this table, if that is so.
     pub(crate) fn refusal(&self, path: &str) -> Option<String> {
-        let is_one_too_many = self.inferred.table_count() >= TABLES_MAX && self.is_new(path);
+        let is_one_too_many = self.schemas.inferred_count() >= TABLES_MAX
+            && self.is_new(path)
+            && self.initial(path).origin == Origin::Inferred;
         is_one_too_many.then(|| format!("the sink has inferred {TABLES_MAX} tables already; write the varying folder as `key=%{{name}}`, so that it is a partition"))
     }
 
-    pub(crate) fn is_settled(&self, path: &str) -> bool {
-        self.fixed(path).is_some() || self.inferred.is_settled(path)
+    pub(crate) fn has_too_many_declared(&self) -> bool {
+        self.schemas.declared_count() > TABLES_MAX
     }
 
-    /// Fixes a table's columns as they stand. The result must be stored before any file uses them.
-    pub(crate) fn settle(&mut self, path: &str) -> Memos {
-        let table = self.table(path);
+    /// They are adopted again when they are next needed.
+    pub(crate) fn forget_declared_except(&mut self, kept: &BTreeSet<String>) {
+        let idle = self.schemas.declared_paths().filter(|path| !kept.contains(*path));
+        for path in idle.cloned().collect::<Vec<_>>() {
+            self.schemas.remove(&path);
+        }
+    }
+
+    pub(crate) fn is_settled(&self, path: &str) -> bool {
+        self.schemas.get(path).map_or(!self.is_new(path), |entry| entry.is_settled)
+    }
+
+    /// Fixes a table's columns as they stand. The table must have them before any file does.
+    pub(crate) fn settle(&mut self, path: &str) {
+        if self.is_settled(path) {
+            return;
+        }
+        let (table, revision) = (self.table(path), self.revision(path));
         let mut members = table.members.clone();
         members.settle();
-        self.inferred.settle(path, &members, table.rescued_index(self.rules.on_mismatch))
+        let entry = self.set_tentative(path, &members, table.rescued_index(self.rules.on_mismatch));
+        (entry.is_settled, entry.revision) = (true, revision);
+    }
+
+    /// The version of the table's definition that is known to be durable, or else 0.
+    pub(crate) fn secured_version(&self, path: &str) -> u64 {
+        self.schemas.get(path).map_or(0, |entry| entry.secured_version)
+    }
+
+    pub(crate) fn note_secured(&mut self, path: &str, version: u64) {
+        if let Some(entry) = self.schemas.get_mut(path) {
+            entry.secured_version = version;
+        }
     }
 }

@@ -1,5 +1,4 @@
-//! The compact form in which schemas are kept, both in memory and in the log. A column takes its
-//! key and three bytes more. `docs/formats.md` has the layout.
+//! The compact form in which schemas are kept in memory. A column takes its key and three bytes more.
 
 use std::io;
 use std::sync::Arc;

@@ -2,15 +2,15 @@
 
 use foldhash::{HashMap, HashSet};
 use logweir_orc::{Field, Type};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::json::Value;
 
 /// About what a column takes in a parsed schema, without its names.
 pub(super) const COLUMN_BYTES: usize = 400;
 
-/// The first version of the log's format stored it as JSON.
-#[derive(Debug, Clone, Deserialize)]
+/// A table's definition stores it as JSON, as the first version of the log's format did.
+#[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(super) enum Shape {
     Boolean,
@@ -124,7 +124,7 @@ impl Shape {
     }
 }
 
-#[derive(Debug, Clone, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub(super) struct Member {
     pub key: String,
     /// The column's name. It differs from the key where that would clash.
@@ -238,6 +238,12 @@ impl Members {
                 inner.settle();
             }
         }
+    }
+}
+
+impl Serialize for Members {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.list.serialize(serializer)
     }
 }
 

@@ -128,7 +128,14 @@ impl<'a> Sheet<'a> {
                 error.valid_up_to() + 1
             ));
         }
-        let [time, body, headers] = &mut self.columns[..] else { return Ok(()) };
+        // The table may have more columns, from other writers.
+        let index_of = |(at, key): (usize, &str)| self.table.members.index_of(key.as_bytes(), at);
+        let indexes = [(0, "time"), (1, "body"), (2, "headers")].map(index_of);
+        let Ok([time, body, headers]) =
+            self.columns.get_disjoint_mut(indexes.map(|index| index.unwrap_or(usize::MAX)))
+        else {
+            return Ok(());
+        };
         // Whole microseconds, which is all that Spark and Python's datetime can hold.
         let received = time::from_unix_nanos(event.received_unix_nanos() / 1000 * 1000);
         if let (Values::Timestamp(times), Values::Map { ends, keys, values }) =

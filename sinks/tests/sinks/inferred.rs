@@ -73,11 +73,13 @@ fn a_partition_field_is_left_out_and_any_other_clash_is_renamed() {
     assert_eq!(rig.rows(), [json!({ "hour_2": 99, "o": { "service": 1 } })]);
 }
 
-/// The files had `hour` both as a column and as a partition key.
+/// The file has `hour` both as a column and as a partition key.
 #[test]
-fn a_column_that_a_new_path_makes_a_partition_key_is_renamed_in_place() {
-    let mut rig = Rig::new("out");
+fn an_adopted_column_that_is_a_partition_key_is_renamed_in_place() {
+    let mut rig = Rig::new("other");
     rig.land(&[r#"{"hour":99,"n":1}"#]);
+    std::fs::create_dir_all(rig.path("out/hour=08")).unwrap();
+    std::fs::rename(&rig.files("other")[0], rig.path("out/hour=08/theirs.orc")).unwrap();
     rig.restart();
     rig.options.path = "out/hour=%H".into();
     rig.land(&[r#"{"hour":98}"#]);

@@ -24,3 +24,4 @@ mod rig;
 mod rolling;
 mod round_trip;
 mod routing;
+mod shared_schema;

@@ -169,7 +169,9 @@ impl Rig {
 
     /// The visible files under a folder, by folder and then in the order of their events.
     pub fn files(&self, folder: &str) -> Vec<PathBuf> {
-        walk(&self.path(folder)).into_iter().filter(|path| !is_hidden(path)).collect()
+        let is_schema = |path: &Path| path.parent().unwrap().ends_with(".logweir-schema");
+        let files = walk(&self.path(folder)).into_iter();
+        files.filter(|path| !is_hidden(path) && !is_schema(path)).collect()
     }
 
     pub fn temporaries(&self) -> Vec<PathBuf> {

@@ -71,6 +71,11 @@ trait Server: Send {
     fn finish(&mut self, file: u64, now: Duration) -> io::Result<()>;
     fn stage(&mut self, file: u64, now: Duration) -> io::Result<String>;
     fn publish(&mut self, temporary: &str, receipt: &str, path: &str) -> io::Result<()>;
+    /// A conditional write in one request, which only S3 has.
+    fn put_new(&mut self, path: &str, bytes: Vec<u8>) -> io::Result<()> {
+        let _ = (path, bytes);
+        Err(io::ErrorKind::Unsupported.into())
+    }
     fn remove(&mut self, path: &str);
     fn len(&self, path: &str) -> Option<u64>;
     fn read(&self, path: &str) -> io::Result<Option<Vec<u8>>>;

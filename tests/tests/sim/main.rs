@@ -6,4 +6,5 @@ mod operator;
 mod scenarios;
 mod sensitivity;
 mod settling;
+mod sharing;
 mod stores;

@@ -65,6 +65,16 @@ impl Disk for LocalDisk {
         }
     }
 
+    fn rename_contested(&self, from: &Path, to: &Path) -> io::Result<()> {
+        // A link never replaces a file, not even on NFS.
+        match fs::hard_link(from, to) {
+            Ok(()) => fs::remove_file(from),
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => Err(error),
+            // FAT and many FUSE file systems have no links.
+            Err(_) => self.rename(from, to),
+        }
+    }
+
     fn remove(&self, path: &Path) -> io::Result<()> {
         fs::remove_file(path)
     }

@@ -9,7 +9,9 @@ use bytes::Bytes;
 use futures_lite::StreamExt;
 use object_store::list::{PaginatedListOptions, PaginatedListStore};
 use object_store::path::Path as Key;
-use object_store::{Error, GetOptions, ListResult, ObjectStore, ObjectStoreExt, PutOptions};
+use object_store::{
+    Error, GetOptions, ListResult, ObjectStore, ObjectStoreExt, PutMode, PutOptions,
+};
 use parking_lot::Mutex;
 
 use super::client::{Client, Connector};
@@ -224,10 +226,10 @@ impl Bucket {
         Ok(())
     }
 
-    pub(super) fn put(&self, key: &Key, bytes: Bytes) -> io::Result<()> {
+    /// For markers and schemas. They get the default storage class, so that they can always be read.
+    pub(super) fn put(&self, key: &Key, bytes: Bytes, mode: PutMode) -> io::Result<()> {
         self.call(WRITE.sending(&bytes), async |client| {
-            let options =
-                PutOptions { attributes: client.attributes.clone(), ..Default::default() };
+            let options = PutOptions::from(mode.clone());
             client.s3.put_opts(key, bytes.clone().into(), options).await.map(drop)
         })
     }

@@ -127,6 +127,9 @@ impl Failure {
             (401 | 403, _) | (_, "ExpiredToken" | "InvalidToken" | "TokenRefreshRequired") => {
                 advise(format!("check the credentials from {source}"))
             }
+            (304 | 412, _) | (409, "ConditionalRequestConflict") => {
+                (ErrorKind::AlreadyExists, String::new())
+            }
             (501, _) | (_, "MethodNotAllowed") => (ErrorKind::Unsupported, String::new()),
             _ if self.may_pass() => (ErrorKind::Other, String::new()),
             // The reply to a HEAD has no body, as for an object under a customer's own key.

@@ -8,6 +8,7 @@ use std::io::{self, ErrorKind, Read, Seek, Write};
 use std::path::PathBuf;
 
 use bytes::Bytes;
+use object_store::PutMode;
 use tempfile::SpooledTempFile;
 
 use super::Place;
@@ -120,7 +121,7 @@ impl Upload for S3Upload {
                 Err(io::Error::new(ErrorKind::Unsupported, "on S3, a temporary file is staged"))
             }
             Some(_) => uploads.complete(&key, self.send_part()?),
-            None => uploads.bucket().put(&key, self.buffer.take()?),
+            None => uploads.bucket().put(&key, self.buffer.take()?, PutMode::Overwrite),
         }
     }
 

@@ -83,6 +83,16 @@ impl Store for Client {
         self.call_maybe_late(Call::Rename, path, move |server| server.publish(&from, &receipt, &to))
     }
 
+    fn put_new(&self, temporary: &str, path: &str, bytes: &[u8]) -> io::Result<()> {
+        if self.store.kind == StoreKind::S3 {
+            let (to, bytes) = (path.to_owned(), bytes.to_vec());
+            return self.call_maybe_late(Call::Create, path, move |it| it.put_new(&to, bytes));
+        }
+        let mut file = self.create(temporary)?;
+        file.append(bytes)?;
+        self.publish(temporary, &file.stage()?, path)
+    }
+
     fn remove(&self, path: &str) -> io::Result<()> {
         let owned = path.to_owned();
         self.call_maybe_late(Call::Remove, path, move |server| {

@@ -63,6 +63,14 @@ impl Server for S3 {
         Ok(())
     }
 
+    fn put_new(&mut self, path: &str, bytes: Vec<u8>) -> io::Result<()> {
+        if self.objects.contains_key(path) {
+            return Err(ErrorKind::AlreadyExists.into());
+        }
+        self.objects.insert(path.into(), bytes);
+        Ok(())
+    }
+
     fn remove(&mut self, path: &str) {
         self.uploads.retain(|_, (created, _)| created != path);
         self.objects.remove(path);

@@ -20,7 +20,7 @@ const TEMPLATES: [&str; 6] = [
     "flat",
     "flat",
     "hourly/dt=%Y-%m-%d/hour=%H",
-    "hourly/dt=%Y-%m-%d/hour=%H/service=%{service}",
+    "by_service/dt=%Y-%m-%d/hour=%H/service=%{service}",
     "tables/%{service}/dt=%Y-%m-%d",
     "deep/a/b/service=%{service}",
 ];
@@ -159,6 +159,13 @@ fn random_options(random: &mut Rng) -> FileSinkOptions {
         2 | 3 => options.time_field = Some("ts".into()),
         _ => {}
     }
+    // A table keeps its format and its types, so other settings need another folder.
+    let kind = match (options.decode, &options.schema) {
+        (Decode::Text, _) => "text",
+        (_, Some(_)) => "declared",
+        _ => "inferred",
+    };
+    options.path = format!("{kind}{}/{}", options.format.extension(), options.path);
     let seconds = |seconds: Option<u64>| seconds.map(Duration::from_secs);
     options.roll = Roll {
         interval: seconds(pick(random, [None, Some(1), Some(30), Some(300)])),

@@ -112,7 +112,7 @@ impl Subject for Remote {
                         findings.bad_files.push((path.into(), problem));
                     }
                 }
-                None if is_marker(&path) => {}
+                None if is_marker(&path) || path.contains("/.logweir-schema/") => {}
                 // A damaged file too may be there for a while, but not at the end.
                 None => findings.temporaries.push(path.into()),
             }

@@ -1,0 +1,159 @@
+//! What a table is, whoever writes to it: its format, its partitioning and its columns.
+//!
+//! Columns are only ever appended, at every level. So the columns of any two files of a table agree
+//! by name and by position, as far as both go.
+
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+
+use super::declared::reopen;
+use super::shape::{Members, Shape};
+use super::{FolderSchemas, SchemaStore, Table};
+use crate::format::TimeUnit;
+use crate::{Result, Store};
+
+/// How to change what a table has fixed.
+pub(crate) const COPY_REMEDY: &str = "copy the table to a new folder with `logweir cat TABLE --events | logweir load - --to NEW` and the new settings";
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Definition {
+    /// The usual extension of its files, dot included.
+    pub format: String,
+    /// The folders below the table, as its first writer's template spells them.
+    pub partitioning: Vec<String>,
+    pub time_field: Option<String>,
+    pub time_unit: TimeUnit,
+    /// Where `_rescued` stands among the columns, if the table has it.
+    pub(super) rescued_at: Option<usize>,
+    pub(super) columns: Members,
+}
+
+/// How one writer's columns stand to the table's.
+pub(crate) enum Comparison {
+    /// The table has them all.
+    Covered,
+    /// They are the table's, and then some more.
+    Extends,
+    /// Another writer has added other columns first.
+    Diverged,
+}
+
+impl Definition {
+    /// The definition that a folder keeps, if any.
+    pub(crate) fn read(store: &dyn Store, table: &str) -> Result<Option<Self>> {
+        Ok(FolderSchemas::new(store, 0).load(table)?.definition)
+    }
+
+    /// Says how the layout of a writer, given as `wanted`, contradicts this one.
+    pub(crate) fn check_layout(&self, wanted: &Self) -> Result<(), String> {
+        if self.format != wanted.format {
+            return Err(other_format(&self.format, &wanted.format));
+        }
+        let keyed = |it: &Self| -> Vec<(String, String)> {
+            let folders = it.partitioning.iter().filter_map(|folder| folder.split_once('='));
+            folders.map(|(key, value)| (key.into(), value.into())).collect()
+        };
+        let (ours, theirs) = (keyed(self), keyed(wanted));
+        // `dt=%Y-%m` beside `dt=%Y-%m-%d` would hide rows from a filter on `dt`.
+        let is_time = |value: &str| value.contains('%') && !value.contains(['{', '[']);
+        let is_same =
+            |((key, value), (other_key, other)): (&(String, String), &(String, String))| {
+                key == other_key && (value == other || !is_time(value) || !is_time(other))
+            };
+        let has_plain_folders = |it: &Self, keyed: &[_]| it.partitioning.len() > keyed.len();
+        if ours.len() != theirs.len()
+            || !ours.iter().zip(&theirs).all(is_same)
+            || has_plain_folders(self, &ours) != has_plain_folders(wanted, &theirs)
+        {
+            return Err(other_partitioning(&self.partitioning, &wanted.partitioning));
+        }
+        if self.time_unit == TimeUnit::Micros && wanted.time_unit == TimeUnit::Nanos {
+            return Err(format!(
+                "its times are 64-bit, and the settings ask for INT96; remove `timestamps`, or {COPY_REMEDY}"
+            ));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn compare(&self, writer: &Table) -> Comparison {
+        let (ours, theirs) =
+            ((&self.columns, self.rescued_at), (&writer.members, writer.rescued_at));
+        let covers = |(wide, wide_at): (&Members, _),
+                      (narrow, narrow_at): (&Members, Option<_>)| {
+            let is_rescued_alike = match (wide_at, narrow_at) {
+                (Some(index), None) => index >= narrow.len(),
+                _ => wide_at == narrow_at,
+            };
+            is_rescued_alike && starts_with(wide, narrow)
+        };
+        match self.time_unit == writer.time_unit {
+            true if covers(ours, theirs) => Comparison::Covered,
+            true if covers(theirs, ours) => Comparison::Extends,
+            _ => Comparison::Diverged,
+        }
+    }
+
+    /// Appends the writer's columns that the table lacks.
+    pub(crate) fn extend(&mut self, writer: &Table) {
+        append_missing(&mut self.columns, reopen(writer.members.clone()));
+        self.rescued_at = self.rescued_at.or(writer.rescued_at);
+    }
+}
+
+pub(crate) fn other_format(has: &str, wanted: &str) -> String {
+    format!(
+        "its files are `{has}`, and the settings would add `{wanted}` files; keep its format, or {COPY_REMEDY}"
+    )
+}
+
+pub(crate) fn other_partitioning(has: &[String], wanted: &[String]) -> String {
+    let spell = |folders: &[String]| match folders {
+        [] => "no partitions".into(),
+        _ => format!("the partitions `{}`", folders.join("/")),
+    };
+    format!(
+        "it has {}, and the path gives {}; keep its partitioning, or {COPY_REMEDY}",
+        spell(has),
+        spell(wanted)
+    )
+}
+
+fn starts_with(wide: &Members, narrow: &Members) -> bool {
+    wide.len() >= narrow.len()
+        && wide.list.iter().zip(&narrow.list).all(|(wide, narrow)| {
+            // A given column is found by its name, whatever key first made it.
+            let is_fed_alike = wide.key == narrow.key || wide.given || narrow.given;
+            wide.name == narrow.name && is_fed_alike && holds(&wide.shape, &narrow.shape)
+        })
+}
+
+fn holds(wide: &Shape, narrow: &Shape) -> bool {
+    match (wide, narrow) {
+        (Shape::List(wide), Shape::List(narrow)) | (Shape::Map(wide), Shape::Map(narrow)) => {
+            holds(wide, narrow)
+        }
+        (Shape::Struct(wide), Shape::Struct(narrow)) => starts_with(wide, narrow),
+        _ => wide.ty() == narrow.ty(),
+    }
+}
+
+/// Each column's index, by its name in lower case.
+pub(super) fn index_by_name(members: &Members) -> HashMap<String, usize> {
+    members.list.iter().enumerate().map(|(index, it)| (it.name.to_lowercase(), index)).collect()
+}
+
+/// Appends, at every level, the columns of `more` whose names `members` lacks.
+pub(super) fn append_missing(members: &mut Members, more: Members) {
+    let known = index_by_name(members);
+    for mut member in more.list {
+        let Some(index) = known.get(&member.name.to_lowercase()) else {
+            members.push(member);
+            continue;
+        };
+        if let (Some(inner), Some(more)) =
+            (members.list[*index].shape.members_mut(), member.shape.members_mut())
+        {
+            append_missing(inner, std::mem::take(more));
+        }
+    }
+}

@@ -1,0 +1,32 @@
+//! Where tables keep their definitions. A writer changes one only by compare-and-swap.
+
+mod folder;
+
+pub(crate) use self::folder::FolderSchemas;
+use super::Definition;
+use crate::Result;
+
+/// A table's definition as it was found.
+#[derive(Debug, Default)]
+pub(crate) struct Stored {
+    /// Rises with each change. It is 0 if the table has never had a definition.
+    pub version: u64,
+    /// `None` if it has none, or if the latest is damaged.
+    pub definition: Option<Definition>,
+    /// In the latter case, the latest one that can be read.
+    pub earlier: Option<Definition>,
+}
+
+/// The authority on some tables.
+pub(crate) trait SchemaStore: Sync {
+    /// Changes nothing.
+    fn load(&self, table: &str) -> Result<Stored>;
+
+    /// Makes `definition` the version after `base`, and says whether this call was the one to do so.
+    /// After an error it may still take effect, which a later [`load`](Self::load) then shows.
+    fn swap(&self, table: &str, base: &Stored, definition: &Definition) -> Result<bool>;
+
+    /// Makes a version durable. Its writer may have been killed first, so no file may rely on it
+    /// until this has been called.
+    fn secure(&self, table: &str, version: u64) -> Result<()>;
+}

@@ -1,0 +1,149 @@
+//! A table's definitions as numbered records in its own folder. The highest number is in force.
+//!
+//! A record is created whole and only if its number is free, which is the compare-and-swap. None is
+//! ever removed, since a slow writer could then take its number again.
+
+use std::io::{self, ErrorKind};
+
+use serde::{Deserialize, Serialize};
+
+use super::{SchemaStore, Stored};
+use crate::error::Context;
+use crate::table::Definition;
+use crate::{Error, Result, Store};
+
+const FOLDER: &str = ".logweir-schema";
+const VERSION: u32 = 1;
+/// Power loss damages only the latest few records, and an outage makes all of them look damaged.
+const EARLIER_READS_MAX: usize = 8;
+
+#[derive(Serialize, Deserialize)]
+struct Record<T> {
+    version: u32,
+    table: T,
+}
+
+pub(crate) struct FolderSchemas<'a> {
+    store: &'a dyn Store,
+    mark: u64,
+}
+
+fn folder(table: &str) -> String {
+    format!("{table}/{FOLDER}")
+}
+
+fn record_path(table: &str, number: u64) -> String {
+    format!("{}/{number:08}.json", folder(table))
+}
+
+impl<'a> FolderSchemas<'a> {
+    /// `mark` goes into the names of temporary files, so it must differ between writers and tries.
+    pub(crate) fn new(store: &'a dyn Store, mark: u64) -> Self {
+        Self { store, mark }
+    }
+
+    fn names(&self, table: &str) -> Result<Vec<String>> {
+        let folder = folder(table);
+        Ok(self.store.list(&folder).or_store("list", &folder)?.unwrap_or_default())
+    }
+
+    /// `None` if the record is damaged.
+    fn read(&self, table: &str, number: u64) -> Result<Option<Definition>> {
+        let path = record_path(table, number);
+        let json = match self.store.read_tail(&path, usize::MAX) {
+            // A lifecycle rule has archived it.
+            Err(error) if error.kind() == ErrorKind::InvalidData => return Ok(None),
+            Err(error)
+                if error.kind() != ErrorKind::PermissionDenied
+                    && self.store.reads_back(&path).is_ok_and(|is_whole| !is_whole) =>
+            {
+                return Ok(None);
+            }
+            json => json.or_store("read", &path)?.unwrap_or_default(),
+        };
+        match serde_json::from_slice::<Record<serde::de::IgnoredAny>>(&json) {
+            Ok(Record { version, .. }) if version > VERSION => Err(Error::Contradiction {
+                table: table.into(),
+                problem: format!("{path} was written by a newer release; upgrade this writer"),
+            }),
+            _ => Ok(serde_json::from_slice(&json).ok().map(|record: Record<_>| record.table)),
+        }
+    }
+
+    /// Whether a record that looked damaged still does, now that the store has taken a new file.
+    /// Otherwise its DataNodes were only down.
+    fn is_damaged_for_good(&self, table: &str, number: u64, probe: &str) -> Result<bool> {
+        let write = || {
+            let mut file = self.store.create(probe)?;
+            file.append(b"\n")?;
+            file.stage()
+        };
+        let (written, removed) = (write(), self.store.remove(probe));
+        written.and(removed).or_store("write a schema in", &folder(table))?;
+        Ok(self.read(table, number)?.is_none())
+    }
+}
+
+impl SchemaStore for FolderSchemas<'_> {
+    fn load(&self, table: &str) -> Result<Stored> {
+        let number_of = |name: &String| name.strip_suffix(".json")?.parse().ok();
+        let mut numbers: Vec<u64> = self.names(table)?.iter().filter_map(number_of).collect();
+        numbers.sort_unstable();
+        let Some(version) = numbers.pop() else { return Ok(Stored::default()) };
+        let mut stored = Stored { version, definition: self.read(table, version)?, earlier: None };
+        for number in numbers.into_iter().rev().take(EARLIER_READS_MAX) {
+            if stored.definition.is_some() || stored.earlier.is_some() {
+                break;
+            }
+            stored.earlier = self.read(table, number)?;
+        }
+        Ok(stored)
+    }
+
+    fn swap(&self, table: &str, base: &Stored, definition: &Definition) -> Result<bool> {
+        let (folder, number) = (folder(table), base.version.saturating_add(1));
+        let temporary = |kind| format!("{folder}/.{number:08}-{kind}{:016x}.tmp", self.mark);
+        let is_repair = base.version > 0 && base.definition.is_none();
+        if is_repair && !self.is_damaged_for_good(table, base.version, &temporary("probe-"))? {
+            return Ok(false);
+        }
+        let mut json = serde_json::to_vec(&Record { version: VERSION, table: definition })
+            .expect("a definition is plain data");
+        json.push(b'\n');
+        if serde_json::from_slice::<Record<Definition>>(&json).is_err() {
+            let problem = "its structs are nested more than 40 levels deep; declare the inner ones as `string`";
+            return Err(io::Error::other(problem)).or_store("write a schema in", &folder);
+        }
+        match self.store.put_new(&temporary(""), &record_path(table, number), &json) {
+            Ok(()) if is_repair => tracing::warn!(
+                "{} is damaged, so the schema is rebuilt from the table's files",
+                record_path(table, base.version)
+            ),
+            Ok(()) => {}
+            // The winner may also have cleared our temporary file away.
+            Err(error)
+                if matches!(error.kind(), ErrorKind::AlreadyExists | ErrorKind::NotFound) =>
+            {
+                return Ok(false);
+            }
+            Err(error) => return Err(error).or_store("write a schema in", &folder),
+        }
+        Ok(true)
+    }
+
+    fn secure(&self, table: &str, version: u64) -> Result<()> {
+        let folder = folder(table);
+        // A killed writer leaves a temporary file, which is of no use once its number is taken.
+        let number_of = |name: &str| name.strip_prefix('.')?.split_once('-')?.0.parse::<u64>().ok();
+        for name in self.names(table)? {
+            if number_of(&name).is_some_and(|number| number <= version) {
+                // It is hidden and small, so one that we may not remove does no harm.
+                let _ = self.store.remove(&format!("{folder}/{name}"));
+            }
+        }
+        // The folders above the table are synced with each of its files.
+        [&folder, crate::store::folder_of(&folder)]
+            .into_iter()
+            .try_for_each(|folder| self.store.sync_folder(folder).or_store("sync", folder))
+    }
+}
