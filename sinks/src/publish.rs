@@ -226,7 +226,7 @@ impl Publisher {
         format!("{stem}{suffix}")
     }
 
-    /// A number that no other call and no other writer gets.
+    /// A number whose high half stands for this writer, and whose low half is new.
     pub(crate) fn new_mark(&mut self, log: &Consumer) -> u64 {
         self.claims_made += 1;
         FileId::new(log, 0, self.claims_made).mark()

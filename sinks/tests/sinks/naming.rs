@@ -9,7 +9,7 @@ use crate::rig::Rig;
 fn an_unpublished_file_has_the_in_use_prefix_and_suffix() {
     let mut rig = Rig::new("out");
     (rig.options.in_use_prefix, rig.options.in_use_suffix) = ("_".into(), ".open".into());
-    rig.disk.fail(&[Call::Rename], "/out/");
+    rig.disk.fail(&[Call::Rename], "/out/part");
     rig.put_numbered(0..3, 1);
     assert!(!rig.try_drain());
     let names = |rig: &Rig| -> Vec<String> {

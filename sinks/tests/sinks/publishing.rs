@@ -12,9 +12,11 @@ const ALL: &[Call] = &[Create, Write, Sync, SyncDir, Len, Rename, Remove];
 fn a_failure_at_any_step_keeps_the_events_until_they_land_once() {
     let faults: [&[Call]; 7] =
         [&[Create], &[Write], &[Sync], &[SyncDir], &[Rename], &[RenameReply, Len], &[Sync, Remove]];
-    for (calls, restarts) in faults.into_iter().flat_map(|calls| [(calls, false), (calls, true)]) {
+    let cases = faults.into_iter().flat_map(|calls| [(calls, false), (calls, true)]);
+    // The table's schema is written first, so a failure of everything strikes that.
+    for ((calls, restarts), at) in cases.flat_map(|case| [(case, "/out/"), (case, "/out/p=")]) {
         let mut rig = Rig::new("out/p=%{p}");
-        rig.disk.fail(calls, "/out/");
+        rig.disk.fail(calls, at);
         rig.put_numbered(0..100, 3);
         assert!(!rig.try_drain(), "{calls:?}");
         assert!(rig.trouble().contains("injected") && rig.backlog() == 100, "{calls:?}");
@@ -91,14 +93,14 @@ fn a_forbidden_destination_is_forgotten_once_the_path_is_corrected() {
         rig.options.path = "out".into();
         rig.drain();
         rig.assert_once(0..10);
-        assert!(trouble.starts_with("cannot create a file in"), "{trouble}");
+        assert!(trouble.starts_with("cannot write a schema in"), "{trouble}");
     }
 }
 
 #[test]
 fn a_rename_whose_reply_is_lost_is_found_to_have_worked() {
     let mut rig = Rig::new("out");
-    rig.disk.fail(&[RenameReply], "/out/");
+    rig.disk.fail(&[RenameReply], "/out/part");
     rig.put_numbered(0..10, 1);
     rig.drain();
     assert_eq!((rig.row_counts(), rig.tally().files), (vec![10], 1));
@@ -107,7 +109,7 @@ fn a_rename_whose_reply_is_lost_is_found_to_have_worked() {
 /// Leaves ten events in a temporary file whose intent is on record.
 fn with_open_intent() -> Rig {
     let mut rig = Rig::new("out");
-    rig.disk.fail(&[Rename], "/out/");
+    rig.disk.fail(&[Rename], "/out/part");
     rig.put_numbered(0..10, 1);
     assert!(!rig.try_drain());
     rig.disk.heal();
@@ -134,9 +136,9 @@ fn a_vanished_file_follows_a_changed_template() {
     let mut rig = with_open_intent();
     fs::remove_file(&rig.temporaries()[0]).unwrap();
     rig.restart();
-    rig.options.path = "out/k=%{p}".into();
+    rig.options.path = "out/new/k=%{p}".into();
     rig.drain();
-    assert_eq!(rig.folders(), ["k=0"]);
+    assert_eq!(rig.folders(), ["new/k=0"]);
     rig.assert_once(0..10);
 }
 

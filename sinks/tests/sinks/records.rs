@@ -40,29 +40,13 @@ fn what_is_written_to_the_log_grows_in_proportion_to_the_tables() {
 }
 
 #[test]
-fn tables_share_an_equal_schema_and_one_that_no_table_has_is_forgotten() {
-    let mut rig = Rig::new("out/%{t}");
-    let schemas_after = |rig: &mut Rig, bodies: &[String]| {
-        rig.put(bodies);
-        rig.drain();
-        rig.restart();
-        rig.delivery().consumer().memos_under("publish/schema/").len()
-    };
-    assert_eq!(schemas_after(&mut rig, &[wide(0, "a", 1), wide(1, "a", 1)]), 1);
-    assert_eq!(schemas_after(&mut rig, &[wide(0, "b", 1)]), 2);
-    assert_eq!(schemas_after(&mut rig, &[wide(1, "b", 1)]), 1);
-    assert_eq!(rig.schemas()[3], "struct<t:string,a0:bigint,_rescued:string,b0:bigint>");
-}
-
-#[test]
 fn once_schemas_fill_their_share_of_memory_new_fields_are_rescued() {
     let mut rig = Rig::new("out/%{t}");
     rig.options.memory_bytes = 32 << 20;
     let long_names = |table: usize| wide(table, &format!("{table:0250}"), 200);
     rig.put((0..120).map(long_names));
     rig.drain();
-    let memos = rig.delivery().consumer().memos_under("publish/schema/");
-    let bytes: usize = memos.iter().map(|(_, schema)| schema.len()).sum();
+    let bytes = rig.schemas().iter().map(String::len).sum::<usize>();
     assert!((3 << 20..5 << 20).contains(&bytes), "{bytes}");
     for (table, row) in (0..120).map(|table| (table, rig.rows_in(&format!("out/t{table}")))) {
         let rescued = row[0]["_rescued"].as_str();

@@ -386,7 +386,7 @@ proptest! {
 fn a_sink_that_keeps_nothing_finishes_the_files_of_its_earlier_type() {
     let mut rig = Rig::new("out");
     rig.put_numbered(0..3, 1);
-    rig.disk.fail(&[Call::Rename], "out");
+    rig.disk.fail(&[Call::Rename], "/out/part");
     assert!(!rig.try_drain());
     let name = rig.delivery().consumer().name().to_owned();
     rig.disk.heal();

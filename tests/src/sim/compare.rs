@@ -109,7 +109,8 @@ fn costs(batches: u64) -> Result<Vec<Cost>, BoxError> {
 impl Cost {
     fn add(&mut self, disk: &dyn Disk, path: &Path) -> Result<(), BoxError> {
         if let Ok(names) = disk.list(path) {
-            return names.iter().try_for_each(|name| self.add(disk, &path.join(name)));
+            let mut visible = names.iter().filter(|name| !name.starts_with('.'));
+            return visible.try_for_each(|name| self.add(disk, &path.join(name)));
         }
         let bytes = disk.read(path)?;
         self.files += 1;

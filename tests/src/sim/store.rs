@@ -78,7 +78,7 @@ trait Server: Send {
     }
     fn remove(&mut self, path: &str);
     fn len(&self, path: &str) -> Option<u64>;
-    fn read(&self, path: &str) -> io::Result<Option<Vec<u8>>>;
+    fn read(&mut self, path: &str) -> io::Result<Option<Vec<u8>>>;
     fn reads_back(&mut self, path: &str) -> bool;
     /// Every path, with the bytes of each file that a job may rely on.
     fn files(&self) -> Vec<(String, Option<&[u8]>)>;

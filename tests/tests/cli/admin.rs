@@ -70,13 +70,13 @@ fn a_destination_that_is_down_is_named_with_its_cause_and_age_until_it_is_correc
     assert_eq!(post(source, &[], events(0..3)), 200);
     eventually(|| admin.get("/healthz").0 == 503);
     let problems = admin.get("/healthz").1;
-    assert!(problems.contains("sink down: cannot create"), "{problems}");
+    assert!(problems.contains("sink down: cannot write a schema"), "{problems}");
     assert!(problems.contains("3 events wait, the oldest for"), "{problems}");
     assert_eq!(admin.get("/readyz").0, 200, "the log still takes events");
     eventually(|| admin.metric("sink_holds_log{sink=\"down\"") == 1.0);
     eventually(|| admin.metric("sink_oldest_waiting_seconds{sink=\"down\"") > 0.0);
     assert_eq!((admin.metric("healthy"), admin.metric("sink_outages_total")), (0.0, 1.0));
-    let said = site.run("status agent.toml").says(4, "! sink down: cannot create");
+    let said = site.run("status agent.toml").says(4, "! sink down: cannot write a schema");
     said.says(4, "the oldest for").says(4, "held by the sink down");
 
     site.write("agent.toml", config.replace("agent.toml/x", "up"));

@@ -39,11 +39,15 @@ fn a_replay_reaches_only_its_sink_and_keeps_the_time_of_receipt() {
     site.run("dead-letters replay agent.toml").says(1, "2 failed again");
     assert_eq!(site.run("dead-letters list agent.toml --json").out.lines().count(), 2);
 
-    site.write("agent.toml", config(ROOMY));
+    // Another type needs another table.
+    site.write("agent.toml", config(ROOMY).replace("out/%t", "wide/%t"));
     site.run("dead-letters replay agent.toml").says(0, "Replayed 2 dead letters: 0 failed again");
     site.run("dead-letters replay agent.toml").says(0, "Replayed 0 dead letters");
-    assert_eq!([site.ids("out"), site.ids("other")], [[126, 127, 128, 129]; 2]);
-    assert_eq!(fs::read_dir(site.path("out")).unwrap().count(), 1);
+    assert_eq!([site.ids("out"), site.ids("wide")], [[126, 127], [128, 129]]);
+    assert_eq!(site.ids("other"), [126, 127, 128, 129]);
+    let time_folder =
+        |table| site.files(table, ".orc")[0].parent().unwrap().file_name().unwrap().to_owned();
+    assert_eq!(time_folder("wide"), time_folder("out"));
 }
 
 #[test]

@@ -88,7 +88,7 @@ fn the_backlog_of_a_failing_sink_follows_its_correction() {
     eventually(|| !status(&site, &broken).is_healthy());
     let problem = status(&site, &broken).problems.remove(0);
     assert!(
-        problem.starts_with("sink lake: cannot create")
+        problem.starts_with("sink lake: cannot write a schema")
             && problem.contains("4 events wait, the oldest for"),
         "{problem}"
     );

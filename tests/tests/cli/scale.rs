@@ -46,7 +46,7 @@ fn five_thousand_interleaved_partitions_give_one_file_each_with_1024_descriptors
 
     assert_eq!(
         (fs::read_dir(site.path("out")).unwrap().count(), site.files("out", "").len()),
-        (5000, 5000)
+        (5000 + [".logweir-schema"].len(), 5000)
     );
     assert_eq!(site.ids("out"), Vec::from_iter(0..100_000));
 }

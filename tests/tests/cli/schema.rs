@@ -9,7 +9,9 @@ fn a_new_log_adopts_the_columns_at_its_destination() {
         let load = |line: &str| {
             site.pipe(line.as_bytes(), &format!("load - --to out/k=%{{p}} --format {format}"))
                 .says(0, "");
-            fs::remove_dir_all(site.path("out/.logweir")).unwrap();
+            for ours in ["out/.logweir", "out/.logweir-schema"] {
+                fs::remove_dir_all(site.path(ours)).unwrap();
+            }
         };
         load(r#"{"p":"z","price":1.5,"userid":1,"peer":{"a":1}}"#);
         load(r#"{"p":"a","k":"mine","peer":{"b":2},"price":2,"userId":2}"#);
@@ -33,7 +35,7 @@ fn a_new_log_adopts_the_columns_at_its_destination() {
 fn another_table_or_a_broken_file_nearby_is_not_adopted() {
     let site = Site::new();
     site.pipe(b"{\"other\":1}", "load - --to out/other").says(0, "");
-    site.write("out/broken.orc", "ORC");
+    site.write("out/dt=0/broken.orc", "ORC");
     site.pipe(b"{\"id\":1}", "load - --to out/dt=1").says(0, "");
     assert_eq!(site.run("schema out/dt=1").out, "struct<id:bigint,_rescued:string>\n");
 }

@@ -100,6 +100,7 @@ impl Site {
             walkdir::WalkDir::new(self.path(folder)).sort_by_file_name().into_iter().flatten();
         entries
             .map(|entry| entry.into_path())
+            .filter(|path| !path.parent().unwrap().ends_with(".logweir-schema"))
             .filter(|path| path.is_file() && path.to_str().unwrap().ends_with(ending))
             .collect()
     }

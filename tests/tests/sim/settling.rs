@@ -79,7 +79,8 @@ impl Rig {
     }
 
     fn paths(&self) -> Vec<String> {
-        self.store.files().into_iter().map(|(path, _)| path).collect()
+        let paths = self.store.files().into_iter().map(|(path, _)| path);
+        paths.filter(|path| !path.contains("/.logweir-schema/")).collect()
     }
 
     /// Checks that the log is drained into one sound file, and returns its path.

@@ -206,7 +206,10 @@ fn holds(row: &Value, event: &Value) -> bool {
         let is_it = |found: &Value| {
             found == value || found.as_f64().is_some_and(|it| Some(it) == value.as_f64())
         };
-        [&row[key], &row[format!("{key}_2")], &rescued[key]].into_iter().any(is_it)
+        // A column that was rebuilt from files takes its key in any letter case.
+        let is_its = |name: &str| name.trim_end_matches("_2").eq_ignore_ascii_case(key);
+        let mut columns = row.as_object().unwrap().iter();
+        is_it(&rescued[key]) || columns.any(|(name, found)| is_its(name) && is_it(found))
     })
 }
 

@@ -37,7 +37,8 @@ fn record_path(table: &str, number: u64) -> String {
 }
 
 impl<'a> FolderSchemas<'a> {
-    /// `mark` goes into the names of temporary files, so it must differ between writers and tries.
+    /// `mark` goes into the names of temporary files, so its high half must differ between writers,
+    /// and its low half between tries.
     pub(crate) fn new(store: &'a dyn Store, mark: u64) -> Self {
         Self { store, mark }
     }
@@ -102,9 +103,15 @@ impl SchemaStore for FolderSchemas<'_> {
 
     fn swap(&self, table: &str, base: &Stored, definition: &Definition) -> Result<bool> {
         let (folder, number) = (folder(table), base.version.saturating_add(1));
-        let temporary = |kind| format!("{folder}/.{number:08}-{kind}{:016x}.tmp", self.mark);
+        let temporary = |kind| format!("{folder}/.{number:08}-{:016x}{kind}.tmp", self.mark);
+        // Otherwise each retry would leave one more where files cannot be removed.
+        let ours = format!("-{:08x}", self.mark >> 32);
+        for name in self.names(table)?.iter().filter(|name| name.contains(&ours)) {
+            let path = format!("{folder}/{name}");
+            self.store.remove(&path).or_store("remove", &path)?;
+        }
         let is_repair = base.version > 0 && base.definition.is_none();
-        if is_repair && !self.is_damaged_for_good(table, base.version, &temporary("probe-"))? {
+        if is_repair && !self.is_damaged_for_good(table, base.version, &temporary("-probe"))? {
             return Ok(false);
         }
         let mut json = serde_json::to_vec(&Record { version: VERSION, table: definition })
