@@ -35,6 +35,7 @@ fn a_new_log_adopts_the_columns_at_its_destination() {
 fn another_table_or_a_broken_file_nearby_is_not_adopted() {
     let site = Site::new();
     site.pipe(b"{\"other\":1}", "load - --to out/other").says(0, "");
+    fs::create_dir(site.path("out/dt=0")).unwrap();
     site.write("out/dt=0/broken.orc", "ORC");
     site.pipe(b"{\"id\":1}", "load - --to out/dt=1").says(0, "");
     assert_eq!(site.run("schema out/dt=1").out, "struct<id:bigint,_rescued:string>\n");

@@ -78,16 +78,20 @@ impl Rig {
         self.delivery().consumer().backlog()
     }
 
+    fn files(&self) -> Vec<(String, Option<Vec<u8>>)> {
+        let files = self.store.files().into_iter();
+        files.filter(|(path, _)| !path.contains("/.logweir-schema/")).collect()
+    }
+
     fn paths(&self) -> Vec<String> {
-        let paths = self.store.files().into_iter().map(|(path, _)| path);
-        paths.filter(|path| !path.contains("/.logweir-schema/")).collect()
+        self.files().into_iter().map(|(path, _)| path).collect()
     }
 
     /// Checks that the log is drained into one sound file, and returns its path.
     #[track_caller]
     fn only_file(&mut self) -> String {
         assert_eq!(self.backlog(), 0);
-        let [(path, Some(_))] = &self.store.files()[..] else { panic!("{:?}", self.paths()) };
+        let [(path, Some(_))] = &self.files()[..] else { panic!("{:?}", self.paths()) };
         path.clone()
     }
 }
