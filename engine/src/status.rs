@@ -175,6 +175,8 @@ pub struct SinkStatus {
     pub rolls: BTreeMap<String, u64>,
     /// How often each field fitted no column, under the first 100 bytes of its name.
     pub rescued: BTreeMap<String, u64>,
+    /// What would give them columns, as far as that is known.
+    pub remedies: Vec<String>,
     /// The latest files, newest first.
     pub recent_files: Vec<FileStatus>,
     /// Its dead letters that await a replay, whenever they were made.

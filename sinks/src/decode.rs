@@ -108,6 +108,15 @@ impl Decoder {
         })
     }
 
+    /// The names that the header or the pattern gives every event, in order.
+    pub(crate) fn names(&self) -> Box<dyn Iterator<Item = &str> + '_> {
+        match &self.syntax {
+            Syntax::Json => Box::new(std::iter::empty()),
+            Syntax::Regex(regex) => Box::new(regex.capture_names().flatten()),
+            Syntax::Delimited { names, .. } => Box::new(names.iter().map(String::as_str)),
+        }
+    }
+
     /// Whether the values' kinds are only guesses.
     pub(crate) fn is_untyped(&self) -> bool {
         !matches!(self.syntax, Syntax::Json)

@@ -10,13 +10,17 @@ mod declared;
 mod definition;
 mod fill;
 mod infer;
+mod keys;
+mod misfits;
 mod number;
 mod packed;
+mod remedies;
 mod rules;
 mod schema_store;
 mod schemas;
 mod shape;
 mod sheet;
+mod types;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -25,10 +29,12 @@ use logweir_orc::{Field, Type};
 
 pub(crate) use self::catalog::{Catalog, FileSchema, TABLE_KEYS};
 pub(crate) use self::definition::{Comparison, Definition, other_format, other_partitioning};
+pub(crate) use self::remedies::Remedies;
 pub(crate) use self::rules::Rules;
 pub(crate) use self::schema_store::{FolderSchemas, SchemaStore, Stored};
 use self::shape::Members;
 pub(crate) use self::sheet::Sheet;
+pub(crate) use self::types::Types;
 use crate::format::TimeUnit;
 
 pub(crate) const RESCUED: &str = "_rescued";

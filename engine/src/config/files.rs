@@ -82,6 +82,9 @@ pub(super) fn read(table: &mut Section<'_>, base_dir: &Path) -> Result<Arc<dyn S
     if let Some(schemas) = table.table("schemas")? {
         options.schemas = schemas.entries()?.into_iter().collect();
     }
+    if let Some(types) = table.table("types")? {
+        options.types = types.dotted_entries()?.into_iter().collect();
+    }
     let policies = [
         ("rescue", OnMismatch::Rescue),
         ("dead-letter", OnMismatch::DeadLetter),

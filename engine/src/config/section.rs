@@ -212,6 +212,20 @@ impl<'a> Section<'a> {
             .collect()
     }
 
+    /// Like [`entries`](Self::entries), where `a.b` is one key whether or not it is in quotes.
+    pub(super) fn dotted_entries(&self) -> Result<Vec<(String, String)>> {
+        let mut entries = Vec::new();
+        for (key, value) in self.table.iter().map(|(key, value)| (key.get_ref(), value.get_ref())) {
+            if let Some(Some(inner)) = value.is_table().then(|| self.child(key)).transpose()? {
+                let inner = inner.dotted_entries()?.into_iter();
+                entries.extend(inner.map(|(name, text)| (format!("{key}.{name}"), text)));
+            } else {
+                entries.push((key.to_string(), self.text_of(key, value)?));
+            }
+        }
+        Ok(entries)
+    }
+
     /// Like [`entries`](Self::entries), where each value may be a list.
     pub(super) fn list_entries(&self) -> Result<Vec<(String, Vec<String>)>> {
         let entries = self.table.iter().map(|(key, value)| (key.get_ref(), value.get_ref()));

@@ -30,8 +30,12 @@ pub(super) fn values_rescued(sink: &SinkStatus) -> String {
     let values = counted(sink.rescued.values().sum(), "value");
     let field = sink.most_rescued(1).first().map_or(String::new(), |(name, _)| printable(name));
     let which = if sink.rescued.len() > 1 { "most often " } else { "" };
+    let remedy = match &sink.remedies[..] {
+        [] => "correct the sender or the schema".into(),
+        remedies => printable(&remedies.join("; ")),
+    };
     format!(
-        "it has rescued {values} that fitted no column, {which}in the field `{field}`; correct the sender or the schema"
+        "it has rescued {values} that fitted no column, {which}in the field `{field}`; {remedy}"
     )
 }
 

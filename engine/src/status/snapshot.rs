@@ -300,6 +300,7 @@ fn sink_status(
     let mut tally = counts.tally.map(|tally| tally.get()).unwrap_or_default();
     let mut absent_fields = counts.absent_fields;
     absent_fields.append(&mut tally.absent_fields);
+    let remedies = tally.remedies();
     let recent_files = tally.recent_files.into_iter();
     SinkStatus {
         destination: sink.destination.clone(),
@@ -331,6 +332,7 @@ fn sink_status(
             .map(|(reason, count)| (reason.name().into(), count))
             .collect(),
         rescued: with_short_names(tally.mismatches),
+        remedies,
         recent_files: recent_files
             .map(|file| FileStatus {
                 path: file.path,

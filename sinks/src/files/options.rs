@@ -16,7 +16,7 @@ use crate::event_time::EventTime;
 use crate::format::Orc;
 use crate::publish::{FileNames, InUse};
 use crate::store::{LocalStore, StoreOptions, Stores, path_bytes_max};
-use crate::table::Rules;
+use crate::table::{Rules, Types};
 use crate::template::{Reference, Template};
 use crate::time::TimeReader;
 use crate::{Error, Format, OnMismatch, Result, Store};
@@ -64,6 +64,9 @@ pub struct FileSinkOptions {
     pub schema: Option<String>,
     /// ORC type strings, by the name of the table's folder.
     pub schemas: BTreeMap<String, String>,
+    /// ORC type strings for some fields of the inferred tables, by their dotted names. The other
+    /// fields are inferred. Default: none.
+    pub types: BTreeMap<String, String>,
     /// Default: [`OnMismatch::Rescue`].
     pub on_mismatch: OnMismatch,
     /// The most columns that inference gives a table, nested ones included. Default: 1,000.
@@ -123,6 +126,7 @@ impl FileSinkOptions {
             null_values: vec![String::new(), "-".into()],
             schema: None,
             schemas: BTreeMap::new(),
+            types: BTreeMap::new(),
             on_mismatch: OnMismatch::default(),
             columns_max: 1000,
             look_ahead_bytes: 256 << 20,
@@ -280,12 +284,15 @@ impl Settings {
             partition_keys: template.partition_keys(),
             partition_fields: template.partition_fields(options.record.as_deref()),
             decoder: Decoder::new(&options)?,
+            types: Types::new(&options)?,
+            time_field: options.time_field.as_deref().map(Reference::new),
             times: times.clone(),
             time_unit: options.format.time_unit(),
         };
+        rules.check_types()?;
         let time = EventTime {
             reader: times,
-            field: options.time_field.as_deref().map(Reference::new),
+            field: rules.time_field.clone(),
             reads_header: template.uses_time() && !options.use_received_time,
         };
         Ok(Self {

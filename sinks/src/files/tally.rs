@@ -6,9 +6,11 @@ use std::sync::Arc;
 use logweir_wal::Position;
 use parking_lot::{Mutex, MutexGuard};
 
-use crate::table::Sheet;
+use crate::table::{Remedies, Sheet};
 
 const NAMES_MAX: usize = 1000;
+/// Remedies are kept for this many tables.
+const TABLES_MAX: usize = 5;
 const SAMPLES_MAX: usize = 5;
 const RECENT_FILES_MAX: usize = 10;
 
@@ -69,6 +71,8 @@ pub struct Tally {
     pub rolls: BTreeMap<RollReason, u64>,
     /// How often each field was rescued or ignored, for the first 1,000 names.
     pub mismatches: BTreeMap<String, u64>,
+    /// By the table's folder.
+    remedies: BTreeMap<String, Remedies>,
     /// The fields and headers that the file sink's path or prefix names, and for which no event so
     /// far has had a value. It is empty until the sink has placed an event.
     pub absent_fields: BTreeSet<String>,
@@ -91,6 +95,11 @@ pub struct PublishedFile {
 }
 
 impl Tally {
+    /// Says how the [`mismatches`](Self::mismatches) could get columns, as far as that is known.
+    pub fn remedies(&self) -> Vec<String> {
+        self.remedies.iter().flat_map(|(table, remedies)| remedies.describe(table)).collect()
+    }
+
     pub(super) fn count_file(&mut self, file: PublishedFile) {
         self.files += 1;
         self.events += file.events;
@@ -100,6 +109,13 @@ impl Tally {
     }
 
     pub(super) fn count_mismatches(&mut self, sheets: &[Sheet<'_>]) {
+        for Sheet { table_path, remedies, mismatches, .. } in sheets {
+            let has_room =
+                self.remedies.len() < TABLES_MAX || self.remedies.contains_key(table_path);
+            if has_room && !mismatches.is_empty() && !remedies.is_empty() {
+                self.remedies.entry(table_path.clone()).or_default().add(remedies);
+            }
+        }
         for (name, count) in sheets.iter().flat_map(|sheet| &sheet.mismatches) {
             let name = String::from_utf8_lossy(name);
             if let Some(total) = self.mismatches.get_mut(&*name) {

@@ -101,12 +101,6 @@ impl<'a> Value<'a> {
         })
     }
 
-    /// Whether the value says nothing about its type, as null, `[]` and `{}` do.
-    pub(crate) fn is_undecided(self) -> bool {
-        matches!(self.kind(), Kind::Null | Kind::Array | Kind::Object)
-            && self.children().all(Self::is_undecided)
-    }
-
     /// A number that is written as an integer of 64 bits.
     #[inline(always)]
     pub(crate) fn as_integer(self) -> Option<i64> {
@@ -176,6 +170,21 @@ fn short_decimal(text: &[u8]) -> Option<(i64, usize)> {
         .then_some((if is_negative { -magnitude } else { magnitude }, scale))
 }
 
+/// Whether a number of 16 or 17 digits is the nearest to its double that has as many places. `None`
+/// if it has an exponent, or more places than amounts and clocks have.
+fn is_nearest(text: &[u8], double: f64) -> Option<bool> {
+    let text = &text[..=text.iter().rposition(|byte| *byte != b'0')?];
+    let places = text.iter().rev().take(10).position(|byte| !byte.is_ascii_digit())?;
+    if text[text.len() - 1 - places] != b'.' {
+        return None;
+    }
+    let digits = text.iter().filter(|byte| byte.is_ascii_digit());
+    let written = digits.fold(0, |sum, digit| sum * 10 + i128::from(digit - b'0'));
+    // Such a double is above a million, so it has no more than 40 bits after its point.
+    let held = (double.abs() * (1_u64 << 40) as f64) as i128 * 10_i128.pow(places as u32);
+    Some((held - (written << 40)).abs() <= 1 << 39)
+}
+
 fn keeps_digits(text: &[u8], double: f64) -> bool {
     fn significant_digits(text: &[u8]) -> impl Iterator<Item = u8> {
         let mantissa =
@@ -189,9 +198,12 @@ fn keeps_digits(text: &[u8], double: f64) -> bool {
     let has_zero_fraction = text.iter().rfind(|byte| **byte != b'0') == Some(&b'.');
     let is_fraction =
         !has_zero_fraction && text.iter().any(|byte| matches!(byte, b'.' | b'e' | b'E'));
-    // Printers of doubles write up to 17 digits, of which the last need not be the nearest.
-    if count == 0 || (double.is_normal() && count <= if is_fraction { 17 } else { 15 }) {
+    if count == 0 || (double.is_normal() && count <= 15) {
         return true;
+    }
+    // Printers of doubles write up to 17 digits. In a long fraction the last need not be the nearest.
+    if double.is_normal() && is_fraction && count <= 17 {
+        return is_nearest(text, double).unwrap_or(true);
     }
     count < 800
         && significant_digits(format!("{double:.*e}", count - 1).as_bytes())

@@ -1,8 +1,12 @@
 //! Copies a parsed event's values into column buffers, and notes each one that does not fit.
 
+mod elsewhere;
+
 use base64::Engine;
 use logweir_orc::{Column, Values};
+use logweir_wal::Event;
 
+use super::keys::is_blank;
 use super::shape::{Member, Members, Shape};
 use super::{OnMismatch, Rules, number};
 use crate::json::{Kind, Value};
@@ -14,20 +18,37 @@ use crate::time;
 const SLOTS_PER_BYTE_MAX: usize = 16;
 /// What a timestamp or a decimal takes in its column.
 const SLOT_BYTES_MAX: usize = 17;
+/// A few of an event's refused values are enough to suggest better types.
+const REFUSALS_MAX: usize = 64;
 
 pub(super) struct Filler<'r> {
     pub rules: &'r Rules,
+    pub event: &'r Event<'r>,
+    /// All of the event's fields, of which the record may be only one.
+    pub fields: Value<'r>,
+    /// Whether the table's times end at the microsecond.
+    pub holds_micros: bool,
     /// What the rules' decoder says, kept at hand since every value needs it.
     pub is_untyped: bool,
     /// The id of the object whose members are the table's columns.
     pub record_id: u32,
     /// A bit for each partition field whose value the event's folder holds, until its key is met.
     pub in_folder: u64,
-    /// The ids of the values that were not stored whole, in ascending order.
-    pub misfits: &'r mut Vec<u32>,
+    pub buffers: &'r mut Buffers,
     /// For the slots. The caller has taken room for the text.
     pub room: &'r mut Room,
     pub notes: Notes,
+}
+
+/// What is kept from one event to the next, so that nothing is allocated.
+#[derive(Default)]
+pub(super) struct Buffers {
+    /// The ids of the values that were not stored whole, in ascending order.
+    pub misfits: Vec<u32>,
+    /// The ids of some values that have a column and do not fit it, even inside arrays and maps.
+    pub refusals: Vec<u32>,
+    key: String,
+    hashes: Vec<(u64, u32)>,
 }
 
 /// What happened to one event, beside its misfits.
@@ -39,6 +60,8 @@ pub(super) struct Notes {
     pub stored_a_misfit: bool,
     /// A value has a column, and is a misfit because it is folded.
     pub refused_a_folded_value: bool,
+    /// A time is a misfit because it has no column for its finest digits.
+    pub lacks_nanos: bool,
 }
 
 impl Filler<'_> {
@@ -73,6 +96,7 @@ impl Filler<'_> {
         if !self.take_room(SLOT_BYTES_MAX * members.len().min(object.ids().len() - 1)) {
             return;
         }
+        let mut repeats = None;
         for value in object.children() {
             let fits = match members
                 .index_of(value.key(), expected)
@@ -84,16 +108,32 @@ impl Filler<'_> {
                     // A longer column means that the key came twice.
                     value.kind() == Kind::Null
                         || (column.len() <= row
+                            && !member.evidence.is_placeholder
                             && self.fill(&member.shape, member, column, row, value))
+                        || match members.others_at == Some(index) {
+                            true => {
+                                self.fill_other(members, columns, row, object, value, &mut repeats)
+                            }
+                            false => self.fill_refused(members, columns, index, row, value),
+                        }
                 }
                 None => {
                     (object.ids().start == self.record_id && self.take_from_folder(value.key()))
                         || value.kind() == Kind::Null
+                        || self.fill_other(members, columns, row, object, value, &mut repeats)
                 }
             };
             if !fits {
-                self.misfits.push(value.ids().start);
+                self.buffers.misfits.push(value.ids().start);
             }
+        }
+    }
+
+    /// Notes the innermost value that is to blame.
+    fn note_refusal(&mut self, value: Value<'_>) {
+        let refusals = &mut self.buffers.refusals;
+        if refusals.len() < REFUSALS_MAX && refusals.last() < Some(&value.ids().start) {
+            refusals.push(value.ids().start);
         }
     }
 
@@ -122,9 +162,7 @@ impl Filler<'_> {
             return false;
         }
         let stored = match (&mut column.values, shape, value.kind()) {
-            (Values::Bytes { ends, data }, Shape::String, kind)
-                if kind == Kind::String || member.given || self.is_untyped =>
-            {
+            (Values::Bytes { ends, data }, Shape::String, _) => {
                 data.extend_from_slice(value.text());
                 ends.push(data.len() as u32);
                 Some(())
@@ -135,10 +173,10 @@ impl Filler<'_> {
                 Shape::Long | Shape::Int | Shape::Short | Shape::Byte,
                 kind,
             ) if kind == Kind::Number || (self.is_untyped && member.given) => {
-                number::integer(shape, member.tentative, value).map(|integer| values.push(integer))
+                number::integer(shape, member, value).map(|integer| values.push(integer))
             }
             (Values::Float(values), Shape::Double, Kind::Number) => {
-                value.as_double().map(|double| values.push(double))
+                number::double(member, value).map(|double| values.push(double))
             }
             (Values::Float(values), Shape::Float, Kind::Number) => {
                 number::float(value).map(|float| values.push(float))
@@ -148,19 +186,18 @@ impl Filler<'_> {
                 Some(())
             }
             (Values::Timestamp(values), _, Kind::String | Kind::Number) => {
-                let time = match member.given {
-                    true => self.rules.times.read(value.text()).filter(|time| time.is_storable()),
-                    false => self.rules.times.recognize(value.text()),
-                };
-                time.map(|time| values.push(time))
+                let time = self.rules.read_time(value, member.given);
+                time.filter(|time| !self.holds_micros || time.nanos % 1000 == 0)
+                    .map(|time| values.push(time))
             }
             // Amounts often come as strings, so that no parser on the way can round them.
-            (
-                Values::Decimal(values),
-                &Shape::Decimal { precision, scale },
-                Kind::Number | Kind::String,
-            ) => number::decimal(value.text(), precision, scale)
-                .map(|unscaled| values.push(unscaled)),
+            (Values::Decimal(values), &Shape::Decimal { precision, scale }, kind)
+                if (kind == Kind::Number && !number::is_news(member, value))
+                    || (kind == Kind::String && member.given) =>
+            {
+                number::decimal(value.text(), precision, scale)
+                    .map(|unscaled| values.push(unscaled))
+            }
             (Values::Bytes { ends, data }, Shape::Char(length) | Shape::Varchar(length), _) => {
                 (String::from_utf8_lossy(value.text()).chars().count() <= *length as usize).then(
                     || {
@@ -206,7 +243,9 @@ impl Filler<'_> {
             (Values::List { ends, items }, Shape::List(item), Kind::Array) => {
                 (ends, None, items, item)
             }
-            (Values::Map { ends, keys, values }, Shape::Map(item), Kind::Object) => {
+            (Values::Map { ends, keys, values }, Shape::Map(item), Kind::Object)
+                if !member.is_for_others() =>
+            {
                 (ends, Some(keys), values, item)
             }
             (.., kind) => {
@@ -225,15 +264,24 @@ impl Filler<'_> {
         if !self.take_room(count * (key_bytes + items.slot_bytes())) {
             return false;
         }
-        let (misfits_before, mut whole) = (self.misfits.len(), true);
+        let repeats = if keys.is_some() { self.repeats_in(value) } else { Vec::new() };
+        let (misfits_before, mut whole) = (self.buffers.misfits.len(), repeats.is_empty());
         let mut index = ends.last().map_or(0, |end| *end as usize);
         for item in value.children() {
             if let Some(keys) = &mut keys {
+                if repeats.binary_search(&item.ids().start).is_ok() {
+                    continue;
+                }
                 push_bytes(keys, index, item.key());
             }
-            whole &= item.kind() == Kind::Null || self.fill(item_shape, member, items, index, item);
-            whole &= self.misfits.len() == misfits_before;
-            self.misfits.truncate(misfits_before);
+            let fits = item.kind() == Kind::Null
+                || self.fill(item_shape, member, items, index, item)
+                || is_blank(item);
+            if !fits && whole {
+                self.note_refusal(item);
+            }
+            whole &= fits && self.buffers.misfits.len() == misfits_before;
+            self.buffers.misfits.truncate(misfits_before);
             if self.notes.ran_out_of_room {
                 return false;
             }

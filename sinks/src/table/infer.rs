@@ -1,170 +1,247 @@
 //! Grows a schema to fit the events that it is shown.
+//!
+//! An open column only ever widens, with `string` above all other types. So it ends with the same
+//! type in whatever order its values come, and still holds those that it was shown before.
 
-use super::shape::{COLUMN_BYTES, Member, Members, Shape};
-use super::{RESCUED, Rules};
+mod maps;
+mod names;
+mod nanos;
+mod placeholders;
+mod widen;
+
+use std::collections::BTreeSet;
+use std::ops::BitOr;
+
+use logweir_wal::Event;
+
+use super::keys::{has_fair_length, is_blank, is_name, names_a_map};
+use super::shape::{COLUMN_BYTES, Evidence, Member, Members, Shape};
+use super::{Origin, Rules, Table};
+use crate::format::TimeUnit;
 use crate::json::{Kind, Value};
 
-const DEPTH_MAX: usize = 24;
-const NAME_BYTES_MAX: usize = 255;
+pub(super) const DEPTH_MAX: usize = 24;
 
 pub(super) struct Learner<'r> {
     rules: &'r Rules,
-    columns_left: usize,
+    members: Members,
+    /// A declared table gains nothing but columns for its times' finest digits.
+    is_inferred: bool,
+    holds_micros: bool,
+    width: usize,
+    columns_max: usize,
+    /// The dotted name of the value at hand.
+    path: Vec<u8>,
+    /// Where the text of the event's time field lies.
+    time_address: Option<usize>,
     /// About what the columns that it has added take in memory.
     pub added_bytes: usize,
+    /// Whether the cap on columns has left a value of the latest event without one.
+    pub lacks_room: bool,
+    /// The table's columns that had to give up some of their members.
+    pub crowded: BTreeSet<String>,
+}
+
+/// What a value has shown about its column.
+#[derive(Clone, Copy, Default)]
+struct Lesson {
+    changed: bool,
+    /// The column's struct has met a key that cannot be a member.
+    needs_map: bool,
+}
+
+impl BitOr for Lesson {
+    type Output = Self;
+
+    fn bitor(self, other: Self) -> Self {
+        Self { changed: self.changed | other.changed, needs_map: self.needs_map | other.needs_map }
+    }
 }
 
 impl<'r> Learner<'r> {
-    pub(super) fn new(rules: &'r Rules, columns_left: usize) -> Self {
-        Self { rules, columns_left, added_bytes: 0 }
+    pub(super) fn new(rules: &'r Rules, table: &Table, columns_max: usize) -> Self {
+        let mut members = table.members.clone();
+        placeholders::remove(&mut members);
+        // Those of `types` come back whatever the cap says, so their room is not free.
+        let is_for_a_name = |member: &&Member| member.evidence.is_placeholder && !member.given;
+        let width = table.width - table.members.list.iter().filter(is_for_a_name).count();
+        Self {
+            rules,
+            members,
+            is_inferred: table.origin == Origin::Inferred,
+            holds_micros: table.time_unit == TimeUnit::Micros,
+            width,
+            // The placeholders keep their room, even if the cap has since been lowered.
+            columns_max: columns_max.max(table.width),
+            path: Vec::new(),
+            time_address: None,
+            added_bytes: 0,
+            lacks_room: false,
+            crowded: BTreeSet::new(),
+        }
     }
 
     /// Adds and widens columns for an event, and says whether anything changed.
-    pub(super) fn learn(&mut self, members: &mut Members, event: Value<'_>) -> bool {
-        self.learn_members(members, event, 0)
+    pub(super) fn learn(&mut self, event: &Event<'_>, fields: Value<'_>) -> bool {
+        let Ok(record) = self.rules.decoder.record(fields) else { return false };
+        self.time_address = self.rules.time_text(event, fields).map(|text| text.as_ptr().addr());
+        self.lacks_room = false;
+        let mut members = std::mem::take(&mut self.members);
+        let lesson = self.learn_members(&mut members, record, 0);
+        self.members = members;
+        lesson.changed
     }
 
-    /// Renames the columns that a changed path has made partition keys.
-    pub(super) fn rename_partition_keys(&self, members: &mut Members) {
-        for index in 0..members.len() {
-            if self.rules.is_partition_key(&members.list[index].name) {
-                let name = self.free_name(&members.list[index].key.clone(), members, 0);
-                members.rename(index, name);
-            }
-        }
+    fn is_time_field(&self, value: Value<'_>) -> bool {
+        self.time_address == Some(value.text().as_ptr().addr())
     }
 
-    /// Takes columns that another log wrote. One that was numbered to avoid a clash gets its key back.
-    pub(super) fn adopt(&self, members: &mut Members, depth: usize) {
-        for mut member in std::mem::take(members).list {
-            if let Some((key, _)) = member.name.rsplit_once('_')
-                && members.index_of(key.as_bytes(), 0).is_none()
-                && (depth > 0 || self.rules.partition_field_index(key.as_bytes()).is_none())
-                && self.free_name(key, members, depth) == member.name
-            {
-                member.key = key.into();
-            }
-            if let Some(inner) = member.shape.members_mut() {
-                self.adopt(inner, depth + 1);
-            }
-            members.push(member);
-        }
+    fn has_room(&self, columns: usize) -> bool {
+        self.width + columns <= self.columns_max
     }
 
-    fn learn_members(&mut self, members: &mut Members, object: Value<'_>, depth: usize) -> bool {
-        let (mut changed, mut expected, mut searches_left) = (false, 0, members.len());
+    fn learn_members(&mut self, members: &mut Members, object: Value<'_>, depth: usize) -> Lesson {
+        let (mut lesson, mut expected, mut searches_left) = (Lesson::default(), 0, members.len());
+        let (count_before, parent_len, mut fine_times) =
+            (members.len(), self.path.len(), Vec::new());
         for value in object.children() {
-            let in_other_case =
-                || members.index_in_other_case(object, value.key(), &mut searches_left);
-            if let Some(index) = members.index_of(value.key(), expected).or_else(in_other_case) {
-                let member = &mut members.list[index];
-                changed |= self.widen(&mut member.shape, member.tentative, value, depth);
+            let key = value.key();
+            self.path.extend_from_slice(if has_fair_length(key) { key } else { b"" });
+            let in_other_case = || members.index_in_other_case(object, key, &mut searches_left);
+            let known = members.index_of(key, expected).or_else(in_other_case);
+            let learned = match known {
+                Some(index) => self.learn_member(members, index, value, depth),
+                None if self.is_inferred => self.add_member(members, value, depth),
+                None => Lesson::default(),
+            };
+            if let Some(index) = known.or(learned.changed.then(|| members.len() - 1)) {
+                if depth == 0 && learned.changed {
+                    self.keep_to_share(&mut members.list[index]);
+                }
+                if self.is_fine_time(&members.list[index], value) && !fine_times.contains(&index) {
+                    fine_times.push(index);
+                }
                 expected = index + 1;
-            } else if (1..=NAME_BYTES_MAX).contains(&value.key().len())
-                && (depth > 0 || self.rules.partition_field_index(value.key()).is_none())
-                && let Some(shape) = self.shape_of(value, depth)
-            {
-                let key = String::from_utf8_lossy(value.key()).into_owned();
-                self.added_bytes += 2 * COLUMN_BYTES + 4 * key.len();
-                let name = self.free_name(&key, members, depth);
-                members.push(Member { name, key, shape, given: false, tentative: true });
+            }
+            lesson = lesson | learned;
+            self.path.truncate(parent_len);
+        }
+        if members.len() > count_before {
+            let siblings = object.children().count().try_into().unwrap_or(u16::MAX);
+            members.list[count_before..]
+                .iter_mut()
+                .for_each(|new| new.evidence.siblings = siblings);
+        }
+        // Last, so that a field of the event keeps its name if that ends in `_nanos`.
+        for index in fine_times {
+            let Member { name, given, .. } = members.list[index].clone();
+            lesson.changed |= self.add_nanos(members, &name, given, depth);
+        }
+        if lesson.changed {
+            self.remove_idle_nanos(members);
+        }
+        lesson
+    }
+
+    fn learn_member(
+        &mut self,
+        members: &mut Members,
+        index: usize,
+        value: Value<'_>,
+        depth: usize,
+    ) -> Lesson {
+        let mut changed = self.make_way_for_field(members, index, value, depth);
+        let member = &members.list[index];
+        if member.is_for_others() || member.is_for_nanos() {
+            return Lesson::default();
+        }
+        // Whatever came before, an object with a field that `types` names is a struct.
+        if member.is_open()
+            && let Some(shape) = self.struct_for_types(value, depth)
+        {
+            let mut new =
+                Member { shape, given: true, evidence: Evidence::default(), ..member.clone() };
+            if self.grow_new(&mut new, value, depth) {
+                self.width -= member.shape.width();
+                members.list[index] = new;
+                members.mark_given(index);
                 changed = true;
             }
         }
-        changed
+        changed |= self.grow(&mut members.list[index], value, depth);
+        Lesson { changed, needs_map: false }
     }
 
-    fn widen(
-        &mut self,
-        shape: &mut Shape,
-        tentative: bool,
-        value: Value<'_>,
-        depth: usize,
-    ) -> bool {
-        // In text, a column of anything mixed is a column of strings.
-        let is_untyped = self.rules.decoder.is_untyped();
-        let is_own_kind = match (&*shape, value.kind()) {
-            (Shape::Long, Kind::Number) => value.as_integer().is_some(),
-            (Shape::Double, Kind::Number) => value.as_double().is_some(),
-            (Shape::Boolean, Kind::Boolean)
-            | (Shape::Timestamp, Kind::String)
-            | (_, Kind::Null) => true,
-            _ => false,
+    fn add_member(&mut self, members: &mut Members, value: Value<'_>, depth: usize) -> Lesson {
+        let (key, nothing) = (value.key(), Lesson::default());
+        if depth == 0 && (!has_fair_length(key) || self.rules.partition_field_index(key).is_some())
+        {
+            return nothing;
+        }
+        let given = has_fair_length(key).then(|| self.given_shape(members, value, depth)).flatten();
+        let is_given = given.is_some();
+        let shape = match given {
+            Some(shape) => shape,
+            None if value.kind() == Kind::Null || members.others_at.is_some() => return nothing,
+            None if depth > 0 && !is_name(key) => return Lesson { needs_map: true, ..nothing },
+            None => {
+                let is_map = value.kind() == Kind::Object && names_a_map(key);
+                let Some(shape) = self.first_shape(value, depth) else { return nothing };
+                let shape = if is_map { Shape::Map(Shape::String.into()) } else { shape };
+                // A struct is of no use without a member.
+                if !self.has_room(shape.width() + usize::from(shape.members().is_some())) {
+                    self.lacks_room |= depth == 0;
+                    return Lesson { needs_map: true, ..nothing };
+                }
+                shape
+            }
         };
-        *shape = match (&mut *shape, value.kind()) {
-            (Shape::Long, Kind::Number)
-                if tentative && !is_own_kind && value.as_double().is_some() =>
-            {
-                Shape::Double
-            }
-            (Shape::Timestamp, Kind::String)
-                if tentative && self.rules.times.recognize(value.text()).is_none() =>
-            {
-                Shape::String
-            }
-            (Shape::Boolean | Shape::Long | Shape::Double | Shape::Timestamp, _)
-                if tentative && is_untyped && !is_own_kind =>
-            {
-                Shape::String
-            }
-            (Shape::List(item), Kind::Array) => {
-                return value.children().fold(false, |changed, child| {
-                    self.widen(item, tentative, child, depth + 1) | changed
-                });
-            }
-            (Shape::Struct(members), Kind::Object) => {
-                return self.learn_members(members, value, depth + 1);
-            }
-            _ => return false,
-        };
-        true
+        let mut member = Member::tentative(String::from_utf8_lossy(key).into(), shape, is_given);
+        let changed = self.grow_new(&mut member, value, depth);
+        if changed {
+            self.push(members, member, depth);
+        }
+        Lesson { changed, ..nothing }
     }
 
-    /// `None` if the value decides nothing, or the limits leave no room for it.
-    fn shape_of(&mut self, value: Value<'_>, depth: usize) -> Option<Shape> {
-        self.columns_left = self.columns_left.checked_sub(1)?;
-        let shape = match value.kind() {
+    /// The shape that the settings give the new field at hand.
+    fn given_shape(&self, members: &mut Members, value: Value<'_>, depth: usize) -> Option<Shape> {
+        let is_first_spelling =
+            || !members.has_name(&String::from_utf8_lossy(value.key()).to_lowercase());
+        let named = self.rules.types.shape_of(&self.path, is_first_spelling).cloned();
+        named
+            .or_else(|| self.is_time_field(value).then_some(Shape::Timestamp))
+            .or_else(|| self.struct_for_types(value, depth))
+    }
+
+    /// An empty struct, inside any arrays, if `value` is one and `types` names a field in it.
+    fn struct_for_types(&self, value: Value<'_>, depth: usize) -> Option<Shape> {
+        let leads_on = matches!(value.kind(), Kind::Array | Kind::Object)
+            && self.rules.types.has_any_inside(&self.path);
+        leads_on.then(|| self.first_shape(value, depth))?.filter(|shape| shape.members().is_some())
+    }
+
+    /// The narrowest shape of the value's kind. `None` if the value decides nothing.
+    fn first_shape(&self, value: Value<'_>, depth: usize) -> Option<Shape> {
+        match value.kind() {
             Kind::Boolean => Some(Shape::Boolean),
-            Kind::Number if value.as_integer().is_some() => Some(Shape::Long),
-            Kind::Number => value.as_double().map(|_| Shape::Double).or(self
-                .rules
-                .decoder
-                .is_untyped()
-                .then_some(Shape::String)),
-            Kind::String => Some(
-                self.rules
-                    .times
-                    .recognize(value.text())
-                    .map_or(Shape::String, |_| Shape::Timestamp),
-            ),
+            Kind::Number => Some(Shape::Long),
+            Kind::String => Some(Shape::Timestamp),
             Kind::Array if depth < DEPTH_MAX => {
-                value.children().find_map(|item| self.shape_of(item, depth + 1)).map(|item| {
-                    let mut list = Shape::List(item.into());
-                    self.widen(&mut list, true, value, depth);
-                    list
-                })
+                let item = value.children().find_map(|item| self.first_shape(item, depth + 1))?;
+                Some(Shape::List(item.into()))
             }
-            Kind::Object if depth < DEPTH_MAX => {
-                let mut members = Members::default();
-                self.learn_members(&mut members, value, depth + 1).then_some(Shape::Struct(members))
+            Kind::Object if depth < DEPTH_MAX && !is_blank(value) => {
+                Some(Shape::Struct(Members::default()))
             }
             _ => None,
-        };
-        self.columns_left += usize::from(shape.is_none());
-        shape
+        }
     }
 
-    /// Spark and Hive ignore letter case, and take a partition key for a column. Java's reader
-    /// cannot open a file with a back-quote in a name.
-    fn free_name(&self, key: &str, members: &mut Members, depth: usize) -> String {
-        let key = key.replace('`', "_");
-        let is_free = |name: &String| {
-            let name = name.to_lowercase();
-            let is_reserved = depth == 0 && (name == RESCUED || self.rules.is_partition_key(&name));
-            !is_reserved && !members.has_name(&name)
-        };
-        let mut candidates =
-            std::iter::once(key.clone()).chain((2..).map(|number| format!("{key}_{number}")));
-        candidates.find(is_free).unwrap_or_default()
+    /// Adds a member whose width is already counted, under its name or a free one like it.
+    fn push(&mut self, members: &mut Members, mut member: Member, depth: usize) {
+        self.added_bytes += 2 * COLUMN_BYTES + 4 * member.name.len();
+        member.name = self.rules.free_name(&member.name, members, depth);
+        members.push(member);
     }
 }

@@ -1,18 +1,97 @@
-//! Reads numbers for columns that are narrower than a double, and refuses any that would change.
+//! Chooses a type for numbers, reads them for their columns, and refuses any that would change.
 
-use super::shape::Shape;
+use super::shape::{Member, Shape};
 use crate::json::Value;
 
+const LONG: u8 = 1;
+const DIGITS_20: u8 = 2;
+const DIGITS_38: u8 = 4;
+const DOUBLE: u8 = 8;
+const PLACES_18: u8 = 16;
+const INTEGERS: u8 = LONG | DIGITS_20 | DIGITS_38;
+/// The types that inference gives numbers, best first.
+const CANDIDATES: [(u8, Shape); 5] = [
+    (LONG, Shape::Long),
+    (DIGITS_20, Shape::Decimal { precision: 20, scale: 0 }),
+    (DIGITS_38, Shape::Decimal { precision: 38, scale: 0 }),
+    (DOUBLE, Shape::Double),
+    (PLACES_18, Shape::Decimal { precision: 38, scale: 18 }),
+];
+
+/// The candidates that cannot hold some value of a column. Since it only grows, the type that is
+/// left does not depend on the order of the values.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct RuledOut(pub u8);
+
+impl RuledOut {
+    /// What the values in a column of this type may rule out. `None` if they are no numbers.
+    pub(super) fn by_column(shape: &Shape) -> Option<Self> {
+        Some(Self(match shape {
+            Shape::Byte | Shape::Short | Shape::Int | Shape::Long => 0,
+            Shape::Float | Shape::Double => INTEGERS,
+            Shape::Decimal { scale: 0, .. } => LONG | DOUBLE,
+            Shape::Decimal { .. } => INTEGERS | DOUBLE,
+            _ => return None,
+        }))
+    }
+
+    /// Adds what this number rules out.
+    #[inline(never)]
+    pub(super) fn with(self, number: Value<'_>) -> Self {
+        let text = number.text();
+        let digits = text.strip_prefix(b"-").unwrap_or(text);
+        let is_integer = digits.iter().all(u8::is_ascii_digit);
+        let holds = |candidate| match candidate {
+            LONG => number.as_integer().is_some(),
+            DIGITS_20 => is_integer && digits.len() <= 20,
+            DIGITS_38 => is_integer && digits.len() <= 38,
+            DOUBLE => number.as_double().is_some(),
+            _ => (is_integer && digits.len() <= 20) || decimal(text, 38, 18).is_some(),
+        };
+        let rule_out = |out: u8, (candidate, _): &(u8, Shape)| {
+            if out & candidate != 0 || holds(*candidate) { out } else { out | candidate }
+        };
+        Self(CANDIDATES.iter().fold(self.0, rule_out))
+    }
+
+    /// The best type that is left. A string holds any number as it was written.
+    pub(super) fn best(self) -> Shape {
+        let left = CANDIDATES.iter().find(|(candidate, _)| self.0 & candidate == 0);
+        left.map_or(Shape::String, |(_, shape)| shape.clone())
+    }
+}
+
+/// Whether inference must see this number, even if its column holds it.
 #[inline(always)]
-pub(super) fn integer(shape: &Shape, tentative: bool, value: Value<'_>) -> Option<i64> {
-    // `10.0` makes a tentative column a double, and fits a settled one as it is.
-    let whole = || decimal(value.text(), 19, 0).filter(|_| !tentative)?.try_into().ok();
+pub(super) fn is_news(member: &Member, number: Value<'_>) -> bool {
+    member.is_open() && member.evidence.ruled_out.with(number) != member.evidence.ruled_out
+}
+
+#[inline(always)]
+pub(super) fn double(member: &Member, value: Value<'_>) -> Option<f64> {
+    let (double, text) = (value.as_double()?, value.text());
+    let has_exponent = || text.iter().any(|byte| matches!(byte, b'e' | b'E'));
+    let is_plain =
+        || text.len() < 20 && double.abs() < 1e19 && (double.abs() >= 0.01 || !has_exponent());
+    let is_known = !member.tentative || member.evidence.ruled_out.0 & PLACES_18 != 0 || is_plain();
+    (is_known || !is_news(member, value)).then_some(double)
+}
+
+#[inline(always)]
+pub(super) fn integer(shape: &Shape, member: &Member, value: Value<'_>) -> Option<i64> {
+    // `10.0` makes an open column a double, and fits any other as it is.
+    let whole = || decimal(value.text(), 19, 0).filter(|_| !member.is_open())?.try_into().ok();
     let integer = value.as_integer().or_else(whole)?;
     let fits = match shape {
         Shape::Byte => i8::try_from(integer).is_ok(),
         Shape::Short => i16::try_from(integer).is_ok(),
-        Shape::Int => i32::try_from(integer).is_ok(),
-        _ => true,
+        // An `int` that was not given belongs to a time.
+        Shape::Int => member.given && i32::try_from(integer).is_ok(),
+        _ => {
+            integer.unsigned_abs() <= 1 << 53
+                || member.evidence.ruled_out.0 & DOUBLE != 0
+                || !is_news(member, value)
+        }
     };
     fits.then_some(integer)
 }

@@ -5,12 +5,15 @@ use std::sync::Arc;
 
 use logweir_orc::DEPTH_MAX;
 
-use super::shape::{Member, Members, Shape};
+use super::number::RuledOut;
+use super::shape::{Evidence, Member, Members, Shape};
 use crate::format::avro::{put_bytes, put_count, read_bytes, read_count};
 
 const GIVEN: usize = 1;
 const RENAMED: usize = 2;
+/// Only in memory. The column's evidence follows its flags.
 const TENTATIVE: usize = 4;
+const PLACEHOLDER: usize = 8;
 
 /// `rescued_at` is the index of the column `_rescued`, if that is fixed.
 pub(super) fn pack(members: &Members, rescued_at: Option<usize>) -> Arc<[u8]> {
@@ -27,12 +30,19 @@ pub(super) fn unpack(mut packed: &[u8]) -> io::Result<(Members, Option<usize>)> 
 
 fn put_members(members: &Members, out: &mut Vec<u8>) {
     put_count(members.len(), out);
-    for Member { key, name, shape, given, tentative } in &members.list {
+    for Member { key, name, shape, given, tentative, evidence } in &members.list {
         let flag = |is_set: bool, bit: usize| if is_set { bit } else { 0 };
         put_count(
-            flag(*given, GIVEN) | flag(name != key, RENAMED) | flag(*tentative, TENTATIVE),
+            flag(*given, GIVEN)
+                | flag(name != key, RENAMED)
+                | flag(*tentative, TENTATIVE)
+                | flag(evidence.is_placeholder, PLACEHOLDER),
             out,
         );
+        if *tentative {
+            put_count(evidence.ruled_out.0.into(), out);
+            put_count(evidence.siblings.into(), out);
+        }
         put_bytes(key.as_bytes(), out);
         if name != key {
             put_bytes(name.as_bytes(), out);
@@ -45,6 +55,14 @@ fn read_members(input: &mut &[u8], depth: usize) -> io::Result<Members> {
     let mut members = Members::default();
     for _ in 0..read_count(input)? {
         let flags: usize = read_number(input)?;
+        let mut evidence = Evidence::default();
+        if flags & TENTATIVE != 0 {
+            evidence = Evidence {
+                ruled_out: RuledOut(read_number(input)?),
+                siblings: read_number(input)?,
+                is_placeholder: flags & PLACEHOLDER != 0,
+            };
+        }
         let key = read_text(input)?;
         let name = if flags & RENAMED == 0 { key.clone() } else { read_text(input)? };
         members.push(Member {
@@ -53,6 +71,7 @@ fn read_members(input: &mut &[u8], depth: usize) -> io::Result<Members> {
             shape: read_shape(input, depth)?,
             given: flags & GIVEN != 0,
             tentative: flags & TENTATIVE != 0,
+            evidence,
         });
     }
     Ok(members)
@@ -145,11 +164,14 @@ mod tests {
         let mut members = Members::given(&fields);
         members.list[1].key = "B".into();
         (members.list[2].given, members.list[2].tentative) = (false, true);
+        members.list[2].evidence =
+            Evidence { ruled_out: RuledOut(7), siblings: 300, is_placeholder: true };
 
         let packed = pack(&members, Some(2));
         let (unpacked, rescued_at) = unpack(&packed).unwrap();
         assert_eq!((unpacked.fields(), rescued_at), (fields, Some(2)));
-        let flags = |member: &Member| (member.key.clone(), member.given, member.tentative);
+        let flags =
+            |member: &Member| (member.key.clone(), member.given, member.tentative, member.evidence);
         assert!(unpacked.list.iter().map(flags).eq(members.list.iter().map(flags)));
         assert!((0..packed.len()).all(|len| unpack(&packed[..len]).is_err()));
     }

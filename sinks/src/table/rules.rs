@@ -1,10 +1,14 @@
 //! The settings by which a sink's events become rows.
 
-use super::OnMismatch;
-use super::infer::Learner;
+use logweir_orc::Timestamp;
+use logweir_wal::Event;
+
 use super::shape::Members;
+use super::{OnMismatch, Types};
 use crate::decode::Decoder;
 use crate::format::TimeUnit;
+use crate::json::Value;
+use crate::template::Reference;
 use crate::time::TimeReader;
 
 /// The settings that decoding follows.
@@ -14,6 +18,8 @@ pub(crate) struct Rules {
     pub columns_max: usize,
     pub partition_keys: Vec<String>,
     pub partition_fields: Vec<String>,
+    pub types: Types,
+    pub time_field: Option<Reference>,
     pub times: TimeReader,
     /// That of a new table.
     pub time_unit: TimeUnit,
@@ -31,7 +37,21 @@ impl Rules {
 
     /// Applies the settings to columns that come from the table, or says how they contradict them.
     pub(super) fn conform(&self, members: &mut Members) -> Result<(), String> {
-        Learner::new(self, 0).rename_partition_keys(members);
-        Ok(())
+        self.rename_partition_keys(members);
+        self.types.check(members)
+    }
+
+    /// The text of the event's time field. A value is that field if it has this very text.
+    pub(super) fn time_text<'a>(&self, event: &Event<'a>, fields: Value<'a>) -> Option<&'a [u8]> {
+        self.time_field.as_ref()?.look_up(event, Some(fields))
+    }
+
+    /// Reads any spelling if the value is known to be a time, and else only the unmistakable ones.
+    #[inline(always)]
+    pub(super) fn read_time(&self, value: Value<'_>, is_known: bool) -> Option<Timestamp> {
+        match is_known {
+            true => self.times.read(value.text()).filter(|time| time.is_storable()),
+            false => self.times.recognize(value.text()),
+        }
     }
 }

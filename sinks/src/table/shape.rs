@@ -1,13 +1,20 @@
 //! A column's type, together with the JSON keys that feed it.
 
+use std::fmt::Write;
+
 use foldhash::{HashMap, HashSet};
 use logweir_orc::{Field, Type};
 use serde::{Deserialize, Serialize};
 
+use super::number::RuledOut;
 use crate::json::Value;
 
 /// About what a column takes in a parsed schema, without its names.
 pub(super) const COLUMN_BYTES: usize = 400;
+/// What follows a time's name in that of the column for its digits beyond the microsecond.
+pub(super) const NANOS_SUFFIX: &str = "_nanos";
+/// The name of the map that takes a struct's further keys.
+pub(super) const OTHERS: &str = "_other";
 
 /// A table's definition stores it as JSON, as the first version of the log's format did.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -115,13 +122,48 @@ impl Shape {
         }
     }
 
-    pub(super) fn members_mut(&mut self) -> Option<&mut Members> {
+    /// The scalar or the struct that lies inside any arrays and maps.
+    pub(super) fn core_mut(&mut self) -> &mut Self {
         match self {
-            Self::List(inner) | Self::Map(inner) => inner.members_mut(),
+            Self::List(inner) | Self::Map(inner) => inner.core_mut(),
+            core => core,
+        }
+    }
+
+    pub(super) fn members(&self) -> Option<&Members> {
+        match self {
+            Self::List(inner) | Self::Map(inner) => inner.members(),
             Self::Struct(members) => Some(members),
             _ => None,
         }
     }
+
+    pub(super) fn members_mut(&mut self) -> Option<&mut Members> {
+        match self.core_mut() {
+            Self::Struct(members) => Some(members),
+            _ => None,
+        }
+    }
+
+    pub(super) fn is_time(&self) -> bool {
+        matches!(self, Self::Timestamp | Self::Instant)
+    }
+
+    /// Whether a type was given for any column inside it.
+    pub(super) fn has_given(&self) -> bool {
+        let mut members = self.members().into_iter().flat_map(|members| &members.list);
+        members.any(|member| member.given || member.shape.has_given())
+    }
+}
+
+/// What inference remembers of a tentative column's values, beside its type.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct Evidence {
+    pub ruled_out: RuledOut,
+    /// How many keys the object had in which the column's key was first seen.
+    pub siblings: u16,
+    /// The settings name the column, and no value has come for it. The first one makes it anew.
+    pub is_placeholder: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -137,6 +179,38 @@ pub(super) struct Member {
     pub given: bool,
     #[serde(skip)]
     pub tentative: bool,
+    #[serde(skip)]
+    pub evidence: Evidence,
+}
+
+impl Member {
+    pub(super) fn tentative(key: String, shape: Shape, given: bool) -> Self {
+        Self {
+            name: key.clone(),
+            key,
+            shape,
+            given,
+            tentative: true,
+            evidence: Evidence::default(),
+        }
+    }
+
+    /// Whether its values may still change its type.
+    #[inline(always)]
+    pub(super) fn is_open(&self) -> bool {
+        self.tentative && !self.given
+    }
+
+    /// Whether it was added for a time's finest digits. Inference makes no other `int`.
+    pub(super) fn is_for_nanos(&self) -> bool {
+        matches!(self.shape, Shape::Int) && !self.given
+    }
+
+    /// Whether it is the map for the keys that have no member in its struct. No other inferred
+    /// column has an empty key.
+    pub(super) fn is_for_others(&self) -> bool {
+        self.key.is_empty() && !self.given
+    }
 }
 
 /// The columns of a table or a struct.
@@ -148,6 +222,10 @@ pub(super) struct Members {
     /// The names in lower case. It is filled only as columns are added, which is rare.
     lowercase_names: HashSet<String>,
     lowercased_count: usize,
+    /// No member from this index on is given.
+    given_end: usize,
+    /// The index of the member that [is for others](Member::is_for_others).
+    pub others_at: Option<usize>,
 }
 
 impl Members {
@@ -158,6 +236,7 @@ impl Members {
             shape: Shape::given(ty),
             given: true,
             tentative: false,
+            evidence: Evidence::default(),
         };
         fields.iter().map(member).collect::<Vec<_>>().into()
     }
@@ -168,7 +247,41 @@ impl Members {
 
     pub(super) fn push(&mut self, member: Member) {
         self.by_key.insert(member.key.as_bytes().into(), self.list.len());
+        if member.given {
+            self.given_end = self.list.len() + 1;
+        } else if member.is_for_others() {
+            self.others_at = Some(self.list.len());
+        }
         self.list.push(member);
+    }
+
+    /// Removes or moves members, which is only for tentative ones.
+    pub(super) fn rearrange(&mut self, change: impl FnOnce(&mut Vec<Member>)) {
+        let mut list = std::mem::take(&mut self.list);
+        change(&mut list);
+        *self = list.into();
+    }
+
+    pub(super) fn mark_given(&mut self, index: usize) {
+        self.list[index].given = true;
+        self.given_end = self.given_end.max(index + 1);
+    }
+
+    /// Finds the column for the finest digits of the time `name`, and leaves its key in `key`. If
+    /// there is none, that is the key to give it.
+    pub(super) fn find_nanos(&self, name: &str, key: &mut String) -> Option<usize> {
+        name.clone_into(key);
+        key.push_str(NANOS_SUFFIX);
+        for number in 2.. {
+            let index = *self.by_key.get(key.as_bytes())?;
+            if matches!(self.list[index].shape, Shape::Int) {
+                return Some(index);
+            }
+            // The events have a field of that name themselves.
+            key.truncate(name.len() + NANOS_SUFFIX.len());
+            let _ = write!(key, "_{number}");
+        }
+        None
     }
 
     /// Whether a column has this name, which must be in lower case, in any letter case.
@@ -203,9 +316,9 @@ impl Members {
         key: &[u8],
         searches_left: &mut usize,
     ) -> Option<usize> {
-        // Given members come first.
-        let mut given = self.list.iter().take_while(|member| member.given);
-        let index = given.position(|member| member.key.as_bytes().eq_ignore_ascii_case(key))?;
+        let is_match =
+            |member: &Member| member.given && member.key.as_bytes().eq_ignore_ascii_case(key);
+        let index = self.list[..self.given_end].iter().position(is_match)?;
         // Only repeated keys use these up, and a search for each would take quadratic time.
         *searches_left = searches_left.checked_sub(1)?;
         let exact_key = self.list[index].key.as_bytes();
@@ -233,7 +346,7 @@ impl Members {
 
     pub(super) fn settle(&mut self) {
         for member in &mut self.list {
-            member.tentative = false;
+            (member.tentative, member.evidence) = (false, Evidence::default());
             if let Some(inner) = member.shape.members_mut() {
                 inner.settle();
             }

@@ -6,18 +6,17 @@ use foldhash::HashMap;
 use logweir_orc::{Column, Type, Values};
 use logweir_wal::Event;
 
-use super::fill::{Filler, Notes, push_bytes, push_with};
+use super::fill::{Buffers, Filler, Notes, push_bytes, push_with};
 use super::infer::Learner;
-use super::shape::Members;
-use super::{Catalog, OnMismatch, Origin, Rules, Table};
-use crate::json::{self, Kind, Value};
+use super::misfits::{affected, escaping_bytes, visit_misfits, write_misfits};
+use super::{Catalog, OnMismatch, Origin, Remedies, Rules, Table};
+use crate::format::TimeUnit;
+use crate::json::{Kind, Value};
 use crate::room::{Refusal, Room};
 use crate::time;
 
 /// About what a column takes with its first few rows.
 const COLUMN_BYTES: usize = 200;
-/// A dotted name is cut to this length, in counts and in reasons.
-const NAME_BYTES_MAX: usize = 512;
 /// An event can have millions of keys, so only this many names are counted.
 const NAMES_MAX: usize = 4096;
 /// The name under which an event is counted if all of it is rescued.
@@ -34,13 +33,16 @@ pub(crate) struct Sheet<'a> {
     pub teachers: Vec<Event<'a>>,
     /// How often each field did not fit, by its dotted name.
     pub mismatches: HashMap<Vec<u8>, u64>,
+    pub remedies: Remedies,
     rules: &'a Rules,
     rescued: Column,
     /// A private schema on which misfits are tried, so that threads need not share one.
-    trial: Option<(Members, Learner<'a>)>,
-    /// How many more columns inference may give the table. `None` if it may change nothing.
-    columns_left: Option<usize>,
-    misfits: Vec<u32>,
+    trial: Option<Learner<'a>>,
+    /// How many columns inference may give the table. `None` if it may change nothing.
+    columns_max: Option<usize>,
+    /// Whether the settings name a column that the table lacks, until an event has tried to add it.
+    is_incomplete: bool,
+    buffers: Buffers,
     name: Vec<u8>,
 }
 
@@ -59,17 +61,19 @@ impl<'a> Sheet<'a> {
                 .iter()
                 .map(|member| Column::new(&member.shape.ty()))
                 .collect(),
-            columns_left: (may_learn && table.origin == Origin::Inferred)
-                .then(|| catalog.columns_max().saturating_sub(table.width)),
+            columns_max: may_learn.then(|| catalog.columns_max()),
+            is_incomplete: table.origin == Origin::Inferred
+                && rules.names_more_than(&table.members),
             table_path,
             table,
             events: Vec::new(),
             teachers: Vec::new(),
             mismatches: HashMap::default(),
+            remedies: Remedies::default(),
             rules,
             rescued: Column::new(&Type::String),
             trial: None,
-            misfits: Vec::new(),
+            buffers: Buffers::default(),
             name: Vec::new(),
         }
     }
@@ -93,26 +97,34 @@ impl<'a> Sheet<'a> {
         match (self.table.origin, fields) {
             (Origin::Text, _) => self.add_text(&event, row)?,
             (Origin::Inferred | Origin::Declared, Some(fields)) => {
-                let fields = self.rules.decoder.record(fields)?;
-                self.misfits.clear();
+                let record = self.rules.decoder.record(fields)?;
+                self.buffers.misfits.clear();
+                self.buffers.refusals.clear();
                 let mut filler = Filler {
                     rules: self.rules,
+                    event: &event,
+                    fields,
+                    holds_micros: self.table.time_unit == TimeUnit::Micros,
                     is_untyped: self.rules.decoder.is_untyped(),
-                    record_id: fields.ids().start,
+                    record_id: record.ids().start,
                     in_folder: if lossy_place { 0 } else { u64::MAX },
-                    misfits: &mut self.misfits,
+                    buffers: &mut self.buffers,
                     room,
                     notes: Notes::default(),
                 };
-                filler.fill_members(&self.table.members, &mut self.columns, row, fields);
+                filler.fill_members(&self.table.members, &mut self.columns, row, record);
                 let notes = filler.notes;
                 if notes.ran_out_of_room {
                     return Err(Refusal::TooLarge);
                 }
-                if fields.kind() == Kind::Folded {
-                    self.rescue_whole(fields, row)?;
-                } else if !self.misfits.is_empty() {
-                    self.handle_misfits(event, fields, row, &notes, room)?;
+                if record.kind() == Kind::Folded {
+                    self.rescue_whole(record, row)?;
+                } else if !self.buffers.misfits.is_empty() || self.is_incomplete {
+                    room.take(size_of_val(&self.buffers.misfits[..]))?;
+                    self.try_learning(event, fields, &notes, room)?;
+                    if self.teachers.is_empty() && !self.buffers.misfits.is_empty() {
+                        self.handle_misfits(record, row, &notes, room)?;
+                    }
                 }
             }
             _ => {}
@@ -164,39 +176,47 @@ impl<'a> Sheet<'a> {
         Ok(())
     }
 
-    fn handle_misfits(
+    /// Makes the event a teacher if it would change the schema.
+    fn try_learning(
         &mut self,
         event: Event<'a>,
+        fields: Value<'_>,
+        notes: &Notes,
+        room: &mut Room,
+    ) -> Result<(), Refusal> {
+        let is_incomplete = std::mem::take(&mut self.is_incomplete);
+        let may_change = self.table.origin == Origin::Inferred || notes.lacks_nanos;
+        let Some(columns_max) = self.columns_max.filter(|_| may_change) else { return Ok(()) };
+        if self.trial.is_none() {
+            room.take_overhead(self.table.memory_bytes)?;
+        }
+        let start = || Learner::new(self.rules, &self.table, columns_max);
+        let completes = is_incomplete && start().finish().width() > self.table.width;
+        let learner = self.trial.get_or_insert_with(start);
+        let bytes_before = learner.added_bytes;
+        if learner.learn(&event, fields) || completes {
+            room.take_overhead(learner.added_bytes - bytes_before)?;
+            self.teachers.push(event);
+        }
+        // With no columns at all it is memory that is lacking, which has a warning of its own.
+        if learner.lacks_room && columns_max > 0 {
+            self.remedies.columns_max = Some(columns_max);
+        }
+        Ok(())
+    }
+
+    fn handle_misfits(
+        &mut self,
         fields: Value<'_>,
         row: usize,
         notes: &Notes,
         room: &mut Room,
     ) -> Result<(), Refusal> {
-        room.take(size_of_val(&self.misfits[..]))?;
-        if let Some(columns_left) = self.columns_left {
-            if self.trial.is_none() {
-                room.take_overhead(self.table.memory_bytes)?;
-            }
-            let start_trial =
-                || (self.table.members.clone(), Learner::new(self.rules, columns_left));
-            let (members, learner) = self.trial.get_or_insert_with(start_trial);
-            let bytes_before = learner.added_bytes;
-            if learner.learn(members, fields) {
-                room.take_overhead(learner.added_bytes - bytes_before)?;
-                self.teachers.push(event);
-            }
-        }
-        if !self.teachers.is_empty() {
-            return Ok(());
-        }
-
+        let Buffers { misfits, refusals, .. } = &self.buffers;
         let (policy, is_inferred) = (self.rules.on_mismatch, self.table.origin == Origin::Inferred);
         let (mut first, mut names_bytes, mut has_folded) = (None, 0, false);
         self.name.clear();
-        visit_misfits(fields, &self.misfits, &mut self.name, &mut |name, value| {
-            if is_inferred && value.is_undecided() {
-                return;
-            }
+        visit_misfits(fields, misfits, &mut self.name, &mut |name, value| {
             has_folded |= value.kind() == Kind::Folded;
             if policy == OnMismatch::DeadLetter {
                 first.get_or_insert_with(|| String::from_utf8_lossy(name).into_owned());
@@ -213,9 +233,14 @@ impl<'a> Sheet<'a> {
         }
         if let Some(name) = first {
             self.columns.iter_mut().for_each(|column| column.truncate(row));
+            let is_capped = self.trial.as_ref().is_some_and(|learner| learner.lacks_room);
+            let setting = if is_capped { "`max_columns`" } else { "the schema" };
             return Err(Refusal::Invalid(format!(
-                "the field `{name}` has no column, or does not fit it; change the schema or `on_mismatch`"
+                "the field `{name}` has no column, or does not fit it; change {setting} or `on_mismatch`"
             )));
+        }
+        for id in refusals {
+            room.take_overhead(self.remedies.note_refusal(&self.table.members, fields, *id))?;
         }
         if policy == OnMismatch::Rescue {
             if notes.stored_a_misfit {
@@ -225,9 +250,9 @@ impl<'a> Sheet<'a> {
                 // Unlike JSON, such text has not been escaped yet, and its names are not in it.
                 let growth =
                     |value: Value<'_>| value.key().len() + 6 + escaping_bytes(value.text());
-                room.take(affected(fields, &self.misfits).map(|(value, _)| growth(value)).sum())?;
+                room.take(affected(fields, misfits).map(|(value, _)| growth(value)).sum())?;
             }
-            push_with(&mut self.rescued, row, |data| write_misfits(fields, &self.misfits, data));
+            push_with(&mut self.rescued, row, |data| write_misfits(fields, misfits, data));
         }
         Ok(())
     }
@@ -249,56 +274,4 @@ fn count(mismatches: &mut HashMap<Vec<u8>, u64>, name: &[u8]) -> usize {
         return name.len() + 96;
     }
     0
-}
-
-/// The most by which text grows when it is written as a JSON string.
-fn escaping_bytes(text: &[u8]) -> usize {
-    let growth = |byte: &u8| match byte {
-        b'"' | b'\\' => 1,
-        0..0x20 => 5,
-        _ => 0,
-    };
-    text.iter().map(growth).sum()
-}
-
-/// The members of `object` that are misfits or hold any, and whether each is one itself.
-fn affected<'v>(object: Value<'v>, misfits: &[u32]) -> impl Iterator<Item = (Value<'v>, bool)> {
-    object.children().filter_map(|member| {
-        let ids = member.ids();
-        let next = misfits
-            .get(misfits.partition_point(|id| *id < ids.start))
-            .filter(|id| ids.contains(id))?;
-        Some((member, *next == ids.start))
-    })
-}
-
-fn visit_misfits(
-    object: Value<'_>,
-    misfits: &[u32],
-    name: &mut Vec<u8>,
-    visit: &mut impl FnMut(&[u8], Value<'_>),
-) {
-    let parent_len = name.len();
-    for (member, is_misfit) in affected(object, misfits) {
-        let key = member.key();
-        name.extend_from_slice(&key[..key.len().min(NAME_BYTES_MAX.saturating_sub(parent_len))]);
-        if is_misfit {
-            visit(name, member);
-        } else {
-            name.push(b'.');
-            visit_misfits(member, misfits, name, visit);
-        }
-        name.truncate(parent_len);
-    }
-}
-
-/// Writes the misfits as one JSON object, nested as they were in the event.
-fn write_misfits(object: Value<'_>, misfits: &[u32], out: &mut Vec<u8>) {
-    for (index, (member, is_misfit)) in affected(object, misfits).enumerate() {
-        out.push(if index == 0 { b'{' } else { b',' });
-        json::write_string(member.key(), out);
-        out.push(b':');
-        if is_misfit { member.write_json(out) } else { write_misfits(member, misfits, out) }
-    }
-    out.push(b'}');
 }

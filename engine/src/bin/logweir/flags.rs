@@ -25,6 +25,12 @@ pub(crate) struct SinkFlags {
     /// An ORC type such as 'struct<id:bigint,ts:timestamp>' [default: inferred]
     #[arg(long, value_name = "TYPE")]
     schema: Option<String>,
+    /// The type of one field, such as order.price=double, while the others are inferred; may be repeated
+    #[arg(long = "type", value_name = "NAME=TYPE", value_parser = name_and_type)]
+    types: Vec<(String, String)>,
+    /// The most columns that inference gives a table, nested ones included [default: 1000]
+    #[arg(long, value_name = "COUNT")]
+    max_columns: Option<usize>,
     /// The field that holds each event's time [default: the time of loading]
     #[arg(long, value_name = "NAME")]
     time_field: Option<String>,
@@ -105,6 +111,11 @@ enum OnMismatch {
     Ignore,
 }
 
+fn name_and_type(text: &str) -> Result<(String, String), &'static str> {
+    let (name, ty) = text.rsplit_once('=').ok_or("give a field and a type, as in price=double")?;
+    Ok((name.trim().into(), ty.trim().into()))
+}
+
 impl SinkFlags {
     /// For a destination such as `http://host:9200/INDEX`, takes the flags that are the index's.
     #[cfg(feature = "elasticsearch")]
@@ -116,6 +127,8 @@ impl SinkFlags {
         let for_files = [
             ("decode", matches!(self.decode, Decode::Regex | Decode::Delimited)),
             ("schema", self.schema.is_some()),
+            ("types", !self.types.is_empty()),
+            ("max_columns", self.max_columns.is_some()),
             ("record", self.record.is_some()),
             ("format", self.format != "orc"),
             ("compression", self.compression.is_some()),
@@ -149,6 +162,8 @@ impl SinkFlags {
         (sink.schema, sink.time_field, sink.time_format, sink.time_zone) =
             (self.schema, self.time_field, self.time_format, self.time_zone);
         (sink.record, sink.pattern, sink.delimiter) = (self.record, self.pattern, self.delimiter);
+        sink.types = self.types.into_iter().collect();
+        sink.columns_max = self.max_columns.unwrap_or(sink.columns_max);
         sink.fields = self.fields.iter().map(|name| name.trim().into()).collect();
         if !self.null_values.is_empty() {
             sink.null_values = self.null_values;
@@ -174,6 +189,7 @@ pub(crate) fn name_flag(error: Error) -> Error {
     let key = match key.as_str() {
         flag if flag.starts_with("--") => key,
         "path" | "index" | "endpoints" => "--to".into(),
+        "types" => "--type".into(),
         "id" | "routing" | "pipeline" | "version" | "action" => format!("--store {key}"),
         _ => format!("--{}", key.replace('_', "-")),
     };

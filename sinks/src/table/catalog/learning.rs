@@ -11,18 +11,25 @@ impl Catalog {
     /// Grows a table's schema to fit these events, which are known to fit into memory with `folding`.
     pub(crate) fn learn(&mut self, path: &str, teachers: &[Event<'_>], folding: Folding) {
         let table = self.table(path);
-        let (mut members, mut reader, decoder) =
-            (table.members.clone(), Reader::default(), &self.rules.decoder);
-        let mut learner = Learner::new(&self.rules, self.columns_max().saturating_sub(table.width));
+        let (mut reader, columns_max) = (Reader::default(), self.columns_max());
+        let mut learner = Learner::new(&self.rules, &table, columns_max);
         let mut changed = false;
         for event in teachers {
-            if let Ok(fields) = decoder.read(&mut reader, event.body(), usize::MAX, folding)
-                && let Ok(record) = decoder.record(fields)
-            {
-                changed |= learner.learn(&mut members, record);
-            }
+            let read = self.rules.decoder.read(&mut reader, event.body(), usize::MAX, folding);
+            changed |= read.is_ok_and(|fields| learner.learn(event, fields));
         }
-        if changed {
+        for name in learner.crowded.iter().filter(|_| columns_max > 0) {
+            tracing::warn!(
+                "in {path}, `{name}` would take too much of `max_columns` ({columns_max}), so some of its keys go into a map"
+            );
+        }
+        let members = learner.finish();
+        if (table.width + 1..=members.width()).contains(&columns_max) {
+            tracing::warn!(
+                "{path} has reached `max_columns` ({columns_max}), so new fields get no columns"
+            );
+        }
+        if changed || members.width() > table.width {
             let was_full = self.is_full();
             self.set_tentative(path, &members, table.rescued_at);
             if self.is_full() && !was_full {

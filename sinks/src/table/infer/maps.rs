@@ -1,0 +1,92 @@
+//! Turns a struct into a map when its keys prove to be data. A struct that can no longer change its
+//! type gains a map for its further keys instead, and then no more members.
+
+use super::Learner;
+use crate::table::number::RuledOut;
+use crate::table::shape::{Member, Members, OTHERS, Shape};
+
+/// A struct with no more new members than this never counts as varying.
+const MEMBERS_MIN: usize = 32;
+/// Nor does one whose fullest object has at least this part of them.
+const KEYS_PER_SIBLING_MAX: usize = 4;
+
+/// Whether a struct has met many more keys than any one of its objects has.
+pub(super) fn has_varying_keys(members: &Members) -> bool {
+    let new = || members.list.iter().filter(|member| is_spare(member));
+    let siblings_max = new().map(|member| usize::from(member.evidence.siblings)).max();
+    new().count() > MEMBERS_MIN.max(KEYS_PER_SIBLING_MAX * siblings_max.unwrap_or(0))
+}
+
+/// Whether a map could take the member's place.
+fn is_spare(member: &Member) -> bool {
+    member.is_open()
+        && !member.is_for_others()
+        && !member.is_for_nanos()
+        && !member.shape.has_given()
+}
+
+/// How many of the columns inside a member could be given up.
+fn spare_inside(member: &Member) -> usize {
+    let inner = member.shape.members().into_iter().flat_map(|members| &members.list);
+    inner.map(|inner| if is_spare(inner) { inner.shape.width() } else { spare_inside(inner) }).sum()
+}
+
+impl Learner<'_> {
+    /// Gives the member's struct a place for any key, and says whether that changed anything. With
+    /// `gives_up`, a struct that stays one loses the members that it can.
+    pub(super) fn give_map(&mut self, member: &mut Member, gives_up: bool) -> bool {
+        let is_replaceable = is_spare(member);
+        let core = member.shape.core_mut();
+        let Shape::Struct(members) = core else { return false };
+        if is_replaceable {
+            let with = |all: RuledOut, inner: &Member| {
+                RuledOut::by_column(&inner.shape)?;
+                Some(RuledOut(all.0 | inner.evidence.ruled_out.0))
+            };
+            let numbers = members.list.iter().try_fold(RuledOut::default(), with);
+            member.evidence.ruled_out = numbers.unwrap_or_default();
+            self.replace(core, Shape::Map(numbers.map_or(Shape::String, RuledOut::best).into()));
+            return true;
+        }
+        let width_before = members.width();
+        if gives_up {
+            members.rearrange(|list| list.retain(|inner| !is_spare(inner)));
+        }
+        let freed = width_before - members.width();
+        self.width -= freed;
+        self.remove_idle_nanos(members);
+        let mut others = Member::tentative(String::new(), Shape::Map(Shape::String.into()), false);
+        if members.others_at.is_some() {
+            return freed > 0;
+        }
+        // The values of the members that have gone need the map, room or not.
+        if freed == 0 && !self.has_room(others.shape.width()) {
+            self.lacks_room = true;
+            return false;
+        }
+        self.width += others.shape.width();
+        others.name = OTHERS.into();
+        self.push(members, others, 1);
+        true
+    }
+
+    /// Lets none of the table's own columns grow wider than the room that it leaves to the others.
+    pub(super) fn keep_to_share(&mut self, member: &mut Member) {
+        while !self.has_room(member.shape.width()) && spare_inside(member) > 0 {
+            self.crowded.insert(member.name.clone());
+            self.shrink(member);
+        }
+    }
+
+    /// Makes a map of the struct that is most to blame for a member's width.
+    fn shrink(&mut self, member: &mut Member) {
+        let spare = spare_inside(member);
+        let Some(members) = member.shape.members_mut() else { return };
+        let has_own = members.list.iter().any(is_spare);
+        let widest = members.list.iter_mut().max_by_key(|inner| spare_inside(inner));
+        match widest.filter(|inner| 4 * spare_inside(inner) > spare || !has_own) {
+            Some(inner) => self.shrink(inner),
+            None => _ = self.give_map(member, true),
+        }
+    }
+}

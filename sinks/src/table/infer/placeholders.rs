@@ -1,0 +1,117 @@
+//! Adds the columns that the settings name and for which no value has come: those of `types`, of a
+//! header and of a pattern. They are taken out again while events are learned from, so that the
+//! events decide their order, and whether a dot in a name leads into an object.
+
+use super::Learner;
+use crate::table::Rules;
+use crate::table::keys::has_fair_length;
+use crate::table::shape::{Member, Members, Shape};
+use crate::table::types::{Found, find, find_key};
+
+pub(super) fn remove(members: &mut Members) {
+    if members.list.iter().any(|member| member.evidence.is_placeholder) {
+        members.rearrange(|list| list.retain(|member| !member.evidence.is_placeholder));
+    }
+    members.list.iter_mut().filter_map(|member| member.shape.members_mut()).for_each(remove);
+}
+
+fn placeholder(key: &str, shape: Shape, given: bool) -> Member {
+    let mut member = Member::tentative(key.into(), shape, given);
+    member.evidence.is_placeholder = true;
+    member
+}
+
+impl Rules {
+    /// The names in the header or the pattern that have no column.
+    fn missing_names<'a>(&'a self, members: &'a Members) -> impl Iterator<Item = &'a str> {
+        self.decoder.names().filter(|name| {
+            members.index_of(name.as_bytes(), 0).is_none()
+                && has_fair_length(name.as_bytes())
+                && self.partition_field_index(name.as_bytes()).is_none()
+                && !find_key(members, name).is_some_and(|index| members.list[index].given)
+        })
+    }
+
+    /// Whether the settings name a column that is not among these.
+    pub(in crate::table) fn names_more_than(&self, members: &Members) -> bool {
+        self.types.has_more_than(members) || self.missing_names(members).next().is_some()
+    }
+
+    /// Adds the columns of `types` that are missing.
+    pub(in crate::table) fn add_typed(&self, members: &mut Members) {
+        self.types.iter().for_each(|(path, shape)| self.add_at(members, path, shape, 0));
+    }
+
+    fn add_at(&self, members: &mut Members, path: &str, shape: &Shape, depth: usize) {
+        let mut member = match (find(members, path), path.split_once('.')) {
+            (Found::Column(index), _) => return self.extend(&mut members.list[index].shape, shape),
+            (Found::Inside(index, rest), _) => {
+                let Some(inner) = members.list[index].shape.members_mut() else { return };
+                return self.add_at(inner, rest, shape, depth + 1);
+            }
+            (Found::Nothing, Some((key, rest))) if !key.is_empty() && !rest.is_empty() => {
+                let mut inner = Members::default();
+                self.add_at(&mut inner, rest, shape, depth + 1);
+                placeholder(key, Shape::Struct(inner), true)
+            }
+            _ => placeholder(path, shape.clone(), true),
+        };
+        member.name = self.free_name(&member.key, members, depth);
+        members.push(member);
+    }
+
+    /// Gives a struct the members that it lacks of those in `wanted`.
+    fn extend(&self, shape: &mut Shape, wanted: &Shape) {
+        let (Some(members), Some(wanted)) = (shape.members_mut(), wanted.members()) else { return };
+        for Member { key, shape, .. } in &wanted.list {
+            match find_key(members, key) {
+                Some(index) => self.extend(&mut members.list[index].shape, shape),
+                None => {
+                    let name = self.free_name(key, members, 1);
+                    members.push(Member {
+                        name,
+                        ..Member::tentative(key.clone(), shape.clone(), true)
+                    });
+                }
+            }
+        }
+    }
+}
+
+impl Learner<'_> {
+    /// The table's columns, after all that was learned.
+    pub(in crate::table) fn finish(mut self) -> Members {
+        let (rules, mut members) = (self.rules, std::mem::take(&mut self.members));
+        if !self.is_inferred {
+            return members;
+        }
+        // A header says that its names are not nested.
+        for name in rules.decoder.names() {
+            if let Some(shape) = rules.types.shape_of(name.as_bytes(), || true)
+                && find_key(&members, name).is_none()
+            {
+                self.push(&mut members, placeholder(name, shape.clone(), true), 0);
+            }
+        }
+        rules.add_typed(&mut members);
+        let room = self.columns_max.saturating_sub(members.width());
+        let names: Vec<_> = rules.missing_names(&members).take(room).map(String::from).collect();
+        for name in names {
+            if members.index_of(name.as_bytes(), 0).is_none() {
+                self.push(&mut members, placeholder(&name, Shape::String, false), 0);
+            }
+        }
+        if rules.decoder.names().next().is_some() {
+            let place = |member: &Member| {
+                rules.decoder.names().position(|name| name == member.key).unwrap_or(usize::MAX)
+            };
+            let first = members
+                .list
+                .iter()
+                .rposition(|member| !member.tentative)
+                .map_or(0, |last| last + 1);
+            members.rearrange(|list| list[first..].sort_by_cached_key(place));
+        }
+        members
+    }
+}

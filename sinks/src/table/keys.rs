@@ -1,0 +1,38 @@
+//! Tells keys that are names from keys that are data, and values that say something from blanks.
+
+use crate::json::{Kind, Value};
+
+const KEY_BYTES_MAX: usize = 255;
+/// An object under a key with such an ending is a map, whatever its first keys look like.
+const MAP_ENDINGS: [&str; 3] = ["labels", "annotations", "headers"];
+
+/// Whether a column of the table itself can have this key.
+pub(super) fn has_fair_length(key: &[u8]) -> bool {
+    (1..=KEY_BYTES_MAX).contains(&key.len())
+}
+
+/// Whether Hive takes the key as a struct's member, and it is more than a number.
+pub(super) fn is_name(key: &[u8]) -> bool {
+    let is_word = |key: &str| key.chars().all(|letter| letter.is_alphanumeric() || letter == '_');
+    has_fair_length(key)
+        && !key.iter().all(u8::is_ascii_digit)
+        && str::from_utf8(key).is_ok_and(is_word)
+}
+
+pub(super) fn names_a_map(key: &[u8]) -> bool {
+    MAP_ENDINGS.iter().any(|ending| {
+        key[key.len().saturating_sub(ending.len())..].eq_ignore_ascii_case(ending.as_bytes())
+    })
+}
+
+/// Whether a value holds nothing, as null, `[]` and `{"a":{}}` do. A key that is data is something.
+pub(super) fn is_blank(value: Value<'_>) -> bool {
+    match value.kind() {
+        Kind::Null => true,
+        Kind::Array => value.children().all(is_blank),
+        Kind::Object => value
+            .children()
+            .all(|child| child.kind() == Kind::Null || (is_blank(child) && is_name(child.key()))),
+        _ => false,
+    }
+}
