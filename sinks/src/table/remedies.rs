@@ -36,11 +36,11 @@ impl Remedies {
     }
 
     fn suggest(&mut self, path: String, ty: Type) {
-        match self.types.get_mut(&path) {
-            Some(known) if *known != ty => *known = Type::String,
-            Some(_) => {}
-            None if self.types.len() < FIELDS_MAX => _ = self.types.insert(path, ty),
-            None => {}
+        if self.types.len() < FIELDS_MAX || self.types.contains_key(&path) {
+            let known = self.types.entry(path).or_insert_with(|| ty.clone());
+            if *known != ty {
+                *known = Type::String;
+            }
         }
     }
 

@@ -46,7 +46,7 @@ fn a_value_that_would_be_altered_is_rescued_as_it_was_written() {
         ("binary", r#""not base64""#),
         ("date", r#""2024-02-30""#),
         ("timestamp", r#""1969-12-31T23:59:59.5Z""#),
-        ("array<int>", "{}"),
+        ("array<int>", r#"{"a":1}"#),
         ("struct<x:int>", "[1]"),
     ];
     for (ty, value) in misfits {

@@ -88,16 +88,6 @@ fn an_adopted_column_that_is_a_partition_key_is_renamed_in_place() {
 }
 
 #[test]
-fn fields_beyond_the_column_cap_are_rescued() {
-    let mut rig = Rig::new("out");
-    rig.options.columns_max = 3;
-    rig.put((0..50).map(|id| format!(r#"{{"by":{{"u{id}":1}}}}"#)));
-    rig.drain();
-    assert_eq!(rig.schemas(), ["struct<by:struct<u0:bigint,u1:bigint>,_rescued:string>"]);
-    assert_eq!(rig.rows()[49]["_rescued"], r#"{"by":{"u49":1}}"#);
-}
-
-#[test]
 fn a_new_column_goes_last_and_keeps_its_place_after_a_restart() {
     let mut rig = Rig::new("out");
     rig.land(&[r#"{"b":1}"#]);

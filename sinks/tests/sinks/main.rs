@@ -13,9 +13,12 @@ mod forwarding;
 mod inferred;
 mod large_events;
 mod limits;
+mod maps;
 mod markers;
 mod mixed;
 mod naming;
+#[cfg(feature = "parquet")]
+mod nanos;
 mod own_sink;
 mod partitions;
 mod publishing;
@@ -25,3 +28,5 @@ mod rolling;
 mod round_trip;
 mod routing;
 mod shared_schema;
+mod types;
+mod widening;

@@ -73,7 +73,8 @@ fn add_leaves(json: &str, path: &str, leaves: &mut BTreeSet<String>) {
             for (key, value) in serde_json::from_str::<Members>(json).unwrap().0 {
                 let name =
                     key.to_lowercase().replace(|c: char| "_`".contains(c) || c.is_numeric(), "");
-                add_leaves(value.get(), &format!("{path}/{name}"), leaves);
+                let path = if key == "_other" { path.into() } else { format!("{path}/{name}") };
+                add_leaves(value.get(), &path, leaves);
             }
         }
         b'[' => {
@@ -84,7 +85,12 @@ fn add_leaves(json: &str, path: &str, leaves: &mut BTreeSet<String>) {
         }
         b'n' => {}
         b'"' => {
-            leaves.insert(format!("{path}={:?}", serde_json::from_str::<String>(json).unwrap()));
+            // A string column holds any other value as JSON.
+            let text: String = serde_json::from_str(json).unwrap();
+            match serde_json::from_str::<&RawValue>(&text) {
+                Ok(_) => add_leaves(&text, path, leaves),
+                Err(_) => _ = leaves.insert(format!("{path}={text:?}")),
+            }
         }
         _ => {
             let has_exponent = json.contains('e') && json.parse::<f64>().is_ok();

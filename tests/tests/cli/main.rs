@@ -14,6 +14,7 @@ mod handlers;
 mod health;
 mod http;
 mod inputs;
+mod inference;
 mod key_index;
 mod keys;
 mod lines;

@@ -53,7 +53,7 @@ fn schema_prints_what_is_declared_and_what_is_published() {
 
     let location = site.path("out/Web-Hits").canonicalize().unwrap();
     let ddl = format!(
-        "CREATE EXTERNAL TABLE `web_hits` (\n  `t` string,\n  `select` struct<`a.b`:array<double>>,\n  `_rescued` string\n)\nPARTITIONED BY (`dt` string)\nSTORED AS ORC\nLOCATION 'file://{}';\nMSCK REPAIR TABLE `web_hits`;\n",
+        "CREATE EXTERNAL TABLE `web_hits` (\n  `t` string,\n  `select` map<string,string>,\n  `_rescued` string\n)\nPARTITIONED BY (`dt` string)\nSTORED AS ORC\nLOCATION 'file://{}';\nMSCK REPAIR TABLE `web_hits`;\n",
         location.display()
     );
     site.run("schema agent.toml --ddl").says(0, &ddl);

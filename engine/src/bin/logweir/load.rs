@@ -161,7 +161,7 @@ fn print_mismatches(tally: &Tally, sink: &FileSinkOptions, out: &mut impl Write)
             if counts.len() > 10 { " and more" } else { "" }
         )?;
         for remedy in tally.remedies() {
-            writeln!(out, "To give them columns: {}", logweir::status::printable(&remedy))?;
+            writeln!(out, "To give them columns: {}", logweir::printable(&remedy))?;
         }
     }
     Ok(())
