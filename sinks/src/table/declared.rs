@@ -5,7 +5,7 @@ use std::sync::Arc;
 use logweir_orc::{Field, Type};
 
 use super::definition::{COPY_REMEDY, index_by_name};
-use super::shape::{Member, Members, Shape};
+use super::shape::{Member, Members, NANOS_SUFFIX, Shape};
 use super::{Origin, RESCUED, Rules, Table};
 use crate::{Error, Result};
 
@@ -60,6 +60,10 @@ pub(super) fn lay_over(
                 Some(wanted) => {
                     let shape = fit(&wanted.shape, &column.shape, &format!("{parent}{name}"))?;
                     Member { name, shape, ..wanted.clone() }
+                }
+                // No field feeds it, but a declared time may.
+                None if matches!(column.shape, Shape::Int) && name.contains(NANOS_SUFFIX) => {
+                    Member { given: false, ..column.clone() }
                 }
                 None => {
                     Member { key: format!("{UNFED}{}", column.key), given: true, ..column.clone() }

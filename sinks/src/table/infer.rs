@@ -15,7 +15,7 @@ use std::ops::BitOr;
 use logweir_wal::Event;
 
 use super::keys::{has_fair_length, is_blank, is_name, names_a_map};
-use super::shape::{COLUMN_BYTES, Evidence, Member, Members, Shape};
+use super::shape::{COLUMN_BYTES, Member, Members, Shape};
 use super::{Origin, Rules, Table};
 use crate::format::TimeUnit;
 use crate::json::{Kind, Value};
@@ -111,7 +111,7 @@ impl<'r> Learner<'r> {
             let known = members.index_of(key, expected).or_else(in_other_case);
             let learned = match known {
                 Some(index) => self.learn_member(members, index, value, depth),
-                None if self.is_inferred => self.add_member(members, value, depth),
+                None if self.is_inferred => self.add_member(members, object, value, depth),
                 None => Lesson::default(),
             };
             if let Some(index) = known.or(learned.changed.then(|| members.len() - 1)) {
@@ -150,29 +150,19 @@ impl<'r> Learner<'r> {
         value: Value<'_>,
         depth: usize,
     ) -> Lesson {
-        let mut changed = self.make_way_for_field(members, index, value, depth);
-        let member = &members.list[index];
-        if member.is_for_others() || member.is_for_nanos() {
-            return Lesson::default();
-        }
-        // Whatever came before, an object with a field that `types` names is a struct.
-        if member.is_open()
-            && let Some(shape) = self.struct_for_types(value, depth)
-        {
-            let mut new =
-                Member { shape, given: true, evidence: Evidence::default(), ..member.clone() };
-            if self.grow_new(&mut new, value, depth) {
-                self.width -= member.shape.width();
-                members.list[index] = new;
-                members.mark_given(index);
-                changed = true;
-            }
-        }
-        changed |= self.grow(&mut members.list[index], value, depth);
-        Lesson { changed, needs_map: false }
+        let made_way = self.make_way_for_field(members, index, value, depth);
+        let member = &mut members.list[index];
+        let is_fed = !member.is_for_others() && !member.is_for_nanos();
+        Lesson { changed: made_way | (is_fed && self.grow(member, value, depth)), needs_map: false }
     }
 
-    fn add_member(&mut self, members: &mut Members, value: Value<'_>, depth: usize) -> Lesson {
+    fn add_member(
+        &mut self,
+        members: &mut Members,
+        object: Value<'_>,
+        value: Value<'_>,
+        depth: usize,
+    ) -> Lesson {
         let (key, nothing) = (value.key(), Lesson::default());
         if depth == 0 && (!has_fair_length(key) || self.rules.partition_field_index(key).is_some())
         {
@@ -183,6 +173,7 @@ impl<'r> Learner<'r> {
         let shape = match given {
             Some(shape) => shape,
             None if value.kind() == Kind::Null || members.others_at.is_some() => return nothing,
+            None if self.is_kept_for_struct(object, key) => return nothing,
             None if depth > 0 && !is_name(key) => return Lesson { needs_map: true, ..nothing },
             None => {
                 let is_map = value.kind() == Kind::Object && names_a_map(key);
@@ -219,6 +210,15 @@ impl<'r> Learner<'r> {
         let leads_on = matches!(value.kind(), Kind::Array | Kind::Object)
             && self.rules.types.has_any_inside(&self.path);
         leads_on.then(|| self.first_shape(value, depth))?.filter(|shape| shape.members().is_some())
+    }
+
+    /// Whether `types` names a field inside the one at hand, unless the dots are part of the keys.
+    fn is_kept_for_struct(&self, object: Value<'_>, key: &[u8]) -> bool {
+        let goes_on = |other: Value<'_>| {
+            other.key().strip_prefix(key).is_some_and(|rest| rest.starts_with(b"."))
+        };
+        // An event may have millions of keys, and the same one many times.
+        self.rules.types.has_any_inside(&self.path) && !object.children().take(1 << 10).any(goes_on)
     }
 
     /// The narrowest shape of the value's kind. `None` if the value decides nothing.

@@ -65,7 +65,7 @@ impl Remedies {
 }
 
 /// A word as a shell needs it.
-pub(super) fn quoted(word: &str) -> String {
+fn quoted(word: &str) -> String {
     let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"_-./:=@".contains(&byte);
     if word.bytes().all(is_plain) {
         word.into()

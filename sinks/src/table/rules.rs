@@ -4,7 +4,7 @@ use logweir_orc::Timestamp;
 use logweir_wal::Event;
 
 use super::shape::Members;
-use super::{OnMismatch, Types};
+use super::{OnMismatch, Origin, Types};
 use crate::decode::Decoder;
 use crate::format::TimeUnit;
 use crate::json::Value;
@@ -36,9 +36,9 @@ impl Rules {
     }
 
     /// Applies the settings to columns that come from the table, or says how they contradict them.
-    pub(super) fn conform(&self, members: &mut Members) -> Result<(), String> {
+    pub(super) fn conform(&self, members: &mut Members, origin: Origin) -> Result<(), String> {
         self.rename_partition_keys(members);
-        self.types.check(members)
+        if origin == Origin::Inferred { self.types.check(members) } else { Ok(()) }
     }
 
     /// The text of the event's time field. A value is that field if it has this very text.

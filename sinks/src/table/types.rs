@@ -2,6 +2,7 @@
 
 use logweir_orc::Type;
 
+use super::definition::COPY_REMEDY;
 use super::infer::DEPTH_MAX;
 use super::keys::has_fair_length;
 use super::shape::{Members, Shape};
@@ -101,9 +102,8 @@ impl Types {
         self.iter().try_for_each(|(path, shape)| {
             check_at(members, path, path, shape).map_err(|(column, ty)| {
                 format!(
-                    "`types` makes `{path}` {}, but the table's column `{column}` is {ty}; remove that entry, or change the type by copying the table: logweir cat OLD --events | logweir load - --to NEW --type {}",
-                    shape.ty(),
-                    super::remedies::quoted(&format!("{path}={}", shape.ty()))
+                    "`types` makes `{path}` {}, but the table's column `{column}` is {ty}; remove that entry, or {COPY_REMEDY}",
+                    shape.ty()
                 )
             })
         })

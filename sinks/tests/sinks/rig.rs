@@ -200,11 +200,16 @@ impl Rig {
     }
 
     pub fn rows_in(&self, folder: &str) -> Vec<Value> {
+        parse_lines(self.text_in(folder).as_bytes())
+    }
+
+    /// The rows as lines of JSON, with every digit of their numbers.
+    pub fn text_in(&self, folder: &str) -> String {
         let mut lines = Vec::new();
         for file in self.files(folder) {
             logweir_orc::write_json_lines(fs::File::open(file).unwrap(), &mut lines).unwrap();
         }
-        parse_lines(&lines)
+        String::from_utf8(lines).unwrap()
     }
 
     pub fn rows(&self) -> Vec<Value> {

@@ -1,6 +1,6 @@
 //! Whatever JSON comes, its columns and `_rescued` together hold every value that is not null.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use proptest::prelude::*;
@@ -93,13 +93,13 @@ fn add_leaves(json: &str, path: &str, leaves: &mut BTreeSet<String>) {
             }
         }
         _ => {
-            let has_exponent = json.contains('e') && json.parse::<f64>().is_ok();
-            let plain = if has_exponent {
-                format!("{:.0}", json.parse::<f64>().unwrap())
-            } else {
-                json.into()
+            // A decimal has more zeros after its point, and a large double has an exponent.
+            let plain = match json.parse::<f64>() {
+                Ok(double) if json.contains('e') => &format!("{double:.0}"),
+                Ok(_) if json.contains('.') => json.trim_end_matches('0').trim_end_matches('.'),
+                _ => json,
             };
-            leaves.insert(format!("{path}={}", plain.trim_end_matches(".0")));
+            leaves.insert(format!("{path}={plain}"));
         }
     }
 }
@@ -130,15 +130,16 @@ proptest! {
         }
         rig.drain();
 
-        let rows = rig.rows();
-        prop_assert_eq!(rows.len(), events.len());
-        for (mut row, (event, _)) in rows.into_iter().zip(&events) {
+        let lines = rig.text_in("out");
+        prop_assert_eq!(lines.lines().count(), events.len());
+        for (row, (event, _)) in lines.lines().zip(&events) {
             let (mut sent, mut stored) = (BTreeSet::new(), BTreeSet::new());
             add_leaves(event, "", &mut sent);
-            if let Some(rescued) = row.as_object_mut().unwrap().remove("_rescued") {
-                add_leaves(rescued.as_str().unwrap(), "", &mut stored);
+            let mut row: BTreeMap<String, &RawValue> = serde_json::from_str(row).unwrap();
+            if let Some(rescued) = row.remove("_rescued") {
+                add_leaves(rescued.get(), "", &mut stored);
             }
-            add_leaves(&row.to_string(), "", &mut stored);
+            add_leaves(&serde_json::to_string(&row).unwrap(), "", &mut stored);
             prop_assert_eq!(stored, sent, "{}", event);
         }
     }

@@ -105,11 +105,7 @@ fn digits_that_no_double_prints_are_exact_in_a_decimal_or_rescued() {
     let mut rig = Rig::new("out");
     rig.land(&[r#"{"new":99999999999999.99,"old":0.5}"#]);
     rig.land(&[r#"{"old":99999999999999.99}"#]);
-    let mut lines = Vec::new();
-    for file in rig.files("out") {
-        logweir_orc::write_json_lines(std::fs::File::open(file).unwrap(), &mut lines).unwrap();
-    }
-    let lines = String::from_utf8(lines).unwrap();
+    let lines = rig.text_in("out");
     assert!(lines.lines().all(|line| line.contains("99999999999999.99")), "{lines}");
     assert!(rig.rows()[1]["old"].is_null());
 }

@@ -9,7 +9,6 @@ use super::Catalog;
 use crate::format::TimeUnit;
 use crate::table::declared::lay_over;
 use crate::table::definition::append_missing;
-use crate::table::infer::Learner;
 use crate::table::shape::Members;
 use crate::table::{Definition, Origin, RESCUED};
 
@@ -44,7 +43,7 @@ impl Catalog {
             Origin::Inferred => columns.clone(),
             _ => lay_over(&initial.members, columns, "")?,
         };
-        self.rules.conform(&mut members)?;
+        self.rules.conform(&mut members, initial.origin)?;
         Ok(members)
     }
 
@@ -87,13 +86,12 @@ impl Catalog {
         known: Option<Definition>,
         files: Vec<FileSchema>,
     ) -> Option<Definition> {
-        let learner = Learner::new(&self.rules, 0);
         let define = |FileSchema { mut fields, time_unit }| {
             let is_rescued = |field: &Field| field.name.eq_ignore_ascii_case(RESCUED);
             let rescued_at = fields.iter().position(is_rescued);
             rescued_at.map(|index| fields.remove(index));
             let mut columns = Members::given(&fields);
-            learner.adopt(&mut columns, 0);
+            self.rules.adopt(&mut columns, 0);
             (columns, rescued_at, time_unit)
         };
         let mut files: Vec<_> = files.into_iter().map(define).collect();
@@ -110,7 +108,7 @@ impl Catalog {
             let rescued_at = rescued_at.map(|at| at.clamp(known_count, definition.columns.len()));
             definition.rescued_at = definition.rescued_at.or(rescued_at);
         }
-        learner.rename_partition_keys(&mut definition.columns);
+        self.rules.rename_partition_keys(&mut definition.columns);
         Some(definition)
     }
 }
