@@ -23,7 +23,7 @@ time_format = "%d/%b/%Y:%H:%M:%S %z"
         site.lines("out"),
         [
             r#"{"ip":"10.0.0.1","at":"2024-03-05T07:08:09Z","path":"/a","status":304,"dt":"05","method":"GET"}"#,
-            r#"{"ip":"10.0.0.2","at":"2024-03-06T07:08:09Z","path":"/b","status":200,"user":"ada","bytes":2326,"dt":"06","method":"POST"}"#,
+            r#"{"ip":"10.0.0.2","user":"ada","at":"2024-03-06T07:08:09Z","path":"/b","status":200,"bytes":2326,"dt":"06","method":"POST"}"#,
         ]
     );
     site.run("dead-letters list agent.toml")

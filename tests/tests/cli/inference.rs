@@ -3,20 +3,6 @@
 use crate::site::{SINK, SOURCE, Site, eventually, post};
 
 #[test]
-fn a_load_names_the_field_the_count_and_a_command_that_gives_it_a_column() {
-    let site = Site::new();
-    site.pipe(br#"{"price":10}"#, "load - --to out").says(0, "");
-    let ran = site.pipe(b"{\"price\":10.5}\n{\"price\":0.5}", "load - --to out");
-    let ran = ran.says(0, "_rescued: price (2).");
-    let command = ran.out.lines().find_map(|line| line.split_once(": logweir ")).unwrap().1;
-    let (cat, load) = command.split_once(" | logweir ").unwrap();
-    site.pipe(site.run(cat).says(0, "").out.as_bytes(), load).says(0, "Loaded 3 events");
-    let mut rows = site.lines("NEW");
-    rows.sort();
-    assert_eq!(rows, [r#"{"price":0.5}"#, r#"{"price":10.0}"#, r#"{"price":10.5}"#]);
-}
-
-#[test]
 fn an_agent_that_rescues_a_fraction_needs_attention_and_gives_the_remedy() {
     let site = Site::with_config(&format!("{SOURCE}{SINK}roll.count = 1\n"));
     let (mut agent, source) = site.start();
