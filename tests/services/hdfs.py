@@ -184,8 +184,9 @@ class Cluster:
         return str(call(self._client.port, tool, *arguments))
 
     def files(self, folder: str) -> list[File]:
-        """Everything under `folder`, hidden or not."""
-        return [File(**file) for file in call(self._client.port, "list", folder)]
+        """Everything under `folder`, hidden or not, apart from tables' schema records."""
+        files = [File(**file) for file in call(self._client.port, "list", folder)]
+        return [file for file in files if ".logweir-schema/" not in file.name]
 
     def fetch(self, folder: str, to: Path) -> None:
         """Copies the files that a query would read."""

@@ -33,7 +33,9 @@ class Reader:
         return [entry for page in pages for entry in page.get(field, [])]
 
     def objects(self, folder: str) -> list[str]:
-        return [entry["Key"] for entry in self._list("list_objects_v2", "Contents", folder)]
+        """Tables' schema records are left out, unless `folder` is theirs."""
+        keys = [entry["Key"] for entry in self._list("list_objects_v2", "Contents", folder)]
+        return [key for key in keys if "/.logweir-schema/" not in key.removeprefix(folder)]
 
     def uploads(self, folder: str) -> list[tuple[str, str]]:
         """The key and the id of each unfinished upload."""

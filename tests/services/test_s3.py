@@ -329,6 +329,8 @@ def test_encryption_goes_with_the_requests_that_make_objects_and_no_others(lake,
 )
 def test_an_old_file_that_cannot_be_read_is_passed_over(lake, s3, gate, tmp_path, method, reply):
     lake.load([{"old": "a", "id": n, "dt": 2020 + n} for n in range(3)], "/dt=%{dt}")
+    [record] = s3.objects(f"{lake.folder}/.logweir-schema")
+    s3.client.delete_object(Bucket=BUCKET, Key=record)
     gate.rules[f"{method} /lake/[^?]*202[01]/part"] = lambda: reply
     sink = f'path = "{lake.url}/dt=%{{dt}}"\nroll = {{ count = 1 }}'
     agent = Agent(tmp_path / "new", sink, s3.client_env(AWS_ENDPOINT_URL=gate.endpoint))
@@ -342,6 +344,21 @@ def test_an_old_file_that_cannot_be_read_is_passed_over(lake, s3, gate, tmp_path
     assert orc.ORCFile(file).schema.names[:2] == ["old", "id"]
     [warning] = problems(agent)
     assert "not adopted (nor are those of 1 more" in warning
+
+
+def test_an_archived_schema_record_is_rebuilt_from_the_files(lake, s3, gate):
+    lake.load([{"old": "a", "id": 0}])
+    gate.rules["GET /lake/[^?]*/00000001.json"] = lambda: refusal(403, "InvalidObjectState")
+    lake.load([{"id": 1.5}], "", "--store", f"endpoint={gate.endpoint}")
+    assert {"_rescued": '{"id":1.5}'} in lake.cat(lake.url)
+    assert len(s3.objects(f"{lake.folder}/.logweir-schema")) == 2
+
+
+def test_a_server_without_conditional_writes_serves_one_writer(lake, gate):
+    gate.judge = lambda _, headers: "if-none-match" in headers and refusal(501, "NotImplemented")
+    loaded = lake.load(EVENTS, "", "--store", f"endpoint={gate.endpoint}")
+    assert "give its table only one writer" in loaded.stderr
+    assert lake.cat(lake.url) == EVENTS
 
 
 @pytest.mark.parametrize(
