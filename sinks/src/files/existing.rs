@@ -47,12 +47,13 @@ pub(super) fn tables(store: &dyn Store, settings: &Settings) -> Result<Vec<Strin
     Ok(folders)
 }
 
-/// The schemas of a sample of a table's files. Fails if none of them lies as the sink's would.
+/// The schemas of a sample of a table's files, and a warning about any that cannot be read. Fails if
+/// none of them lies as the sink's would.
 pub(super) fn schemas(
     store: &dyn Store,
     settings: &Settings,
     table: &str,
-) -> Result<Vec<FileSchema>> {
+) -> Result<(Vec<FileSchema>, Option<String>)> {
     let (files, stranger) = files(store, settings, table)?;
     check_layout(settings, table, &files, stranger).map_err(contradiction(table))?;
     let format = &settings.options.format;
@@ -98,16 +99,14 @@ pub(super) fn schemas(
     if has_refusals {
         store.len(&format!("{table}/_SUCCESS")).or_store("read the files in", table)?;
     }
-    if let Some(((path, error), others)) = unreadable.split_first() {
+    let warning = unreadable.split_first().map(|((path, error), others)| {
         let more = match others.len() {
             0 => String::new(),
             count => format!(" (nor are those of {count} more in {table})"),
         };
-        tracing::warn!(
-            "the columns of {path} are not adopted{more}, since it cannot be read: {error}"
-        );
-    }
-    Ok(schemas)
+        format!("the columns of {path} are not adopted{more}, since it cannot be read: {error}")
+    });
+    Ok((schemas, warning))
 }
 
 /// One file that agrees with the settings is enough, so that a table which is mixed already stays open.

@@ -24,6 +24,8 @@ pub(super) struct Found {
     pub stored: Stored,
     /// If none is stored, what the table's files amount to.
     reconstructed: Option<Definition>,
+    /// Names the files that were passed over for that.
+    warning: Option<String>,
 }
 
 impl Found {
@@ -41,14 +43,15 @@ impl Intake {
     /// Reads what the table is now. It changes nothing.
     pub(super) fn look_up(&self, table: &str, settings: &Settings) -> Result<Found> {
         let mut stored = FolderSchemas::new(&*self.store, 0).load(table)?;
-        let mut reconstructed = None;
+        let (mut reconstructed, mut warning) = (None, None);
         if stored.definition.is_none() && settings.options.format.is_columnar() {
             let recalled = || self.catalog.recall(table, self.tables.memos.get(table)?);
             let known = stored.earlier.take().or_else(recalled);
-            let files = existing::schemas(&*self.store, settings, table)?;
+            let files;
+            (files, warning) = existing::schemas(&*self.store, settings, table)?;
             reconstructed = self.catalog.reconstruct(table, known, files);
         }
-        let found = Found { stored, reconstructed };
+        let found = Found { stored, reconstructed, warning };
         if let Some(definition) = found.definition() {
             self.catalog.check(table, definition).map_err(contradiction(table))?;
         }
@@ -63,6 +66,9 @@ impl Intake {
             let found = self.look_up(table, settings).inspect_err(|error| {
                 self.tables.unadopted.insert(table.into(), error.clone());
             });
+            if let Ok(Found { warning: Some(warning), .. }) = &found {
+                tracing::warn!("{warning}");
+            }
             let definition = found.as_ref().ok().and_then(Found::definition);
             self.catalog.adopt(table, definition).map_err(contradiction(table))?;
         }
