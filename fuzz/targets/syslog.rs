@@ -28,7 +28,9 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         let has_year =
             time.split([' ', '-']).any(|word| word.len() == 4 && word.parse::<u16>().is_ok());
         if let Some(read) = time::read(time, None, &TimeZone::UTC, now).filter(|_| !has_year) {
-            assert!((-336..=31).contains(&(read.duration_since(now).as_hours() / 24)), "{read}");
+            let days = read.duration_since(now).as_hours() / 24;
+            // The second is the latest 29 February.
+            assert!((-336..=31).contains(&days) || (-1053..=-1049).contains(&days), "{read}");
         }
     }
 });

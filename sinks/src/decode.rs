@@ -1,13 +1,27 @@
 //! Turns a body into named values, however it is written, so that all that follows is the same.
 //!
-//! Text has no types, so a piece that JSON would take for a number or a boolean counts as one. A
-//! string column takes it all the same, as it was written.
+//! Text has no types, so each piece's kind is a [guess](spelling). A string column takes any piece,
+//! as it was written.
 
-use regex::{CaptureLocations, Regex};
+mod delimited;
+mod groups;
+pub(crate) mod mend;
+mod sample;
+mod spelling;
 
-use crate::json::{Folding, Kind, Parser, Value};
+use std::cell::OnceCell;
+
+use logweir_wal::Event;
+
+pub use self::delimited::Delimited;
+use self::groups::Groups;
+use self::mend::mend;
+pub use self::sample::study_rows;
+pub use self::spelling::Dialect;
+use self::spelling::Spelling;
+use crate::json::{self, Folding, Parser, Value};
 use crate::room::Refusal;
-use crate::{Error, FileSinkOptions, Result};
+use crate::{Error, FileSinkOptions, OnMismatch, Result};
 
 /// A line is split into this many values more than it has fields, to tell how many it has.
 const EXTRA_VALUES_MAX: usize = 1 << 12;
@@ -30,14 +44,16 @@ pub enum Decode {
 #[derive(Debug)]
 enum Syntax {
     Json,
-    Regex(Regex),
-    Delimited { names: Vec<String>, delimiter: u8 },
+    Regex(Groups),
+    /// With the names of the values.
+    Delimited(Vec<String>),
 }
 
 #[derive(Debug)]
 pub(crate) struct Decoder {
     syntax: Syntax,
-    null_values: Vec<String>,
+    spelling: Spelling,
+    on_mismatch: OnMismatch,
     record: Option<String>,
 }
 
@@ -46,14 +62,16 @@ pub(crate) struct Decoder {
 pub(crate) struct Reader {
     parser: Parser,
     /// A copy of its own spares threads from sharing the expression's caches.
-    regex: Option<(Regex, CaptureLocations)>,
+    groups: Option<Groups>,
     values: Delimited,
+    /// The last body that was not valid Unicode, after it was made so.
+    mended: String,
 }
 
 impl Reader {
     /// The memory that it keeps from one body to the next.
     pub(crate) fn held_bytes(&self) -> usize {
-        self.parser.held_bytes() + self.values.bytes.capacity() + size_of_val(&self.values.ends[..])
+        self.parser.held_bytes() + self.values.held_bytes() + self.mended.capacity()
     }
 }
 
@@ -76,15 +94,7 @@ impl Decoder {
         let syntax = match options.decode {
             Decode::Json | Decode::Text => Syntax::Json,
             Decode::Regex => {
-                let regex = Regex::new(options.pattern.as_deref().unwrap_or_default())
-                    .map_err(|error| Error::setting("pattern", error))?;
-                if regex.capture_names().flatten().next().is_none() {
-                    return Err(Error::setting(
-                        "pattern",
-                        r"give a regular expression with named groups, such as `(?<ip>\S+) (?<status>\d+)`",
-                    ));
-                }
-                Syntax::Regex(regex)
+                Syntax::Regex(Groups::new(options.pattern.as_deref().unwrap_or_default())?)
             }
             Decode::Delimited if options.fields.is_empty() => {
                 return Err(Error::setting("fields", "name the values of a line, in order"));
@@ -97,13 +107,12 @@ impl Decoder {
                     "give one ASCII character that is no quote and no line end",
                 ));
             }
-            Decode::Delimited => {
-                Syntax::Delimited { names: options.fields.clone(), delimiter: options.delimiter }
-            }
+            Decode::Delimited => Syntax::Delimited(Delimited::distinct(&options.fields)),
         };
         Ok(Self {
             syntax,
-            null_values: options.null_values.clone(),
+            spelling: Spelling::new(options),
+            on_mismatch: options.on_mismatch,
             record: options.record.clone(),
         })
     }
@@ -112,8 +121,8 @@ impl Decoder {
     pub(crate) fn names(&self) -> Box<dyn Iterator<Item = &str> + '_> {
         match &self.syntax {
             Syntax::Json => Box::new(std::iter::empty()),
-            Syntax::Regex(regex) => Box::new(regex.capture_names().flatten()),
-            Syntax::Delimited { names, .. } => Box::new(names.iter().map(String::as_str)),
+            Syntax::Regex(groups) => Box::new(groups.names()),
+            Syntax::Delimited(names) => Box::new(names.iter().map(String::as_str)),
         }
     }
 
@@ -122,75 +131,95 @@ impl Decoder {
         !matches!(self.syntax, Syntax::Json)
     }
 
-    /// All of a body's fields, as one object, or why it has none. The reader's buffers take at most
-    /// `bytes_max` for that.
+    /// All of an event's fields, as one object, or why it has none. The reader's buffers take at
+    /// most `bytes_max` for that.
     #[inline]
     pub(crate) fn read<'a>(
         &self,
         reader: &'a mut Reader,
-        body: &'a [u8],
+        event: &Event<'a>,
         bytes_max: usize,
         folding: Folding,
     ) -> Result<Value<'a>, Refusal> {
-        let Reader { parser, regex: own_regex, values } = reader;
-        let as_text = || {
-            str::from_utf8(body).map_err(|error| {
-                format!(
-                    "the body is not UTF-8 at byte {}; convert the input",
-                    error.valid_up_to() + 1
-                )
-            })
+        let Reader { parser, groups, values, mended } = reader;
+        let mut parse = |body: &[u8], bytes_max| match &self.syntax {
+            Syntax::Json => parser.fill(body, bytes_max, folding),
+            Syntax::Regex(shared) => {
+                let groups = groups.get_or_insert_with(|| shared.clone());
+                self.match_groups(groups, as_text(body)?, parser, bytes_max)
+            }
+            Syntax::Delimited(names) => {
+                self.split(names, values, as_text(body)?, parser, bytes_max)
+            }
         };
-        match &self.syntax {
-            Syntax::Json => parser.parse_within(body, bytes_max, folding),
-            Syntax::Regex(regex) => {
-                let (regex, groups) =
-                    own_regex.get_or_insert_with(|| (regex.clone(), regex.capture_locations()));
-                regex
-                    .captures_read(groups, as_text()?)
-                    .ok_or_else(|| "the body does not match the pattern".to_owned())?;
-                let group = |(index, name): (usize, Option<_>)| {
-                    let text = groups.get(index).map(|(start, end)| &body[start..end])?;
-                    Some((name?, self.kind_of(text), text))
-                };
-                // The columns will hold another copy of each group.
-                parser.assemble(regex.capture_names().enumerate().filter_map(group), bytes_max / 2)
+        let is_json = !self.is_untyped();
+        let mut body =
+            if is_json { json::without_byte_order_mark(event.body()) } else { event.body() };
+        let mut is_mended = false;
+        if let Err(refusal) = parse(body, bytes_max) {
+            is_mended = matches!(refusal, Refusal::Invalid(_))
+                && mend(body, is_json, self.on_mismatch, bytes_max, mended)?;
+            if !is_mended {
+                return Err(refusal);
             }
-            Syntax::Delimited { names, delimiter } => {
-                let bytes_max = bytes_max.checked_sub(body.len()).ok_or(Refusal::TooLarge)?;
-                let values_max = names.len() + EXTRA_VALUES_MAX;
-                let found = values
-                    .split_up_to(as_text()?.as_bytes(), *delimiter, values_max)
-                    .ok_or_else(|| "the body holds more than one line".to_owned())?;
-                if found.len() != names.len() {
-                    let or_more = if found.len() == values_max { " or more" } else { "" };
-                    return Err(Refusal::Invalid(format!(
-                        "the line has {}{or_more} values, and {} fields are named; check the delimiter and the quotes",
-                        found.len(),
-                        names.len()
-                    )));
-                }
-                let members = names
-                    .iter()
-                    .zip(found)
-                    .map(|(name, text)| (name.as_str(), self.kind_of(text), text));
-                parser.assemble(members, bytes_max)
-            }
+            body = mended.as_bytes();
+            parse(body, bytes_max - body.len())?;
         }
+        (parser.received_unix_nanos, parser.is_mended) = (event.received_unix_nanos(), is_mended);
+        Ok(Value::root(parser, if is_json { body } else { &[] }))
     }
 
     #[inline]
-    fn kind_of(&self, text: &[u8]) -> Kind {
-        match text {
-            _ if self.null_values.iter().any(|null| null.as_bytes() == text) => Kind::Null,
-            [b'0'..=b'9' | b'-', ..] if jiter::NumberFloat::from_bytes(text, false).is_ok() => {
-                Kind::Number
-            }
-            _ if text.eq_ignore_ascii_case(b"true") || text.eq_ignore_ascii_case(b"false") => {
-                Kind::Boolean
-            }
-            _ => Kind::String,
+    fn match_groups(
+        &self,
+        groups: &mut Groups,
+        body: &str,
+        parser: &mut Parser,
+        bytes_max: usize,
+    ) -> Result<(), Refusal> {
+        let found =
+            groups.find(body).ok_or_else(|| "the body does not match the pattern".to_owned())?;
+        let members = found.map(|(name, text)| (name, self.spelling.of_piece(text), text));
+        // The columns will hold another copy of each group.
+        parser.assemble(members, bytes_max / 2)
+    }
+
+    #[inline]
+    fn split(
+        &self,
+        names: &[String],
+        values: &mut Delimited,
+        body: &str,
+        parser: &mut Parser,
+        bytes_max: usize,
+    ) -> Result<(), Refusal> {
+        let bytes_max = bytes_max.checked_sub(body.len()).ok_or(Refusal::TooLarge)?;
+        let Spelling { delimiter, dialect, .. } = self.spelling;
+        let values_max = names.len() + EXTRA_VALUES_MAX;
+        let cells = values
+            .cells(body.as_bytes(), delimiter, dialect.is_padded, values_max)
+            .ok_or_else(|| "the body holds more than one line".to_owned())?;
+        if cells.len() != names.len() {
+            let or_more = if cells.len() == values_max { " or more" } else { "" };
+            return Err(Refusal::Invalid(format!(
+                "the line has {}{or_more} values, and {} fields are named; check the delimiter and the quotes",
+                cells.len(),
+                names.len()
+            )));
         }
+        let with_line = OnceCell::new();
+        let dialect = || {
+            *with_line.get_or_init(|| {
+                // In any other line, the values have nothing to say about each other.
+                let is_telling = delimiter == b';'
+                    || body.contains('"')
+                    || (delimiter != b',' && body.contains(','));
+                if is_telling { dialect.with(cells.clone()) } else { dialect }
+            })
+        };
+        let members = (names.iter().zip(cells.clone()))
+            .map(|(name, cell)| (name.as_str(), self.spelling.of_cell(cell, dialect), cell.text));
+        parser.assemble(members, bytes_max)
     }
 
     /// The object whose members become columns.
@@ -204,48 +233,7 @@ impl Decoder {
     }
 }
 
-/// Splits one line of CSV or the like into its values.
-#[derive(Default)]
-pub struct Delimited {
-    /// Costly to build, so it is kept along with its delimiter.
-    reader: Option<(u8, csv_core::Reader)>,
-    bytes: Vec<u8>,
-    ends: Vec<usize>,
-}
-
-impl Delimited {
-    /// The values, without their quotes. `None` if `line` holds several records.
-    pub fn split(
-        &mut self,
-        line: &[u8],
-        delimiter: u8,
-    ) -> Option<impl ExactSizeIterator<Item = &[u8]> + use<'_>> {
-        self.split_up_to(line, delimiter, usize::MAX)
-    }
-
-    /// Like [`split`](Self::split), but it stops after `values_max` values.
-    fn split_up_to(
-        &mut self,
-        line: &[u8],
-        delimiter: u8,
-        values_max: usize,
-    ) -> Option<impl ExactSizeIterator<Item = &[u8]> + use<'_>> {
-        self.reader.take_if(|(built_for, _)| *built_for != delimiter);
-        let (_, reader) = self.reader.get_or_insert_with(|| {
-            (delimiter, csv_core::ReaderBuilder::new().delimiter(delimiter).build())
-        });
-        reader.reset();
-        self.bytes.resize(self.bytes.len().max(line.len() + 1), 0);
-        self.ends.resize(values_max.min(2 + memchr::memchr_iter(delimiter, line).count()), 0);
-        let (result, read, written, mut count) =
-            reader.read_record(line, &mut self.bytes, &mut self.ends);
-        if result == csv_core::ReadRecordResult::InputEmpty {
-            count += reader.read_record(&[], &mut self.bytes[written..], &mut self.ends[count..]).3;
-        }
-        let (bytes, ends) = (&self.bytes, &self.ends);
-        let value = move |index: usize| {
-            &bytes[index.checked_sub(1).map_or(0, |before| ends[before])..ends[index]]
-        };
-        (count == values_max || line[read..].trim_ascii().is_empty()).then(|| (0..count).map(value))
-    }
+#[inline]
+fn as_text(body: &[u8]) -> Result<&str, Refusal> {
+    str::from_utf8(body).map_err(|error| mend::refusal(error.valid_up_to()))
 }

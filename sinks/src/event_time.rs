@@ -4,7 +4,7 @@ use logweir_wal::Event;
 
 use crate::json::Value;
 use crate::template::Reference;
-use crate::time::{TimeReader, to_unix_nanos};
+use crate::time::{TimeReader, parse_epoch, to_unix_nanos};
 
 #[derive(Debug)]
 pub(crate) struct EventTime {
@@ -22,7 +22,12 @@ impl EventTime {
     /// Nanoseconds since 1970, or why the event is a dead letter.
     #[inline]
     pub(crate) fn of(&self, event: &Event<'_>, fields: Option<Value<'_>>) -> Result<i64, String> {
-        let read = |text| self.reader.read(text).and_then(to_unix_nanos);
+        let received = event.received_unix_nanos();
+        let read = |text| self.reader.read(text, received).and_then(to_unix_nanos);
+        let unreadable = |name: &str, text| {
+            let cause = self.reader.explain(text, received);
+            format!("`{name}` holds {}, which {cause}", excerpt(text))
+        };
         if let Some(field) = &self.field {
             let missing =
                 || format!("the time field `{}` is missing; check its spelling", field.name);
@@ -32,12 +37,15 @@ impl EventTime {
         match event.header("timestamp").filter(|_| self.reads_header) {
             Some(text) => {
                 // This is Flume's header, in which even a small number means milliseconds.
-                let as_millis = || text.parse::<i64>().ok()?.checked_mul(1_000_000);
+                let as_millis = || {
+                    let is_no_epoch = parse_epoch(text.as_bytes()).is_none();
+                    text.parse::<i64>().ok().filter(|_| is_no_epoch)?.checked_mul(1_000_000)
+                };
                 read(text.as_bytes())
                     .or_else(as_millis)
                     .ok_or_else(|| unreadable("timestamp", text.as_bytes()))
             }
-            None => Ok(event.received_unix_nanos()),
+            None => Ok(received),
         }
     }
 }
@@ -45,11 +53,4 @@ impl EventTime {
 /// The start of a value, for a message.
 pub(crate) fn excerpt(text: &[u8]) -> String {
     format!("{:?}", String::from_utf8_lossy(&text[..text.len().min(80)]))
-}
-
-fn unreadable(name: &str, text: &[u8]) -> String {
-    format!(
-        "`{name}` holds {}, which is no ISO 8601 time or epoch number between the years 1678 and 2261; set a time format for other spellings",
-        excerpt(text)
-    )
 }

@@ -44,6 +44,18 @@ pub(crate) enum Kind {
     Folded,
 }
 
+/// What a piece of text may be besides its [`Kind`], which is all that inference goes by.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Doubt {
+    None,
+    /// A null, but a column of strings takes it as it is written.
+    MayBeText,
+    /// A string, but a settled column of numbers takes it as one.
+    MayBeNumber,
+    /// A string that a column of numbers would misread.
+    IsNoNumber,
+}
+
 /// Bytes of the body or, at offsets past its end, of the unescaped strings.
 #[derive(Debug, Clone, Copy, Default)]
 struct Span {
@@ -54,6 +66,7 @@ struct Span {
 #[derive(Debug, Clone, Copy)]
 struct Node {
     kind: Kind,
+    doubt: Doubt,
     key: Span,
     text: Span,
     /// The index after this value and everything inside it.
@@ -72,6 +85,9 @@ pub(crate) struct Parser {
     fold_above: usize,
     /// Whether the last body was large enough to leave more memory behind than is worth keeping.
     is_swollen: bool,
+    /// What the decoder knows of the last body's event, for its values to tell.
+    pub received_unix_nanos: i64,
+    pub is_mended: bool,
 }
 
 enum Problem {
@@ -103,19 +119,6 @@ impl Parser {
         }
     }
 
-    /// Like [`parse`](Self::parse), but it folds only what it is told to.
-    #[inline]
-    pub(crate) fn parse_within<'a>(
-        &'a mut self,
-        body: &'a [u8],
-        bytes_max: usize,
-        folding: Folding,
-    ) -> Result<Value<'a>, Refusal> {
-        let body = without_byte_order_mark(body);
-        self.fill(body, bytes_max, folding)?;
-        Ok(Value::root(self, body))
-    }
-
     /// The memory that the last parse is using.
     fn used_bytes(&self) -> usize {
         size_of_val(&self.nodes[..]) + self.unescaped.len()
@@ -130,7 +133,14 @@ impl Parser {
             + self.found.held_bytes()
     }
 
-    fn fill(&mut self, body: &[u8], bytes_max: usize, folding: Folding) -> Result<(), Refusal> {
+    /// Like [`parse`](Self::parse), but it folds only what it is told to, and leaves the result for
+    /// [`Value::root`].
+    pub(crate) fn fill(
+        &mut self,
+        body: &[u8],
+        bytes_max: usize,
+        folding: Folding,
+    ) -> Result<(), Refusal> {
         let is_ordinary = body.len() <= ORDINARY_BODY_BYTES_MAX
             && body.len() * BYTES_PER_BODY_BYTE_MAX <= bytes_max
             && folding == Folding::Nothing;
@@ -199,17 +209,18 @@ impl Parser {
         }))
     }
 
-    /// Makes an object of values that were not written as JSON. All text must be UTF-8.
+    /// Makes an object of values that were not written as JSON. All text must be UTF-8. The result
+    /// is left for [`Value::root`], with an empty body.
     #[inline]
     pub(crate) fn assemble<'t>(
         &mut self,
-        members: impl Iterator<Item = (&'t str, Kind, &'t [u8])>,
+        members: impl Iterator<Item = (&'t str, (Kind, Doubt), &'t [u8])>,
         bytes_max: usize,
-    ) -> Result<Value<'_>, Refusal> {
+    ) -> Result<(), Refusal> {
         self.nodes.clear();
         self.unescaped.clear();
         self.push(Kind::Object, Span::default(), Span::default());
-        for (key, kind, text) in members {
+        for (key, (kind, doubt), text) in members {
             // The groups of a pattern can overlap, so together they can be larger than the body.
             if self.unescaped.len() + text.len() > bytes_max.min(i32::MAX as usize) {
                 return Err(Refusal::TooLarge);
@@ -221,10 +232,10 @@ impl Parser {
                     end: self.unescaped.len() as u32,
                 }
             });
-            self.push(kind, key, text);
+            self.nodes.push(Node { kind, doubt, key, text, end: self.nodes.len() as u32 + 1 });
         }
         self.nodes[0].end = self.nodes.len() as u32;
-        Ok(Value::root(self, &[]))
+        Ok(())
     }
 
     /// Returns what kind of value the body is.
@@ -340,7 +351,8 @@ impl Parser {
 
     #[inline(always)]
     fn push(&mut self, kind: Kind, key: Span, text: Span) {
-        self.nodes.push(Node { kind, key, text, end: self.nodes.len() as u32 + 1 });
+        let end = self.nodes.len() as u32 + 1;
+        self.nodes.push(Node { kind, doubt: Doubt::None, key, text, end });
     }
 
     /// A string without escapes lies in the body. Any other lies in a buffer that jiter reuses.
@@ -356,7 +368,7 @@ impl Parser {
 }
 
 #[inline]
-fn without_byte_order_mark(body: &[u8]) -> &[u8] {
+pub(crate) fn without_byte_order_mark(body: &[u8]) -> &[u8] {
     body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body)
 }
 
@@ -404,7 +416,8 @@ mod tests {
         ];
         let read = |body, folding| {
             let mut parser = Parser::default();
-            let root = parser.parse_within(body, usize::MAX, folding).ok()?;
+            parser.fill(body, usize::MAX, folding).ok()?;
+            let root = Value::root(&parser, body);
             let found =
                 |path| root.find(path).map(|value| (value.text().to_vec(), value.is_object()));
             Some(["a", "a.b", "a.b", "a.c.d", "a.e", "a.z", "x.y"].map(found))

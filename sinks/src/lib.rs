@@ -59,11 +59,12 @@ mod sink;
 pub mod store;
 mod table;
 mod template;
-mod time;
+#[doc(hidden)]
+pub mod time;
 mod tls;
 
 pub use aws::AwsOptions;
-pub use decode::{Decode, Delimited};
+pub use decode::{Decode, Delimited, Dialect, study_rows};
 pub use delivery::{Counts, Delivery, Gauges, Goal, ONLY_FOR_HEADER, Step, Trouble};
 pub use error::{BoxError, Error, Result};
 pub use fields::FieldReader;

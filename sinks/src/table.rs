@@ -20,6 +20,7 @@ mod schema_store;
 mod schemas;
 mod shape;
 mod sheet;
+mod text;
 mod types;
 
 use std::collections::BTreeSet;

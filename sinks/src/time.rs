@@ -1,14 +1,21 @@
 //! Reads times as people and programs write them.
 
-use jiff::civil::{self, Date, DateTime};
-use jiff::fmt::strtime;
+pub mod java;
+pub mod pattern;
+
+use jiff::SignedDuration;
+use jiff::civil::{self, Date};
+use jiff::fmt::strtime::BrokenDownTime;
 use jiff::fmt::temporal::{DateTimeParser, Pieces};
 use jiff::tz::{Offset, TimeZone};
 use logweir_orc::Timestamp;
+use logweir_wal::{Clock, SystemClock};
 
+use self::pattern::{Pattern, offset_at, since_1970};
 use crate::{Error, Result};
 
 pub(crate) const NANOS_PER_SECOND: i64 = 1_000_000_000;
+const YEAR_SECONDS: i64 = 366 * 86_400;
 const EPOCH: Date = civil::date(1970, 1, 1);
 
 pub(crate) fn from_unix_nanos(nanos: i64) -> Timestamp {
@@ -87,7 +94,7 @@ pub(crate) fn parse_rfc3339(text: &[u8]) -> Option<Timestamp> {
 
 /// Seconds, milliseconds, microseconds or nanoseconds, told apart by their number of digits. That
 /// works from 1973 to 2286; any other number is more likely a date such as 20240305, or no time.
-fn parse_epoch(text: &[u8]) -> Option<Timestamp> {
+pub(crate) fn parse_epoch(text: &[u8]) -> Option<Timestamp> {
     let (sign, text) = text.strip_prefix(b"-").map_or((1, text), |magnitude| (-1, magnitude));
     let mut parts = text.splitn(2, |byte| *byte == b'.');
     let (whole, fraction) = (parts.next()?, parts.next().map_or(Some(0), billionths)?);
@@ -105,12 +112,35 @@ fn parse_epoch(text: &[u8]) -> Option<Timestamp> {
     Some(from_unix_nanos(sign * nanos))
 }
 
+/// If an epoch number lies over a year ahead, the format by which it is a date that does not.
+#[inline]
+fn rival_format(text: &[u8], epoch: Timestamp, received_unix_nanos: i64) -> Option<&'static str> {
+    let horizon = received_unix_nanos / NANOS_PER_SECOND + YEAR_SECONDS;
+    if epoch.seconds <= horizon {
+        return None;
+    }
+    let formats = [(10, "%Y%m%d%H"), (10, "%y%m%d%H%M"), (16, "%Y%m%d%H%M%S%f")];
+    formats.into_iter().filter(|(len, _)| *len == text.len()).find_map(|(_, format)| {
+        let local = BrokenDownTime::parse(format, text).ok()?.to_datetime().ok()?;
+        (0..=horizon).contains(&since_1970(local, Offset::UTC).as_secs()).then_some(format)
+    })
+}
+
+fn from_duration(since_1970: SignedDuration) -> Timestamp {
+    let nanos = i64::from(since_1970.subsec_nanos());
+    let seconds = since_1970.as_secs() - i64::from(nanos < 0);
+    Timestamp { seconds, nanos: nanos.rem_euclid(NANOS_PER_SECOND) as u32 }
+}
+
 /// Reads a value that is known to be a time.
+///
+/// What a value leaves open is decided by when its event was received, and never by the clock, so
+/// an event reads the same whenever it is taken from the log.
 #[derive(Debug, Clone)]
 pub struct TimeReader {
     pub(crate) zone: TimeZone,
-    /// A `strptime` pattern, tried first.
-    pub(crate) format: Option<String>,
+    /// It is tried first.
+    pattern: Option<Pattern>,
 }
 
 impl TimeReader {
@@ -123,33 +153,34 @@ impl TimeReader {
             Error::setting("time_zone", problem)
         };
         let zone = DateTimeParser::new().parse_time_zone(zone).map_err(unknown_zone)?;
-        let sample = jiff::Timestamp::UNIX_EPOCH.to_zoned_datetime(TimeZone::UTC);
-        if let Some(Err(error)) = format.as_ref().map(|format| strtime::format(format, &sample)) {
-            let problem = format!("{error}; give a pattern such as `%d/%b/%Y:%H:%M:%S %z`");
-            return Err(Error::setting("time_format", problem));
-        }
-        Ok(Self { zone, format })
+        Ok(Self { zone, pattern: format.as_deref().map(Pattern::new).transpose()? })
     }
 
     /// Reads ISO 8601, an epoch number or the format, as nanoseconds since 1970.
     pub fn unix_nanos(&self, text: &str) -> Option<i64> {
-        self.read(text.as_bytes()).and_then(to_unix_nanos)
+        self.unix_nanos_as_of(text, SystemClock.unix_nanos())
+    }
+
+    /// The same for a text that was received at another time than now.
+    pub fn unix_nanos_as_of(&self, text: &str, received_unix_nanos: i64) -> Option<i64> {
+        self.read(text.as_bytes(), received_unix_nanos).and_then(to_unix_nanos)
     }
 
     #[inline]
-    pub(crate) fn read(&self, text: &[u8]) -> Option<Timestamp> {
-        let formatted = self.format.as_ref().and_then(|format| self.read_formatted(format, text));
-        formatted
+    pub(crate) fn read(&self, text: &[u8], received_unix_nanos: i64) -> Option<Timestamp> {
+        let is_certain =
+            |epoch: &Timestamp| rival_format(text, *epoch, received_unix_nanos).is_none();
+        self.read_formatted(text, received_unix_nanos)
             .or_else(|| parse_rfc3339(text))
-            .or_else(|| parse_epoch(text))
+            .or_else(|| parse_epoch(text).filter(is_certain))
             .or_else(|| self.read_iso8601(text))
     }
 
     /// Reads a value only if it cannot be anything but a time, and every reader can hold it.
     #[inline]
-    pub(crate) fn recognize(&self, text: &[u8]) -> Option<Timestamp> {
+    pub(crate) fn recognize(&self, text: &[u8], received_unix_nanos: i64) -> Option<Timestamp> {
         let formatted = || {
-            self.read_formatted(self.format.as_ref()?, text)
+            self.read_formatted(text, received_unix_nanos)
                 .filter(|_| !text.iter().all(u8::is_ascii_digit))
         };
         parse_rfc3339(text)
@@ -157,111 +188,39 @@ impl TimeReader {
             .filter(|time| time.is_storable() && to_unix_nanos(*time).is_some())
     }
 
-    fn read_formatted(&self, format: &str, text: &[u8]) -> Option<Timestamp> {
-        let parsed = strtime::parse(format, text).ok()?;
-        match parsed.timestamp() {
-            Some(instant) => self.place(Offset::UTC.to_datetime(instant), Some(Offset::UTC)),
-            None => self.place(parsed.to_datetime().ok()?, parsed.offset()),
+    /// Says why a text is no event's time, as the end of a sentence about it.
+    pub(crate) fn explain(&self, text: &[u8], received_unix_nanos: i64) -> String {
+        let rival = parse_epoch(text).and_then(|it| rival_format(text, it, received_unix_nanos));
+        match (&self.pattern, rival) {
+            (Some(pattern), _) => pattern.explain(text, &self.zone),
+            (None, Some(format)) => format!(
+                "reads both as a date and as an epoch number far in the future; set the time format `{format}` for the date, or `%s` for seconds"
+            ),
+            (None, None) => "is no ISO 8601 time or epoch number between the years 1678 and 2261; set a time format for other spellings".into(),
         }
+    }
+
+    #[inline]
+    fn read_formatted(&self, text: &[u8], received_unix_nanos: i64) -> Option<Timestamp> {
+        let pattern = self.pattern.as_ref()?;
+        let received = SignedDuration::from_nanos(received_unix_nanos);
+        let received = jiff::Timestamp::from_duration(received).ok()?;
+        pattern.read(text, &self.zone, received).map(from_duration)
     }
 
     fn read_iso8601(&self, text: &[u8]) -> Option<Timestamp> {
         let text = text.trim_ascii();
-        let (text, stated) =
-            text.strip_suffix(b" UTC").map_or((text, None), |text| (text, Some(Offset::UTC)));
+        let in_utc = text.strip_suffix(b" UTC").or(text.strip_suffix(b" GMT"));
+        let (text, stated) = (in_utc.unwrap_or(text), in_utc.map(|_| Offset::UTC));
         // Bare digits could be a date or a count.
         let pieces = Pieces::parse(text).ok().filter(|_| !text.iter().all(u8::is_ascii_digit))?;
-        let offset = pieces.to_numeric_offset().or(stated);
-        let names_other_zone = offset.is_none() && pieces.time_zone_annotation().is_some();
-        self.place(pieces.date().to_datetime(pieces.time().unwrap_or_default()), offset)
-            .filter(|_| !names_other_zone)
-    }
-
-    fn place(&self, local: DateTime, offset: Option<Offset>) -> Option<Timestamp> {
-        let instant = offset
-            .map_or_else(|| self.zone.to_timestamp(local), |offset| offset.to_timestamp(local))
-            .ok()?;
-        let nanos = instant.subsec_nanosecond();
-        let seconds = instant.as_second() - i64::from(nanos < 0);
-        Some(Timestamp { seconds, nanos: i64::from(nanos).rem_euclid(NANOS_PER_SECOND) as u32 })
+        let local = pieces.date().to_datetime(pieces.time().unwrap_or_default());
+        let offset = pieces.to_numeric_offset().or(stated).or_else(|| {
+            pieces.time_zone_annotation().is_none().then(|| offset_at(local, &self.zone))
+        })?;
+        Some(from_duration(since_1970(local, offset)))
     }
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn read(text: &str, format: Option<&str>) -> Option<i64> {
-        let reader = TimeReader {
-            zone: TimeZone::get("Asia/Tokyo").unwrap(),
-            format: format.map(Into::into),
-        };
-        reader.read(text.as_bytes()).and_then(to_unix_nanos)
-    }
-
-    #[test]
-    fn every_spelling_of_one_moment_reads_the_same() {
-        let spellings = [
-            "2024-03-05T07:08:09.5Z",
-            "2024-03-05t07:08:09.500z",
-            "2024-03-05 08:38:09.5+01:30",
-            "2024-03-05T02:08:09.5-0500",
-            "2024-03-05 07:08:09.5 UTC",
-            "2024-03-05 16:08:09,5",
-            "1709622489.5",
-            "1709622489500",
-            "1709622489500000",
-            "1709622489500000000",
-        ];
-        for text in spellings {
-            assert_eq!(read(text, None), Some(1_709_622_489_500_000_000), "{text}");
-        }
-        assert_eq!(
-            read("05/Mar/2024:08:08:09 +0100", Some("%d/%b/%Y:%H:%M:%S %z")),
-            Some(1_709_622_489_000_000_000)
-        );
-        assert_eq!(read("20240305", Some("%Y%m%d")), read("2024-03-05", None));
-        assert_eq!(read("7", Some("%s")), Some(7_000_000_000));
-        assert_eq!(read("1969-12-31T23:59:58.25Z", None), Some(-1_750_000_000));
-        assert_eq!(read("1970-01-01 08:59:58.25", None), Some(-1_750_000_000));
-    }
-
-    #[test]
-    fn ambiguous_and_impossible_times_are_refused() {
-        for text in [
-            "",
-            "0",
-            "20240305",
-            "202403050708",
-            "20240305070809",
-            "01/02/2024",
-            "2024-02-30T00:00:00Z",
-            "0001-01-01T00:00:00Z",
-        ] {
-            assert_eq!(read(text, None), None, "{text}");
-        }
-    }
-
-    #[test]
-    fn an_offset_is_inferred_however_it_is_spelled() {
-        let moment = Timestamp { seconds: 1_709_622_489, nanos: 0 };
-        for text in
-            ["2024-03-05T09:08:09+02:00", "2024-03-05T09:08:09.000+0200", "2024-03-05 02:08:09-05"]
-        {
-            assert_eq!(parse_rfc3339(text.as_bytes()), Some(moment), "{text}");
-        }
-    }
-
-    #[test]
-    fn only_unaltered_rfc3339_is_inferred() {
-        for text in [
-            "2024-03-05",
-            "2024-03-05T07:08:09",
-            "2016-12-31T23:59:60Z",
-            "2024-03-05T07:08:09.1234567891Z",
-            "2024-03-05T07:08:09.Z",
-        ] {
-            assert_eq!(parse_rfc3339(text.as_bytes()), None, "{text}");
-        }
-    }
-}
+mod tests;

@@ -76,7 +76,7 @@ pub(super) fn read(table: &mut Section<'_>, base_dir: &Path) -> Result<Arc<dyn S
     table.set("delimiter", &mut options.delimiter, values::delimiter_named)?;
     let null_values = table.list("null_values")?;
     if table.has("null_values") {
-        options.null_values = null_values;
+        (options.null_values, options.keeps_null_like_text) = (null_values, false);
     }
     table.set("schema", &mut options.schema, values::text)?;
     if let Some(schemas) = table.table("schemas")? {

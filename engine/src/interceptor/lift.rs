@@ -19,8 +19,14 @@ pub(crate) struct Lift {
 
 /// Sets a header to a time in milliseconds. What is no time stays as it is, so that a sink which
 /// needs the time makes the event a dead letter, and does not file it under today.
-pub(super) fn set_time(headers: &mut HeaderList, name: &str, text: &str, reader: &TimeReader) {
-    match reader.unix_nanos(text) {
+pub(super) fn set_time(
+    headers: &mut HeaderList,
+    name: &str,
+    text: &str,
+    reader: &TimeReader,
+    now_unix_nanos: i64,
+) {
+    match reader.unix_nanos_as_of(text, now_unix_nanos) {
         Some(nanos) => headers.set(name, itoa::Buffer::new().format(nanos.div_euclid(1_000_000))),
         // Even a small number would pass for milliseconds.
         None => headers.set(name, &format!("unreadable: {text}")),
@@ -38,7 +44,9 @@ impl Interceptor for Lift {
             }
             if let Some((field, times)) = &self.time {
                 match find(field) {
-                    Some(text) => set_time(&mut event.headers, "timestamp", text, times),
+                    Some(text) => {
+                        set_time(&mut event.headers, "timestamp", text, times, event.unix_nanos)
+                    }
                     None => event.headers.set("timestamp", &format!("no field {field}")),
                 }
             }

@@ -71,7 +71,7 @@ impl Interceptor for Extractor {
         for (group, (name, time)) in groups.iter().skip(1).zip(&self.headers) {
             match (group.filter(|_| !name.is_empty()), time) {
                 (Some(group), Some(reader)) => {
-                    set_time(&mut event.headers, name, group.as_str(), reader)
+                    set_time(&mut event.headers, name, group.as_str(), reader, event.unix_nanos)
                 }
                 (Some(group), None) => event.headers.set(name, group.as_str()),
                 (None, _) => {}

@@ -201,11 +201,11 @@ impl Templates {
         })
     }
 
-    fn version(&self, text: &str) -> Result<u64, String> {
+    fn version(&self, text: &str, event: &Event<'_>) -> Result<u64, String> {
         let micros = || {
             // A fraction would count in another unit than the whole numbers beside it.
-            let time =
-                self.time.reader.read(text.as_bytes()).filter(|_| text.parse::<f64>().is_err());
+            let time = self.time.reader.read(text.as_bytes(), event.received_unix_nanos());
+            let time = time.filter(|_| text.parse::<f64>().is_err());
             u64::try_from(to_unix_nanos(time?)? / 1000).ok()
         };
         text.parse().ok().or_else(micros).ok_or_else(|| {
@@ -244,7 +244,7 @@ impl Templates {
             }
         }
         let [id, routing, pipeline, version, document_type] = texts;
-        let version = version.map(|text| self.version(text)).transpose()?;
+        let version = version.map(|text| self.version(text, event)).transpose()?;
         let object = fields.filter(|_| self.shape == DocumentShape::Body);
         let document = object.map(|object| object.text()).unwrap_or_else(|| {
             buffers.wrapped.clear();

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 
 use super::steady_time::SteadyTime;
 use super::{Budget, TallyHandle};
-use crate::decode::{Decode, Decoder};
+use crate::decode::{Decode, Decoder, Dialect};
 use crate::event_time::EventTime;
 use crate::format::Orc;
 use crate::publish::{FileNames, InUse};
@@ -60,6 +60,11 @@ pub struct FileSinkOptions {
     pub delimiter: u8,
     /// For both of those: the values that mean null. Default: nothing, and `-`.
     pub null_values: Vec<String>,
+    /// For [`Decode::Delimited`]: whether a column of strings keeps `-` and quoted values that are
+    /// among those. Default: yes, though a configuration that gives `null_values` makes it no.
+    pub keeps_null_like_text: bool,
+    /// For [`Decode::Delimited`]: what is known of the input. Default: nothing.
+    pub dialect: Dialect,
     /// An ORC type string for every table that is not in `schemas`. Default: inferred.
     pub schema: Option<String>,
     /// ORC type strings, by the name of the table's folder.
@@ -124,6 +129,8 @@ impl FileSinkOptions {
             fields: Vec::new(),
             delimiter: b',',
             null_values: vec![String::new(), "-".into()],
+            keeps_null_like_text: true,
+            dialect: Dialect::default(),
             schema: None,
             schemas: BTreeMap::new(),
             types: BTreeMap::new(),

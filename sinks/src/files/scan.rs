@@ -203,7 +203,7 @@ impl Scanner {
                     let is_only_routed = !needs_fields && body.len() > LARGE_BODY_BYTES;
                     let folding = if is_only_routed { Folding::Everything } else { folding };
                     let bytes_max = room.left_bytes() + reader_bytes;
-                    match settings.rules.decoder.read(&mut self.reader, body, bytes_max, folding) {
+                    match settings.rules.decoder.read(&mut self.reader, event, bytes_max, folding) {
                         Ok(read) => fields = Some(read),
                         // A format that stores bodies as they are takes any body, and routes by
                         // headers then.

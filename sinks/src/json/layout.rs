@@ -6,7 +6,7 @@
 
 use jiter::Jiter;
 
-use super::{Kind, Node, Parser, Span};
+use super::{Doubt, Kind, Node, Parser, Span};
 
 const LAYOUTS_MAX: usize = 4;
 const NODES_MAX: usize = 4096;
@@ -102,7 +102,7 @@ impl Layout {
         body: &[u8],
         parser: &mut Parser,
     ) -> Option<()> {
-        let Node { kind, key, text, end } = parser.nodes[index as usize];
+        let Node { kind, key, text, end, .. } = parser.nodes[index as usize];
         let after_key = if has_key {
             key.end as usize + 1
         } else {
@@ -172,6 +172,7 @@ impl Layout {
                 }
                 Then::Open { kind, end } => parser.nodes.push(Node {
                     kind,
+                    doubt: Doubt::None,
                     key,
                     text: Span { start: at as u32, end: 0 },
                     end,

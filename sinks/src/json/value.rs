@@ -3,7 +3,7 @@
 use jiter::{NumberAny, NumberFloat, NumberInt};
 use logweir_orc::short::are_equal;
 
-use super::{Kind, Node, Parser, Span, write_string};
+use super::{Doubt, Kind, Node, Parser, Span, write_string};
 
 /// A value inside a parsed body.
 #[derive(Clone, Copy)]
@@ -18,7 +18,7 @@ pub(crate) struct Value<'a> {
 impl<'a> Value<'a> {
     /// The whole of what `parser` has just made of `body`.
     #[inline(always)]
-    pub(super) fn root(parser: &'a Parser, body: &'a [u8]) -> Self {
+    pub(crate) fn root(parser: &'a Parser, body: &'a [u8]) -> Self {
         Self { parser, body, index: 0, node: &parser.nodes[0] }
     }
 
@@ -34,6 +34,23 @@ impl<'a> Value<'a> {
     #[inline(always)]
     pub(crate) fn kind(self) -> Kind {
         self.node.kind
+    }
+
+    #[inline(always)]
+    pub(crate) fn doubt(self) -> Doubt {
+        self.node.doubt
+    }
+
+    /// When its event was received, which decides what a time leaves open.
+    #[inline(always)]
+    pub(crate) fn received_unix_nanos(self) -> i64 {
+        self.parser.received_unix_nanos
+    }
+
+    /// Whether its event's body was not valid Unicode, and has been read with U+FFFD in places.
+    #[inline(always)]
+    pub(crate) fn is_mended(self) -> bool {
+        self.parser.is_mended
     }
 
     /// The value's name in its object, as UTF-8.

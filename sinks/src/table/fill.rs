@@ -8,7 +8,7 @@ use logweir_wal::Event;
 
 use super::keys::is_blank;
 use super::shape::{Member, Members, Shape};
-use super::{OnMismatch, Rules, number};
+use super::{OnMismatch, Rules, number, text};
 use crate::json::{Kind, Value};
 use crate::room::Room;
 use crate::time;
@@ -106,9 +106,9 @@ impl Filler<'_> {
                     expected = index + 1;
                     let (member, column) = (&members.list[index], &mut columns[index]);
                     // A longer column means that the key came twice.
-                    value.kind() == Kind::Null
+                    text::kind_in(member, value) == Some(Kind::Null)
                         || (column.len() <= row
-                            && !member.evidence.is_placeholder
+                            && (!member.evidence.is_placeholder || value.kind() == Kind::Null)
                             && self.fill(&member.shape, member, column, row, value))
                         || match members.others_at == Some(index) {
                             true => {
@@ -161,7 +161,8 @@ impl Filler<'_> {
         if column.len() < row && !self.pad(column, row) {
             return false;
         }
-        let stored = match (&mut column.values, shape, value.kind()) {
+        let Some(kind) = text::kind_in(member, value) else { return false };
+        let stored = match (&mut column.values, shape, kind) {
             (Values::Bytes { ends, data }, Shape::String, _) => {
                 data.extend_from_slice(value.text());
                 ends.push(data.len() as u32);

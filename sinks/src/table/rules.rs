@@ -49,9 +49,10 @@ impl Rules {
     /// Reads any spelling if the value is known to be a time, and else only the unmistakable ones.
     #[inline(always)]
     pub(super) fn read_time(&self, value: Value<'_>, is_known: bool) -> Option<Timestamp> {
+        let (text, received) = (value.text(), value.received_unix_nanos());
         match is_known {
-            true => self.times.read(value.text()).filter(|time| time.is_storable()),
-            false => self.times.recognize(value.text()),
+            true => self.times.read(text, received).filter(|time| time.is_storable()),
+            false => self.times.recognize(text, received),
         }
     }
 }

@@ -9,7 +9,7 @@ use logweir_wal::Event;
 use super::fill::{Buffers, Filler, Notes, push_bytes, push_with};
 use super::infer::Learner;
 use super::misfits::{affected, escaping_bytes, visit_misfits, write_misfits};
-use super::{Catalog, OnMismatch, Origin, Remedies, Rules, Table};
+use super::{Catalog, OnMismatch, Origin, Remedies, Rules, Table, text};
 use crate::format::TimeUnit;
 use crate::json::{Kind, Value};
 use crate::room::{Refusal, Room};
@@ -95,7 +95,7 @@ impl<'a> Sheet<'a> {
     ) -> Result<u32, Refusal> {
         let row = self.events.len();
         match (self.table.origin, fields) {
-            (Origin::Text, _) => self.add_text(&event, row)?,
+            (Origin::Text, _) => self.add_text(&event, row, room)?,
             (Origin::Inferred | Origin::Declared, Some(fields)) => {
                 let record = self.rules.decoder.record(fields)?;
                 self.buffers.misfits.clear();
@@ -126,6 +126,9 @@ impl<'a> Sheet<'a> {
                         self.handle_misfits(record, row, &notes, room)?;
                     }
                 }
+                if fields.is_mended() && self.count_mended(&event, room)? {
+                    text::rescue_original(&mut self.rescued, row, event.body());
+                }
             }
             _ => {}
         }
@@ -133,13 +136,26 @@ impl<'a> Sheet<'a> {
         Ok(row as u32)
     }
 
-    fn add_text(&mut self, event: &Event<'_>, row: usize) -> Result<(), String> {
-        if let Err(error) = str::from_utf8(event.body()) {
-            return Err(format!(
-                "the body is not UTF-8 at byte {}; convert the input, or use the text format",
-                error.valid_up_to() + 1
-            ));
-        }
+    /// Says whether the event's original is to be kept.
+    #[cold]
+    fn count_mended(&mut self, event: &Event<'_>, room: &mut Room) -> Result<bool, Refusal> {
+        // Each is copied once more on its way into its column.
+        room.take(2 * text::growth_bytes(event.body()))?;
+        count(&mut self.mismatches, text::MENDED);
+        Ok(self.rules.on_mismatch == OnMismatch::Rescue)
+    }
+
+    fn add_text(&mut self, event: &Event<'_>, row: usize, room: &mut Room) -> Result<(), Refusal> {
+        let (line, keeps_original) = match str::from_utf8(event.body()) {
+            Ok(line) => (line.into(), false),
+            Err(error) if self.rules.on_mismatch == OnMismatch::DeadLetter => {
+                return Err(crate::decode::mend::refusal(error.valid_up_to()));
+            }
+            Err(_) => {
+                let keeps_original = self.count_mended(event, room)?;
+                (String::from_utf8_lossy(event.body()), keeps_original)
+            }
+        };
         // The table may have more columns, from other writers.
         let index_of = |(at, key): (usize, &str)| self.table.members.index_of(key.as_bytes(), at);
         let indexes = [(0, "time"), (1, "body"), (2, "headers")].map(index_of);
@@ -159,10 +175,14 @@ impl<'a> Sheet<'a> {
                 push_bytes(keys, 0, name.as_bytes());
                 push_bytes(values, 0, value.as_bytes());
             }
+            if keeps_original {
+                push_bytes(keys, 0, text::ORIGINAL.as_bytes());
+                push_bytes(values, 0, text::original(event.body()).as_bytes());
+            }
             ends.push(keys.len() as u32);
             headers.present.push(true);
         }
-        push_bytes(body, row, event.body());
+        push_bytes(body, row, line.as_bytes());
         Ok(())
     }
 

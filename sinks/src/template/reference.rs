@@ -2,7 +2,7 @@
 
 use logweir_wal::Event;
 
-use crate::json::{Kind, Value};
+use crate::json::{Doubt, Kind, Value};
 
 /// Names a value of an event: `name`, `field:name` or `header:name`.
 #[derive(Debug, Clone, PartialEq)]
@@ -30,7 +30,9 @@ impl Reference {
         fields: Option<Value<'a>>,
     ) -> Option<&'a [u8]> {
         let fields = fields.filter(|_| self.in_fields);
-        let text = |field: Value<'a>| (field.kind() != Kind::Null).then(|| field.text());
+        let text = |field: Value<'a>| {
+            (field.kind() != Kind::Null || field.doubt() == Doubt::MayBeText).then(|| field.text())
+        };
         let header = || event.header(&self.name).filter(|_| self.in_headers).map(str::as_bytes);
         match fields.and_then(|fields| fields.find(&self.name)) {
             Some(field) => text(field).or_else(header),

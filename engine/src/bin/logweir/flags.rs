@@ -166,7 +166,7 @@ impl SinkFlags {
         sink.columns_max = self.max_columns.unwrap_or(sink.columns_max);
         sink.fields = self.fields.iter().map(|name| name.trim().into()).collect();
         if !self.null_values.is_empty() {
-            sink.null_values = self.null_values;
+            (sink.null_values, sink.keeps_null_like_text) = (self.null_values, false);
         }
         sink.decode = match self.decode {
             Decode::Json => sinks::Decode::Json,

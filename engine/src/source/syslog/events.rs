@@ -8,7 +8,7 @@ use fancy_regex::Regex;
 use jiff::Timestamp;
 use jiff::fmt::temporal::DateTimeParser;
 use jiff::tz::TimeZone;
-use logweir_sinks::TimeReader;
+use logweir_sinks::time::pattern::Pattern;
 use logweir_wal::Transaction;
 
 use super::message::{self, Fields};
@@ -25,6 +25,7 @@ const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 pub(crate) struct Syslog {
     options: SyslogOptions,
     zone: TimeZone,
+    time_format: Option<Pattern>,
     pattern: Option<Regex>,
     encoding: Option<&'static Encoding>,
     port_encodings: BTreeMap<u16, &'static Encoding>,
@@ -41,7 +42,7 @@ impl Syslog {
                 )
             })?,
         };
-        TimeReader::new("UTC", options.time_format.clone())?;
+        let time_format = options.time_format.as_deref().map(Pattern::new).transpose()?;
         let pattern = options.pattern.as_ref().map(|pattern| {
             Regex::new(pattern)
                 .and_then(|_| Regex::new(&format!("^(?:{pattern})$")))
@@ -52,6 +53,7 @@ impl Syslog {
         Ok(Self {
             options: options.clone(),
             zone,
+            time_format,
             pattern: pattern.transpose()?,
             encoding: options
                 .encoding
@@ -134,7 +136,7 @@ impl Protocol for Syslog {
         let is_multiport = parser == SyslogParser::Multiport;
         let head = if piece.is_first { message } else { &[] };
         let (fields, format) = match self.by_pattern(head) {
-            Some(fields) => (Some(fields), self.options.time_format.as_deref()),
+            Some(fields) => (Some(fields), self.time_format.as_ref()),
             None => (message::fields(head, parser), None),
         };
         let priority = message::priority(head).and_then(|(digits, _)| digits.parse::<u16>().ok());

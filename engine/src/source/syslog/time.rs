@@ -1,26 +1,14 @@
 //! Finds and reads the time in a syslog message.
 
+use jiff::Timestamp;
 use jiff::civil::DateTime;
-use jiff::fmt::strtime::BrokenDownTime;
-use jiff::tz::{Offset, TimeZone};
-use jiff::{SignedDuration, Timestamp};
-
-/// A time without a year lies at most this far ahead.
-const AHEAD_MAX: SignedDuration = SignedDuration::from_hours(31 * 24);
+use jiff::tz::TimeZone;
+use logweir_sinks::time::pattern::{
+    Pattern, ZONES, in_likely_year, offset_at, offset_in, offset_named, since_1970,
+};
 
 const MONTHS: [&[u8; 3]; 12] = [
     b"Jan", b"Feb", b"Mar", b"Apr", b"May", b"Jun", b"Jul", b"Aug", b"Sep", b"Oct", b"Nov", b"Dec",
-];
-
-/// Abbreviations that are no host's name, and their hours from UTC. Some stand for several zones.
-#[rustfmt::skip]
-const ZONES: [(&str, Option<i8>); 26] = [
-    ("UTC", Some(0)), ("GMT", Some(0)), ("CET", Some(1)), ("CEST", Some(2)), ("EET", Some(2)),
-    ("EEST", Some(3)), ("MSK", Some(3)), ("HKT", Some(8)), ("SGT", Some(8)), ("JST", Some(9)),
-    ("KST", Some(9)), ("AEST", Some(10)), ("AEDT", Some(11)), ("NZST", Some(12)),
-    ("NZDT", Some(13)), ("EDT", Some(-4)), ("EST", Some(-5)), ("CDT", Some(-5)), ("MDT", Some(-6)),
-    ("MST", Some(-7)), ("PDT", Some(-7)), ("PST", Some(-8)), ("AST", None), ("BST", None),
-    ("CST", None), ("IST", None),
 ];
 
 /// Takes a time off the front. If `may_name_zone`, any word between it and a colon is its zone.
@@ -38,39 +26,17 @@ pub(crate) fn take<'a>(rest: &mut &'a [u8], may_name_zone: bool) -> Option<&'a s
 /// Reads a time by `format`, or else in any form that [`take`] finds.
 pub(crate) fn read(
     text: &str,
-    format: Option<&str>,
+    format: Option<&Pattern>,
     zone: &TimeZone,
     now: Timestamp,
 ) -> Option<Timestamp> {
-    let Some(format) = format else {
-        return match Stamp::read(text.as_bytes(), true) {
-            Some((stamp, [])) => stamp.resolve(zone, now),
-            _ => text.parse().ok().or_else(|| zone.to_timestamp(text.parse().ok()?).ok()),
-        };
-    };
-    let mut parts = BrokenDownTime::parse(format, text).ok()?;
-    let resolve =
-        |parts: &BrokenDownTime| match parts.offset().is_some() || parts.timestamp().is_some() {
-            true => parts.to_timestamp().ok(),
-            false => zone.to_timestamp(parts.to_datetime().ok()?).ok(),
-        };
-    if parts.year().is_some() || parts.timestamp().is_some() {
-        return resolve(&parts);
+    if let Some(format) = format {
+        return Timestamp::from_duration(format.read(text.as_bytes(), zone, now)?).ok();
     }
-    in_likely_year(zone, now, |year| {
-        parts.set_year(Some(year)).ok()?;
-        resolve(&parts)
-    })
-}
-
-fn in_likely_year(
-    zone: &TimeZone,
-    now: Timestamp,
-    mut in_year: impl FnMut(i16) -> Option<Timestamp>,
-) -> Option<Timestamp> {
-    let latest = now.checked_add(AHEAD_MAX).ok()?;
-    let year = zone.to_datetime(latest).year();
-    [year, year - 1].into_iter().find_map(|year| in_year(year).filter(|time| *time <= latest))
+    match Stamp::read(text.as_bytes(), true) {
+        Some((stamp, [])) => stamp.resolve(zone, now),
+        _ => text.parse().ok().or_else(|| zone.to_timestamp(text.parse().ok()?).ok()),
+    }
 }
 
 /// A time such as `Oct 11 22:14:15`, with the fraction, year and zone that devices add to it.
@@ -131,22 +97,13 @@ impl<'a> Stamp<'a> {
             let second = if second == 60 { 59 } else { second };
             let civil =
                 DateTime::new(year, self.month, day, hour, minute, second, self.nanos).ok()?;
-            let local = zone.to_timestamp(civil).ok()?;
-            if self.zone.is_empty() {
-                return Some(local);
-            }
-            // The source's own zone knows best what its abbreviation means, which also tells the
-            // two passes of the hour apart that is repeated when summer time ends.
-            let later = zone.to_ambiguous_timestamp(civil).later().ok()?;
-            let fits = |time: &Timestamp| zone.to_offset_info(*time).abbreviation() == self.zone;
-            if let Some(time) = [local, later].into_iter().find(fits) {
-                return Some(time);
-            }
-            let hours = ZONES.iter().find(|(name, _)| *name == self.zone).and_then(|zone| zone.1);
-            let offset = hours.map(jiff::tz::offset).or_else(|| offset_in(self.zone));
-            offset.map_or(Some(local), |offset| offset.to_timestamp(civil).ok())
+            let named = Some(self.zone)
+                .filter(|name| !name.is_empty())
+                .and_then(|name| offset_named(name, civil, zone).or_else(|| offset_in(name)));
+            Some(since_1970(civil, named.unwrap_or_else(|| offset_at(civil, zone))))
         };
-        self.year.map_or_else(|| in_likely_year(zone, now, in_year), in_year)
+        let time = self.year.map_or_else(|| in_likely_year(zone, now, in_year), in_year)?;
+        Timestamp::from_duration(time).ok()
     }
 }
 
@@ -186,19 +143,14 @@ fn year_in(word: &[u8]) -> Option<i16> {
     str::from_utf8(word).ok()?.parse().ok().filter(|year| (1970..2100).contains(year))
 }
 
-/// As in `+0100` or `-05:30`.
-fn offset_in(word: &str) -> Option<Offset> {
-    let word = Some(word).filter(|word| word.starts_with(['+', '-']))?;
-    ["%z", "%:z"].into_iter().find_map(|format| BrokenDownTime::parse(format, word).ok()?.offset())
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
     fn at(now: &str, text: &str, format: Option<&str>) -> Option<String> {
         let (zone, now) = (TimeZone::fixed(jiff::tz::offset(2)), format!("{now}T00:00Z"));
-        read(text, format, &zone, now.parse().unwrap()).map(|time| time.to_string())
+        let format = format.map(|format| Pattern::new(format).unwrap());
+        read(text, format.as_ref(), &zone, now.parse().unwrap()).map(|time| time.to_string())
     }
 
     #[test]

@@ -15,7 +15,7 @@ impl Catalog {
         let mut learner = Learner::new(&self.rules, &table, columns_max);
         let mut changed = false;
         for event in teachers {
-            let read = self.rules.decoder.read(&mut reader, event.body(), usize::MAX, folding);
+            let read = self.rules.decoder.read(&mut reader, event, usize::MAX, folding);
             changed |= read.is_ok_and(|fields| learner.learn(event, fields));
         }
         for name in learner.crowded.iter().filter(|_| columns_max > 0) {

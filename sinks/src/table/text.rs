@@ -1,0 +1,54 @@
+//! What a row makes of text that its decoder was in doubt about, or had to mend.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use logweir_orc::{Column, Values};
+
+use super::fill::push_with;
+use super::shape::{Member, Shape};
+use crate::json::{Doubt, Kind, Value};
+
+/// The name under which mended events are counted.
+pub(super) const MENDED: &[u8] =
+    b"(invalid Unicode: if the input is not UTF-8, set its `encoding`)";
+/// The key, in `_rescued` or among the headers of text, of a mended event's body as it came.
+pub(super) const ORIGINAL: &str = "_original_base64";
+
+/// The kind as which a column sees a value. `None` if it must refuse the value.
+#[inline(always)]
+pub(super) fn kind_in(member: &Member, value: Value<'_>) -> Option<Kind> {
+    let is_text = || matches!(member.shape, Shape::String | Shape::Char(_) | Shape::Varchar(_));
+    match value.doubt() {
+        Doubt::None => Some(value.kind()),
+        _ if is_text() => Some(Kind::String),
+        Doubt::MayBeNumber if !member.is_open() => Some(Kind::Number),
+        Doubt::MayBeNumber | Doubt::MayBeText => Some(value.kind()),
+        Doubt::IsNoNumber => None,
+    }
+}
+
+/// The most by which a row grows if its body is mended, and its original is kept.
+pub(super) fn growth_bytes(body: &[u8]) -> usize {
+    let replaced = body.utf8_chunks().filter(|chunk| !chunk.invalid().is_empty()).count();
+    2 * replaced + body.len().div_ceil(3) * 4 + 2 * ORIGINAL.len()
+}
+
+pub(super) fn original(body: &[u8]) -> String {
+    BASE64_STANDARD.encode(body)
+}
+
+/// Adds a body to what the last row has rescued.
+pub(super) fn rescue_original(rescued: &mut Column, row: usize, body: &[u8]) {
+    let member = format!(r#""{ORIGINAL}":"{}"}}"#, original(body));
+    let has_others = rescued.len() > row;
+    match &mut rescued.values {
+        Values::Bytes { ends, data } if has_others => {
+            data.pop();
+            data.push(b',');
+            data.extend_from_slice(member.as_bytes());
+            ends.pop();
+            ends.push(data.len() as u32);
+        }
+        _ => push_with(rescued, row, |data| data.extend(b"{".iter().chain(member.as_bytes()))),
+    }
+}
