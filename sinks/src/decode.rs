@@ -16,7 +16,7 @@ use logweir_wal::Event;
 pub use self::delimited::Delimited;
 use self::groups::Groups;
 use self::mend::mend;
-pub use self::sample::study_rows;
+pub use self::sample::{Remark, study_rows};
 pub use self::spelling::Dialect;
 use self::spelling::Spelling;
 use crate::json::{self, Folding, Parser, Value};

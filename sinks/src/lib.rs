@@ -47,6 +47,7 @@ mod http_client;
 mod json;
 #[cfg(feature = "kafka")]
 pub mod kafka;
+mod local_path;
 mod logger;
 mod publish;
 #[cfg(feature = "remote")]
@@ -64,7 +65,7 @@ pub mod time;
 mod tls;
 
 pub use aws::AwsOptions;
-pub use decode::{Decode, Delimited, Dialect, study_rows};
+pub use decode::{Decode, Delimited, Dialect, Remark, study_rows};
 pub use delivery::{Counts, Delivery, Gauges, Goal, ONLY_FOR_HEADER, Step, Trouble};
 pub use error::{BoxError, Error, Result};
 pub use fields::FieldReader;
@@ -74,6 +75,7 @@ pub use files::{
 };
 pub use format::Format;
 pub use hadoop_site::HadoopSite;
+pub use local_path::{local_path, split_home};
 pub use logger::{LoggerSink, NullSink};
 pub use publish::{FileId, FileNames};
 pub use routing::{Filter, KnownSource, Route, Router, Routes, Rule};

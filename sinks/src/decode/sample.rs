@@ -18,19 +18,27 @@ static AMOUNT: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&pattern).expect("the pattern is valid")
 });
 
+/// Says why a column that is meant to hold numbers will be read as text.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Remark {
+    /// The column's index.
+    pub column: usize,
+    /// The index of the first row that is to blame.
+    pub row: usize,
+    /// A sentence for the user.
+    pub text: String,
+}
+
 #[derive(Clone, Default)]
 struct Column {
     values: usize,
     numbers: usize,
-    /// The first row that makes it a column of text, and what to say of that.
-    remark: Option<(usize, String)>,
+    remark: Option<Remark>,
 }
 
 /// Adds to the dialect of `options` what these rows show.
-///
-/// Some columns are meant to hold numbers, but will be read as text. For each of those, it returns
-/// the index of the row that is to blame, and a sentence for the user.
-pub fn study_rows(options: &mut FileSinkOptions, rows: &[&[u8]]) -> Vec<(usize, String)> {
+pub fn study_rows(options: &mut FileSinkOptions, rows: &[&[u8]]) -> Vec<Remark> {
     let (mut splitter, width) = (Delimited::default(), options.fields.len());
     let (delimiter, is_padded) = (options.delimiter, options.dialect.is_padded);
     for row in rows {
@@ -41,7 +49,8 @@ pub fn study_rows(options: &mut FileSinkOptions, rows: &[&[u8]]) -> Vec<(usize, 
     for (index, row) in rows.iter().enumerate() {
         let cells = splitter.cells(row, delimiter, is_padded, width + 1);
         let cells = cells.filter(|cells| cells.len() == width).into_iter().flatten();
-        for ((cell, column), name) in cells.zip(&mut columns).zip(&options.fields) {
+        for (at, cell) in cells.enumerate() {
+ let (column, name) = (&mut columns[at], &options.fields[at]);
             let (kind, doubt) = spelling.of_cell(cell, || spelling.dialect);
             let is_amount = kind == Kind::String && AMOUNT.is_match(cell.text);
             column.values += usize::from(kind != Kind::Null);
@@ -51,13 +60,13 @@ pub fn study_rows(options: &mut FileSinkOptions, rows: &[&[u8]]) -> Vec<(usize, 
                 && let Some(cause) = cause(cell.text, doubt, is_amount, name)
             {
                 let (name, text) = (name.escape_debug(), excerpt(cell.text));
-                let remark = format!("`{name}` holds {text}, which is read as text, since {cause}");
-                column.remark = Some((index, remark));
+                let text = format!("`{name}` holds {text}, which is read as text, since {cause}");
+                column.remark = Some(Remark { column: at, row: index, text });
             }
         }
     }
     let numeric = columns.into_iter().filter(|column| 2 * column.numbers > column.values);
-    numeric.filter_map(|column| column.remark).collect()
+    numeric.filter_map(|column| column.remark).filter(|_| options.schema.is_none()).collect()
 }
 
 /// `None` for what is plainly meant as text, such as `01067` or a number in quotes.

@@ -1,0 +1,170 @@
+//! Finds the header among the first lines of a delimited file, and the delimiter.
+//!
+//! A line is passed over only if it cannot well be a row of the table. In doubt, the file is refused.
+
+use std::collections::HashMap;
+
+use logweir_sinks::Delimited;
+
+/// The line that is to blame, by its index, and what is wrong.
+pub(super) type Problem = (usize, &'static str);
+
+/// The delimiter that a line such as `sep=;` declares for Excel.
+pub(super) fn declared_delimiter(line: &[u8]) -> Option<u8> {
+    let unquoted = line.strip_prefix(b"\"").and_then(|inside| inside.strip_suffix(b"\""));
+    match unquoted.unwrap_or(line).split_at_checked(4)? {
+        (start, [delimiter, rest @ ..]) if start.eq_ignore_ascii_case(b"sep=") => {
+            rest.iter().all(|byte| byte == delimiter).then_some(*delimiter)
+        }
+        _ => None,
+    }
+}
+
+/// A comma, unless the table plainly has another delimiter.
+pub(super) fn delimiter(lines: &[Vec<u8>]) -> Result<u8, Problem> {
+    if let Some(declared) = lines.first().and_then(|line| declared_delimiter(line)) {
+        return Ok(declared);
+    }
+    let first = lines.iter().position(|line| !line.starts_with(b"#")).unwrap_or(0);
+    // How well a delimiter fits: whether the first line has the table's width, and how many have.
+    let fit = |delimiter| {
+        let top = Top::new(lines, delimiter);
+        let is_split = |row: &Vec<String>| row.len() > 1;
+        let fitting = |row: &Vec<String>| is_split(row) && row.len() == top.width;
+        let count = top.rows.iter().filter(|row| fitting(row)).count();
+        (top.rows.get(first).is_some_and(fitting), count, top.rows.get(first).is_some_and(is_split))
+    };
+    let comma = fit(b',');
+    if comma.0 {
+        return Ok(b',');
+    }
+    let mut others = [b';', b'\t', b'|'].map(|other| (fit(other), other));
+    others.sort();
+    match others {
+        [.., (best, _)] if best <= comma => Ok(b','),
+        [.., (second, _), (best, _)] if second == best => {
+            Err((first, "this line could be split in several ways; give --delimiter"))
+        }
+        [.., (_, best)] => Ok(best),
+    }
+}
+
+/// The first lines of a file, split by one delimiter.
+pub(super) struct Top<'a> {
+    lines: &'a [Vec<u8>],
+    /// Their values, without spaces around them.
+    rows: Vec<Vec<String>>,
+    /// How many values the table's rows have.
+    width: usize,
+}
+
+pub(super) fn values_in(splitter: &mut Delimited, line: &[u8], delimiter: u8) -> Vec<String> {
+    let values = splitter.split(line, delimiter).into_iter().flatten();
+    values.map(|text| String::from_utf8_lossy(text).trim().into()).collect()
+}
+
+fn is_number(value: &str) -> bool {
+    value.parse::<f64>().is_ok_and(f64::is_finite)
+}
+
+/// A number in any spelling, a date or the like.
+fn is_figure(value: &str) -> bool {
+    value.trim_start_matches('-').starts_with(|first: char| first.is_ascii_digit())
+}
+
+impl<'a> Top<'a> {
+    pub(super) fn new(lines: &'a [Vec<u8>], delimiter: u8) -> Self {
+        let mut splitter = Delimited::default();
+        let rows = Vec::from_iter(lines.iter().map(|line| values_in(&mut splitter, line, delimiter)));
+        // Titles are at the top, so the lower half says most about the table.
+        let mut counts = HashMap::<usize, usize>::new();
+        rows[rows.len() / 2..].iter().for_each(|row| *counts.entry(row.len()).or_default() += 1);
+        let rank = |&(width, count): &(usize, usize)| (count, width == rows[0].len(), width);
+        let width = counts.into_iter().max_by_key(rank).map_or(1, |(width, _)| width);
+        Self { lines, rows, width }
+    }
+
+    /// The index of the header, which is past the end if there are only comments.
+    pub(super) fn header(&self) -> Result<usize, Problem> {
+        let first = self.after_comments();
+        let Some(row) = self.rows.get(first) else { return Ok(first) };
+        let below_titles = (first..self.rows.len()).find(|index| !self.may_be_title(*index));
+        if let Some(index) = below_titles.filter(|index| self.is_surely_header(*index)) {
+            return Ok(index);
+        }
+        let wider = self.rows[first..].iter().filter(|other| other.len() > row.len()).count();
+        let blanks = row.iter().filter(|name| name.is_empty()).count();
+        let problem = if (row.len() < self.width && wider > 1) || blanks > row.len() / 2 {
+            "this line names too few values to be the header; remove any title above the header, or give the header's names with --fields"
+        } else if row.iter().any(|name| is_number(name)) {
+            "this line has a number, so it may be no header; name the values with --fields, which passes over the line if it holds those very names"
+        } else if self.lines[first].starts_with(b"# ") && self.has_only_words(first + 1) {
+            "this line could be a comment or the header; give the header's names with --fields"
+        } else {
+            return Ok(first);
+        };
+        Err((first, problem))
+    }
+
+    /// The index of a header that is known by `is_header`, or else that of the first row.
+    pub(super) fn known_header(&self, is_header: impl Fn(&[u8]) -> bool) -> usize {
+        let is_above = |index: &usize| self.may_be_title(*index) || self.is_remark(*index);
+        let above = (0..self.rows.len()).take_while(is_above).count();
+        let found = self.lines.iter().take(above + 1).position(|line| is_header(line));
+        found.unwrap_or_else(|| {
+            let is_no_row = |index: &usize| self.is_remark(*index) && !self.is_full(*index);
+            (0..self.rows.len()).take_while(is_no_row).count()
+        })
+    }
+
+    fn after_comments(&self) -> usize {
+        let is_comment = |index: &usize| {
+            let is_declaration = declared_delimiter(&self.lines[*index]).is_some();
+            let is_spaced = self.lines[*index].starts_with(b"# ");
+            let is_in_block = self.lines.get(index + 1).is_some_and(|next| next.starts_with(b"# "));
+            // A header can start with `#` too.
+            self.is_remark(*index)
+                && (is_declaration
+                    || !self.is_full(*index)
+                    || (is_spaced && (is_in_block || self.width == 1))
+                    || self.is_surely_header(index + 1))
+        };
+        (0..self.rows.len()).take_while(is_comment).count()
+    }
+
+    fn is_remark(&self, index: usize) -> bool {
+        let line = &self.lines[index];
+        line.starts_with(b"#") || (index == 0 && declared_delimiter(line).is_some())
+    }
+
+    fn is_full(&self, index: usize) -> bool {
+        self.rows[index].len() == self.width
+    }
+
+    /// Whether a line leaves half of the table's width empty, or has commas as a sentence has them.
+    fn may_be_title(&self, index: usize) -> bool {
+        let filled = self.rows[index].iter().filter(|value| !value.is_empty()).count();
+        let is_prose = |line: &Vec<u8>| line.windows(2).any(|pair| pair == b", ");
+        2 * filled <= self.width
+            || self.rows[index].len() < self.width
+            || (is_prose(&self.lines[index]) && self.lines.last().is_some_and(|it| !is_prose(it)))
+    }
+
+    fn has_only_words(&self, index: usize) -> bool {
+        self.rows.get(index).is_some_and(|row| !row.iter().any(|value| is_figure(value)))
+    }
+
+    /// Whether a line has only words, and one of them stands above nothing but figures.
+    fn is_surely_header(&self, index: usize) -> bool {
+        let is_of_figures = |column: usize| {
+            let below = self.rows[index + 1..].iter().filter(|row| row.len() == self.width);
+            let mut values = below.map(|row| &row[column]).filter(|it| !it.is_empty()).peekable();
+            let is_named = !matches!(&self.rows[index][column][..], "" | "-");
+            is_named && values.peek().is_some() && values.all(|value| is_figure(value))
+        };
+        self.has_only_words(index)
+            && self.is_full(index)
+            && self.rows[index].iter().skip(1).all(|name| !name.is_empty())
+            && (0..self.width).any(is_of_figures)
+    }
+}
