@@ -293,7 +293,7 @@ fn parts<T: ?Sized, Shared>(
 }
 
 fn data_dir(top: &mut Section<'_>, base_dir: &Path) -> Result<PathBuf> {
-    Ok(base_dir.join(top.value("data_dir", values::text)?.unwrap_or("data".into())))
+    Ok(top.value("data_dir", values::path(base_dir))?.unwrap_or(base_dir.join("data")))
 }
 
 fn channel(table: &mut Section<'_>) -> Result<ChannelEntry> {

@@ -157,14 +157,7 @@ impl Load {
             inputs.iter_mut().for_each(|input| input.encoding = Some(encoding));
         }
         if self.sink.decode == Decode::Delimited {
-            if self.sink.fields.is_empty() {
-                (self.sink.delimiter, self.sink.fields) =
-                    header::read(&inputs, self.sink.delimiter)?;
-            }
-            for input in &mut inputs {
-                (input.syntax, input.header) =
-                    (Syntax::Delimited(self.sink.delimiter), self.sink.fields.clone());
-            }
+            header::read(&mut inputs, &mut self.sink)?;
         }
         Ok(inputs)
     }

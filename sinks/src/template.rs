@@ -246,7 +246,11 @@ fn split_base<'a>(path: &'a str, base_dir: &Path) -> Result<(String, &'a str)> {
         return match path {
             "" => refuse("it is empty; give a folder such as `out/dt=%Y-%m-%d`"),
             _ if path.starts_with('/') => Ok((String::new(), path)),
-            _ => Ok((absolute_text(base_dir)?.trim_end_matches('/').into(), path)),
+            _ => {
+                let (start, rest) = crate::split_home(base_dir, path.as_ref());
+                let rest = rest.to_str().unwrap_or(path);
+                Ok((absolute_text(&start)?.trim_end_matches('/').into(), rest))
+            }
         };
     };
     let (scheme, host) = address.split_once("://").unwrap_or_default();

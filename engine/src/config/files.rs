@@ -21,7 +21,7 @@ impl SinkSettings for FileSinkOptions {
     fn destination(&self) -> String {
         let base_dir = if split_url(&self.path).is_some() { Path::new("") } else { &self.base_dir };
         let suffix = self.file_suffix.as_deref().unwrap_or(self.format.extension());
-        format!("{}/*{suffix}", base_dir.join(&self.path).display())
+        format!("{}/*{suffix}", logweir_sinks::local_path(base_dir, &self.path).display())
     }
 
     fn destination_key(&self) -> String {

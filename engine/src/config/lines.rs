@@ -105,8 +105,8 @@ pub(super) fn udp(table: &mut Section<'_>, _: &Path) -> Result<Arc<dyn SourceSet
 pub(super) fn exec(table: &mut Section<'_>, base_dir: &Path) -> Result<Arc<dyn SourceSettings>> {
     let mut options = ExecOptions { lines: lines(table)?, ..Default::default() };
     let (mut command, shell) = (table.list("command")?, table.list("shell")?);
-    let directory = table.value("directory", values::text)?;
-    options.directory = Some(Path::new(".").join(base_dir).join(directory.unwrap_or_default()));
+    let directory = table.value("directory", values::path(base_dir))?;
+    options.directory = Some(Path::new(".").join(directory.unwrap_or(base_dir.into())));
     let delay = table.value("restart_delay", values::duration)?.unwrap_or(Duration::from_secs(10));
     options.restart_after =
         (table.value("restart", values::boolean)? == Some(true)).then_some(delay);

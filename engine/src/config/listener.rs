@@ -23,7 +23,7 @@ pub(super) fn read(
     })?;
     if let Some(mut table) = table.table("tls")? {
         let mut path =
-            |key| table.value(key, |text| values::text(text).map(|text| base_dir.join(text)));
+            |key| table.value(key, values::path(base_dir));
         let (cert_file, key_file, client_ca_file) =
             (path("cert_file")?, path("key_file")?, path("client_ca_file")?);
         table.finish()?;

@@ -24,8 +24,8 @@ impl SourceSettings for SpoolSource {
 }
 
 pub(super) fn read(table: &mut Section<'_>, base_dir: &Path) -> Result<Arc<dyn SourceSettings>> {
-    let dir = table.value("dir", values::text)?;
-    let mut options = SpoolOptions::new(base_dir.join(dir.as_deref().unwrap_or_default()));
+    let dir = table.value("dir", values::path(base_dir))?;
+    let mut options = SpoolOptions::new(dir.clone().unwrap_or_default());
     table.set("recursive", &mut options.is_recursive, values::boolean)?;
     table.set("include", &mut options.include, values::text)?;
     table.set("ignore", &mut options.ignore, values::text)?;

@@ -31,7 +31,7 @@ pub fn store_options(url: &str, settings: &[String]) -> Result<StoreOptions> {
 }
 
 fn hdfs(table: &mut Section<'_>, options: &mut HdfsOptions, base_dir: &Path) -> Result<()> {
-    let path = |text: &str| values::text(text).map(|text| base_dir.join(text));
+    let path = values::path(base_dir);
     table.set("conf_dir", &mut options.conf_dir, path)?;
     if let Some(properties) = table.table("properties")? {
         let entries = properties.entries()?.into_iter();
@@ -68,7 +68,7 @@ fn hdfs(table: &mut Section<'_>, options: &mut HdfsOptions, base_dir: &Path) -> 
 }
 
 fn s3(table: &mut Section<'_>, options: &mut S3Options, base_dir: &Path) -> Result<()> {
-    let path = |text: &str| values::text(text).map(|text| base_dir.join(text));
+    let path = values::path(base_dir);
     table.set("endpoint", &mut options.endpoint, |text| {
         let is_url = text.starts_with("http://") || text.starts_with("https://");
         is_url.then(|| text.to_owned()).ok_or("give a URL, as in \"https://HOST:9000\"".into())

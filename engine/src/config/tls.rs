@@ -9,7 +9,7 @@ use super::values;
 use crate::Result;
 
 pub(super) fn client(table: &mut Section<'_>, base_dir: &Path) -> Result<TlsOptions> {
-    let path = |text: &str| values::text(text).map(|text| base_dir.join(text));
+    let path = values::path(base_dir);
     let mut tls = TlsOptions::default();
     table.set("ca_file", &mut tls.ca_file, path)?;
     let (certificate, key) = (table.value("cert_file", path)?, table.value("key_file", path)?);

@@ -1,9 +1,11 @@
 //! Reads single values. No message repeats the value, since it may have come from a secret.
 
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use bytesize::ByteSize;
 use jiff::{Span, SpanRelativeTo};
+use logweir_sinks::local_path;
 
 pub(super) fn text(text: &str) -> Result<String, String> {
     if text.is_empty() {
@@ -11,6 +13,11 @@ pub(super) fn text(text: &str) -> Result<String, String> {
     } else {
         Ok(text.into())
     }
+}
+
+/// Reads a local path, which starts at `base_dir` if it is relative.
+pub(super) fn path(base_dir: &Path) -> impl Fn(&str) -> Result<PathBuf, String> + Copy {
+    move |path| Ok(local_path(base_dir, text(path)?))
 }
 
 pub(super) fn count<T: std::str::FromStr>(text: &str) -> Result<T, String> {

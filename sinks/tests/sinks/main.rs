@@ -30,3 +30,4 @@ mod routing;
 mod shared_schema;
 mod types;
 mod widening;
+mod spellings;

@@ -35,7 +35,7 @@ time_format = "%d/%b/%Y:%H:%M:%S %z"
 fn delimited_text_is_named_by_its_header_and_mixed_columns_keep_their_spelling() {
     let site = Site::new();
     site.write("a.csv", "\u{feff}id,zip,price,ok,note\r\n1,10115,3,TRUE,\"two\r\nlines, \"\"quoted\"\"\"\r\n,,,,\r\n");
-    site.write("b.csv", "ID, Zip,price,ok,note\n2,01067,\"2.50\",false,\n3,short\n");
+    site.write("b.csv", "ID, Zip,price,ok,note\n2,01067,2.50,false,\n3,short\n");
     site.run("load a.csv b.csv --to out --decode delimited")
         .says(1, "b.csv:3: the line has 2 values, and 5 fields");
     assert_eq!(

@@ -31,6 +31,7 @@ mod schema;
 mod service;
 mod setup;
 mod site;
+mod spellings;
 mod spooldir;
 mod stderr;
 mod streams;

@@ -3,6 +3,7 @@
 mod dead_letters;
 mod flags;
 mod flume;
+mod home;
 mod load;
 mod log;
 mod logging;
@@ -15,7 +16,7 @@ use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use logweir::sinks::BoxError;
 use logweir::sinks::store::split_url;
 use logweir::{Config, Error, counted};
@@ -101,7 +102,10 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let Cli { command, logging } = Cli::parse_from(flume::with_two_dashes(std::env::args_os()));
+    let typed = flume::with_two_dashes(std::env::args_os());
+    let matches = home::in_paths_of(Cli::command()).get_matches_from(typed);
+    let Cli { command, logging } =
+        Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     raise_descriptor_limit();
     let is_agent = matches!(command, Command::Run { .. } | Command::Agent(_));
     let mut installed = logging.install(if is_agent { "info" } else { "warn" });

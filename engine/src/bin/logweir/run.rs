@@ -64,7 +64,7 @@ async fn reload(pipeline: &mut Pipeline, load: impl Fn() -> Result<Config, BoxEr
 /// folder. Those take one file, so there are none for a Flume agent that has several.
 fn config_arguments(config: &Config) -> Option<Vec<OsString>> {
     let typed = flume::with_two_dashes(std::env::args_os());
-    let matches = Cli::command().try_get_matches_from(typed).ok()?;
+    let matches = crate::home::in_paths_of(Cli::command()).try_get_matches_from(typed).ok()?;
     let (command, flags) = matches.subcommand()?;
     if command == "run" {
         return Some(vec![absolute(flags.try_get_one::<PathBuf>("config").ok()??).ok()?.into()]);

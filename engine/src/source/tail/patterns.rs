@@ -51,7 +51,8 @@ impl Selector {
         let compile = |text: &str| {
             Pattern::new(text).map_err(|error| refuse(key, format!("it is no glob: {}", error.msg)))
         };
-        let parts: Vec<_> = Path::new(text).iter().map(|part| part.to_string_lossy()).collect();
+        let (start, path) = logweir_sinks::split_home(base_dir, text.as_ref());
+        let parts: Vec<_> = path.iter().map(|part| part.to_string_lossy()).collect();
         let literal = parts.iter().take_while(|part| !part.contains(['*', '?', '['])).count();
         let (literal, wild) = parts.split_at(literal);
         if text.is_empty() || text.ends_with('/') {
@@ -61,7 +62,7 @@ impl Selector {
         let levels = levels.collect::<Result<Vec<_>>>()?;
         let depth_max = if levels.len() < wild.len() { usize::MAX } else { levels.len() };
         let below = Below::Glob { whole: compile(&wild.join("/"))?, levels, depth_max };
-        let root = literal.iter().fold(base_dir.to_owned(), |root, part| root.join(&**part));
+        let root = literal.iter().fold(start, |root, part| root.join(&**part));
         Ok(Self { root: absolute(&root)?, below, text: text.into() })
     }
 
@@ -101,8 +102,8 @@ impl Patterns {
             if let Some((dir, pattern)) = &group.named {
                 let below = Below::Name(WholeName::new(key, pattern)?);
                 let text = dir.join(pattern).display().to_string();
-                selectors
-                    .push((Selector { root: absolute(&base_dir.join(dir))?, below, text }, index));
+                let root = absolute(&logweir_sinks::local_path(base_dir, dir))?;
+                selectors.push((Selector { root, below, text }, index));
             }
             headers.push(group.headers.clone());
         }
