@@ -22,8 +22,7 @@ pub(super) fn read(
         values::size_from::<usize>(text, 64 << 10)
     })?;
     if let Some(mut table) = table.table("tls")? {
-        let mut path =
-            |key| table.value(key, values::path(base_dir));
+        let mut path = |key| table.value(key, values::path(base_dir));
         let (cert_file, key_file, client_ca_file) =
             (path("cert_file")?, path("key_file")?, path("client_ca_file")?);
         table.finish()?;

@@ -28,7 +28,8 @@ pub(super) struct Heading {
 impl Heading {
     pub(super) fn of(input: &Input) -> Option<Self> {
         let Syntax::Delimited(delimiter) = input.syntax else { return None };
-        let heading = Self { delimiter, names: input.header.clone(), lines_above: input.lines_above };
+        let heading =
+            Self { delimiter, names: input.header.clone(), lines_above: input.lines_above };
         Some(heading).filter(|heading| !heading.names.is_empty())
     }
 
@@ -38,7 +39,9 @@ impl Heading {
         match heading {
             None => false,
             // Nothing is known ahead of a pipe's lines.
-            Some(Self { lines_above, .. }) if *lines_above > 0 || declared_delimiter(line).is_some() => {
+            Some(Self { lines_above, .. })
+                if *lines_above > 0 || declared_delimiter(line).is_some() =>
+            {
                 *lines_above = lines_above.saturating_sub(1);
                 true
             }
@@ -100,7 +103,9 @@ pub(super) fn read(inputs: &mut [Input], sink: &mut FileSinkOptions) -> Result<(
             sink.fields = names_in(header, delimiter);
             if str::from_utf8(header).is_err() {
                 let place = place(input, index);
-                tracing::warn!("{place}: the header is not UTF-8, so a name has U+FFFD in it; give --encoding");
+                tracing::warn!(
+                    "{place}: the header is not UTF-8, so a name has U+FFFD in it; give --encoding"
+                );
             }
         }
         let has_header = is_header(header, delimiter, &sink.fields);

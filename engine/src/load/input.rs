@@ -25,6 +25,8 @@ pub(super) struct Input {
     pub content: Option<Content>,
     /// A delimited input's first line is no event if it holds these names.
     pub header: Vec<String>,
+    /// How many titles and comments come before that line.
+    pub lines_above: usize,
     pub syntax: Syntax,
     /// Of an input without a byte order mark.
     pub encoding: Option<&'static Encoding>,
@@ -43,7 +45,15 @@ impl Input {
     pub(super) fn inspect(path: &Path, syntax: Syntax) -> Result<Self> {
         let content = if path == "-" { None } else { identify(path).or_io("read", path)? };
         let (path, warned_line) = (path.into(), Arc::default());
-        Ok(Self { path, content, header: Vec::new(), syntax, encoding: None, warned_line })
+        Ok(Self {
+            path,
+            content,
+            header: Vec::new(),
+            lines_above: 0,
+            syntax,
+            encoding: None,
+            warned_line,
+        })
     }
 
     /// Adds the bytes that it reads, as they are on disk, to `bytes_read`.

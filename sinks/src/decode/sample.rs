@@ -50,7 +50,7 @@ pub fn study_rows(options: &mut FileSinkOptions, rows: &[&[u8]]) -> Vec<Remark> 
         let cells = splitter.cells(row, delimiter, is_padded, width + 1);
         let cells = cells.filter(|cells| cells.len() == width).into_iter().flatten();
         for (at, cell) in cells.enumerate() {
- let (column, name) = (&mut columns[at], &options.fields[at]);
+            let (column, name) = (&mut columns[at], &options.fields[at]);
             let (kind, doubt) = spelling.of_cell(cell, || spelling.dialect);
             let is_amount = kind == Kind::String && AMOUNT.is_match(cell.text);
             column.values += usize::from(kind != Kind::Null);

@@ -46,7 +46,8 @@ fn text_files_are_routed_by_fields_or_else_by_headers() {
 #[test]
 fn decoding_as_text_gives_time_body_and_headers() {
     let mut rig = Rig::new("out");
-    rig.options.decode = Decode::Text;
+    (rig.options.decode, rig.options.on_mismatch) =
+        (Decode::Text, logweir_sinks::OnMismatch::DeadLetter);
     rig.put_with_headers("GET /é", &[("host", "a")]);
     rig.put([&b"caf\xe9"[..], b"{}"]);
     rig.drain();
@@ -58,7 +59,9 @@ fn decoding_as_text_gives_time_body_and_headers() {
             json!({ "time": time, "body": "{}", "headers": {} })
         ]
     );
-    assert!(rig.dead_letters()[0]["reason"].as_str().unwrap().contains("not UTF-8 at byte 4"));
+    assert!(
+        rig.dead_letters()[0]["reason"].as_str().unwrap().contains("not valid Unicode at byte 4")
+    );
 }
 
 /// Joins bodies, and fails in the way that a body asks for.

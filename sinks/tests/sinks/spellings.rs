@@ -73,7 +73,8 @@ fn a_dash_names_a_folder() {
 }
 
 fn with_decode(decode: Decode) -> Rig {
-    let mut rig = if decode == Decode::Delimited { delimited(b',', "out") } else { Rig::new("out") };
+    let mut rig =
+        if decode == Decode::Delimited { delimited(b',', "out") } else { Rig::new("out") };
     rig.options.decode = decode;
     rig.options.pattern = (decode == Decode::Regex).then(|| r"(?<a>\d+),(?<b>.*)".into());
     rig
@@ -111,7 +112,10 @@ fn an_original_joins_what_else_is_rescued_and_leaves_its_neighbours_alone() {
     rig.drain();
     let rows = rig.rows();
     assert_eq!(rescued(&rows[0]), json!({"a": "y"}));
-    assert_eq!((&rescued(&rows[1])["a"], original(&rescued(&rows[1]))), (&json!("x"), stray.into()));
+    assert_eq!(
+        (&rescued(&rows[1])["a"], original(&rescued(&rows[1]))),
+        (&json!("x"), stray.into())
+    );
     assert_eq!((rows.len(), &rows[2]["_rescued"], rig.dead_letters().len()), (3, &Value::Null, 1));
 }
 

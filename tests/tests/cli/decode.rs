@@ -52,7 +52,7 @@ fn a_first_line_that_cannot_be_the_header_is_refused_with_the_remedy() {
     let site = Site::new();
     site.write("semicolons", "a;b\n007;-\n");
     site.write("titled", "Report,,\na,b,c\n");
-    site.write("untidy", "Report\na,b\n1,2\n");
+    site.write("untidy", "Report\na,b\nx,y\n");
     site.write("bare", "1,x\n");
     site.write("ab", "a,b\n");
     site.write("ba", "b,a\n");

@@ -32,8 +32,12 @@ fn the_table_is_found_under_whatever_stands_above_it() {
             let given = if delimiter == "," { "," } else { &delimiter.replace('\t', "tab") };
             for flags in [String::new(), format!("--fields town,people --delimiter {given}")] {
                 let (ran, rows) = load_csv(&text, &flags);
-                ran.says(0, if above.to_lowercase().contains("census") { "not loaded" } else { "" });
-                let expected = [r#"{"town":"Ulm","people":126}"#, r#"{"town":"Jena","people":111}"#];
+                ran.says(
+                    0,
+                    if above.to_lowercase().contains("census") { "not loaded" } else { "" },
+                );
+                let expected =
+                    [r#"{"town":"Ulm","people":126}"#, r#"{"town":"Jena","people":111}"#];
                 assert_eq!(rows, expected, "{text:?} {flags}");
             }
         }
@@ -104,7 +108,10 @@ fn numbers_that_are_read_as_text_are_named_with_the_cause() {
         ("Total", "it is no number"),
     ] {
         let (ran, rows) = load_csv(&format!("id;sum\na;1\nb;2\nc;{value}\n"), "");
-        ran.says(0, &format!("in.csv:4: `sum` holds \"{value}\", which is read as text, since {cause}"));
+        ran.says(
+            0,
+            &format!("in.csv:4: `sum` holds \"{value}\", which is read as text, since {cause}"),
+        );
         assert_eq!(rows[2], format!(r#"{{"id":"c","sum":"{value}"}}"#));
     }
     let (ran, _) = load_csv("zip,ip,name\n10115,10.100.200.100,a\n01067,10.0.0.1,7\n", "");
@@ -152,7 +159,10 @@ fn an_agent_follows_files_in_the_home_folder_and_keeps_their_stack_traces() {
     let mut agent = Agent::spawn(&mut at_home(&site, "run agent.toml")).unwrap();
     eventually(|| !site.files("h%d[1]/lake", ".orc").is_empty());
     agent.stop().unwrap();
-    assert_eq!(site.lines("h%d[1]/lake"), [r#"{"msg":"boom\n\tat a.B\n\tat c.D","level":"ERROR"}"#]);
+    assert_eq!(
+        site.lines("h%d[1]/lake"),
+        [r#"{"msg":"boom\n\tat a.B\n\tat c.D","level":"ERROR"}"#]
+    );
     assert!(site.path("h%d[1]/data").is_dir() && !site.path("~").exists());
 }
 

@@ -75,7 +75,8 @@ fn is_figure(value: &str) -> bool {
 impl<'a> Top<'a> {
     pub(super) fn new(lines: &'a [Vec<u8>], delimiter: u8) -> Self {
         let mut splitter = Delimited::default();
-        let rows = Vec::from_iter(lines.iter().map(|line| values_in(&mut splitter, line, delimiter)));
+        let rows =
+            Vec::from_iter(lines.iter().map(|line| values_in(&mut splitter, line, delimiter)));
         // Titles are at the top, so the lower half says most about the table.
         let mut counts = HashMap::<usize, usize>::new();
         rows[rows.len() / 2..].iter().for_each(|row| *counts.entry(row.len()).or_default() += 1);

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::skip::Skip;
 use super::{Input, count_lines};
-use crate::load::header::is_header;
+use crate::load::header::Heading;
 use crate::split::{Splitter, Syntax};
 
 const READ_BYTES: usize = 1 << 20;
@@ -23,8 +23,8 @@ pub(in crate::load) struct Events<'a> {
     is_pipe: bool,
     syntax: Syntax,
     splitter: Splitter,
-    /// Until the first line has been seen.
-    header: Option<(u8, Vec<String>)>,
+    /// Until the first row has been seen.
+    heading: Option<Heading>,
     buffer: Vec<u8>,
     filled: usize,
     at_end: bool,
@@ -48,10 +48,7 @@ impl<'a> Events<'a> {
             is_pipe: input.content.is_none(),
             syntax: input.syntax,
             splitter,
-            header: match input.syntax {
-                Syntax::Delimited(delimiter) => Some((delimiter, input.header.clone())),
-                _ => None,
-            },
+            heading: Heading::of(input),
             buffer: Vec::new(),
             filled: 0,
             at_end: false,
@@ -131,11 +128,7 @@ impl<'a> Events<'a> {
         loop {
             let mut rest = &chunk[from..];
             while let Some(event) = self.splitter.next(&mut rest, at_end) {
-                if !self
-                    .header
-                    .take()
-                    .is_some_and(|(delimiter, names)| is_header(&event, delimiter, &names))
-                {
+                if !Heading::passes_over(&mut self.heading, &event) {
                     emit(&event, &chunk[..chunk.len() - rest.len()]);
                 }
             }
