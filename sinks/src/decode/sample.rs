@@ -66,7 +66,10 @@ pub fn study_rows(options: &mut FileSinkOptions, rows: &[&[u8]]) -> Vec<Remark> 
         }
     }
     let numeric = columns.into_iter().filter(|column| 2 * column.numbers > column.values);
-    numeric.filter_map(|column| column.remark).filter(|_| options.schema.is_none()).collect()
+    let is_inferred = |remark: &Remark| {
+        options.schema.is_none() && !options.types.contains_key(&options.fields[remark.column])
+    };
+    numeric.filter_map(|column| column.remark).filter(is_inferred).collect()
 }
 
 /// `None` for what is plainly meant as text, such as `01067` or a number in quotes.

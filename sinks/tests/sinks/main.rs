@@ -28,6 +28,6 @@ mod rolling;
 mod round_trip;
 mod routing;
 mod shared_schema;
+mod spellings;
 mod types;
 mod widening;
-mod spellings;
