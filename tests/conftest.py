@@ -9,6 +9,7 @@ from typing import Any
 import pytest
 from pyspark.sql import SparkSession
 from tools import BINARIES, OTHER_ZONE
+from trino_server import Trino
 
 
 def pytest_configure() -> None:
@@ -25,7 +26,13 @@ def standard_events() -> Callable[[int], bytes]:
     return make
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
+def trino(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Trino]:
+    with Trino(tmp_path_factory.mktemp("trino")) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
 def spark(tmp_path_factory: pytest.TempPathFactory) -> Iterator[SparkSession]:
     home = tmp_path_factory.mktemp("spark")
     os.environ["SPARK_LOCAL_IP"] = "127.0.0.1"

@@ -42,6 +42,12 @@ def logweir(*arguments: object) -> subprocess.CompletedProcess[str]:
     return subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
 
 
+def manual_block(language: str) -> str:
+    """The first block in that language of the page on querying, so that tests use its settings."""
+    page = (ROOT / "docs/querying.md").read_text()
+    return page.split(f"```{language}\n")[1].split("```")[0]
+
+
 def _unclaimed_ports() -> list[int]:
     # The kernel gives ports from 32768 up to outgoing connections, one of which could take that
     # of a server that is being restarted. Test runs side by side start at different places.

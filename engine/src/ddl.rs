@@ -1,65 +1,79 @@
-//! The statements that make a table's files a table in Hive and Spark.
+//! What other people's engines need to read a table: statements for their catalogs, and queries.
+//!
+//! The DDL must be safe to run again, but SQL cannot ask whether an existing table is ours, and
+//! dropping a managed one deletes its files. So nothing is dropped. Each definition
+//! gets an external table whose name ends in a hash of it, and the user's name is a view of the
+//! latest. The view moves only once the partitions are known, so no query sees half a table.
 
-use logweir_orc::{Field, Type};
+mod hive;
+mod queries;
+mod trino;
+
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+use fancy_regex::Regex;
 use logweir_sinks::{Format, TableSchema};
 
-/// `CREATE EXTERNAL TABLE` for a table of ORC or Parquet files, and what finds its partitions.
-/// `name` may have a database before a dot. By default it is made from the folder's name.
-pub fn ddl(table: &TableSchema, format: &dyn Format, name: Option<&str>) -> String {
-    let from_folder = || {
-        let folder = table.folder.rsplit('/').next().unwrap_or_default();
-        quoted(&folder.to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_"))
+pub use self::hive::ddl;
+pub use self::queries::queries;
+pub use self::trino::trino_ddl;
+
+/// A name for each table in one catalog, made from its folder's. Tables that would share one
+/// each get a suffix, or the statements for one would replace the other.
+pub fn table_names<'a>(tables: impl IntoIterator<Item = &'a TableSchema>) -> Vec<String> {
+    let named: Vec<_> = tables.into_iter().map(|table| (default_name(table), table)).collect();
+    let mut counts = HashMap::<_, usize>::new();
+    named.iter().for_each(|(name, _)| *counts.entry(name).or_default() += 1);
+    let distinct = |(name, table): &(String, &TableSchema)| match counts[name] {
+        1 => name.clone(),
+        _ => with_hash(name, &table.folder),
     };
-    let name = name
-        .map_or_else(from_folder, |name| name.split('.').map(quoted).collect::<Vec<_>>().join("."));
-    let columns: Vec<_> = table
-        .fields
-        .iter()
-        .map(|Field { name, ty }| format!("  {} {}", quoted(name), sql_type(ty)))
-        .collect();
-    let keys: Vec<_> =
-        table.partition_keys.iter().map(|key| format!("{} string", quoted(key))).collect();
-    let scheme = if table.folder.starts_with('/') { "file://" } else { "" };
-
-    let mut lines = Vec::new();
-    if table.has_plain_folders {
-        lines.push("-- The files lie in folders that are not key=value. To read those, in Spark and in Hive:".into());
-        lines.push("SET spark.sql.hive.convertMetastoreOrc=false;".into());
-        lines.push("SET spark.sql.hive.convertMetastoreParquet=false;".into());
-        lines.push("SET mapreduce.input.fileinputformat.input.dir.recursive=true;".into());
-    }
-    lines.push(format!("CREATE EXTERNAL TABLE {name} (\n{}\n)", columns.join(",\n")));
-    let is_partitioned = !keys.is_empty() && !table.has_plain_folders;
-    lines.extend(is_partitioned.then(|| format!("PARTITIONED BY ({})", keys.join(", "))));
-    lines.push(format!(
-        "STORED AS {}",
-        format.extension().rsplit('.').next().unwrap_or_default().to_uppercase()
-    ));
-    lines.push(format!(
-        "LOCATION '{scheme}{}';",
-        // Hadoop knows S3 by this scheme.
-        table.folder.replacen("s3://", "s3a://", 1).replace('\\', "\\\\").replace('\'', "\\'")
-    ));
-    lines.extend(is_partitioned.then(|| format!("MSCK REPAIR TABLE {name};")));
-    lines.join("\n")
+    named.iter().map(distinct).collect()
 }
 
-fn quoted(name: &str) -> String {
-    format!("`{}`", name.replace('`', "``"))
+fn default_name(table: &TableSchema) -> String {
+    let folder = table.folder.rsplit('/').next().unwrap_or_default();
+    folder.to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_")
 }
 
-/// Like ORC's own spelling, but with every name quoted, since any may be a keyword.
-fn sql_type(ty: &Type) -> String {
-    match ty {
-        Type::List(item) => format!("array<{}>", sql_type(item)),
-        Type::Map(key, value) => format!("map<{},{}>", sql_type(key), sql_type(value)),
-        Type::Struct(fields) => {
-            let members: Vec<_> = fields
-                .iter()
-                .map(|Field { name, ty }| format!("{}:{}", quoted(name), sql_type(ty)))
-                .collect();
-            format!("struct<{}>", members.join(","))
-        }
-        plain => plain.to_string(),
+fn with_hash(name: &str, text: &str) -> String {
+    format!("{name}__{:08x}", crc32fast::hash(text.as_bytes()))
+}
+
+/// `orc` or `parquet`.
+fn format_name(format: &dyn Format) -> &str {
+    format.extension().rsplit('.').next().unwrap_or_default()
+}
+
+/// The folder as Hadoop's file systems spell it.
+fn location(table: &TableSchema) -> String {
+    match table.folder.strip_prefix("s3://") {
+        Some(rest) => format!("s3a://{rest}"),
+        None if table.folder.starts_with('/') => format!("file://{}", table.folder),
+        None => table.folder.clone(),
     }
+}
+
+/// A metastore finds partitions only where every folder is `key=value`.
+fn metastore_keys(table: &TableSchema) -> &[String] {
+    if table.has_plain_folders { &[] } else { &table.partition_keys }
+}
+
+/// Whether Hive's spelling of a struct type, which has no quotes, can hold this member.
+fn is_hive_member(name: &str) -> bool {
+    // Hive asks Java about each UTF-16 unit, and Java 8 knows Unicode 6.2.
+    const PATTERN: &str = r"^[[\p{L}\p{Nd}_.$ ]&&\p{Age=6.2}&&[\x00-\x{FFFF}]]+$";
+    static ALLOWED: LazyLock<Regex> = LazyLock::new(|| Regex::new(PATTERN).expect("it is valid"));
+    ALLOWED.is_match(name).unwrap_or(false)
+}
+
+/// Whether Hive's list of a table's columns, which has no quotes either, can hold this one.
+fn is_hive_column(name: &str) -> bool {
+    !name.contains(',') && name.trim() == name
+}
+
+/// A string in standard SQL.
+fn sql_string(text: &str) -> String {
+    format!("'{}'", text.replace('\'', "''"))
 }

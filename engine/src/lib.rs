@@ -64,7 +64,7 @@ pub use config::index_options;
 #[cfg(feature = "kafka")]
 pub use config::kafka_options;
 pub use config::{Config, FormatSettings, delimiter_named, format_named, store_options};
-pub use ddl::ddl;
+pub use ddl::{ddl, queries, table_names, trino_ddl};
 pub use dead_letters::{DeadLetterFile, Discarded, Replayed};
 pub use decompress::decompressed;
 pub use error::{Error, Result};

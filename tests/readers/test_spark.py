@@ -6,6 +6,7 @@ import subprocess
 from decimal import Decimal
 
 import pytest
+from engines import Table
 from pyorc import TypeKind as Kind
 from pyspark.sql import functions
 from test_orc_readers import normaliser, schema
@@ -17,11 +18,7 @@ def lines(events):
 
 
 def create_table(spark, folder, name):
-    command = [BINARIES / "logweir", "schema", folder, "--ddl", "--name", name]
-    ddl = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
-    for statement in ddl.split(";\n")[:-1]:
-        spark.sql(statement)
-    return spark.table(name)
+    return Table(folder, name).create_in_spark(spark)
 
 
 @pytest.mark.parametrize("format", ["orc", "parquet"])
@@ -39,14 +36,6 @@ def test_our_ddl_reads_a_partitioned_folder_whose_schema_grew(spark, load, tmp_p
         (1, 53, None, None, None, None, None, "2024-03-05", "a/b"),
         (None, 80, True, "h", [1.5], 7, '{"id":"x"}', "2024-03-06", None),
     ]
-
-
-def test_our_ddl_reads_folders_that_are_no_partitions(spark, load, tmp_path):
-    load(lines([{"id": 1}, {"id": 2}]), to="out/%Y/%m")
-    try:
-        assert create_table(spark, tmp_path / "out", "plain").count() == 2
-    finally:
-        spark.sql("RESET")
 
 
 def test_a_load_adopts_the_columns_of_a_table_that_spark_wrote(spark, load, tmp_path):

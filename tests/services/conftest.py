@@ -10,6 +10,7 @@ from hdfs_delivery import Delivery
 from kafka_agent import Readers
 from kafka_broker import Broker, Topic
 from opensearch import Index, OpenSearch
+from s3 import Server
 
 
 @pytest.fixture(scope="session")
@@ -38,6 +39,18 @@ def delivery(tmp_path: Path) -> Iterator[Callable[..., Delivery]]:
     for agent in made:
         agent.kill()
         print(agent.messages())
+
+
+@pytest.fixture(scope="session")
+def s3_server(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Server]:
+    with Server(tmp_path_factory.mktemp("s3")) as server:
+        yield server
+
+
+@pytest.fixture
+def s3(s3_server: Server) -> Server:
+    s3_server.heal()
+    return s3_server
 
 
 @pytest.fixture(scope="session")

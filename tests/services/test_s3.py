@@ -11,25 +11,13 @@ from agent import Agent
 from kills import survive_kills
 from pyarrow import orc
 from relay import Relay
-from s3 import BUCKET, KEY_ID, SECRET, Server
+from s3 import BUCKET, KEY_ID, SECRET
 from s3_gate import COMPLETION, PART, START, UPLOAD_LISTING, Gate, refusal
 from tools import BINARIES, free_port, wait_for
 
 FOLDERS = {"a/b": "a%2Fb", "größe": "größe", "c d+e&f": "c d+e&f", "x=1%": "x%3D1%25"}
 EVENTS = [{"id": n, "service": list(FOLDERS)[n % len(FOLDERS)]} for n in range(1000)]
 NO_KEYS = {"AWS_ACCESS_KEY_ID": None, "AWS_SECRET_ACCESS_KEY": None}
-
-
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    with Server(tmp_path_factory.mktemp("s3")) as server:
-        yield server
-
-
-@pytest.fixture
-def s3(server):
-    server.heal()
-    return server
 
 
 @pytest.fixture

@@ -52,13 +52,34 @@ fn schema_prints_what_is_declared_and_what_is_published() {
     assert_eq!(site.run("schema agent.toml").out.lines().count(), 2);
 
     let location = site.path("out/Web-Hits").canonicalize().unwrap();
-    let ddl = format!(
-        "CREATE EXTERNAL TABLE `web_hits` (\n  `t` string,\n  `select` map<string,string>,\n  `_rescued` string\n)\nPARTITIONED BY (`dt` string)\nSTORED AS ORC\nLOCATION 'file://{}';\nMSCK REPAIR TABLE `web_hits`;\n",
+    let definition = format!(
+        "(\n  `t` string,\n  `select` map<string,string>,\n  `_rescued` string\n)\nPARTITIONED BY (`dt` string)\nSTORED AS ORC\nLOCATION 'file://{}';\nMSCK REPAIR TABLE `web_hits__",
         location.display()
     );
+    let ddl = site.run("schema out --ddl").says(0, &definition).says(0, "VIEW `web_hits` AS").out;
     site.run("schema agent.toml --ddl").says(0, &ddl);
-    assert_eq!(site.run("schema out --ddl").out, ddl);
-    site.run("schema out/Web-Hits --ddl --name db.hits").says(0, "TABLE `db`.`hits` (");
+    site.run("schema --ddl out/Web-Hits --name db.hits").says(0, "VIEW `db`.`hits` AS");
+    site.run("schema out/Web-Hits --ddl=trino --name db.Hits").says(0, r#""hive"."db"."hits" "#);
+}
+
+#[test]
+fn tables_whose_folders_make_one_name_do_not_replace_each_other() {
+    let site = Site::new();
+    site.pipe(br#"{"t":"a-b"}"#, "load - --to out/%{t}").says(0, "");
+    site.pipe(br#"{"t":"a.b"}"#, "load - --to out/%{t}").says(0, "");
+    let ddl = site.run("schema out --ddl").out;
+    let views = ddl.lines().filter_map(|line| line.strip_prefix("CREATE OR REPLACE VIEW `a_b"));
+    let names: Vec<_> = views.map(|rest| rest.split('`').next()).collect();
+    assert!(names.len() == 2 && names[0] != names[1], "{ddl}");
+}
+
+#[test]
+fn the_queries_stay_out_of_standard_output() {
+    let site = Site::new();
+    site.pipe(br#"{"id":1}"#, "load - --to out/dt=%Y --format parquet").says(0, "");
+    let ran = site.run("schema out");
+    assert_eq!(ran.out, "struct<id:bigint,_rescued:string>\n");
+    assert!(["Spark", "Trino", "DuckDB", "pyarrow"].iter().all(|name| ran.err.contains(name)));
 }
 
 #[test]

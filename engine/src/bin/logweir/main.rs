@@ -84,7 +84,7 @@ enum Command {
         #[command(flatten)]
         store: flags::StoreFlags,
     },
-    /// Print the declared or inferred schema, or the DDL for Hive and Spark
+    /// Print the declared or inferred schema, with queries, or the DDL for Spark, Hive and Trino
     #[command(after_help = "Example:\n  logweir schema out --ddl")]
     Schema(Box<schema::Arguments>),
     /// Verify, print or repair a log that no agent has open

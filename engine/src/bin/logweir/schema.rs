@@ -1,10 +1,10 @@
-//! `logweir schema`: prints tables' columns, as ORC type strings or as DDL.
+//! `logweir schema`: prints tables' columns, as ORC type strings or as DDL, and how to query them.
 
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use clap::Args;
+use clap::{Args, ValueEnum};
 use logweir::orc::Type;
 use logweir::sinks::{BoxError, FileSink, FileSinkOptions, Format, TableSchema};
 use logweir::{Config, Error, FormatSettings, Load};
@@ -17,9 +17,10 @@ pub(crate) struct Arguments {
     /// A configuration file (.toml), a table's folder, or input files as for load
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
-    /// Print CREATE EXTERNAL TABLE for Hive and Spark
-    #[arg(long)]
-    ddl: bool,
+    /// Print the statements that create the table in a catalog, or bring it up to date
+    #[arg(long, value_name = "ENGINE", num_args = 0..=1, require_equals = true)]
+    #[arg(default_missing_value = "spark")]
+    ddl: Option<Dialect>,
     /// The table's name in the DDL [default: its folder's]
     #[arg(long, requires = "ddl")]
     name: Option<String>,
@@ -33,9 +34,19 @@ pub(crate) struct Arguments {
     flags: SinkFlags,
 }
 
+#[derive(Clone, Copy, ValueEnum)]
+enum Dialect {
+    /// Spark and Hive, which --ddl alone also means
+    #[value(alias = "hive")]
+    Spark,
+    /// Trino's Hive connector
+    Trino,
+}
+
 type Found = Vec<(TableSchema, Arc<dyn Format>)>;
 
 pub(crate) fn run(arguments: Arguments) -> Outcome {
+    let mut is_published = true;
     let found = match &arguments.paths[..] {
         [folder] if folder.is_dir() => tables_of(options_for_folder(folder)?)?,
         [config]
@@ -46,10 +57,11 @@ pub(crate) fn run(arguments: Arguments) -> Outcome {
             let sinks = Config::read(config)?.sink_options(arguments.sink.as_deref())?;
             sinks.into_iter().map(tables_of).collect::<Result<Vec<_>, _>>()?.concat()
         }
-        _ if arguments.ddl && arguments.to.is_none() => {
+        _ if arguments.ddl.is_some() && arguments.to.is_none() => {
             return Err("the DDL names the table's folder; add --to".into());
         }
         _ => {
+            is_published = false;
             // No table can exist under this path, so no schema is adopted.
             let path = arguments.to.unwrap_or("/dev/null/events".into());
             let sink = arguments.flags.into_options(path).map_err(name_flag)?;
@@ -66,17 +78,47 @@ pub(crate) fn run(arguments: Arguments) -> Outcome {
             format!("--name fits one table, and there are {}; leave it out", found.len()).into()
         );
     }
-    let describe =
-        |(table, format): &(TableSchema, Arc<dyn Format>)| match (arguments.ddl, found.len()) {
-            (true, _) => logweir::ddl(table, &**format, arguments.name.as_deref()),
-            (false, 1) => Type::Struct(table.fields.clone()).to_string(),
-            (false, _) => format!("{}\t{}", table.folder, Type::Struct(table.fields.clone())),
-        };
-    found
-        .iter()
-        .try_for_each(|table| writeln!(io::stdout(), "{}", describe(table)))
-        .map_err(Error::Output)?;
+    let names = match arguments.name {
+        Some(name) => vec![name],
+        None => logweir::table_names(found.iter().map(|(table, _)| table)),
+    };
+    match arguments.ddl {
+        Some(dialect) => print_ddl(&found, &names, dialect),
+        None => print_columns(&found, is_published.then(|| &*names[0])),
+    }
+    .map_err(Error::Output)?;
     Ok(exit_code(true))
+}
+
+fn print_ddl(found: &Found, names: &[String], dialect: Dialect) -> io::Result<()> {
+    let ddl = match dialect {
+        Dialect::Spark => logweir::ddl,
+        Dialect::Trino => logweir::trino_ddl,
+    };
+    for ((table, format), name) in found.iter().zip(names) {
+        let statements = ddl(table, &**format, Some(name));
+        writeln!(io::stdout(), "{statements}")?;
+        // Nobody reads the comments of what is piped into an engine.
+        if !io::stdout().is_terminal() {
+            for note in statements.lines().map_while(|line| line.strip_prefix("-- ")) {
+                writeln!(io::stderr(), "{name}: {note}")?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Given its name, also prints the queries of the first table, apart from what scripts read.
+fn print_columns(found: &Found, first_name: Option<&str>) -> io::Result<()> {
+    for (table, _) in found {
+        let folder = if found.len() > 1 { format!("{}\t", table.folder) } else { String::new() };
+        writeln!(io::stdout(), "{folder}{}", Type::Struct(table.fields.clone()))?;
+    }
+    if let (Some((table, format)), Some(name)) = (found.first(), first_name) {
+        let queries = logweir::queries(table, &**format, Some(name));
+        writeln!(io::stderr(), "\nTo query all columns of {}:\n\n{queries}", table.folder)?;
+    }
+    Ok(())
 }
 
 fn tables_of(options: FileSinkOptions) -> Result<Found, BoxError> {
