@@ -181,9 +181,15 @@ TYPES = {
     "varchar(3)": ("abc", "abc"),
     "binary": ("AP8=", b"\x00\xff"),
     "date": ("2024-03-05", date(2024, 3, 5)),
-    "timestamp": ("2024-03-05T07:08:09.123456Z", datetime.fromisoformat("2024-03-05 07:08:09.123456")),
+    "timestamp": (
+        "2024-03-05T07:08:09.123456Z",
+        datetime.fromisoformat("2024-03-05 07:08:09.123456"),
+    ),
     "timestamp with local time zone": (1709622489, datetime.fromisoformat("2024-03-05 07:08:09")),
-    "map<string,array<timestamp>>": ({"k": ["2024-03-05"]}, {"k": [datetime.fromisoformat("2024-03-05")]}),
+    "map<string,array<timestamp>>": (
+        {"k": ["2024-03-05"]},
+        {"k": [datetime.fromisoformat("2024-03-05")]},
+    ),
 }
 
 
