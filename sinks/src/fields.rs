@@ -11,7 +11,7 @@ impl FieldReader {
     /// quotes, and any other value as it is written. Null counts as missing, and so does every
     /// field of a body that is no JSON object.
     pub fn read<'a>(&'a mut self, body: &'a [u8]) -> impl Fn(&str) -> Option<&'a str> {
-        let object = self.0.parse(body).ok();
+        let object = self.0.fields_of(body);
         move |name| {
             let value = object?.find(name).filter(|value| value.kind() != Kind::Null)?;
             str::from_utf8(value.text()).ok()

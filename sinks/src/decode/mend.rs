@@ -6,7 +6,7 @@ use crate::room::Refusal;
 /// Writes `body` to `mended` with U+FFFD for all that is not Unicode, unless there is no such thing.
 /// It says which, and takes at most `bytes_max`.
 #[cold]
-pub(super) fn mend(
+pub(crate) fn mend(
     body: &[u8],
     is_json: bool,
     policy: OnMismatch,

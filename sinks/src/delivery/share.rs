@@ -164,7 +164,7 @@ impl Share {
                 return true;
             }
             let Some(filter) = filter else { return false };
-            let fields = reads_fields.then(|| self.parser.parse(event.body()).ok()).flatten();
+            let fields = reads_fields.then(|| self.parser.fields_of(event.body())).flatten();
             self.fields.note(event, fields);
             let passes = filter.passes(event, fields);
             if let Some(others) = &others {

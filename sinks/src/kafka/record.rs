@@ -86,7 +86,7 @@ impl Mapping {
         buffers: &'a mut Buffers,
     ) -> Result<Record<'a>, String> {
         let options = &self.options;
-        let fields = self.reads_fields.then(|| buffers.parser.parse(event.body()).ok()).flatten();
+        let fields = self.reads_fields.then(|| buffers.parser.fields_of(event.body())).flatten();
         let time = self.time.as_ref().map_or(Ok(0), |time| time.of(event, fields))?;
         let topic = match header(event, &options.topic_header) {
             Some(topic) => topic,

@@ -34,7 +34,7 @@ pub(super) fn check_filters(
             let mut is_dropped = |event: Event<'_>| {
                 let was_kept = event.position() < seen_below;
                 !matches!(event.headers().next(), Some((ONLY_FOR_HEADER, _)))
-                    && ((was_kept && !filter.passes(&event, parser.parse(event.body()).ok()))
+                    && ((was_kept && !filter.passes(&event, parser.fields_of(event.body())))
                         || is_of_renamed_source(&event, filter, routes))
             };
             if batch.iter().any(&mut is_dropped) {

@@ -50,6 +50,8 @@ fn a_header_or_a_row_is_never_taken_for_a_title() {
         ("#,name\n1,Ada\n2,Bo\n", "", r##"{"#":1,"name":"Ada"}"##),
         ("#hex,name\n#fff,white\n#000,black\n", "", r##"{"#hex":"#fff","name":"white"}"##),
         (",n\na,1\nb,2\n", "", r#"{"column_1":"a","n":1}"#),
+        ("x,y\nNA,NA\n1,2\n3,4\n", "", r#"{"x":"NA","y":"NA"}"#),
+        ("net, EUR;n\n2,5;1\n3;1\n4,5;1\n", "", r#"{"net, EUR":"2,5","n":1}"#),
         ("note\na\nb;c\n", "", r#"{"note":"a"}"#),
         ("name,n\nAda,n/a\nBo,1\nCy,2\n", "", r#"{"name":"Ada","n":"n/a"}"#),
         ("#fff,\n#000,1\n", "--fields hex,n", r##"{"hex":"#fff"}"##),
@@ -62,7 +64,9 @@ fn a_header_or_a_row_is_never_taken_for_a_title() {
 fn a_doubtful_header_is_refused_by_its_line_and_nothing_is_published() {
     for (text, said) in [
         ("\nStaff\nname;town\nAda;Ulm\nBo;Jena\n", "in.csv:2: this line names too few"),
-        ("# a,b\nname,town\nAda,Ulm\n", "in.csv:1: this line could be a comment"),
+        ("# a,b\nname,town\nAda,Ulm\n", "in.csv:1: either this line or the next"),
+        ("#staff\nname\nAda\n", "in.csv:1: either this line or the next"),
+        ("Made,today\nx,y\n1,2\n3,4\n", "in.csv:1: either this line or the next"),
         ("# made today\ntown,2023\nUlm,1\n", "in.csv:2: this line has a number"),
     ] {
         let (ran, rows) = load_csv(text, "");

@@ -2,7 +2,7 @@
 //!
 //! A line is passed over only if it cannot well be a row of the table. In doubt, the file is refused.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use logweir_sinks::Delimited;
 
@@ -35,9 +35,6 @@ pub(super) fn delimiter(lines: &[Vec<u8>]) -> Result<u8, Problem> {
         (top.rows.get(first).is_some_and(fitting), count, top.rows.get(first).is_some_and(is_split))
     };
     let comma = fit(b',');
-    if comma.0 {
-        return Ok(b',');
-    }
     let mut others = [b';', b'\t', b'|'].map(|other| (fit(other), other));
     others.sort();
     match others {
@@ -99,8 +96,8 @@ impl<'a> Top<'a> {
             "this line names too few values to be the header; remove any title above the header, or give the header's names with --fields"
         } else if row.iter().any(|name| is_number(name)) {
             "this line has a number, so it may be no header; name the values with --fields, which passes over the line if it holds those very names"
-        } else if self.lines[first].starts_with(b"# ") && self.has_only_words(first + 1) {
-            "this line could be a comment or the header; give the header's names with --fields"
+        } else if self.may_be_comment(first) || self.is_rival_header(first + 1) {
+            "either this line or the next could be the header; give the header's names with --fields"
         } else {
             return Ok(first);
         };
@@ -133,6 +130,22 @@ impl<'a> Top<'a> {
         (0..self.rows.len()).take_while(is_comment).count()
     }
 
+    fn may_be_comment(&self, index: usize) -> bool {
+        let starts = |index: usize, start: &[u8]| self.lines[index].starts_with(start);
+        self.has_only_words(index + 1)
+            && (starts(index, b"# ")
+                || (self.width == 1 && starts(index, b"#") && !starts(index + 1, b"#")))
+    }
+
+    /// Whether a line has different words, so not just `n/a`, above several columns of numbers.
+    fn is_rival_header(&self, index: usize) -> bool {
+        let words = || {
+            let columns = (0..self.width).filter(|column| self.heads(index, *column, is_number));
+            HashSet::<_>::from_iter(columns.map(|column| &self.rows[index][column]))
+        };
+        self.is_surely_header(index) && words().len() > 1
+    }
+
     fn is_remark(&self, index: usize) -> bool {
         let line = &self.lines[index];
         line.starts_with(b"#") || (index == 0 && declared_delimiter(line).is_some())
@@ -157,15 +170,19 @@ impl<'a> Top<'a> {
 
     /// Whether a line has only words, and one of them stands above nothing but figures.
     fn is_surely_header(&self, index: usize) -> bool {
-        let is_of_figures = |column: usize| {
-            let below = self.rows[index + 1..].iter().filter(|row| row.len() == self.width);
-            let mut values = below.map(|row| &row[column]).filter(|it| !it.is_empty()).peekable();
-            let is_named = !matches!(&self.rows[index][column][..], "" | "-");
-            is_named && values.peek().is_some() && values.all(|value| is_figure(value))
-        };
         self.has_only_words(index)
             && self.is_full(index)
             && self.rows[index].iter().skip(1).all(|name| !name.is_empty())
-            && (0..self.width).any(is_of_figures)
+            && (0..self.width).any(|column| self.heads(index, column, is_figure))
+    }
+
+    /// Whether a line has a name in this column, and all the values below it are of one kind.
+    fn heads(&self, index: usize, column: usize, is_of_kind: fn(&str) -> bool) -> bool {
+        let is_given = |value: &&String| !matches!(&value[..], "" | "-");
+        let rows = self.rows[index + 1..].iter().filter(|row| row.len() == self.width);
+        let mut values = rows.map(|row| &row[column]).filter(is_given).peekable();
+        is_given(&&self.rows[index][column])
+            && values.peek().is_some()
+            && values.all(|value| is_of_kind(value))
     }
 }
