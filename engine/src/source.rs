@@ -26,7 +26,7 @@ pub use self::context::SourceContext;
 pub(crate) use self::context::SourceGauges;
 pub use self::exec::{ExecOptions, ExecSource};
 pub use self::files::{BadBytes, FileReadOptions, LongLines, Multiline};
-pub(crate) use self::files::{OwnFiles, without_links};
+pub(crate) use self::files::{OwnFiles, label_of_charset, without_links};
 pub use self::http::{HttpHandler, HttpOptions, HttpSource};
 #[cfg(feature = "kafka")]
 pub use self::kafka::{KafkaOptions, KafkaSource, RecordHeaders, StartAt, Topics};

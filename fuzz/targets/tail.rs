@@ -12,31 +12,33 @@ mod position_file;
 mod split;
 
 use charset::{BadBytes, Charset};
+use encoding_rs::Encoding;
 use split::{End, LongLines, Splitter};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     check_positions(input);
     let [flags, limits, file @ ..] = input else { return };
     let (flags, limits) = (usize::from(*flags), usize::from(*limits));
-    let name = ["", "utf-8", "latin1", "gbk", "utf-16le", "utf-16"][flags / 8 % 6];
+    let name = ["", "utf-8", "latin1", "gbk", "utf-16le", "utf-16be"][flags / 8 % 6];
+    let charset = Encoding::for_label(name.as_bytes()).map_or(Charset::Raw, Charset::Other);
     let is_indented: &dyn Fn(&str) -> bool = &|line| line.starts_with(' ');
     for long_lines in [LongLines::Split, LongLines::Truncate, LongLines::Drop] {
         let splitter = Splitter {
-            charset: Charset::named(name).unwrap_or(Charset::Raw).of_file(file).0,
+            charset: charset.of_file(file).0,
             bytes_max: 4 + limits % 32,
             chars_max: 1 + limits / 32 * 5,
             long_lines,
             keeps_blank_lines: flags & 1 != 0,
             keeps_cr: flags & 2 != 0,
             joins: (flags & 4 != 0).then_some(is_indented),
+            first_object: None,
         };
         let whole = events(&splitter, file, usize::MAX);
         assert_eq!(events(&splitter, file, 1 + file.len() % 7), whole);
         for event in &whole {
             assert!(event.len() <= splitter.bytes_max);
-            let mut scratch = String::new();
-            let text = splitter.charset.decode(event, BadBytes::Replace, &mut scratch).0;
-            assert!(splitter.charset == Charset::Raw || str::from_utf8(text).is_ok());
+            let text = splitter.charset.decode(event, BadBytes::Replace).0;
+            assert!(splitter.charset == Charset::Raw || str::from_utf8(&text).is_ok());
         }
         if long_lines == LongLines::Split {
             let is_content = |byte: &u8| !b"\r\n\0".contains(byte);

@@ -39,7 +39,6 @@ pub(super) fn read(table: &mut Section<'_>, base_dir: &Path) -> Result<Arc<dyn S
     })?;
     table.set("suffix", &mut options.suffix, values::text)?;
     table.set("settle_time", &mut options.settle_time, values::duration)?;
-    table.set("charset", &mut options.charset, values::text)?;
     table.set("on_bad_bytes", &mut options.bad_bytes, |text| {
         use BadBytes::{Ignore, Keep, Replace};
         choice(text, &[("replace", Replace), ("ignore", Ignore), ("keep", Keep)])

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::section::Section;
 use super::sources::SourceSettings;
 use super::values::{self, choice};
-use crate::source::{AnySource, OwnFiles};
+use crate::source::{AnySource, OwnFiles, label_of_charset};
 use crate::{FileReadOptions, LongLines, Multiline, Result, TailGroup, TailOptions, TailSource};
 
 impl SourceSettings for TailSource {
@@ -59,6 +59,13 @@ fn group(mut table: Section<'_>) -> Result<TailGroup> {
 
 pub(super) fn reading(table: &mut Section<'_>) -> Result<FileReadOptions> {
     let mut read = FileReadOptions::default();
+    table.set("encoding", &mut read.encoding, values::text)?;
+    if let Some(name) = table.value("charset", values::text)? {
+        if read.encoding.is_some() {
+            return Err(table.error("charset", "it is another name for `encoding`; give only that"));
+        }
+        read.encoding = Some(label_of_charset(&name).map_err(|error| table.locate(error))?);
+    }
     table.set("file_header", &mut read.file_header, values::text)?;
     table.set("basename_header", &mut read.basename_header, values::text)?;
     table.set("offset_header", &mut read.offset_header, values::text)?;

@@ -3,6 +3,8 @@
 //! A file's [`Record`] goes into the same transaction as its events, so both take effect or neither.
 
 mod charset;
+mod content;
+mod events;
 mod intake;
 mod options;
 mod own;
@@ -12,11 +14,13 @@ mod split;
 mod worker;
 
 pub use self::charset::BadBytes;
+pub(super) use self::content::{Content, Unpacked, is_damage};
 pub(super) use self::intake::{Intake, Step, has_compressed_name};
+pub(crate) use self::options::label_of_charset;
 pub use self::options::{FileReadOptions, Multiline};
 pub(super) use self::options::{Reading, WholeName, refuse};
 pub(crate) use self::own::{OwnFiles, without_links};
-pub(super) use self::place::{Place, is_start_of, read_at};
+pub(super) use self::place::{Place, SAMPLE_BYTES, is_start_of};
 pub(super) use self::record::{FileId, Record, Stat};
 pub(super) use self::split::End;
 pub use self::split::LongLines;

@@ -5,6 +5,7 @@
 
 mod folder;
 mod spooler;
+mod take;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -13,7 +14,7 @@ use logweir_sinks::BoxError;
 
 use self::folder::Folder;
 use self::spooler::Spooler;
-use super::files::{BadBytes, FileReadOptions, Reading, Worker};
+use super::files::{BadBytes, FileReadOptions, Reading, Worker, label_of_charset};
 use crate::{Result, Source, SourceContext};
 
 /// Which of the waiting files is read first.
@@ -60,9 +61,9 @@ pub struct SpoolOptions {
     pub suffix: String,
     /// How long a file stands still before it counts as complete. Default: 1 second.
     pub settle_time: Duration,
-    /// The files' encoding, from which events become UTF-8. Default: none, so bytes pass unchanged.
+    /// Java's name of the files' encoding, in place of `read.encoding`. Default: none.
     pub charset: Option<String>,
-    /// What to do with bytes that `charset` does not allow. Default: replace them.
+    /// What to do with bytes that the encoding does not allow. Default: replace them.
     pub bad_bytes: BadBytes,
     /// How the files become events.
     pub read: FileReadOptions,
@@ -96,8 +97,11 @@ pub struct SpoolSource {
 
 impl SpoolSource {
     /// Checks the settings. The folder is not touched until it runs.
-    pub fn new(options: SpoolOptions) -> Result<Self> {
-        let reading = Reading::new(&options.read, options.charset.as_deref(), options.bad_bytes)?;
+    pub fn new(mut options: SpoolOptions) -> Result<Self> {
+        if let Some(name) = &options.charset {
+            options.read.encoding = Some(label_of_charset(name)?);
+        }
+        let reading = Reading::new(&options.read, options.bad_bytes)?;
         Ok(Self { folder: Folder::new(options)?, reading })
     }
 

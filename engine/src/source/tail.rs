@@ -1,18 +1,23 @@
 //! The `tail` source: follows files through rotation, and stores each line once.
 //!
 //! - A file is known by its identity and by samples of what was read, never by its name.
-//! - A record lasts as long as its file does, under any name in the same folder. So a file without
-//!   one has not been read.
+//! - A record lasts as long as its file does, under any name in the same folder and compressed too.
+//!   So a file without one has not been read.
 
+mod compressed;
+mod compressed_copies;
 mod copies;
 mod first_start;
 mod follower;
 mod listing;
+mod loss;
 mod names;
 mod patterns;
 mod position_file;
 mod scan;
 mod tracked;
+mod turn;
+mod unseen;
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -91,7 +96,7 @@ pub struct TailSource {
 impl TailSource {
     /// Checks the settings. No file is touched until it runs, and none has to exist.
     pub fn new(options: TailOptions) -> Result<Self> {
-        let reading = Reading::new(&options.read, None, BadBytes::Keep)?;
+        let reading = Reading::new(&options.read, BadBytes::Replace)?;
         Ok(Self { patterns: Patterns::new(&options)?, reading, options })
     }
 

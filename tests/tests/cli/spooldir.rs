@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::time::{Duration, UNIX_EPOCH};
 
+use crate::inputs::tar;
 use crate::site::{eventually, gzip};
 use crate::tailing::Tailing;
 
@@ -78,8 +79,8 @@ fn a_file_that_was_stored_but_not_put_away_is_not_read_again() {
     site.edit_config("keep", "delete");
     let mut agent = site.start();
     eventually(|| names(&site).is_empty());
-    site.append("g.gz", gzip("never\n"));
-    agent.wait_for_words("g.gz is compressed").unwrap();
+    site.append("g.gz", gzip(tar("never\n")));
+    agent.wait_for_words("g.gz is left alone").unwrap();
     agent.stop().unwrap();
     site.expect("a");
     assert_eq!((names(&site), site.records("spooldir")), (vec!["g.gz".into()], 0));
@@ -90,7 +91,7 @@ fn charsets_become_utf_8_and_bad_bytes_halt_nothing() {
     let wide: Vec<_> = "\u{feff}Ċé\r\nb\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
     for (keys, bytes, expected) in [
         ("charset = 'UTF-16'", &wide[..], "Ċé b"),
-        ("charset = 'ISO-8859-1'\nkeep_cr = true", b"\xe9\x80\r\n", "é\u{80}\r"),
+        ("charset = 'ISO-8859-1'\nkeep_cr = true", b"\xe9\x80\r\n", "é€\r"),
         ("charset = 'GBK'\nmax_line_chars = 2", b"a\xd6\xd0\xce\xc4\n", "a中 文"),
         ("charset = 'utf-8'", b"a\xffb\nc\n", "a\u{fffd}b c"),
         ("charset = 'utf-8'\non_bad_bytes = 'ignore'", b"a\xffb\nc\n", "ab c"),

@@ -107,11 +107,10 @@ fn the_zeros_left_by_a_writer_that_does_not_append_are_skipped() {
 
 /// Most file systems give the new file the inode that was just freed.
 #[test]
-fn a_new_file_in_place_of_a_compressed_one_is_read_from_its_start() {
+fn a_new_file_in_place_of_a_removed_one_is_read_from_its_start() {
     let site = after_first_line("paths = 'in/*'");
     fs::remove_file(site.path("in/app.log")).unwrap();
     site.append("app.log", "b\nc\n");
-    site.append("app.log.1.gz", gzip("a\n"));
     site.append("misnamed", [gzip("a\n"), b"\n".into()].concat());
     let mut agent = site.start();
     agent.wait_for_words("app.log was removed, compressed or moved").unwrap();

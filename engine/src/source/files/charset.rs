@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use encoding_rs::{DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
 /// What to do with bytes that a file's charset does not allow.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -20,28 +20,16 @@ pub enum BadBytes {
 pub(crate) enum Charset {
     /// Bytes pass unchanged, and count as UTF-8 where characters matter.
     Raw,
-    /// The real ISO 8859-1, which `encoding_rs` takes for Windows-1252.
-    Latin1,
     Other(&'static Encoding),
 }
 
 impl Charset {
-    pub(crate) fn named(name: &str) -> Option<Self> {
-        let name = name.trim().to_lowercase();
-        match name.replace(['-', '_'], "").as_str() {
-            "iso88591" | "latin1" => Some(Self::Latin1),
-            // As in Java, unless the file has a byte order mark.
-            "utf16" => Some(Self::Other(UTF_16BE)),
-            _ => Encoding::for_label_no_replacement(name.as_bytes()).map(Self::Other),
-        }
-    }
-
     /// The charset of a file that starts like this, and the length of its byte order mark.
     pub(crate) fn of_file(self, start: &[u8]) -> (Self, usize) {
         match Encoding::for_bom(start) {
-            Some((marked, bytes)) if self != Self::Raw => (Self::Other(marked), bytes),
-            Some((marked, bytes)) if marked == UTF_8 => (self, bytes),
-            _ => (self, 0),
+            Some((marked, bytes)) if marked == UTF_8 && self == Self::Raw => (self, bytes),
+            Some((marked, bytes)) => (Self::Other(marked), bytes),
+            None => (self, 0),
         }
     }
 
@@ -55,12 +43,16 @@ impl Charset {
         }
     }
 
+    #[inline]
+    pub(crate) fn unit_bytes(self) -> usize {
+        self.line_ends()[1].len()
+    }
+
     /// How many bytes of `line` are whole characters within both limits. Never 0 of a line that
     /// has any. `bytes_max` must be at least 4.
     pub(crate) fn fitting(self, line: &[u8], bytes_max: usize, chars_max: usize) -> usize {
         let limit = line.len().min(bytes_max);
         let end = match self {
-            Self::Latin1 => limit.min(chars_max),
             Self::Other(encoding) if encoding != UTF_8 => {
                 let (mut decoder, mut out) = (encoding.new_decoder_without_bom_handling(), [0; 32]);
                 let ends = (1..=limit).filter(|end| {
@@ -77,7 +69,7 @@ impl Charset {
                 by_chars.flatten().or_else(by_bytes).unwrap_or(limit)
             }
         };
-        let unit = self.line_ends()[1].len();
+        let unit = self.unit_bytes();
         match end {
             _ if end == line.len() => end,
             _ if end < unit => limit - limit % unit,
@@ -85,50 +77,23 @@ impl Charset {
         }
     }
 
-    /// The bytes as UTF-8, and whether some were bad. `scratch` may hold the result.
+    /// The bytes as UTF-8, and whether some were bad.
     #[inline]
-    pub(crate) fn decode<'a>(
-        self,
-        bytes: &'a [u8],
-        policy: BadBytes,
-        scratch: &'a mut String,
-    ) -> (&'a [u8], bool) {
-        let encoding = match self {
-            Self::Raw => return (bytes, false),
-            Self::Other(encoding) if encoding == UTF_8 && str::from_utf8(bytes).is_ok() => {
-                return (bytes, false);
-            }
-            Self::Latin1 => {
-                scratch.clear();
-                scratch.extend(bytes.iter().copied().map(char::from));
-                return (scratch.as_bytes(), false);
-            }
-            Self::Other(encoding) => encoding,
+    pub(crate) fn decode(self, bytes: &[u8], policy: BadBytes) -> (Cow<'_, [u8]>, bool) {
+        let Self::Other(encoding) = self else { return (bytes.into(), false) };
+        let (text, is_bad) = encoding.decode_without_bom_handling(bytes);
+        let body = match (text, policy) {
+            (Cow::Borrowed(text), _) => text.as_bytes().into(),
+            (_, BadBytes::Keep) if is_bad => bytes.into(),
+            (text, BadBytes::Ignore) if is_bad => text.replace('\u{fffd}', "").into_bytes().into(),
+            (Cow::Owned(text), _) => text.into_bytes().into(),
         };
-        let mut decoder = encoding.new_decoder_without_bom_handling();
-        let (mut rest, mut is_bad) = (bytes, false);
-        scratch.clear();
-        loop {
-            scratch.reserve(3 * rest.len() + 16);
-            let (result, read) = decoder.decode_to_string_without_replacement(rest, scratch, true);
-            rest = &rest[read..];
-            match (result, policy) {
-                (DecoderResult::InputEmpty, _) => return (scratch.as_bytes(), is_bad),
-                (DecoderResult::OutputFull, _) => continue,
-                (_, BadBytes::Keep) => return (bytes, true),
-                (_, BadBytes::Replace) => scratch.push(char::REPLACEMENT_CHARACTER),
-                (_, BadBytes::Ignore) => {}
-            }
-            is_bad = true;
-        }
+        (body, is_bad)
     }
 
     /// A line as patterns see it.
     pub(crate) fn text(self, line: &[u8]) -> Cow<'_, str> {
-        match self {
-            Self::Raw => UTF_8.decode_without_bom_handling(line).0,
-            Self::Latin1 => encoding_rs::mem::decode_latin1(line),
-            Self::Other(encoding) => encoding.decode_without_bom_handling(line).0,
-        }
+        let encoding = if let Self::Other(encoding) = self { encoding } else { UTF_8 };
+        encoding.decode_without_bom_handling(line).0
     }
 }

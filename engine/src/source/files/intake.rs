@@ -1,21 +1,17 @@
 //! Moves events from files into a transaction, always together with the records that cover them.
 
-use std::fs::File;
 use std::io;
 use std::path::Path;
 
 use logweir_wal::Transaction;
 
-use super::place::{Samples, fill_at};
-use super::split::{Cut, Splitter};
-use super::{End, Halt, LongLines, Reading, Record, Worker};
+use super::place::Samples;
+use super::{Content, End, Halt, Reading, Record, Worker};
+use crate::decompress;
 
 const READ_BYTES: usize = 256 << 10;
 const TRANSACTION_BYTES: usize = 4 << 20;
 const COMPRESSED_ENDINGS: [&str; 8] = ["gz", "zst", "bz2", "xz", "lz4", "lzo", "zip", "Z"];
-/// Of xz, LZ4, lzop, zip and compress.
-const COMPRESSED_STARTS: [&[u8]; 5] =
-    [b"\xfd7zXZ\0", b"\x04\x22\x4d\x18", b"\x89LZO\0", b"PK\x03\x04", b"\x1f\x9d"];
 
 /// What one read came to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -26,8 +22,8 @@ pub(crate) enum Step {
     CaughtUp,
     /// The file no longer holds what was read before. Nothing was taken.
     Rewritten,
-    /// Nothing was taken.
-    Compressed,
+    /// It is no text. Nothing was taken.
+    Refused,
 }
 
 pub(crate) struct Intake {
@@ -36,10 +32,10 @@ pub(crate) struct Intake {
     /// The source's own progress key, which starts those of its records.
     key: String,
     next_number: u64,
-    transaction: Transaction,
-    transaction_bytes: usize,
-    line_bytes_max: usize,
-    buffer: Vec<u8>,
+    pub(super) transaction: Transaction,
+    pub(super) transaction_bytes: usize,
+    pub(super) line_bytes_max: usize,
+    pub(super) buffer: Vec<u8>,
 }
 
 impl Intake {
@@ -74,12 +70,13 @@ impl Intake {
         Ok((intake, records))
     }
 
-    pub(crate) fn has_started_before(&self) -> bool {
-        self.worker.context.channel.progress(&self.key).is_some()
+    /// The version that the source has saved, unless this is its very first start.
+    pub(crate) fn saved_version(&self) -> Option<u8> {
+        self.worker.context.channel.progress(&self.key)?.first().copied()
     }
 
-    pub(crate) fn save_start(&mut self) {
-        self.transaction.set_progress(&self.key, &[1]);
+    pub(crate) fn save_version(&mut self, version: u8) {
+        self.transaction.set_progress(&self.key, &[version]);
     }
 
     pub(crate) fn line_bytes_max(&self) -> usize {
@@ -117,7 +114,7 @@ impl Intake {
     /// Takes the next events from the first `size` bytes of a file. `end` says what follows those.
     pub(crate) fn read(
         &mut self,
-        file: &File,
+        file: &dyn Content,
         record: &mut Record,
         headers: &[(String, String)],
         (size, end): (u64, End),
@@ -127,105 +124,80 @@ impl Intake {
         let mut wanted = unread.min(READ_BYTES);
         loop {
             self.buffer.resize(self.buffer.len().max(wanted), 0);
-            let filled = fill_at(file, offset, &mut self.buffer[..wanted])?;
+            let filled = file.fill_at(offset, &mut self.buffer[..wanted])?;
             // Checked after the read, or a truncation in between would pass for more lines.
             let mut samples = Samples::before(file, offset)?;
             if samples.place(offset) != record.place {
                 return Ok(Step::Rewritten);
             }
-            if offset == 0 && is_compressed(&self.buffer[..filled]) {
-                self.worker.warn("compressed", &record.path, "is compressed, so it is left alone");
-                return Ok(Step::Compressed);
+            if offset == 0 && self.refuses(&record.path, filled) {
+                return Ok(Step::Refused);
             }
             let end = if filled == unread { end } else { End::Open };
-            let cut = self.push_events(filled, &samples.first, record, headers, end);
+            let taken = self.push_events(filled, &samples.first, record, headers, end);
             let is_all = filled == unread || filled < wanted;
-            if cut.bytes == 0 && !is_all {
+            if taken.is_none() && !is_all {
                 wanted = unread.min(wanted.saturating_mul(4));
                 continue;
             }
             let is_full = self.transaction.len_bytes() >= self.transaction_bytes;
             record.size = size;
-            if cut.bytes > 0 {
-                samples.extend(&self.buffer[..cut.bytes]);
-                record.place = samples.place(offset + cut.bytes as u64);
-                record.is_in_long_line = cut.is_in_long_line;
+            if let Some(taken) = taken {
+                samples.extend(&self.buffer[..taken]);
+                record.place = samples.place(offset + taken as u64);
                 self.save(record);
             }
             return Ok(if is_all && !is_full { Step::CaughtUp } else { Step::More });
         }
     }
 
-    /// `start` is the start of the file, unless the buffer holds that.
-    fn push_events(
-        &mut self,
-        filled: usize,
-        start: &[u8],
-        record: &Record,
-        headers: &[(String, String)],
-        end: End,
-    ) -> Cut {
-        let (Reading { options, multiline, bad_bytes, .. }, offset) =
-            (&self.reading, record.place.offset);
-        let bytes = &self.buffer[..filled];
-        let (charset, mark) = self.reading.charset.of_file(if offset == 0 { bytes } else { start });
-        let skipped = if offset == 0 { mark } else { 0 };
-        let joins = multiline.as_ref().map(|(regex, match_joins)| {
-            move |line: &str| regex.is_match(line).is_ok_and(|found| found == *match_joins)
-        });
-        let splitter = Splitter {
-            charset,
-            bytes_max: self.line_bytes_max,
-            chars_max: options.line_chars_max.unwrap_or(usize::MAX).max(1),
-            long_lines: options.long_lines,
-            keeps_blank_lines: options.keeps_blank_lines,
-            keeps_cr: options.keeps_cr,
-            joins: joins.as_ref().map(|joins| joins as _),
+    /// Warns if the `filled` bytes of the buffer are the start of a file that is no text.
+    fn refuses(&mut self, path: &Path, filled: usize) -> bool {
+        let start = &self.buffer[..filled];
+        let what = match decompress::check_is_text(start) {
+            Err(cause) => format!("is left alone: {cause}"),
+            _ if decompress::is_compressed(start) => "is compressed, so it is left alone".into(),
+            _ => return false,
         };
+        self.worker.warn("refused", path, what);
+        true
+    }
 
-        let path = record.path.to_string_lossy();
-        let name = record.path.file_name().unwrap_or_default().to_string_lossy();
-        let mut fixed: Vec<_> = headers.iter().map(|(name, value)| (&**name, &**value)).collect();
-        fixed.extend(options.file_header.as_deref().zip(Some(&*path)));
-        fixed.extend(options.basename_header.as_deref().zip(Some(&*name)));
-
-        let (bytes, offset) = (&bytes[skipped..], offset + skipped as u64);
-        let (mut digits, mut scratch, mut first_bad) = (itoa::Buffer::new(), String::new(), None);
-        let mut cut = splitter.split(bytes, record.is_in_long_line, end, |event| {
-            let at = offset + event.start as u64;
-            let (body, is_bad) = charset.decode(&bytes[event], *bad_bytes, &mut scratch);
-            first_bad = first_bad.or(is_bad.then_some(at));
-            let own = options.offset_header.as_deref().map(|name| (name, digits.format(at)));
-            self.transaction.push_with_headers(body, fixed.iter().copied().chain(own));
-            self.transaction.len_bytes() < self.transaction_bytes
-        });
-        cut.bytes += skipped;
-
-        if let Some(at) = first_bad {
-            let what =
-                format_args!("does not fit `charset` in the line at byte {at}; it is read on");
-            self.worker.warn("charset", &record.path, what);
+    /// Moves what is left of a file's `size` bytes into the carry of the file after it, if those
+    /// are whole lines. Returns whether it did.
+    pub(crate) fn hand_over(
+        &mut self,
+        file: &dyn Content,
+        size: u64,
+        record: &mut Record,
+        heir: &mut Record,
+    ) -> io::Result<bool> {
+        let offset = record.place.offset;
+        let rest = file.bytes_at(offset, size.saturating_sub(offset) as usize)?;
+        let mut samples = Samples::before(file, offset)?;
+        let feed = self.reading.charset.of_file(&samples.first).0.line_ends()[1];
+        let is_whole = !record.is_in_long_line && (rest.is_empty() || rest.ends_with(feed));
+        if !is_whole || samples.place(offset) != record.place {
+            return Ok(false);
         }
-        if cut.long_lines > 0 {
-            let what = "has a line over `max_line_size` or `max_line_chars`";
-            match options.long_lines {
-                LongLines::Drop => {
-                    self.worker.context.count_dropped(cut.long_lines, format_args!("{path} {what}"))
-                }
-                _ => self.worker.warn("long", &record.path, format_args!("{what}, which is cut")),
-            }
+        samples.extend(&rest);
+        record.place = samples.place(offset + rest.len() as u64);
+        heir.carry = std::mem::take(&mut record.carry);
+        if heir.carry.bytes.is_empty() {
+            heir.carry.offset = offset;
         }
-        cut
+        heir.carry.bytes.extend(rest);
+        self.save(record);
+        self.save(heir);
+        Ok(true)
+    }
+
+    /// For the record of a file that is gone.
+    pub(crate) fn push_carry(&mut self, record: &mut Record, headers: &[(String, String)]) {
+        while self.push_events(0, &[], record, headers, End::Final).is_some() {}
     }
 }
 
 pub(crate) fn has_compressed_name(path: &Path) -> bool {
     path.extension().is_some_and(|ending| COMPRESSED_ENDINGS.iter().any(|known| ending == *known))
-}
-
-fn is_compressed(start: &[u8]) -> bool {
-    let is_bzip2 = start.starts_with(b"BZh") && start.get(4..10) == Some(b"1AY&SY");
-    is_bzip2
-        || crate::decompress::is_compressed(start)
-        || COMPRESSED_STARTS.iter().any(|magic| start.starts_with(magic))
 }

@@ -7,12 +7,16 @@ use fancy_regex::Regex;
 
 use super::charset::{BadBytes, Charset};
 use super::split::LongLines;
+use crate::source::encoding_named;
 use crate::{Error, Result};
 
 /// How a file becomes events.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct FileReadOptions {
+    /// The WHATWG label of the encoding of files that have no byte order mark. Events are then
+    /// UTF-8. Default: none, so bytes pass unchanged.
+    pub encoding: Option<String>,
     /// The name of a header for the file's absolute path. Default: none.
     pub file_header: Option<String>,
     /// The name of a header for the file's name. Default: none.
@@ -40,6 +44,7 @@ pub struct FileReadOptions {
 impl Default for FileReadOptions {
     fn default() -> Self {
         Self {
+            encoding: None,
             file_header: None,
             basename_header: None,
             offset_header: None,
@@ -74,21 +79,26 @@ pub(crate) struct Reading {
 }
 
 impl Reading {
-    pub(crate) fn new(
-        options: &FileReadOptions,
-        charset: Option<&str>,
-        bad_bytes: BadBytes,
-    ) -> Result<Self> {
+    pub(crate) fn new(options: &FileReadOptions, bad_bytes: BadBytes) -> Result<Self> {
         let multiline = match &options.multiline {
             Some(Multiline::Start(text)) => Some((regex("multiline.start", text)?, false)),
             Some(Multiline::Continues(text)) => Some((regex("multiline.continues", text)?, true)),
             None => None,
         };
-        let charset = charset.map_or(Some(Charset::Raw), Charset::named).ok_or_else(|| {
-            refuse("charset", "there is no such charset; give one like \"utf-8\" or \"iso-8859-1\"")
-        })?;
+        let encoding = options.encoding.as_deref().map(|label| encoding_named("encoding", label));
+        let charset = encoding.transpose()?.map_or(Charset::Raw, Charset::Other);
         Ok(Self { options: options.clone(), multiline, charset, bad_bytes })
     }
+}
+
+/// The WHATWG label for a value of `charset`, which takes Java's names as Flume does.
+pub(crate) fn label_of_charset(name: &str) -> Result<String> {
+    let label = match name.trim().to_lowercase().replace(['-', '_'], "").as_str() {
+        "iso88591" | "latin1" => "latin1",
+        "utf16" => "utf-16be",
+        _ => name,
+    };
+    encoding_named("charset", label).map(|_| label.into())
 }
 
 /// An expression that must match all of a file's name.

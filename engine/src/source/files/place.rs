@@ -2,12 +2,13 @@
 
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
 
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::Content;
+
 /// How much is compared at a file's start, and again before the offset.
-const SAMPLE_BYTES: usize = 1024;
+pub(crate) const SAMPLE_BYTES: usize = 1024;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Place {
@@ -24,10 +25,10 @@ pub(super) struct Samples {
 }
 
 impl Samples {
-    pub(super) fn before(file: &File, offset: u64) -> io::Result<Self> {
+    pub(super) fn before(file: &dyn Content, offset: u64) -> io::Result<Self> {
         let bytes = offset.min(SAMPLE_BYTES as u64);
-        let first = read_at(file, 0, bytes as usize)?;
-        Ok(Self { first, last: read_at(file, offset - bytes, bytes as usize)? })
+        let first = file.bytes_at(0, bytes as usize)?;
+        Ok(Self { first, last: file.bytes_at(offset - bytes, bytes as usize)? })
     }
 
     pub(super) fn extend(&mut self, bytes: &[u8]) {
@@ -49,18 +50,23 @@ impl Default for Place {
 }
 
 impl Place {
-    pub(crate) fn at(file: &File, offset: u64) -> io::Result<Self> {
+    pub(crate) fn at(file: &dyn Content, offset: u64) -> io::Result<Self> {
         Ok(Samples::before(file, offset)?.place(offset))
     }
 
     /// Whether the file holds what was read up to here.
-    pub(crate) fn is_in(&self, file: &File) -> io::Result<bool> {
+    pub(crate) fn is_in(&self, file: &dyn Content) -> io::Result<bool> {
         Ok(Self::at(file, self.offset)? == *self)
     }
 
     /// Whether so much was read that a file which holds the same is no coincidence.
     pub(crate) fn is_telling(&self) -> bool {
         self.offset >= SAMPLE_BYTES as u64
+    }
+
+    /// Whether the first samples are the same.
+    pub(crate) fn starts_with(&self, start: &Self) -> bool {
+        self.hashes[..2] == start.hashes[..2]
     }
 
     /// Whether `earlier` could be on the way here.
@@ -73,25 +79,4 @@ impl Place {
 /// Whether `whole` starts with all of `part`, going by samples.
 pub(crate) fn is_start_of(part: &File, whole: &File) -> io::Result<bool> {
     Place::at(part, part.metadata()?.len())?.is_in(whole)
-}
-
-/// Fewer bytes come back only at the file's end.
-pub(crate) fn read_at(file: &File, offset: u64, bytes: usize) -> io::Result<Vec<u8>> {
-    let mut buffer = vec![0; bytes];
-    let filled = fill_at(file, offset, &mut buffer)?;
-    buffer.truncate(filled);
-    Ok(buffer)
-}
-
-pub(super) fn fill_at(file: &File, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
-    let mut filled = 0;
-    while filled < buffer.len() {
-        match file.read_at(&mut buffer[filled..], offset + filled as u64) {
-            Ok(0) => break,
-            Ok(bytes) => filled += bytes,
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            Err(error) => return Err(error),
-        }
-    }
-    Ok(filled)
 }

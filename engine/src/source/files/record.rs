@@ -12,12 +12,11 @@ use rustix::fs::{Mode, OFlags};
 
 use super::Place;
 
-const VERSION: u8 = 1;
-const NUMBERS: usize = 9;
 const HAS_ID: u64 = 1;
 const HAS_BIRTH: u64 = 2;
 const IN_LONG_LINE: u64 = 4;
 const SEEN_ROTATED: u64 = 8;
+const COMPRESSED: u64 = 16;
 
 /// Tells a file from all others, whatever its name.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -53,6 +52,11 @@ impl Stat {
     pub(crate) fn nanos(time: SystemTime) -> u64 {
         time.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_nanos() as u64)
     }
+
+    /// Changes when the file does, which is cheaper to tell than what a compressed one holds.
+    pub(crate) fn stamp(&self) -> u64 {
+        self.modified_nanos ^ self.size.rotate_left(32)
+    }
 }
 
 impl From<Metadata> for Stat {
@@ -86,6 +90,25 @@ pub(crate) struct Record {
     pub path: PathBuf,
     /// The same without symbolic links, which is where it is rotated.
     pub real_path: PathBuf,
+    /// A compressed file's [stamp](Stat::stamp). The place and the size are then those of its text.
+    pub compressed: Option<u64>,
+    pub carry: Carry,
+}
+
+/// The last lines of the file before this one, whose multiline event this one's first may join.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub(crate) struct Carry {
+    /// Where they stood in that file.
+    pub offset: u64,
+    pub bytes: Vec<u8>,
+}
+
+impl Carry {
+    pub(super) fn pass(&mut self, bytes: usize) {
+        let rest = self.bytes.get(bytes..).filter(|rest| !rest.is_empty());
+        let offset = self.offset + bytes as u64;
+        *self = rest.map(|rest| Self { offset, bytes: rest.into() }).unwrap_or_default();
+    }
 }
 
 impl Record {
@@ -101,12 +124,21 @@ impl Record {
         let flags = (HAS_ID * u64::from(self.id.is_some()))
             | (HAS_BIRTH * u64::from(id.has_birth))
             | (IN_LONG_LINE * u64::from(self.is_in_long_line))
-            | (SEEN_ROTATED * u64::from(self.was_seen_rotated));
+            | (SEEN_ROTATED * u64::from(self.was_seen_rotated))
+            | (COMPRESSED * u64::from(self.compressed.is_some()));
         let Place { offset, hashes: [line, first, last] } = self.place;
-        let numbers: [u64; NUMBERS] =
+        let numbers =
             [flags, id.inode, id.stamp, offset, line, first, last, self.size, self.since_nanos];
-        let mut bytes = vec![VERSION];
+        // Version 2 only where it is needed, so that most records stay small.
+        let needs_more = self.compressed.is_some() || !self.carry.bytes.is_empty();
+        let mut bytes = vec![if needs_more { 2 } else { 1 }];
         bytes.extend(numbers.into_iter().flat_map(u64::to_le_bytes));
+        if needs_more {
+            let Carry { offset, bytes: carried } = &self.carry;
+            let more = [self.compressed.unwrap_or(0), *offset, carried.len() as u64];
+            bytes.extend(more.into_iter().flat_map(u64::to_le_bytes));
+            bytes.extend(carried);
+        }
         bytes.extend(self.path.as_os_str().as_bytes());
         if self.real_path != self.path {
             bytes.push(0);
@@ -116,11 +148,16 @@ impl Record {
     }
 
     pub(super) fn decode(number: u64, bytes: &[u8]) -> Option<Self> {
-        let (numbers, paths) = bytes.strip_prefix(&[VERSION])?.split_at_checked(8 * NUMBERS)?;
-        let numbers: [[u8; 8]; NUMBERS] = numbers.as_chunks().0.try_into().ok()?;
+        let (version, mut rest) = bytes.split_first()?;
         let [flags, inode, stamp, offset, line, first, last, size, since_nanos] =
-            numbers.map(u64::from_le_bytes);
-        let mut paths = paths.split(|byte| *byte == 0).map(OsStr::from_bytes);
+            take_numbers(&mut rest)?;
+        let [compressed, carry_offset, carried] = match version {
+            1 => [0; 3],
+            2 => take_numbers(&mut rest)?,
+            _ => return None,
+        };
+        let carried = rest.split_off(..usize::try_from(carried).ok()?)?;
+        let mut paths = rest.split(|byte| *byte == 0).map(OsStr::from_bytes);
         let path = paths.next()?;
         let id = FileId { inode, stamp, has_birth: flags & HAS_BIRTH != 0 };
         Some(Self {
@@ -133,8 +170,15 @@ impl Record {
             since_nanos,
             real_path: paths.next().unwrap_or(path).into(),
             path: path.into(),
+            compressed: (flags & COMPRESSED != 0).then_some(compressed),
+            carry: Carry { offset: carry_offset, bytes: carried.into() },
         })
     }
+}
+
+fn take_numbers<const COUNT: usize>(rest: &mut &[u8]) -> Option<[u64; COUNT]> {
+    let numbers: [[u8; 8]; COUNT] = rest.split_off(..8 * COUNT)?.as_chunks().0.try_into().ok()?;
+    Some(numbers.map(u64::from_le_bytes))
 }
 
 #[cfg(test)]
@@ -142,7 +186,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn version_1_keeps_its_bytes_and_others_are_refused() {
+    fn both_versions_keep_their_bytes_and_others_are_refused() {
         let numbers = [7, 11, 12, 13, 14, 15, 16, 17, 18].map(u64::to_le_bytes).concat();
         let mut bytes = [&[1][..], &numbers, b"/a\0/b"].concat();
         let record = Record {
@@ -155,10 +199,18 @@ mod tests {
             since_nanos: 18,
             path: "/a".into(),
             real_path: "/b".into(),
+            ..Record::default()
         };
         assert_eq!(record.encode(), bytes);
+        assert_eq!(Record::decode(3, &bytes), Some(record.clone()));
+
+        let carry = Carry { offset: 20, bytes: b"x\0".into() };
+        let record = Record { compressed: Some(19), carry, ..record };
+        let numbers = [23, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 2].map(u64::to_le_bytes);
+        bytes = [&[2][..], &numbers.concat(), b"x\0/a\0/b"].concat();
+        assert_eq!(record.encode(), bytes);
         assert_eq!(Record::decode(3, &bytes), Some(record));
-        bytes[0] = 2;
+        bytes[0] = 3;
         assert_eq!(Record::decode(3, &bytes), None);
     }
 }

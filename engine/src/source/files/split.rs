@@ -41,7 +41,11 @@ pub(crate) struct Splitter<'a> {
     pub keeps_cr: bool,
     /// Whether a line belongs to the event before it.
     pub joins: Option<&'a dyn Fn(&str) -> bool>,
+    pub first_object: Option<FirstObject>,
 }
+
+/// Where a JSON object at the start of the bytes ends, if another follows it on the same line.
+type FirstObject = fn(&[u8]) -> Option<usize>;
 
 /// How far a split went.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -50,6 +54,8 @@ pub(crate) struct Cut {
     /// Whether that is within a long line, whose rest is to be left out.
     pub is_in_long_line: bool,
     pub long_lines: u64,
+    /// Whether NULs were passed over.
+    pub has_hole: bool,
 }
 
 struct Line {
@@ -57,6 +63,8 @@ struct Line {
     /// With its line end.
     bytes: usize,
     is_long: bool,
+    /// Whether it is only the first of a line's JSON objects.
+    is_before_object: bool,
 }
 
 impl Splitter<'_> {
@@ -70,15 +78,23 @@ impl Splitter<'_> {
     ) -> Cut {
         let mut cut = Cut { is_in_long_line, ..Cut::default() };
         let (mut at, mut held, mut has_room) = (0, None::<Range<usize>>, true);
+        let mut is_among_objects = false;
         while has_room {
             if cut.is_in_long_line {
-                let (rest, unit) = (&bytes[at..], self.charset.line_ends()[1].len());
+                let (rest, unit) = (&bytes[at..], self.charset.unit_bytes());
                 let feed = self.find_feed(rest);
                 let whole = if end == End::Final { rest.len() } else { rest.len() / unit * unit };
                 at += feed.map_or(whole, |feed| feed + unit);
                 (cut.bytes, cut.is_in_long_line) = (at, feed.is_none());
             }
-            let line = (!cut.is_in_long_line).then(|| self.line(&bytes[at..], end)).flatten();
+            let rest = (!cut.is_in_long_line).then(|| &bytes[at..]);
+            if let Some(zeros) = rest.and_then(|rest| self.hole(rest, end)) {
+                at += zeros;
+                (cut.bytes, cut.has_hole) = (at, true);
+                has_room = held.take().is_none_or(&mut emit);
+                continue;
+            }
+            let line = rest.and_then(|rest| self.line(rest, end, is_among_objects));
             let Some(line) = line else {
                 if let Some(event) = held.filter(|_| end != End::Open) {
                     emit(event);
@@ -86,6 +102,7 @@ impl Splitter<'_> {
                 }
                 break;
             };
+            is_among_objects = line.is_before_object;
             let content = at..at + line.content_bytes;
             let is_wanted = self.keeps_blank_lines || !content.is_empty();
             if let (Some(event), Some(joins)) = (held.take(), self.joins) {
@@ -116,15 +133,58 @@ impl Splitter<'_> {
         cut
     }
 
+    /// The NULs that `rest` starts with. At the end of a growing file, a few may be room that its
+    /// writer has yet to fill.
+    #[inline]
+    fn hole(&self, rest: &[u8], end: End) -> Option<usize> {
+        let (zeros, unit) =
+            (rest.iter().take_while(|byte| **byte == 0).count(), self.charset.unit_bytes());
+        if zeros < unit {
+            return None;
+        }
+        let zeros = zeros - zeros % unit;
+        (end == End::Final || zeros + unit <= rest.len() || zeros >= self.reach()).then_some(zeros)
+    }
+
+    /// Looking no further than a line can reach keeps the cutting of a huge one linear.
+    #[inline]
+    fn reach(&self) -> usize {
+        let unit = self.charset.unit_bytes();
+        (self.content_bytes_max() + 2 * unit).next_multiple_of(unit)
+    }
+
+    #[inline]
+    fn content_bytes_max(&self) -> usize {
+        self.bytes_max.min(self.chars_max.saturating_mul(4))
+    }
+
+    #[inline]
+    fn object(&self, bytes: &[u8]) -> Option<Line> {
+        let len =
+            self.first_object?(bytes).filter(|len| *len <= self.bytes_max.min(self.chars_max));
+        len.map(|content_bytes| Line {
+            content_bytes,
+            bytes: bytes.len() - bytes[content_bytes..].trim_ascii_start().len(),
+            is_long: false,
+            is_before_object: true,
+        })
+    }
+
     /// The first line, or as much of it as the limits allow. `None` if that is not known yet.
     #[inline]
-    fn line(&self, rest: &[u8], end: End) -> Option<Line> {
-        let [cr, lf] = self.charset.line_ends();
-        // Looking no further than a line can reach keeps the cutting of a huge one linear.
-        let bytes_max = self.bytes_max.min(self.chars_max.saturating_mul(4));
-        let reach = (bytes_max + cr.len() + lf.len()).next_multiple_of(lf.len());
+    fn line(&self, rest: &[u8], end: End, is_among_objects: bool) -> Option<Line> {
+        let ([cr, lf], bytes_max) = (self.charset.line_ends(), self.content_bytes_max());
+        let reach = self.reach();
         let near = &rest[..rest.len().min(reach)];
-        let (content, bytes) = match self.find_feed(near) {
+        // Among objects, the line's end may be a long way off for each of them.
+        if is_among_objects && let Some(object) = self.object(near) {
+            return Some(object);
+        }
+        let feed = self.find_feed(near);
+        if let Some(object) = self.object(&near[..feed.unwrap_or(near.len())]) {
+            return Some(object);
+        }
+        let (content, bytes) = match feed {
             Some(feed) if self.keeps_cr => (&near[..feed], feed + lf.len()),
             Some(feed) => (near[..feed].strip_suffix(cr).unwrap_or(&near[..feed]), feed + lf.len()),
             None if near.len() == reach || end == End::Final && !near.is_empty() => {
@@ -137,7 +197,8 @@ impl Splitter<'_> {
             false => self.charset.fitting(content, bytes_max, self.chars_max),
         };
         let is_long = content_bytes < content.len();
-        Some(Line { content_bytes, bytes: if is_long { content_bytes } else { bytes }, is_long })
+        let bytes = if is_long { content_bytes } else { bytes };
+        Some(Line { content_bytes, bytes, is_long, is_before_object: false })
     }
 
     #[inline]

@@ -8,25 +8,25 @@ use std::time::Instant;
 
 use super::folder::{Contents, Folder};
 use super::{SpoolOrder, SpoolSource, WhenDone};
-use crate::source::files::{End, FileId, Halt, Intake, Pace, Record, Stat, Step, Worker};
+use crate::source::files::{Content, FileId, Halt, Intake, Pace, Record, Stat, Unpacked, Worker};
 
 /// What the scans have shown of a file.
-struct Sighting {
+pub(super) struct Sighting {
     stat: Stat,
     since: Instant,
     /// Whether there is nothing to do while it stays like this.
-    is_dealt_with: bool,
+    pub is_dealt_with: bool,
 }
 
 pub(super) struct Spooler {
-    folder: Folder,
-    intake: Intake,
-    records: HashMap<FileId, Record>,
-    sightings: HashMap<FileId, Sighting>,
+    pub folder: Folder,
+    pub intake: Intake,
+    pub records: HashMap<FileId, Record>,
+    pub sightings: HashMap<FileId, Sighting>,
     /// Records whose files the last scan did not find.
     missed: HashSet<FileId>,
     /// Files that are read to their ends, to put away once that is committed.
-    finished: Vec<(PathBuf, Stat)>,
+    pub finished: Vec<(PathBuf, Stat)>,
     pace: Pace,
 }
 
@@ -98,7 +98,10 @@ impl Spooler {
                 || self.folder.options.when_done == WhenDone::Keep;
             let may =
                 is_expected && record.may_continue_in(new) && !self.records.contains_key(&new);
-            (may && record.place.is_in(&new.open(&record.path).ok()??).ok()?).then_some(new)
+            let file = may.then(|| new.open(&record.path))?.ok()??;
+            let unpacked = Unpacked::new(&file, &self.intake.worker.context.stop);
+            let content: &dyn Content = if record.compressed.is_some() { &unpacked } else { &file };
+            record.place.is_in(content).ok()?.then_some(new)
         });
         let Some(new) = successor else { return false };
         let record = Record { id: Some(new), ..self.records.remove(&id).unwrap_or_default() };
@@ -130,64 +133,8 @@ impl Spooler {
         files
     }
 
-    fn take(&mut self, path: PathBuf, stat: Stat) -> Result<(), Halt> {
-        let file = match stat.id.open(&path) {
-            Ok(Some(file)) => file,
-            Ok(None) => return Ok(()),
-            Err(error) => {
-                self.intake.worker.report_failure("read", &path, error);
-                return Ok(());
-            }
-        };
-        loop {
-            let step = self.read(&file, &path, stat);
-            if self.intake.commit_if_full()? {
-                self.put_away_finished()?;
-            }
-            match step {
-                Ok(Some(Step::More | Step::Rewritten)) => continue,
-                Ok(Some(Step::CaughtUp)) if self.folder.options.when_done != WhenDone::Keep => {
-                    self.finished.push((path, stat));
-                }
-                Ok(Some(_)) => {
-                    self.sightings.entry(stat.id).and_modify(|seen| seen.is_dealt_with = true);
-                }
-                Ok(None) => self.warn_of_change(&path),
-                Err(error) => self.intake.worker.report_failure("read", &path, error),
-            }
-            return Ok(());
-        }
-    }
-
-    /// `None` if the file is no longer as it settled.
-    fn read(&mut self, file: &File, path: &Path, stat: Stat) -> io::Result<Option<Step>> {
-        if Stat::from(file.metadata()?) != stat {
-            return Ok(None);
-        }
-        let new = |number| Record { number, id: Some(stat.id), ..Record::default() };
-        let record = self.records.entry(stat.id).or_insert_with(|| new(self.intake.new_number()));
-        (record.path, record.real_path) = (path.into(), path.into());
-        let step = self.intake.read(file, record, &[], (stat.size, End::Final))?;
-        if step == Step::Rewritten {
-            self.intake.worker.warn(
-                "rewritten",
-                path,
-                "was overwritten, so it is read from its start",
-            );
-            *record = new(record.number);
-        }
-        let is_cut_short = step == Step::CaughtUp && record.place.offset != stat.size;
-        Ok((!is_cut_short).then_some(step))
-    }
-
-    fn warn_of_change(&mut self, path: &Path) {
-        let what = "changed while it was read, and is read on once it settles; \
-                    write files elsewhere and move them in, or raise `settle_time`";
-        self.intake.worker.warn("changed", path, what);
-    }
-
     /// Only right after a commit.
-    fn put_away_finished(&mut self) -> Result<(), Halt> {
+    pub(super) fn put_away_finished(&mut self) -> Result<(), Halt> {
         let mut gone = Vec::new();
         for (path, stat) in std::mem::take(&mut self.finished) {
             match path.metadata().map(Stat::from) {

@@ -6,11 +6,11 @@ use std::io;
 use std::path::Path;
 use std::time::SystemTime;
 
-use super::follower::Follower;
+use super::follower::{Follower, VERSION};
 use super::listing::{Found, Listing};
 use super::names::is_named_after;
 use super::position_file::{self, FlumePosition};
-use crate::source::files::{Halt, Place, Record, Stat, read_at};
+use crate::source::files::{Content, Halt, Place, Record, Stat};
 
 impl Follower {
     /// A crash on the way is harmless: files that have no record yet get theirs at the next start.
@@ -53,7 +53,9 @@ impl Follower {
             }
         }
         self.save()?;
-        self.intake.save_start();
+        // Flume may have read some of what is compressed by now.
+        self.records_compressed = positions.is_empty();
+        self.intake.save_version(if self.records_compressed { VERSION } else { 1 });
         self.intake.commit()
     }
 
@@ -93,7 +95,7 @@ fn at_end(found: &Found, line_bytes_max: usize) -> io::Result<Record> {
     let (file, size) = (found.open()?, found.stat.size);
     for reach in [1, line_bytes_max as u64 + 1] {
         let start = size.saturating_sub(reach);
-        match memchr::memrchr(b'\n', &read_at(&file, start, (size - start) as usize)?) {
+        match memchr::memrchr(b'\n', &file.bytes_at(start, (size - start) as usize)?) {
             Some(feed) => return starting_at(&file, start + feed as u64 + 1),
             None if start == 0 => return Ok(Record::default()),
             None => {}

@@ -1,19 +1,18 @@
 //! The source's loop: scan now and then, and read the files that have something, in turn.
 
-use std::collections::HashSet;
-use std::fs::File;
-use std::io;
+use std::collections::{HashMap, HashSet};
 use std::time::Instant;
 
 use rustix::process::{Resource, getrlimit};
 
+use super::compressed::Compressed;
 use super::patterns::Patterns;
 use super::tracked::Tracked;
 use super::{TailOptions, TailSource};
-use crate::source::files::{Halt, Intake, Pace, Place, Record, Step, Worker, read_at};
+use crate::source::files::{FileId, Halt, Intake, Pace, Record, Step, Worker};
 
-/// So that one busy file does not hold up the others.
-const READS_PER_TURN: usize = 16;
+/// Of the source's progress. In version 1, a record ended when its file was compressed.
+pub(super) const VERSION: u8 = 2;
 
 pub(super) struct Follower {
     pub options: TailOptions,
@@ -21,8 +20,15 @@ pub(super) struct Follower {
     pub intake: Intake,
     /// In the order of their records' numbers.
     pub files: Vec<Tracked>,
+    /// The compressed files beside them that have no record.
+    pub compressed: HashMap<FileId, Compressed>,
+    /// Whether each compressed file that was read has a record.
+    pub records_compressed: bool,
+    /// When the last scan began. Files count as still only up to then, since a rotation after it
+    /// may have brought the rest of a multiline event.
+    pub scanned_at: Instant,
+    pub held_max: usize,
     pace: Pace,
-    held_max: usize,
 }
 
 impl Follower {
@@ -37,6 +43,9 @@ impl Follower {
         Ok(Self {
             files: records.into_iter().map(track).collect(),
             held_max: options.open_files_max.min(share),
+            compressed: HashMap::new(),
+            records_compressed: intake.saved_version() >= Some(VERSION),
+            scanned_at: Instant::now(),
             pace: Pace::default(),
             options,
             patterns,
@@ -45,7 +54,7 @@ impl Follower {
     }
 
     pub(super) fn run(mut self) -> Result<(), Halt> {
-        if !self.intake.has_started_before() {
+        if self.intake.saved_version().is_none() {
             self.start_first()?;
         }
         let name = self.intake.worker.context.name();
@@ -54,10 +63,14 @@ impl Follower {
         loop {
             if self.pace.is_due(self.options.read.poll_interval) {
                 self.intake.worker.review_trouble();
-                let started = Instant::now();
+                self.scanned_at = Instant::now();
                 self.scan();
-                self.pace.scanned(started);
+                self.pace.scanned(self.scanned_at);
+                self.intake.worker.check_stop()?;
                 self.save()?;
+                if !std::mem::replace(&mut self.records_compressed, true) {
+                    self.intake.save_version(VERSION);
+                }
             }
             if !self.read_round()? {
                 self.intake.commit()?;
@@ -75,26 +88,39 @@ impl Follower {
             self.intake.save(&file.record);
             self.intake.commit_if_full()?;
         }
-        let (options, now) = (&self.options, Instant::now());
+        let (options, now) = (&self.options, self.scanned_at);
         // One scan can miss a file that is being renamed.
-        let is_gone = |file: &mut Tracked| {
+        let is_gone = |file: &Tracked| {
             let is_still = now.duration_since(file.changed_at) >= options.rotated_timeout;
-            file.misses >= 2 && is_still && !file.is_due(options, now)
+            file.misses >= 2 && !file.awaits_copy && is_still && !file.is_due(options, now)
         };
-        self.files.extract_if(.., is_gone).try_for_each(|file| self.intake.forget(&file.record))
+        // Its record lasts two more scans, which look for its compressed copy.
+        for file in self.files.iter_mut().filter(|file| file.held.is_some() && is_gone(file)) {
+            (file.held, file.misses, file.record.was_seen_rotated) = (None, 0, true);
+        }
+        self.files.extract_if(.., |file| is_gone(file)).try_for_each(|mut file| {
+            let headers = file.group.map_or(&[][..], |group| &self.patterns.headers[group]);
+            self.intake.push_carry(&mut file.record, headers);
+            self.intake.forget(&file.record)
+        })
     }
 
     /// Gives each file with something to read a turn. Returns whether to go on at once.
     fn read_round(&mut self) -> Result<bool, Halt> {
-        let (mut due, mut held, now) = (Vec::new(), 0, Instant::now());
+        let (mut due, mut held, now) = (Vec::new(), 0, self.scanned_at);
         let is_crowded = self.files.len() > self.held_max;
-        for (index, file) in self.files.iter_mut().enumerate() {
+        for file in &mut self.files {
             if let Some(Ok(metadata)) = file.held.as_ref().map(|held| held.metadata()) {
                 file.observe(metadata.into());
             }
+        }
+        if self.options.read.multiline.is_some() {
+            self.wake_for_heirs();
+        }
+        for (index, file) in self.files.iter_mut().enumerate() {
             let is_idle = now.duration_since(file.changed_at) >= self.options.rotated_timeout;
             if file.is_due(&self.options, now) {
-                due.push((!file.is_rotated, file.stat.map(|stat| stat.modified_nanos), index));
+                due.push((file.rank(), index));
             } else if is_idle && file.location.is_some() && (file.is_rotated || is_crowded) {
                 file.held = None;
             }
@@ -112,7 +138,7 @@ impl Follower {
             let file = &mut self.files[index];
             match step {
                 Ok(Some(Step::More)) => drop(behind.insert(file.record.path.clone())),
-                Ok(Some(Step::CaughtUp | Step::Compressed)) => {}
+                Ok(Some(Step::CaughtUp | Step::Refused)) => {}
                 Ok(Some(Step::Rewritten)) => {
                     file.detach();
                     self.pace.hurry();
@@ -128,58 +154,5 @@ impl Follower {
             }
         }
         Ok(!behind.is_empty())
-    }
-
-    /// The step is `None` if the file has moved.
-    fn take_turn(
-        &mut self,
-        index: usize,
-        held: &mut usize,
-    ) -> Result<io::Result<Option<Step>>, Halt> {
-        let tracked = &mut self.files[index];
-        let file = match tracked.open() {
-            Ok(Some(file)) => file,
-            other => return Ok(other.map(|_| None)),
-        };
-        if tracked.held.is_none() && *held < self.held_max {
-            (tracked.held, *held) = (Some(file.clone()), *held + 1);
-        }
-        for _ in 0..READS_PER_TURN {
-            let step = self.read(index, &file);
-            self.intake.commit_if_full()?;
-            if !matches!(step, Ok(Step::More)) {
-                return Ok(step.map(Some));
-            }
-        }
-        Ok(Ok(Some(Step::More)))
-    }
-
-    fn read(&mut self, index: usize, file: &File) -> io::Result<Step> {
-        let (tracked, stat) = (&mut self.files[index], file.metadata()?.into());
-        tracked.observe(stat);
-        let end = tracked.end(&self.options, Instant::now());
-        if tracked.record.place.offset == 0 {
-            tracked.record.place = Place::at(file, hole_bytes(file)?)?;
-        }
-        let headers = tracked.group.map_or(&[][..], |group| &self.patterns.headers[group]);
-        let step = self.intake.read(file, &mut tracked.record, headers, (stat.size, end))?;
-        tracked.verified = Some(stat);
-        tracked.exhausted = (step != Step::More).then_some((stat, end));
-        Ok(step)
-    }
-}
-
-/// The zeros at a file's start. A writer that does not append leaves them after a truncation.
-fn hole_bytes(file: &File) -> io::Result<u64> {
-    let (mut offset, mut wanted) = (0, 1);
-    loop {
-        let bytes = read_at(file, offset, wanted)?;
-        let zeros = bytes.iter().take_while(|byte| **byte == 0).count();
-        offset += zeros as u64;
-        if zeros < wanted {
-            return Ok(offset);
-        }
-        offset = rustix::fs::seek(file, rustix::fs::SeekFrom::Data(offset)).unwrap_or(offset);
-        wanted = 64 << 10;
     }
 }

@@ -19,6 +19,8 @@ pub(super) struct Found {
 pub(super) struct Listing {
     /// A file with several names is here once, under one that matches if it has any.
     pub files: HashMap<FileId, Found>,
+    /// Those whose names say that they are compressed. They never match.
+    pub compressed: HashMap<FileId, Found>,
     pub matches: HashMap<PathBuf, FileId>,
     /// Folders in which a file may be although it was not found.
     pub unreadable: HashSet<PathBuf>,
@@ -52,7 +54,7 @@ impl Listing {
         for entry in dir.read_dir()? {
             let entry = entry?;
             let path = entry.path();
-            let is_new = !self.matches.contains_key(&path) && !has_compressed_name(&path);
+            let is_new = !self.matches.contains_key(&path);
             if is_new && entry.file_type().is_ok_and(|kind| kind.is_file()) {
                 self.add(&path, None)
                     .or_else(|error| is_absence(&error).then_some(()).ok_or(error))?;
@@ -65,7 +67,9 @@ impl Listing {
         let metadata = path.metadata()?;
         if metadata.is_file() {
             let stat = Stat::from(metadata);
-            self.files.entry(stat.id).or_insert_with(|| Found { path: path.into(), stat, group });
+            let files =
+                if has_compressed_name(path) { &mut self.compressed } else { &mut self.files };
+            files.entry(stat.id).or_insert_with(|| Found { path: path.into(), stat, group });
             self.matches.extend(group.map(|_| (path.into(), stat.id)));
         }
         Ok(())

@@ -1,5 +1,6 @@
 //! The names that rotation gives to files.
 
+use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -35,6 +36,36 @@ pub(super) fn is_named_after(path: &Path, original: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().as_bytes();
     name.starts_with(original.file_stem().unwrap_or_default().as_bytes())
         && path.parent() == original.parent()
+}
+
+/// Whether `path` has the name of `original`, or what may be a rotated form of it.
+pub(super) fn is_form_of(path: &Path, original: &Path) -> bool {
+    path == original || perhaps_rotated_from(path).iter().any(|origin| origin == original)
+}
+
+/// Finds a file's kin without comparing its name with those of all other files.
+pub(super) struct Families<T>(HashMap<PathBuf, Vec<(T, PathBuf)>>);
+
+impl<T: Copy + Eq + std::hash::Hash> Families<T> {
+    pub(super) fn new(members: impl Iterator<Item = (T, PathBuf)>) -> Self {
+        let mut families = HashMap::<_, Vec<_>>::new();
+        for (member, path) in members {
+            for name in Self::names(&path) {
+                families.entry(name).or_default().push((member, path.clone()));
+            }
+        }
+        Self(families)
+    }
+
+    fn names(path: &Path) -> impl Iterator<Item = PathBuf> + use<T> {
+        perhaps_rotated_from(path).into_iter().chain([path.into()])
+    }
+
+    /// Each member with its path.
+    pub(super) fn kin_of(&self, path: &Path) -> HashMap<T, &Path> {
+        let kin = Self::names(path).filter_map(|name| self.0.get(&name)).flatten();
+        kin.map(|(member, path)| (*member, &**path)).collect()
+    }
 }
 
 #[cfg(test)]

@@ -3,22 +3,24 @@
 //! | Evidence | Conclusion |
 //! |---|---|
 //! | A record's file is there, under any name, and holds what was read | It is read on |
-//! | It does not, or is gone, and a file named after it does | That is its copy, and is read on |
+//! | It does not, or is gone, and a file named after it does, compressed or not | That is its copy, and is read on |
 //! | No file does | What was unread is lost |
 //! | A file without a record is the start of the one that it is named after | A copy in the making, which waits |
 //! | It matches | It is new |
 //! | It has a rotated name, and was written after its original was first seen | It came and went unseen, and is read |
+//! | It is compressed, and one of the last two would hold for its text | The same |
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::time::SystemTime;
+use std::time::{Instant, SystemTime};
 
-use super::copies::{folder_and_name, may_be_copy, place_in_copy, sorted_by_real_path};
+use super::compressed::Compressed;
+use super::copies::{Fit, folder_and_name, may_be_copy, place_in_copy, sorted_by_real_path};
 use super::follower::Follower;
 use super::listing::{Found, Listing};
 use super::names::{is_named_after, perhaps_rotated_from, rotated_from};
 use super::tracked::Tracked;
-use crate::source::files::{Record, Stat, Worker};
+use crate::source::files::{Record, Stat};
 
 impl Follower {
     pub(super) fn scan(&mut self) {
@@ -28,14 +30,25 @@ impl Follower {
         if self.detach_rewritten() {
             listing = self.list();
         }
-        self.find_copies(&mut listing);
-        self.add_new(listing, now_nanos);
+        let (mut before, stop) =
+            (std::mem::take(&mut self.compressed), &self.intake.worker.context.stop);
+        self.compressed.extend(listing.compressed.drain().map(|(id, found)| {
+            (id, Compressed::new(found, before.remove(&id), self.options.rotated_timeout, stop))
+        }));
+        for fit in [Fit::Whole, Fit::Short] {
+            self.find_copies(&mut listing, fit);
+            self.find_compressed_copies(fit);
+        }
+        self.add_new(std::mem::take(&mut listing.files).into_values().collect(), now_nanos);
+        self.add_compressed();
+        self.count_misses(&listing);
     }
 
     /// Locates the files that have records, and leaves only the others in the listing.
     fn list(&mut self) -> Listing {
         let dirs = self.files.iter().filter_map(|file| file.record.real_path.parent()).collect();
         let mut listing = Listing::take(&self.patterns, dirs, &mut self.intake.worker);
+        let now = Instant::now();
         for file in &mut self.files {
             let record = &mut file.record;
             // Without a time of birth or any content, only its name tells a reused inode.
@@ -43,7 +56,11 @@ impl Follower {
                 let is_known = found.stat.id.has_birth || record.place.offset > 0;
                 is_known || found.group.is_some() || is_named_after(&found.path, &record.real_path)
             };
-            let found = record.id.and_then(|id| listing.files.remove(&id)).filter(is_credible);
+            let found = record.id.and_then(|id| match record.compressed {
+                Some(stamp) if listing.compressed.get(&id)?.stat.stamp() != stamp => None,
+                Some(_) => listing.compressed.remove(&id),
+                None => listing.files.remove(&id).filter(is_credible),
+            });
             let mut is_at_home =
                 found.is_some() && listing.matches.get(&record.path) == record.id.as_ref();
             if let Some(found) = found.as_ref().filter(|found| !is_at_home && found.group.is_some())
@@ -59,6 +76,8 @@ impl Follower {
             }
             file.set_rotated(!is_at_home);
             found.iter().for_each(|found| file.observe(found.stat));
+            file.found_at = found.as_ref().map(|_| now).or(file.found_at);
+            file.awaits_copy = false;
             file.location = found.map(|found| found.path);
         }
         listing
@@ -66,10 +85,11 @@ impl Follower {
 
     fn detach_rewritten(&mut self) -> bool {
         let mut has_detached = false;
-        for file in self.files.iter_mut().filter(|file| file.verified != file.stat) {
+        let plain = self.files.iter_mut().filter(|file| file.record.compressed.is_none());
+        for file in plain.filter(|file| file.verified != file.stat) {
             // The read reports a file that cannot be opened.
             let Ok(Some(opened)) = file.open() else { continue };
-            match file.record.place.is_in(&opened) {
+            match file.record.place.is_in(&*opened) {
                 Ok(true) => file.verified = file.stat,
                 Ok(false) => {
                     file.detach();
@@ -81,14 +101,10 @@ impl Follower {
         has_detached
     }
 
-    fn find_copies(&mut self, listing: &mut Listing) {
+    fn find_copies(&mut self, listing: &mut Listing, fit: Fit) {
         let mut by_name = None;
-        for file in &mut self.files {
+        for file in self.files.iter_mut().filter(|file| file.location.is_none()) {
             let record = &file.record;
-            if file.location.is_some() {
-                file.misses = 0;
-                continue;
-            }
             let by_name = by_name.get_or_insert_with(|| sorted_by_real_path(listing));
             let start = record.real_path.with_extension("");
             let first = by_name
@@ -97,7 +113,8 @@ impl Follower {
                 .iter()
                 .take_while(|found| is_named_after(&found.path, &record.real_path));
             let unclaimed = named.filter(|found| listing.files.contains_key(&found.stat.id));
-            let copies = unclaimed.filter_map(|found| Some((found, place_in_copy(record, found)?)));
+            let copies =
+                unclaimed.filter_map(|found| Some((found, place_in_copy(record, found, fit)?)));
             let best = copies.min_by_key(|(found, place)| {
                 let modified = found.stat.modified_nanos;
                 (*place != record.place, modified < record.since_nanos, modified)
@@ -107,25 +124,18 @@ impl Follower {
                 file.record.place = place;
                 file.set_rotated(found.path != file.record.real_path);
                 file.attach(found);
-            } else if !record.real_path.parent().is_some_and(|dir| listing.unreadable.contains(dir))
-            {
-                file.misses = file.misses.saturating_add(1);
-                if file.misses == 2 && file.held.is_none() && file.group.is_some() {
-                    report_loss(file, listing, &mut self.intake.worker);
-                }
             }
         }
     }
 
-    fn add_new(&mut self, listing: Listing, now_nanos: u64) {
-        if listing.files.is_empty() {
+    fn add_new(&mut self, mut unknown: Vec<Found>, now_nanos: u64) {
+        if unknown.is_empty() {
             return;
         }
         let mut by_real_path = HashMap::<PathBuf, Vec<usize>>::new();
         for (index, file) in self.files.iter().enumerate() {
             by_real_path.entry(file.record.real_path.clone()).or_default().push(index);
         }
-        let mut unknown: Vec<_> = listing.files.into_values().collect();
         // An original needs its record before its copy is compared with it.
         unknown.sort_by_key(|found| (found.group.is_none(), found.path.as_os_str().len()));
         for found in unknown {
@@ -165,27 +175,10 @@ impl Follower {
     }
 
     pub(super) fn track(&mut self, record: Record, group: Option<usize>, found: &Found) {
-        let mut file = Tracked::new(Record { number: self.intake.new_number(), ..record }, group);
+        let (number, size) = (self.intake.new_number(), found.stat.size);
+        let mut file = Tracked::new(Record { number, size, ..record }, group);
         file.is_rotated = found.path != file.record.path;
         file.attach(found);
         self.files.push(file);
-    }
-}
-
-fn report_loss(file: &Tracked, listing: &Listing, worker: &mut Worker) {
-    let Record { id, place, path, size, was_seen_rotated, .. } = &file.record;
-    let was_replaced = !was_seen_rotated && listing.matches.contains_key(path);
-    let size = file.stat.map_or(*size, |stat| stat.size);
-    let what = match id {
-        None => "was truncated or overwritten, and no copy lies beside it",
-        // Old files are removed all the time, long after their last line.
-        Some(_) if size <= place.offset && !was_replaced => return,
-        Some(_) => "was removed, compressed or moved to another folder",
-    };
-    let what = format!("{what}, so whatever it held after byte {} is lost", place.offset);
-    worker.warn("lost", path, &what);
-    if size > place.offset {
-        // How many lines that was is not known.
-        worker.context.count_dropped(1, format_args!("{} had unread lines", path.display()));
     }
 }

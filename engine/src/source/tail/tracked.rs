@@ -22,6 +22,10 @@ pub(super) struct Tracked {
     pub is_rotated: bool,
     /// How many scans in a row have not found it.
     pub misses: u32,
+    /// When a scan last found it.
+    pub found_at: Option<Instant>,
+    /// Whether the last scan saw a compressed file in the making, which may be its copy.
+    pub awaits_copy: bool,
     pub held: Option<Arc<File>>,
     pub stat: Option<Stat>,
     /// When `stat` or `is_rotated` last changed.
@@ -41,6 +45,8 @@ impl Tracked {
             location: None,
             is_rotated: false,
             misses: 0,
+            found_at: None,
+            awaits_copy: false,
             held: None,
             stat: None,
             changed_at: Instant::now(),
@@ -65,6 +71,7 @@ impl Tracked {
     pub(super) fn attach(&mut self, found: &Found) {
         (self.record.id, self.is_unsaved) = (Some(found.stat.id), true);
         (self.location, self.held, self.misses) = (Some(found.path.clone()), None, 0);
+        (self.record.compressed, self.found_at) = (None, Some(Instant::now()));
         self.observe(found.stat);
     }
 
@@ -83,12 +90,48 @@ impl Tracked {
         }
     }
 
+    pub(super) fn is_in_reach(&self) -> bool {
+        self.held.is_some() || self.location.is_some()
+    }
+
+    /// Its location, as that was before any compression.
+    pub(super) fn plain_location(&self) -> Option<PathBuf> {
+        let location = self.location.clone()?;
+        Some(if self.record.compressed.is_some() { location.with_extension("") } else { location })
+    }
+
+    /// The size of its text, as last seen.
+    pub(super) fn size(&self) -> u64 {
+        self.stat
+            .filter(|_| self.record.compressed.is_none())
+            .map_or(self.record.size, |it| it.size)
+    }
+
+    pub(super) fn has_rest(&self) -> bool {
+        self.size() != self.record.place.offset || !self.record.carry.bytes.is_empty()
+    }
+
+    pub(super) fn is_at_start(&self) -> bool {
+        self.record.place.offset == 0 && self.record.carry.bytes.is_empty() && self.is_in_reach()
+    }
+
+    /// Files are read in this order. A compressor may not keep a file's time, so rotated ones go by
+    /// when they were first seen.
+    pub(super) fn rank(&self) -> (u64, Option<u64>) {
+        let generation = if self.is_rotated { self.record.since_nanos } else { u64::MAX };
+        (generation, self.stat.map(|stat| stat.modified_nanos))
+    }
+
     pub(super) fn end(&self, options: &TailOptions, now: Instant) -> End {
         let still = now.saturating_duration_since(self.changed_at);
+        let may_be_joined =
+            options.read.multiline.is_some() && still < options.read.multiline_timeout;
         let rotated = self.is_rotated.then_some(options.rotated_timeout);
-        if rotated.into_iter().chain(options.unfinished_line_timeout).any(|time| still >= time) {
+        if rotated.into_iter().chain(options.unfinished_line_timeout).any(|time| still >= time)
+            || self.record.compressed.is_some() && !may_be_joined
+        {
             End::Final
-        } else if options.read.multiline.is_some() && still >= options.read.multiline_timeout {
+        } else if options.read.multiline.is_some() && !may_be_joined {
             End::Quiet
         } else {
             End::Open
@@ -97,12 +140,11 @@ impl Tracked {
 
     /// Whether a read could bring anything.
     pub(super) fn is_due(&self, options: &TailOptions, now: Instant) -> bool {
-        let is_in_reach = self.held.is_some() || self.location.is_some();
-        let Some(stat) = self.stat.filter(|_| is_in_reach && self.group.is_some()) else {
-            return false;
-        };
+        let is_finished = self.record.compressed.is_some() && !self.has_rest();
+        let is_readable = self.is_in_reach() && self.group.is_some() && !is_finished;
+        let Some(stat) = self.stat.filter(|_| is_readable) else { return false };
         self.exhausted.is_none_or(|(before, end)| {
-            before != stat || stat.size != self.record.place.offset && end != self.end(options, now)
+            before != stat || self.has_rest() && end != self.end(options, now)
         })
     }
 }

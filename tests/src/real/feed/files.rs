@@ -21,7 +21,7 @@ use crate::real::fields::Fields;
 use crate::real::sender::EVENTS_PER_REQUEST_MAX;
 
 /// These name no file and choose none, so the copy keeps them.
-const KEPT_KEYS: [&str; 18] = [
+const KEPT_KEYS: [&str; 19] = [
     "type",
     "channel",
     "interceptors",
@@ -38,6 +38,7 @@ const KEPT_KEYS: [&str; 18] = [
     "order",
     "when_done",
     "suffix",
+    "encoding",
     "charset",
     "on_bad_bytes",
 ];
@@ -165,7 +166,8 @@ impl Writer<'_> {
         self.unwritten.extend(self.fields.lines(ids.clone()).bytes());
         if self.way == Way::Spooling {
             let hidden = self.path.with_file_name(format!(".{}", ids.start));
-            fs::write(&hidden, std::mem::take(&mut self.unwritten))?;
+            let text = std::mem::take(&mut self.unwritten);
+            fs::write(&hidden, if self.random.bool() { gzip(&text)? } else { text })?;
             fs::rename(hidden, self.next_name())?;
         } else {
             let bytes_left = if may_stop_short { self.random.usize(..40) } else { 0 };
@@ -191,7 +193,15 @@ impl Writer<'_> {
             Way::Renaming => fs::rename(&self.path, rotated)?,
             _ => drop(fs::copy(&self.path, rotated)?),
         }
-        Ok(File::create(&self.path).map(drop)?)
+        File::create(&self.path)?;
+        // One of the last few, as logrotate does with and without `delaycompress`.
+        let number = self.files.saturating_sub(self.random.u64(..3));
+        let plain = self.path.with_added_extension(number.to_string());
+        if self.random.bool() && plain.exists() {
+            fs::write(plain.with_added_extension("gz"), gzip(&fs::read(&plain)?)?)?;
+            fs::remove_file(plain)?;
+        }
+        Ok(())
     }
 
     fn next_name(&mut self) -> PathBuf {
@@ -228,4 +238,10 @@ impl Feeder for Writer<'_> {
     fn finish(&mut self, _: Duration) -> Result<Range<u64>> {
         self.write(2, false)
     }
+}
+
+fn gzip(text: &[u8]) -> Result<Vec<u8>> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    encoder.write_all(text)?;
+    Ok(encoder.finish()?)
 }

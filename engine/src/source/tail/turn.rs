@@ -1,0 +1,121 @@
+//! One file's turn to be read, and the passing of its last multiline event to the file after it.
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::io;
+
+use super::follower::Follower;
+use super::tracked::Tracked;
+use crate::source::files::{Content, End, Halt, Place, Step, Unpacked};
+
+/// So that one busy file does not hold up the others.
+const READS_PER_TURN: usize = 16;
+
+impl Follower {
+    /// The step is `None` if the file has moved. `held` counts the files that are held open.
+    pub(super) fn take_turn(
+        &mut self,
+        index: usize,
+        held: &mut usize,
+    ) -> Result<io::Result<Option<Step>>, Halt> {
+        let tracked = &mut self.files[index];
+        let file = match tracked.open() {
+            Ok(Some(file)) => file,
+            other => return Ok(other.map(|_| None)),
+        };
+        let unpacked = Unpacked::new(&file, &self.intake.worker.context.stop);
+        // A compressed file has one long turn, since each would decompress it from its start.
+        let (content, reads): (&dyn Content, _) = match tracked.record.compressed {
+            Some(_) => (&unpacked, usize::MAX),
+            None => (&*file, READS_PER_TURN),
+        };
+        if tracked.record.compressed.is_none() && tracked.held.is_none() && *held < self.held_max {
+            (tracked.held, *held) = (Some(file.clone()), *held + 1);
+        }
+        for _ in 0..reads {
+            let step = self.read(index, &file, content);
+            self.intake.commit_if_full()?;
+            if !matches!(step, Ok(Step::More)) {
+                return Ok(step.map(Some));
+            }
+        }
+        Ok(Ok(Some(Step::More)))
+    }
+
+    fn read(&mut self, index: usize, file: &File, content: &dyn Content) -> io::Result<Step> {
+        let heir = self.heir_of(index);
+        let (tracked, stat) = (&mut self.files[index], file.metadata()?.into());
+        let was_empty = tracked.size() == 0;
+        tracked.observe(stat);
+        let (size, end) = (tracked.size(), tracked.end(&self.options, self.scanned_at));
+        if was_empty && size > 0 && self.options.read.multiline.is_some() {
+            // The next round gives the file before it a turn first.
+            return Ok(Step::CaughtUp);
+        }
+        if tracked.record.place.offset == 0 && tracked.record.compressed.is_none() {
+            tracked.record.place = Place::at(file, hole_bytes(file)?)?;
+            if tracked.record.place.offset > 0 {
+                self.intake.warn_of_hole(&tracked.record.path);
+            }
+        }
+        let headers = tracked.group.map_or(&[][..], |group| &self.patterns.headers[group]);
+        let first_end = if heir.is_some() { End::Open } else { end };
+        let mut step =
+            self.intake.read(content, &mut tracked.record, headers, (size, first_end))?;
+        if let Some(Ok([tracked, heir])) = heir.map(|it| self.files.get_disjoint_mut([index, it]))
+            && step == Step::CaughtUp
+            && tracked.has_rest()
+        {
+            if self.intake.hand_over(content, size, &mut tracked.record, &mut heir.record)? {
+                heir.exhausted = None;
+            } else {
+                step = self.intake.read(content, &mut tracked.record, headers, (size, end))?;
+            }
+        }
+        let tracked = &mut self.files[index];
+        tracked.verified = Some(stat);
+        tracked.exhausted = (step != Step::More).then_some((stat, end));
+        Ok(step)
+    }
+
+    /// The file that took a rotated one's name, if its first lines may join that one's last event.
+    fn heir_of(&self, index: usize) -> Option<usize> {
+        let file = Some(&self.files[index]).filter(|file| file.is_rotated)?;
+        self.options.read.multiline.as_ref()?;
+        let rank = |index: &usize| (self.files[*index].rank(), *index);
+        let is_later = |other: &usize| {
+            let later = &self.files[*other];
+            later.record.path == file.record.path && later.size() > 0 && rank(other) > rank(&index)
+        };
+        let next = (0..self.files.len()).filter(is_later).min_by_key(rank);
+        next.filter(|next| self.files[*next].is_at_start())
+    }
+
+    /// Makes the rotated files due whose last event may go on in a file that is about to be begun.
+    pub(super) fn wake_for_heirs(&mut self) {
+        let is_heir = |file: &&Tracked| {
+            file.is_at_start() && file.size() > 0 && file.is_due(&self.options, self.scanned_at)
+        };
+        let paths: HashSet<_> =
+            self.files.iter().filter(is_heir).map(|file| file.record.path.clone()).collect();
+        for file in self.files.iter_mut().filter(|file| file.is_rotated && file.has_rest()) {
+            file.exhausted.take_if(|_| paths.contains(&file.record.path));
+        }
+    }
+}
+
+/// The zeros at a file's start. A writer that does not append leaves them after a truncation, and
+/// they can be too many to read. The count is even, since UTF-16 may start with a zero.
+fn hole_bytes(file: &File) -> io::Result<u64> {
+    let (mut offset, mut wanted) = (0, 1);
+    loop {
+        let bytes = file.bytes_at(offset, wanted)?;
+        let zeros = bytes.iter().take_while(|byte| **byte == 0).count();
+        offset += zeros as u64;
+        if zeros < wanted {
+            return Ok(offset & !1);
+        }
+        offset = rustix::fs::seek(file, rustix::fs::SeekFrom::Data(offset)).unwrap_or(offset);
+        wanted = 64 << 10;
+    }
+}
