@@ -100,7 +100,7 @@ fn is_copy_of(copy: &mut Compressed, end: Place, original: &Tracked) -> io::Resu
         let is_alike = original.is_in_reach() && place.is_telling() && size == end.offset;
         return Ok(is_alike && copy.place_at(place.offset).ok().is_none_or(|it| it == place));
     }
-    if !original.is_in_reach() || original.is_rotated && original.size() < end.offset {
+    if !original.is_in_reach() {
         return Ok(false);
     }
     let Some(file) = original.open()? else { return Ok(true) };
