@@ -188,10 +188,18 @@ fn a_file_that_was_empty_at_the_stop_is_read_from_its_compressed_copy() {
     site.append("app.log", "");
     settle(&site, &mut site.start());
     site.append("app.log", "a\n");
-    compress(&site, "app.log", "app.log.1", GZIP, 1);
+    compress(&site, "app.log", "app.log.1", GZIP, 0);
     let mut agent = site.start();
     agent.wait_for_words("app.log was rotated before any of it was read").unwrap();
     assert_eq!(settle(&site, &mut agent), "a\n");
+
+    // While an earlier file is there, rotation has removed nothing.
+    site.append("app.log", "");
+    settle(&site, &mut site.start());
+    site.rename("app.log.1.gz", "app.log.2.gz");
+    site.append("app.log", "b\n");
+    compress(&site, "app.log", "app.log.1", GZIP, 2);
+    expect_quietly(&site, &mut site.start(), "a\nb\n");
 }
 
 /// Version 1 forgot a file once it was compressed, and a compressor may give it a later time.
@@ -242,6 +250,9 @@ fn a_multiline_event_across_rotations_is_one_event() {
         let mut agent = site.start();
         agent.wait_for(Duration::from_millis(100)).unwrap();
         agent.kill().unwrap();
+        rotate(&site, "app.log", "app.log.4");
+        let name = site.files("in", "").pop().unwrap();
+        File::open(name).unwrap().set_modified(SystemTime::now() + Duration::from_secs(2)).unwrap();
         site.append("app.log", "f\nE4\n");
         let mut agent = site.start();
         site.wait_for(3);

@@ -42,14 +42,21 @@ impl Follower {
             return;
         }
         let worker = &mut self.intake.worker;
-        let is_later_copy = |other: &Record| {
-            other.compressed.is_some() && other.path == *path && other.since_nanos > *since_nanos
-        };
-        if place.offset == 0 && self.files.iter().any(|other| is_later_copy(&other.record)) {
-            // Nothing tells whether the oldest of them is this file.
-            let what = "was rotated before any of it was read; its compressed copies are read, \
-                        but any that rotation has already removed are lost";
-            return worker.warn("lost", path, what);
+        let others =
+            || self.files.iter().filter(|it| it.record.path == *path && it.location.is_some());
+        let is_later_copy =
+            |record: &Record| record.compressed.is_some() && record.since_nanos > *since_nanos;
+        if place.offset == 0
+            && compressed.is_none()
+            && others().any(|other| is_later_copy(&other.record))
+        {
+            // The oldest of those is this file, unless rotation has removed it, and all before it.
+            if !others().any(|other| other.record.since_nanos < *since_nanos) {
+                let what = "was rotated before any of it was read; its compressed copies are read, \
+                            but any that rotation has already removed are lost";
+                worker.warn("lost", path, what);
+            }
+            return;
         }
         let what = match id {
             None => "was truncated or overwritten",

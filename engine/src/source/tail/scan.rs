@@ -39,8 +39,10 @@ impl Follower {
             self.find_copies(&mut listing, fit);
             self.find_compressed_copies(fit);
         }
+        let known = self.files.len();
         self.add_new(std::mem::take(&mut listing.files).into_values().collect(), now_nanos);
         self.add_compressed();
+        self.pass_carries_back(known);
         self.count_misses(&listing);
     }
 

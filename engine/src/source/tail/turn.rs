@@ -91,6 +91,24 @@ impl Follower {
         next.filter(|next| self.files[*next].is_at_start())
     }
 
+    /// A file of which nothing is read yet can be copied and truncated unnoticed. What it carries
+    /// then goes before the first of those copies, which are among the files from `known` on.
+    pub(super) fn pass_carries_back(&mut self, known: usize) {
+        let (known, new) = self.files.split_at_mut(known);
+        let waits = |file: &&mut Tracked| {
+            !file.is_rotated && file.record.place.offset == 0 && !file.record.carry.bytes.is_empty()
+        };
+        for file in known.iter_mut().filter(waits) {
+            let is_copy =
+                |copy: &&mut Tracked| copy.record.path == file.record.path && copy.is_at_start();
+            if let Some(first) = new.iter_mut().filter(is_copy).min_by_key(|copy| copy.rank()) {
+                first.record.carry = std::mem::take(&mut file.record.carry);
+                self.intake.save(&file.record);
+                self.intake.save(&first.record);
+            }
+        }
+    }
+
     /// Makes the rotated files due whose last event may go on in a file that is about to be begun.
     pub(super) fn wake_for_heirs(&mut self) {
         let is_heir = |file: &&Tracked| {
