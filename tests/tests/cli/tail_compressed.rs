@@ -184,7 +184,7 @@ fn lines_that_are_gone_always_bring_a_warning() {
 
 #[test]
 fn a_file_that_was_empty_at_the_stop_is_read_from_its_compressed_copy() {
-    let site = Tailing::tail("");
+    let site = Tailing::tail("rotated_timeout = '1ms'");
     site.append("app.log", "");
     settle(&site, &mut site.start());
     site.append("app.log", "a\n");

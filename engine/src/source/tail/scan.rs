@@ -41,7 +41,7 @@ impl Follower {
         }
         let known = self.files.len();
         self.add_new(std::mem::take(&mut listing.files).into_values().collect(), now_nanos);
-        self.add_compressed();
+        self.add_compressed(now_nanos);
         self.pass_carries_back(known);
         self.count_misses(&listing);
     }
@@ -166,10 +166,9 @@ impl Follower {
                     || !self.patterns.excludes(&found.path) && !may_be_copy(&found, &relatives);
                 let Some(earlier) = earlier.filter(|_| is_wanted()) else { continue };
                 let Record { path, real_path, .. } = earlier.record.clone();
-                (
-                    Record { path, real_path, since_nanos: modified, ..Record::default() },
-                    earlier.group,
-                )
+                // A file server's clock may be ahead of ours.
+                let since_nanos = modified.min(now_nanos);
+                (Record { path, real_path, since_nanos, ..Record::default() }, earlier.group)
             };
             by_real_path.entry(record.real_path.clone()).or_default().push(self.files.len());
             self.track(record, group, &found);

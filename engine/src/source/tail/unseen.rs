@@ -13,7 +13,7 @@ use super::tracked::Tracked;
 use crate::source::files::{Place, Record};
 
 impl Follower {
-    pub(super) fn add_compressed(&mut self) {
+    pub(super) fn add_compressed(&mut self, now_nanos: u64) {
         if self.compressed.is_empty() {
             return;
         }
@@ -55,7 +55,8 @@ impl Follower {
             let was_read =
                 !self.records_compressed && !kin.iter().any(|it| was_just_rotated(it, modified));
             let place = if was_read { end } else { Place::default() };
-            let record = Record { place, since_nanos: modified, was_seen_rotated: true, ..record };
+            let since_nanos = modified.min(now_nanos);
+            let record = Record { place, since_nanos, was_seen_rotated: true, ..record };
             self.track(record, Some(group), &found);
             self.go_on_in_compressed(self.files.len() - 1, found.stat.id, end.offset);
         }
