@@ -6,7 +6,7 @@ use std::io;
 
 use super::follower::Follower;
 use super::tracked::Tracked;
-use crate::source::files::{Content, End, Halt, Place, Step, Unpacked};
+use crate::source::files::{Content, End, Halt, Place, Record, Step, Unpacked};
 
 /// So that one busy file does not hold up the others.
 const READS_PER_TURN: usize = 16;
@@ -91,16 +91,18 @@ impl Follower {
         next.filter(|next| self.files[*next].is_at_start())
     }
 
-    /// A file of which nothing is read yet can be copied and truncated unnoticed. What it carries
-    /// then goes before the first of those copies, which are among the files from `known` on.
+    /// A file of which nothing is read yet cannot be known in a copy. What it carries goes to the
+    /// first of the rotated files that have turned up, which are those from `known` on.
     pub(super) fn pass_carries_back(&mut self, known: usize) {
         let (known, new) = self.files.split_at_mut(known);
         let waits = |file: &&mut Tracked| {
-            !file.is_rotated && file.record.place.offset == 0 && !file.record.carry.bytes.is_empty()
+            let Record { place, carry, .. } = &file.record;
+            place.offset == 0 && !carry.bytes.is_empty() && !(file.is_rotated && file.is_in_reach())
         };
         for file in known.iter_mut().filter(waits) {
-            let is_copy =
-                |copy: &&mut Tracked| copy.record.path == file.record.path && copy.is_at_start();
+            let is_copy = |copy: &&mut Tracked| {
+                copy.record.path == file.record.path && copy.is_rotated && copy.is_at_start()
+            };
             if let Some(first) = new.iter_mut().filter(is_copy).min_by_key(|copy| copy.rank()) {
                 first.record.carry = std::mem::take(&mut file.record.carry);
                 self.intake.save(&file.record);
