@@ -18,6 +18,7 @@ mod position_list;
 mod replay;
 mod rolling;
 mod run;
+mod sample;
 mod scan;
 mod steady_time;
 mod tables;

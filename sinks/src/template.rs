@@ -216,13 +216,9 @@ impl Template {
         (&self.base, self.split_at_table().0.iter().map(Segment::literal).collect())
     }
 
-    /// Whether the folder this many levels below a table is there, and not `key=value`.
-    pub(crate) fn has_plain_folder_at(&self, depth: usize) -> bool {
-        self.split_at_table().1.get(depth).is_some_and(|segment| segment.partition_key().is_none())
-    }
-
+    /// Whether any folder below a table is not `key=value`.
     pub(crate) fn has_plain_folders(&self) -> bool {
-        (0..self.segments.len()).any(|depth| self.has_plain_folder_at(depth))
+        self.split_at_table().1.iter().any(|segment| segment.partition_key().is_none())
     }
 
     /// Makes every place say which time partition it lies in.

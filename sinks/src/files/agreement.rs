@@ -13,7 +13,7 @@ use super::RollReason;
 use super::draft::Draft;
 use super::run::Run;
 use super::tables::{Found, contradiction};
-use crate::table::{Comparison, Definition, FolderSchemas, SchemaStore, TABLE_KEYS};
+use crate::table::{Comparison, Definition, SchemaStore, TABLE_KEYS};
 use crate::{Error, Result};
 
 /// Each lost race is another writer's progress, so this many are only seen if a store misbehaves.
@@ -85,8 +85,8 @@ impl Run {
             }
         }
 
-        let (store, catalog) = (self.intake.store.clone(), &self.intake.catalog);
-        let schemas = FolderSchemas::new(&*store, self.publisher.new_mark(log));
+        let catalog = &self.intake.catalog;
+        let schemas = self.intake.schema_store(self.publisher.new_mark(log));
         let apply = |table: &str, (found, proposal): (Found, Option<Definition>)| {
             let mut version = found.stored.version;
             if let Some(definition) = proposal {
@@ -100,7 +100,9 @@ impl Run {
             schemas.secure(table, version).map(|()| Some(version))
         };
         let apply = |(table, change): (&String, _)| (table.clone(), apply(table, change));
-        for (table, version) in self.publisher.for_each(changes, apply) {
+        let versions = self.publisher.for_each(changes, apply);
+        drop(schemas);
+        for (table, version) in versions {
             match version {
                 Ok(None) => {}
                 Ok(Some(version)) => {

@@ -3,20 +3,16 @@
 use std::io::ErrorKind::{InvalidData, PermissionDenied};
 
 use super::options::Settings;
-use super::tables::contradiction;
+use super::sample;
 use crate::Result;
 use crate::error::{Context, contain};
 use crate::store::{Store, is_visible};
-use crate::table::{FileSchema, other_format, other_partitioning};
+use crate::table::FileSchema;
 
 const TAIL_BYTES: usize = 4 << 20;
-/// Columns are only ever added, so a sample of the latest folders has them all.
-const FOLDERS_MAX: usize = 1024;
-const FILES_MAX: usize = 256;
-const FILES_PER_FOLDER_MAX: usize = 32;
 
 /// The names in a folder that readers do not skip, last first. `None` if it is no folder.
-fn visible_names(store: &dyn Store, folder: &str) -> Result<Option<Vec<String>>> {
+pub(super) fn visible_names(store: &dyn Store, folder: &str) -> Result<Option<Vec<String>>> {
     let names = match store.list(folder) {
         // A folder that may only be written to must not hold up the sink.
         Err(error) if error.kind() == PermissionDenied => None,
@@ -54,8 +50,6 @@ pub(super) fn schemas(
     settings: &Settings,
     table: &str,
 ) -> Result<(Vec<FileSchema>, Option<String>)> {
-    let (files, stranger) = files(store, settings, table)?;
-    check_layout(settings, table, &files, stranger).map_err(contradiction(table))?;
     let format = &settings.options.format;
     let read = |tail: Vec<u8>| {
         contain(|| {
@@ -67,7 +61,7 @@ pub(super) fn schemas(
     };
     let (mut schemas, mut unreadable, mut has_refusals) = (Vec::new(), Vec::new(), false);
     let mut damaged = Vec::new();
-    for path in files {
+    for path in sample::files(store, settings, table)? {
         let tail = match store.read_tail(&path, TAIL_BYTES) {
             // It is archived, say, or under a key that we may not use. Waiting would not help.
             Err(error) if matches!(error.kind(), PermissionDenied | InvalidData) => {
@@ -107,76 +101,4 @@ pub(super) fn schemas(
         format!("the columns of {path} are not adopted{more}, since it cannot be read: {error}")
     });
     Ok((schemas, warning))
-}
-
-/// One file that agrees with the settings is enough, so that a table which is mixed already stays open.
-fn check_layout(
-    settings: &Settings,
-    table: &str,
-    files: &[String],
-    stranger: Option<&str>,
-) -> Result<(), String> {
-    let folders_of = |path: &String| -> Vec<String> {
-        let folders = path[table.len()..].rsplit_once('/').unwrap_or_default().0;
-        folders.split('/').skip(1).map(Into::into).collect()
-    };
-    let template = &settings.template;
-    // A folder whose only value is missing is left out under that setting.
-    let needs_plain_folder =
-        template.has_plain_folders() && template.missing_value.as_deref() != Some("");
-    let agrees = |folders: Vec<String>| {
-        let keys: Vec<_> = folders.iter().filter_map(|it| Some(it.split_once('=')?.0)).collect();
-        keys == template.partition_keys() && (keys.len() < folders.len() || !needs_plain_folder)
-    };
-    match (files.first(), stranger) {
-        (None, Some(format)) => Err(other_format(format, settings.options.format.extension())),
-        (Some(file), _) if !files.iter().map(folders_of).any(agrees) => {
-            Err(other_partitioning(&folders_of(file), &template.partitioning()))
-        }
-        _ => Ok(()),
-    }
-}
-
-/// The extension of a file that plainly belongs to a table.
-fn table_extension(name: &str) -> Option<&'static str> {
-    let columnar = [".orc", ".parquet"].into_iter().find(|ending| name.ends_with(ending));
-    let mut others = [".txt", ".avro", ".seq"].into_iter();
-    columnar.or_else(|| others.find(|ending| name.starts_with("part-") && name.contains(ending)))
-}
-
-/// A sample of the table's files in the sink's format, and the extension of any in another.
-fn files(
-    store: &dyn Store,
-    settings: &Settings,
-    table: &str,
-) -> Result<(Vec<String>, Option<&'static str>)> {
-    let mut stranger = None;
-    let is_ours = |name: &str| {
-        let has = |ending: &str| !ending.is_empty() && name.ends_with(ending);
-        has(&settings.suffix) || has(settings.options.format.extension())
-    };
-    let (mut files, mut pending) = (Vec::new(), vec![(table.to_owned(), 0)]);
-    for _ in 0..FOLDERS_MAX {
-        let Some((path, depth)) = pending.pop().filter(|_| files.len() < FILES_MAX) else { break };
-        let Some(names) = visible_names(store, &path)? else { continue };
-        // Hive gives its files no extension, and names them like 000000_0.
-        let is_hives =
-            |name: &str| name.starts_with("00") && name.contains('_') && !name.contains(['.', '=']);
-        let (found, others): (Vec<_>, Vec<_>) = names
-            .into_iter()
-            .partition(|name| !name.contains('=') && (is_ours(name) || is_hives(name)));
-        files.extend(found.iter().take(FILES_PER_FOLDER_MAX).map(|name| format!("{path}/{name}")));
-        stranger = stranger.or_else(|| others.iter().find_map(|name| table_extension(name)));
-        // Any other folder may well be another table.
-        let is_partition =
-            |name: &&String| name.contains('=') || settings.template.has_plain_folder_at(depth);
-        pending.extend(
-            others
-                .iter()
-                .rev()
-                .filter(is_partition)
-                .map(|name| (format!("{path}/{name}"), depth + 1)),
-        );
-    }
-    Ok((files, stranger))
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::intake::Intake;
 use super::options::Settings;
-use super::{FileSink, existing};
+use super::{FileSink, existing, sample};
 use crate::table::{Definition, FolderSchemas, SchemaStore, Stored};
 use crate::{Error, Result};
 
@@ -40,11 +40,18 @@ pub(super) fn contradiction(table: &str) -> impl Fn(String) -> Error {
 }
 
 impl Intake {
+    /// `mark` is as for [`FolderSchemas::new`], and matters only for a swap.
+    pub(super) fn schema_store(&self, mark: u64) -> impl SchemaStore {
+        FolderSchemas::new(&*self.store, &self.catalog.blank().partitioning, mark)
+    }
+
     /// Reads what the table is now. It changes nothing.
     pub(super) fn look_up(&self, table: &str, settings: &Settings) -> Result<Found> {
-        let mut stored = FolderSchemas::new(&*self.store, 0).load(table)?;
+        let mut stored = self.schema_store(0).load(table)?;
         let (mut reconstructed, mut warning) = (None, None);
-        if stored.definition.is_none() && settings.options.format.is_columnar() {
+        if stored.definition.is_none() && !settings.options.format.is_columnar() {
+            sample::check_has_no_columns(&*self.store, settings, table)?;
+        } else if stored.definition.is_none() {
             let recalled = || self.catalog.recall(table, self.tables.memos.get(table)?);
             let known = stored.earlier.take().or_else(recalled);
             let files;

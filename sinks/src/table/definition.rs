@@ -41,7 +41,7 @@ pub(crate) enum Comparison {
 impl Definition {
     /// The definition that a folder keeps, if any.
     pub(crate) fn read(store: &dyn Store, table: &str) -> Result<Option<Self>> {
-        Ok(FolderSchemas::new(store, 0).load(table)?.definition)
+        Ok(FolderSchemas::new(store, &[], 0).load(table)?.definition)
     }
 
     /// Says how the layout of a writer, given as `wanted`, contradicts this one.
@@ -98,6 +98,12 @@ impl Definition {
         append_missing(&mut self.columns, reopen(writer.members.clone()));
         self.rescued_at = self.rescued_at.or(writer.rescued_at);
     }
+}
+
+/// Whether a folder of a partitioning is neither `key=value` nor has an escape. Such a folder, as in
+/// `%Y-%m-%d/web`, sets a table apart from its siblings.
+pub(crate) fn is_fixed_folder(spelling: &str) -> bool {
+    !spelling.contains(['=', '%'])
 }
 
 pub(crate) fn other_format(has: &str, wanted: &str) -> String {

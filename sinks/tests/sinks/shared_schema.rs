@@ -82,13 +82,15 @@ fn text_can_share_a_table_that_has_more_columns() {
 
 type Edit = fn(&mut FileSinkOptions);
 
-const CONTRADICTIONS: [(Edit, &str); 7] = [
+const CONTRADICTIONS: [(Edit, &str); 9] = [
     (|it| it.schema = Some("struct<price:double>".into()), "`price` is `bigint`"),
     (|it| it.schema = Some("struct<o:array<struct<n:int>>>".into()), "`o.n` is `bigint`"),
     (|it| it.path += "/hour=%H", "the partitions `dt=%Y-%m-%d/hour=%H`"),
     (|it| it.path += "/%H", "the partitions `dt=%Y-%m-%d/%H`"),
     (|it| it.path = "out".into(), "gives no partitions"),
     (|it| it.path = "out/day=%Y-%m-%d".into(), "the partitions `day=%Y-%m-%d`"),
+    (|it| it.path = "out/dt=%Y-%m".into(), "the partitions `dt=%Y-%m`"),
+    (|it| it.format = Arc::new(Lines::default()), "would add `.txt` files"),
     (|it| it.format = Arc::new(Parquet::default()), "would add `.parquet` files"),
 ];
 
@@ -121,16 +123,36 @@ fn assert_refused((edit, cause): (Edit, &str), has_definition: bool) {
 
 #[test]
 fn contradicting_settings_are_refused_and_the_events_wait() {
-    let of_definitions: [(Edit, &str); 2] = [
-        (|it| it.path = "out/dt=%Y-%m".into(), "the partitions `dt=%Y-%m`"),
-        (|it| it.format = Arc::new(Lines::default()), "would add `.txt` files"),
-    ];
-    CONTRADICTIONS.into_iter().chain(of_definitions).for_each(|it| assert_refused(it, true));
+    for has_definition in [true, false] {
+        CONTRADICTIONS.into_iter().for_each(|it| assert_refused(it, has_definition));
+    }
 }
 
 #[test]
-fn a_table_that_has_only_files_refuses_them_too() {
-    CONTRADICTIONS.into_iter().for_each(|it| assert_refused(it, false));
+fn fixed_folders_below_a_time_are_tables_of_their_own() {
+    let mut web = Rig::new("out/%Y-%m-%d/web");
+    web.land(&[r#"{"a":1}"#]);
+    let (mut app, mut raw) = (beside(&web), beside(&web));
+    app.options.path = "out/%Y-%m-%d/app".into();
+    app.land(&[r#"{"a":"x"}"#]);
+    (raw.options.path, raw.options.format) =
+        ("out/%Y-%m-%d/raw".into(), Arc::new(Lines::default()));
+    raw.land(&["text"]);
+    beside(&web).land(&[r#"{"a":true}"#]);
+    assert_eq!(web.rows_in("out/2024-03-05/app"), [json!({ "a": "x" })]);
+    assert!(web.rows_in("out/2024-03-05/web").contains(&json!({ "_rescued": r#"{"a":true}"# })));
+}
+
+#[test]
+fn adoption_finds_the_columns_of_a_quiet_writer_among_a_busy_ones_files() {
+    let mut busy = Rig::new("out");
+    busy.options.roll.count = Some(1);
+    busy.land(&[r#"{"a":1}"#; 40]);
+    beside(&busy).land(&[r#"{"x":1}"#]);
+    forget_schema(&busy);
+    beside(&busy).land(&[r#"{"y":true,"x":1.5}"#]);
+    let widest = "struct<a:bigint,_rescued:string,x:bigint,y:boolean>";
+    assert_eq!(sorted_schemas(&busy).last().unwrap(), widest);
 }
 
 #[test]

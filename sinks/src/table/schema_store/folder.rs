@@ -4,12 +4,14 @@
 //! ever removed, since a slow writer could then take its number again.
 
 use std::io::{self, ErrorKind};
+use std::iter;
 
 use serde::{Deserialize, Serialize};
 
 use super::{SchemaStore, Stored};
 use crate::error::Context;
-use crate::table::Definition;
+use crate::store::folder_of;
+use crate::table::{Definition, is_fixed_folder};
 use crate::{Error, Result, Store};
 
 const FOLDER: &str = ".logweir-schema";
@@ -25,32 +27,36 @@ struct Record<T> {
 
 pub(crate) struct FolderSchemas<'a> {
     store: &'a dyn Store,
+    /// The folder of the records, from the table on.
+    below_table: String,
     mark: u64,
-}
-
-fn folder(table: &str) -> String {
-    format!("{table}/{FOLDER}")
-}
-
-fn record_path(table: &str, number: u64) -> String {
-    format!("{}/{number:08}.json", folder(table))
 }
 
 impl<'a> FolderSchemas<'a> {
     /// `mark` goes into the names of temporary files, so its high half must differ between writers,
     /// and its low half between tries.
-    pub(crate) fn new(store: &'a dyn Store, mark: u64) -> Self {
-        Self { store, mark }
+    pub(crate) fn new(store: &'a dyn Store, partitioning: &[String], mark: u64) -> Self {
+        let fixed = partitioning.iter().filter(|folder| is_fixed_folder(folder));
+        let below_table = fixed.fold(FOLDER.to_owned(), |path, name| path + "/" + name);
+        Self { store, below_table, mark }
+    }
+
+    fn folder(&self, table: &str) -> String {
+        format!("{table}/{}", self.below_table)
+    }
+
+    fn record_path(&self, table: &str, number: u64) -> String {
+        format!("{}/{number:08}.json", self.folder(table))
     }
 
     fn names(&self, table: &str) -> Result<Vec<String>> {
-        let folder = folder(table);
+        let folder = self.folder(table);
         Ok(self.store.list(&folder).or_store("list", &folder)?.unwrap_or_default())
     }
 
     /// `None` if the record is damaged.
     fn read(&self, table: &str, number: u64) -> Result<Option<Definition>> {
-        let path = record_path(table, number);
+        let path = self.record_path(table, number);
         let json = match self.store.read_tail(&path, usize::MAX) {
             // A lifecycle rule has archived it.
             Err(error) if error.kind() == ErrorKind::InvalidData => return Ok(None),
@@ -80,7 +86,7 @@ impl<'a> FolderSchemas<'a> {
             file.stage()
         };
         let (written, removed) = (write(), self.store.remove(probe));
-        written.and(removed).or_store("write a schema in", &folder(table))?;
+        written.and(removed).or_store("write a schema in", &self.folder(table))?;
         Ok(self.read(table, number)?.is_none())
     }
 }
@@ -102,7 +108,7 @@ impl SchemaStore for FolderSchemas<'_> {
     }
 
     fn swap(&self, table: &str, base: &Stored, definition: &Definition) -> Result<bool> {
-        let (folder, number) = (folder(table), base.version.saturating_add(1));
+        let (folder, number) = (self.folder(table), base.version.saturating_add(1));
         let temporary = |kind| format!("{folder}/.{number:08}-{:016x}{kind}.tmp", self.mark);
         // Otherwise each retry would leave one more where files cannot be removed.
         let ours = format!("-{:08x}", self.mark >> 32);
@@ -121,10 +127,10 @@ impl SchemaStore for FolderSchemas<'_> {
             let problem = "its structs are nested more than 40 levels deep; declare the inner ones as `string`";
             return Err(io::Error::other(problem)).or_store("write a schema in", &folder);
         }
-        match self.store.put_new(&temporary(""), &record_path(table, number), &json) {
+        match self.store.put_new(&temporary(""), &self.record_path(table, number), &json) {
             Ok(()) if is_repair => tracing::warn!(
                 "{} is damaged, so the schema is rebuilt from the table's files",
-                record_path(table, base.version)
+                self.record_path(table, base.version)
             ),
             Ok(()) => {}
             // The winner may also have cleared our temporary file away.
@@ -139,7 +145,7 @@ impl SchemaStore for FolderSchemas<'_> {
     }
 
     fn secure(&self, table: &str, version: u64) -> Result<()> {
-        let folder = folder(table);
+        let folder = self.folder(table);
         // A killed writer leaves a temporary file, which is of no use once its number is taken.
         let number_of = |name: &str| name.strip_prefix('.')?.split_once('-')?.0.parse::<u64>().ok();
         for name in self.names(table)? {
@@ -149,8 +155,8 @@ impl SchemaStore for FolderSchemas<'_> {
             }
         }
         // The folders above the table are synced with each of its files.
-        [&folder, crate::store::folder_of(&folder)]
-            .into_iter()
+        iter::successors(Some(&*folder), |folder| Some(folder_of(folder)))
+            .take(self.below_table.split('/').count() + 1)
             .try_for_each(|folder| self.store.sync_folder(folder).or_store("sync", folder))
     }
 }
