@@ -8,7 +8,7 @@ from decimal import Decimal
 from pathlib import Path
 
 import pytest
-from engines import Table, plain
+from engines import Table, plain, statements
 from pyspark.errors import AnalysisException
 from test_spark import lines
 from tools import logweir, manual_block
@@ -98,6 +98,22 @@ def test_a_hive_table_gives_way_to_one_of_sparks_own(spark, load, tmp_path):
     for count in (1, 2):
         load(lines(events[count - 1 : count]), to="out/%Y")
         assert table.in_spark_catalog(spark) == events[:count]
+
+
+def test_hive_runs_the_ddl_too(spark, load, tmp_path):
+    table = Table(tmp_path / "out", "by_hive")
+    events = [{"id": 1, "k": "a", "select": {"a": 1}}, {"id": 2, "k": "b", "@new": "x"}]
+    # Spark has Hive 2.3 inside, and lends its driver to tests.
+    hive = spark._jsparkSession.sharedState().externalCatalog().unwrapped().client()
+    spark._jvm.System.setProperty("spark.testing", "true")
+    try:
+        for event in events:
+            load(lines([event]), to="out/k=%{k}")
+            for statement in 2 * statements(table.ddl()):
+                hive.runSqlHive(statement)
+    finally:
+        spark._jvm.System.clearProperty("spark.testing")
+    assert plain(spark.table("by_hive").orderBy("id").collect()) == events
 
 
 def test_a_managed_table_of_the_same_name_is_left_alone(spark, trino, load, tmp_path):
