@@ -1,10 +1,13 @@
-//! Prints published files as a query engine would see them.
+//! Prints published files as a query engine would see them, or as the events that they were.
 
 use std::io::{self, Write};
 use std::path::Path;
+use std::sync::Arc;
 
 use logweir_sinks::format::Contents;
-use logweir_sinks::store::{Store, is_visible};
+use logweir_sinks::store::{LocalStore, Store, is_visible, split_url};
+use logweir_sinks::{Restorer, partitions};
+use logweir_wal::LocalDisk;
 use walkdir::{DirEntry, WalkDir};
 
 use crate::error::Context;
@@ -25,13 +28,10 @@ pub fn visible_files(path: &Path) -> impl Iterator<Item = walkdir::Result<DirEnt
 /// Writes a file, or every visible file under a folder: text decompressed, and the other formats
 /// as JSON lines. With `partitions`, each `key=value` folder below `path` adds a field to those.
 pub fn cat(path: &Path, partitions: bool, out: &mut dyn Write) -> Result<()> {
-    for entry in visible_files(path) {
-        let entry = entry.map_err(|error| {
-            error.into_io_error().unwrap_or_else(|| io::Error::other("a link leads in a circle"))
-        });
-        let entry = entry.or_io("read", path)?;
-        let contents = Contents::open(entry.path()).or_io("open", entry.path())?;
-        cat_file(contents, entry.path(), partitions.then_some(path), out)?;
+    for file in local_files(path) {
+        let file = file?;
+        let contents = Contents::open(file.path()).or_io("open", file.path())?;
+        cat_file(contents, file.path(), partitions.then_some(path), out)?;
     }
     out.flush().map_err(Error::Output)
 }
@@ -43,16 +43,70 @@ pub fn cat_remote(
     partitions: bool,
     out: &mut dyn Write,
 ) -> Result<()> {
+    let (url, files) = remote_files(store, url)?;
+    for file in files {
+        cat_file(open(store, &file)?, file.as_ref(), partitions.then_some(url.as_ref()), out)?;
+    }
+    out.flush().map_err(Error::Output)
+}
+
+/// Like [`cat`], but writes each row as the event that it was, which `load` can take again.
+pub fn cat_events(path: &Path, partitions: bool, out: &mut dyn Write) -> Result<()> {
+    let path = path.canonicalize().or_io("read", path)?;
+    let files = local_files(&path).map(|file| Ok(file?.path().to_string_lossy().into_owned()));
+    let (store, files) = (LocalStore(Arc::new(LocalDisk)), files.collect::<Result<Vec<_>>>()?);
+    restore(&store, &path.to_string_lossy(), &files, partitions, out)
+}
+
+/// Like [`cat_events`], for a URL.
+pub fn cat_remote_events(
+    store: &dyn Store,
+    url: &str,
+    partitions: bool,
+    out: &mut dyn Write,
+) -> Result<()> {
+    let (url, files) = remote_files(store, url)?;
+    restore(store, url, &files, partitions, out)
+}
+
+fn local_files(path: &Path) -> impl Iterator<Item = Result<DirEntry>> {
+    let circle = || io::Error::other("a link leads in a circle");
+    visible_files(path).map(move |entry| {
+        entry.map_err(|error| error.into_io_error().unwrap_or_else(circle)).or_io("read", path)
+    })
+}
+
+/// The URL without a last slash, and the files at or under it.
+fn remote_files<'a>(store: &dyn Store, url: &'a str) -> Result<(&'a str, Vec<String>)> {
     let url = url.strip_suffix('/').filter(|rest| !rest.ends_with('/')).unwrap_or(url);
     let files = store.visible_files(url).or_io("read", url)?;
     if files.is_empty() && store.list(url).or_io("read", url)?.is_none() {
         return Err(io::Error::from(io::ErrorKind::NotFound)).or_io("read", url);
     }
+    Ok((url, files))
+}
+
+fn open(store: &dyn Store, file: &str) -> Result<Contents> {
+    if split_url(file).is_none() {
+        return Contents::open(file.as_ref()).or_io("open", file);
+    }
+    let mut copy = tempfile::tempfile().or_io("create a file in", std::env::temp_dir())?;
+    store.download(file, &mut copy).or_io("read", file)?;
+    Contents::of_file(copy, file.as_ref()).or_io("read", file)
+}
+
+fn restore(
+    store: &dyn Store,
+    path: &str,
+    files: &[String],
+    partitions: bool,
+    out: &mut dyn Write,
+) -> Result<()> {
+    let restorer = Restorer::new(store, path, files)?;
     for file in files {
-        let mut copy = tempfile::tempfile().or_io("create a file in", std::env::temp_dir())?;
-        store.download(&file, &mut copy).or_io("read", &file)?;
-        let contents = Contents::of_file(copy, file.as_ref()).or_io("read", &file)?;
-        cat_file(contents, file.as_ref(), partitions.then_some(url.as_ref()), out)?;
+        let contents = open(store, file)?;
+        let mut rows = restorer.rows(file, &contents.fields().or_io("read", file)?, partitions);
+        print(contents, file.as_ref(), Some(&mut |row, out| rows.write(row, out)), out)?;
     }
     out.flush().map_err(Error::Output)
 }
@@ -65,10 +119,33 @@ fn cat_file(
     out: &mut dyn Write,
 ) -> Result<()> {
     let folders = table.and_then(|table| path.parent()?.strip_prefix(table).ok());
-    let members =
-        &folders.filter(|_| contents.is_json()).map(partition_members).unwrap_or_default();
+    let folders = folders.map(Path::to_string_lossy).unwrap_or_default();
+    let member =
+        |(key, value)| [key, value].map(|text| serde_json::Value::String(text).to_string());
+    let members = Vec::from_iter(partitions(&folders).map(|pair| member(pair).join(":"))).join(",");
+    let mut add_members = |row: &[u8], out: &mut dyn Write| {
+        let open = row.strip_suffix(b"}").unwrap_or(row);
+        out.write_all(open)?;
+        writeln!(out, "{}{members}}}", if open == b"{" { "" } else { "," })
+    };
+    print(contents, path, (!members.is_empty()).then_some(&mut add_members), out)
+}
+
+/// Takes a row without its line feed, and writes a line.
+type Edit<'a> = &'a mut dyn FnMut(&[u8], &mut dyn Write) -> io::Result<()>;
+
+fn print(
+    contents: Contents,
+    path: &Path,
+    edit: Option<Edit<'_>>,
+    out: &mut dyn Write,
+) -> Result<()> {
     let mut out = Watched { out, has_failed: false };
-    match contents.print(&mut WithMembers { out: &mut out, members, line: Vec::new() }) {
+    let printed = match edit.filter(|_| contents.is_json()) {
+        Some(edit) => contents.print(&mut Edited { out: &mut out, edit, line: Vec::new() }),
+        None => contents.print(&mut out),
+    };
+    match printed {
         Err(error) if out.has_failed => Err(Error::Output(error)),
         result => result.or_io("read", path),
     }
@@ -90,36 +167,19 @@ impl Write for Watched<'_> {
     }
 }
 
-/// `"key":"value"` for each partition folder, joined by commas.
-fn partition_members(folders: &Path) -> String {
-    let member = |name: &str| {
-        let (key, value) =
-            name.split_once('=').filter(|(_, value)| *value != "__HIVE_DEFAULT_PARTITION__")?;
-        let [key, value] = [key, value].map(|text| {
-            serde_json::Value::from(percent_encoding::percent_decode_str(text).decode_utf8_lossy())
-        });
-        Some(format!("{key}:{value}"))
-    };
-    folders.iter().filter_map(|name| member(name.to_str()?)).collect::<Vec<_>>().join(",")
-}
-
-/// Adds members to each of the JSON objects that pass through, one on each line.
-struct WithMembers<'a> {
+/// Passes each line through an edit.
+struct Edited<'a> {
     out: &'a mut dyn Write,
-    members: &'a str,
+    edit: Edit<'a>,
     line: Vec<u8>,
 }
 
-impl Write for WithMembers<'_> {
+impl Write for Edited<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if self.members.is_empty() {
-            return self.out.write(bytes);
-        }
         let count = memchr::memchr(b'\n', bytes).map_or(bytes.len(), |end| end + 1);
         self.line.extend_from_slice(&bytes[..count]);
-        if let Some(open) = self.line.strip_suffix(b"}\n") {
-            self.out.write_all(open)?;
-            writeln!(self.out, "{}{}}}", if open == b"{" { "" } else { "," }, self.members)?;
+        if let Some(row) = self.line.strip_suffix(b"\n") {
+            (self.edit)(row, self.out)?;
             self.line.clear();
         }
         Ok(count)

@@ -58,7 +58,7 @@ mod status;
 
 pub use admin::{AdminOptions, AdminServer, MetricsFormat};
 pub use builder::{Builder, DEFAULT_CHANNEL};
-pub use cat::{cat, cat_remote, visible_files};
+pub use cat::{cat, cat_events, cat_remote, cat_remote_events, visible_files};
 #[cfg(feature = "elasticsearch")]
 pub use config::index_options;
 #[cfg(feature = "kafka")]

@@ -84,6 +84,8 @@ pub use silence::Silence;
 pub use sink::{Due, Outlook, Sink};
 pub use store::Store;
 pub use table::OnMismatch;
+#[doc(hidden)]
+pub use table::restore::{Restorer, RowRestorer, partitions};
 pub use template::Host;
 pub use time::TimeReader;
 pub use tls::TlsOptions;

@@ -15,6 +15,7 @@ mod misfits;
 mod number;
 mod packed;
 mod remedies;
+pub(crate) mod restore;
 mod rules;
 mod schema_store;
 mod schemas;

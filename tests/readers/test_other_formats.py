@@ -311,6 +311,24 @@ def test_filters_find_the_row_with_nan(spark, tmp_path):
     assert duckdb.execute(f"select isnan(max(x)) from '{file}'").fetchall() == [(True,)]
 
 
+def test_a_copy_with_a_wider_type_sums_what_was_rescued(tmp_path):
+    def load(lines, to, *flags):
+        command = [BINARIES / "logweir", "load", "-", "--format=parquet", "--to", tmp_path / to]
+        subprocess.run([*command, *flags], input=lines, check=True)
+
+    def query(columns, table):
+        return duckdb.execute(f"select {columns} from '{tmp_path / table}/*/*.parquet'").fetchall()
+
+    for price in [10, 10.5]:
+        event = {"ts": "2024-03-05T07:08:09Z", "shop": "a", "price": price}
+        load(json.dumps(event).encode(), "old/shop=%{shop}", "--time-field=ts")
+    assert query("sum(price), count(_rescued)", "old") == [(10, 1)]
+    events = logweir("cat", tmp_path / "old", "--events")
+    load(events, "new/dt=%Y-%m-%d", "--time-field=ts", "--type=price=double")
+    columns = "sum(price), count(_rescued), max(shop), max(dt)"
+    assert query(columns, "new") == [(20.5, 0, "a", date(2024, 3, 5))]
+
+
 @pytest.mark.parametrize("page_version", ["1.0", "2.0"])
 def test_cat_reads_parquet_from_pyarrow(tmp_path, page_version):
     columns = [

@@ -60,6 +60,17 @@ def test_every_format_is_loaded_and_printed(hdfs, events, tmp_path, format):
     ]
 
 
+def test_a_table_is_printed_as_its_events(hdfs, events):
+    url = f"{hdfs.url}/copied"
+    load_quickly(hdfs, events, f"{url}/{PARTITIONS}", "--time-field", "ts")
+    lines = logweir(hdfs, "cat", url, "--events").stdout.splitlines()
+    printed = sorted(map(json.loads, lines), key=lambda event: event["id"])
+    # A time is printed without the zeros at its end.
+    assert printed == [
+        event | {"ts": event["ts"][:-1].rstrip("0").rstrip(".") + "Z"} for event in EVENTS
+    ]
+
+
 def test_spark_reads_partitioned_orc(hdfs, spark, events):
     url = f"{hdfs.url}/warehouse/events"
     load_quickly(hdfs, events, f"{url}/{PARTITIONS}", "--time-field", "ts")

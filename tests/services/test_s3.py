@@ -125,6 +125,15 @@ def test_every_format_is_loaded_and_printed(lake, s3, tmp_path, format):
     assert lake.uploads() == []
 
 
+def test_a_table_is_printed_as_its_events(lake):
+    events = [{"ts": "2024-03-05T07:08:09Z", "dt": n, "k": "a/b", "v": [1, "x"][n]} for n in (0, 1)]
+    for event in events:
+        lake.load([event], "/dt=%Y-%m-%d/k=%{k}", "--time-field", "ts")
+    for path in (lake.url, f"{lake.url}/dt=2024-03-05/"):
+        lines = lake.run("cat", path, "--events").stdout.splitlines()
+        assert sorted(map(json.loads, lines), key=lambda event: event["dt"]) == events
+
+
 def test_keys_are_the_paths_byte_for_byte(lake):
     lake.load(EVENTS, "/service=%{service}")
 

@@ -5,6 +5,7 @@ mod agent;
 mod avro;
 mod cat;
 mod commands;
+mod copying;
 mod dead_letters;
 mod decode;
 mod edits;

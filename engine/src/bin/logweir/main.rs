@@ -73,11 +73,16 @@ enum Command {
     #[command(after_help = "Example:\n  logweir status agent.toml")]
     Status(Box<status::Arguments>),
     /// Print files, or all files under folders: text as it is, other formats as JSON lines
-    #[command(after_help = "Example:\n  logweir cat out | head")]
+    #[command(
+        after_help = "Examples:\n  logweir cat out | head\n  logweir cat old --events | logweir load - --to new --type price=double"
+    )]
     Cat {
         /// Files or folders: local, hdfs:// or s3://
         #[arg(required = true, value_name = "PATH")]
         paths: Vec<PathBuf>,
+        /// Print each row as the event that it was, rescued values included, for `load` to take
+        #[arg(long)]
+        events: bool,
         /// Leave out the fields that key=value folders stand for
         #[arg(long)]
         no_partitions: bool,
@@ -120,7 +125,9 @@ fn main() -> ExitCode {
         Command::Convert(arguments) => flume::convert(*arguments),
         Command::Check { config, connect } => check(&config, connect),
         Command::Status(arguments) => status::run(*arguments),
-        Command::Cat { paths, no_partitions, store } => cat(&paths, !no_partitions, &store),
+        Command::Cat { paths, events, no_partitions, store } => {
+            cat(&paths, events, !no_partitions, &store)
+        }
         Command::Schema(arguments) => schema::run(*arguments),
         Command::Log(command) => log::run(command),
         Command::DeadLetters(command) => dead_letters::run(command),
@@ -185,13 +192,15 @@ fn check(file: &Path, connect: bool) -> Outcome {
     Ok(exit_code(is_sound))
 }
 
-fn cat(paths: &[PathBuf], partitions: bool, store: &flags::StoreFlags) -> Outcome {
+fn cat(paths: &[PathBuf], events: bool, partitions: bool, store: &flags::StoreFlags) -> Outcome {
     let mut out = std::io::BufWriter::with_capacity(1 << 16, std::io::stdout().lock());
     for path in paths {
         match path.to_str().filter(|path| split_url(path).is_some()) {
             Some(url) => {
-                logweir::cat_remote(&*store.options_for(url)?.open(url)?, url, partitions, &mut out)
+                let print = if events { logweir::cat_remote_events } else { logweir::cat_remote };
+                print(&*store.options_for(url)?.open(url)?, url, partitions, &mut out)
             }
+            None if events => logweir::cat_events(path, partitions, &mut out),
             None => logweir::cat(path, partitions, &mut out),
         }?;
     }

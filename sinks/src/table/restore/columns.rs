@@ -1,0 +1,151 @@
+//! What each column of a file is to its events.
+//!
+//! Types come from the file, since the files of an old table may disagree. Keys come from the
+//! table's record. Without one, they are read off the names.
+
+use foldhash::HashMap;
+use logweir_orc::{Field, Type};
+
+use crate::format::TimeUnit;
+use crate::table::shape::{Members, Shape};
+use crate::table::{Definition, RESCUED};
+
+/// As much of a type as restoring needs.
+#[derive(Debug)]
+pub(super) enum Kind {
+    Float,
+    /// A decimal, which is printed with all the digits of its scale.
+    Fraction,
+    Time,
+    List(Box<Kind>),
+    Map(Box<Kind>),
+    Struct(Columns),
+    Other,
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Role {
+    /// It holds the field of its key.
+    Field,
+    /// It holds the last digits of the time in the column of this name.
+    Nanos(String),
+    /// It is a map of the fields that have no column in its struct.
+    Others,
+}
+
+#[derive(Debug)]
+pub(super) struct Column {
+    pub name: String,
+    pub key: String,
+    pub kind: Kind,
+    pub role: Role,
+    takes_any_case: bool,
+}
+
+/// The columns of a file or a struct.
+#[derive(Debug)]
+pub(super) struct Columns {
+    list: Vec<Column>,
+    by_name: HashMap<String, usize>,
+    by_lowercase_key: HashMap<String, Vec<usize>>,
+}
+
+impl Columns {
+    pub(super) fn of_file(fields: &[Field], table: Option<&Definition>) -> Self {
+        let unit = table.map_or(TimeUnit::Nanos, |table| table.time_unit);
+        Self::new(fields, table.map(|table| &table.columns), unit, true)
+    }
+
+    fn new(fields: &[Field], recorded: Option<&Members>, unit: TimeUnit, is_root: bool) -> Self {
+        let members = recorded.iter().flat_map(|members| &members.list);
+        let members: HashMap<_, _> = members.map(|member| (&member.name, member)).collect();
+        let mut columns = Self {
+            list: Vec::new(),
+            by_name: fields.iter().map(|field| field.name.clone()).zip(0..).collect(),
+            by_lowercase_key: HashMap::default(),
+        };
+        for Field { name, ty } in fields {
+            let member = members.get(name).copied();
+            let key = member.map_or_else(|| columns.likely_key(name, is_root), |it| &it.key);
+            let same_key = columns.by_lowercase_key.entry(key.to_lowercase()).or_default();
+            same_key.push(columns.list.len());
+            columns.list.push(Column {
+                name: name.clone(),
+                key: key.into(),
+                kind: Kind::of(ty, member.map(|member| &member.shape), unit),
+                role: match member.is_some_and(|member| member.is_for_others()) {
+                    true => Role::Others,
+                    false => Role::Field,
+                },
+                takes_any_case: member.is_none_or(|member| member.given),
+            });
+        }
+        if let Some(members) = recorded.filter(|_| unit == TimeUnit::Micros) {
+            for time in members.list.iter().filter(|member| member.shape.is_time()) {
+                if let Some(nanos) = members.find_nanos(&time.name, &mut String::new())
+                    && let Some(at) = columns.by_name.get(&members.list[nanos].name)
+                {
+                    columns.list[*at].role = Role::Nanos(time.name.clone());
+                }
+            }
+        }
+        columns
+    }
+
+    /// A name gets a number if an earlier one differs from it only in letter case.
+    fn likely_key<'a>(&self, name: &'a str, is_root: bool) -> &'a str {
+        let is_numbered = |(key, number): &(&str, &str)| {
+            number.parse().is_ok_and(|number: u32| number >= 2)
+                && ((is_root && key.eq_ignore_ascii_case(RESCUED))
+                    || self
+                        .by_lowercase_key
+                        .get(&key.to_lowercase())
+                        .is_some_and(|earlier| earlier.iter().all(|at| self.list[*at].key != *key)))
+        };
+        name.rsplit_once('_').filter(is_numbered).map_or(name, |(key, _)| key)
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.list.is_empty()
+    }
+
+    pub(super) fn named(&self, name: &str) -> Option<&Column> {
+        self.by_name.get(name).map(|at| &self.list[*at])
+    }
+
+    /// The column that an event's key goes into.
+    pub(super) fn fed_by(&self, key: &str) -> Option<&Column> {
+        let alike = self.by_lowercase_key.get(&key.to_lowercase())?;
+        let alike =
+            || alike.iter().map(|at| &self.list[*at]).filter(|column| column.role == Role::Field);
+        alike().find(|column| column.key == key).or_else(|| alike().find(|it| it.takes_any_case))
+    }
+
+    /// Leaves a key to a folder. The column that had it is printed under its numbered name.
+    pub(super) fn give_up_key(&mut self, key: &str) {
+        for column in self.list.iter_mut().filter(|column| column.key.eq_ignore_ascii_case(key)) {
+            column.key.clone_from(&column.name);
+        }
+    }
+}
+
+impl Kind {
+    fn of(ty: &Type, recorded: Option<&Shape>, unit: TimeUnit) -> Self {
+        let inner = |ty| match recorded {
+            Some(Shape::List(shape) | Shape::Map(shape)) => Self::of(ty, Some(shape), unit),
+            _ => Self::of(ty, None, unit),
+        };
+        match (ty, recorded) {
+            (Type::Float | Type::Double, _) => Self::Float,
+            (Type::Decimal { scale: 1.., .. }, _) => Self::Fraction,
+            (Type::Timestamp | Type::TimestampInstant, _) => Self::Time,
+            (Type::List(item), _) => Self::List(inner(item).into()),
+            (Type::Map(_, value), _) => Self::Map(inner(value).into()),
+            (Type::Struct(fields), Some(Shape::Struct(members))) => {
+                Self::Struct(Columns::new(fields, Some(members), unit, false))
+            }
+            (Type::Struct(fields), _) => Self::Struct(Columns::new(fields, None, unit, false)),
+            _ => Self::Other,
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! Puts back what only a file's folders hold.
+
+use super::text::{self, Entries};
+use crate::table::Definition;
+use crate::template::Reference;
+
+/// A `key=value` folder.
+#[derive(Debug)]
+pub(super) struct Folder {
+    key: String,
+    value: String,
+    is_text: bool,
+    source: Source,
+}
+
+/// What a folder was named by. Writers may differ in that, so each row is asked whether it has it.
+#[derive(Debug)]
+enum Source {
+    /// The time in this field.
+    Time(String),
+    /// This field, which has a column too.
+    Field(String),
+    /// The field of the folder's own key, or something that no row holds.
+    Own,
+}
+
+impl Folder {
+    pub(super) fn new(
+        key: String,
+        value: String,
+        is_text: bool,
+        table: Option<&Definition>,
+    ) -> Self {
+        let (key, source) = match table.and_then(|table| source(&key, table)) {
+            Some(Source::Field(name)) if name.eq_ignore_ascii_case(&key) => (name, Source::Own),
+            source => (key, source.unwrap_or(Source::Own)),
+        };
+        Self { key, value, is_text, source }
+    }
+
+    /// The key that it adds to every event, if it does.
+    pub(super) fn claimed_key(&self) -> Option<&str> {
+        matches!(self.source, Source::Own).then_some(&self.key)
+    }
+
+    fn is_held_by(&self, event: &Entries<'_>) -> bool {
+        match &self.source {
+            // With `record`, the path starts outside the row.
+            Source::Time(path) => {
+                find(event, path).or_else(|| find(event, path.split_once('.')?.1)).is_some()
+            }
+            Source::Field(path) => find(event, path).is_some_and(|value| self.is_named_by(value)),
+            Source::Own => find(event, &self.key).is_some_and(|value| self.is_named_by(value)),
+        }
+    }
+
+    /// A name cannot hold an empty value, and of a long one it has the start and a hash.
+    fn is_named_by(&self, value: &[u8]) -> bool {
+        let value = text::content(value);
+        let start = self.value.rsplit_once('~').filter(|(_, hash)| hash.len() == 16);
+        value.is_empty() || value == self.value || start.is_some_and(|it| value.starts_with(it.0))
+    }
+}
+
+fn source(key: &str, table: &Definition) -> Option<Source> {
+    let mut folders = table.partitioning.iter();
+    let template = folders.find_map(|folder| folder.strip_prefix(key)?.strip_prefix('='))?;
+    let field = |text: &str| Some(Reference::new(text.trim())).filter(|it| it.in_fields);
+    match template.strip_prefix("%{").and_then(|rest| rest.split_once('}')) {
+        Some((name, "")) => Some(Source::Field(field(name)?.name)),
+        _ if template.contains('%') && !template.contains(['{', '[']) => {
+            Some(Source::Time(field(table.time_field.as_ref()?)?.name))
+        }
+        _ => None,
+    }
+}
+
+/// Adds the folders' fields to a whole event.
+pub(super) fn add(folders: &[Folder], event: &mut Vec<u8>) -> Option<()> {
+    if folders.is_empty() {
+        return Some(());
+    }
+    let entries = text::entries(event)?;
+    let (mut front, mut back) = (b"{".to_vec(), b"{".to_vec());
+    for folder in folders.iter().filter(|folder| !folder.is_held_by(&entries)) {
+        // Of a key that is repeated, a folder holds the first value.
+        let is_repeated = entries.iter().any(|(key, _)| *key == folder.key);
+        let out = if is_repeated { &mut front } else { &mut back };
+        text::write_key(&folder.key, out);
+        match folder.is_text {
+            true => crate::json::write_string(folder.value.as_bytes(), out),
+            false => out.extend_from_slice(folder.value.as_bytes()),
+        }
+    }
+    if back.len() > 1 {
+        let comma = (!entries.is_empty()).then_some(b',');
+        event.pop();
+        event.extend(comma.iter().chain(&back[1..]).chain(b"}"));
+    }
+    if front.len() > 1 {
+        event.splice(..1, front.into_iter().chain([b',']));
+    }
+    Some(())
+}
+
+/// A field as a template finds it: in any letter case, or down a dotted path.
+fn find<'a>(entries: &Entries<'a>, path: &str) -> Option<&'a [u8]> {
+    entries.iter().find_map(|(key, value)| {
+        match path.strip_prefix(&**key).and_then(|rest| rest.strip_prefix('.')) {
+            Some(rest) => find(&text::entries(value)?, rest),
+            None => key.eq_ignore_ascii_case(path).then_some(*value),
+        }
+    })
+}
