@@ -4,7 +4,7 @@
 
 use std::borrow::Cow;
 
-use jiter::{Jiter, JiterErrorType, JsonErrorType};
+use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType};
 
 /// What the bytes are expected to be.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -140,11 +140,8 @@ impl Splitter {
             return rest.split_off(..len).map(|object| object.trim_ascii_start().into());
         }
         if is_object && !trimmed.ends_with(b"}") {
-            let mut jiter = Jiter::new(rest).with_allow_inf_nan();
-            match jiter.next_skip() {
-                Ok(()) if jiter.current_index() > end => {
-                    return rest.split_off(..jiter.current_index()).map(on_one_line);
-                }
+            match value_len(rest) {
+                Ok(len) if len > end => return rest.split_off(..len).map(on_one_line),
                 Err(error) if !at_end && is_cut_short(&error.error_type) => return None,
                 _ => {}
             }
@@ -158,9 +155,8 @@ impl Splitter {
     fn adjacent_object<'a>(&mut self, rest: &mut &'a [u8], at_end: bool) -> Option<Cow<'a, [u8]>> {
         *rest = &rest[rest.iter().take_while(|byte| b" \t\r".contains(byte)).count()..];
         if *rest.first()? == b'{' {
-            let mut jiter = Jiter::new(rest).with_allow_inf_nan();
-            match jiter.next_skip() {
-                Ok(()) => return rest.split_off(..jiter.current_index()).map(on_one_line),
+            match value_len(rest) {
+                Ok(len) => return rest.split_off(..len).map(on_one_line),
                 Err(error) if !at_end && is_cut_short(&error.error_type) => return None,
                 Err(_) => {}
             }
@@ -204,10 +200,9 @@ impl Splitter {
 fn first_of_several_objects(line: &[u8]) -> Option<usize> {
     let inside = line.get(1..)?;
     memchr::memchr_iter(b'{', inside).find(|at| inside[..*at].trim_ascii_end().ends_with(b"}"))?;
-    let mut jiter = Jiter::new(line).with_allow_inf_nan();
-    jiter.next_skip().ok()?;
-    let next = line[jiter.current_index()..].trim_ascii_start().strip_prefix(b"{")?;
-    matches!(next.trim_ascii_start(), [] | [b'"' | b'}', ..]).then(|| jiter.current_index())
+    let len = value_len(line).ok()?;
+    let next = line[len..].trim_ascii_start().strip_prefix(b"{")?;
+    matches!(next.trim_ascii_start(), [] | [b'"' | b'}', ..]).then_some(len)
 }
 
 /// Like `first_of_several_objects`, for bytes that may end before the line does, or go on after it.
@@ -275,10 +270,41 @@ fn is_cut_short(error: &JiterErrorType) -> bool {
     )
 }
 
+/// Where the first JSON value ends. It may hold half a surrogate pair, which a sink can mend.
+#[inline]
+fn value_len(bytes: &[u8]) -> Result<usize, JiterError> {
+    use JsonErrorType::{LoneLeadingSurrogateInHexEscape as Lone, UnexpectedEndOfHexEscape as End};
+    let skip = |bytes: &[u8]| {
+        let mut jiter = Jiter::new(bytes).with_allow_inf_nan();
+        jiter.next_skip().map(|()| jiter.current_index())
+    };
+    let mut len = match skip(bytes) {
+        Err(JiterError { error_type: JiterErrorType::JsonError(Lone | End), index }) => index + 1,
+        other => return other,
+    };
+    // Tries again on a copy without surrogates. `bytes` may go on far beyond the value.
+    loop {
+        len = bytes.len().min(2 * len);
+        let mut copy = bytes[..len].to_vec();
+        for at in memchr::memmem::find_iter(&bytes[..len], b"\\u") {
+            if let Some(digit @ (b'd' | b'D')) = copy.get_mut(at + 2) {
+                *digit = b'0';
+            }
+        }
+        match skip(&copy) {
+            Err(error) if len < bytes.len() && is_cut_short(&error.error_type) => {}
+            other => return other,
+        }
+    }
+}
+
 /// Says why the bytes are not one JSON value.
 pub(crate) fn check_json(bytes: &[u8]) -> Result<(), String> {
-    let mut jiter = Jiter::new(bytes).with_allow_inf_nan();
-    jiter.next_skip().and_then(|()| jiter.finish()).map_err(|error| error.description(&jiter))
+    let checked = value_len(bytes).and_then(|len| {
+        let finished = Jiter::new(&bytes[len..]).finish();
+        finished.map_err(|error| JiterError { index: len + error.index, ..error })
+    });
+    checked.map_err(|error| error.description(&Jiter::new(bytes)))
 }
 
 // The path also holds where the fuzz target includes this file.

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use logweir_crashtest::real::{Agent, logweir_binary};
 
-use crate::site::{Ran, SINK, SOURCE, Site, eventually};
+use crate::site::{Ran, SINK, SOURCE, Site, eventually, post};
 
 fn load_csv(text: &str, flags: &str) -> (Ran, Vec<String>) {
     let site = Site::new();
@@ -128,6 +128,27 @@ fn a_load_with_a_stray_byte_succeeds_and_names_the_encoding() {
     site.write("in", b"{\"town\":\"K\xf6ln\"}\n");
     site.run("load in --to out").says(0, "`encoding`");
     assert!(site.lines("out")[0].starts_with("{\"town\":\"K\u{fffd}ln\""));
+}
+
+#[test]
+fn half_a_surrogate_pair_costs_no_event_in_any_layout() {
+    let (first, second) = (r#"{"id":1,"s":"\ud83d"}"#, r#"{"id":2,"s":"\uDE00 and more"}"#);
+    let site = Site::with_config(&format!("{SOURCE}{SINK}"));
+    let (mut agent, address) = site.start();
+    for (index, text) in [
+        format!("{first}{second}"),
+        format!("{first}\n{second}").replace(',', ",\n  "),
+        format!("[{first},{second}]"),
+    ]
+    .iter()
+    .enumerate()
+    {
+        assert_eq!(post(address, &[("Content-Type", "application/json")], text), 200);
+        site.write("in", text);
+        site.run(&format!("load in --to loaded{index}")).says(0, "Loaded 2 events");
+    }
+    agent.stop().unwrap();
+    assert_eq!(site.ids("out"), [1, 1, 1, 2, 2, 2]);
 }
 
 #[test]
