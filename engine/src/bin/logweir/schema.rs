@@ -58,7 +58,7 @@ pub(crate) fn run(arguments: Arguments) -> Outcome {
             sinks.into_iter().map(tables_of).collect::<Result<Vec<_>, _>>()?.concat()
         }
         _ if arguments.ddl.is_some() && arguments.to.is_none() => {
-            return Err("the DDL names the table's folder; add --to".into());
+            return Err("the DDL names the table's folder; add --to (an engine is chosen with an equals sign, as in --ddl=trino)".into());
         }
         _ => {
             is_published = false;
