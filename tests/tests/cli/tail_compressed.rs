@@ -256,8 +256,11 @@ fn a_multiline_event_across_rotations_is_one_event() {
         site.append("app.log", "f\nE4\n");
         let mut agent = site.start();
         site.wait_for(3);
+        rotate(&site, "app.log", "app.log.5");
+        site.append("app.log", "g\nE5\n");
+        site.wait_for(4);
         agent.stop().unwrap();
-        site.expect("E1 E2|a|b E3|c|d|e|f");
+        site.expect("E1 E2|a|b E3|c|d|e|f E4|g");
     }
 }
 

@@ -28,7 +28,7 @@ pub(super) struct Follower {
     /// may have brought the rest of a multiline event.
     pub scanned_at: Instant,
     pub held_max: usize,
-    pace: Pace,
+    pub pace: Pace,
 }
 
 impl Follower {
@@ -109,12 +109,18 @@ impl Follower {
     fn read_round(&mut self) -> Result<bool, Halt> {
         let (mut due, mut held, now) = (Vec::new(), 0, self.scanned_at);
         let is_crowded = self.files.len() > self.held_max;
-        for file in &mut self.files {
+        let is_multiline = self.options.read.multiline.is_some();
+        // Only a scan finds the copy of a file that was truncated before any of it was read, and a
+        // multiline event there must be read first.
+        let awaits_scan = |file: &Tracked| {
+            is_multiline && file.record.place.offset == 0 && file.location.is_some()
+        };
+        for file in self.files.iter_mut().filter(|file| !awaits_scan(file)) {
             if let Some(Ok(metadata)) = file.held.as_ref().map(|held| held.metadata()) {
                 file.observe(metadata.into());
             }
         }
-        if self.options.read.multiline.is_some() {
+        if is_multiline {
             self.wake_for_heirs();
         }
         for (index, file) in self.files.iter_mut().enumerate() {

@@ -50,6 +50,7 @@ impl Follower {
         let (size, end) = (tracked.size(), tracked.end(&self.options, self.scanned_at));
         if was_empty && size > 0 && self.options.read.multiline.is_some() {
             // The next round gives the file before it a turn first.
+            self.pace.hurry();
             return Ok(Step::CaughtUp);
         }
         if tracked.record.place.offset == 0 && tracked.record.compressed.is_none() {
@@ -85,7 +86,10 @@ impl Follower {
         let rank = |index: &usize| (self.files[*index].rank(), *index);
         let is_later = |other: &usize| {
             let later = &self.files[*other];
-            later.record.path == file.record.path && later.size() > 0 && rank(other) > rank(&index)
+            later.record.path == file.record.path
+                && later.size() > 0
+                && later.has_rest()
+                && rank(other) > rank(&index)
         };
         let next = (0..self.files.len()).filter(is_later).min_by_key(rank);
         next.filter(|next| self.files[*next].is_at_start())
