@@ -30,6 +30,7 @@ mod action;
 mod bulk;
 mod cluster;
 mod document;
+mod emptiness;
 mod evidence;
 mod flume;
 mod lane;

@@ -9,6 +9,7 @@ mod allocator;
 mod budget;
 mod draft;
 mod dry_run;
+mod emptiness;
 mod existing;
 mod intake;
 mod markers;
@@ -67,6 +68,13 @@ impl FileSink {
     /// The path template below [`root`](Self::root), spelled in one canonical way.
     pub fn pattern(&self) -> String {
         self.settings.template.pattern()
+    }
+
+    /// The start of the [`pattern`](Self::pattern) that names tables, and not their partitions.
+    pub fn table_pattern(&self) -> String {
+        let names = self.settings.template.table_names().1;
+        let below_root = names.iter().skip_while(|name| name.is_some()).count();
+        self.pattern().split('/').take(below_root).collect::<Vec<_>>().join("/")
     }
 
     /// The store that holds the [`root`](Self::root).

@@ -71,6 +71,18 @@ def test_a_table_is_printed_as_its_events(hdfs, events):
     ]
 
 
+def test_a_load_is_repeated_into_an_emptied_table_but_not_a_compacted_one(hdfs, events):
+    url = f"{hdfs.url}/emptied"
+    load_quickly(hdfs, events, url)
+    [file] = hdfs.files(url)
+    hdfs.run("fs", "-mv", f"{url}/{file.name}", f"{url}/000000_0")
+    assert "Skipped" in load_quickly(hdfs, events, url).stdout
+
+    hdfs.run("fs", "-rm", "-r", "-skipTrash", url)
+    assert "The table is empty" in load_quickly(hdfs, events, url).stdout
+    assert len(cat(hdfs, url).splitlines()) == len(EVENTS)
+
+
 def test_spark_reads_partitioned_orc(hdfs, spark, events):
     url = f"{hdfs.url}/warehouse/events"
     load_quickly(hdfs, events, f"{url}/{PARTITIONS}", "--time-field", "ts")

@@ -194,6 +194,33 @@ def test_a_load_that_is_killed_and_repeated_lands_each_event_once(index):
         assert index.ids() == list(range(count))
 
 
+def test_a_repeated_load_adds_what_the_index_lacks(index):
+    def load(count, *flags):
+        events = [{"id": id, "day": "2024-03-05"} for id in range(count)]
+        events[0]["at"] = "2024-04-05"
+        return logweir(*load_arguments(index, lines(events)), f"{index.url}-%m", *flags)
+
+    assert load(2, "--time-field=at").returncode == 1
+    assert load(3, "--time-field=day").returncode == 0
+    assert index.ids() == [0, 1, 2]
+
+    index.server.call("DELETE", f"{index.name}-03")
+    index.server.call("POST", f"{index.name}-04/_close")
+    assert "Skipped" in load(3, "--time-field=day").stdout
+    index.server.call("DELETE", f"{index.name}-04")
+    assert "The table is empty" in load(3, "--time-field=day").stdout
+    assert index.ids() == [0, 1, 2]
+
+
+def test_an_index_whose_pipeline_sends_all_elsewhere_is_not_taken_for_emptied(index):
+    move = {"set": {"field": "_index", "value": f"{index.name}-moved"}}
+    index.server.call("PUT", f"_ingest/pipeline/{index.name}", {"processors": [move]})
+    arguments = [*load_arguments(index, b'{"id": 1}'), index.url, f"--store=pipeline={index.name}"]
+    for _ in range(2):
+        assert logweir(*arguments).returncode == 0
+    assert index.ids() == [1]
+
+
 def test_ctrl_c_ends_a_load_that_waits_and_it_resumes_later(index):
     index.create(**{"blocks.write": True})
     arguments = [*load_arguments(index, b'{"id": 1}'), index.url]

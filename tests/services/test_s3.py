@@ -154,8 +154,15 @@ def test_a_second_load_is_skipped_until_the_files_are_gone(lake, s3):
     lake.load(EVENTS)
     assert lake.objects() == [key]
 
+    compacted = f"{lake.folder}/compacted.orc"
+    s3.client.put_object(Bucket=BUCKET, Key=compacted, Body=s3.read(key))
     s3.client.delete_object(Bucket=BUCKET, Key=key)
-    lake.load(EVENTS)
+    lake.url = lake.url.replace("s3://", "s3a://")
+    assert "Skipped" in lake.load(EVENTS).stdout
+
+    s3.client.delete_object(Bucket=BUCKET, Key=compacted)
+    s3.client.put_object(Bucket=BUCKET, Key=f"{lake.folder}/marker/", Body=b"")
+    assert "The table is empty" in lake.load(EVENTS).stdout
     assert lake.cat(lake.url) == EVENTS
 
 

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 #[cfg(feature = "elasticsearch")]
-use logweir_sinks::elasticsearch::ElasticsearchSink;
+use logweir_sinks::elasticsearch::{ElasticsearchOptions, ElasticsearchSink};
 use logweir_sinks::store::split_url;
-use logweir_sinks::{Decode, FileId, FileSink, Preview, Sink, TallyHandle};
-use logweir_wal::{Consumer, Position};
+use logweir_sinks::{Decode, FileSink, Preview, Sink, TallyHandle};
+use logweir_wal::{Consumer, Intent};
 
 use super::Load;
+use super::released::OldLog;
 use crate::error::Context;
 use crate::{Error, Result};
 
@@ -22,23 +23,22 @@ const REMOTE_TROUBLE_MAX: Duration = Duration::from_secs(60);
 pub(super) enum Destination {
     Files(Box<FileSink>),
     #[cfg(feature = "elasticsearch")]
-    Index(Box<ElasticsearchSink>, String),
+    Index(Box<ElasticsearchSink>, Box<ElasticsearchOptions>),
 }
 
 impl Destination {
-    /// Fails at once if the destination does not answer.
+    /// Fails at once if the destination does not answer, or its table contradicts the settings.
     pub(super) fn reach(load: &Load) -> Result<Self> {
         #[cfg(feature = "elasticsearch")]
         if let Some(options) = &load.index {
             let sink = ElasticsearchSink::new(options.clone())?;
             let tried = sink.try_endpoints().into_iter().reduce(Result::or);
             tried.transpose().map_err(|error| Error::Pipeline(error.to_string()))?;
-            let (id, action) = (options.id.as_deref().unwrap_or_default(), &options.action);
-            let name = format!("{} {} {action} {id}", sink.endpoints().join(" "), options.index);
-            return Ok(Self::Index(sink.into(), name));
+            return Ok(Self::Index(sink.into(), options.clone().into()));
         }
         let sink = FileSink::new(load.sink.clone())?;
         sink.store().reach(&sink.root()).or_io("reach", sink.root())?;
+        sink.check_tables()?;
         Ok(Self::Files(sink.into()))
     }
 
@@ -54,73 +54,151 @@ impl Destination {
         self.local_root().map_or(REMOTE_TROUBLE_MAX, |_| TROUBLE_MAX)
     }
 
-    /// The data folder, and the name in it of this destination's log.
-    pub(super) fn log_place(&self, load: &Load) -> Result<(PathBuf, String)> {
-        let homeless = || {
-            Error::Pipeline(
-                "there is no home folder to keep the progress in; give --data-dir".into(),
-            )
-        };
-        let data_dir = match (&load.data_dir, self.local_root()) {
+    pub(super) fn data_dir(&self, load: &Load) -> Result<PathBuf> {
+        let homeless = "there is no home folder to keep the progress in; give --data-dir";
+        Ok(match (&load.data_dir, self.local_root()) {
             (Some(data_dir), _) => data_dir.clone(),
             (None, Some(root)) => Path::new(&root).join(".logweir"),
-            (None, None) => std::env::home_dir().ok_or_else(homeless)?.join(".logweir"),
-        };
-        let decode = match load.sink.decode {
-            Decode::Json => "json".into(),
-            Decode::Regex => "regex".into(),
-            // Lines that a killed load left in the log must never be read under other names.
-            Decode::Delimited => {
-                load.sink.fields.join(&char::from(load.sink.delimiter).to_string()).to_lowercase()
+            (None, None) => {
+                std::env::home_dir().ok_or(Error::Pipeline(homeless.into()))?.join(".logweir")
             }
-            _ => String::from("text"),
-        };
+        })
+    }
+
+    /// The name in `data_dir` of the log of this destination's tables, however they are spelled,
+    /// partitioned and written.
+    pub(super) fn log_name(&self, data_dir: &Path) -> String {
         let key = match self {
             Self::Files(sink) => {
+                let root = canonical(&sink.root());
                 // Under the root, the key leaves the root out, so that the whole folder can be moved.
+                let is_under_root = canonical(&data_dir.to_string_lossy())
+                    == canonical(&format!("{root}/.logweir"));
+                format!("{}\0{}", if is_under_root { "" } else { &root }, sink.table_pattern())
+            }
+            #[cfg(feature = "elasticsearch")]
+            Self::Index(sink, options) => {
+                format!("{}\0{}\0{}", sink.endpoints().join(" "), options.index, options.action)
+            }
+        };
+        hashed(&format!("table\0{key}"))
+    }
+
+    /// The logs that release 0.1.0 would have used for this template, that of this decoding first.
+    pub(super) fn old_logs(&self, load: &Load) -> Vec<OldLog> {
+        let place = match self {
+            Self::Files(sink) => {
                 let is_under_root = load.data_dir.is_none() && self.local_root().is_some();
                 let root = if is_under_root { String::new() } else { sink.root() };
-                [&root, &sink.pattern(), load.sink.format.extension(), &decode].join("\0")
+                [&root, &sink.pattern(), load.sink.format.extension()].join("\0")
             }
             #[cfg(feature = "elasticsearch")]
-            Self::Index(_, name) => format!("{name}\0{decode}"),
+            Self::Index(sink, options) => {
+                let (endpoints, id) =
+                    (sink.endpoints().join(" "), options.id.as_deref().unwrap_or_default());
+                format!("{endpoints} {} {} {id}", options.index, options.action)
+            }
         };
-        Ok((data_dir, format!("{:016x}", xxhash_rust::xxh3::xxh3_64(key.as_bytes()))))
+        let current = decode_name(load);
+        let others =
+            ["json", "text", "regex"].map(String::from).into_iter().filter(|it| *it != current);
+        let log = |decode: String| OldLog {
+            name: hashed(&format!("{place}\0{decode}")),
+            is_current: decode == current,
+            decode,
+        };
+        [current.clone()].into_iter().chain(others).map(log).collect()
     }
 
-    /// The first positions of the files that this log's loads published, if there are files.
-    pub(super) fn file_starts(&self, log: &Consumer) -> Result<Option<Vec<Position>>> {
-        let files = match (self, self.local_root()) {
-            (_, Some(root)) => {
-                let found = crate::cat::visible_files(root.as_ref()).flatten();
-                found.map(|file| file.file_name().to_string_lossy().into()).collect()
-            }
-            (Self::Files(sink), None) => {
-                sink.store().visible_files(&sink.root()).or_io("list", sink.root())?
+    /// Whether it is known to hold nothing.
+    pub(super) fn is_empty(&self, log: &Consumer) -> Result<bool> {
+        match self {
+            Self::Files(sink) => {
+                sink.has_no_files(log).map_err(|error| Error::Stalled(error.to_string()))
             }
             #[cfg(feature = "elasticsearch")]
-            (Self::Index(..), None) => return Ok(None),
-        };
-        let ids =
-            files.iter().filter_map(|file| FileId::published_by(log, file.rsplit('/').next()?));
-        Ok(Some(ids.map(|id| id.first_position).collect()))
+            Self::Index(sink, _) => Ok(sink.has_no_documents()),
+        }
     }
 
-    pub(super) fn into_sink(
-        self,
+    /// Whether it can take events and stay empty.
+    pub(super) fn may_hide_rows(&self) -> bool {
+        !matches!(self, Self::Files(_))
+    }
+
+    /// Removes the temporary file of an intent that was withdrawn. One that stays is hidden anyway.
+    pub(super) fn remove_unpublished(&self, intent: &Intent) {
+        let note = serde_json::from_slice::<serde_json::Value>(&intent.note).unwrap_or_default();
+        if let (Self::Files(sink), Some(path)) = (self, note["temporary"].as_str())
+            && path.starts_with(&format!("{}/", sink.root()))
+        {
+            let _ = sink.store().remove(path);
+        }
+    }
+
+    pub(super) fn sink(
+        &self,
         load: &Load,
-        input: Arc<dyn Preview>,
+        input: Option<Arc<dyn Preview>>,
     ) -> Result<(TallyHandle, Box<dyn Sink>)> {
         match self {
             Self::Files(_) => {
                 let mut options = load.sink.clone();
                 (options.roll.interval, options.roll.idle) = (None, None);
-                (options.preview, options.look_ahead_bytes) = (Some(input), u64::MAX);
+                (options.preview, options.look_ahead_bytes) = (input, u64::MAX);
                 let sink = FileSink::new(options)?;
                 Ok((sink.tally(), Box::new(sink)))
             }
             #[cfg(feature = "elasticsearch")]
-            Self::Index(sink, _) => Ok((sink.tally(), sink)),
+            Self::Index(_, options) => {
+                let sink = ElasticsearchSink::new(ElasticsearchOptions::clone(options))?;
+                Ok((sink.tally(), Box::new(sink)))
+            }
         }
+    }
+}
+
+/// The decoding, with the names of delimited values.
+pub(super) fn decode_name(Load { sink, .. }: &Load) -> String {
+    match sink.decode {
+        Decode::Json => "json".into(),
+        Decode::Regex => "regex".into(),
+        Decode::Delimited => {
+            sink.fields.join(&char::from(sink.delimiter).to_string()).to_lowercase()
+        }
+        _ => "text".into(),
+    }
+}
+
+fn hashed(key: &str) -> String {
+    format!("{:016x}", xxhash_rust::xxh3::xxh3_64(key.as_bytes()))
+}
+
+/// One spelling for all that name the same folder, which need not exist.
+fn canonical(folder: &str) -> String {
+    if let Some((address, path)) = split_url(folder) {
+        let address = address.to_lowercase().replacen("s3a:", "s3:", 1);
+        return format!("{}{path}", address.strip_suffix(":8020").unwrap_or(&address));
+    }
+    let mut real = PathBuf::new();
+    for name in std::path::absolute(folder).unwrap_or_default().components() {
+        match name {
+            std::path::Component::ParentDir => _ = real.pop(),
+            name => real.push(name),
+        }
+        real = real.canonicalize().unwrap_or(real);
+    }
+    real.to_string_lossy().into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::canonical;
+
+    #[test]
+    fn a_remote_folder_has_one_spelling() {
+        assert_eq!(canonical("s3a://lake/Web"), canonical("s3://lake/Web"));
+        assert_eq!(canonical("hdfs://Name:8020/web"), canonical("hdfs://name/web"));
+        assert_ne!(canonical("s3://lake/Web"), canonical("s3://lake/web"));
     }
 }

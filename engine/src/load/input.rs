@@ -11,14 +11,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use encoding_rs::Encoding;
 use logweir_wal::{Clock, Event, SystemClock};
-use xxhash_rust::xxh3::Xxh3;
 
 pub(super) use self::events::Events;
 use crate::error::Context;
 use crate::split::Syntax;
 use crate::{Result, decompress};
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) struct Input {
     pub path: PathBuf,
     /// `None` for a pipe, which can be read only once.
@@ -38,7 +37,6 @@ pub(super) struct Input {
 pub(super) struct Content {
     /// Whatever is appended to the file later is not part of it.
     pub len: u64,
-    pub hash: u128,
 }
 
 impl Input {
@@ -85,46 +83,49 @@ impl Input {
 
     /// The line on which an event ends. Reads the input again, so it is for a few messages only.
     pub(super) fn line_of(&self, event_index: u64) -> Option<u64> {
+        let mut found = None;
+        let visit = |index, line, _: &[u8]| {
+            found = (index == event_index).then_some(line);
+            found.is_none()
+        };
+        self.content.and_then(|_| self.each_event(visit).ok()).and(found)
+    }
+
+    /// Calls `visit` with each event's index, the line on which it ends and its bytes, until that
+    /// returns `false` or no more can be read.
+    pub(super) fn each_event(
+        &self,
+        mut visit: impl FnMut(u64, u64, &[u8]) -> bool,
+    ) -> io::Result<()> {
         let bytes_read = AtomicU64::default();
-        let mut events = self.content.and_then(|_| self.open(&bytes_read).ok())?;
-        let (mut index, mut line) = (0, None);
-        while line.is_none() {
-            let lines_before = events.lines_before;
-            let more = events.next_chunk(|_, through_event| {
-                if index == event_index {
-                    line = Some(lines_before + 1 + count_lines(through_event.trim_ascii_end()));
-                }
+        let (mut events, mut index, mut goes_on) = (self.open(&bytes_read)?, 0, true);
+        while goes_on {
+            let (mut line, mut counted) = (events.lines_before + 1, 0);
+            let more = events.next_chunk(|event, through_event| {
+                let end = through_event.trim_ascii_end().len();
+                line += count_lines(&through_event[std::mem::replace(&mut counted, end)..end]);
+                goes_on = goes_on && visit(index, line, event);
                 index += 1;
             });
-            more.ok().filter(|more| *more)?;
+            goes_on &= more.unwrap_or(false);
         }
-        line
+        Ok(())
     }
 }
 
 fn identify(path: &Path) -> io::Result<Option<Content>> {
     let metadata = path.metadata()?;
-    if metadata.is_dir() {
-        return Err(io::Error::other(
-            "it is a folder; name the files in it, as in `folder/*.json`",
-        ));
-    }
     if !metadata.is_file() {
         return Ok(None);
     }
     // What is no text is refused before anything is loaded.
     decompress::text_bytes(File::open(path)?)?;
-    let (mut file, mut buffer, mut hasher, mut len) =
-        (File::open(path)?, vec![0; 1 << 17], Xxh3::new(), 0);
-    loop {
-        match file.read(&mut buffer)? {
-            0 => return Ok(Some(Content { len, hash: hasher.digest128() })),
-            count => {
-                hasher.update(&buffer[..count]);
-                len += count as u64;
-            }
-        }
-    }
+    let len = match metadata.len() {
+        // So say the files under /proc, whatever they hold.
+        0 => io::copy(&mut File::open(path)?, &mut io::sink())?,
+        len => len,
+    };
+    Ok(Some(Content { len }))
 }
 
 fn count_lines(bytes: &[u8]) -> u64 {

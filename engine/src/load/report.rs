@@ -21,22 +21,28 @@ pub struct LoadProgress {
 }
 
 /// What a load did.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct LoadReport {
     /// What this run published.
     pub tally: Tally,
-    /// Inputs that an earlier run had begun.
+    /// Inputs of which an earlier run had loaded a part.
     pub resumed: Vec<PathBuf>,
+    /// How many dead letters of earlier runs were tried again.
+    pub retried: u64,
+    /// Whether the destination had lost all that it held, so that no input counted as loaded.
+    pub was_emptied: bool,
+    /// What else was decided about an input, in a sentence each.
+    pub notices: Vec<String>,
     /// Inputs that were not loaded, because their events are there already.
     pub skipped: Vec<Skipped>,
-    /// How many events became dead letters, in this run and any that it resumed.
+    /// How many events became dead letters in this run, including those that were tried again.
     pub dead_letters: u64,
     /// The files that hold them.
     pub dead_letter_files: Vec<PathBuf>,
     /// The first few of this run.
     pub dead_letter_samples: Vec<DeadLetterSample>,
-    /// Why inputs were not read to their end. What came before that point is loaded.
+    /// Why inputs were refused, or not read to their end. What came before that point is loaded.
     pub errors: Vec<Error>,
     /// Whether the load was stopped before the end of its input.
     pub stopped: bool,
@@ -46,9 +52,9 @@ pub struct LoadReport {
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[allow(missing_docs, reason = "each variant's description explains its fields")]
 pub enum Skipped {
-    /// An earlier load published its `events`. Of that load's files, `files_missing` are gone.
+    /// Its `events` were loaded before. `files_missing` is 0, since a table's files may be rewritten.
     Loaded { path: PathBuf, events: u64, files_missing: u64 },
-    /// It has the same bytes as `twin`, another input of this load.
+    /// It has the same events as `twin`, another input of this load.
     SameContent { path: PathBuf, twin: PathBuf },
 }
 

@@ -87,6 +87,12 @@ impl Mapping {
         }
     }
 
+    /// Matches every index that the settings can name.
+    pub(super) fn index_wildcard(&self) -> Option<String> {
+        let By::Templates(templates) = &self.by else { return None };
+        Some(templates.index.wildcard().to_lowercase())
+    }
+
     pub(super) fn sample(&self, unix_nanos: i64) -> Option<Sample> {
         let By::Templates(templates) = &self.by else { return None };
         let [_, routing, pipeline, _, document_type] = &templates.optional;

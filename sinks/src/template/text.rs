@@ -77,6 +77,15 @@ impl TextTemplate {
         self.fill(unix_nanos, true)
     }
 
+    /// The text with `*` for each escape.
+    #[cfg(feature = "elasticsearch")]
+    pub(crate) fn wildcard(&self) -> String {
+        self.parts
+            .iter()
+            .map(|part| if let Part::Literal(text) = part { text } else { "*" })
+            .collect()
+    }
+
     fn fill(&self, unix_nanos: i64, names_host: bool) -> String {
         let mut text = String::new();
         for part in &self.parts {

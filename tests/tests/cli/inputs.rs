@@ -81,7 +81,7 @@ fn what_is_no_text_is_refused_by_name_before_anything_is_loaded() {
 fn text_may_start_like_a_signature() {
     let site = Site::new();
     for start in ["ORCID,name", "PAR1\tx", "BZh9 said", "ORC\x01\x1b[0m"] {
-        site.write("in", format!("{start}\nb\n"));
+        site.write("in", format!("{start}\n{start}\n"));
         site.run("load in --to out --decode text").says(0, "Loaded 2 events");
     }
 }

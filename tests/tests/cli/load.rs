@@ -58,7 +58,7 @@ fn a_broken_line_is_one_dead_letter_and_the_message_says_where_and_why() {
 }
 
 #[test]
-fn a_finished_load_is_skipped_until_asked_for_or_its_files_are_gone() {
+fn a_finished_load_is_skipped_until_asked_for() {
     let site = Site::new();
     site.write("a", events(0..2));
     site.write("copy", events(0..2));
@@ -69,10 +69,6 @@ fn a_finished_load_is_skipped_until_asked_for_or_its_files_are_gone() {
     assert_eq!(site.ids("out"), ids(0..4));
 
     site.run("load b --to out --again").says(0, "Loaded 2 events");
-    assert_eq!(site.ids("out"), [0, 1, 2, 2, 3, 3]);
-
-    fs::remove_file(&site.files("out", ".orc")[0]).unwrap();
-    site.run("load a b --to out").says(0, "Skipped b");
     assert_eq!(site.ids("out"), [0, 1, 2, 2, 3, 3]);
 
     site.run("load a --to elsewhere --data-dir progress").says(0, "Loaded 2 events");
@@ -136,7 +132,6 @@ fn mistakes_are_named_before_anything_is_written() {
     let site = Site::new();
     site.write("in", events(0..1));
     site.run("load in absent --to out").says(1, "cannot read absent");
-    site.run("load . --to out").says(1, "it is a folder");
     site.run("load in --to out/%Q").says(1, "--to: `%Q` is not an escape");
     site.run("load in --to out --schema struct<id:bigitn>").says(1, "--schema: ");
     site.run("load in --to out --time-zone Paris")

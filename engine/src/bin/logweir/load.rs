@@ -1,7 +1,8 @@
 //! `logweir load`: its flags, its progress bar and its closing report.
 
-use std::io::{self, Write};
-use std::path::PathBuf;
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use clap::Args;
@@ -14,7 +15,7 @@ use crate::{Outcome, counted, exit_code};
 
 #[derive(Args)]
 pub(crate) struct Arguments {
-    /// JSON lines, a JSON array or text: plain, gzip, zstd or bzip2; - is standard input
+    /// JSON lines, a JSON array or text: plain, gzip, zstd or bzip2; a folder means its files, and - standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     /// A folder, hdfs://, s3:// or an index as http://host:9200/NAME, with time escapes such as %Y and fields such as %{service}
@@ -108,6 +109,16 @@ pub(crate) fn run(arguments: Arguments) -> Outcome {
     Ok(exit_code(is_clean))
 }
 
+/// Whether a folder's files are something to load, and not a table of ORC or Parquet.
+pub(crate) fn holds_inputs(folder: &Path) -> bool {
+    logweir::visible_files(folder).flatten().next().is_some_and(|file| {
+        let mut start = [0; 4];
+        let _ = File::open(file.path()).and_then(|mut file| file.read_exact(&mut start));
+        // A CSV file may well start with `ORCID`.
+        !(start == *b"PAR1" || (start.starts_with(b"ORC") && &start != b"ORCI"))
+    })
+}
+
 fn dry_run(load: Load) -> Outcome {
     let sink = load.sink.clone();
     let found = load.dry_run().map_err(name_flag)?;
@@ -167,36 +178,46 @@ fn print_mismatches(tally: &Tally, sink: &FileSinkOptions, out: &mut impl Write)
     Ok(())
 }
 
+/// A folder can hold more files than anyone wants to read about.
+fn print_some(
+    mut sentences: impl ExactSizeIterator<Item = String>,
+    verb: &str,
+    out: &mut impl Write,
+) -> io::Result<()> {
+    sentences.by_ref().take(20).try_for_each(|sentence| writeln!(out, "{sentence}"))?;
+    match sentences.len() {
+        0 => Ok(()),
+        more => writeln!(out, "{verb} {}.", counted(more as u64, "more file")),
+    }
+}
+
 fn print_counts(
     report: &LoadReport,
     sink: &FileSinkOptions,
     started: Instant,
     out: &mut impl Write,
 ) -> io::Result<()> {
-    for skipped in &report.skipped {
-        match skipped {
-            Skipped::SameContent { path, twin } => writeln!(
-                out,
-                "Skipped {}: it has the same content as {}.",
-                path.display(),
-                twin.display()
-            ),
-            Skipped::Loaded { path, events, files_missing } => {
-                let missing = Some(*files_missing).filter(|missing| *missing > 0);
-                let since = missing.map_or(String::new(), |missing| {
-                    format!(", though that load has since lost {}", counted(missing, "file"))
-                });
-                writeln!(
-                    out,
-                    "Skipped {}: already loaded, with {}{since}. Use --again to load it once more.",
-                    path.display(),
-                    counted(*events, "event")
-                )
-            }
-        }?;
+    if report.was_emptied {
+        writeln!(out, "The table is empty now, so whatever was loaded before is loaded again.")?;
     }
-    for path in &report.resumed {
-        writeln!(out, "Resumed {}, which an earlier run had begun.", path.display())?;
+    let skipped = report.skipped.iter().map(|skipped| match skipped {
+        Skipped::SameContent { path, twin } => {
+            format!("Skipped {}: it has the same content as {}.", path.display(), twin.display())
+        }
+        Skipped::Loaded { path, events, .. } => format!(
+            "Skipped {}: already loaded, with {}. Use --again to load it once more.",
+            path.display(),
+            counted(*events, "event")
+        ),
+    });
+    print_some(skipped, "Skipped", out)?;
+    let resumed = report.resumed.iter().map(|path| {
+        format!("Resumed {}, without the events that were loaded before.", path.display())
+    });
+    print_some(resumed, "Resumed", out)?;
+    print_some(report.notices.iter().cloned(), "There are such remarks on", out)?;
+    if report.retried > 0 {
+        writeln!(out, "Tried {} again.", counted(report.retried, "dead letter"))?;
     }
     let tally = &report.tally;
     print_mismatches(tally, sink, out)?;
@@ -246,6 +267,12 @@ fn print_problems(
             .all(|sample| sample.reason.contains("not valid JSON"));
         if report.tally.events == 0 && sink.decode == sinks::Decode::Json && is_no_json {
             writeln!(out, "If the input is lines of text, add --decode text.")?;
+        }
+        if report.dead_letter_samples.iter().any(|sample| sample.line.is_some()) {
+            writeln!(
+                out,
+                "If a flag is wrong, repeat the load with the right one. It tries only these again."
+            )?;
         }
     }
     for error in &report.errors {

@@ -48,7 +48,9 @@ type Found = Vec<(TableSchema, Arc<dyn Format>)>;
 pub(crate) fn run(arguments: Arguments) -> Outcome {
     let mut is_published = true;
     let found = match &arguments.paths[..] {
-        [folder] if folder.is_dir() => tables_of(options_for_folder(folder)?)?,
+        [folder] if folder.is_dir() && !crate::load::holds_inputs(folder) => {
+            tables_of(options_for_folder(folder)?)?
+        }
         [config]
             if config
                 .extension()

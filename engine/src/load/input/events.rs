@@ -31,6 +31,8 @@ pub(in crate::load) struct Events<'a> {
     /// Held back until the events before it are given out.
     failure: Option<io::Error>,
     pub(super) lines_before: u64,
+    /// How many of the last events were ended by nothing but the end of the input.
+    pub(in crate::load) unended: usize,
     /// Within an event that is too large.
     skip: Option<Skip>,
     /// How many of those there were.
@@ -54,6 +56,7 @@ impl<'a> Events<'a> {
             at_end: false,
             failure: None,
             lines_before: 0,
+            unended: 0,
             skip: None,
             left_out: 0,
             warnings: Warnings { path, warned_line, line: 0, count: 0 },
@@ -96,7 +99,15 @@ impl<'a> Events<'a> {
             self.split(&chunk[..used + hole], used, true, &mut emit);
             used = self.pass_zeros(chunk, used + hole);
         }
-        used = self.split(chunk, used, self.at_end, &mut emit);
+        used = self.split(chunk, used, false, &mut emit);
+        if self.at_end {
+            let mut unended = 0;
+            used = self.split(chunk, used, true, &mut |event, through_event| {
+                unended += 1;
+                emit(event, through_event);
+            });
+            self.unended = unended;
+        }
         self.lines_before += count_lines(&chunk[..used]);
         self.buffer = buffer;
         self.buffer.copy_within(used..self.filled, 0);
