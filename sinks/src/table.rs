@@ -33,7 +33,7 @@ pub(crate) use self::catalog::{Catalog, FileSchema, TABLE_KEYS};
 pub(crate) use self::definition::{
     Comparison, Definition, is_fixed_folder, other_format, other_partitioning,
 };
-pub(crate) use self::remedies::Remedies;
+pub(crate) use self::remedies::{CopyFlags, Remedies};
 pub(crate) use self::rules::Rules;
 pub(crate) use self::schema_store::{FolderSchemas, SchemaStore, Stored};
 use self::shape::Members;

@@ -16,7 +16,7 @@ use crate::event_time::EventTime;
 use crate::format::Orc;
 use crate::publish::{FileNames, InUse};
 use crate::store::{LocalStore, StoreOptions, Stores, path_bytes_max};
-use crate::table::{Rules, Types};
+use crate::table::{CopyFlags, Rules, Types};
 use crate::template::{Reference, Template};
 use crate::time::TimeReader;
 use crate::{Error, Format, OnMismatch, Result, Store};
@@ -291,6 +291,7 @@ impl Settings {
             partition_keys: template.partition_keys(),
             partition_fields: template.partition_fields(options.record.as_deref()),
             decoder: Decoder::new(&options)?,
+            copy_flags: CopyFlags::new(&options, &template.partitioning()).into(),
             types: Types::new(&options)?,
             time_field: options.time_field.as_deref().map(Reference::new),
             times: times.clone(),

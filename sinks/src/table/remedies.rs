@@ -1,12 +1,15 @@
 //! Works out what would give a table's misfits a column, and puts that into words.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use logweir_orc::Type;
 
 use super::number::RuledOut;
 use super::shape::{Members, Shape};
+use crate::FileSinkOptions;
 use crate::json::{Kind, Value};
+use crate::template::Reference;
 
 /// No more fit into a command that anyone would read.
 const FIELDS_MAX: usize = 10;
@@ -19,9 +22,14 @@ pub(crate) struct Remedies {
     types: BTreeMap<String, Type>,
     /// The cap on columns, if it has left a field without one.
     pub(super) columns_max: Option<usize>,
+    copy: Arc<CopyFlags>,
 }
 
 impl Remedies {
+    pub(super) fn new(copy: Arc<CopyFlags>) -> Self {
+        Self { types: BTreeMap::new(), columns_max: None, copy }
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.types.is_empty() && self.columns_max.is_none()
     }
@@ -47,20 +55,62 @@ impl Remedies {
     pub(crate) fn add(&mut self, other: &Self) {
         other.types.iter().for_each(|(path, ty)| self.suggest(path.clone(), ty.clone()));
         self.columns_max = other.columns_max.or(self.columns_max);
+        self.copy.clone_from(&other.copy);
     }
 
     /// A sentence for each, without a capital or a full stop.
     pub(crate) fn describe(&self, table: &str) -> impl Iterator<Item = String> {
+        let mut types = self.copy.types.clone();
+        types.extend(self.types.iter().map(|(path, ty)| (path.clone(), ty.to_string())));
         let flag = |(path, ty)| format!(" --type {}", quoted(&format!("{path}={ty}")));
-        let flags: String = self.types.iter().map(flag).collect();
         let copy = format!(
-            "a published column keeps its type, so correct the sender, or go on with a copy of the table, where NEW has the same partitions: logweir cat {} --events | logweir load - --to NEW{flags}",
-            quoted(table)
+            "a published column keeps its type, so correct the sender, or go on with a copy of the table in a folder NEW: logweir cat {} --events | logweir load - {}{}",
+            quoted(table),
+            self.copy.layout,
+            String::from_iter(types.iter().map(flag))
         );
         let raise = self.columns_max.map(|max| {
             format!("{table} has reached `max_columns` ({max}), so raise that, or `--max-columns` for a load")
         });
-        raise.into_iter().chain((!flags.is_empty()).then_some(copy))
+        raise.into_iter().chain((!self.types.is_empty()).then_some(copy))
+    }
+}
+
+/// The flags with which `load` makes a table like the sink's own, of what `cat --events` prints.
+#[derive(Debug, Default)]
+pub(crate) struct CopyFlags {
+    layout: String,
+    types: BTreeMap<String, String>,
+}
+
+impl CopyFlags {
+    /// `partitioning` has the folders below the table, as the path spells them.
+    pub(crate) fn new(options: &FileSinkOptions, partitioning: &[String]) -> Self {
+        let record = options.record.as_ref().map_or(String::new(), |name| format!("{name}."));
+        let time_field = options.time_field.as_deref().map(Reference::new);
+        let time_field = time_field.as_ref().filter(|field| field.in_fields);
+        let time_field = time_field.and_then(|field| field.name.strip_prefix(&record));
+        let folder = |folder: &String| {
+            let is_time = |value: &str| value.contains('%') && !value.contains(['{', '[']);
+            let is_in_rows = |value: &str| {
+                value.contains(&format!("%{{{record}")) || (is_time(value) && time_field.is_some())
+            };
+            match folder.split_once('=') {
+                // `cat` makes a field of a folder that the rows cannot give again.
+                Some((key, value)) if !is_in_rows(value) => format!("/{key}=%{{{key}}}"),
+                _ => format!("/{}", folder.replace(&format!("%{{{record}"), "%{")),
+            }
+        };
+        let path = format!("NEW{}", String::from_iter(partitioning.iter().map(folder)));
+        let flags = [
+            ("to", Some(&*path)),
+            ("time-field", time_field),
+            ("time-zone", Some(&*options.time_zone).filter(|zone| *zone != "UTC")),
+            ("format", (options.format.extension() == ".parquet").then_some("parquet")),
+        ];
+        let spell = |(flag, value): (_, Option<&str>)| Some(format!("--{flag} {}", quoted(value?)));
+        let layout = Vec::from_iter(flags.into_iter().filter_map(spell)).join(" ");
+        Self { layout, types: options.types.clone() }
     }
 }
 

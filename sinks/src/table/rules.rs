@@ -1,10 +1,12 @@
 //! The settings by which a sink's events become rows.
 
+use std::sync::Arc;
+
 use logweir_orc::Timestamp;
 use logweir_wal::Event;
 
 use super::shape::Members;
-use super::{OnMismatch, Origin, Types};
+use super::{CopyFlags, OnMismatch, Origin, Types};
 use crate::decode::Decoder;
 use crate::format::TimeUnit;
 use crate::json::Value;
@@ -24,6 +26,7 @@ pub(crate) struct Rules {
     /// That of a new table.
     pub time_unit: TimeUnit,
     pub decoder: Decoder,
+    pub copy_flags: Arc<CopyFlags>,
 }
 
 impl Rules {

@@ -69,7 +69,7 @@ impl<'a> Sheet<'a> {
             events: Vec::new(),
             teachers: Vec::new(),
             mismatches: HashMap::default(),
-            remedies: Remedies::default(),
+            remedies: Remedies::new(rules.copy_flags.clone()),
             rules,
             rescued: Column::new(&Type::String),
             trial: None,

@@ -11,6 +11,8 @@ use serde_json::value::RawValue;
 use crate::rig::Rig;
 
 const KEYS: &[&str] = &["a", "A", "a_2", "b", "c", "", "a.b", "_rescued", "x`y", "é \"\n", "p"];
+const TYPES: &[(&str, &str)] =
+    &[("a.b", "bigint"), ("b.c.a", "string"), ("c", "array<struct<a:double>>")];
 const SCALARS: &[&str] = &[
     "null",
     "true",
@@ -115,10 +117,12 @@ proptest! {
     #[test]
     fn columns_and_rescued_give_back_every_value(
         events in prop::collection::vec((event(), 0..6), 1..16),
-        columns_max in prop_oneof![1..8_usize, Just(1000)],
+        columns_max in prop_oneof![1..16_usize, Just(1000)],
+        types in prop::sample::subsequence(TYPES, 0..3),
     ) {
         let mut rig = Rig::new("out");
         rig.options.columns_max = columns_max;
+        rig.options.types = types.iter().map(|(name, ty)| (name.to_string(), ty.to_string())).collect();
         for (event, then) in &events {
             rig.put([event]);
             match then {

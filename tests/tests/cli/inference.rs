@@ -3,6 +3,39 @@
 use crate::site::{SINK, SOURCE, Site, eventually, post};
 
 #[test]
+fn a_load_names_the_field_the_count_and_a_command_that_copies_the_table_with_a_better_type() {
+    let layouts = [
+        "out",
+        "out/dt=%Y/site=eu",
+        "out/dt=%Y-%m-%d/s=%{shop} --time-field ts --time-zone Asia/Tokyo --format parquet",
+    ];
+    for layout in layouts {
+        let site = Site::new();
+        let load = |prices: &[&str]| {
+            let event = |price| format!(r#"{{"ts":1709679600,"shop":7,"price":{price}}}"#) + "\n";
+            let events = String::from_iter(prices.iter().map(event));
+            site.pipe(events.as_bytes(), &format!("load - --to {layout} --type shop=int"))
+        };
+        load(&["10"]).says(0, "");
+        let ran = load(&["10.5", "0.5"]).says(0, "_rescued: price (2).");
+        let command = ran.out.lines().find_map(|line| line.split_once(": logweir ")).unwrap().1;
+        let command = command.replace('\'', "");
+        let (cat, load) = command.split_once(" | logweir ").unwrap();
+        site.pipe(site.run(cat).says(0, "").out.as_bytes(), load).says(0, "Loaded 3 events");
+
+        site.run("schema NEW").says(0, "shop:int,price:double,_rescued:string>");
+        assert!(site.lines("NEW").iter().all(|row| !row.contains("_rescued")));
+        let places = ["out", "NEW"].map(|table| {
+            let file = site
+                .files(table, if layout.contains("parquet") { ".parquet" } else { ".orc" })
+                .remove(0);
+            file.parent().unwrap().strip_prefix(site.path(table)).unwrap().to_owned()
+        });
+        assert_eq!(places[0], places[1]);
+    }
+}
+
+#[test]
 fn an_agent_that_rescues_a_fraction_needs_attention_and_gives_the_remedy() {
     let site = Site::with_config(&format!("{SOURCE}{SINK}roll.count = 1\n"));
     let (mut agent, source) = site.start();

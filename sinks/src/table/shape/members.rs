@@ -1,0 +1,228 @@
+//! The columns of a table or a struct, and how a key finds its own.
+
+use std::fmt::Write;
+
+use foldhash::{HashMap, HashSet};
+use logweir_orc::Field;
+use serde::{Deserialize, Serialize};
+
+use super::Shape;
+use crate::json::Value;
+use crate::table::number::RuledOut;
+
+/// What follows a time's name in that of the column for its digits beyond the microsecond.
+pub(in crate::table) const NANOS_SUFFIX: &str = "_nanos";
+/// The name of the map that takes a struct's further keys.
+pub(in crate::table) const OTHERS: &str = "_other";
+
+/// What inference remembers of a tentative column's values, beside its type.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub(in crate::table) struct Evidence {
+    pub ruled_out: RuledOut,
+    /// How many keys the object had in which the column's key was first seen.
+    pub siblings: u16,
+    /// The settings name the column, and no value has come for it. The first one makes it anew.
+    pub is_placeholder: bool,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(in crate::table) struct Member {
+    pub key: String,
+    /// The column's name. It differs from the key where that would clash.
+    pub name: String,
+    #[serde(rename = "type")]
+    pub shape: Shape,
+    /// Whether the type was declared or adopted. Such a type says how to read a value, whereas an
+    /// inferred one takes only its own kind.
+    #[serde(default)]
+    pub given: bool,
+    #[serde(skip)]
+    pub tentative: bool,
+    #[serde(skip)]
+    pub evidence: Evidence,
+}
+
+impl Member {
+    pub(in crate::table) fn tentative(key: String, shape: Shape, given: bool) -> Self {
+        Self {
+            name: key.clone(),
+            key,
+            shape,
+            given,
+            tentative: true,
+            evidence: Evidence::default(),
+        }
+    }
+
+    /// Whether its values may still change its type.
+    #[inline(always)]
+    pub(in crate::table) fn is_open(&self) -> bool {
+        self.tentative && !self.given
+    }
+
+    /// Whether it was added for a time's finest digits. Inference makes no other `int`.
+    pub(in crate::table) fn is_for_nanos(&self) -> bool {
+        matches!(self.shape, Shape::Int) && !self.given
+    }
+
+    /// Whether it is the map for the keys that have no member in its struct. No other inferred
+    /// column has an empty key.
+    pub(in crate::table) fn is_for_others(&self) -> bool {
+        self.key.is_empty() && !self.given
+    }
+}
+
+/// The columns of a table or a struct.
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(from = "Vec<Member>")]
+pub(in crate::table) struct Members {
+    pub list: Vec<Member>,
+    by_key: HashMap<Box<[u8]>, usize>,
+    /// The names in lower case. It is filled only as columns are added, which is rare.
+    lowercase_names: HashSet<String>,
+    lowercased_count: usize,
+    /// No member from this index on is given.
+    given_end: usize,
+    /// The index of the member that [is for others](Member::is_for_others).
+    pub others_at: Option<usize>,
+}
+
+impl Members {
+    pub(in crate::table) fn given(fields: &[Field]) -> Self {
+        let member = |Field { name, ty }: &Field| Member {
+            key: name.clone(),
+            name: name.clone(),
+            shape: Shape::given(ty),
+            given: true,
+            tentative: false,
+            evidence: Evidence::default(),
+        };
+        fields.iter().map(member).collect::<Vec<_>>().into()
+    }
+
+    pub(in crate::table) fn len(&self) -> usize {
+        self.list.len()
+    }
+
+    pub(in crate::table) fn push(&mut self, member: Member) {
+        self.by_key.insert(member.key.as_bytes().into(), self.list.len());
+        if member.given {
+            self.given_end = self.list.len() + 1;
+        } else if member.is_for_others() {
+            self.others_at = Some(self.list.len());
+        }
+        self.list.push(member);
+    }
+
+    /// Removes or moves members, which is only for tentative ones.
+    pub(in crate::table) fn rearrange(&mut self, change: impl FnOnce(&mut Vec<Member>)) {
+        let mut list = std::mem::take(&mut self.list);
+        change(&mut list);
+        *self = list.into();
+    }
+
+    pub(in crate::table) fn mark_given(&mut self, index: usize) {
+        self.list[index].given = true;
+        self.given_end = self.given_end.max(index + 1);
+    }
+
+    /// Finds the column for the finest digits of the time `name`, and leaves its key in `key`. If
+    /// there is none, that is the key to give it.
+    pub(in crate::table) fn find_nanos(&self, name: &str, key: &mut String) -> Option<usize> {
+        name.clone_into(key);
+        key.push_str(NANOS_SUFFIX);
+        for number in 2.. {
+            let index = *self.by_key.get(key.as_bytes())?;
+            if matches!(self.list[index].shape, Shape::Int) {
+                return Some(index);
+            }
+            // The events have a field of that name themselves.
+            key.truncate(name.len() + NANOS_SUFFIX.len());
+            let _ = write!(key, "_{number}");
+        }
+        None
+    }
+
+    /// Whether a column has this name, which must be in lower case, in any letter case.
+    pub(in crate::table) fn has_name(&mut self, lowercase: &str) -> bool {
+        let added = &self.list[self.lowercased_count..];
+        self.lowercase_names.extend(added.iter().map(|member| member.name.to_lowercase()));
+        self.lowercased_count = self.list.len();
+        self.lowercase_names.contains(lowercase)
+    }
+
+    pub(in crate::table) fn rename(&mut self, index: usize, name: String) {
+        self.lowercase_names.insert(name.to_lowercase());
+        self.list[index].name = name;
+    }
+
+    /// Events mostly keep their keys in one order, so `expected` spares the hashing.
+    #[inline(always)]
+    pub(in crate::table) fn index_of(&self, key: &[u8], expected: usize) -> Option<usize> {
+        match self.list.get(expected) {
+            Some(member) if logweir_orc::short::are_equal(member.key.as_bytes(), key) => {
+                Some(expected)
+            }
+            _ => self.by_key.get(key).copied(),
+        }
+    }
+
+    /// Hive writes every name in lower case, so a given name matches a key in any case, unless
+    /// `object` also has it as it is spelled.
+    pub(in crate::table) fn index_in_other_case(
+        &self,
+        object: Value<'_>,
+        key: &[u8],
+        searches_left: &mut usize,
+    ) -> Option<usize> {
+        let is_match =
+            |member: &Member| member.given && member.key.as_bytes().eq_ignore_ascii_case(key);
+        let index = self.list[..self.given_end].iter().position(is_match)?;
+        // Only repeated keys use these up, and a search for each would take quadratic time.
+        *searches_left = searches_left.checked_sub(1)?;
+        let exact_key = self.list[index].key.as_bytes();
+        object.children().all(|sibling| sibling.key() != exact_key).then_some(index)
+    }
+
+    pub(in crate::table) fn fields(&self) -> Vec<Field> {
+        self.list
+            .iter()
+            .map(|member| Field { name: member.name.clone(), ty: member.shape.ty() })
+            .collect()
+    }
+
+    pub(in crate::table) fn width(&self) -> usize {
+        self.list.iter().map(|member| member.shape.width()).sum()
+    }
+
+    /// About what the columns take in memory, together with the fields that are made of them.
+    pub(in crate::table) fn memory_bytes(&self) -> usize {
+        let bytes = |member: &Member| {
+            2 * (member.key.len() + member.name.len()) + member.shape.memory_bytes()
+        };
+        self.list.iter().map(bytes).sum()
+    }
+
+    pub(in crate::table) fn settle(&mut self) {
+        for member in &mut self.list {
+            (member.tentative, member.evidence) = (false, Evidence::default());
+            if let Some(inner) = member.shape.members_mut() {
+                inner.settle();
+            }
+        }
+    }
+}
+
+impl Serialize for Members {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.list.serialize(serializer)
+    }
+}
+
+impl From<Vec<Member>> for Members {
+    fn from(list: Vec<Member>) -> Self {
+        let mut members = Self::default();
+        list.into_iter().for_each(|member| members.push(member));
+        members
+    }
+}
