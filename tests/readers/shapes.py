@@ -208,7 +208,7 @@ def _manifest(dice: random.Random, kind: str, now: float) -> Event:
         "Lease": {"spec": {"renewTime": _time(now, "%Y-%m-%dT%H:%M:%S.%fZ")}},
         "Status": {"status": "Failure", "code": 404},
     }
-    fields = {"f:metadata": {"f:labels": {".": {}}}, "f:spec": {}}
+    fields: Event = {"f:metadata": {"f:labels": {".": {}}}, "f:spec": {}}
     metadata = {
         "name": _name(dice),
         "creationTimestamp": dice.choice([None, _time(now)]),
