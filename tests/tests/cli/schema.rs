@@ -125,3 +125,10 @@ fn a_marker_that_is_due_survives_a_kill_and_a_late_event_still_lands() {
     assert!(site.path("out/y=2024/_SUCCESS").exists());
     assert_eq!(site.ids("out"), [0, 1]);
 }
+
+#[test]
+fn schema_reads_input_files_in_their_encoding() {
+    let site = Site::new();
+    site.write("in.json", b"{\"caf\xe9\":1}");
+    site.run("schema in.json --encoding windows-1252").says(0, "`café`:bigint");
+}

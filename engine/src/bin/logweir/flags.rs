@@ -40,6 +40,9 @@ pub(crate) struct SinkFlags {
     /// The zone of the path's time escapes, and of times that state none
     #[arg(long, value_name = "ZONE", default_value = "UTC")]
     time_zone: String,
+    /// The encoding of files without a byte order mark, such as windows-1252 [default: utf-8]
+    #[arg(long, value_name = "NAME")]
+    pub encoding: Option<String>,
     /// How each event is read
     #[arg(long, value_enum, ignore_case = true, default_value_t = Decode::Json)]
     decode: Decode,

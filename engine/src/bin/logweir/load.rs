@@ -21,9 +21,6 @@ pub(crate) struct Arguments {
     /// A folder, hdfs://, s3:// or an index as http://host:9200/NAME, with time escapes such as %Y and fields such as %{service}
     #[arg(long, value_name = "PATH")]
     to: String,
-    /// The encoding of files without a byte order mark, such as windows-1252 [default: utf-8]
-    #[arg(long, value_name = "NAME")]
-    encoding: Option<String>,
     #[command(flatten)]
     sink: SinkFlags,
     /// The size at which a file ends [default: 256MiB]
@@ -45,8 +42,8 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     fn into_load(self) -> Result<Load, Error> {
-        #[cfg_attr(not(feature = "elasticsearch"), allow(unused_mut))]
         let mut flags = self.sink;
+        let encoding = flags.encoding.take();
         #[cfg(feature = "elasticsearch")]
         let index = flags.take_index(&self.to)?;
         let mut sink = flags.into_options(self.to)?;
@@ -55,7 +52,7 @@ impl Arguments {
             .map_or(sink.roll.size_bytes, |size| Some(size.0).filter(|bytes| *bytes > 0));
         sink.success_marker = self.success_marker.then_some(Duration::ZERO);
         let mut load = Load::new(self.files, sink);
-        load.encoding = self.encoding;
+        load.encoding = encoding;
         (load.data_dir, load.again) = (self.data_dir, self.again);
         #[cfg(feature = "elasticsearch")]
         {

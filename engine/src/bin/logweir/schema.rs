@@ -66,9 +66,12 @@ pub(crate) fn run(arguments: Arguments) -> Outcome {
             is_published = false;
             // No table can exist under this path, so no schema is adopted.
             let path = arguments.to.unwrap_or("/dev/null/events".into());
+            let encoding = arguments.flags.encoding.clone();
             let sink = arguments.flags.into_options(path).map_err(name_flag)?;
             let format = sink.format.clone();
-            let tables = Load::new(arguments.paths, sink).dry_run().map_err(name_flag)?.tables;
+            let mut load = Load::new(arguments.paths, sink);
+            load.encoding = encoding;
+            let tables = load.dry_run().map_err(name_flag)?.tables;
             tables.into_iter().map(|table| (table, format.clone())).collect()
         }
     };
