@@ -137,6 +137,9 @@ impl Cluster {
         }
         if names == ["_bulk"] {
             url.query_pairs_mut().append_pair("filter_path", reply::FILTER);
+        } else if names.last() == Some(&"_count") {
+            // Otherwise a closed or a hidden index would pass for an empty one.
+            url.query_pairs_mut().append_pair("expand_wildcards", "all");
         }
         let unsent = |problem| Silence { problem, was_connected: false };
         let client = self.client().map_err(unsent)?;

@@ -36,11 +36,9 @@ async fn is_empty(cluster: &Cluster, endpoint: usize, name: &str) -> Option<bool
     if !is_none(&counted) {
         return Some(counted["error"]["type"] == "index_not_found_exception");
     }
-    // A count sees neither a closed index, nor documents that came since the last refresh.
-    let closed = ask(Method::GET, &[name, "_settings", "index.verified_before_close"]).await?;
+    // A count misses the documents that came since the last refresh.
     Some(
-        closed.as_object().is_some_and(|indexes| indexes.is_empty())
-            && ask(Method::POST, &[name, "_refresh"]).await?["_shards"]["failed"] == 0
+        ask(Method::POST, &[name, "_refresh"]).await?["_shards"]["failed"] == 0
             && is_none(&ask(Method::GET, &[name, "_count"]).await?),
     )
 }
