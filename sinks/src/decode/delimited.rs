@@ -102,12 +102,19 @@ impl Delimited {
             while is_padded && let [b' ', after @ ..] = rest {
                 rest = after;
             }
-            let (mut result, read, written) = reader.read_field(rest, &mut self.bytes[start..]);
+            let (mut result, read, mut written) = reader.read_field(rest, &mut self.bytes[start..]);
+            let mut raw = &rest[..read.saturating_sub(1)];
             if result == ReadFieldResult::InputEmpty {
-                result = reader.read_field(&[], &mut []).0;
+                (result, raw) = (reader.read_field(&[], &mut []).0, rest);
             }
             let ReadFieldResult::Field { record_end } = result else { break };
-            self.cells.push((start..start + written, rest.starts_with(b"\"")));
+            let mut is_quoted = raw.starts_with(b"\"");
+            // In `"hi" he said`, the quotes are part of the value.
+            if is_quoted && !is_well_quoted(raw, &self.bytes[start..start + written]) {
+                self.bytes[start..start + raw.len()].copy_from_slice(raw);
+                (written, is_quoted) = (raw.len(), false);
+            }
+            self.cells.push((start..start + written, is_quoted));
             (rest, start) = (&rest[read..], start + written);
             if record_end {
                 return rest.trim_ascii().is_empty().then_some(());
@@ -115,6 +122,12 @@ impl Delimited {
         }
         Some(())
     }
+}
+
+/// Whether `raw` is `value` in quotes, with each quote inside it doubled.
+fn is_well_quoted(raw: &[u8], value: &[u8]) -> bool {
+    let quotes = memchr::memchr_iter(b'"', value).count();
+    raw.trim_ascii_end().ends_with(b"\"") && raw.len() == value.len() + 2 + quotes
 }
 
 #[cfg(test)]
@@ -128,6 +141,13 @@ mod tests {
     fn a_repeated_name_gets_the_first_free_number() {
         let names = ["a", "a", "a_2", "b", "a", "a_2"].map(String::from);
         assert_eq!(Delimited::distinct(&names), ["a", "a_3", "a_2", "b", "a_4", "a_2_2"]);
+    }
+
+    #[test]
+    fn quotes_that_do_not_enclose_a_value_are_part_of_it() {
+        let values = [r#""hi" he said"#, r#""a" or "b""#, "plain", r#""open"#];
+        let (mut splitter, line) = (Delimited::default(), values.join("\t"));
+        assert!(splitter.split(line.as_bytes(), b'\t').unwrap().eq(values.map(str::as_bytes)));
     }
 
     proptest! {

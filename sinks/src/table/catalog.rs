@@ -10,6 +10,7 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 
 pub(crate) use self::adoption::{FileSchema, TABLE_KEYS};
+use super::definition::time_field_in_rows;
 use super::schemas::{Entry, Schemas};
 use super::shape::Members;
 use super::{Definition, Origin, Rules, Table, packed};
@@ -99,7 +100,7 @@ impl Catalog {
         let blank = Definition {
             format: options.format.extension().into(),
             partitioning,
-            time_field: options.time_field.clone(),
+            time_field: time_field_in_rows(options),
             time_unit: rules.time_unit,
             ..Definition::default()
         };

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use logweir_orc::{Field, Type};
 
 use super::definition::{COPY_REMEDY, index_by_name};
-use super::shape::{Member, Members, NANOS_SUFFIX, Shape};
+use super::shape::{Member, Members, Shape};
 use super::{Origin, RESCUED, Rules, Table};
 use crate::{Error, Result};
 
@@ -57,13 +57,11 @@ pub(super) fn lay_over(
         let name = column.name.clone();
         view.push(
             match unmatched.remove(&name.to_lowercase()).map(|index| &declared.list[index]) {
+                // No field feeds it, but a declared time may.
+                _ if column.is_for_nanos() => column.clone(),
                 Some(wanted) => {
                     let shape = fit(&wanted.shape, &column.shape, &format!("{parent}{name}"))?;
                     Member { name, shape, ..wanted.clone() }
-                }
-                // No field feeds it, but a declared time may.
-                None if matches!(column.shape, Shape::Int) && name.contains(NANOS_SUFFIX) => {
-                    Member { given: false, ..column.clone() }
                 }
                 None => {
                     Member { key: format!("{UNFED}{}", column.key), given: true, ..column.clone() }

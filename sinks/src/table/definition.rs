@@ -10,7 +10,8 @@ use super::declared::reopen;
 use super::shape::{Members, Shape};
 use super::{FolderSchemas, SchemaStore, Table};
 use crate::format::TimeUnit;
-use crate::{Result, Store};
+use crate::template::Reference;
+use crate::{FileSinkOptions, Result, Store};
 
 /// How to change what a table has fixed.
 pub(crate) const COPY_REMEDY: &str = "copy the table to a new folder with `logweir cat TABLE --events | logweir load - --to NEW` and the new settings";
@@ -21,6 +22,7 @@ pub(crate) struct Definition {
     pub format: String,
     /// The folders below the table, as its first writer's template spells them.
     pub partitioning: Vec<String>,
+    /// The field of a row that its time folders are made from, if a row has it.
     pub time_field: Option<String>,
     pub time_unit: TimeUnit,
     /// Where `_rescued` stands among the columns, if the table has it.
@@ -55,7 +57,6 @@ impl Definition {
         };
         let (ours, theirs) = (keyed(self), keyed(wanted));
         // `dt=%Y-%m` beside `dt=%Y-%m-%d` would hide rows from a filter on `dt`.
-        let is_time = |value: &str| value.contains('%') && !value.contains(['{', '[']);
         let is_same =
             |((key, value), (other_key, other)): (&(String, String), &(String, String))| {
                 key == other_key && (value == other || !is_time(value) || !is_time(other))
@@ -98,6 +99,20 @@ impl Definition {
         append_missing(&mut self.columns, reopen(writer.members.clone()));
         self.rescued_at = self.rescued_at.or(writer.rescued_at);
     }
+}
+
+/// The time field's name within the record, unless it is a header or lies outside the record.
+pub(super) fn time_field_in_rows(options: &FileSinkOptions) -> Option<String> {
+    let field = Some(Reference::new(options.time_field.as_ref()?)).filter(|it| it.in_fields)?;
+    match &options.record {
+        Some(record) => Some(field.name.strip_prefix(record)?.strip_prefix('.')?.into()),
+        None => Some(field.name),
+    }
+}
+
+/// Whether the spelling of a folder, or of its value, has time escapes and no others.
+pub(super) fn is_time(spelling: &str) -> bool {
+    spelling.contains('%') && !spelling.contains(['{', '['])
 }
 
 /// Whether a folder of a partitioning is neither `key=value` nor has an escape. Such a folder, as in

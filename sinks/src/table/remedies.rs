@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use logweir_orc::Type;
 
+use super::definition::{is_fixed_folder, is_time, time_field_in_rows};
 use super::number::RuledOut;
 use super::shape::{Members, Shape};
 use crate::FileSinkOptions;
 use crate::json::{Kind, Value};
-use crate::template::Reference;
 
 /// No more fit into a command that anyone would read.
 const FIELDS_MAX: usize = 10;
@@ -20,6 +20,8 @@ const FIELD_BYTES: usize = 512;
 pub(crate) struct Remedies {
     /// For a field's dotted name, a type that would hold its misfits too.
     types: BTreeMap<String, Type>,
+    /// The table's types that inference would not give a copy. They are listed with the first misfit.
+    kept: Option<Vec<(String, String)>>,
     /// The cap on columns, if it has left a field without one.
     pub(super) columns_max: Option<usize>,
     copy: Arc<CopyFlags>,
@@ -27,7 +29,7 @@ pub(crate) struct Remedies {
 
 impl Remedies {
     pub(super) fn new(copy: Arc<CopyFlags>) -> Self {
-        Self { types: BTreeMap::new(), columns_max: None, copy }
+        Self { types: BTreeMap::new(), kept: None, columns_max: None, copy }
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -40,7 +42,13 @@ impl Remedies {
         if let Some(ty) = better_type(members, record, id, &mut path) {
             self.suggest(path, ty);
         }
-        (self.types.len() - count) * FIELD_BYTES
+        let mut added = self.types.len() - count;
+        if self.kept.is_none() {
+            let kept = self.kept.insert(Vec::new());
+            list_uninferred(members, "", kept);
+            added += kept.len();
+        }
+        added * FIELD_BYTES
     }
 
     fn suggest(&mut self, path: String, ty: Type) {
@@ -56,16 +64,22 @@ impl Remedies {
         other.types.iter().for_each(|(path, ty)| self.suggest(path.clone(), ty.clone()));
         self.columns_max = other.columns_max.or(self.columns_max);
         self.copy.clone_from(&other.copy);
+        self.kept = other.kept.clone().or(self.kept.take());
     }
 
     /// A sentence for each, without a capital or a full stop.
     pub(crate) fn describe(&self, table: &str) -> impl Iterator<Item = String> {
         let mut types = self.copy.types.clone();
+        types.extend(self.kept.iter().flatten().cloned());
+        let (how, from) = match self.copy.is_by_folder {
+            true => (", made for each FOLDER that holds files", format!("{table}/FOLDER")),
+            false => ("", table.into()),
+        };
         types.extend(self.types.iter().map(|(path, ty)| (path.clone(), ty.to_string())));
         let flag = |(path, ty)| format!(" --type {}", quoted(&format!("{path}={ty}")));
         let copy = format!(
-            "a published column keeps its type, so correct the sender, or go on with a copy of the table in a folder NEW: logweir cat {} --events | logweir load - {}{}",
-            quoted(table),
+            "a published column keeps its type, so correct the sender, or go on with a copy of the table in a folder NEW{how}: logweir cat {} --events | logweir load - {}{}",
+            quoted(&from),
             self.copy.layout,
             String::from_iter(types.iter().map(flag))
         );
@@ -80,6 +94,8 @@ impl Remedies {
 #[derive(Debug, Default)]
 pub(crate) struct CopyFlags {
     layout: String,
+    /// Whether the rows cannot say which folder they belong in.
+    is_by_folder: bool,
     types: BTreeMap<String, String>,
 }
 
@@ -87,30 +103,35 @@ impl CopyFlags {
     /// `partitioning` has the folders below the table, as the path spells them.
     pub(crate) fn new(options: &FileSinkOptions, partitioning: &[String]) -> Self {
         let record = options.record.as_ref().map_or(String::new(), |name| format!("{name}."));
-        let time_field = options.time_field.as_deref().map(Reference::new);
-        let time_field = time_field.as_ref().filter(|field| field.in_fields);
-        let time_field = time_field.and_then(|field| field.name.strip_prefix(&record));
+        let time_field = time_field_in_rows(options);
+        let is_in_rows = |value: &str| {
+            let has_field = value.contains(&format!("%{{{record}"));
+            has_field || (is_time(value) && time_field.is_some())
+        };
+        // Only a `key=value` folder can become a field.
+        let is_by_folder = (partitioning.iter())
+            .any(|it| !it.contains('=') && !is_fixed_folder(it) && !is_in_rows(it));
         let folder = |folder: &String| {
-            let is_time = |value: &str| value.contains('%') && !value.contains(['{', '[']);
-            let is_in_rows = |value: &str| {
-                value.contains(&format!("%{{{record}")) || (is_time(value) && time_field.is_some())
-            };
             match folder.split_once('=') {
                 // `cat` makes a field of a folder that the rows cannot give again.
                 Some((key, value)) if !is_in_rows(value) => format!("/{key}=%{{{key}}}"),
                 _ => format!("/{}", folder.replace(&format!("%{{{record}"), "%{")),
             }
         };
-        let path = format!("NEW{}", String::from_iter(partitioning.iter().map(folder)));
+        let path = match is_by_folder {
+            true => "NEW/FOLDER".into(),
+            false => format!("NEW{}", String::from_iter(partitioning.iter().map(folder))),
+        };
         let flags = [
             ("to", Some(&*path)),
-            ("time-field", time_field),
+            ("time-field", time_field.as_deref()),
+            ("time-format", options.time_format.as_deref()),
             ("time-zone", Some(&*options.time_zone).filter(|zone| *zone != "UTC")),
             ("format", (options.format.extension() == ".parquet").then_some("parquet")),
         ];
         let spell = |(flag, value): (_, Option<&str>)| Some(format!("--{flag} {}", quoted(value?)));
         let layout = Vec::from_iter(flags.into_iter().filter_map(spell)).join(" ");
-        Self { layout, types: options.types.clone() }
+        Self { layout, is_by_folder, types: options.types.clone() }
     }
 }
 
@@ -121,6 +142,19 @@ fn quoted(word: &str) -> String {
         word.into()
     } else {
         format!("'{}'", word.replace('\'', r"'\''"))
+    }
+}
+
+/// Adds the dotted name and the type of each column that `cat` prints as if it had another type.
+fn list_uninferred(members: &Members, parent: &str, found: &mut Vec<(String, String)>) {
+    for member in members.list.iter().filter(|member| !member.is_for_nanos()) {
+        let path = format!("{parent}{}", member.name);
+        match member.shape.clone().core_mut() {
+            Shape::Struct(inner) => list_uninferred(inner, &format!("{path}."), found),
+            Shape::Boolean | Shape::Long | Shape::Double | Shape::String | Shape::Timestamp => {}
+            Shape::Foreign(_) => {}
+            _ => found.push((path, member.shape.ty().to_string())),
+        }
     }
 }
 

@@ -18,9 +18,15 @@ pub(super) const ORIGINAL: &str = "_original_base64";
 #[inline(always)]
 pub(super) fn kind_in(member: &Member, value: Value<'_>) -> Option<Kind> {
     let is_text = || matches!(member.shape, Shape::String | Shape::Char(_) | Shape::Varchar(_));
+    let is_integer = || {
+        !member.is_open()
+            && matches!(member.shape, Shape::Byte | Shape::Short | Shape::Int | Shape::Long)
+    };
     match value.doubt() {
         Doubt::None => Some(value.kind()),
         _ if is_text() => Some(Kind::String),
+        // `1.000` would pass for a whole number, and may well be a thousand.
+        Doubt::MayBeNumber if is_integer() && value.text().contains(&b'.') => None,
         Doubt::MayBeNumber if !member.is_open() => Some(Kind::Number),
         Doubt::MayBeNumber | Doubt::MayBeText => Some(value.kind()),
         Doubt::IsNoNumber => None,

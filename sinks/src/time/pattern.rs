@@ -55,6 +55,8 @@ impl Pattern {
             });
         match tried {
             Ok(()) => Ok(pattern),
+            // What `%s%3f` describes is read as an epoch number.
+            Err(_) if written.starts_with("%s%") && written.ends_with('f') => Ok(pattern),
             Err(error) => refuse(format!("{error}; {example}")),
         }
     }
@@ -68,7 +70,11 @@ impl Pattern {
     ) -> Option<SignedDuration> {
         let mut parts = strtime::parse(&self.for_jiff, text).ok()?;
         if let Some(instant) = parts.timestamp() {
-            return Some(instant.as_duration());
+            // jiff leaves the fraction of `%s.%f` out of the instant.
+            let fraction =
+                SignedDuration::from_nanos(parts.subsec_nanosecond().unwrap_or(0).into());
+            let is_negative = instant.as_second() < 0 || text.starts_with(b"-");
+            return Some(instant.as_duration() + if is_negative { -fraction } else { fraction });
         }
         let place = |parts: &BrokenDownTime| {
             let local = parts.to_datetime().ok()?;

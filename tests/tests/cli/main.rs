@@ -9,6 +9,7 @@ mod copying;
 mod dead_letters;
 mod decode;
 mod edits;
+mod fidelity;
 mod file_kinds;
 mod flume;
 mod guards;

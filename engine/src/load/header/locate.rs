@@ -159,7 +159,9 @@ impl<'a> Top<'a> {
     fn may_be_title(&self, index: usize) -> bool {
         let filled = self.rows[index].iter().filter(|value| !value.is_empty()).count();
         let is_prose = |line: &Vec<u8>| line.windows(2).any(|pair| pair == b", ");
-        2 * filled <= self.width
+        // pandas gives its first column no name.
+        let lacks_only_first = filled + 1 == self.width && self.rows[index][0].is_empty();
+        (2 * filled <= self.width && !(lacks_only_first && filled > 0))
             || self.rows[index].len() < self.width
             || (is_prose(&self.lines[index]) && self.lines.last().is_some_and(|it| !is_prose(it)))
     }

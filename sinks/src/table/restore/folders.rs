@@ -2,6 +2,7 @@
 
 use super::text::{self, Entries};
 use crate::table::Definition;
+use crate::table::definition::is_time;
 use crate::template::Reference;
 
 /// A `key=value` folder.
@@ -45,10 +46,7 @@ impl Folder {
 
     fn is_held_by(&self, event: &Entries<'_>) -> bool {
         match &self.source {
-            // With `record`, the path starts outside the row.
-            Source::Time(path) => {
-                find(event, path).or_else(|| find(event, path.split_once('.')?.1)).is_some()
-            }
+            Source::Time(path) => find(event, path).is_some(),
             Source::Field(path) => find(event, path).is_some_and(|value| self.is_named_by(value)),
             Source::Own => find(event, &self.key).is_some_and(|value| self.is_named_by(value)),
         }
@@ -68,9 +66,7 @@ fn source(key: &str, table: &Definition) -> Option<Source> {
     let field = |text: &str| Some(Reference::new(text.trim())).filter(|it| it.in_fields);
     match template.strip_prefix("%{").and_then(|rest| rest.split_once('}')) {
         Some((name, "")) => Some(Source::Field(field(name)?.name)),
-        _ if template.contains('%') && !template.contains(['{', '[']) => {
-            Some(Source::Time(field(table.time_field.as_ref()?)?.name))
-        }
+        _ if is_time(template) => Some(Source::Time(table.time_field.clone()?)),
         _ => None,
     }
 }

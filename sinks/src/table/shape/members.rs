@@ -133,7 +133,7 @@ impl Members {
         key.push_str(NANOS_SUFFIX);
         for number in 2.. {
             let index = *self.by_key.get(key.as_bytes())?;
-            if matches!(self.list[index].shape, Shape::Int) {
+            if self.list[index].is_for_nanos() {
                 return Some(index);
             }
             // The events have a field of that name themselves.
