@@ -68,6 +68,10 @@ pub(crate) fn is_compressed(start: &[u8]) -> bool {
     Codec::of(start).is_some()
 }
 
+pub(crate) fn is_bzip2(start: &[u8]) -> bool {
+    matches!(Codec::of(start), Some(Codec::Bzip2))
+}
+
 /// Fails with [`ErrorKind::Unsupported`] if a file that starts like this is known to be no text.
 pub(crate) fn check_is_text(start: &[u8]) -> io::Result<()> {
     let start = &start[..start.len().min(START_BYTES)];

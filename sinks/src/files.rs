@@ -37,7 +37,7 @@ use self::options::Settings;
 pub use self::options::{FileSinkOptions, Preview, Roll};
 use self::run::Run;
 pub use self::tally::{PublishedFile, RollReason, Tally, TallyHandle};
-use crate::table::Catalog;
+use crate::table::{Catalog, branch};
 use crate::{BoxError, Due, Outlook, Result, Sink, Store};
 
 /// Lands every event in exactly one published file, or else in the dead letters, whatever crashes.
@@ -70,11 +70,12 @@ impl FileSink {
         self.settings.template.pattern()
     }
 
-    /// The start of the [`pattern`](Self::pattern) that names tables, and not their partitions.
+    /// What in the [`pattern`](Self::pattern) names tables, and not their partitions.
     pub fn table_pattern(&self) -> String {
         let names = self.settings.template.table_names().1;
         let below_root = names.iter().skip_while(|name| name.is_some()).count();
-        self.pattern().split('/').take(below_root).collect::<Vec<_>>().join("/")
+        let start = self.pattern().split('/').take(below_root).collect::<Vec<_>>().join("/");
+        start + &branch(&self.settings.template.partitioning())
     }
 
     /// The store that holds the [`root`](Self::root).

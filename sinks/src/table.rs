@@ -31,7 +31,7 @@ use logweir_orc::{Field, Type};
 
 pub(crate) use self::catalog::{Catalog, FileSchema, TABLE_KEYS};
 pub(crate) use self::definition::{
-    Comparison, Definition, is_fixed_folder, other_format, other_partitioning,
+    Comparison, Definition, branch, fixed_words, other_format, other_partitioning,
 };
 pub(crate) use self::remedies::{CopyFlags, Remedies};
 pub(crate) use self::rules::Rules;

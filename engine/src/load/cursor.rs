@@ -50,9 +50,14 @@ impl<'a> Cursor<'a> {
         })
     }
 
+    /// Equal rows under different headers are different events.
+    fn empty_trail(&self) -> Trail {
+        Trail { chain: self.events.header_hash, ..Trail::default() }
+    }
+
     pub(super) fn rewind(&mut self) -> io::Result<()> {
         if self.trail.count == self.next as u64 {
-            (self.trail, self.next) = (Trail::default(), 0);
+            (self.trail, self.next) = (self.empty_trail(), 0);
         } else {
             let (bytes_read, at_start) = self.bytes_read;
             bytes_read.store(at_start, Ordering::Relaxed);
@@ -112,6 +117,9 @@ impl<'a> Cursor<'a> {
         });
         self.has_ended = !matches!(read, Ok(true));
         self.failure = read.err();
+        if self.trail.count == 0 {
+            self.trail = self.empty_trail();
+        }
         if self.events.unended > 0 {
             let is_loose = |index: &usize| {
                 let (event, is_last) =

@@ -57,7 +57,10 @@ fn name_of(file: &Path) -> String {
     file.file_name().unwrap_or_default().to_string_lossy().into()
 }
 
-fn each_letter(file: &Path, mut visit: impl FnMut(Letter<'_>) -> io::Result<()>) -> io::Result<()> {
+pub(super) fn each_letter(
+    file: &Path,
+    mut visit: impl FnMut(Letter<'_>) -> io::Result<()>,
+) -> io::Result<()> {
     let mut reader = open_letters(file)?;
     std::iter::from_fn(|| reader.next_letter().transpose()).try_for_each(|letter| visit(letter?))
 }

@@ -3,6 +3,8 @@
 //! It had a log for each template, format and decoding, and knew a file by the hash of its bytes.
 //! Those logs become the table's one, and a file's progress becomes a record when the file is met.
 
+mod recut;
+
 use std::collections::{BTreeMap, HashMap};
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read};
@@ -14,6 +16,7 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::Xxh3;
 
+use self::recut::Recut;
 use super::courier::Courier;
 use super::cursor::Cursor;
 use super::input::Input;
@@ -134,8 +137,11 @@ fn merge(from: &Channel, into: &Channel) -> Result<()> {
     Ok(())
 }
 
-/// The entries that are no records yet, with their keys, by the hash of a file's bytes.
-pub(super) struct Progress(HashMap<u128, Vec<(String, Entry)>>);
+pub(super) struct Progress {
+    /// The entries that are no records yet, with their keys, by the hash of a file's bytes.
+    entries: HashMap<u128, Vec<(String, Entry)>>,
+    recut: Recut,
+}
 
 impl Progress {
     pub(super) fn read(channel: &Channel) -> Result<Self> {
@@ -145,7 +151,8 @@ impl Progress {
             let entry = parse(&value, channel)?;
             entries.entry(hash.ok_or_else(|| unknown(channel))?).or_default().push((key, entry));
         }
-        Ok(Self(entries))
+        let recut = if entries.is_empty() { Recut::default() } else { Recut::read(channel)? };
+        Ok(Self { entries, recut })
     }
 
     /// Makes a record of what the release has loaded of this input. An input that cannot be read is
@@ -158,11 +165,11 @@ impl Progress {
         letters: &mut Letters,
         transaction: &mut Transaction,
     ) -> Option<()> {
-        let len = input.content.filter(|_| !self.0.is_empty())?.len;
+        let len = input.content.filter(|_| !self.entries.is_empty())?.len;
         // In each log the last counts. A finished load of all the bytes has all the events.
         let (found, mut latest) = (self.find(&input.path, len).ok()?, BTreeMap::new());
         for (hash, is_all) in &found {
-            for (_, entry) in self.0.get(hash).into_iter().flatten() {
+            for (_, entry) in self.entries.get(hash).into_iter().flatten() {
                 let events = if *is_all && entry.is_finished { u64::MAX } else { entry.events };
                 let kept = latest
                     .entry(entry.decode.clone())
@@ -182,7 +189,13 @@ impl Progress {
             (Reading { cut, encoding: None, lines_above: 0 }, AtomicU64::default());
         let old = reading.applied_to(input);
         let mut cursor = Cursor::open(&old, &bytes_read).ok()?;
-        while cursor.trail.count < furthest.events
+        let mut owed = Vec::new();
+        if reading.cut == Cut::Json && latest.len() == 1 {
+            owed = self.recut.take(&mut cursor, furthest.events, letters);
+            cursor.rewind().ok()?;
+        }
+        let gained = owed.iter().map(|run| run.end - run.start - 1).sum();
+        while cursor.trail.count < furthest.events.saturating_add(gained)
             && let Some(event) = cursor.next()
         {
             // An event is missing only if it became a dead letter in every load that had it.
@@ -196,14 +209,14 @@ impl Progress {
         }
         let record = Record {
             trail: cursor.trail,
-            owed: Vec::new(),
+            owed,
             reading: ledger.note(&reading, transaction),
             round: if furthest.is_finished { 0 } else { round },
             path: std::path::absolute(&input.path).ok()?,
         };
         let id = ledger.new_id();
         ledger.store(id, record, transaction);
-        for (key, _) in found.iter().filter_map(|(hash, _)| self.0.remove(hash)).flatten() {
+        for (key, _) in found.iter().filter_map(|(hash, _)| self.entries.remove(hash)).flatten() {
             transaction.set_progress(&key, &[]);
         }
         Some(())
@@ -214,7 +227,7 @@ impl Progress {
     fn find(&self, path: &Path, len: u64) -> io::Result<Vec<(u128, bool)>> {
         let (mut found, mut hasher) = (Vec::new(), Xxh3::new());
         let mut note =
-            |hash, is_all| found.extend(self.0.contains_key(&hash).then_some((hash, is_all)));
+            |hash, is_all| found.extend(self.entries.contains_key(&hash).then_some((hash, is_all)));
         let mut text = BufReader::new(decompress::decompressed(File::open(path)?.take(len))?);
         // A file that is cut off still has a hash.
         while let Ok(bytes @ [_, ..]) = text.fill_buf() {
@@ -231,6 +244,10 @@ impl Progress {
         note(hasher.digest128(), true);
 
         let (mut file, mut hasher) = (BufReader::new(File::open(path)?.take(len)), Xxh3::new());
+        // The release took bzip2 for lines, so nothing of such a file has landed.
+        if decompress::is_bzip2(file.fill_buf()?) {
+            return Ok(found);
+        }
         while let bytes @ [_, ..] = file.fill_buf()? {
             hasher.update(bytes);
             let count = bytes.len();

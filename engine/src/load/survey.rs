@@ -97,13 +97,15 @@ pub(super) fn survey(cursor: &mut Cursor<'_>, path: &Path, ledger: &Ledger) -> S
     let is_all = matches!(start, Some((Match::Whole(_), _, count)) if count == cursor.trail.count);
     let known = start.as_ref().map(|(_, id, count)| (*id, *count));
     let may_be_copy = !(has_left || is_all || shared.is_empty());
-    let copy = may_be_copy.then(|| find_longer(&cursor.trail, &shared, known, ledger)).flatten();
+    let copy =
+        may_be_copy.then(|| find_longer(&cursor.trail, path, &shared, known, ledger)).flatten();
     Survey { found: copy.or(start.map(|(found, ..)| found)), shared }
 }
 
 /// For an input that has ended before it could differ from the records that have these marks.
 fn find_longer(
     trail: &Trail,
+    path: &Path,
     shared: &[u64],
     known: Option<(Id, u64)>,
     ledger: &Ledger,
@@ -128,7 +130,10 @@ fn find_longer(
     let (id, record) = unknown.filter(|_| is_only_one)?;
     Some(match checked {
         _ if trail.tail.is_none() && trail.last == record.trail.last => Match::Shortened(id),
-        LONG_START.. => Match::Copy { id, events, unchecked: events - checked },
+        // Under the record's own name, it is more likely that file with lines removed.
+        LONG_START.. if record.path != path => {
+            Match::Copy { id, events, unchecked: events - checked }
+        }
         _ => Match::Doubt { id, shared: checked },
     })
 }

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::existing::visible_names;
 use super::options::Settings;
 use super::tables::contradiction;
-use crate::table::{is_fixed_folder, other_format, other_partitioning};
+use crate::table::{fixed_words, other_format, other_partitioning};
 use crate::{Result, Store};
 
 /// Columns are only ever added, so each writer's latest files have them all.
@@ -79,8 +79,9 @@ pub(super) fn check_has_no_columns(
 fn is_partition(name: &str, template: Option<&String>) -> bool {
     match template {
         _ if name.contains('=') => true,
-        Some(fixed) if is_fixed_folder(fixed) => name == fixed,
-        other => other.is_some_and(|folder| !folder.contains('=')),
+        Some(fixed) if !fixed.contains('%') => name == fixed,
+        Some(plain) if !plain.contains('=') => fixed_words(plain).all(|word| name.contains(word)),
+        _ => false,
     }
 }
 

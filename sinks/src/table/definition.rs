@@ -43,7 +43,7 @@ pub(crate) enum Comparison {
 impl Definition {
     /// The definition that a folder keeps, if any.
     pub(crate) fn read(store: &dyn Store, table: &str) -> Result<Option<Self>> {
-        Ok(FolderSchemas::new(store, &[], 0).load(table)?.definition)
+        Ok(FolderSchemas::of_only_table(store, table)?.load(table)?.definition)
     }
 
     /// Says how the layout of a writer, given as `wanted`, contradicts this one.
@@ -115,10 +115,22 @@ pub(super) fn is_time(spelling: &str) -> bool {
     spelling.contains('%') && !spelling.contains(['{', '['])
 }
 
-/// Whether a folder of a partitioning is neither `key=value` nor has an escape. Such a folder, as in
-/// `%Y-%m-%d/web`, sets a table apart from its siblings.
-pub(crate) fn is_fixed_folder(spelling: &str) -> bool {
-    !spelling.contains(['=', '%'])
+/// The fixed words in a folder of a partitioning that is not `key=value`. They set a table apart from
+/// its siblings, as in `%Y-%m-%d/web` and `clicks-%Y`.
+pub(crate) fn fixed_words(spelling: &str) -> impl Iterator<Item = &str> {
+    let pieces = spelling.split('%').enumerate().filter(|_| !spelling.contains('='));
+    let literals = pieces.filter_map(|(index, piece)| match piece.chars().next()? {
+        _ if index == 0 => Some(piece),
+        '{' => Some(piece.split_once('}')?.1),
+        '[' => Some(piece.split_once(']')?.1),
+        escape => Some(&piece[escape.len_utf8()..]),
+    });
+    literals.map(|it| it.trim_matches(|c: char| !c.is_alphanumeric())).filter(|it| !it.is_empty())
+}
+
+/// Those words of all the folders, with a slash before each.
+pub(crate) fn branch(partitioning: &[String]) -> String {
+    partitioning.iter().flat_map(|it| fixed_words(it)).flat_map(|word| ["/", word]).collect()
 }
 
 pub(crate) fn other_format(has: &str, wanted: &str) -> String {

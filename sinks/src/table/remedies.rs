@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use logweir_orc::Type;
 
-use super::definition::{is_fixed_folder, is_time, time_field_in_rows};
+use super::definition::{is_time, time_field_in_rows};
 use super::number::RuledOut;
 use super::shape::{Members, Shape};
 use crate::FileSinkOptions;
@@ -110,7 +110,7 @@ impl CopyFlags {
         };
         // Only a `key=value` folder can become a field.
         let is_by_folder = (partitioning.iter())
-            .any(|it| !it.contains('=') && !is_fixed_folder(it) && !is_in_rows(it));
+            .any(|it| !it.contains('=') && it.contains('%') && !is_in_rows(it));
         let folder = |folder: &String| {
             match folder.split_once('=') {
                 // `cat` makes a field of a folder that the rows cannot give again.

@@ -78,8 +78,9 @@ trait Server: Send {
     }
     fn remove(&mut self, path: &str);
     fn len(&self, path: &str) -> Option<u64>;
-    fn read(&mut self, path: &str) -> io::Result<Option<Vec<u8>>>;
-    fn reads_back(&mut self, path: &str) -> bool;
+    fn read(&self, path: &str) -> io::Result<Option<Vec<u8>>>;
+    /// `is_verdict` says that the sink will write the file again if it does not.
+    fn reads_back(&mut self, path: &str, is_verdict: bool) -> bool;
     /// Every path, with the bytes of each file that a job may rely on.
     fn files(&self) -> Vec<(String, Option<&[u8]>)>;
     fn suffer(&mut self, mishap: Mishap, now: Duration);
@@ -107,6 +108,8 @@ struct Site {
     coming: Vec<(u64, Mishap)>,
     delays: VecDeque<Duration>,
     in_flight: Vec<(Duration, LateCall)>,
+    /// The path of the latest try to read.
+    last_read: Option<String>,
 }
 
 impl Site {
@@ -137,8 +140,8 @@ impl SimStore {
             StoreKind::Hdfs => Box::<Hdfs>::default(),
             StoreKind::S3 => Box::<S3>::default(),
         };
-        let (now, down_until, coming, delays, in_flight) = Default::default();
-        let site = Site { server, now, down_until, coming, delays, in_flight };
+        let (now, down_until, coming, delays, in_flight, last_read) = Default::default();
+        let site = Site { server, now, down_until, coming, delays, in_flight, last_read };
         Self { kind, clock, site: Arc::new(Mutex::new(site)) }
     }
 

@@ -41,14 +41,15 @@ impl Feeder<'_> {
             Some(Match::Copy { id, unchecked: 1.., .. } | Match::Doubt { id, .. })
                 if self.waiting.is_some() =>
             {
-                // The longer file may be further on, under a new name.
-                let waiting = Waiting { input: index, id, tail_bytes: 0, rest: None };
-                self.waiting.get_or_insert_default().push(waiting);
-                cursor.failure = None;
+                self.put_off(index, cursor, id);
                 return Ok(());
             }
             Some(Match::Copy { id, events, unchecked }) => {
                 return self.skip_copy(index, cursor, id, events, unchecked);
+            }
+            Some(Match::Doubt { id, .. }) if self.ledger[id].path == path => {
+                self.refuse_edited(index, id);
+                return Ok(());
             }
             Some(Match::Doubt { id, shared }) => {
                 let problem = format!(
@@ -66,6 +67,10 @@ impl Feeder<'_> {
             None => {
                 let kin = find_kin(cursor, &path, &shared, &self.ledger);
                 match kin.or_io("read", &cursor.input.path)? {
+                    Some(Kin::Edited(id)) if self.waiting.is_some() => {
+                        self.put_off(index, cursor, id);
+                        return Ok(());
+                    }
                     Some(Kin::Edited(id)) => {
                         self.refuse_edited(index, id);
                         return Ok(());
@@ -88,6 +93,13 @@ impl Feeder<'_> {
             cursor.rewind().or_io("read", &old.path)?;
         }
         self.put(index, cursor, id)
+    }
+
+    /// Leaves an input for last, since the record's own file may be further on, under a new name.
+    fn put_off(&mut self, index: usize, cursor: &mut Cursor<'_>, id: Id) {
+        let waiting = Waiting { input: index, id, tail_bytes: 0, rest: None };
+        self.waiting.get_or_insert_default().push(waiting);
+        cursor.failure = None;
     }
 
     /// Looks for the input among the records of the other readings.

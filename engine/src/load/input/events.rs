@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use super::skip::Skip;
 use super::{Input, count_lines};
 use crate::load::header::Heading;
+use crate::load::trail;
 use crate::split::{Splitter, Syntax};
 
 const READ_BYTES: usize = 1 << 20;
@@ -25,6 +26,8 @@ pub(in crate::load) struct Events<'a> {
     splitter: Splitter,
     /// Until the first row has been seen.
     heading: Option<Heading>,
+    /// Once the header is passed, the hash of its line.
+    pub(in crate::load) header_hash: u64,
     buffer: Vec<u8>,
     filled: usize,
     at_end: bool,
@@ -51,6 +54,7 @@ impl<'a> Events<'a> {
             syntax: input.syntax,
             splitter,
             heading: Heading::of(input),
+            header_hash: 0,
             buffer: Vec::new(),
             filled: 0,
             at_end: false,
@@ -141,6 +145,8 @@ impl<'a> Events<'a> {
             while let Some(event) = self.splitter.next(&mut rest, at_end) {
                 if !Heading::passes_over(&mut self.heading, &event) {
                     emit(&event, &chunk[..chunk.len() - rest.len()]);
+                } else if self.heading.is_none() {
+                    self.header_hash = trail::hash(&event.trim_ascii().to_ascii_lowercase());
                 }
             }
             from = chunk.len() - rest.len();

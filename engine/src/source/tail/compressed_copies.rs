@@ -34,7 +34,18 @@ impl Follower {
         let plain_path =
             |(id, copy): (&FileId, &Compressed)| (*id, copy.found.path.with_extension(""));
         let families = Families::new(self.compressed.iter().map(plain_path));
+        let by_plain_path: HashMap<_, _> =
+            self.compressed.iter().map(plain_path).map(|(id, path)| (path, id)).collect();
         for index in gone {
+            // Numbered files are all kin, so ranking them for each one would take quadratic time.
+            let record = &self.files[index].record;
+            let namesake = by_plain_path.get(&record.real_path).filter(|_| record.place.offset > 0);
+            let first = record.real_path.parent().and_then(|dir| first_seen.get(dir));
+            if let Some((id, first)) = namesake.zip(first)
+                && self.try_copies(index, vec![(*id, Kinship::Rotated)], first.nanos, fit)
+            {
+                continue;
+            }
             let record = &self.files[index].record;
             let (kin, dir) = (self.kin_by_rank(record, &families), record.real_path.parent());
             let Some((dir, first)) = dir.and_then(|dir| first_seen.get_key_value(dir)) else {

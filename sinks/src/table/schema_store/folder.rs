@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::{SchemaStore, Stored};
 use crate::error::Context;
 use crate::store::folder_of;
-use crate::table::{Definition, is_fixed_folder};
+use crate::table::{Definition, branch};
 use crate::{Error, Result, Store};
 
 const FOLDER: &str = ".logweir-schema";
@@ -36,9 +36,19 @@ impl<'a> FolderSchemas<'a> {
     /// `mark` goes into the names of temporary files, so its high half must differ between writers,
     /// and its low half between tries.
     pub(crate) fn new(store: &'a dyn Store, partitioning: &[String], mark: u64) -> Self {
-        let fixed = partitioning.iter().filter(|folder| is_fixed_folder(folder));
-        let below_table = fixed.fold(FOLDER.to_owned(), |path, name| path + "/" + name);
-        Self { store, below_table, mark }
+        Self { store, below_table: format!("{FOLDER}{}", branch(partitioning)), mark }
+    }
+
+    /// For a reader that knows no template. It finds no record if the folder has sibling tables.
+    pub(crate) fn of_only_table(store: &'a dyn Store, table: &str) -> Result<Self> {
+        let mut schemas = Self::new(store, &[], 0);
+        while let [only] = &schemas.names(table)?[..]
+            && !only.ends_with(".json")
+            && !only.starts_with('.')
+        {
+            schemas.below_table += &format!("/{only}");
+        }
+        Ok(schemas)
     }
 
     fn folder(&self, table: &str) -> String {

@@ -70,6 +70,7 @@ impl Store for Client {
     }
 
     fn read_tail(&self, path: &str, bytes: usize) -> io::Result<Option<Vec<u8>>> {
+        self.store.site.lock().last_read = Some(path.into());
         let file = self.call(Call::Read, path, |site| site.server.read(path))?;
         Ok(file.map(|file| file[file.len().saturating_sub(bytes)..].into()))
     }
@@ -118,7 +119,9 @@ impl Store for Client {
 
     fn reads_back(&self, path: &str) -> io::Result<bool> {
         let is_blind = self.flaw == Some(Flaw::NoReadBack);
-        self.call(Call::Open, path, |site| Ok(is_blind || site.server.reads_back(path)))
+        // Right after a read, the sink only wants to know why that failed, and removes nothing.
+        let is_verdict = self.store.site.lock().last_read.take().is_none_or(|read| read != path);
+        self.call(Call::Open, path, |site| Ok(is_blind || site.server.reads_back(path, is_verdict)))
     }
 }
 

@@ -11,7 +11,6 @@ pub(super) struct Hdfs {
     files: BTreeMap<String, File>,
     files_made: u64,
     data_nodes_back_in: Duration,
-    last_read: Option<String>,
 }
 
 #[derive(Default)]
@@ -80,8 +79,7 @@ impl Server for Hdfs {
         self.files.get(path).map(|file| file.finished_at.map_or(0, |_| file.bytes.len() as u64))
     }
 
-    fn read(&mut self, path: &str) -> io::Result<Option<Vec<u8>>> {
-        self.last_read = Some(path.into());
+    fn read(&self, path: &str) -> io::Result<Option<Vec<u8>>> {
         let read = |file: &File| match file.is_served(self.data_nodes_back_in) {
             true => Ok(file.bytes.clone()),
             false => Err(io::Error::other("no DataNode serves its block")),
@@ -89,11 +87,10 @@ impl Server for Hdfs {
         self.files.get(path).map(read).transpose()
     }
 
-    fn reads_back(&mut self, path: &str) -> bool {
+    fn reads_back(&mut self, path: &str, is_verdict: bool) -> bool {
         let Some(file) = self.files.get_mut(path) else { return true };
         let is_served = file.is_served(self.data_nodes_back_in);
-        // Right after a read, the sink only wants to know why that failed, and removes nothing.
-        if self.last_read.take().is_none_or(|read| read != path) {
+        if is_verdict {
             file.failed_reading_back = !is_served;
         }
         is_served

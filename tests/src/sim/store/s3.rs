@@ -81,11 +81,11 @@ impl Server for S3 {
         self.objects.get(path).map(|bytes| bytes.len() as u64).or_else(unfinished)
     }
 
-    fn read(&mut self, path: &str) -> io::Result<Option<Vec<u8>>> {
+    fn read(&self, path: &str) -> io::Result<Option<Vec<u8>>> {
         Ok(self.objects.get(path).cloned())
     }
 
-    fn reads_back(&mut self, _: &str) -> bool {
+    fn reads_back(&mut self, _: &str, _: bool) -> bool {
         true
     }
 

@@ -183,3 +183,45 @@ fn an_edited_file_is_refused_until_it_is_asked_for() {
 fn a_file_that_reports_no_size_is_still_read() {
     Site::new().run(&format!("load /proc/version {AS_TEXT}")).says(0, "Loaded 1 event ");
 }
+
+#[test]
+fn a_file_that_lost_more_lines_than_it_gained_is_no_older_copy_of_itself() {
+    let site = Site::new();
+    site.write("in", events(0..1000));
+    site.run("load in --to out").says(0, "");
+    site.write("in", events(0..800) + &events(900..1050));
+    site.run("load in --to out").says(1, "it was edited after it was loaded");
+}
+
+#[test]
+fn equal_rows_under_another_header_are_other_events() {
+    let site = Site::new();
+    site.write("errors", "id,errors\n1,0\n2,0\n");
+    site.write("refunds", "id,refunds\n1,0\n2,0\n3,7\n");
+    for file in ["errors", "refunds", "errors", "refunds"] {
+        site.run(&format!("load {file} --to out --decode delimited")).says(0, "");
+    }
+    assert_eq!(site.ids("out"), [1, 1, 2, 2, 3]);
+}
+
+#[test]
+fn a_new_log_with_a_long_banner_loads_beside_its_rotated_predecessor() {
+    let site = Site::new();
+    let (old, new) = (numbered(0..60), numbered(0..40) + &numbered(100..600));
+    site.write("app.log", &old);
+    site.run(&format!("load app.log {AS_TEXT}")).says(0, "");
+    site.write("app.log.1", &old);
+    site.write("app.log", &new);
+    site.run(&format!("load app.log app.log.1 {AS_TEXT}")).says(0, "");
+    assert_eq!(table(&site), sorted([&*old, &*new]));
+}
+
+#[test]
+fn sibling_tables_each_get_the_file() {
+    let site = Site::new();
+    site.write("in", events(0..1));
+    for to in ["views-%Y", "clicks-%Y", "%Y/web", "views-%y"] {
+        site.run(&format!("load in --to out/{to}")).says(0, "");
+    }
+    assert_eq!(site.ids("out"), [0; 3]);
+}

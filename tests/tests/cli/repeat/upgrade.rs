@@ -3,15 +3,18 @@
 use std::fs;
 
 use super::ids;
-use crate::site::{Site, gzip};
+use crate::site::{Site, events, gzip};
 
 /// The open intents in the fixture name their files in this way.
 const TO: &str = "--to /proc/self/cwd/out/y=%Y";
 
 fn unpacked() -> Site {
-    let (site, archive) =
-        (Site::new(), include_bytes!("../../../fixtures/v1/repeated-loads.tar.zst"));
-    tar::Archive::new(zstd::Decoder::new(&archive[..]).unwrap()).unpack(site.path("")).unwrap();
+    site_of(include_bytes!("../../../fixtures/v1/repeated-loads.tar.zst"))
+}
+
+fn site_of(archive: &[u8]) -> Site {
+    let site = Site::new();
+    tar::Archive::new(zstd::Decoder::new(archive).unwrap()).unpack(site.path("")).unwrap();
     site
 }
 
@@ -41,4 +44,18 @@ fn a_killed_load_of_the_release_is_finished_after_a_load_with_another_decoding()
     site.run(&format!("load table.csv {TO} --decode delimited")).says(0, "Skipped table.csv");
     site.run(&format!("load killed.json {TO} --time-field t")).says(0, "Resumed killed.json");
     assert_eq!(site.ids("out"), [ids(0..5), vec![6, 7, 9, 10], ids(100..10_100)].concat());
+}
+
+#[test]
+fn lines_that_the_release_could_not_cut_land_once() {
+    for end in [105, 107] {
+        let site = site_of(include_bytes!("../../../fixtures/v1/recut-loads.tar.zst"));
+        assert_eq!(site.ids("out"), [102, 104]);
+        let joined = fs::read_to_string(site.path("joined.json")).unwrap();
+        site.write("joined.json", joined + &events(105..end));
+        for _ in 0..2 {
+            site.run("load joined.json packed.bz2 --to out").says(0, "");
+            assert_eq!(site.ids("out"), ids(0..end));
+        }
+    }
 }
