@@ -32,7 +32,7 @@
 //! pipeline.channel().commit_async(&mut put).await?; // Fsynced from here on.
 //!
 //! pipeline.stop().await?; // Publishes what is open.
-//! assert_eq!(dir.join("out").read_dir()?.count(), 1);
+//! assert_eq!(logweir::visible_files(&dir.join("out")).count(), 1);
 //! # Ok(()) }
 //! ```
 
