@@ -2,6 +2,7 @@
 
 use std::ops::ControlFlow;
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use logweir_wal::{Error as LogError, Inspection};
 
@@ -12,6 +13,8 @@ use crate::{Config, Error, Result};
 
 /// With no agent to keep the count, this much of the dead letters is read to find it.
 const DEAD_LETTER_BYTES_MAX: u64 = 1 << 30;
+/// An agent opens its logs a moment before it answers.
+const START_WAIT: Duration = Duration::from_secs(2);
 
 impl Config {
     /// The [`status`](Self::status) of a configuration file. Of one that an agent is running, only
@@ -32,6 +35,24 @@ impl Config {
 
     /// Asks the agent that runs this configuration, or else reads its logs and changes nothing.
     pub async fn status(&self) -> Result<Status> {
+        let started = Instant::now();
+        loop {
+            match self.ask_or_read().await {
+                Err(Error::Log(LogError::Locked { .. })) if started.elapsed() < START_WAIT => {
+                    tokio::time::sleep(Duration::from_millis(50)).await;
+                }
+                Err(Error::Log(LogError::Locked { dir })) => {
+                    return Err(Error::Pipeline(format!(
+                        "{} is open in a process that does not answer here; it may be starting, or in another container",
+                        dir.display()
+                    )));
+                }
+                status => return status,
+            }
+        }
+    }
+
+    async fn ask_or_read(&self) -> Result<Status> {
         for log_dir in self.channels().map(|(name, _)| self.log_dir(name)) {
             if let Some(status) =
                 socket::ask(&log_dir).await.or_io("ask the agent that has", &log_dir)?
@@ -68,18 +89,7 @@ impl Config {
                 inventory.read_ahead(DEAD_LETTER_BYTES_MAX / self.sinks().len() as u64);
                 inventories.push(inventory);
             }
-            let inspection = match has_log
-                .then(|| Inspection::new(&dir, options.clone()))
-                .transpose()
-            {
-                Err(LogError::Locked { dir }) => {
-                    return Err(Error::Pipeline(format!(
-                        "{} is open in a process that does not answer here; it may be starting, or in another container",
-                        dir.display()
-                    )));
-                }
-                inspection => inspection?,
-            };
+            let inspection = has_log.then(|| Inspection::new(&dir, options.clone())).transpose()?;
             let log = inspection.as_ref().map(Inspection::status);
             status.channels.push(ChannelStatus {
                 name: name.clone(),
