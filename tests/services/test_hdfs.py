@@ -137,7 +137,7 @@ def test_an_old_file_that_has_lost_its_block_is_passed_over(hdfs, events):
         block.unlink()
     # A new log, which does not know the table's columns.
     shutil.rmtree(events.parent / "data")
-    done = load_quickly(hdfs, events, f"{url}/day=%d")
+    done = load_quickly(hdfs, events, f"{url}/day=%e")
     assert "day=1" in done.stderr and "not adopted" in done.stderr
 
 

@@ -1,6 +1,7 @@
 //! Ends drafts when they are due, and takes them through the publishing protocol.
 
 use std::mem;
+use std::path::Path;
 use std::time::Duration;
 
 use logweir_wal::Consumer;
@@ -225,6 +226,11 @@ impl Run {
         outcomes.into_iter().map(|outcome| self.conclude(outcome, log)).fold(Ok(()), Result::and)
     }
 
+    /// A table under an earlier root may contradict the present settings.
+    fn is_under_root(&self, place: &Place) -> bool {
+        Path::new(&place.stem).starts_with(self.settings.template.root())
+    }
+
     fn conclude(&mut self, outcome: Outcome<Detail>, log: &Consumer) -> Result<()> {
         let (path, count) = (outcome.intent.name.clone(), outcome.intent.positions.len());
         match (outcome.detail, outcome.loss) {
@@ -245,7 +251,9 @@ impl Run {
                 log,
             ),
             // Under the same name, so that whoever moved the first copy can tell that this is one too.
-            (Detail::Events { place, layout }, Some(loss)) if layout == self.settings.layout() => {
+            (Detail::Events { place, layout }, Some(loss))
+                if layout == self.settings.layout() && self.is_under_root(&place) =>
+            {
                 let mut draft = Draft::new(place.into(), &self.settings.options.roll, self.now());
                 (draft.positions, draft.path) =
                     ((&outcome.intent.positions).into(), Some(path.into()));
