@@ -345,7 +345,8 @@ def test_a_frozen_agent_gets_a_plain_cause_and_a_command_that_runs(page, start):
 
 def test_markup_stays_text_on_any_screen_and_in_labels(page, start, tmp_path):
     (tmp_path / "blocked").touch()
-    agent, url = start(failing_sink(MARKUP, MARKUP))
+    # Text needs no schema, so the first failure names the folder with the markup.
+    agent, url = start(failing_sink(MARKUP, MARKUP) + '\nformat = "text"')
     agent.send(5, **{MARKUP + "\n": 1})
     agent.post(("{" + MARKUP + "\u202e" + "x" * 1000).encode())
     page.goto(url)

@@ -17,7 +17,7 @@ pub struct LocalStore(pub Arc<dyn Disk>);
 impl LocalStore {
     fn create_folder(&self, folder: &str) -> io::Result<()> {
         self.0.create_dirs(folder.as_ref(), Access::Umask).map_err(|error| match error.kind() {
-            ErrorKind::AlreadyExists => {
+            ErrorKind::AlreadyExists | ErrorKind::NotADirectory => {
                 io::Error::new(ErrorKind::NotADirectory, "a file stands where a folder should be")
             }
             _ => error,
