@@ -327,13 +327,38 @@ impl Settings {
         remote.unwrap_or(Arc::new(LocalStore(disk)))
     }
 
-    /// Files can stand in for each other if this is the same.
+    /// Equal for two settings whose files can replace each other. Intents store this text, and a
+    /// later release compares it, so its spelling must never change.
     pub(super) fn layout(&self) -> String {
-        format!(
-            "{} {:?} {}",
-            self.options.format.extension(),
-            self.options.decode,
-            self.template.pattern()
-        )
+        let decode = match self.options.decode {
+            Decode::Json => "Json",
+            Decode::Text => "Text",
+            Decode::Regex => "Regex",
+            Decode::Delimited => "Delimited",
+        };
+        format!("{} {decode} {}", self.options.format.extension(), self.template.pattern())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_stored_layout_is_spelled_as_released() {
+        for (decode, expected) in [
+            (Decode::Json, ".orc Json dt=%Y/"),
+            (Decode::Text, ".orc Text dt=%Y/"),
+            (Decode::Regex, ".orc Regex dt=%Y/"),
+            (Decode::Delimited, ".orc Delimited dt=%Y/"),
+        ] {
+            let mut options = FileSinkOptions::new("out/dt=%Y");
+            options.decode = decode;
+            options.pattern = (decode == Decode::Regex).then(|| "(?<a>.)".into());
+            if decode == Decode::Delimited {
+                options.fields = vec!["a".into()];
+            }
+            assert_eq!(Settings::new(options).unwrap().layout(), expected);
+        }
     }
 }
