@@ -6,7 +6,9 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use logweir_sinks::avro_rpc::{FlumeEvent, FrameReader, FrameWriter, Progress, Reply, Request};
+use logweir_sinks::net::avro_rpc::{
+    FlumeEvent, FrameReader, FrameWriter, Progress, Reply, Request,
+};
 use logweir_wal::Transaction;
 
 use crate::client::{CONNECTIONS, EVENTS_PER_BATCH};

@@ -37,27 +37,20 @@
 //! ```
 
 mod admin;
-mod builder;
 mod cat;
 mod config;
 mod ddl;
-mod dead_letters;
-mod decompress;
 mod error;
 pub mod flume;
+mod input;
 mod interceptor;
-mod keys;
 mod listener;
 mod load;
 mod pipeline;
-mod replay;
-mod roster;
 mod source;
-mod split;
 mod status;
 
 pub use admin::{AdminOptions, AdminServer, MetricsFormat};
-pub use builder::{Builder, DEFAULT_CHANNEL};
 pub use cat::{cat, cat_events, cat_remote, cat_remote_events, visible_files};
 #[cfg(feature = "elasticsearch")]
 pub use config::index_options;
@@ -65,9 +58,8 @@ pub use config::index_options;
 pub use config::kafka_options;
 pub use config::{Config, FormatSettings, delimiter_named, format_named, store_options};
 pub use ddl::{ddl, queries, table_names, trino_ddl};
-pub use dead_letters::{DeadLetterFile, Discarded, Replayed};
-pub use decompress::decompressed;
 pub use error::{Error, Result};
+pub use input::decompress::decompressed;
 pub use interceptor::{HeaderList, Incoming, Intercepted, Interceptor};
 pub use listener::{ListenerOptions, ServerTls};
 pub use load::{DeadLetterSample, Load, LoadProgress, LoadReport, Skipped};
@@ -76,6 +68,8 @@ pub use logweir_sinks as sinks;
 pub use logweir_sinks::Route;
 pub use logweir_wal as wal;
 pub use pipeline::Pipeline;
+pub use pipeline::builder::{Builder, DEFAULT_CHANNEL};
+pub use pipeline::dead_letters::{DeadLetterFile, Discarded, Replayed};
 pub use source::{AddressRule, AvroOptions, AvroSource};
 pub use source::{
     BadBytes, FileReadOptions, LongLines, Multiline, SpoolOptions, SpoolOrder, SpoolSource,

@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use logweir::sinks::avro_rpc::{FlumeEvent, Frame, FrameReader, Progress, Reply, Request};
+use logweir::sinks::net::avro_rpc::{FlumeEvent, Frame, FrameReader, Progress, Reply, Request};
 use logweir::wal::Transaction;
 
 const BYTES_MAX: usize = 4096;

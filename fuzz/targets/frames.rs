@@ -4,7 +4,7 @@
 #![no_main]
 
 #[allow(dead_code)]
-#[path = "../../engine/src/source/lines/framer.rs"]
+#[path = "../../engine/src/source/shared/lines/framer.rs"]
 mod framer;
 
 use framer::{Framer, LineEnd};

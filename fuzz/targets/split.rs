@@ -2,7 +2,7 @@
 
 #![no_main]
 
-#[path = "../../engine/src/split.rs"]
+#[path = "../../engine/src/input/split/mod.rs"]
 mod split;
 
 use split::{Splitter, Syntax};

@@ -3,12 +3,12 @@
 #![no_main]
 
 #[allow(dead_code, reason = "one policy for bad bytes is enough")]
-#[path = "../../engine/src/source/files/charset.rs"]
+#[path = "../../engine/src/source/shared/files/charset.rs"]
 mod charset;
 #[path = "../../engine/src/source/tail/position_file.rs"]
 mod position_file;
 #[allow(dead_code, reason = "the files here never stand still")]
-#[path = "../../engine/src/source/files/split.rs"]
+#[path = "../../engine/src/source/shared/files/split/mod.rs"]
 mod split;
 
 use charset::{BadBytes, Charset};

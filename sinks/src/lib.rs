@@ -22,70 +22,42 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-pub mod avro_rpc;
-mod aws;
-mod backoff;
 #[doc(hidden)]
-pub mod carried;
+pub mod common;
+mod contract;
 pub mod dead_letters;
-mod decode;
 mod delivery;
-#[cfg(feature = "elasticsearch")]
-pub mod elasticsearch;
-mod error;
-mod event_time;
-mod fields;
-mod files;
+mod event;
 pub mod format;
-#[cfg(any(feature = "avro-sink", feature = "http"))]
-mod forward;
-mod hadoop_site;
-#[cfg(feature = "http")]
-pub mod http;
-#[cfg(any(feature = "aws", feature = "http"))]
-mod http_client;
-mod json;
-#[cfg(feature = "kafka")]
-pub mod kafka;
-mod local_path;
-mod logger;
+#[doc(hidden)]
+pub mod net;
 mod publish;
-#[cfg(feature = "remote")]
-mod remote;
-mod room;
 mod routing;
-mod secret;
-mod silence;
 mod sink;
 pub mod store;
 mod table;
-mod template;
-#[doc(hidden)]
-pub mod time;
-mod tls;
 
-pub use aws::AwsOptions;
-pub use decode::{Decode, Delimited, Dialect, Remark, study_rows};
+pub use common::error::{BoxError, Error, Result};
+pub use common::host::Host;
+pub use common::local_path::{local_path, split_home};
+pub use common::secret::Secret;
+pub use common::time::TimeReader;
+pub use contract::silence::Silence;
+pub use contract::tally::{PublishedFile, RollReason, Tally, TallyHandle};
+pub use contract::{Due, Outlook, Sink};
 pub use delivery::{Counts, Delivery, Gauges, Goal, ONLY_FOR_HEADER, Step, Trouble};
-pub use error::{BoxError, Error, Result};
-pub use fields::FieldReader;
-pub use files::{
-    DryRun, FileSink, FileSinkOptions, Preview, PublishedFile, Roll, RollReason, TableSchema,
-    Tally, TallyHandle,
-};
+pub use event::decode::{Decode, Delimited, Dialect, Remark, study_rows};
+pub use event::fields::FieldReader;
 pub use format::Format;
-pub use hadoop_site::HadoopSite;
-pub use local_path::{local_path, split_home};
-pub use logger::{LoggerSink, NullSink};
+pub use net::aws::AwsOptions;
+pub use net::tls::TlsOptions;
 pub use publish::{FileId, FileNames};
 pub use routing::{Filter, KnownSource, Route, Router, Routes, Rule};
-pub use secret::Secret;
-pub use silence::Silence;
-pub use sink::{Due, Outlook, Sink};
+pub use sink::files::{DryRun, FileSink, FileSinkOptions, Preview, Roll, TableSchema};
+pub use sink::logger::{LoggerSink, NullSink};
+pub use sink::*;
 pub use store::Store;
+pub use store::hadoop_site::HadoopSite;
 pub use table::OnMismatch;
 #[doc(hidden)]
 pub use table::restore::{Restorer, RowRestorer, partitions};
-pub use template::Host;
-pub use time::TimeReader;
-pub use tls::TlsOptions;

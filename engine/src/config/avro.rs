@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use logweir_sinks::avro_rpc::{AvroSink, AvroSinkOptions};
+use logweir_sinks::avro::{AvroSink, AvroSinkOptions};
 use logweir_sinks::{BoxError, Sink};
 
 use super::section::Section;

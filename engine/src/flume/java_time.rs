@@ -1,7 +1,7 @@
 //! Java's time zones and date patterns.
 
 use jiff::tz::TimeZone;
-pub(super) use logweir_sinks::time::java::{escapes, strptime};
+pub(super) use logweir_sinks::common::time::java::{escapes, strptime};
 
 use super::agent::Agent;
 use super::setting::Setting;

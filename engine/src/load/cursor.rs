@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::input::{Events, Input};
 use super::trail::Trail;
-use crate::split::{Syntax, check_json};
+use crate::input::split::{Syntax, check_json};
 
 pub(super) struct Cursor<'a> {
     pub input: &'a Input,

@@ -9,7 +9,7 @@ use logweir_wal::{Channel, Consumer, Event, Position};
 use super::input::Input;
 use super::{DeadLetterSample, LoadProgress, LoadReport, letters};
 use crate::error::Context;
-use crate::replay::{count_letters, open_letters};
+use crate::pipeline::replay::{count_letters, open_letters};
 use crate::{CancellationToken, Result};
 
 const SAMPLES_MAX: usize = 5;

@@ -17,7 +17,7 @@ use super::ledger::{State, json, parse};
 use super::{CONSUMER, trail};
 use crate::Result;
 use crate::error::Context;
-use crate::replay::{count_letters, open_letters};
+use crate::pipeline::replay::{count_letters, open_letters};
 
 /// Each lists retired letters that are still in their files.
 const RETIRED_KEYS: &str = "load/retired/";

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::input::Input;
 use super::ledger::json;
 use super::trail;
-use crate::split::Syntax;
+use crate::input::split::Syntax;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Reading {

@@ -16,7 +16,7 @@ use super::letters::Letters;
 use super::reading::Reading;
 use super::record::Record;
 use super::trail;
-use crate::split::Syntax;
+use crate::input::split::Syntax;
 
 /// An old event that equals a dead letter. It may still be a row that equals another line's letter.
 struct Suspect {

@@ -10,7 +10,7 @@ use super::input::Input;
 use super::ledger::{Id, Ledger};
 use super::record::Record;
 use super::trail::{Tail, Text, Trail, covered_by, mark_at};
-use crate::split::Syntax;
+use crate::input::split::Syntax;
 
 /// Where more records than this have the same start, it is a banner, and they are not all compared.
 const RIVALS_MAX: usize = 8;

@@ -6,8 +6,8 @@
 use std::path::Path;
 
 use super::{Pipeline, blocking};
-use crate::builder::Part;
-use crate::roster::{Consumers, Roster, Routers};
+use crate::pipeline::builder::Part;
+use crate::pipeline::roster::{Consumers, Roster, Routers};
 use crate::source::AnySource;
 use crate::{Config, Error, Result};
 

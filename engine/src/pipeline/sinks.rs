@@ -7,10 +7,10 @@ use tokio::sync::{oneshot, watch};
 use tokio::task::JoinSet;
 
 use super::blocking;
-use crate::builder::SinkPart;
 use crate::error::Context;
-use crate::keys::Keys;
-use crate::roster::{Consumers, Routers};
+use crate::pipeline::builder::SinkPart;
+use crate::pipeline::roster::{Consumers, Routers};
+use crate::source::shared::idempotency::Keys;
 use crate::{CancellationToken, Error, Monitor, Result};
 
 pub(super) struct Sinks {

@@ -8,8 +8,8 @@ use logweir_wal::{Channel, Transaction};
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{Instant, timeout_at};
 
-use crate::builder::Part;
-use crate::keys::Keys;
+use crate::pipeline::builder::Part;
+use crate::source::shared::idempotency::Keys;
 use crate::source::{AnySource, SourceGauges};
 use crate::{CancellationToken, Error, Monitor, Result, Source, SourceContext};
 

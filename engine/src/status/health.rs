@@ -10,9 +10,9 @@ use super::{ChannelStatus, SinkStatus, SourceStatus, Status};
 
 const REPLAY_OR_DISCARD: &str = "replay or discard them with `logweir dead-letters`";
 
-pub(super) const ALL_UNWANTED: &str = "no event has passed any sink's filter, so all of them are dropped; check the filters against an event";
+pub(crate) const ALL_UNWANTED: &str = "no event has passed any sink's filter, so all of them are dropped; check the filters against an event";
 
-pub(super) fn dead_letters_wait(sink: &SinkStatus) -> Option<String> {
+pub(crate) fn dead_letters_wait(sink: &SinkStatus) -> Option<String> {
     let letters = &sink.waiting_dead_letters;
     if letters.count == 0 {
         return None;
@@ -26,7 +26,7 @@ pub(super) fn dead_letters_wait(sink: &SinkStatus) -> Option<String> {
     Some(format!("{at_least}{count}{cause}; {REPLAY_OR_DISCARD}"))
 }
 
-pub(super) fn values_rescued(sink: &SinkStatus) -> String {
+pub(crate) fn values_rescued(sink: &SinkStatus) -> String {
     let values = counted(sink.rescued.values().sum(), "value");
     let field = sink.most_rescued(1).first().map_or(String::new(), |(name, _)| printable(name));
     let which = if sink.rescued.len() > 1 { "most often " } else { "" };
@@ -39,36 +39,36 @@ pub(super) fn values_rescued(sink: &SinkStatus) -> String {
     )
 }
 
-pub(super) fn field_absent(field: &str) -> String {
+pub(crate) fn field_absent(field: &str) -> String {
     format!("no event has had the field `{field}`; check its spelling in the filter or the path")
 }
 
-pub(super) fn events_lost(sink: &SinkStatus) -> String {
+pub(crate) fn events_lost(sink: &SinkStatus) -> String {
     format!(
         "it has lost {} to damage of the log; check the disk, and see the agent's messages for the positions",
         counted(sink.lost, "event")
     )
 }
 
-pub(super) fn input_dropped(source: &SourceStatus) -> String {
+pub(crate) fn input_dropped(source: &SourceStatus) -> String {
     format!(
         "it has dropped {} without a way to tell the sender; the agent's messages give the cause",
         counted(source.dropped, "event")
     )
 }
 
-pub(super) fn destination_silent(sink: &SinkStatus) -> String {
+pub(crate) fn destination_silent(sink: &SinkStatus) -> String {
     format!("{} does not answer, so it may hang or be overloaded", sink.destination)
 }
 
-pub(super) fn everything_dead(commonest_reason: Option<String>) -> String {
+pub(crate) fn everything_dead(commonest_reason: Option<String>) -> String {
     let cause =
         commonest_reason.map(|reason| format!(", most often because {}", printable(&reason)));
     format!("it makes dead letters of everything{}", cause.unwrap_or_default())
 }
 
 /// Why senders wait. `sinks` are the channel's.
-pub(super) fn log_full(channel: &ChannelStatus, sinks: &[SinkStatus]) -> String {
+pub(crate) fn log_full(channel: &ChannelStatus, sinks: &[SinkStatus]) -> String {
     let mut text = "its log or its disk is full, so senders wait".to_owned();
     if let Some(holder) = &channel.held_by {
         text += &format!(" for the sink {holder}");
@@ -90,7 +90,7 @@ pub(super) fn log_full(channel: &ChannelStatus, sinks: &[SinkStatus]) -> String 
 }
 
 /// Gathers the troubles of all parts.
-pub(super) fn list_problems(status: &mut Status) {
+pub(crate) fn list_problems(status: &mut Status) {
     let mut problems = Vec::new();
     for SourceStatus { name, trouble, .. } in &status.sources {
         problems.extend(trouble.iter().map(|trouble| format!("source {name}: {trouble}")));
@@ -117,7 +117,7 @@ pub(super) fn list_problems(status: &mut Status) {
 }
 
 /// Gathers what all parts need attention for.
-pub(super) fn list_attention(status: &mut Status) {
+pub(crate) fn list_attention(status: &mut Status) {
     let mut attention = Vec::new();
     if let Some(failure) = &status.reload_failure {
         attention.push(format!(

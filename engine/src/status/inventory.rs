@@ -32,7 +32,7 @@ const STAMP_RESOLUTION: Duration = Duration::from_millis(50);
 const RECHECK_TIME_PER_FILE: Duration = Duration::from_millis(1);
 
 #[derive(Debug)]
-pub(super) struct Inventory {
+pub(crate) struct Inventory {
     /// It is absolute, since another process may read the status.
     folder: PathBuf,
     state: Mutex<State>,
@@ -78,17 +78,17 @@ struct Reading {
 }
 
 impl Inventory {
-    pub(super) fn new(log_dir: &Path, consumer: &str) -> Self {
+    pub(crate) fn new(log_dir: &Path, consumer: &str) -> Self {
         let folder = dead_letters::folder(log_dir, consumer);
         Self { folder: std::path::absolute(&folder).unwrap_or(folder), state: Mutex::default() }
     }
 
-    pub(super) fn folder(&self) -> &Path {
+    pub(crate) fn folder(&self) -> &Path {
         &self.folder
     }
 
     /// Notices the files that have come, gone or changed.
-    pub(super) fn list(&self) -> io::Result<()> {
+    pub(crate) fn list(&self) -> io::Result<()> {
         let mut state = self.state.lock();
         let stamp = fs::metadata(&self.folder).and_then(|folder| folder.modified()).ok();
         let interval = RECHECK_TIME_PER_FILE * state.files.len().clamp(1000, 600_000) as u32;
@@ -126,7 +126,7 @@ impl Inventory {
     }
 
     /// Reads the newest unread files, for as long as they fit into `bytes`.
-    pub(super) fn read_within(&self, mut bytes: u64) {
+    pub(crate) fn read_within(&self, mut bytes: u64) {
         while let Some((name, version)) = self.newest_unread()
             && let Some(left) = bytes.checked_sub(version.0.max(FILE_COST_BYTES))
         {
@@ -138,7 +138,7 @@ impl Inventory {
     }
 
     /// The same, but it reads one file however large that is.
-    pub(super) fn read_ahead(&self, bytes: u64) {
+    pub(crate) fn read_ahead(&self, bytes: u64) {
         let newest_bytes = self.newest_unread().map_or(0, |(_, (file_bytes, _))| file_bytes);
         self.read_within(bytes.max(newest_bytes));
     }
@@ -150,7 +150,7 @@ impl Inventory {
     }
 
     /// Fills in what a sink's status says of its dead letters.
-    pub(super) fn describe(&self, consumer: Option<&ConsumerStatus>, sink: &mut SinkStatus) {
+    pub(crate) fn describe(&self, consumer: Option<&ConsumerStatus>, sink: &mut SinkStatus) {
         let state = self.state.lock();
         let mut commonest = Vec::from_iter(&state.reasons);
         commonest.sort_by_key(|(_, (count, _))| Reverse(*count));
@@ -179,7 +179,7 @@ impl Inventory {
     }
 
     /// The commonest reason among about the latest `count` letters.
-    pub(super) fn commonest_reason(&self, mut count: u64) -> Option<String> {
+    pub(crate) fn commonest_reason(&self, mut count: u64) -> Option<String> {
         let state = self.state.lock();
         let mut totals = BTreeMap::<&str, u64>::new();
         let read = state.files.values().rev().filter_map(|entry| entry.contents.as_ref());
@@ -199,7 +199,7 @@ impl Inventory {
 
     /// The position after the latest letter, if no other event lies among the letters of the latest
     /// file, or between those and the file before.
-    pub(super) fn unbroken_end(&self) -> Option<Position> {
+    pub(crate) fn unbroken_end(&self) -> Option<Position> {
         let state = self.state.lock();
         let mut files = state.files.values().rev().skip_while(|entry| entry.contents.is_none());
         let unbroken = |entry: &Entry| entry.contents.as_ref()?.unbroken.clone();

@@ -13,7 +13,7 @@ use super::Status;
 use super::inventory::Inventory;
 use super::snapshot::{self, Logged, Parts, Sink, Source};
 use crate::Config;
-use crate::builder::SinkPart;
+use crate::pipeline::builder::SinkPart;
 use crate::source::SourceGauges;
 
 const WATCH_INTERVAL: Duration = Duration::from_secs(1);

@@ -61,7 +61,7 @@ impl Source for Server {
 }
 
 /// `None` if no agent listens for this log.
-pub(super) async fn ask(log_dir: &Path) -> io::Result<Option<Status>> {
+pub(crate) async fn ask(log_dir: &Path) -> io::Result<Option<Status>> {
     let connected = async { UnixStream::connect(address(log_dir)?).await };
     let Ok(mut stream) = connected.await else { return Ok(None) };
     check_peer(&stream, log_dir)?;

@@ -9,9 +9,9 @@ use serde::Serialize;
 use super::reasons::Reasons;
 use super::room::{self, NoRoom, Usage};
 use super::{PREFIX, SUFFIX, folder, letter};
-use crate::backoff::Backoff;
+use crate::common::backoff::Backoff;
+use crate::event::template::absolute_text;
 use crate::publish::Publisher;
-use crate::template::absolute_text;
 use crate::{BoxError, Due, Result};
 
 /// A file ends with the letter that takes it past this size.

@@ -12,7 +12,7 @@ use logweir_wal::Channel;
 
 use super::ROOT;
 use crate::Result;
-use crate::error::Context;
+use crate::common::error::Context;
 
 /// Even a tiny file takes a block of the disk.
 const BLOCK_BYTES: u64 = 4096;

@@ -6,7 +6,7 @@ use logweir_wal::{Consumer, Event, Position};
 use serde::{Deserialize, Serialize};
 
 use super::DeadLetters;
-use crate::backoff::Backoff;
+use crate::common::backoff::Backoff;
 use crate::publish::{InUse, Publisher};
 use crate::store::{StoreOptions, Stores};
 use crate::{Due, Error, Outlook, Result, TallyHandle};

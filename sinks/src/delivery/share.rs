@@ -8,9 +8,10 @@ use logweir_wal::{Batch, Consumer, Position, Positions};
 
 use super::ONLY_FOR_HEADER;
 use super::gauges::{Counts, Totals};
-use crate::json::Parser;
+use crate::common::carried;
+use crate::event::json::Parser;
 use crate::routing::{Board, FieldWatch, Period, Turn};
-use crate::{Filter, Result, Router, carried};
+use crate::{Filter, Result, Router};
 
 const BATCH_EVENTS_MAX: usize = 1 << 16;
 /// Small enough for a backlog to be spread over a group.

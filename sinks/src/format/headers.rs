@@ -2,7 +2,7 @@
 
 use logweir_wal::Event;
 
-use crate::carried;
+use crate::common::carried;
 
 /// The first header of each name, in the order of a `HashMap` to which they were put in turn.
 pub(super) fn in_flume_order<'a>(event: &Event<'a>) -> Vec<(&'a str, &'a str)> {

@@ -9,7 +9,7 @@ use std::path::Path;
 use logweir_wal::Consumer;
 use serde::{Deserialize, Serialize};
 
-use crate::template::absolute_text;
+use crate::event::template::absolute_text;
 use crate::{Result, dead_letters};
 
 /// What a file belongs to. It is stored in the log.

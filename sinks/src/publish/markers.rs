@@ -9,7 +9,7 @@ use logweir_wal::Consumer;
 
 use super::Publisher;
 use super::record::MARKER_KEYS;
-use crate::error::Context;
+use crate::common::error::Context;
 use crate::{Error, Result};
 
 impl Publisher {

@@ -22,7 +22,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::home::Home;
 use super::record::SETTLING_KEYS;
 use super::{Note, Publisher, decode};
-use crate::error::Context;
+use crate::common::error::Context;
 use crate::store::folder_of;
 use crate::{Error, Result};
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::error::Context;
+use crate::common::error::Context;
 use crate::store::Upload;
 use crate::{Error, Result};
 

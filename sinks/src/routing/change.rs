@@ -15,7 +15,7 @@ use logweir_wal::{Channel, Position, Rerouting, Status};
 use super::matching::assign_consumers;
 use super::rules::{Branch, KnownSink, Rules};
 use super::{Routes, unrecorded};
-use crate::error::Context;
+use crate::common::error::Context;
 use crate::{Error, Result, dead_letters};
 
 pub(super) struct Change<'a> {

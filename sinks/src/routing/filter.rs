@@ -7,8 +7,8 @@ use logweir_wal::Event;
 use regex::bytes::Regex;
 use serde::{Deserialize, Serialize};
 
-use crate::json::Value;
-use crate::template::Reference;
+use crate::event::json::Value;
+use crate::event::template::Reference;
 use crate::{Error, Result};
 
 /// An event passes if it meets every condition of any one rule. The log stores its serialized form.

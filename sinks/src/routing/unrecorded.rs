@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use logweir_wal::{Channel, Consumer, Event, Position};
 
 use super::{Filter, Routes};
-use crate::json::Parser;
+use crate::event::json::Parser;
 use crate::{Error, ONLY_FOR_HEADER, Result};
 
 /// How many waiting events are looked at for each sink.

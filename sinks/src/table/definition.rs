@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::declared::reopen;
 use super::shape::{Members, Shape};
 use super::{FolderSchemas, SchemaStore, Table};
+use crate::event::template::Reference;
 use crate::format::TimeUnit;
-use crate::template::Reference;
 use crate::{FileSinkOptions, Result, Store};
 
 /// How to change what a table has fixed.

@@ -1,6 +1,6 @@
 //! Tells keys that are names from keys that are data, and values that say something from blanks.
 
-use crate::json::{Kind, Value};
+use crate::event::json::{Kind, Value};
 
 const KEY_BYTES_MAX: usize = 255;
 /// An object under a key with such an ending is a map, whatever its first keys look like.

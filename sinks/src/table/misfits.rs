@@ -1,6 +1,6 @@
 //! Finds an event's misfits by their ids, names them, and writes them as JSON.
 
-use crate::json::{self, Value};
+use crate::event::json::{self, Value};
 
 /// A dotted name is cut to this length, in counts and in reasons.
 const NAME_BYTES_MAX: usize = 512;

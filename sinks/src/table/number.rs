@@ -1,7 +1,7 @@
 //! Chooses a type for numbers, reads them for their columns, and refuses any that would change.
 
 use super::shape::{Member, Shape};
-use crate::json::Value;
+use crate::event::json::Value;
 
 const LONG: u8 = 1;
 const DIGITS_20: u8 = 2;

@@ -9,7 +9,7 @@ use super::definition::{is_time, time_field_in_rows};
 use super::number::RuledOut;
 use super::shape::{Members, Shape};
 use crate::FileSinkOptions;
-use crate::json::{Kind, Value};
+use crate::event::json::{Kind, Value};
 
 /// No more fit into a command that anyone would read.
 const FIELDS_MAX: usize = 10;

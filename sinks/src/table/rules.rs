@@ -7,11 +7,11 @@ use logweir_wal::Event;
 
 use super::shape::Members;
 use super::{CopyFlags, OnMismatch, Origin, Types};
-use crate::decode::Decoder;
+use crate::common::time::TimeReader;
+use crate::event::decode::Decoder;
+use crate::event::json::Value;
+use crate::event::template::Reference;
 use crate::format::TimeUnit;
-use crate::json::Value;
-use crate::template::Reference;
-use crate::time::TimeReader;
 
 /// The settings that decoding follows.
 #[derive(Debug)]

@@ -10,10 +10,10 @@ use super::fill::{Buffers, Filler, Notes, push_bytes, push_with};
 use super::infer::Learner;
 use super::misfits::{affected, escaping_bytes, visit_misfits, write_misfits};
 use super::{Catalog, OnMismatch, Origin, Remedies, Rules, Table, text};
+use crate::common::time;
+use crate::event::json::{Kind, Value};
+use crate::event::room::{Refusal, Room};
 use crate::format::TimeUnit;
-use crate::json::{Kind, Value};
-use crate::room::{Refusal, Room};
-use crate::time;
 
 /// About what a column takes with its first few rows.
 const COLUMN_BYTES: usize = 200;
@@ -149,7 +149,7 @@ impl<'a> Sheet<'a> {
         let (line, keeps_original) = match str::from_utf8(event.body()) {
             Ok(line) => (line.into(), false),
             Err(error) if self.rules.on_mismatch == OnMismatch::DeadLetter => {
-                return Err(crate::decode::mend::refusal(error.valid_up_to()));
+                return Err(crate::event::decode::mend::refusal(error.valid_up_to()));
             }
             Err(_) => {
                 let keeps_original = self.count_mended(event, room)?;
@@ -171,7 +171,7 @@ impl<'a> Sheet<'a> {
         {
             times.push(received);
             time.present.push(received.is_storable());
-            for (name, value) in crate::carried::others(event) {
+            for (name, value) in crate::common::carried::others(event) {
                 push_bytes(keys, 0, name.as_bytes());
                 push_bytes(values, 0, value.as_bytes());
             }

@@ -6,7 +6,7 @@ use logweir_orc::{Column, Values};
 
 use super::fill::push_with;
 use super::shape::{Member, Shape};
-use crate::json::{Doubt, Kind, Value};
+use crate::event::json::{Doubt, Kind, Value};
 
 /// The name under which mended events are counted.
 pub(super) const MENDED: &[u8] =

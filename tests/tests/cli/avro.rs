@@ -3,7 +3,7 @@
 use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpStream};
 
-use logweir::sinks::avro_rpc::{FrameReader, FrameWriter, Progress, Reply, Request};
+use logweir::sinks::net::avro_rpc::{FrameReader, FrameWriter, Progress, Reply, Request};
 use logweir_crashtest::real::{Agent, PATIENCE, logweir_binary};
 
 use crate::site::{SINK, Site};

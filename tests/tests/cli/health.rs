@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use logweir::sinks::avro_rpc::{AvroSink, AvroSinkOptions};
+use logweir::sinks::avro::{AvroSink, AvroSinkOptions};
 use logweir::sinks::elasticsearch::{ElasticsearchOptions, ElasticsearchSink};
 use logweir::sinks::http::{HttpSink, HttpSinkOptions};
 use logweir::sinks::kafka::{Connection, KafkaSink, KafkaSinkOptions};

@@ -12,6 +12,7 @@ use std::sync::atomic::AtomicU64;
 
 use super::{Feeder, Waiting};
 use crate::error::Context;
+use crate::input::split::Syntax;
 use crate::load::Skipped;
 use crate::load::cursor::Cursor;
 use crate::load::edits::{Kin, find_kin};
@@ -21,7 +22,6 @@ use crate::load::reading::Reading;
 use crate::load::reread::reread;
 use crate::load::survey::{Match, Survey, survey};
 use crate::load::trail::Trail;
-use crate::split::Syntax;
 use crate::{Result, counted};
 
 impl Feeder<'_> {

@@ -7,9 +7,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::skip::Skip;
 use super::{Input, count_lines};
+use crate::input::split::{Splitter, Syntax};
 use crate::load::header::Heading;
 use crate::load::trail;
-use crate::split::{Splitter, Syntax};
 
 const READ_BYTES: usize = 1 << 20;
 const EVENT_BYTES_MAX: usize = 64 << 20;

@@ -8,10 +8,10 @@ use logweir_wal::Channel;
 
 use crate::Result;
 use crate::error::Context;
+use crate::input::split::{Splitter, Syntax};
 use crate::load::cursor::Cursor;
 use crate::load::letters::{self, Letters};
 use crate::load::trail;
-use crate::split::{Splitter, Syntax};
 
 /// The hashes of each such letter's events, and its own, by the hash of its last event.
 #[derive(Default)]

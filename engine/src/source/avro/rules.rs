@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use glob::Pattern;
 
-use crate::source::lines::Senders;
+use crate::source::shared::lines::Senders;
 
 /// A rule such as `allow:ip:10.1.*`, `allow:ip:10.1.0.0/16` or `deny:name:*.example`.
 #[derive(Debug, Clone)]

@@ -6,14 +6,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_lite::future::poll_once;
-use logweir_sinks::avro_rpc::{Frame, FrameReader, FrameWriter, Progress, Reply, Request};
+use logweir_sinks::net::avro_rpc::{Frame, FrameReader, FrameWriter, Progress, Reply, Request};
 use logweir_wal::{Error as LogError, Transaction};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
 use super::{AvroOptions, rules};
 use crate::SourceContext;
 use crate::listener::{Connection, Lease, Stream};
-use crate::source::lines::Senders;
+use crate::source::shared::lines::Senders;
 
 const READ_BYTES: usize = 32 << 10;
 /// No further request joins a commit that has reached one of these.
@@ -188,6 +188,6 @@ impl Session<'_> {
     }
 }
 
-fn invalid(problem: logweir_sinks::avro_rpc::Malformed) -> io::Error {
+fn invalid(problem: logweir_sinks::net::avro_rpc::Malformed) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, problem)
 }

@@ -7,7 +7,7 @@ use super::flume_json::{self, Charset};
 use super::foreign::Foreign;
 use super::refusal::{Refusal, malformed, too_large};
 use super::{HttpHandler, HttpOptions};
-use crate::split::{self, Splitter, Syntax};
+use crate::input::split::{self, Splitter, Syntax};
 
 /// Each event takes room in the log beyond its bytes, so tiny ones need a limit of their own.
 const EVENTS_MAX: usize = 1_000_000;
@@ -114,7 +114,7 @@ fn as_flume_fails(cause: &str) -> Refusal {
 }
 
 fn syntax_of(body: &[u8], claims_json: bool) -> Result<Syntax, Refusal> {
-    if crate::decompress::is_compressed(body) {
+    if crate::input::decompress::is_compressed(body) {
         return Err(malformed(
             "the body is compressed, but no Content-Encoding header says so".into(),
         ));

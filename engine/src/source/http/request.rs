@@ -12,9 +12,9 @@ use super::layout::Layout;
 use super::refusal::{Refusal, malformed, unavailable};
 use super::{HttpHandler, HttpOptions, body};
 use crate::SourceContext;
-use crate::keys::{DIGEST_HEADER, Digest, KEY_HEADER, Keyed};
 use crate::listener::Lease;
 use crate::listener::http::is_authorized;
+use crate::source::shared::idempotency::{DIGEST_HEADER, Digest, KEY_HEADER, Keyed};
 
 /// Splitting a larger body would hold up the runtime's thread.
 const INLINE_BYTES_MAX: usize = 1 << 20;

@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use logweir_sinks::avro_rpc::FlumeEvent;
-use logweir_sinks::carried;
+use logweir_sinks::common::carried;
 use logweir_sinks::kafka::ValueFormat;
+use logweir_sinks::net::avro_rpc::FlumeEvent;
 use logweir_wal::Transaction;
 use rdkafka::Message;
 use rdkafka::message::{BorrowedMessage, Headers};

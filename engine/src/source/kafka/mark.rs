@@ -1,7 +1,7 @@
 //! What the log keeps of a partition: its last record that was read.
 
 use logweir_sinks::BoxError;
-use logweir_sinks::kafka::raw;
+use logweir_sinks::net::kafka::raw;
 use rdkafka::Message;
 use rdkafka::message::BorrowedMessage;
 use xxhash_rust::xxh3::xxh3_64_with_seed;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use logweir_sinks::kafka::raw;
+use logweir_sinks::net::kafka::raw;
 use rdkafka::error::KafkaResult;
 use rdkafka::{Offset, TopicPartitionList};
 

@@ -12,7 +12,7 @@ use walkdir::{DirEntry, WalkDir};
 use super::{SpoolOptions, WhenDone};
 use crate::Result;
 use crate::error::Context;
-use crate::source::files::{OwnFiles, Stat, WholeName, Worker, refuse};
+use crate::source::shared::files::{OwnFiles, Stat, WholeName, Worker, refuse};
 
 #[derive(Debug, Clone)]
 pub(super) struct Folder {

@@ -8,7 +8,9 @@ use std::time::Instant;
 
 use super::folder::{Contents, Folder};
 use super::{SpoolOrder, SpoolSource, WhenDone};
-use crate::source::files::{Content, FileId, Halt, Intake, Pace, Record, Stat, Unpacked, Worker};
+use crate::source::shared::files::{
+    Content, FileId, Halt, Intake, Pace, Record, Stat, Unpacked, Worker,
+};
 
 /// What the scans have shown of a file.
 pub(super) struct Sighting {

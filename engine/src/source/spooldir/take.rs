@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 
 use super::WhenDone;
 use super::spooler::Spooler;
-use crate::decompress::is_compressed;
-use crate::source::files::{Content, End, Halt, Record, Stat, Step, Unpacked, is_damage};
+use crate::input::decompress::is_compressed;
+use crate::source::shared::files::{Content, End, Halt, Record, Stat, Step, Unpacked, is_damage};
 
 impl Spooler {
     pub(super) fn take(&mut self, path: PathBuf, stat: Stat) -> Result<(), Halt> {

@@ -8,13 +8,13 @@ use fancy_regex::Regex;
 use jiff::Timestamp;
 use jiff::fmt::temporal::DateTimeParser;
 use jiff::tz::TimeZone;
-use logweir_sinks::time::pattern::Pattern;
+use logweir_sinks::common::time::pattern::Pattern;
 use logweir_wal::Transaction;
 
 use super::message::{self, Fields};
 use super::{SyslogField, SyslogOptions, SyslogParser, time};
 use crate::Result;
-use crate::source::lines::{
+use crate::source::shared::lines::{
     Framer, InDatagram, Origin, Piece, Protocol, Pushed, encoding_named, is_trailer, wrong_setting,
 };
 

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
-use logweir_sinks::time::pattern::{
+use logweir_sinks::common::time::pattern::{
     Pattern, ZONES, in_likely_year, offset_at, offset_in, offset_named, since_1970,
 };
 

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::listing::Found;
 use crate::CancellationToken;
-use crate::source::files::{Place, SAMPLE_BYTES, Unpacked, is_damage};
+use crate::source::shared::files::{Place, SAMPLE_BYTES, Unpacked, is_damage};
 
 pub(super) struct Compressed {
     pub found: Found,

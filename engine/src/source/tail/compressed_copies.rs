@@ -8,7 +8,7 @@ use super::compressed::{Compressed, Unknown};
 use super::copies::{CLOCK_LAG_NANOS, Fit};
 use super::follower::Follower;
 use super::names::{Families, is_form_of};
-use crate::source::files::{FileId, Place, Record, SAMPLE_BYTES};
+use crate::source::shared::files::{FileId, Place, Record, SAMPLE_BYTES};
 
 /// What its name says of a compressed file, with regard to a record. The closest is the least.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

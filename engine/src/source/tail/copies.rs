@@ -7,7 +7,7 @@ use std::path::Path;
 use super::listing::{Found, Listing};
 use super::names::perhaps_rotated_from;
 use super::tracked::Tracked;
-use crate::source::files::{Place, Record, SAMPLE_BYTES, is_start_of};
+use crate::source::shared::files::{Place, Record, SAMPLE_BYTES, is_start_of};
 
 /// File times come from a coarser clock than ours, on some file systems by whole seconds.
 pub(super) const CLOCK_LAG_NANOS: u64 = 2_000_000_000;

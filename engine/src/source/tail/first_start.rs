@@ -10,7 +10,7 @@ use super::follower::{Follower, VERSION};
 use super::listing::{Found, Listing};
 use super::names::is_named_after;
 use super::position_file::{self, FlumePosition};
-use crate::source::files::{Content, Halt, Place, Record, Stat};
+use crate::source::shared::files::{Content, Halt, Place, Record, Stat};
 
 impl Follower {
     /// A crash on the way is harmless: files that have no record yet get theirs at the next start.

@@ -9,7 +9,7 @@ use super::compressed::Compressed;
 use super::patterns::Patterns;
 use super::tracked::Tracked;
 use super::{TailOptions, TailSource};
-use crate::source::files::{FileId, Halt, Intake, Pace, Record, Step, Worker};
+use crate::source::shared::files::{FileId, Halt, Intake, Pace, Record, Step, Worker};
 
 /// Of the source's progress. In version 1, a record ended when its file was compressed.
 pub(super) const VERSION: u8 = 2;

@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use super::patterns::Patterns;
-use crate::source::files::{FileId, Stat, Worker, has_compressed_name};
+use crate::source::shared::files::{FileId, Stat, Worker, has_compressed_name};
 
 #[derive(Debug, Clone)]
 pub(super) struct Found {

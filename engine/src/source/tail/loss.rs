@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::follower::Follower;
 use super::listing::Listing;
-use crate::source::files::Record;
+use crate::source::shared::files::Record;
 
 /// Longer than the pauses between three scans, unless the source had to wait.
 const WATCH_GAP_MAX: Duration = Duration::from_secs(15);

@@ -9,7 +9,7 @@ use walkdir::{DirEntry, WalkDir};
 use super::{TailGroup, TailOptions};
 use crate::Result;
 use crate::error::Context;
-use crate::source::files::{OwnFiles, WholeName, has_compressed_name, refuse};
+use crate::source::shared::files::{OwnFiles, WholeName, has_compressed_name, refuse};
 
 const AS_IN_A_SHELL: MatchOptions = MatchOptions {
     case_sensitive: true,

@@ -20,7 +20,7 @@ use super::follower::Follower;
 use super::listing::{Found, Listing};
 use super::names::{is_named_after, perhaps_rotated_from, rotated_from};
 use super::tracked::Tracked;
-use crate::source::files::{Record, Stat};
+use crate::source::shared::files::{Record, Stat};
 
 impl Follower {
     pub(super) fn scan(&mut self) {

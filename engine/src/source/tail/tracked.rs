@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use super::TailOptions;
 use super::listing::Found;
-use crate::source::files::{End, Record, Stat};
+use crate::source::shared::files::{End, Record, Stat};
 
 pub(super) struct Tracked {
     pub record: Record,

@@ -6,7 +6,7 @@ use std::io;
 
 use super::follower::Follower;
 use super::tracked::Tracked;
-use crate::source::files::{Content, End, Halt, Place, Record, Step, Unpacked};
+use crate::source::shared::files::{Content, End, Halt, Place, Record, Step, Unpacked};
 
 /// So that one busy file does not hold up the others.
 const READS_PER_TURN: usize = 16;

@@ -10,7 +10,7 @@ use super::compressed::{Compressed, Unknown};
 use super::follower::Follower;
 use super::names::{Families, perhaps_rotated_from, rotated_from};
 use super::tracked::Tracked;
-use crate::source::files::{Place, Record};
+use crate::source::shared::files::{Place, Record};
 
 impl Follower {
     pub(super) fn add_compressed(&mut self, now_nanos: u64) {

@@ -15,7 +15,7 @@ use super::failures::Failures;
 use super::settings::Settings;
 use super::writer::Writer;
 use crate::Host;
-use crate::remote::{Deadline, Reactor};
+use crate::net::remote::{Deadline, Reactor};
 use crate::store::HdfsOptions;
 
 /// Calls that waited for a failed attempt to connect share its error.

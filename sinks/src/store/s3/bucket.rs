@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 
 use super::client::{Client, Connector};
 use super::failure::Failure;
-use crate::remote::{Deadline, REST, Reactor};
+use crate::net::remote::{Deadline, REST, Reactor};
 use crate::store::S3Options;
 
 /// Enough to ride out a stray error. After that the sink retries, with backoff.

@@ -14,9 +14,10 @@ use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 
 use super::failure::Failure;
-use crate::aws::{Credentials, domain_of, variable};
+use crate::net::aws::{Credentials, domain_of, variable};
+use crate::net::http_client;
 use crate::store::S3Options;
-use crate::{AwsOptions, TlsOptions, http_client};
+use crate::{AwsOptions, TlsOptions};
 
 const REREAD_INTERVAL: Duration = Duration::from_secs(1);
 /// As long as S3 lets clocks differ.

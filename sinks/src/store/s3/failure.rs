@@ -11,7 +11,7 @@ use object_store::client::{HttpError, HttpErrorKind};
 use serde::Deserialize;
 
 use super::client::Client;
-use crate::http_client;
+use crate::net::http_client;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]

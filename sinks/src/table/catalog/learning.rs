@@ -3,8 +3,8 @@
 use logweir_wal::Event;
 
 use super::Catalog;
-use crate::decode::Reader;
-use crate::json::Folding;
+use crate::event::decode::Reader;
+use crate::event::json::Folding;
 use crate::table::infer::Learner;
 
 impl Catalog {

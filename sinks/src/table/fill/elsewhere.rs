@@ -4,7 +4,7 @@ use logweir_orc::{Column, Timestamp, Values};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Filler, SLOT_BYTES_MAX, push_bytes};
-use crate::json::Value;
+use crate::event::json::Value;
 use crate::table::keys::is_blank;
 use crate::table::shape::Members;
 

@@ -1,7 +1,7 @@
 //! Gives a time the column `NAME_nanos` once it has digits that its table's files cannot hold.
 
 use super::Learner;
-use crate::json::Value;
+use crate::event::json::Value;
 use crate::table::keys::is_blank;
 use crate::table::shape::{Member, Members, NANOS_SUFFIX, Shape};
 

@@ -1,7 +1,7 @@
 //! Widens one column until it holds a value.
 
 use super::{Learner, Lesson, maps};
-use crate::json::{Kind, Value};
+use crate::event::json::{Kind, Value};
 use crate::table::keys::is_blank;
 use crate::table::number::RuledOut;
 use crate::table::shape::{Member, Shape};

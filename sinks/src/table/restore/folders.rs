@@ -1,9 +1,9 @@
 //! Puts back what only a file's folders hold.
 
 use super::text::{self, Entries};
+use crate::event::template::Reference;
 use crate::table::Definition;
 use crate::table::definition::is_time;
-use crate::template::Reference;
 
 /// A `key=value` folder.
 #[derive(Debug)]
@@ -84,7 +84,7 @@ pub(super) fn add(folders: &[Folder], event: &mut Vec<u8>) -> Option<()> {
         let out = if is_repeated { &mut front } else { &mut back };
         text::write_key(&folder.key, out);
         match folder.is_text {
-            true => crate::json::write_string(folder.value.as_bytes(), out),
+            true => crate::event::json::write_string(folder.value.as_bytes(), out),
             false => out.extend_from_slice(folder.value.as_bytes()),
         }
     }

@@ -49,6 +49,6 @@ pub(super) fn write_key(key: &str, out: &mut Vec<u8>) {
     if out.last() != Some(&b'{') {
         out.push(b',');
     }
-    crate::json::write_string(key.as_bytes(), out);
+    crate::event::json::write_string(key.as_bytes(), out);
     out.push(b':');
 }

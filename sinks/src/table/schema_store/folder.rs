@@ -9,7 +9,7 @@ use std::iter;
 use serde::{Deserialize, Serialize};
 
 use super::{SchemaStore, Stored};
-use crate::error::Context;
+use crate::common::error::Context;
 use crate::store::folder_of;
 use crate::table::{Definition, branch};
 use crate::{Error, Result, Store};

@@ -7,7 +7,7 @@ use logweir_orc::Field;
 use serde::{Deserialize, Serialize};
 
 use super::Shape;
-use crate::json::Value;
+use crate::event::json::Value;
 use crate::table::number::RuledOut;
 
 /// What follows a time's name in that of the column for its digits beyond the microsecond.

@@ -5,7 +5,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use logweir_sinks::avro_rpc::*;
+use logweir_sinks::avro::*;
+use logweir_sinks::net::avro_rpc::*;
 use logweir_sinks::{Goal, Step};
 use logweir_wal::{Options, Transaction};
 

@@ -1,6 +1,6 @@
 //! The bytes of Avro RPC.
 
-use logweir_sinks::avro_rpc::*;
+use logweir_sinks::net::avro_rpc::*;
 use logweir_wal::Transaction;
 use proptest::collection::vec;
 use proptest::prelude::*;

@@ -1,0 +1,209 @@
+//! The dead letters of a configuration's sinks: listing, replaying and discarding them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::io::{BufReader, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use logweir_sinks::dead_letters::{self, Letter, LetterReader};
+use logweir_wal::{Disk, Error as LogError, LocalDisk};
+
+use crate::error::Context;
+use crate::pipeline::replay;
+use crate::{Config, Error, Result};
+
+/// How long a running agent may take to replay one file, or to notice the request.
+const PATIENCE: Duration = Duration::from_secs(30);
+/// How often, and how far apart, a discard asks whether the agent has confirmed its latest files.
+const CONFIRMATION_TRIES: u32 = 20;
+const CONFIRMATION_PAUSE: Duration = Duration::from_millis(100);
+
+/// One file of dead letters.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct DeadLetterFile {
+    /// The sink that could not deliver them.
+    pub sink: String,
+    /// Where the file lies.
+    pub path: PathBuf,
+    log_dir: PathBuf,
+}
+
+impl DeadLetterFile {
+    /// Reads all of its letters into memory.
+    pub fn read(&self) -> Result<Vec<Letter<'static>>> {
+        let (mut reader, mut letters) = (self.open()?, Vec::new());
+        while let Some(letter) = reader.next_letter().or_io("read", &self.path)? {
+            letters.push(letter);
+        }
+        Ok(letters)
+    }
+
+    /// Opens it, to read its letters one at a time.
+    pub fn open(&self) -> Result<LetterReader<BufReader<File>>> {
+        replay::open_letters(&self.path).or_io("read", &self.path)
+    }
+
+    fn name(&self) -> String {
+        self.path.file_name().unwrap_or_default().to_string_lossy().into()
+    }
+}
+
+/// What a discard did.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Discarded {
+    /// How many dead letters are gone.
+    pub events: u64,
+    /// The size of their files.
+    pub bytes: u64,
+    /// Files that were kept because the log has not recorded their publication yet. An agent would
+    /// write their letters again.
+    pub unconfirmed_files: Vec<PathBuf>,
+}
+
+/// What a replay did.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Replayed {
+    /// How many dead letters went back into the log.
+    pub events: u64,
+    /// Whether a running agent took them, and delivers them in its own time.
+    pub by_running_agent: bool,
+    /// Otherwise, how many are dead letters again.
+    pub failed_again: u64,
+    /// Otherwise, how many events still wait in the log for their sinks.
+    pub waiting: u64,
+}
+
+impl Config {
+    /// The files of dead letters, oldest first, of one sink or of all. An agent may be running.
+    pub fn dead_letter_files(&self, only_sink: Option<&str>) -> Result<Vec<DeadLetterFile>> {
+        let mut files = Vec::new();
+        for (sink, log_dir) in self.sink_logs(only_sink)? {
+            let folder = dead_letters::folder(&log_dir, &sink);
+            let paths = dead_letters::files(&LocalDisk, &folder).or_io("list", &folder)?;
+            files.extend(paths.into_iter().map(|path| DeadLetterFile {
+                sink: sink.clone(),
+                path,
+                log_dir: log_dir.clone(),
+            }));
+        }
+        Ok(files)
+    }
+
+    /// Gives dead letters to their sinks again, and removes their files. If no agent is running,
+    /// this runs the sinks until they have delivered. It is safe to kill and to repeat.
+    pub async fn replay_dead_letters(&self, only_sink: Option<&str>) -> Result<Replayed> {
+        let files = self.dead_letter_files(only_sink)?;
+        let mut replayed = Replayed {
+            events: count(&files)?,
+            by_running_agent: false,
+            failed_again: 0,
+            waiting: 0,
+        };
+        if files.is_empty() {
+            return Ok(replayed);
+        }
+        let mut requests = BTreeMap::<&Path, Vec<_>>::new();
+        for file in &files {
+            requests.entry(&file.log_dir).or_default().push((file.sink.clone(), file.name()));
+        }
+        requests
+            .iter()
+            .try_for_each(|(log_dir, names)| replay::request(&LocalDisk, log_dir, names.clone()))?;
+
+        let taken = wait_until_taken(&files);
+        match self.sinks_only()?.stop_timeout(Duration::MAX).start().await {
+            Err(Error::Log(LogError::Locked { .. })) => {
+                return taken.await.map(|()| Replayed { by_running_agent: true, ..replayed });
+            }
+            Err(error) => return Err(error),
+            Ok(pipeline) => {
+                let channels: Vec<_> = pipeline.channels().cloned().collect();
+                let taken = taken.await;
+                pipeline.stop().await.and(taken)?;
+                let consumers = channels.iter().flat_map(|channel| channel.status().consumers);
+                replayed.waiting = consumers
+                    .filter(|(name, _)| files.iter().any(|file| file.sink == *name))
+                    .map(|(_, sink)| sink.backlog)
+                    .sum();
+            }
+        }
+        Ok(Replayed { failed_again: count(&self.dead_letter_files(only_sink)?)?, ..replayed })
+    }
+
+    /// Removes the dead letters of one sink or of all, for good. An agent may be running. It stops
+    /// any replay of these files, and then uses the room for the letters that still wait in its log.
+    pub async fn discard_dead_letters(&self, only_sink: Option<&str>) -> Result<Discarded> {
+        // The files are listed first. One that has no intent after that will never have one again.
+        let mut files = self.dead_letter_files(only_sink)?;
+        let mut discarded = Discarded::default();
+        for _ in 0..CONFIRMATION_TRIES {
+            if files.is_empty() {
+                break;
+            }
+            let status = self.status().await?;
+            let letters = status.sinks.iter().map(|sink| &sink.waiting_dead_letters);
+            let unconfirmed: BTreeSet<_> = letters.flat_map(|it| &it.unconfirmed_files).collect();
+            let confirmed: Vec<_> =
+                files.extract_if(.., |file| !unconfirmed.contains(&file.name())).collect();
+            let removal = tokio::task::spawn_blocking(move || remove(&confirmed, discarded));
+            discarded = removal.await.map_err(|error| Error::Pipeline(error.to_string()))??;
+            if files.is_empty() || status.started.is_none() {
+                break;
+            }
+            tokio::time::sleep(CONFIRMATION_PAUSE).await;
+        }
+        discarded.unconfirmed_files = files.into_iter().map(|file| file.path).collect();
+        Ok(discarded)
+    }
+}
+
+/// Adds what it removes to `discarded`. It writes nothing, so it also works on a full disk.
+fn remove(files: &[DeadLetterFile], mut discarded: Discarded) -> Result<Discarded> {
+    for DeadLetterFile { path, .. } in files {
+        // A file that cannot be read can be discarded all the same.
+        let (mut events, bytes) = (0, LocalDisk.len(path).unwrap_or(0));
+        if let Ok(mut reader) = replay::open_letters(path) {
+            while reader.skip_letter().unwrap_or(false) {
+                events += 1;
+            }
+        }
+        match LocalDisk.remove(path) {
+            // A replay was first.
+            Err(error) if error.kind() == ErrorKind::NotFound => continue,
+            removed => removed.or_io("remove", path)?,
+        }
+        discarded.events += events;
+        discarded.bytes += bytes;
+    }
+    for folder in BTreeSet::from_iter(files.iter().filter_map(|file| file.path.parent())) {
+        LocalDisk.sync_dir(folder).or_io("sync", folder)?;
+    }
+    Ok(discarded)
+}
+
+fn count(files: &[DeadLetterFile]) -> Result<u64> {
+    files.iter().map(|file| replay::count_letters(&file.path)).sum()
+}
+
+async fn wait_until_taken(files: &[DeadLetterFile]) -> Result<()> {
+    for file in files {
+        let deadline = tokio::time::Instant::now() + PATIENCE;
+        while replay::is_requested(&LocalDisk, &file.log_dir)
+            && file.path.exists()
+            && tokio::time::Instant::now() < deadline
+        {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+        if file.path.exists() {
+            return Err(Error::Pipeline(format!(
+                "{} was not replayed yet; the agent's messages say why, and repeating this command is safe",
+                file.path.display()
+            )));
+        }
+    }
+    Ok(())
+}

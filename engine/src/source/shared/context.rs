@@ -1,0 +1,248 @@
+//! What a pipeline gives to a source: the way into the log, and a place to report.
+
+use std::fmt::Display;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use logweir_sinks::ONLY_FOR_HEADER;
+use logweir_sinks::common::carried;
+use logweir_wal::{Channel, Position, Transaction};
+use parking_lot::Mutex;
+
+use crate::source::CancellationToken;
+use crate::source::shared::idempotency::{DIGEST_HEADER, KEY_HEADER, Keys};
+use crate::{Incoming, Interceptor, Monitor};
+
+/// A lasting failure is logged this often, not at every try.
+const REMINDER_INTERVAL: Duration = Duration::from_secs(300);
+/// Only the pipeline sets these. From a sender they could hide an event from its sinks.
+const RESERVED_HEADERS: [&str; 4] =
+    [ONLY_FOR_HEADER, KEY_HEADER, DIGEST_HEADER, logweir_wal::SOURCE_HEADER];
+
+/// What a pipeline gives to a source.
+#[derive(Clone)]
+pub struct SourceContext {
+    /// The channel to feed.
+    pub channel: Channel,
+    /// Cancelled when the source should stop.
+    pub stop: CancellationToken,
+    pub(crate) keys: Arc<Keys>,
+    pub(crate) interceptors: Arc<[Arc<dyn Interceptor>]>,
+    pub(crate) monitor: Monitor,
+    pub(crate) gauges: Arc<SourceGauges>,
+}
+
+/// What a source has done since it started.
+#[derive(Debug, Default)]
+pub(crate) struct SourceGauges {
+    pub name: Arc<str>,
+    pub accepted: AtomicU64,
+    pub intercepted: AtomicU64,
+    pub dropped: AtomicU64,
+    pub unparsed: AtomicU64,
+    pub connections: Arc<AtomicU64>,
+    pub trouble: Mutex<Option<String>>,
+    /// How many records its brokers hold that it has not read, if it knows.
+    pub lag: Mutex<Option<u64>>,
+    /// When trouble, a drop and a refusal were last logged.
+    logged_at: Mutex<[Option<Instant>; 3]>,
+    /// The cause of the latest drop, unless that was logged.
+    unlogged_drop: Mutex<Option<String>>,
+    /// `Some` while a source runs that must not be cut off. See [`SourceContext::defer_cut_off`].
+    overdue: Mutex<Option<CancellationToken>>,
+}
+
+impl SourceGauges {
+    pub(crate) fn new(name: &str) -> Self {
+        Self { name: name.into(), ..Self::default() }
+    }
+
+    /// Tells the source that its time to stop is up. Returns false if it is to be cut off instead.
+    pub(crate) fn signal_overdue(&self) -> bool {
+        self.overdue.lock().as_ref().map(CancellationToken::cancel).is_some()
+    }
+
+    /// Call it once the source has stopped, so that its last drops are logged too.
+    pub(crate) fn note_stopped(&self) {
+        *self.overdue.lock() = None;
+        self.log_drops();
+    }
+
+    fn log_drops(&self) {
+        if let Some(cause) = self.unlogged_drop.lock().take() {
+            let total = self.dropped.load(Ordering::Relaxed);
+            tracing::warn!("source {}: {cause}; it has dropped {total} in all", self.name);
+        }
+    }
+
+    fn is_time_to_log(&self, topic: usize) -> bool {
+        let logged_at = &mut self.logged_at.lock()[topic];
+        let is_time = logged_at.is_none_or(|at| at.elapsed() >= REMINDER_INTERVAL);
+        *logged_at = if is_time { Some(Instant::now()) } else { *logged_at };
+        is_time
+    }
+}
+
+impl SourceContext {
+    /// The source's name. A channel's sources share its progress keys, so spell yours `KIND/NAME`
+    /// or `KIND/NAME/...`. Such keys follow the source when it is renamed or moved to another channel.
+    pub fn name(&self) -> &str {
+        &self.gauges.name
+    }
+
+    /// For a source that holds events which it cannot read again. A stop that takes too long then
+    /// cancels [`overdue`](Self::overdue) and waits on, instead of cutting the source off.
+    pub(crate) fn defer_cut_off(&self) {
+        *self.gauges.overdue.lock() = Some(CancellationToken::new());
+    }
+
+    /// Cancelled when the source must wait for nothing more, store what it holds, and return.
+    pub(crate) fn overdue(&self) -> CancellationToken {
+        self.gauges.overdue.lock().clone().unwrap_or_default()
+    }
+
+    /// Runs the source's interceptors, and commits what they keep, waiting while the log is full.
+    /// Dropping the future is as safe as for [`Channel::commit_async`].
+    pub async fn commit(
+        &self,
+        transaction: &mut Transaction,
+    ) -> logweir_wal::Result<Range<Position>> {
+        self.commit_timeout(transaction, Duration::MAX).await
+    }
+
+    /// Like [`commit`](Self::commit), but returns `Full` after waiting `timeout` for room. The
+    /// events are then intercepted already, so refuse or drop them and do not commit them again.
+    pub async fn commit_timeout(
+        &self,
+        transaction: &mut Transaction,
+        timeout: Duration,
+    ) -> logweir_wal::Result<Range<Position>> {
+        self.intercept(transaction, &[]);
+        self.commit_again(transaction, timeout).await
+    }
+
+    /// Tries a transaction once more after `Full`, without intercepting its events a second time.
+    pub(crate) async fn commit_again(
+        &self,
+        transaction: &mut Transaction,
+        timeout: Duration,
+    ) -> logweir_wal::Result<Range<Position>> {
+        self.sign(transaction);
+        let committed = self.channel.commit_timeout_async(transaction, timeout).await;
+        committed.inspect(|positions| self.count_accepted(positions))
+    }
+
+    /// Records that the events come from this source, for sinks that filter by source.
+    pub(crate) fn sign(&self, transaction: &mut Transaction) {
+        transaction.set_source(self.gauges.name.clone());
+    }
+
+    pub(crate) fn count_accepted(&self, positions: &Range<Position>) {
+        self.gauges.accepted.fetch_add(positions.end - positions.start, Ordering::Relaxed);
+    }
+
+    /// Whether [`intercept`](Self::intercept) changes events that have no headers.
+    pub(crate) fn rewrites_events(&self) -> bool {
+        !self.interceptors.is_empty()
+    }
+
+    /// The first event that is kept also gets `first_headers`.
+    pub(crate) fn intercept(&self, transaction: &mut Transaction, first_headers: &[(&str, &str)]) {
+        self.rewrite(transaction, first_headers, false);
+    }
+
+    /// For events that were Kafka records. What they [carry](carried) passes the interceptors by.
+    #[cfg(feature = "kafka")]
+    pub(crate) fn intercept_records(&self, transaction: &mut Transaction) {
+        self.rewrite(transaction, &[], true);
+    }
+
+    fn rewrite(
+        &self,
+        transaction: &mut Transaction,
+        mut first_headers: &[(&str, &str)],
+        may_carry: bool,
+    ) {
+        let is_reserved =
+            |name: &str| RESERVED_HEADERS.contains(&name) || carried::is_carried(name);
+        let is_carried = |name: &str| may_carry && carried::is_carried(name);
+        let is_suspect = |event: logweir_wal::Event<'_>| {
+            event.source().is_some()
+                || event.headers().any(|(name, _)| is_reserved(name) && !is_carried(name))
+        };
+        if first_headers.is_empty()
+            && !self.rewrites_events()
+            && !transaction.events().any(is_suspect)
+        {
+            return;
+        }
+        let original = transaction.take_events();
+        let mut incoming =
+            Incoming { unix_nanos: self.channel.clock().unix_nanos(), ..Incoming::default() };
+        for event in original.events() {
+            incoming.body = event.body().into();
+            incoming.headers.clear();
+            carried::others(&event).for_each(|(name, value)| incoming.headers.push(name, value));
+            if self.interceptors.iter().all(|interceptor| interceptor.intercept(&mut incoming)) {
+                let own = incoming.headers.iter().filter(|(name, _)| !is_reserved(name));
+                let first = std::mem::take(&mut first_headers).iter().copied();
+                let kept = may_carry.then(|| event.headers()).into_iter().flatten();
+                let kept = kept.filter(|(name, _)| is_carried(name));
+                transaction.push_with_headers(&incoming.body, first.chain(own).chain(kept));
+            }
+        }
+        let removed = original.len() - transaction.len();
+        self.gauges.intercepted.fetch_add(removed as u64, Ordering::Relaxed);
+    }
+
+    /// Says why the source cannot read just now. It is logged at most every five minutes.
+    pub fn report_trouble(&self, problem: impl Display) {
+        if self.gauges.is_time_to_log(0) {
+            tracing::error!("source {}: {problem}; it keeps trying", self.name());
+        }
+        *self.gauges.trouble.lock() = Some(problem.to_string());
+    }
+
+    /// Says why the source is about to end early. The other sources go on.
+    pub(crate) fn report_failed_end(&self, problem: String) {
+        tracing::error!("source {}: {problem}; the source has ended", self.name());
+        *self.gauges.trouble.lock() = Some(problem);
+    }
+
+    /// Says that the source reads again, if it was in trouble.
+    pub fn clear_trouble(&self) {
+        if self.gauges.trouble.lock().take().is_some() {
+            tracing::debug!("source {} reads again", self.name());
+        }
+    }
+
+    /// Says why a sender or its request is refused. It is logged at most every five minutes.
+    pub(crate) fn warn_of_sender(&self, sender: std::net::SocketAddr, cause: impl Display) {
+        if self.gauges.is_time_to_log(2) {
+            tracing::warn!("source {}: {sender} is refused: {cause}", self.name());
+        }
+    }
+
+    /// Counts syslog messages whose time and host could not be read. Only the first is logged, since
+    /// some senders never give them.
+    pub(crate) fn count_unparsed(&self, events: u64) {
+        if self.gauges.unparsed.fetch_add(events, Ordering::Relaxed) == 0 {
+            tracing::warn!(
+                "source {}: a message has no time and host that can be read; such messages are kept, and counted as unparsed; if they have them in another form, set `pattern`",
+                self.name()
+            );
+        }
+    }
+
+    /// Counts events that never reach the log, and whose sender cannot be told. It is logged at
+    /// most every five minutes, and when the source stops.
+    pub fn count_dropped(&self, events: u64, cause: impl Display) {
+        self.gauges.dropped.fetch_add(events, Ordering::Relaxed);
+        *self.gauges.unlogged_drop.lock() = Some(cause.to_string());
+        if self.gauges.is_time_to_log(1) {
+            self.gauges.log_drops();
+        }
+    }
+}

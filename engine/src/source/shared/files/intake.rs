@@ -1,0 +1,203 @@
+//! Moves events from files into a transaction, always together with the records that cover them.
+
+use std::io;
+use std::path::Path;
+
+use logweir_wal::Transaction;
+
+use super::place::Samples;
+use super::{Content, End, Halt, Reading, Record, Worker};
+use crate::input::decompress;
+
+const READ_BYTES: usize = 256 << 10;
+const TRANSACTION_BYTES: usize = 4 << 20;
+const COMPRESSED_ENDINGS: [&str; 8] = ["gz", "zst", "bz2", "xz", "lz4", "lzo", "zip", "Z"];
+
+/// What one read came to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Step {
+    /// There is more to read now.
+    More,
+    /// What is left is no event yet.
+    CaughtUp,
+    /// The file no longer holds what was read before. Nothing was taken.
+    Rewritten,
+    /// It is no text. Nothing was taken.
+    Refused,
+}
+
+pub(crate) struct Intake {
+    pub worker: Worker,
+    pub reading: Reading,
+    /// The source's own progress key, which starts those of its records.
+    key: String,
+    next_number: u64,
+    pub(super) transaction: Transaction,
+    pub(super) transaction_bytes: usize,
+    pub(super) line_bytes_max: usize,
+    pub(super) buffer: Vec<u8>,
+}
+
+impl Intake {
+    /// Also returns the source's records, oldest first.
+    pub(crate) fn open(
+        kind: &str,
+        worker: Worker,
+        reading: Reading,
+    ) -> Result<(Self, Vec<Record>), Halt> {
+        let (channel, key) = (&worker.context.channel, format!("{kind}/{}", worker.context.name()));
+        let mut records = Vec::new();
+        for (whole_key, value) in channel.progress_under(&format!("{key}/")) {
+            let Ok(number) = whole_key[key.len() + 1..].parse() else { continue };
+            let problem = || format!("a newer logweir wrote its progress `{whole_key}`; run that");
+            records.push(
+                Record::decode(number, &value).ok_or_else(|| Halt::Failed(problem().into()))?,
+            );
+        }
+        records.sort_by_key(|record| record.number);
+        // Decoding and interceptors need room to make events larger.
+        let room = channel.transaction_bytes_max();
+        let intake = Self {
+            next_number: records.last().map_or(0, |last| last.number + 1),
+            transaction: Transaction::new(),
+            transaction_bytes: TRANSACTION_BYTES.min(room / 16),
+            line_bytes_max: reading.options.line_bytes_max.min(room / 4).max(4),
+            buffer: Vec::new(),
+            worker,
+            reading,
+            key,
+        };
+        Ok((intake, records))
+    }
+
+    /// The version that the source has saved, unless this is its very first start.
+    pub(crate) fn saved_version(&self) -> Option<u8> {
+        self.worker.context.channel.progress(&self.key)?.first().copied()
+    }
+
+    pub(crate) fn save_version(&mut self, version: u8) {
+        self.transaction.set_progress(&self.key, &[version]);
+    }
+
+    pub(crate) fn line_bytes_max(&self) -> usize {
+        self.line_bytes_max
+    }
+
+    pub(crate) fn new_number(&mut self) -> u64 {
+        self.next_number += 1;
+        self.next_number - 1
+    }
+
+    pub(crate) fn save(&mut self, record: &Record) {
+        self.transaction.set_progress(&format!("{}/{}", self.key, record.number), &record.encode());
+    }
+
+    pub(crate) fn forget(&mut self, record: &Record) -> Result<(), Halt> {
+        self.transaction.set_progress(&format!("{}/{}", self.key, record.number), &[]);
+        self.commit_if_full().map(drop)
+    }
+
+    pub(crate) fn commit(&mut self) -> Result<(), Halt> {
+        if self.transaction.is_empty() {
+            return Ok(());
+        }
+        self.worker.commit(&mut self.transaction)
+    }
+
+    /// Returns whether it committed.
+    pub(crate) fn commit_if_full(&mut self) -> Result<bool, Halt> {
+        self.worker.check_stop()?;
+        let is_full = self.transaction.len_bytes() >= self.transaction_bytes;
+        if is_full { self.commit().map(|()| true) } else { Ok(false) }
+    }
+
+    /// Takes the next events from the first `size` bytes of a file. `end` says what follows those.
+    pub(crate) fn read(
+        &mut self,
+        file: &dyn Content,
+        record: &mut Record,
+        headers: &[(String, String)],
+        (size, end): (u64, End),
+    ) -> io::Result<Step> {
+        let offset = record.place.offset;
+        let unread = usize::try_from(size.saturating_sub(offset)).unwrap_or(usize::MAX);
+        let mut wanted = unread.min(READ_BYTES);
+        loop {
+            self.buffer.resize(self.buffer.len().max(wanted), 0);
+            let filled = file.fill_at(offset, &mut self.buffer[..wanted])?;
+            // Checked after the read, or a truncation in between would pass for more lines.
+            let mut samples = Samples::before(file, offset)?;
+            if samples.place(offset) != record.place {
+                return Ok(Step::Rewritten);
+            }
+            if offset == 0 && self.refuses(&record.path, filled) {
+                return Ok(Step::Refused);
+            }
+            let end = if filled == unread { end } else { End::Open };
+            let taken = self.push_events(filled, &samples.first, record, headers, end);
+            let is_all = filled == unread || filled < wanted;
+            if taken.is_none() && !is_all {
+                wanted = unread.min(wanted.saturating_mul(4));
+                continue;
+            }
+            let is_full = self.transaction.len_bytes() >= self.transaction_bytes;
+            record.size = size;
+            if let Some(taken) = taken {
+                samples.extend(&self.buffer[..taken]);
+                record.place = samples.place(offset + taken as u64);
+                self.save(record);
+            }
+            return Ok(if is_all && !is_full { Step::CaughtUp } else { Step::More });
+        }
+    }
+
+    /// Warns if the `filled` bytes of the buffer are the start of a file that is no text.
+    fn refuses(&mut self, path: &Path, filled: usize) -> bool {
+        let start = &self.buffer[..filled];
+        let what = match decompress::check_is_text(start) {
+            Err(cause) => format!("is left alone: {cause}"),
+            _ if decompress::is_compressed(start) => "is compressed, so it is left alone".into(),
+            _ => return false,
+        };
+        self.worker.warn("refused", path, what);
+        true
+    }
+
+    /// Moves what is left of a file's `size` bytes into the carry of the file after it, if those
+    /// are whole lines. Returns whether it did.
+    pub(crate) fn hand_over(
+        &mut self,
+        file: &dyn Content,
+        size: u64,
+        record: &mut Record,
+        heir: &mut Record,
+    ) -> io::Result<bool> {
+        let offset = record.place.offset;
+        let rest = file.bytes_at(offset, size.saturating_sub(offset) as usize)?;
+        let mut samples = Samples::before(file, offset)?;
+        let feed = self.reading.charset.of_file(&samples.first).0.line_ends()[1];
+        let is_whole = !record.is_in_long_line && (rest.is_empty() || rest.ends_with(feed));
+        if !is_whole || samples.place(offset) != record.place {
+            return Ok(false);
+        }
+        samples.extend(&rest);
+        record.place = samples.place(offset + rest.len() as u64);
+        heir.carry = std::mem::take(&mut record.carry);
+        if heir.carry.bytes.is_empty() {
+            heir.carry.offset = offset;
+        }
+        heir.carry.bytes.extend(rest);
+        self.save(record);
+        self.save(heir);
+        Ok(true)
+    }
+
+    /// For the record of a file that is gone.
+    pub(crate) fn push_carry(&mut self, record: &mut Record, headers: &[(String, String)]) {
+        while self.push_events(0, &[], record, headers, End::Final).is_some() {}
+    }
+}
+
+pub(crate) fn has_compressed_name(path: &Path) -> bool {
+    path.extension().is_some_and(|ending| COMPRESSED_ENDINGS.iter().any(|known| ending == *known))
+}

@@ -1,0 +1,109 @@
+//! Headers that say who sent an event, and to which port.
+
+use std::collections::HashMap;
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::sync::{Semaphore, oneshot};
+
+use crate::CancellationToken;
+
+const LOOKUP_TIME_MAX: Duration = Duration::from_secs(1);
+/// A lookup cannot be cancelled, so it keeps its turn until the resolver gives up.
+const LOOKUPS_AT_ONCE: usize = 128;
+const NAMES_MAX: usize = 1 << 16;
+
+/// The names of headers about an event's sender. By default there are none.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct SenderHeaders {
+    /// For its IP address.
+    pub ip: Option<String>,
+    /// For its IP address and port.
+    pub address: Option<String>,
+    /// For its host name by a reverse lookup, or else its IP address.
+    pub name: Option<String>,
+    /// For the port on which the event arrived.
+    pub port: Option<String>,
+}
+
+/// Where some bytes came from.
+#[derive(Debug, Default)]
+pub(crate) struct Origin {
+    pub port: u16,
+    headers: Vec<(String, String)>,
+}
+
+impl Origin {
+    pub(crate) fn headers(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.headers.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Senders {
+    headers: SenderHeaders,
+    names: Mutex<HashMap<IpAddr, String>>,
+    lookups: Arc<Semaphore>,
+}
+
+impl Senders {
+    pub(crate) fn new(headers: SenderHeaders) -> Arc<Self> {
+        Arc::new(Self {
+            headers,
+            names: Mutex::default(),
+            lookups: Arc::new(Semaphore::new(LOOKUPS_AT_ONCE)),
+        })
+    }
+
+    /// Once `overdue` is cancelled, it waits for no lookup.
+    pub(super) async fn origin(
+        &self,
+        peer: SocketAddr,
+        local: SocketAddr,
+        overdue: &CancellationToken,
+    ) -> Origin {
+        let (wanted, ip) = (self.headers.clone(), peer.ip().to_canonical());
+        let mut headers = Vec::new();
+        headers.extend(wanted.ip.map(|header| (header, ip.to_string())));
+        let address = SocketAddr::new(ip, peer.port());
+        headers.extend(wanted.address.map(|header| (header, address.to_string())));
+        headers.extend(wanted.port.map(|header| (header, local.port().to_string())));
+        if let Some(header) = wanted.name {
+            let name = tokio::select! {
+                biased;
+                name = self.name_of(ip) => name,
+                () = overdue.cancelled() => ip.to_string(),
+            };
+            headers.push((header, name));
+        }
+        Origin { port: local.port(), headers }
+    }
+
+    pub(crate) async fn name_of(&self, ip: IpAddr) -> String {
+        if let Some(known) = self.names.lock().get(&ip) {
+            return known.clone();
+        }
+        let found = tokio::time::timeout(LOOKUP_TIME_MAX, self.look_up(ip)).await;
+        let name = found.ok().flatten().unwrap_or_else(|| ip.to_string());
+        let mut names = self.names.lock();
+        if names.len() == NAMES_MAX {
+            names.clear();
+        }
+        names.entry(ip).or_insert(name).clone()
+    }
+
+    /// On a thread of its own, since a runtime that stops would wait for a blocking task.
+    async fn look_up(&self, ip: IpAddr) -> Option<String> {
+        let turn = self.lookups.clone().acquire_owned().await;
+        let (answer, answered) = oneshot::channel();
+        let resolve = move || {
+            let _turn = turn;
+            answer.send(dns_lookup::lookup_addr(&ip).ok())
+        };
+        std::thread::Builder::new().name("lookup".into()).spawn(resolve).ok()?;
+        answered.await.ok()?
+    }
+}

@@ -1,0 +1,312 @@
+//! Reads a connection or a pipe to its end. What has arrived together is committed together.
+//!
+//! Whatever makes the agent close an input, it first stores what has arrived there. A sender that
+//! gets no answers is told twice: by a half-close, for one that watches its connection, and in the
+//! end by a reset, so that its next write fails instead of vanishing.
+
+use std::io::{self, ErrorKind};
+use std::sync::Arc;
+
+use futures_lite::future::poll_once;
+use tokio::time::{Instant, timeout};
+
+use super::drain::{Drained, PAUSE, drain, read_unless_silent};
+use super::input::Input;
+use super::intake::{Intake, TOO_LONG};
+use super::{Origin, Protocol, Senders};
+use crate::listener::{Budget, CLOSING_TIME, Connection, Lease, Listener, closing_time_ends};
+use crate::{CancellationToken, ListenerOptions, SourceContext};
+
+const READ_BYTES: usize = 16 << 10;
+
+/// Serves a listener's connections until the source stops.
+pub(crate) async fn serve(
+    listener: Listener,
+    protocol: Arc<impl Protocol>,
+    senders: Arc<Senders>,
+    acknowledges: bool,
+    context: &SourceContext,
+) -> io::Result<()> {
+    for address in listener.addresses() {
+        let scheme = if listener.has_tls() { "tls" } else { "tcp" };
+        tracing::info!("listening on {scheme}://{address}");
+    }
+    let shared = context.clone();
+    let read = move |Connection { stream, peer, local, budget }| {
+        let (protocol, senders, context) = (protocol.clone(), senders.clone(), shared.clone());
+        async move {
+            let origin = senders.origin(peer, local, &context.overdue()).await;
+            let intake = Intake::new(&*protocol, origin, &context).screened();
+            let mut reader = Reader { acknowledges, ..Reader::new(intake, &budget, &context) };
+            // A broken connection is its sender's affair.
+            let _ = reader.run(stream, &context.stop).await;
+            if let Some(protocol) = reader.intake.foreign_protocol() {
+                context.count_dropped(
+                    1,
+                    format_args!("{peer} is refused, since it speaks {protocol}"),
+                );
+            }
+        }
+    };
+    listener.serve_with_backlog(context, read).await
+}
+
+/// Reads until the pipe ends, or shortly after `stop`. An error is that of reading.
+pub(crate) async fn read_pipe(
+    pipe: impl Input,
+    protocol: &impl Protocol,
+    context: &SourceContext,
+    stop: &CancellationToken,
+) -> io::Result<()> {
+    let budget = Budget::new(&ListenerOptions::keeping_quiet_connections());
+    let intake = Intake::new(protocol, Origin::default(), context);
+    Reader::new(intake, &budget, context).run(pipe, stop).await
+}
+
+/// Why reading ends.
+enum End {
+    /// The input came to its end, or failed.
+    OfInput(io::Result<()>),
+    /// The agent closes it, for this reason.
+    Closing(io::Error),
+    /// It speaks another protocol.
+    Refused,
+}
+
+struct Reader<'a, P> {
+    intake: Intake<'a, P>,
+    lease: Lease,
+    context: &'a SourceContext,
+    acknowledges: bool,
+    /// Whether an answer could not be written, after which no more are tried.
+    has_failed_to_answer: bool,
+    /// Whether the log refused a part of the message under way.
+    has_lost_part: bool,
+}
+
+impl<'a, P: Protocol> Reader<'a, P> {
+    fn new(intake: Intake<'a, P>, budget: &Arc<Budget>, context: &'a SourceContext) -> Self {
+        Self {
+            intake,
+            lease: budget.lease(),
+            context,
+            acknowledges: false,
+            has_failed_to_answer: false,
+            has_lost_part: false,
+        }
+    }
+
+    async fn run(&mut self, mut input: impl Input, stop: &CancellationToken) -> io::Result<()> {
+        match self.read_on(&mut input, stop).await {
+            End::OfInput(end) => self.finish(Some(input), end).await,
+            End::Closing(cause) => self.close(input, cause).await,
+            End::Refused => {
+                input.reset();
+                Ok(())
+            }
+        }
+    }
+
+    async fn read_on(&mut self, input: &mut impl Input, stop: &CancellationToken) -> End {
+        let mut buffer = vec![0; READ_BYTES];
+        while !self.has_failed_to_answer {
+            self.lease.hold(self.intake.pending_bytes()).await;
+            let holds_line = self.intake.holds_line();
+            let read = self.lease.receive(async {
+                match holds_line {
+                    true => read_unless_silent(input, &mut buffer, true).await,
+                    false => Some(input.read(&mut buffer).await),
+                }
+            });
+            let first = match stop.run_until_cancelled(read).await {
+                Some(Ok(Some(first))) => first,
+                Some(Ok(None)) => {
+                    self.release_lines(Some(&mut *input)).await;
+                    continue;
+                }
+                Some(Err(cause)) => return End::Closing(cause),
+                None => return End::Closing(io::Error::other("the source is stopping")),
+            };
+            if let Some(end) = self.take_burst(input, first, &mut buffer).await {
+                return End::OfInput(end);
+            }
+            if self.intake.foreign_protocol().is_some() {
+                return End::Refused;
+            }
+        }
+        End::Closing(io::Error::other("the sender does not take its answers"))
+    }
+
+    /// Commits one read, and what can be read after it without waiting. `Some` if the input has ended.
+    async fn take_burst(
+        &mut self,
+        input: &mut impl Input,
+        mut read: io::Result<usize>,
+        buffer: &mut [u8],
+    ) -> Option<io::Result<()>> {
+        // A large batch only saves syncs, so it is not worth waiting for memory.
+        let mut batch_bytes = self.intake.batch_bytes_max;
+        let wanted = self.intake.pending_bytes() + batch_bytes;
+        if !matches!(read, Ok(1024..)) || poll_once(self.lease.hold(wanted)).await.is_none() {
+            batch_bytes = batch_bytes.min(READ_BYTES);
+        }
+        let (mut burst_bytes, mut is_full) = (0, false);
+        let end = loop {
+            match read {
+                Ok(0) | Err(_) => break Some(read.map(drop)),
+                Ok(len) => {
+                    self.intake.add(&buffer[..len], false);
+                    burst_bytes += len;
+                }
+            }
+            while self.intake.cut(batch_bytes, false) {
+                self.commit(Some(&mut *input)).await;
+                is_full = true;
+            }
+            if is_full || burst_bytes >= batch_bytes {
+                break None;
+            }
+            match poll_once(input.read(buffer)).await {
+                Some(next) => read = next,
+                None => break None,
+            }
+        };
+        self.commit(Some(input)).await;
+        if self.intake.pending_bytes() < burst_bytes {
+            self.lease.release();
+            self.intake.shrink();
+        }
+        end
+    }
+
+    /// Stores what is still on its way, and closes the input.
+    async fn close<I: Input>(&mut self, mut input: I, cause: io::Error) -> io::Result<()> {
+        let owes_answers = self.acknowledges && !self.has_failed_to_answer;
+        if !owes_answers {
+            input.ask_to_end();
+        }
+        let (held_bytes, overdue) = (self.intake.pending_bytes(), self.context.overdue());
+        let (bytes, drained) = drain(&mut input, &mut self.lease, held_bytes, &overdue).await;
+        let mut input = Some(input);
+        if !owes_answers && !I::OUTLIVES_READER && !matches!(drained, Drained::Ended(_)) {
+            // Before the commits, during which the sender could write in vain.
+            if let Some(input) = input.take() {
+                input.reset();
+            }
+        }
+        for chunk in bytes.chunks(READ_BYTES) {
+            self.intake.add(chunk, false);
+            self.commit_full_batches(input.as_mut(), false).await;
+        }
+        self.commit(input.as_mut()).await;
+
+        let is_idle = cause.kind() == ErrorKind::TimedOut && bytes.is_empty();
+        match (drained, input.as_mut()) {
+            (Drained::Ended(end), _) => return self.finish(input, end).await,
+            (_, Some(shared)) if I::OUTLIVES_READER => {
+                if let Some(end) = self.read_to_line_end(shared).await {
+                    return self.finish(input, end).await;
+                }
+            }
+            // A sender that falls silent has most likely left out only the line end.
+            _ if is_idle && !self.acknowledges => return self.finish(input, Ok(())).await,
+            (Drained::Outrun, None) => {
+                let what = "a sender wrote on faster than it could be read, and lost the rest";
+                self.context.count_dropped(1, format_args!("{what}: {cause}"));
+                return Ok(());
+            }
+            _ => {}
+        }
+        let _ = self.finish(input, Err(cause)).await;
+        Ok(())
+    }
+
+    /// Leaves the next reader at the start of a line. `Some` if the input has ended.
+    async fn read_to_line_end<I: Input>(&mut self, input: &mut I) -> Option<io::Result<()>> {
+        if self.intake.is_between_messages() {
+            return None;
+        }
+        let (started, mut byte) = (Instant::now(), [0]);
+        while self.intake.batch.verdicts.is_empty()
+            && self.intake.batch.len_bytes() < self.intake.batch_bytes_max
+        {
+            match read_unless_silent(input, &mut byte, started.elapsed() < CLOSING_TIME).await? {
+                Ok(1..) => self.intake.add(&byte, false),
+                end => return Some(end.map(drop)),
+            }
+            self.intake.cut(self.intake.batch_bytes_max, false);
+        }
+        None
+    }
+
+    /// Commits the rest. An unfinished line is stored if the input has ended well, and else counted.
+    async fn finish(
+        &mut self,
+        mut input: Option<impl Input>,
+        end: io::Result<()>,
+    ) -> io::Result<()> {
+        match &end {
+            Ok(()) => {
+                self.intake.add(&[], true);
+                self.commit_full_batches(input.as_mut(), true).await;
+            }
+            Err(cause) => {
+                self.release_lines(input.as_mut()).await;
+                if self.intake.pending_bytes() > 0 {
+                    self.context.count_dropped(1, format_args!("a line was cut off: {cause}"));
+                }
+            }
+        }
+        self.commit(input.as_mut()).await;
+        if let Some(input) = &mut input {
+            let _ = timeout(PAUSE, input.close()).await;
+        }
+        end
+    }
+
+    /// Commits the lines that were held back to see what follows them.
+    async fn release_lines(&mut self, mut input: Option<&mut impl Input>) {
+        loop {
+            self.intake.release_line();
+            self.commit_full_batches(input.as_deref_mut(), false).await;
+            if !self.intake.holds_line() {
+                return self.commit(input).await;
+            }
+        }
+    }
+
+    async fn commit_full_batches(&mut self, mut input: Option<&mut impl Input>, at_end: bool) {
+        while self.intake.cut(self.intake.batch_bytes_max, at_end) {
+            self.commit(input.as_deref_mut()).await;
+        }
+    }
+
+    /// Commits the batch, and answers its lines if the input is still open.
+    async fn commit(&mut self, input: Option<&mut impl Input>) {
+        let mut batch = std::mem::take(&mut self.intake.batch);
+        let is_stored = batch.commit(self.context).await;
+        drop(batch.transaction);
+        let Some(input) = input.filter(|_| self.acknowledges && !self.has_failed_to_answer) else {
+            return;
+        };
+        let mut answers = String::new();
+        for is_kept in batch.verdicts {
+            match (is_kept, !std::mem::take(&mut self.has_lost_part) && is_stored) {
+                (true, true) => answers.push_str("OK\n"),
+                (true, false) => answers.push_str("FAILED: it does not fit into the log\n"),
+                (false, _) => answers.extend(["FAILED: ", TOO_LONG, "\n"]),
+            }
+        }
+        self.has_lost_part |= !is_stored && batch.ends_within_message;
+        if answers.is_empty() {
+            return;
+        }
+        // A sender that does not read must hold up neither the others' memory nor a stop.
+        let answered = tokio::select! {
+            biased;
+            answered = self.lease.receive(input.answer(answers.as_bytes())) => answered.flatten(),
+            () = closing_time_ends(self.context) => Err(ErrorKind::TimedOut.into()),
+        };
+        self.has_failed_to_answer = answered.is_err();
+    }
+}

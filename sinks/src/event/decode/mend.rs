@@ -1,0 +1,82 @@
+//! Makes valid Unicode of a body that is not quite that, so that one stray byte costs no event.
+
+use crate::OnMismatch;
+use crate::event::room::Refusal;
+
+/// Writes `body` to `mended` with U+FFFD for all that is not Unicode, unless there is no such thing.
+/// It says which, and takes at most `bytes_max`.
+#[cold]
+pub(crate) fn mend(
+    body: &[u8],
+    is_json: bool,
+    policy: OnMismatch,
+    bytes_max: usize,
+    mended: &mut String,
+) -> Result<bool, Refusal> {
+    let bad_byte = str::from_utf8(body).err().map(|error| error.valid_up_to());
+    let half_pair = is_json.then(|| next_half_pair(body, 0)).flatten();
+    let Some(first) = bad_byte.into_iter().chain(half_pair).min() else { return Ok(false) };
+    if policy == OnMismatch::DeadLetter {
+        return Err(refusal(first));
+    }
+    let pieces = || {
+        body.utf8_chunks().flat_map(|chunk| {
+            [chunk.valid(), if chunk.invalid().is_empty() { "" } else { "\u{fffd}" }]
+        })
+    };
+    let len: usize = pieces().map(str::len).sum();
+    if len > bytes_max {
+        return Err(Refusal::TooLarge);
+    }
+    *mended = String::with_capacity(len);
+    mended.extend(pieces());
+    let mut from = 0;
+    while is_json && let Some(at) = next_half_pair(mended.as_bytes(), from) {
+        from = at + r"\ufffd".len();
+        mended.replace_range(at..from, r"\ufffd");
+    }
+    Ok(true)
+}
+
+/// For a body that stops being Unicode at this index.
+pub(crate) fn refusal(index: usize) -> Refusal {
+    Refusal::Invalid(format!(
+        "the body is not valid Unicode at byte {}; if the input is not UTF-8, set its `encoding`",
+        index + 1
+    ))
+}
+
+/// Where the next escape is that stands for half a surrogate pair, without its other half.
+fn next_half_pair(json: &[u8], mut from: usize) -> Option<usize> {
+    let unit_at = |at: usize| {
+        let digits = json.get(at..at + 6)?.strip_prefix(br"\u")?;
+        digits.iter().try_fold(0, |unit, digit| Some(unit * 16 + char::from(*digit).to_digit(16)?))
+    };
+    loop {
+        let at = from + memchr::memchr(b'\\', json.get(from..)?)?;
+        from = match (unit_at(at), unit_at(at + 6)) {
+            (Some(0xd800..0xdc00), Some(0xdc00..0xe000)) => at + 12,
+            (Some(0xd800..0xe000), _) => return Some(at),
+            _ => at + 2,
+        };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_is_not_unicode_is_replaced() {
+        for (body, expected) in [
+            (&br#""\ud83d\ude00 \\ud83d \u00e9 \"#[..], None),
+            (br#""\ud83d" "\uDE00""#, Some(r#""\ufffd" "\ufffd""#)),
+            (br"\ud83d\ud83d\ude00\ud83d\n", Some(r"\ufffd\ud83d\ude00\ufffd\n")),
+            (b"caf\xe9 \xe2\x82 \\udc00", Some("caf\u{fffd} \u{fffd} \\ufffd")),
+        ] {
+            let mut mended = String::new();
+            let is_mended = mend(body, true, OnMismatch::Rescue, 100, &mut mended).unwrap();
+            assert_eq!(is_mended.then_some(&mended[..]), expected);
+        }
+    }
+}

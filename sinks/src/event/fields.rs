@@ -1,0 +1,20 @@
+//! Reads single values out of JSON bodies, for code outside this crate.
+
+use crate::event::json::{Kind, Parser};
+
+/// Finds fields as templates do. Reuse it, since it keeps its buffers.
+#[derive(Default)]
+pub struct FieldReader(Parser);
+
+impl FieldReader {
+    /// A way to look up the body's fields by name or dotted path. A string is given without its
+    /// quotes, and any other value as it is written. Null counts as missing, and so does every
+    /// field of a body that is no JSON object.
+    pub fn read<'a>(&'a mut self, body: &'a [u8]) -> impl Fn(&str) -> Option<&'a str> {
+        let object = self.0.fields_of(body);
+        move |name| {
+            let value = object?.find(name).filter(|value| value.kind() != Kind::Null)?;
+            str::from_utf8(value.text()).ok()
+        }
+    }
+}

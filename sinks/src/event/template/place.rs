@@ -1,0 +1,165 @@
+//! Fills a path template in for one event.
+
+use logweir_wal::Event;
+use xxhash_rust::xxh3::xxh3_128;
+
+use super::escape::Overflow;
+use super::{FOLDER_NAME_BYTES_MAX, Part, Template, escape};
+use crate::event::json::Value;
+
+/// Leaves room in a file's name for the rest of it.
+const PREFIX_BYTES_MAX: usize = 160;
+/// A longer value goes into a key as its hash, and into a name this much at a time.
+const VALUE_BYTES_MAX: usize = 1 << 10;
+
+/// Where some events go.
+#[derive(
+    Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
+)]
+pub(crate) struct Place {
+    /// The absolute folder and the start of the files' names.
+    pub stem: String,
+    /// The absolute folder of the table.
+    pub table: String,
+    /// Whether a value was too long or reads back as null, so that the folder does not hold it.
+    pub lossy: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub period: Option<Period>,
+}
+
+/// The innermost folder that has a time in its name, and when that time ends.
+#[derive(
+    Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
+)]
+pub(crate) struct Period {
+    pub folder: String,
+    pub end_unix_nanos: i64,
+}
+
+impl Place {
+    /// About what it takes on the heap.
+    pub(crate) fn memory_bytes(&self) -> usize {
+        let period_bytes = self.period.as_ref().map_or(0, |period| period.folder.len());
+        size_of::<Self>() + self.stem.len() + self.table.len() + period_bytes + 64
+    }
+}
+
+impl Template {
+    fn period(&self, folder: &str, unix_nanos: i64) -> Option<Period> {
+        let parts = self.folders().iter().flat_map(|segment| &segment.0);
+        let escapes: Vec<_> = parts
+            .filter_map(|part| if let Part::Time(escape) = part { Some(*escape) } else { None })
+            .collect();
+        Some(Period {
+            folder: folder.into(),
+            end_unix_nanos: self.calendar.as_ref()?.next_change(&escapes, unix_nanos),
+        })
+    }
+
+    /// Writes bytes that are equal only for events with the same place. Much cheaper than
+    /// [`place`](Self::place), so callers cache by it.
+    #[inline]
+    pub(crate) fn write_key(
+        &self,
+        event: &Event<'_>,
+        fields: Option<Value<'_>>,
+        unix_nanos: i64,
+        key: &mut Vec<u8>,
+    ) {
+        if let Some(calendar) = &self.calendar {
+            calendar.write_key(unix_nanos, key);
+        }
+        for reference in &self.references {
+            // No UTF-8 text holds the bytes from 0xfd on.
+            match reference.look_up(event, fields) {
+                Some(value) if value.len() <= VALUE_BYTES_MAX => key.extend_from_slice(value),
+                Some(value) => {
+                    key.push(0xfd);
+                    key.extend(xxh3_128(value).to_le_bytes());
+                }
+                None => key.push(0xfe),
+            }
+            key.push(0xff);
+        }
+    }
+
+    /// Each name that the template refers to, with whether the event has a value for it.
+    pub(crate) fn presence(
+        &self,
+        event: &Event<'_>,
+        fields: Option<Value<'_>>,
+    ) -> Vec<(&str, bool)> {
+        self.references
+            .iter()
+            .map(|reference| (&*reference.name, reference.look_up(event, fields).is_some()))
+            .collect()
+    }
+
+    pub(crate) fn place(
+        &self,
+        event: &Event<'_>,
+        fields: Option<Value<'_>>,
+        unix_nanos: i64,
+    ) -> Place {
+        let (mut stem, mut table, mut lossy, mut period) = (self.base.clone(), None, false, None);
+        for (index, segment) in self.segments.iter().enumerate() {
+            let is_prefix = index == self.folders().len();
+            if is_prefix || segment.ends_table() {
+                table.get_or_insert_with(|| stem.clone());
+            }
+            let (mut name, mut overflow) = (String::new(), Overflow::default());
+            let may_be_hidden =
+                self.missing_value.is_some() && matches!(segment.0.first(), Some(Part::Value(_)));
+            for part in &segment.0 {
+                match (part, &self.calendar) {
+                    (Part::Literal(text), _) => name.push_str(text),
+                    (Part::Time(escape), Some(calendar)) => {
+                        calendar.write(*escape, unix_nanos, &mut name)
+                    }
+                    (Part::Time(_), None) => {}
+                    (Part::Host(host), _) => escape::write_value(&host.look_up(), &mut name),
+                    (Part::Value(reference), _) => {
+                        let value = reference.look_up(event, fields).unwrap_or_default();
+                        match self.missing_value.as_deref().filter(|_| value.is_empty()) {
+                            None if value.len() > VALUE_BYTES_MAX => {
+                                let mut rest = &*String::from_utf8_lossy(value);
+                                while !rest.is_empty() {
+                                    let piece;
+                                    (piece, rest) =
+                                        rest.split_at(rest.floor_char_boundary(VALUE_BYTES_MAX));
+                                    escape::write_value(piece, &mut name);
+                                    // The hash covers the name's start, so that has to be final now.
+                                    if may_be_hidden {
+                                        escape::keep_visible(&mut name);
+                                    }
+                                    overflow.take_from(&mut name);
+                                }
+                            }
+                            Some("") => {}
+                            Some(text) => escape::write_value(text, &mut name),
+                            None => escape::write_value(&String::from_utf8_lossy(value), &mut name),
+                        }
+                        lossy |=
+                            reference.look_up(event, fields).is_some_and(escape::reads_as_missing);
+                    }
+                }
+            }
+            if may_be_hidden {
+                match name.is_empty() && !is_prefix {
+                    true => continue,
+                    false => escape::keep_visible(&mut name),
+                }
+            }
+            lossy |= overflow.shorten(
+                &mut name,
+                if is_prefix { PREFIX_BYTES_MAX } else { FOLDER_NAME_BYTES_MAX },
+            );
+            stem = stem + "/" + &name;
+            if Some(index) == self.period_index {
+                period = self.period(&stem, unix_nanos);
+            }
+        }
+        stem.shrink_to_fit();
+        Place { stem, table: table.unwrap_or_default(), lossy, period }
+    }
+}

@@ -1,0 +1,44 @@
+//! How a template or a setting names a field or a header.
+
+use logweir_wal::Event;
+
+use crate::event::json::{Doubt, Kind, Value};
+
+/// Names a value of an event: `name`, `field:name` or `header:name`.
+#[derive(Debug, Clone, PartialEq)]
+pub(crate) struct Reference {
+    pub name: String,
+    pub in_fields: bool,
+    in_headers: bool,
+}
+
+impl Reference {
+    pub(crate) fn new(text: &str) -> Self {
+        match text.split_once(':') {
+            Some(("field", name)) => Self { name: name.into(), in_fields: true, in_headers: false },
+            Some(("header", name)) => {
+                Self { name: name.into(), in_fields: false, in_headers: true }
+            }
+            _ => Self { name: text.into(), in_fields: true, in_headers: true },
+        }
+    }
+
+    #[inline]
+    pub(crate) fn look_up<'a>(
+        &self,
+        event: &Event<'a>,
+        fields: Option<Value<'a>>,
+    ) -> Option<&'a [u8]> {
+        let fields = fields.filter(|_| self.in_fields);
+        let text = |field: Value<'a>| {
+            (field.kind() != Kind::Null || field.doubt() == Doubt::MayBeText).then(|| field.text())
+        };
+        let header = || event.header(&self.name).filter(|_| self.in_headers).map(str::as_bytes);
+        match fields.and_then(|fields| fields.find(&self.name)) {
+            Some(field) => text(field).or_else(header),
+            None => {
+                header().or_else(|| text(fields?.member(&self.name, <[u8]>::eq_ignore_ascii_case)?))
+            }
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! A client's connection. It blocks, and each call has a deadline.
+
+use std::io::{self, ErrorKind, Read, Write};
+use std::net::{TcpStream, ToSocketAddrs};
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use rustls::StreamOwned;
+
+use super::AvroSinkOptions;
+use super::tls;
+use crate::BoxError;
+use crate::net::avro_rpc::{Frame, FrameReader, FrameWriter, Progress, Request};
+
+const REPLY_BYTES_MAX: usize = 1 << 20;
+
+trait Stream: Read + Write + Send {}
+
+impl<T: Read + Write + Send> Stream for T {}
+
+pub(crate) struct Connection {
+    /// A second handle, for the deadlines of what `stream` wraps.
+    socket: TcpStream,
+    stream: Box<dyn Stream>,
+    writer: FrameWriter,
+    reader: FrameReader,
+    input: Vec<u8>,
+    unread: Range<usize>,
+    pub opened_at: Instant,
+    /// Whether the server stores pipelined requests in order.
+    pub keeps_order: bool,
+}
+
+impl Connection {
+    /// Connects and shakes hands.
+    pub(crate) fn open(options: &AvroSinkOptions) -> Result<Self, BoxError> {
+        let session = options.tls.as_ref().map(|tls| tls::session(tls, &options.address));
+        let (session, timeout) = (session.transpose()?, options.connect_timeout);
+        let mut connected = Err(io::Error::other("the name has no address"));
+        for address in options.address.to_socket_addrs()? {
+            connected = connected.or_else(|_| TcpStream::connect_timeout(&address, timeout));
+        }
+        let socket = connected?;
+        socket.set_nodelay(true)?;
+        let mut connection = Self {
+            stream: match session {
+                Some(session) => Box::new(StreamOwned::new(session, socket.try_clone()?)),
+                None => Box::new(socket.try_clone()?),
+            },
+            socket,
+            writer: FrameWriter::new(options.deflate_level),
+            reader: FrameReader::new(options.deflate_level.is_some(), REPLY_BYTES_MAX),
+            input: vec![0; 16 << 10],
+            unread: 0..0,
+            opened_at: Instant::now(),
+            keeps_order: false,
+        };
+        connection.shake_hands(timeout).map_err(|error| {
+            let advice = match error.to_string() {
+                cause if cause.contains("UnknownIssuer") => "set `ca_file` to its authority's",
+                cause if cause.contains("CertificateRequired") => "set `cert_file` and `key_file`",
+                _ => "check that it is an Avro source with the same `compression` and `tls`",
+            };
+            format!("{error}; {advice}")
+        })?;
+        connection.socket.set_write_timeout(Some(options.request_timeout))?;
+        Ok(connection)
+    }
+
+    fn shake_hands(&mut self, timeout: Duration) -> Result<(), BoxError> {
+        // The first write also reads, for TLS.
+        self.socket.set_read_timeout(Some(timeout))?;
+        self.socket.set_write_timeout(Some(timeout))?;
+        self.send(0, Request::write_handshake)?;
+        let answer = self.receive(timeout)?.ok_or("no answer within `connect_timeout`")?;
+        self.keeps_order = Request::check_handshake(&answer.payload.unwrap_or_default())?;
+        Ok(())
+    }
+
+    pub(crate) fn send(
+        &mut self,
+        serial: u32,
+        write: impl FnOnce(&mut Vec<u8>),
+    ) -> Result<(), BoxError> {
+        self.writer.push(serial, write);
+        let bytes = self.writer.take()?;
+        match self.stream.write_all(&bytes).and_then(|()| self.stream.flush()) {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => Err("it stopped reading".into()),
+            written => Ok(written?),
+        }
+    }
+
+    /// The next frame, if it comes within `wait`.
+    pub(crate) fn receive(&mut self, wait: Duration) -> Result<Option<Frame>, BoxError> {
+        let started = Instant::now();
+        loop {
+            let mut input = &self.input[self.unread.clone()];
+            let progress = self.reader.read(&mut input)?;
+            self.unread.start = self.unread.end - input.len();
+            match progress {
+                Progress::Frame(frame) => return Ok(Some(frame)),
+                // A server that sends without end must not outlast the deadline.
+                _ if started.elapsed() > wait.saturating_add(Duration::from_secs(1)) => {
+                    return Ok(None);
+                }
+                Progress::Inflating => continue,
+                Progress::NeedsInput => {}
+            }
+            match self.read(wait.saturating_sub(started.elapsed())) {
+                Ok(count @ 1..) => self.unread = 0..count,
+                Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(None),
+                Err(error) if error.kind() == ErrorKind::Interrupted => {}
+                Err(error) if error.kind() != ErrorKind::UnexpectedEof => return Err(error.into()),
+                _ => return Err("it closed the connection".into()),
+            }
+        }
+    }
+
+    fn read(&mut self, wait: Duration) -> io::Result<usize> {
+        if !wait.is_zero() {
+            self.socket.set_read_timeout(Some(wait))?;
+            return self.stream.read(&mut self.input);
+        }
+        self.socket.set_nonblocking(true)?;
+        let read = self.stream.read(&mut self.input);
+        self.socket.set_nonblocking(false).and(read)
+    }
+}

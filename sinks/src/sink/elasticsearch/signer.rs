@@ -1,0 +1,121 @@
+//! Signs requests for Amazon OpenSearch Service and OpenSearch Serverless, with SigV4.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use object_store::aws::AwsAuthorizer;
+use object_store::client::HttpRequest;
+use parking_lot::Mutex;
+use reqwest::{Request, Url};
+
+use super::AwsService;
+use crate::AwsOptions;
+use crate::net::aws;
+
+pub(super) struct Signer {
+    options: AwsOptions,
+    pub service: AwsService,
+    /// Looked for at the first request, so that a plain check of the settings needs none.
+    credentials: Mutex<Option<Arc<aws::Credentials>>>,
+}
+
+/// The region and the service that a name such as `search-logs.eu-west-1.es.amazonaws.com` gives.
+fn named_by(endpoint: &Url) -> Option<(&str, AwsService)> {
+    let (name, _) = endpoint.host_str()?.rsplit_once(".amazonaws.com")?;
+    let mut labels = name.rsplit('.');
+    let label = labels.next()?;
+    let (_, service) = AwsService::NAMED.into_iter().find(|(name, _)| *name == label)?;
+    Some((labels.next()?, service))
+}
+
+impl Signer {
+    pub(super) fn new(options: &AwsOptions, service: Option<AwsService>, endpoint: &Url) -> Self {
+        let (named_region, named_service) = named_by(endpoint).unzip();
+        let mut options = options.clone();
+        options.region = options.region.or(named_region.map(Into::into));
+        let service = service.or(named_service).unwrap_or(AwsService::Domain);
+        Self { options, service, credentials: Mutex::default() }
+    }
+
+    fn credentials(&self) -> Result<Arc<aws::Credentials>, String> {
+        let mut known = self.credentials.lock();
+        if let Some(credentials) = &*known {
+            return Ok(credentials.clone());
+        }
+        let found =
+            aws::Credentials::new(&self.options, None).map_err(|error| error.to_string())?;
+        Ok(known.insert(found.into()).clone())
+    }
+
+    /// Call it after a refusal. The next request then uses the shared files as they are now.
+    pub(super) fn reconsider(&self) {
+        self.credentials.lock().take_if(|credentials| credentials.is_outdated());
+    }
+
+    /// Drops the connections to whoever gives the credentials.
+    pub(super) fn disconnect(&self) {
+        *self.credentials.lock() = None;
+    }
+
+    /// The end of a message about a refusal.
+    pub(super) fn advice(&self) -> String {
+        let advice = |credentials: &Arc<aws::Credentials>| {
+            format!(
+                "; requests are signed for `{}` in {} with credentials from {}, so check those, the clock and the access policy",
+                self.service.name(),
+                credentials.region(),
+                credentials.source(),
+            )
+        };
+        self.credentials.lock().as_ref().map(advice).unwrap_or_default()
+    }
+
+    /// `body` is the request's, as it is sent. A signature expires, so each try needs its own.
+    pub(super) async fn sign(&self, request: &mut Request, body: Bytes) -> Result<(), String> {
+        let credentials = self.credentials()?;
+        let keys = credentials.get().await.inspect_err(|_| self.reconsider())?;
+        // The signature covers the query in its strictest encoding. Sent so, it has one reading.
+        let query = request.url().query().map(|query| query.replace('*', "%2A"));
+        request.url_mut().set_query(query.as_deref());
+
+        let failed = |error: &dyn std::error::Error| format!("cannot sign the request: {error}");
+        let mut copy = HttpRequest::new(body.into());
+        *copy.method_mut() = request.method().clone();
+        *copy.uri_mut() = request.url().as_str().parse().map_err(|error| failed(&error))?;
+        *copy.headers_mut() = request.headers().clone();
+        AwsAuthorizer::new(&keys, self.service.name(), credentials.region())
+            .try_authorize(&mut copy, None)
+            .map_err(|error| failed(&error))?;
+        *request.headers_mut() = copy.into_parts().0.headers;
+        request.headers_mut().values_mut().for_each(|value| value.set_sensitive(true));
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_host_name_gives_what_the_settings_leave_out() {
+        let cases = [
+            ("search-logs-a1.eu-west-1.es.amazonaws.com", Some("eu-west-1"), AwsService::Domain),
+            ("vpc-logs.cn-north-1.es.amazonaws.com.cn", Some("cn-north-1"), AwsService::Domain),
+            ("a1b2.us-east-2.aoss.amazonaws.com", Some("us-east-2"), AwsService::Serverless),
+            ("front.eu-west-1.elb.amazonaws.com", None, AwsService::Domain),
+            ("logs.aoss.example.com", None, AwsService::Domain),
+        ];
+        for (host, region, service) in cases {
+            let url = Url::parse(&format!("https://{host}")).unwrap();
+            let signer = Signer::new(&AwsOptions::default(), None, &url);
+            assert_eq!((signer.options.region.as_deref(), signer.service), (region, service));
+
+            let set = AwsOptions { region: Some("set".into()), ..AwsOptions::default() };
+            let signer = Signer::new(&set, Some(AwsService::Serverless), &url);
+            assert_eq!(
+                (signer.options.region, signer.service),
+                (set.region, AwsService::Serverless)
+            );
+        }
+    }
+}

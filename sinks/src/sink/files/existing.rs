@@ -1,0 +1,104 @@
+//! Finds the tables that are at a destination already, and the columns of their files.
+
+use std::io::ErrorKind::{InvalidData, PermissionDenied};
+
+use super::options::Settings;
+use super::sample;
+use crate::Result;
+use crate::common::error::{Context, contain};
+use crate::store::{Store, is_visible};
+use crate::table::FileSchema;
+
+const TAIL_BYTES: usize = 4 << 20;
+
+/// The names in a folder that readers do not skip, last first. `None` if it is no folder.
+pub(super) fn visible_names(store: &dyn Store, folder: &str) -> Result<Option<Vec<String>>> {
+    let names = match store.list(folder) {
+        // A folder that may only be written to must not hold up the sink.
+        Err(error) if error.kind() == PermissionDenied => None,
+        names => names.or_store("list", folder)?,
+    };
+    Ok(names.map(|mut names| {
+        names.retain(|name| is_visible(name));
+        names.sort_by(|a, b| b.cmp(a));
+        names
+    }))
+}
+
+/// The folders of the tables that the template can make and that exist.
+pub(super) fn tables(store: &dyn Store, settings: &Settings) -> Result<Vec<String>> {
+    let (base, names) = settings.template.table_names();
+    let mut folders = vec![base.to_owned()];
+    for name in names {
+        let mut children = Vec::new();
+        for folder in &folders {
+            let found = match name {
+                Some(literal) => vec![literal.into()],
+                None => visible_names(store, folder)?.unwrap_or_default(),
+            };
+            children.extend(found.iter().rev().map(|name| format!("{folder}/{name}")));
+        }
+        folders = children;
+    }
+    Ok(folders)
+}
+
+/// The schemas of a sample of a table's files, and a warning about any that cannot be read. Fails if
+/// none of them lies as the sink's would.
+pub(super) fn schemas(
+    store: &dyn Store,
+    settings: &Settings,
+    table: &str,
+) -> Result<(Vec<FileSchema>, Option<String>)> {
+    let format = &settings.options.format;
+    let read = |tail: Vec<u8>| {
+        contain(|| {
+            Ok(FileSchema {
+                fields: format.read_fields(&tail)?,
+                time_unit: format.read_time_unit(&tail),
+            })
+        })
+    };
+    let (mut schemas, mut unreadable, mut has_refusals) = (Vec::new(), Vec::new(), false);
+    let mut damaged = Vec::new();
+    for path in sample::files(store, settings, table)? {
+        let tail = match store.read_tail(&path, TAIL_BYTES) {
+            // It is archived, say, or under a key that we may not use. Waiting would not help.
+            Err(error) if matches!(error.kind(), PermissionDenied | InvalidData) => {
+                has_refusals = true;
+                Err(error.into())
+            }
+            Err(error) if store.reads_back(&path).is_ok_and(|is_whole| !is_whole) => {
+                damaged.push((path, error));
+                continue;
+            }
+            tail => Ok(tail.or_store("read", &path)?),
+        };
+        let Some(tail) = tail.transpose() else { continue };
+        match tail.and_then(read) {
+            Ok(schema) if schemas.contains(&schema) => {}
+            Ok(schema) => schemas.push(schema),
+            Err(error) => unreadable.push((path, error)),
+        }
+    }
+    // Unless some other file could be read, the DataNodes may only be down.
+    for (path, error) in damaged {
+        if schemas.is_empty() {
+            return Err(error).or_store("read", &path);
+        }
+        unreadable.push((path, error.into()));
+    }
+    // If every look is refused, the fault is not those files'. Columns that we settled without
+    // them would still clash with theirs after the repair.
+    if has_refusals {
+        store.len(&format!("{table}/_SUCCESS")).or_store("read the files in", table)?;
+    }
+    let warning = unreadable.split_first().map(|((path, error), others)| {
+        let more = match others.len() {
+            0 => String::new(),
+            count => format!(" (nor are those of {count} more in {table})"),
+        };
+        format!("the columns of {path} are not adopted{more}, since it cannot be read: {error}")
+    });
+    Ok((schemas, warning))
+}

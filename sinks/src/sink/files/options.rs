@@ -1,0 +1,364 @@
+//! The file sink's settings, as given and as checked.
+
+use std::collections::BTreeMap;
+use std::fmt::Debug;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use logweir_wal::{Disk, Event};
+use parking_lot::Mutex;
+
+use super::steady_time::SteadyTime;
+use super::{Budget, TallyHandle};
+use crate::common::time::TimeReader;
+use crate::event::decode::{Decode, Decoder, Dialect};
+use crate::event::event_time::EventTime;
+use crate::event::template::{Reference, Template};
+use crate::format::Orc;
+use crate::publish::{FileNames, InUse};
+use crate::store::{LocalStore, StoreOptions, Stores, path_bytes_max};
+use crate::table::{CopyFlags, Rules, Types};
+use crate::{Error, Format, OnMismatch, Result, Store};
+
+/// Settings for [`FileSink::new`](crate::FileSink::new).
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct FileSinkOptions {
+    /// The folder, as a template: `out/dt=%Y-%m-%d/service=%{service}`. It may start with
+    /// `hdfs://host` or `s3://bucket`.
+    pub path: String,
+    /// Where a relative path starts. Default: the current directory.
+    pub base_dir: PathBuf,
+    /// The start of each file's name, as a template. Default: `part`.
+    pub file_prefix: String,
+    /// What follows it. Default: [`FileNames::Unique`].
+    pub file_names: FileNames,
+    /// The end of each file's name. Default: the format's extension.
+    pub file_suffix: Option<String>,
+    /// What stands before a file's name until it is published, except on S3. Default: `.`.
+    pub in_use_prefix: String,
+    /// What stands after it until then. Default: `.tmp`.
+    pub in_use_suffix: String,
+    /// What a missing or empty value is in a path. Default: `__HIVE_DEFAULT_PARTITION__`.
+    pub missing_value: Option<String>,
+    /// Default: ORC with zstd.
+    pub format: Arc<dyn Format>,
+    /// Settings for HDFS and S3.
+    pub stores: StoreOptions,
+    /// A store of your own, which is asked before the built-in ones. Default: none.
+    pub store: Option<Arc<dyn Store>>,
+    /// How bodies are read. Default: as JSON.
+    pub decode: Decode,
+    /// The JSON field that holds the columns. Templates still see the whole event. Default: none.
+    pub record: Option<String>,
+    /// For [`Decode::Regex`]: a regular expression with named groups.
+    pub pattern: Option<String>,
+    /// For [`Decode::Delimited`]: the names of a line's values.
+    pub fields: Vec<String>,
+    /// For [`Decode::Delimited`]: what stands between them. Default: a comma.
+    pub delimiter: u8,
+    /// For both of those: the values that mean null. Default: nothing, and `-`.
+    pub null_values: Vec<String>,
+    /// For [`Decode::Delimited`]: whether a column of strings keeps `-` and quoted values that are
+    /// among those. Default: yes, though a configuration that gives `null_values` makes it no.
+    pub keeps_null_like_text: bool,
+    /// For [`Decode::Delimited`]: what is known of the input. Default: nothing.
+    pub dialect: Dialect,
+    /// An ORC type string for every table that is not in `schemas`. Default: inferred.
+    pub schema: Option<String>,
+    /// ORC type strings, by the name of the table's folder.
+    pub schemas: BTreeMap<String, String>,
+    /// ORC type strings for some fields of the inferred tables, by their dotted names. The other
+    /// fields are inferred. Default: none.
+    pub types: BTreeMap<String, String>,
+    /// Default: [`OnMismatch::Rescue`].
+    pub on_mismatch: OnMismatch,
+    /// The most columns that inference gives a table, nested ones included. Default: 1,000.
+    pub columns_max: usize,
+    /// How much of the log's backlog inference reads before it settles a column. Default: 256 MiB.
+    pub look_ahead_bytes: u64,
+    /// Events that inference should see although they are not in the log yet. Default: none.
+    pub preview: Option<Arc<dyn Preview>>,
+    /// The field or header that holds an event's time. Default: the `timestamp` header, or else
+    /// the time received.
+    pub time_field: Option<String>,
+    /// Whether to ignore the `timestamp` header, and go by the time received. Default: no.
+    pub use_received_time: bool,
+    /// A `strptime` pattern for times that are neither ISO 8601 nor epoch numbers.
+    pub time_format: Option<String>,
+    /// The zone of time escapes and of times without one, as an IANA name. Default: `UTC`.
+    pub time_zone: String,
+    /// Rounds the time of escapes down, within its minute, hour or day. Default: no rounding.
+    pub round: Option<Duration>,
+    /// When a file is published.
+    pub roll: Roll,
+    /// Also publishes a file once its events' bodies add up to this. Default: off.
+    pub roll_body_bytes: Option<u64>,
+    /// Writes `_SUCCESS` into a time partition this long after both its end and its latest event.
+    /// Default: no markers.
+    pub success_marker: Option<Duration>,
+    /// How often to look at the destination while files are open, so that its failure is reported
+    /// before they roll. Default: never, though a configuration makes it every 10 seconds.
+    pub watch_interval: Option<Duration>,
+    /// The most files that stay open, besides one that is being published. Default: 256.
+    pub open_files_max: usize,
+    /// The memory that unpublished files, schemas and decoding share. An event that would need more
+    /// than three quarters of it has its large values rescued, or is a dead letter. Default: 256 MiB.
+    pub memory_bytes: usize,
+}
+
+impl FileSinkOptions {
+    /// The defaults, for files under `path`.
+    pub fn new(path: impl Into<String>) -> Self {
+        Self {
+            path: path.into(),
+            base_dir: PathBuf::new(),
+            file_prefix: "part".into(),
+            file_names: FileNames::default(),
+            file_suffix: None,
+            format: Arc::new(Orc::default()),
+            in_use_prefix: InUse::default().prefix,
+            in_use_suffix: InUse::default().suffix,
+            stores: StoreOptions::default(),
+            missing_value: None,
+            store: None,
+            decode: Decode::default(),
+            record: None,
+            pattern: None,
+            fields: Vec::new(),
+            delimiter: b',',
+            null_values: vec![String::new(), "-".into()],
+            keeps_null_like_text: true,
+            dialect: Dialect::default(),
+            schema: None,
+            schemas: BTreeMap::new(),
+            types: BTreeMap::new(),
+            on_mismatch: OnMismatch::default(),
+            columns_max: 1000,
+            look_ahead_bytes: 256 << 20,
+            preview: None,
+            time_field: None,
+            use_received_time: false,
+            time_format: None,
+            time_zone: "UTC".into(),
+            round: None,
+            roll: Roll::default(),
+            roll_body_bytes: None,
+            success_marker: None,
+            watch_interval: None,
+            open_files_max: 256,
+            memory_bytes: 256 << 20,
+        }
+    }
+
+    /// Sets [`base_dir`](Self::base_dir).
+    pub fn relative_to(self, base_dir: impl Into<PathBuf>) -> Self {
+        Self { base_dir: base_dir.into(), ..self }
+    }
+}
+
+/// A file is published as soon as any of these is reached. `None` turns one off.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Roll {
+    /// The time since its first event was taken. Default: 5 minutes.
+    pub interval: Option<Duration>,
+    /// Its size, which is estimated until it is written. Default: 256 MiB.
+    pub size_bytes: Option<u64>,
+    /// Its number of events. Default: off.
+    pub count: Option<u64>,
+    /// The time since its latest event was taken. Default: off.
+    pub idle: Option<Duration>,
+}
+
+impl Default for Roll {
+    fn default() -> Self {
+        Self {
+            interval: Some(Duration::from_secs(300)),
+            size_bytes: Some(256 << 20),
+            count: None,
+            idle: None,
+        }
+    }
+}
+
+/// Shows schema inference events that will be put into the log later.
+pub trait Preview: Debug + Send + Sync {
+    /// Calls `show` with all of them, a few megabytes at a time.
+    fn preview(&self, show: &mut dyn FnMut(&[Event<'_>]));
+
+    /// Whether all of them have been put into the log. Until then no partition is complete.
+    fn is_all_in_log(&self) -> bool {
+        false
+    }
+}
+
+pub(super) struct Settings {
+    pub options: FileSinkOptions,
+    pub template: Template,
+    pub rules: Arc<Rules>,
+    pub time: EventTime,
+    pub suffix: String,
+    pub in_use: InUse,
+    /// A longer stem would leave the store no room for the rest of a file's name, or for a marker.
+    pub stem_bytes_max: usize,
+    pub stores: Stores,
+    pub tally: TallyHandle,
+    /// It is kept here so that a run which starts over after a failure still knows of a jump.
+    pub steady_time: Mutex<SteadyTime>,
+}
+
+impl Settings {
+    pub(super) fn new(options: FileSinkOptions) -> Result<Self> {
+        let times = TimeReader::new(&options.time_zone, options.time_format.clone())?;
+        let mut template = Template::new(
+            &options.path,
+            &options.file_prefix,
+            &options.base_dir,
+            times.zone.clone(),
+            options.round,
+        )?;
+        template.missing_value.clone_from(&options.missing_value);
+        if options.success_marker.is_some() {
+            template.track_periods()?;
+        }
+        let suffix =
+            options.file_suffix.as_deref().unwrap_or(options.format.extension()).to_owned();
+        let (root, stores) = (template.root(), Stores::new(options.store.clone(), &options.stores));
+        stores.check_holds(&root)?;
+        let in_use = match root.starts_with("s3") {
+            // No reader sees an unfinished upload, and the store knows one by this name.
+            true => InUse::default(),
+            false => InUse {
+                prefix: options.in_use_prefix.clone(),
+                suffix: options.in_use_suffix.clone(),
+                is_contested: options.file_names != FileNames::Unique,
+            },
+        };
+        let around_name = [in_use.prefix.as_str(), &in_use.suffix].concat();
+        let stem_bytes_max = path_bytes_max(&root)
+            .saturating_sub(options.file_names.bytes_max() + suffix.len() + around_name.len());
+        let Roll { size_bytes, count, .. } = options.roll;
+        let problems = [
+            (
+                options.file_prefix.is_empty()
+                    && matches!(options.file_names, FileNames::Unique | FileNames::Flume),
+                "file_prefix",
+                "it is empty; start the names with a letter",
+            ),
+            (
+                around_name.is_empty()
+                    || around_name.contains(['/', '\0'])
+                    || around_name.len() + suffix.len() > 57,
+                "in_use_suffix",
+                "it keeps unfinished files apart from whole ones; give it or `in_use_prefix` a few characters, without a slash",
+            ),
+            (
+                root.starts_with("hdfs://") && template.has_colon(),
+                "path",
+                "HDFS allows no `:` in a name; remove it from the path and the file prefix",
+            ),
+            (
+                template.stem_bytes_min() > stem_bytes_max,
+                "path",
+                "with a file's name it is longer than its store allows; shorten it",
+            ),
+            (
+                options.use_received_time && options.time_field.is_some(),
+                "use_received_time",
+                "`time_field` also says which time to use; remove one of them",
+            ),
+            (
+                suffix.contains(['/', '\0']) || suffix.len() > 40,
+                "file_suffix",
+                "give at most 40 bytes, without a slash",
+            ),
+            (
+                [size_bytes, count, options.roll_body_bytes].contains(&Some(0)),
+                "roll",
+                "a file holds at least one event; give more than 0",
+            ),
+            (options.open_files_max == 0, "max_open_files", "give 1 or more"),
+            (options.columns_max == 0, "max_columns", "give 1 or more"),
+            (options.memory_bytes < 1 << 14, "memory", "give at least 16KiB"),
+        ];
+        if let Some((_, key, problem)) = problems.into_iter().find(|(applies, ..)| *applies) {
+            return Err(Error::setting(key, problem));
+        }
+        let rules = Rules {
+            on_mismatch: options.on_mismatch,
+            columns_max: options.columns_max,
+            partition_keys: template.partition_keys(),
+            partition_fields: template.partition_fields(options.record.as_deref()),
+            decoder: Decoder::new(&options)?,
+            copy_flags: CopyFlags::new(&options, &template.partitioning()).into(),
+            types: Types::new(&options)?,
+            time_field: options.time_field.as_deref().map(Reference::new),
+            times: times.clone(),
+            time_unit: options.format.time_unit(),
+        };
+        rules.check_types()?;
+        let time = EventTime {
+            reader: times,
+            field: rules.time_field.clone(),
+            reads_header: template.uses_time() && !options.use_received_time,
+        };
+        Ok(Self {
+            options,
+            template,
+            rules: rules.into(),
+            time,
+            suffix,
+            in_use,
+            stem_bytes_max,
+            stores,
+            tally: TallyHandle::default(),
+            steady_time: Mutex::default(),
+        })
+    }
+
+    pub(super) fn budget(&self) -> Budget {
+        Budget(self.options.memory_bytes)
+    }
+
+    /// The store that holds the destination.
+    pub(super) fn store(&self, disk: Arc<dyn Disk>) -> Arc<dyn Store> {
+        let remote = self.stores.holding(&self.template.root()).cloned();
+        remote.unwrap_or(Arc::new(LocalStore(disk)))
+    }
+
+    /// Equal for two settings whose files can replace each other. Intents store this text, and a
+    /// later release compares it, so its spelling must never change.
+    pub(super) fn layout(&self) -> String {
+        let decode = match self.options.decode {
+            Decode::Json => "Json",
+            Decode::Text => "Text",
+            Decode::Regex => "Regex",
+            Decode::Delimited => "Delimited",
+        };
+        format!("{} {decode} {}", self.options.format.extension(), self.template.pattern())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_stored_layout_is_spelled_as_released() {
+        for (decode, expected) in [
+            (Decode::Json, ".orc Json dt=%Y"),
+            (Decode::Text, ".orc Text dt=%Y"),
+            (Decode::Regex, ".orc Regex dt=%Y"),
+            (Decode::Delimited, ".orc Delimited dt=%Y"),
+        ] {
+            let mut options = FileSinkOptions::new("out/dt=%Y");
+            options.decode = decode;
+            options.pattern = (decode == Decode::Regex).then(|| "(?<a>.)".into());
+            if decode == Decode::Delimited {
+                options.fields = vec!["a".into()];
+            }
+            assert_eq!(Settings::new(options).unwrap().layout(), expected);
+        }
+    }
+}

@@ -1,0 +1,267 @@
+//! Takes a chunk of events through one parse to their places and their columns, on one thread.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use logweir_wal::Event;
+
+use super::options::Settings;
+use crate::event::decode::{Decode, Reader};
+use crate::event::json::{Folding, Value};
+use crate::event::room::{Refusal, Room};
+use crate::event::template::Place;
+use crate::format::Rows;
+use crate::table::{Catalog, Sheet};
+
+/// About what one entry of the maps and lists here takes, without the text in it.
+const ENTRY_BYTES: usize = 128;
+/// Parsing a body up to this size takes too little memory to be worth counting.
+const SMALL_BODY_BYTES: usize = 4 << 10;
+/// If only a few fields are wanted of a body above this size, they are looked up in its text.
+const LARGE_BODY_BYTES: usize = 256 << 10;
+
+/// Some events to scan.
+#[derive(Clone, Copy)]
+pub(super) struct Chunk<'a> {
+    pub events: &'a [Event<'a>],
+    /// Their size.
+    pub bytes: usize,
+    /// For events that were routed and learned from before: their draft's index and its place.
+    pub draft: Option<(usize, &'a Arc<Place>)>,
+}
+
+/// The rows of one sheet that go to one place.
+pub(super) struct Group {
+    pub place: Arc<Place>,
+    sheet: usize,
+    rows: Vec<u32>,
+}
+
+pub(super) struct Scanned<'a> {
+    pub chunk: Chunk<'a>,
+    pub sheets: Vec<Sheet<'a>>,
+    pub groups: Vec<Group>,
+    /// Dead letters, with their reasons.
+    pub rejected: Vec<(Event<'a>, String)>,
+    /// The most that decoding the chunk took, or that encoding it will take.
+    pub memory_bytes: usize,
+    sheet_by_table: HashMap<String, usize>,
+    group_by_place: HashMap<Arc<Place>, usize>,
+}
+
+impl<'a> Scanned<'a> {
+    pub(super) fn new(chunk: Chunk<'a>) -> Self {
+        Self {
+            chunk,
+            sheets: Vec::new(),
+            groups: Vec::new(),
+            rejected: Vec::new(),
+            memory_bytes: 0,
+            sheet_by_table: HashMap::default(),
+            group_by_place: HashMap::default(),
+        }
+    }
+
+    pub(super) fn rows(&self, group: &'a Group) -> Rows<'_> {
+        let sheet = &self.sheets[group.sheet];
+        Rows { columns: &sheet.columns, events: &sheet.events, selected: &group.rows }
+    }
+
+    fn group_for(
+        &mut self,
+        place: &Arc<Place>,
+        room: &mut Room,
+        settings: &'a Settings,
+        catalog: &Catalog,
+    ) -> Result<usize, Refusal> {
+        if let Some(group) = self.group_by_place.get(place) {
+            return Ok(*group);
+        }
+        room.take_overhead(2 * ENTRY_BYTES + place.memory_bytes())?;
+        let (path, may_learn) = (&place.table, self.chunk.draft.is_none());
+        let sheet = match self.sheet_by_table.get(path) {
+            Some(sheet) => *sheet,
+            None => {
+                catalog.refusal(path).filter(|_| may_learn).map_or(Ok(()), Err)?;
+                let sheet = Sheet::new(path.clone(), catalog, &settings.rules, may_learn);
+                room.take_overhead(sheet.overhead_bytes())?;
+                self.sheets.push(sheet);
+                self.sheet_by_table.insert(path.clone(), self.sheets.len() - 1);
+                self.sheets.len() - 1
+            }
+        };
+        self.groups.push(Group { place: place.clone(), sheet, rows: Vec::new() });
+        self.group_by_place.insert(place.clone(), self.groups.len() - 1);
+        Ok(self.groups.len() - 1)
+    }
+
+    /// Takes the room in which the rows will be encoded.
+    fn reserve_encoding(&self, room: &mut Room, settings: &Settings) -> Result<(), Refusal> {
+        for sheet in &self.sheets {
+            room.take_overhead(sheet.overhead_bytes())?;
+            if sheet.teachers.is_empty() {
+                let format = &settings.options.format;
+                room.take(format.peak_bytes(&sheet.table.fields, &sheet.columns, &sheet.events))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+struct CachedPlace {
+    place: Arc<Place>,
+    /// The place's group, and the scan for which that holds.
+    group: Option<(u64, usize)>,
+}
+
+/// Spares formatting a folder's name for every event.
+#[derive(Default)]
+struct PlaceCache {
+    key: Vec<u8>,
+    index_by_key: HashMap<Vec<u8>, usize>,
+    places: Vec<CachedPlace>,
+    bytes: usize,
+    has_seen_every_field: bool,
+}
+
+impl PlaceCache {
+    #[inline]
+    fn look_up(
+        &mut self,
+        event: &Event<'_>,
+        fields: Option<Value<'_>>,
+        room: &mut Room,
+        settings: &Settings,
+    ) -> Result<&mut CachedPlace, Refusal> {
+        let unix_nanos = settings.time.of(event, fields)?;
+        self.key.clear();
+        settings.template.write_key(event, fields, unix_nanos, &mut self.key);
+        if let Some(index) = self.index_by_key.get(&self.key) {
+            return Ok(&mut self.places[*index]);
+        }
+        // A missing value has a key of its own, so the first event with a value always gets here.
+        if !self.has_seen_every_field {
+            let presence = settings.template.presence(event, fields);
+            let mut tally = settings.tally.edit();
+            tally.note_fields(&presence);
+            self.has_seen_every_field = tally.absent_fields.is_empty();
+        }
+        room.take_overhead(self.key.len())?;
+        let place = settings.template.place(event, fields, unix_nanos);
+        if place.stem.len() > settings.stem_bytes_max {
+            return Err(Refusal::Invalid(format!(
+                "its values make the file's path {} bytes longer than the store allows; use fewer or shorter values in the sink's `path`",
+                place.stem.len() - settings.stem_bytes_max
+            )));
+        }
+        self.bytes += ENTRY_BYTES + self.key.len() + place.memory_bytes();
+        self.index_by_key.insert(self.key.clone(), self.places.len());
+        Ok(self.places.push_mut(CachedPlace { place: place.into(), group: None }))
+    }
+}
+
+/// Buffers and a cache that outlast a chunk.
+#[derive(Default)]
+pub(super) struct Scanner {
+    reader: Reader,
+    places: PlaceCache,
+    scans: u64,
+}
+
+impl Scanner {
+    /// If the chunk does not fit into `room`, the error is how many of its first events may fit.
+    pub(super) fn scan<'a>(
+        &mut self,
+        chunk: Chunk<'a>,
+        whole_room: Room,
+        folding: Folding,
+        settings: &'a Settings,
+        catalog: &Catalog,
+    ) -> Result<Scanned<'a>, usize> {
+        self.scans += 1;
+        let has_fields = settings.options.decode != Decode::Text;
+        let needs_fields = has_fields && settings.options.format.is_columnar();
+        let routes_by_fields = settings.template.uses_fields() || settings.time.uses_fields();
+        let parses = needs_fields || (has_fields && routes_by_fields && chunk.draft.is_none());
+
+        let (mut scanned, mut room) = (Scanned::new(chunk), whole_room);
+        let fixed_group = match chunk.draft {
+            Some((_, place)) => {
+                Some(scanned.group_for(place, &mut room, settings, catalog).map_err(|_| 0_usize)?)
+            }
+            None => None,
+        };
+        // Each event reuses the reader's buffers, so only the largest use of them counts.
+        let mut reader_bytes = 0;
+        for (index, event) in chunk.events.iter().enumerate() {
+            let mut add = || {
+                // No byte of an event goes into more than one column, unless it is rescued too.
+                room.take(event.len_bytes() + size_of::<Event<'_>>())?;
+                let body = event.body();
+                let mut fields = None;
+                if parses {
+                    let is_only_routed = !needs_fields && body.len() > LARGE_BODY_BYTES;
+                    let folding = if is_only_routed { Folding::Everything } else { folding };
+                    let bytes_max = room.left_bytes() + reader_bytes;
+                    match settings.rules.decoder.read(&mut self.reader, event, bytes_max, folding) {
+                        Ok(read) => fields = Some(read),
+                        // A format that stores bodies as they are takes any body, and routes by
+                        // headers then.
+                        Err(Refusal::Invalid(_)) if !needs_fields => {}
+                        Err(refusal) => return Err(refusal),
+                    }
+                }
+                if let Some(fields) = fields.filter(|_| body.len() > SMALL_BODY_BYTES) {
+                    let more_bytes = fields.parser_bytes().saturating_sub(reader_bytes);
+                    room.take(more_bytes)?;
+                    reader_bytes += more_bytes;
+                }
+                let group = match fixed_group {
+                    Some(group) => group,
+                    None => {
+                        let cached = self.places.look_up(event, fields, &mut room, settings)?;
+                        let known = cached.group.filter(|(scan, _)| *scan == self.scans);
+                        let group = match known {
+                            Some((_, group)) => group,
+                            None => {
+                                scanned.group_for(&cached.place, &mut room, settings, catalog)?
+                            }
+                        };
+                        cached.group = Some((self.scans, group));
+                        group
+                    }
+                };
+                let group = &mut scanned.groups[group];
+                let sheet = &mut scanned.sheets[group.sheet];
+                group.rows.push(sheet.add(*event, fields, group.place.lossy, &mut room)?);
+                Ok(())
+            };
+            match add() {
+                Ok(()) => {}
+                Err(Refusal::Invalid(reason)) => {
+                    room.take_overhead(reason.capacity()).map_err(|_| index)?;
+                    scanned.rejected.push((*event, reason));
+                }
+                Err(Refusal::TooLarge) => return Err(index),
+            }
+        }
+        scanned.sheets.iter_mut().for_each(Sheet::finish);
+        scanned.groups.retain(|group| !group.rows.is_empty());
+
+        // Large buffers of the reader are freed by then, so encoding has the whole room again.
+        let mut later = whole_room;
+        scanned.reserve_encoding(&mut later, settings).map_err(|_| chunk.events.len() / 2)?;
+        scanned.memory_bytes = whole_room.left_bytes() - room.left_bytes().min(later.left_bytes());
+        Ok(scanned)
+    }
+
+    /// Frees whatever has grown too large to be kept for the next chunk.
+    pub(super) fn shrink_to(&mut self, bytes_max: usize) {
+        if self.places.bytes + self.reader.held_bytes() > bytes_max {
+            self.reader = Reader::default();
+        }
+        if self.places.bytes > bytes_max {
+            self.places = PlaceCache::default();
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! Turns an event into a record.
+
+use std::borrow::Cow;
+
+use logweir_wal::Event;
+use rdkafka::message::{Header, OwnedHeaders};
+use rdkafka::producer::BaseRecord;
+
+use super::{KafkaSinkOptions, ValueFormat};
+use crate::common::carried;
+use crate::common::time::TimeReader;
+use crate::event::event_time::{EventTime, excerpt};
+use crate::event::json::Parser;
+use crate::event::template::{Reference, Rendering, TextTemplate};
+use crate::net::avro_rpc::{FlumeEvent, passed_on};
+use crate::{Error, Result};
+
+/// It carries its event's position, which comes back in the delivery report.
+pub(super) type Record<'a> = BaseRecord<'a, [u8], [u8], usize>;
+
+/// Says why no cluster can have a topic of this name.
+pub fn check_topic(name: &str) -> Result<(), String> {
+    let is_legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
+    if (1..=249).contains(&name.len()) && name.bytes().all(is_legal) && !matches!(name, "." | "..")
+    {
+        return Ok(());
+    }
+    let shown = excerpt(name.as_bytes());
+    Err(format!(
+        "{shown} is no topic's name, which has 1 to 249 of a-z, A-Z, 0-9, `.`, `_` and `-`"
+    ))
+}
+
+pub(super) struct Mapping {
+    pub options: KafkaSinkOptions,
+    topic: TextTemplate,
+    key: Option<TextTemplate>,
+    /// `None` if no template has a time.
+    time: Option<EventTime>,
+    reads_fields: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Buffers {
+    parser: Parser,
+    topic: Rendering,
+    key: Rendering,
+    binary_key: Vec<u8>,
+    value: Vec<u8>,
+}
+
+impl Mapping {
+    pub(super) fn new(options: &KafkaSinkOptions) -> Result<Self> {
+        let reader = TimeReader::new(&options.time_zone, options.time_format.clone())?;
+        let topic = TextTemplate::new("topic", &options.topic, &reader.zone)?;
+        check_topic(&topic.sample()).map_err(|problem| Error::setting("topic", problem))?;
+        let key = options.key.as_ref().map(|key| TextTemplate::new("key", key, &reader.zone));
+        let key = key.transpose()?;
+        let field = options.time_field.as_deref().map(Reference::new);
+        let time = EventTime { reader, field, reads_header: !options.use_received_time };
+        let templates = || key.iter().chain([&topic]);
+        let time = templates().any(TextTemplate::uses_time).then_some(time);
+        let reads_fields = templates().any(TextTemplate::uses_fields)
+            || time.as_ref().is_some_and(EventTime::uses_fields);
+        Ok(Self { options: options.clone(), topic, key, time, reads_fields })
+    }
+
+    /// The topic of events that name none, unless it is a template.
+    pub(super) fn fixed_topic(&self) -> Option<&str> {
+        self.topic.literal()
+    }
+
+    /// Whether the event named its topic, so that others may fare better.
+    pub(super) fn chooses_topic(&self, event: &Event<'_>) -> bool {
+        let named = header(event, &self.options.topic_header);
+        named.map_or(self.topic.uses_values(), |named| self.topic.literal() != Some(named))
+    }
+
+    pub(super) fn chooses_partition(&self, event: &Event<'_>) -> bool {
+        header(event, &self.options.partition_header).is_some() || self.chooses_topic(event)
+    }
+
+    /// The error says why the event is a dead letter.
+    pub(super) fn record<'a>(
+        &'a self,
+        event: &Event<'a>,
+        buffers: &'a mut Buffers,
+    ) -> Result<Record<'a>, String> {
+        let options = &self.options;
+        let fields = self.reads_fields.then(|| buffers.parser.fields_of(event.body())).flatten();
+        let time = self.time.as_ref().map_or(Ok(0), |time| time.of(event, fields))?;
+        let topic = match header(event, &options.topic_header) {
+            Some(topic) => topic,
+            None => self.topic.render(event, fields, time, &mut buffers.topic)?,
+        };
+        check_topic(topic)?;
+        let key = match (header(event, &options.key_header), &self.key) {
+            (None, Some(key)) => Some(key.render(event, fields, time, &mut buffers.key)?.as_str()),
+            (named, _) => named,
+        };
+        let key = match key {
+            Some(text) => Some(carried::key_for(event, text)),
+            None if options.keeps_keys && options.key_header.is_none() => carried::key(event),
+            None => None,
+        };
+        let key = match key {
+            Some(Cow::Borrowed(key)) => Some(key),
+            Some(Cow::Owned(key)) => {
+                buffers.binary_key = key;
+                Some(&buffers.binary_key[..])
+            }
+            None => None,
+        };
+        let payload = match options.format {
+            _ if carried::is_tombstone(event) => None,
+            ValueFormat::Body => Some(event.body()),
+            ValueFormat::Flume => {
+                buffers.value.clear();
+                FlumeEvent::encode(event, &mut buffers.value);
+                Some(&buffers.value[..])
+            }
+        };
+        let received_millis = event.received_unix_nanos() / 1_000_000;
+        Ok(Record {
+            topic,
+            partition: number(event, &options.partition_header)?.or(options.partition),
+            payload,
+            key,
+            timestamp: number(event, &options.timestamp_header)?.or(Some(received_millis)),
+            headers: if options.copy_headers.is_none() { None } else { self.headers(event) },
+            delivery_opaque: event.position() as usize,
+        })
+    }
+
+    fn headers(&self, event: &Event<'_>) -> Option<OwnedHeaders> {
+        let mut copies = None;
+        for (name, value) in passed_on(event) {
+            for key in self.options.copy_headers.names_for(name) {
+                let value = carried::value_for(event, name, value);
+                let earlier = copies.unwrap_or_else(OwnedHeaders::new);
+                copies = Some(earlier.insert(Header { key, value: value.as_deref() }));
+            }
+        }
+        copies
+    }
+}
+
+fn header<'a>(event: &Event<'a>, name: &Option<String>) -> Option<&'a str> {
+    event.header(name.as_ref()?)
+}
+
+fn number<T: TryFrom<u64>>(event: &Event<'_>, name: &Option<String>) -> Result<Option<T>, String> {
+    let parse = |text: &str| {
+        text.parse::<u64>().ok().and_then(|number| number.try_into().ok()).ok_or_else(|| {
+            let (name, shown) = (name.as_deref().unwrap_or_default(), excerpt(text.as_bytes()));
+            format!("the header `{name}` holds {shown}, which is no whole number in range")
+        })
+    };
+    header(event, name).map(parse).transpose()
+}
