@@ -17,6 +17,10 @@ pub enum Error {
     #[error("{}:{line}: {problem}", file.display())]
     Config { file: PathBuf, line: usize, problem: String },
 
+    /// An option of a source or a sink is wrong. `key` is its name in a configuration file.
+    #[error("{key}: {problem}")]
+    Setting { key: String, problem: String },
+
     /// The parts of a pipeline do not fit together, or do not fit what its log holds.
     #[error("{0}")]
     Pipeline(String),
@@ -41,13 +45,32 @@ pub enum Error {
     #[error("{0}; nothing is lost, so fix that and run the same command again")]
     Stalled(String),
 
-    /// A sink's settings are wrong.
+    /// A sink could not be made, or could not deliver.
     #[error(transparent)]
-    Sink(#[from] logweir_sinks::Error),
+    Sink(logweir_sinks::Error),
 
     /// The log failed.
     #[error(transparent)]
     Log(#[from] logweir_wal::Error),
+}
+
+impl Error {
+    /// Makes an [`Error::Setting`].
+    pub fn setting(key: &str, problem: impl ToString) -> Self {
+        Self::Setting { key: key.into(), problem: problem.to_string() }
+    }
+}
+
+impl From<logweir_sinks::Error> for Error {
+    fn from(error: logweir_sinks::Error) -> Self {
+        use logweir_sinks::Error::{Config, Log, Setting};
+        match error {
+            Config { file, line, problem } => Self::Config { file, line, problem },
+            Setting { key, problem } => Self::Setting { key, problem },
+            Log(error) => Self::Log(error),
+            other => Self::Sink(other),
+        }
+    }
 }
 
 pub(crate) trait Context<T> {

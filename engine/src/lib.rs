@@ -47,21 +47,16 @@ mod interceptor;
 mod listener;
 mod load;
 mod pipeline;
-mod source;
+pub mod source;
 mod status;
 
 pub use admin::{AdminOptions, AdminServer, MetricsFormat};
 pub use cat::{cat, cat_events, cat_remote, cat_remote_events, visible_files};
-#[cfg(feature = "elasticsearch")]
-pub use config::index_options;
-#[cfg(feature = "kafka")]
-pub use config::kafka_options;
-pub use config::{Config, FormatSettings, delimiter_named, format_named, store_options};
+pub use config::{ComponentTypes, Config};
 pub use ddl::{ddl, queries, table_names, trino_ddl};
 pub use error::{Error, Result};
 pub use input::decompress::decompressed;
 pub use interceptor::{HeaderList, Incoming, Intercepted, Interceptor};
-pub use listener::{ListenerOptions, ServerTls};
 pub use load::{DeadLetterSample, Load, LoadProgress, LoadReport, Skipped};
 pub use logweir_orc as orc;
 pub use logweir_sinks as sinks;
@@ -70,19 +65,8 @@ pub use logweir_wal as wal;
 pub use pipeline::Pipeline;
 pub use pipeline::builder::{Builder, DEFAULT_CHANNEL};
 pub use pipeline::dead_letters::{DeadLetterFile, Discarded, Replayed};
-pub use source::{AddressRule, AvroOptions, AvroSource};
-pub use source::{
-    BadBytes, FileReadOptions, LongLines, Multiline, SpoolOptions, SpoolOrder, SpoolSource,
-    TailGroup, TailOptions, TailSource, WhenDone,
-};
-pub use source::{CancellationToken, HttpHandler, HttpOptions, HttpSource, Source, SourceContext};
-pub use source::{
-    ExecOptions, ExecSource, LineEnd, LineOptions, SenderHeaders, SequenceSource, StdinSource,
-    SyslogField, SyslogOptions, SyslogParser, SyslogProtocol, SyslogSource, TcpOptions, TcpSource,
-    UdpOptions, UdpSource,
-};
-#[cfg(feature = "kafka")]
-pub use source::{KafkaOptions, KafkaSource, RecordHeaders, StartAt, Topics};
+pub use source::http::{HttpOptions, HttpSource};
+pub use source::{CancellationToken, Source, SourceContext};
 pub use status::{
     ChannelStatus, DeadLetterExcerpt, DeadLetterReason, FileStatus, Monitor, SinkStatus,
     SourceStatus, Status, WaitingDeadLetters, counted, printable,

@@ -33,15 +33,19 @@ pub mod format;
 pub mod net;
 mod publish;
 mod routing;
+pub mod settings;
 mod sink;
 pub mod store;
 mod table;
 
 pub use common::error::{BoxError, Error, Result};
 pub use common::host::Host;
-pub use common::local_path::{local_path, split_home};
+pub use common::local_path::{local_path, split_home, without_links};
 pub use common::secret::Secret;
 pub use common::time::TimeReader;
+#[doc(hidden)]
+pub use contract::IT_WORKS;
+pub use contract::settings::{ReadSink, SinkSettings};
 pub use contract::silence::Silence;
 pub use contract::tally::{PublishedFile, RollReason, Tally, TallyHandle};
 pub use contract::{Due, Outlook, Sink};
@@ -52,9 +56,12 @@ pub use format::Format;
 pub use net::aws::AwsOptions;
 pub use net::tls::TlsOptions;
 pub use publish::{FileId, FileNames};
+#[doc(hidden)]
+pub use routing::keys::read_route;
 pub use routing::{Filter, KnownSource, Route, Router, Routes, Rule};
-pub use sink::files::{DryRun, FileSink, FileSinkOptions, Preview, Roll, TableSchema};
-pub use sink::logger::{LoggerSink, NullSink};
+pub use sink::files::{
+    DryRun, FileSink, FileSinkOptions, Preview, Roll, TableFolders, TableSchema,
+};
 pub use sink::*;
 pub use store::Store;
 pub use store::hadoop_site::HadoopSite;

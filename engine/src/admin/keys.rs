@@ -1,14 +1,12 @@
 //! The keys of `[admin]`.
 
-use std::path::Path;
 use std::sync::Arc;
 
-use super::section::Section;
-use super::sources::SourceSettings;
-use super::{Named, NamedSource, SourceKeys, listener, values};
-use crate::admin::Serving;
-use crate::source::AnySource;
-use crate::{AdminOptions, AdminServer, MetricsFormat, Result};
+use logweir_sinks::settings::{Section, values};
+
+use super::{AdminOptions, AdminServer, MetricsFormat, Serving};
+use crate::source::{AnySource, SourceSettings};
+use crate::{Result, listener};
 
 #[derive(Debug)]
 struct Admin {
@@ -27,23 +25,15 @@ impl SourceSettings for Admin {
     }
 }
 
-/// It commits nothing, so any channel will do.
-pub(super) fn read(mut table: Section<'_>, channel: &str, base_dir: &Path) -> Result<NamedSource> {
+pub(crate) fn read(table: &mut Section<'_>) -> Result<Arc<dyn SourceSettings>> {
     let mut admin = Admin { listen: "127.0.0.1:9640".into(), options: AdminOptions::default() };
     table.set("listen", &mut admin.listen, values::address)?;
     table.set("metrics", &mut admin.options.metrics, |text| {
         use MetricsFormat::{Flume, Prometheus};
         values::choice(text, &[("prometheus", Prometheus), ("flume", Flume)])
     })?;
-    admin.options.token = listener::token(&mut table)?;
-    listener::read(&mut table, base_dir, &mut admin.options.listener)?;
+    admin.options.token = listener::keys::token(table)?;
+    listener::keys::read(table, &mut admin.options.listener)?;
     table.finish()?;
-    Ok(Named {
-        name: "[admin]".into(),
-        channel: channel.into(),
-        kind: "admin",
-        settings: Arc::new(admin),
-        shared: SourceKeys::default(),
-        fingerprint: table.fingerprint(),
-    })
+    Ok(Arc::new(admin))
 }

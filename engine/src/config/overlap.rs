@@ -4,16 +4,16 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use logweir_sinks::store::split_url;
-use logweir_sinks::{FileSink, FileSinkOptions, dead_letters};
+use logweir_sinks::{FileSinkOptions, TableFolders, dead_letters};
 
 use super::{NamedSink, NamedSource};
-use crate::source::{OwnFiles, without_links};
+use crate::source::OwnFiles;
 
 /// Finds two file sinks that would put the same events into one table. The error names a key.
 pub(super) fn check_tables(sinks: &[NamedSink]) -> Result<(), (String, String)> {
-    let file_sinks = sinks
-        .iter()
-        .filter_map(|sink| Some((sink, Folders::of(sink.settings.as_files()?)?.table())));
+    let file_sinks = sinks.iter().filter_map(|sink| {
+        Some((sink, TableFolders::of(sink.settings.downcast_ref::<FileSinkOptions>()?)?.table()))
+    });
     let file_sinks: Vec<_> = file_sinks.collect();
     for (index, (sink, table)) in file_sinks.iter().enumerate() {
         for (other, other_table) in &file_sinks[..index] {
@@ -83,8 +83,8 @@ fn gets_events_of(sink: &NamedSink, source: &NamedSource) -> bool {
 fn outputs_of(sink: &NamedSink, data_dir: &Path) -> Vec<OwnFiles> {
     let letters = dead_letters::folder(&data_dir.join(&sink.channel), &sink.name);
     let mut outputs = vec![OwnFiles::new(&letters, "dead-000000000000-0000000000000000.jsonl")];
-    if let Some(options) = sink.settings.as_files()
-        && let Some(Folders { root, pattern }) = Folders::of(options)
+    if let Some(options) = sink.settings.downcast_ref::<FileSinkOptions>()
+        && let Some(TableFolders { root, pattern }) = TableFolders::of(options)
         && split_url(&root).is_none()
     {
         let prefix = options.file_prefix.rsplit('/').next().unwrap_or_default();
@@ -96,29 +96,4 @@ fn outputs_of(sink: &NamedSink, data_dir: &Path) -> Vec<OwnFiles> {
         }
     }
     outputs
-}
-
-/// Where a file sink writes: a fixed folder, and the template below it.
-pub(super) struct Folders {
-    root: String,
-    pattern: String,
-}
-
-impl Folders {
-    pub(super) fn of(options: &FileSinkOptions) -> Option<Self> {
-        let sink = FileSink::new(options.clone()).ok()?;
-        let mut root = sink.root();
-        if split_url(&root).is_none() {
-            root = without_links(root.as_ref()).to_string_lossy().into();
-        }
-        Some(Self { root, pattern: sink.pattern() })
-    }
-
-    /// The path without the partitions at its end. Sinks that each have a fixed partition of their
-    /// own are kept apart on purpose.
-    pub(super) fn table(&self) -> String {
-        let mut folders = Vec::from_iter(self.pattern.split_terminator('/'));
-        while folders.pop_if(|folder| folder.contains('=') && folder.contains('%')).is_some() {}
-        format!("{}/{}", self.root, folders.join("/"))
-    }
 }

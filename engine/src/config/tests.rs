@@ -115,7 +115,7 @@ fn roll_keeps_the_defaults_that_it_does_not_name() {
     let roll =
         parse(&format!("{SINK}roll = {{ count = 1_000, interval = \"off\" }}")).unwrap().sinks[0]
             .settings
-            .as_files()
+            .downcast_ref::<FileSinkOptions>()
             .unwrap()
             .roll;
     assert_eq!(
@@ -144,7 +144,8 @@ const HDFS: &str = "[sinks.lake]\ntype = \"files\"\npath = \"hdfs://127.0.0.1/ou
 fn elasticsearch_keys_reach_their_options() {
     let options = |settings: &str| {
         let settings: Vec<_> = settings.split(' ').map(String::from).collect();
-        elasticsearch::index_options("http://127.0.0.1:9200/events", &settings).unwrap()
+        logweir_sinks::elasticsearch::index_options("http://127.0.0.1:9200/events", &settings)
+            .unwrap()
     };
     let set = options(
         "flush.actions=off flush.size=1MiB flush.interval=2s concurrency=7 compression=gzip \
@@ -164,7 +165,7 @@ fn hdfs_keys_reach_their_options() {
     let keys = "[sinks.lake.hdfs]\nconf_dir = \"conf\"\nproxy_user = \"etl\"\nblock_size = \"1MiB\"\n\
         kerberos_principal = \"me@EXAMPLE.COM\"\nkerberos_keytab = \"me.keytab\"";
     let config = parse(&format!("{HDFS}{keys}")).unwrap();
-    let hdfs = &config.sinks[0].settings.as_files().unwrap().stores.hdfs;
+    let hdfs = &config.sinks[0].settings.downcast_ref::<FileSinkOptions>().unwrap().stores.hdfs;
     assert_eq!((&hdfs.conf_dir, &hdfs.user), (&Some("etc/conf".into()), &Some("etl".into())));
     assert_eq!(hdfs.kerberos, Some(("me@EXAMPLE.COM".into(), "etc/me.keytab".into())));
     assert_eq!(hdfs.block_bytes, Some(1 << 20));

@@ -6,7 +6,7 @@ use super::Place;
 use super::agent::Agent;
 use super::substitute::literal;
 use super::table::Item;
-use crate::config::{expand_environment, suggest};
+use logweir_sinks::settings::values::{expand_environment, suggest};
 
 #[derive(Clone)]
 pub(super) struct Setting<'a> {

@@ -3,14 +3,14 @@
 use std::fmt;
 use std::sync::Arc;
 
-use logweir_sinks::{Host, TimeReader};
+use logweir_sinks::settings::Section;
+use logweir_sinks::settings::values::{self, choice};
+use logweir_sinks::{Host, Result, TimeReader};
 
-use super::section::Section;
-use super::values::{self, choice};
+use crate::Interceptor;
 use crate::interceptor::{
     Extractor, Lift, Pattern, RegexFilter, RemoveHeaders, SearchReplace, SetHeader, Stamp,
 };
-use crate::{Interceptor, Result};
 
 #[derive(Clone, Default)]
 pub(crate) struct Interceptors(pub Vec<Arc<dyn Interceptor>>);
@@ -35,7 +35,7 @@ const TYPES: &[(&str, Read)] = &[
     ("json", json),
 ];
 
-pub(super) fn read(source: &mut Section<'_>) -> Result<Interceptors> {
+pub(crate) fn read(source: &mut Section<'_>) -> Result<Interceptors> {
     let read = |mut table: Section<'_>| {
         let read = table.value("type", |text| choice(text, TYPES))?;
         table.refuse_near_miss_of("type")?;

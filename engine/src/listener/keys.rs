@@ -1,19 +1,13 @@
 //! The keys of everything that accepts TCP connections.
 
-use std::path::Path;
-
 use logweir_sinks::Secret;
+use logweir_sinks::settings::{Section, values};
 
-use super::section::Section;
-use super::values;
-use crate::{ListenerOptions, Result, ServerTls};
+use super::{ListenerOptions, ServerTls};
+use crate::Result;
 
 /// Reads all of them but `listen`, over the defaults in `options`.
-pub(super) fn read(
-    table: &mut Section<'_>,
-    base_dir: &Path,
-    options: &mut ListenerOptions,
-) -> Result<()> {
+pub(crate) fn read(table: &mut Section<'_>, options: &mut ListenerOptions) -> Result<()> {
     table.set("max_connections", &mut options.connections_max, values::positive::<usize>)?;
     table.set("idle_timeout", &mut options.idle_max, |text| {
         values::or_off(text, values::duration)
@@ -22,7 +16,8 @@ pub(super) fn read(
         values::size_from::<usize>(text, 64 << 10)
     })?;
     if let Some(mut table) = table.table("tls")? {
-        let mut path = |key| table.value(key, values::path(base_dir));
+        let parse = values::path(table.base_dir());
+        let mut path = |key| table.value(key, parse);
         let (cert_file, key_file, client_ca_file) =
             (path("cert_file")?, path("key_file")?, path("client_ca_file")?);
         table.finish()?;
@@ -36,12 +31,21 @@ pub(super) fn read(
 }
 
 /// The bearer token of an HTTP server.
-pub(super) fn token(table: &mut Section<'_>) -> Result<Option<Secret>> {
-    table.value("token", |text| {
+pub(crate) fn token(table: &mut Section<'_>) -> Result<Option<Secret>> {
+    Ok(table.value("token", |text| {
         let token = values::text(text.trim())?;
         match token.bytes().all(|byte| byte.is_ascii_graphic()) {
             true => Ok(token.into()),
             false => Err("give only ASCII letters, digits and punctuation".into()),
         }
-    })
+    })?)
+}
+
+/// Reads `listen` as the table's last key.
+pub(crate) fn finish_with_addresses(table: &mut Section<'_>) -> Result<Vec<String>> {
+    let listed = table.list("listen")?;
+    table.finish()?;
+    table.require("listen", listed.first(), "\"127.0.0.1:5140\"")?;
+    let addresses = listed.iter().map(|text| values::address(text));
+    Ok(addresses.collect::<Result<_, _>>().map_err(|problem| table.error("listen", problem))?)
 }

@@ -253,7 +253,7 @@ pub(crate) fn resolve_channel<'a>(
     found.copied().ok_or_else(|| {
         format!(
             "there is no such channel; {}",
-            crate::config::suggest(asked.unwrap_or_default(), names)
+            logweir_sinks::settings::values::suggest(asked.unwrap_or_default(), names)
         )
     })
 }

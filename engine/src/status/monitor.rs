@@ -117,7 +117,11 @@ impl Monitor {
     pub(crate) fn report_config(&self, config: &Config) {
         let mut ignoring = BTreeSet::new();
         for sink in config.sinks() {
-            if sink.settings.as_files().is_some_and(|it| it.on_mismatch == OnMismatch::Ignore) {
+            if sink
+                .settings
+                .downcast_ref::<logweir_sinks::FileSinkOptions>()
+                .is_some_and(|it| it.on_mismatch == OnMismatch::Ignore)
+            {
                 ignoring.insert(sink.name.clone());
             }
         }

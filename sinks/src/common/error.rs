@@ -19,6 +19,10 @@ pub enum Error {
     #[error("{key}: {problem}")]
     Setting { key: String, problem: String },
 
+    /// A configuration file is wrong. `problem` starts with the key, if there is one.
+    #[error("{}:{line}: {problem}", file.display())]
+    Config { file: PathBuf, line: usize, problem: String },
+
     /// The destination failed. The events stay in the log.
     #[error("cannot {action} {path}: {cause}")]
     Store { action: &'static str, path: String, cause: Arc<io::Error> },
@@ -94,7 +98,8 @@ pub enum Error {
 }
 
 impl Error {
-    pub(crate) fn setting(key: &str, problem: impl ToString) -> Self {
+    /// Makes an [`Error::Setting`].
+    pub fn setting(key: &str, problem: impl ToString) -> Self {
         Self::Setting { key: key.into(), problem: problem.to_string() }
     }
 }

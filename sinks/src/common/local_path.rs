@@ -1,6 +1,6 @@
 //! Where a local path from a setting or a flag starts.
 
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::sync::Once;
 
 /// The folder from which `path` starts, and the rest of it. That is the home folder for `~` and
@@ -28,4 +28,18 @@ pub fn split_home<'a>(base_dir: &Path, path: &'a Path) -> (PathBuf, &'a Path) {
 pub fn local_path(base_dir: &Path, path: impl AsRef<Path>) -> PathBuf {
     let (start, rest) = split_home(base_dir, path.as_ref());
     start.join(rest)
+}
+
+/// The absolute path without links or `..`, as far as it exists and as it will be once it is created.
+pub fn without_links(path: &Path) -> PathBuf {
+    let mut real = PathBuf::new();
+    for part in std::path::absolute(Path::new(".").join(path)).unwrap_or_default().components() {
+        if part == Component::ParentDir {
+            real.pop();
+        } else {
+            real.push(part);
+            real = real.canonicalize().unwrap_or(real);
+        }
+    }
+    real
 }

@@ -1,54 +1,37 @@
-//! The types of sink, and what a configuration needs to know of each.
+//! What a configuration needs to know of a type of sink.
 
+use std::any::Any;
 use std::fmt::Debug;
-use std::path::Path;
 use std::sync::Arc;
 
-use logweir_sinks::{BoxError, FileSinkOptions, Sink};
-
-use super::section::Section;
+use super::Sink;
 use crate::Result;
+use crate::settings::Section;
 
-pub(super) const IT_WORKS: &str = "it works";
+/// Reads the keys of one type of sink from its table, `[sinks.NAME]`.
+///
+/// The caller then refuses unknown keys, builds the sink once to check the settings, and gives an
+/// [`Error::Setting`](crate::Error::Setting) from either step the line of its key.
+pub type ReadSink = fn(&mut Section<'_>) -> Result<Arc<dyn SinkSettings>>;
 
-/// A sink's checked settings.
-pub(crate) trait SinkSettings: Debug + Send + Sync {
-    /// Where its events go, for people to read. No secret is in it.
+/// The settings of one sink, from which a pipeline builds it at each start and reload.
+pub trait SinkSettings: Any + Debug + Send + Sync {
+    /// Where the sink's events go, as `check` and `status` print it. It must hold no secret.
     fn destination(&self) -> String;
 
-    /// The same for two sinks only if they deliver to the same place. The log stores it.
+    /// Text that is equal for two sinks only if they deliver to the same place. The log stores it, to
+    /// recognize a renamed sink, so it must hold no secret.
     fn destination_key(&self) -> String {
         self.destination()
     }
 
-    /// Touches neither files nor the network.
+    /// Checks the settings and makes the sink, without touching files or the network.
     fn build(&self) -> Result<Box<dyn Sink>>;
-
-    fn try_destination(&self) -> Result<(), BoxError>;
-
-    /// Tries the destination, and says what that showed. A trial that stops short of a delivery
-    /// must say so here.
-    fn report_trial(&self) -> Result<String, BoxError> {
-        self.try_destination().map(|()| IT_WORKS.into())
-    }
-
-    fn as_files(&self) -> Option<&FileSinkOptions> {
-        None
-    }
 }
 
-/// Reads the keys that one type has. Relative paths start at the folder.
-pub(super) type Read<T> = fn(&mut Section<'_>, &Path) -> Result<Arc<T>>;
-
-pub(super) const TYPES: &[(&str, Read<dyn SinkSettings>)] = &[
-    ("files", super::files::read),
-    #[cfg(feature = "elasticsearch")]
-    ("elasticsearch", super::elasticsearch::read),
-    #[cfg(feature = "kafka")]
-    ("kafka", super::kafka::read_sink),
-    ("avro", super::avro::read_sink),
-    #[cfg(feature = "http-sink")]
-    ("http", super::http_sink::read),
-    ("logger", super::logger::logger),
-    ("null", super::logger::null),
-];
+impl dyn SinkSettings {
+    /// The settings as their own type, if that is `T`.
+    pub fn downcast_ref<T: SinkSettings>(&self) -> Option<&T> {
+        (self as &dyn Any).downcast_ref()
+    }
+}

@@ -3,12 +3,11 @@
 use std::sync::Arc;
 
 use logweir_orc::Compression;
-use logweir_sinks::format::{Avro, AvroCodec, Codec, Lines, Orc, SequenceFile, ValueClass};
-use logweir_sinks::{Error as SinkError, Format};
 
-use super::section::Section;
-use super::values::{self, choice};
-use crate::Result;
+use super::{Avro, AvroCodec, Codec, Format, Lines, Orc, SequenceFile, ValueClass};
+use crate::settings::Section;
+use crate::settings::values::{self, choice};
+use crate::{Error, Result};
 
 /// A format's settings as a user typed them. Each field has the name of its key.
 #[derive(Debug, Clone, Default)]
@@ -32,7 +31,7 @@ pub struct FormatSettings {
 }
 
 impl FormatSettings {
-    pub(super) fn read(table: &mut Section<'_>) -> Result<Self> {
+    pub(crate) fn read(table: &mut Section<'_>) -> Result<Self> {
         Ok(Self {
             format: table.value("format", values::text)?,
             compression: table.value("compression", values::text)?,
@@ -45,22 +44,24 @@ impl FormatSettings {
         })
     }
 
-    fn codec<T: Copy>(&self, codecs: &[(&str, T)]) -> Result<Option<T>, SinkError> {
+    fn codec<T: Copy>(&self, codecs: &[(&str, T)]) -> Result<Option<T>> {
         read("compression", &self.compression, |text| choice(text, codecs))
     }
 
-    fn hadoop_codec(&self) -> Result<Codec, SinkError> {
+    fn hadoop_codec(&self) -> Result<Codec> {
         Ok(self.codec(&Codec::ALL.map(|codec| (codec.name(), codec)))?.unwrap_or_default())
     }
 
-    fn stripe_bytes(&self) -> Result<Option<usize>, SinkError> {
+    fn stripe_bytes(&self) -> Result<Option<usize>> {
         read("stripe_size", &self.stripe_size, |text| values::size_from(text, 1 << 10))
     }
 
     /// A stray space would silently match no column.
-    fn bloom_filter_names(&self) -> Result<Vec<String>, SinkError> {
+    fn bloom_filter_names(&self) -> Result<Vec<String>> {
         let names = self.bloom_filter_columns.iter().map(|name| values::text(name.trim()));
-        names.collect::<Result<_, _>>().map_err(|problem| refuse("bloom_filter_columns", problem))
+        names
+            .collect::<Result<_, _>>()
+            .map_err(|problem| Error::setting("bloom_filter_columns", problem))
     }
 }
 
@@ -81,10 +82,10 @@ const KINDS: [(&str, Kind); 5] = [
     ("sequencefile", Kind::SequenceFile),
 ];
 
-type Built = Result<Arc<dyn Format>, SinkError>;
+type Built = Result<Arc<dyn Format>>;
 
 /// The format that the settings describe. A setting that the format lacks is refused.
-pub fn format_named(settings: &FormatSettings) -> Result<Arc<dyn Format>, SinkError> {
+pub fn format_named(settings: &FormatSettings) -> Result<Arc<dyn Format>> {
     let kind = read("format", &settings.format, |text| choice(text, &KINDS))?.unwrap_or(Kind::Orc);
     let columnar = &[Kind::Orc, Kind::Parquet][..];
     let owners = [
@@ -99,7 +100,7 @@ pub fn format_named(settings: &FormatSettings) -> Result<Arc<dyn Format>, SinkEr
     if let Some((key, _, kinds)) = misplaced {
         let names = KINDS.iter().filter(|(_, kind)| kinds.contains(kind)).map(|(name, _)| *name);
         let names = names.collect::<Vec<_>>().join(" or ");
-        return Err(refuse(key, format!("it needs the format {names}; leave it out")));
+        return Err(Error::setting(key, format!("it needs the format {names}; leave it out")));
     }
     match kind {
         Kind::Orc => orc(settings),
@@ -122,8 +123,8 @@ fn orc(settings: &FormatSettings) -> Built {
 
 #[cfg(feature = "parquet")]
 fn parquet(settings: &FormatSettings) -> Built {
-    use logweir_sinks::format::ParquetCodec::{Gzip, Lz4, None, Snappy, Zstd};
-    use logweir_sinks::format::{Parquet, TimeUnit};
+    use super::ParquetCodec::{Gzip, Lz4, None, Snappy, Zstd};
+    use super::{Parquet, TimeUnit};
     let codecs = [("zstd", Zstd), ("gzip", Gzip), ("snappy", Snappy), ("lz4", Lz4), ("none", None)];
     let units = [("int64", TimeUnit::Micros), ("int96", TimeUnit::Nanos)];
     let timestamps = read("timestamps", &settings.timestamps, |text| choice(text, &units))?;
@@ -138,7 +139,7 @@ fn parquet(settings: &FormatSettings) -> Built {
 
 #[cfg(not(feature = "parquet"))]
 fn parquet(_: &FormatSettings) -> Built {
-    Err(refuse("format", "this build lacks Parquet; build with the feature `parquet`".into()))
+    Err(Error::setting("format", "this build lacks Parquet; build with the feature `parquet`"))
 }
 
 fn text(settings: &FormatSettings) -> Built {
@@ -176,7 +177,7 @@ fn sequence_file(settings: &FormatSettings) -> Built {
         codec: settings.hadoop_codec()?,
         value_class: value_class.unwrap_or_default(),
     };
-    format.encoder(&[]).map_err(|error| refuse("compression", error.to_string()))?;
+    format.encoder(&[]).map_err(|error| Error::setting("compression", error))?;
     Ok(Arc::new(format))
 }
 
@@ -184,12 +185,8 @@ fn read<T>(
     key: &str,
     text: &Option<String>,
     parse: impl FnOnce(&str) -> Result<T, String>,
-) -> Result<Option<T>, SinkError> {
-    text.as_deref().map(parse).transpose().map_err(|problem| refuse(key, problem))
-}
-
-fn refuse(key: &str, problem: String) -> SinkError {
-    SinkError::Setting { key: key.into(), problem }
+) -> Result<Option<T>> {
+    text.as_deref().map(parse).transpose().map_err(|problem| Error::setting(key, problem))
 }
 
 #[cfg(test)]

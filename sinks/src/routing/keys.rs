@@ -1,17 +1,17 @@
 //! The keys by which any sink says which events it gets: `filter`, `group`, `priority` and
 //! `renamed_from`.
 
-use logweir_sinks::{Filter, Rule};
+use super::{Filter, Route, Rule};
+use crate::Result;
+use crate::settings::Section;
+use crate::settings::values::{self, suggest};
 
-use super::section::Section;
-use super::values::{self, suggest};
-use crate::{Result, Route};
-
-pub(super) fn read(sink: &mut Section<'_>, sources: &[&str]) -> Result<Route> {
+/// Reads a sink's route from its table. `sources` are the names that a filter may use.
+pub fn read_route(sink: &mut Section<'_>, sources: &[&str]) -> Result<Route> {
     let rules = sink.table_list("filter")?.into_iter().map(|table| rule(table, sources));
     let rules = rules.collect::<Result<Vec<_>>>()?;
-    let mut route = Route::default();
-    route.filter = (!rules.is_empty()).then(|| Filter::any_of(rules));
+    let filter = (!rules.is_empty()).then(|| Filter::any_of(rules));
+    let mut route = Route { filter, ..Route::default() };
     sink.set("renamed_from", &mut route.renamed_from, values::text)?;
     sink.set("group", &mut route.group, values::text)?;
     sink.set("priority", &mut route.priority, |text| {

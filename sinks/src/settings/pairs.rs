@@ -2,17 +2,15 @@
 
 use std::path::Path;
 
-use logweir_sinks::Error as SinkError;
-
 use super::section::{Document, Section};
 use crate::{Error, Result};
 
-pub(super) fn refuse(problem: impl Into<String>) -> Error {
-    Error::Sink(SinkError::Setting { key: "store".into(), problem: problem.into() })
+pub(crate) fn refuse(problem: impl ToString) -> Error {
+    Error::setting("store", problem)
 }
 
 /// `header` is the TOML that the settings stand under.
-pub(super) fn read<T>(
+pub(crate) fn read<T>(
     header: &str,
     settings: &[String],
     read: impl FnOnce(&mut Section<'_>) -> Result<T>,

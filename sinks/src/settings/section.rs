@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use logweir_sinks::Error as SinkError;
 use toml::Spanned;
 use toml::de::{DeString, DeTable, DeValue};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
@@ -10,14 +9,16 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 use super::values::{expand_environment, suggest};
 use crate::{Error, Result};
 
-pub(super) struct Document<'a> {
+/// A parsed configuration file.
+pub struct Document<'a> {
     text: &'a str,
     file: &'a Path,
     top: DeTable<'a>,
 }
 
 impl<'a> Document<'a> {
-    pub(super) fn parse(text: &'a str, file: &'a Path) -> Result<Self> {
+    /// Parses `text`. Errors name `file`, and relative paths start at its folder.
+    pub fn parse(text: &'a str, file: &'a Path) -> Result<Self> {
         let mut document = Self { text, file, top: DeTable::new() };
         // The parser's own report quotes the line, which may hold a secret.
         let describe = |error: toml::de::Error| {
@@ -30,7 +31,8 @@ impl<'a> Document<'a> {
         Ok(document)
     }
 
-    pub(super) fn top(&'a self) -> Section<'a> {
+    /// The top-level table.
+    pub fn top(&'a self) -> Section<'a> {
         Section {
             document: self,
             table: &self.top,
@@ -46,8 +48,9 @@ impl<'a> Document<'a> {
     }
 }
 
-/// One table. It learns which keys exist from being asked for them.
-pub(super) struct Section<'a> {
+/// One table of a configuration. It remembers each key that is asked for, and
+/// [`finish`](Self::finish) refuses all others.
+pub struct Section<'a> {
     document: &'a Document<'a>,
     table: &'a DeTable<'a>,
     path: String,
@@ -56,6 +59,11 @@ pub(super) struct Section<'a> {
 }
 
 impl<'a> Section<'a> {
+    /// The folder of the configuration file, at which relative paths start.
+    pub fn base_dir(&self) -> &'a Path {
+        self.document.file.parent().unwrap_or(Path::new(""))
+    }
+
     fn path_to(&self, key: &str) -> String {
         [&self.path, key]
             .iter()
@@ -66,7 +74,7 @@ impl<'a> Section<'a> {
     }
 
     /// An error at a key, which may be dotted, absent, or empty to mean the table itself.
-    pub(super) fn error(&self, key: &str, problem: impl AsRef<str>) -> Error {
+    pub fn error(&self, key: &str, problem: impl AsRef<str>) -> Error {
         let (outer, inner) = key.split_once('.').unwrap_or((key, ""));
         let nested = || self.table.get(outer)?.get_ref().as_table()?.get_key_value(inner);
         let found = self
@@ -83,11 +91,13 @@ impl<'a> Section<'a> {
         self.table.get(key).map(Spanned::get_ref)
     }
 
-    pub(super) fn has(&self, key: &str) -> bool {
+    /// Whether the table has `key`.
+    pub fn has(&self, key: &str) -> bool {
         self.table.contains_key(key)
     }
 
-    pub(super) fn is_list(&self, key: &str) -> bool {
+    /// Whether the value of `key` is written as a list.
+    pub fn is_list(&self, key: &str) -> bool {
         self.table.get(key).is_some_and(|value| value.get_ref().is_array())
     }
 
@@ -105,7 +115,8 @@ impl<'a> Section<'a> {
         text.map_err(|problem| self.error(key, problem))
     }
 
-    pub(super) fn value<T>(
+    /// The value of `key`, if it is there. `parse` gets its text, and on failure says what to write.
+    pub fn value<T>(
         &mut self,
         key: &'static str,
         parse: impl Fn(&str) -> Result<T, String>,
@@ -118,8 +129,8 @@ impl<'a> Section<'a> {
             .transpose()
     }
 
-    /// Replaces a default, if the key is there.
-    pub(super) fn set<T, V: Into<T>>(
+    /// Overwrites `target` with the value of `key`, if it is there.
+    pub fn set<T, V: Into<T>>(
         &mut self,
         key: &'static str,
         target: &mut T,
@@ -131,7 +142,8 @@ impl<'a> Section<'a> {
         Ok(())
     }
 
-    pub(super) fn list(&mut self, key: &'static str) -> Result<Vec<String>> {
+    /// The values of `key`. One value counts as a list of one, and a missing key as an empty list.
+    pub fn list(&mut self, key: &'static str) -> Result<Vec<String>> {
         self.get(key).map_or(Ok(Vec::new()), |value| self.texts_of(key, value))
     }
 
@@ -146,7 +158,7 @@ impl<'a> Section<'a> {
     }
 
     /// A list of tables, or one table.
-    pub(super) fn table_list(&mut self, key: &'static str) -> Result<Vec<Section<'a>>> {
+    pub fn table_list(&mut self, key: &'static str) -> Result<Vec<Section<'a>>> {
         let Some(DeValue::Array(items)) = self.get(key) else {
             return Ok(Vec::from_iter(self.child(key)?));
         };
@@ -180,13 +192,14 @@ impl<'a> Section<'a> {
         }))
     }
 
-    pub(super) fn table(&mut self, key: &'static str) -> Result<Option<Section<'a>>> {
+    /// The nested table `key`, if it is there.
+    pub fn table(&mut self, key: &'static str) -> Result<Option<Section<'a>>> {
         self.known.push(key);
         self.child(key)
     }
 
     /// The tables `[key.NAME]`, by name.
-    pub(super) fn tables(&mut self, key: &'static str) -> Result<Vec<(String, Section<'a>)>> {
+    pub fn tables(&mut self, key: &'static str) -> Result<Vec<(String, Section<'a>)>> {
         let Some(parent) = self.table(key)? else { return Ok(Vec::new()) };
         let named = |(name, value): (&Spanned<DeString<'_>>, &Spanned<DeValue<'_>>)| {
             let name = name.get_ref().to_string();
@@ -203,7 +216,7 @@ impl<'a> Section<'a> {
     }
 
     /// All keys and values, for a table whose keys the user chooses.
-    pub(super) fn entries(&self) -> Result<Vec<(String, String)>> {
+    pub fn entries(&self) -> Result<Vec<(String, String)>> {
         self.table
             .iter()
             .map(|(key, value)| {
@@ -213,7 +226,7 @@ impl<'a> Section<'a> {
     }
 
     /// Like [`entries`](Self::entries), where `a.b` is one key whether or not it is in quotes.
-    pub(super) fn dotted_entries(&self) -> Result<Vec<(String, String)>> {
+    pub fn dotted_entries(&self) -> Result<Vec<(String, String)>> {
         let mut entries = Vec::new();
         for (key, value) in self.table.iter().map(|(key, value)| (key.get_ref(), value.get_ref())) {
             if let Some(Some(inner)) = value.is_table().then(|| self.child(key)).transpose()? {
@@ -227,13 +240,13 @@ impl<'a> Section<'a> {
     }
 
     /// Like [`entries`](Self::entries), where each value may be a list.
-    pub(super) fn list_entries(&self) -> Result<Vec<(String, Vec<String>)>> {
+    pub fn list_entries(&self) -> Result<Vec<(String, Vec<String>)>> {
         let entries = self.table.iter().map(|(key, value)| (key.get_ref(), value.get_ref()));
         entries.map(|(key, value)| Ok((key.to_string(), self.texts_of(key, value)?))).collect()
     }
 
     /// A hash of the keys and values, whatever their order and layout.
-    pub(super) fn fingerprint(&self) -> u64 {
+    pub fn fingerprint(&self) -> u64 {
         fn of_table(table: &DeTable<'_>) -> u64 {
             let entry = |(key, value): (&Spanned<DeString<'_>>, &Spanned<DeValue<'_>>)| {
                 xxh3_64_with_seed(key.get_ref().as_bytes(), of(value.get_ref()))
@@ -253,8 +266,7 @@ impl<'a> Section<'a> {
     }
 
     /// A table of the user's own keys, each with one of `known`.
-    #[cfg(feature = "http-sink")]
-    pub(super) fn choices<T: Copy>(
+    pub fn choices<T: Copy>(
         &mut self,
         key: &'static str,
         known: &[(&str, T)],
@@ -267,16 +279,16 @@ impl<'a> Section<'a> {
         table.entries()?.into_iter().map(read).collect()
     }
 
-    /// Places a sink's complaint about a setting at its key.
-    pub(super) fn locate(&self, error: impl Into<Error>) -> Error {
-        match error.into() {
-            Error::Sink(SinkError::Setting { key, problem }) => self.error(&key, problem),
+    /// Gives an [`Error::Setting`] the line of its key. Any other error is returned unchanged.
+    pub fn locate(&self, error: Error) -> Error {
+        match error {
+            Error::Setting { key, problem } => self.error(&key, problem),
             other => other,
         }
     }
 
     /// For a key that decides which others exist, so that [`finish`](Self::finish) comes too late.
-    pub(super) fn refuse_near_miss_of(&self, key: &str) -> Result<()> {
+    pub fn refuse_near_miss_of(&self, key: &str) -> Result<()> {
         let is_near = |typed: &&str| strsim::damerau_levenshtein(&typed.to_lowercase(), key) <= 1;
         match self.table.keys().map(|typed| typed.get_ref().as_ref()).find(is_near) {
             Some(typed) if !self.has(key) => {
@@ -287,7 +299,7 @@ impl<'a> Section<'a> {
     }
 
     /// Refuses any key that was not asked for.
-    pub(super) fn finish(&self) -> Result<()> {
+    pub fn finish(&self) -> Result<()> {
         let unknown = self.table.keys().filter(|key| !self.known.contains(&key.get_ref().as_ref()));
         match unknown.min_by_key(|key| key.span().start).map(Spanned::get_ref) {
             Some(key) => {
@@ -297,8 +309,9 @@ impl<'a> Section<'a> {
         }
     }
 
-    /// Call this after [`finish`](Self::finish), which explains a misspelled key better.
-    pub(super) fn require<T>(&self, key: &str, value: Option<T>, example: &str) -> Result<T> {
+    /// Unwraps the value of a required key, or reports the key as missing, with an `example` value.
+    /// Call [`finish`](Self::finish) first, so that a misspelled key is reported as such.
+    pub fn require<T>(&self, key: &str, value: Option<T>, example: &str) -> Result<T> {
         value.ok_or_else(|| {
             self.error(key, format!("it is missing; add a line such as {key} = {example}"))
         })

@@ -1,13 +1,16 @@
-//! Reads single values. No message repeats the value, since it may have come from a secret.
+//! Parsers of single values, for [`Section::value`](super::Section::value). An error says what to
+//! write instead. It never repeats the value, which may be a secret.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use bytesize::ByteSize;
 use jiff::{Span, SpanRelativeTo};
-use logweir_sinks::local_path;
 
-pub(super) fn text(text: &str) -> Result<String, String> {
+use crate::local_path;
+
+/// Any text but the empty one.
+pub fn text(text: &str) -> Result<String, String> {
     if text.is_empty() {
         Err("it is empty; give a value, or leave the key out".into())
     } else {
@@ -16,32 +19,35 @@ pub(super) fn text(text: &str) -> Result<String, String> {
 }
 
 /// Reads a local path, which starts at `base_dir` if it is relative.
-pub(super) fn path(base_dir: &Path) -> impl Fn(&str) -> Result<PathBuf, String> + Copy {
+pub fn path(base_dir: &Path) -> impl Fn(&str) -> Result<PathBuf, String> + Copy {
     move |path| Ok(local_path(base_dir, text(path)?))
 }
 
-pub(super) fn count<T: std::str::FromStr>(text: &str) -> Result<T, String> {
+/// A whole number, 0 or more.
+pub fn count<T: std::str::FromStr>(text: &str) -> Result<T, String> {
     text.trim().parse().map_err(|_| "give a whole number, 0 or more".into())
 }
 
-pub(super) fn positive<T: std::str::FromStr + Default + PartialEq>(
-    text: &str,
-) -> Result<T, String> {
+/// A whole number, 1 or more.
+pub fn positive<T: std::str::FromStr + Default + PartialEq>(text: &str) -> Result<T, String> {
     count(text)
         .ok()
         .filter(|count| *count != T::default())
         .ok_or("give a whole number, 1 or more".into())
 }
 
-pub(super) fn boolean(text: &str) -> Result<bool, String> {
+/// `true` or `false`.
+pub fn boolean(text: &str) -> Result<bool, String> {
     choice(text, &[("true", true), ("false", false)])
 }
 
-pub(super) fn size(text: &str) -> Result<u64, String> {
+/// A size in bytes, such as `256MiB`.
+pub fn size(text: &str) -> Result<u64, String> {
     size_from(text, 0)
 }
 
-pub(super) fn size_from<T: TryFrom<u64>>(text: &str, bytes_min: u64) -> Result<T, String> {
+/// A size of at least `bytes_min` bytes.
+pub fn size_from<T: TryFrom<u64>>(text: &str, bytes_min: u64) -> Result<T, String> {
     let ByteSize(bytes) =
         text.trim().parse().map_err(|_| "give a size such as \"256MiB\" or \"10GB\"")?;
     let too_small =
@@ -49,7 +55,8 @@ pub(super) fn size_from<T: TryFrom<u64>>(text: &str, bytes_min: u64) -> Result<T
     T::try_from(bytes).ok().filter(|_| bytes >= bytes_min).ok_or_else(too_small)
 }
 
-pub(super) fn duration(text: &str) -> Result<Duration, String> {
+/// A duration with its unit, such as `30s`, or `0`.
+pub fn duration(text: &str) -> Result<Duration, String> {
     let read = || {
         let span: Span = text.trim().to_lowercase().parse().ok()?;
         span.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?.try_into().ok()
@@ -59,14 +66,15 @@ pub(super) fn duration(text: &str) -> Result<Duration, String> {
     (text == "0").then_some(Duration::ZERO).or_else(read).ok_or_else(problem)
 }
 
-pub(super) fn timeout(text: &str) -> Result<Duration, String> {
+/// A duration above zero.
+pub fn timeout(text: &str) -> Result<Duration, String> {
     Some(duration(text)?)
         .filter(|time| !time.is_zero())
         .ok_or("give more than 0, as in \"30s\"".into())
 }
 
 /// Zero, `false` and `"off"` turn a limit off.
-pub(super) fn or_off<T: Default + PartialEq>(
+pub fn or_off<T: Default + PartialEq>(
     text: &str,
     parse: impl Fn(&str) -> Result<T, String>,
 ) -> Result<Option<T>, String> {
@@ -86,8 +94,8 @@ pub fn delimiter_named(text: &str) -> Result<u8, String> {
     }
 }
 
-/// Without a host, it is the loopback address.
-pub(super) fn address(text: &str) -> Result<String, String> {
+/// `HOST:PORT`, or a port alone, which means the loopback address.
+pub fn address(text: &str) -> Result<String, String> {
     let (host, port) = text.trim().rsplit_once(':').unwrap_or(("", text.trim()));
     match port.parse::<u16>() {
         Ok(port) if !host.contains('/') => {
@@ -99,7 +107,8 @@ pub(super) fn address(text: &str) -> Result<String, String> {
     }
 }
 
-pub(super) fn choice<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, String> {
+/// One of `choices`, by name. Letter case is ignored, and `_` equals `-`.
+pub fn choice<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, String> {
     let spelled = |text: &str| text.trim().to_lowercase().replace('_', "-");
     let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();
     let found = choices.iter().find(|(name, _)| spelled(name) == spelled(text));
@@ -108,8 +117,8 @@ pub(super) fn choice<T: Copy>(text: &str, choices: &[(&str, T)]) -> Result<T, St
         .ok_or_else(|| format!("there is no such choice; {}", suggest(text, &names)))
 }
 
-/// Names the near miss, or else all the candidates.
-pub(crate) fn suggest(typed: &str, candidates: &[&str]) -> String {
+/// The end of a message about a wrong name: the nearest candidate, or else all of them.
+pub fn suggest(typed: &str, candidates: &[&str]) -> String {
     let typed = typed.to_lowercase();
     let likeness = |candidate: &str| {
         let candidate = &candidate.to_lowercase();
@@ -131,7 +140,7 @@ pub(crate) fn suggest(typed: &str, candidates: &[&str]) -> String {
 }
 
 /// Replaces each `${NAME}` and `${NAME:-DEFAULT}`. `$${` stands for `${` itself.
-pub(crate) fn expand_environment(
+pub fn expand_environment(
     mut rest: &str,
     look_up: impl Fn(&str) -> Option<String>,
 ) -> Result<String, String> {

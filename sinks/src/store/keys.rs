@@ -1,20 +1,17 @@
 //! The tables `hdfs` and `s3` of a file sink, and the same keys from a command line.
 
-use std::path::Path;
-
-use logweir_sinks::store::{HdfsOptions, S3Options, StoreOptions};
-
-use super::section::Section;
-use super::{aws, pairs, values};
+use super::{HdfsOptions, S3Options, StoreOptions};
 use crate::Result;
+use crate::net::aws;
+use crate::settings::{Section, pairs, values};
 
-pub(super) fn read(sink: &mut Section<'_>, base_dir: &Path) -> Result<StoreOptions> {
+pub(crate) fn read(sink: &mut Section<'_>) -> Result<StoreOptions> {
     let mut options = StoreOptions::default();
     if let Some(mut table) = sink.table("hdfs")? {
-        hdfs(&mut table, &mut options.hdfs, base_dir)?;
+        hdfs(&mut table, &mut options.hdfs)?;
     }
     if let Some(mut table) = sink.table("s3")? {
-        s3(&mut table, &mut options.s3, base_dir)?;
+        s3(&mut table, &mut options.s3)?;
     }
     Ok(options)
 }
@@ -27,11 +24,11 @@ pub fn store_options(url: &str, settings: &[String]) -> Result<StoreOptions> {
         Some("s3" | "s3a") => "[s3]",
         _ => return Err(pairs::refuse("it is for destinations that are URLs; leave it out")),
     };
-    pairs::read(header, settings, |table| read(table, Path::new("")))
+    pairs::read(header, settings, read)
 }
 
-fn hdfs(table: &mut Section<'_>, options: &mut HdfsOptions, base_dir: &Path) -> Result<()> {
-    let path = values::path(base_dir);
+fn hdfs(table: &mut Section<'_>, options: &mut HdfsOptions) -> Result<()> {
+    let path = values::path(table.base_dir());
     table.set("conf_dir", &mut options.conf_dir, path)?;
     if let Some(properties) = table.table("properties")? {
         let entries = properties.entries()?.into_iter();
@@ -67,8 +64,8 @@ fn hdfs(table: &mut Section<'_>, options: &mut HdfsOptions, base_dir: &Path) -> 
     Ok(())
 }
 
-fn s3(table: &mut Section<'_>, options: &mut S3Options, base_dir: &Path) -> Result<()> {
-    let path = values::path(base_dir);
+fn s3(table: &mut Section<'_>, options: &mut S3Options) -> Result<()> {
+    let path = values::path(table.base_dir());
     table.set("endpoint", &mut options.endpoint, |text| {
         let is_url = text.starts_with("http://") || text.starts_with("https://");
         is_url.then(|| text.to_owned()).ok_or("give a URL, as in \"https://HOST:9000\"".into())
@@ -88,7 +85,7 @@ fn s3(table: &mut Section<'_>, options: &mut S3Options, base_dir: &Path) -> Resu
     table.set("buffer_dir", &mut options.buffer_dir, path)?;
     table.set("call_timeout", &mut options.call_timeout, values::timeout)?;
     table.set("concurrency", &mut options.concurrency, values::positive::<usize>)?;
-    let aws = aws::read_and_finish(table)?;
+    let aws = aws::keys::read_and_finish(table)?;
     (options.region, options.profile) = (aws.region, aws.profile);
     (options.access_key, options.session_token) = (aws.access_key, aws.session_token);
 

@@ -6,7 +6,8 @@ use std::net::{TcpStream, UdpSocket};
 use std::ops::Range;
 use std::time::Duration;
 
-use logweir::{SyslogOptions, TcpOptions};
+use logweir::source::syslog::SyslogOptions;
+use logweir::source::tcp::TcpOptions;
 use logweir_crashtest::real::Agent;
 use rustix::process::{Pid, Resource, Rlimit, getrlimit, prlimit};
 use serde_json::Value;

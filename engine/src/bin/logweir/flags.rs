@@ -1,11 +1,12 @@
 //! The flags that say how input files are decoded and written, for `load` and `schema`.
 
 use clap::{Args, ValueEnum};
+use logweir::Error;
 #[cfg(feature = "elasticsearch")]
 use logweir::sinks::elasticsearch::ElasticsearchOptions;
+use logweir::sinks::format::FormatSettings;
 use logweir::sinks::store::StoreOptions;
 use logweir::sinks::{self, FileSinkOptions};
-use logweir::{Error, FormatSettings};
 
 #[derive(Args)]
 pub(crate) struct StoreFlags {
@@ -16,7 +17,7 @@ pub(crate) struct StoreFlags {
 
 impl StoreFlags {
     pub(crate) fn options_for(&self, path: &str) -> Result<StoreOptions, Error> {
-        logweir::store_options(path, &self.settings).map_err(name_flag)
+        logweir::sinks::store::store_options(path, &self.settings).map_err(name_flag)
     }
 }
 
@@ -56,7 +57,7 @@ pub(crate) struct SinkFlags {
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     fields: Vec<String>,
     /// For delimited: one character, or tab
-    #[arg(long, value_name = "CHARACTER", default_value = ",", value_parser = logweir::delimiter_named)]
+    #[arg(long, value_name = "CHARACTER", default_value = ",", value_parser = logweir::sinks::settings::values::delimiter_named)]
     delimiter: u8,
     /// For regex and delimited: a value that means null; may be repeated [default: nothing, and -]
     #[arg(long = "null-value", value_name = "TEXT", allow_hyphen_values = true)]
@@ -138,9 +139,12 @@ impl SinkFlags {
         ];
         if let Some((key, _)) = for_files.into_iter().find(|(_, is_given)| *is_given) {
             let problem = "that is for files; an index takes JSON or text as it is".into();
-            return Err(Error::Sink(sinks::Error::Setting { key: key.into(), problem }));
+            return Err(Error::Setting { key: key.into(), problem });
         }
-        let mut index = logweir::index_options(to, &std::mem::take(&mut self.store.settings))?;
+        let mut index = logweir::sinks::elasticsearch::index_options(
+            to,
+            &std::mem::take(&mut self.store.settings),
+        )?;
         index.time_field = self.time_field.take().or(index.time_field);
         index.time_format = self.time_format.take().or(index.time_format);
         if self.time_zone != "UTC" {
@@ -152,7 +156,7 @@ impl SinkFlags {
     pub(crate) fn into_options(self, path: String) -> Result<FileSinkOptions, Error> {
         let mut sink = FileSinkOptions::new(path);
         sink.stores = self.store.options_for(&sink.path)?;
-        sink.format = logweir::format_named(&FormatSettings {
+        sink.format = logweir::sinks::format::format_named(&FormatSettings {
             format: Some(self.format),
             compression: self.compression,
             stripe_size: self.stripe_size,
@@ -188,7 +192,7 @@ impl SinkFlags {
 
 /// The library names a setting by its key in a configuration file.
 pub(crate) fn name_flag(error: Error) -> Error {
-    let Error::Sink(sinks::Error::Setting { key, problem }) = error else { return error };
+    let Error::Setting { key, problem } = error else { return error };
     let key = match key.as_str() {
         flag if flag.starts_with("--") => key,
         "path" | "index" | "endpoints" => "--to".into(),
@@ -196,5 +200,5 @@ pub(crate) fn name_flag(error: Error) -> Error {
         "id" | "routing" | "pipeline" | "version" | "action" => format!("--store {key}"),
         _ => format!("--{}", key.replace('_', "-")),
     };
-    Error::Sink(sinks::Error::Setting { key, problem })
+    Error::Setting { key, problem }
 }

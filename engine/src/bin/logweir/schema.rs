@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use clap::{Args, ValueEnum};
 use logweir::orc::Type;
+use logweir::sinks::format::FormatSettings;
 use logweir::sinks::{BoxError, FileSink, FileSinkOptions, Format, TableSchema};
-use logweir::{Config, Error, FormatSettings, Load};
+use logweir::{Config, Error, Load};
 
 use crate::flags::{SinkFlags, name_flag};
 use crate::{Outcome, exit_code};
@@ -153,7 +154,7 @@ fn options_for_folder(folder: &Path) -> Result<FileSinkOptions, BoxError> {
     // This leaves `_rescued` out unless the files have it.
     options.on_mismatch = logweir::sinks::OnMismatch::Ignore;
     if file.extension().is_some_and(|extension| extension == "parquet") {
-        options.format = logweir::format_named(&FormatSettings {
+        options.format = logweir::sinks::format::format_named(&FormatSettings {
             format: Some("parquet".into()),
             ..FormatSettings::default()
         })?;

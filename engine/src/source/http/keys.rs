@@ -1,13 +1,12 @@
 //! The keys of a source of type `http`.
 
-use std::path::Path;
 use std::sync::Arc;
 
-use super::section::Section;
-use super::sources::SourceSettings;
-use super::{listener, values};
-use crate::source::AnySource;
-use crate::{HttpHandler, HttpOptions, HttpSource, Result};
+use logweir_sinks::settings::{Section, values};
+
+use super::{HttpHandler, HttpOptions, HttpSource};
+use crate::source::{AnySource, SourceSettings};
+use crate::{Result, listener};
 
 #[derive(Debug)]
 struct Http {
@@ -26,7 +25,7 @@ impl SourceSettings for Http {
     }
 }
 
-pub(super) fn read(table: &mut Section<'_>, base_dir: &Path) -> Result<Arc<dyn SourceSettings>> {
+pub(crate) fn read(table: &mut Section<'_>) -> Result<Arc<dyn SourceSettings>> {
     let mut http = Http { listen: "127.0.0.1:8080".into(), options: HttpOptions::default() };
     table.set("listen", &mut http.listen, values::address)?;
     table.set("max_request_size", &mut http.options.request_bytes_max, |text| {
@@ -39,10 +38,10 @@ pub(super) fn read(table: &mut Section<'_>, base_dir: &Path) -> Result<Arc<dyn S
     })?;
     http.options.required_parameters = table.list("required_parameters")?;
     if table.has("required_parameters") && http.options.handler != HttpHandler::Blob {
-        return Err(table.error("required_parameters", "it needs handler = \"blob\""));
+        return Err(table.error("required_parameters", "it needs handler = \"blob\"").into());
     }
-    http.options.token = listener::token(table)?;
-    listener::read(table, base_dir, &mut http.options.listener)?;
+    http.options.token = listener::keys::token(table)?;
+    listener::keys::read(table, &mut http.options.listener)?;
     table.finish()?;
     Ok(Arc::new(http))
 }

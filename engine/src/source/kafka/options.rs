@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use logweir_sinks::Error as SinkError;
 use logweir_sinks::kafka::{Connection, CopyHeaders, ValueFormat, check_topic};
 use rdkafka::ClientConfig;
 use rdkafka::types::RDKafkaType;
@@ -107,9 +106,7 @@ impl KafkaOptions {
 
     /// The topics as librdkafka takes them.
     pub(super) fn subscription(&self) -> Result<Vec<String>> {
-        let refuse = |key: &str, problem: String| {
-            Error::Sink(SinkError::Setting { key: key.into(), problem })
-        };
+        let refuse = |key: &str, problem: String| Error::Setting { key: key.into(), problem };
         match &self.topics {
             Topics::Named(names) if names.is_empty() => Err(refuse(
                 "topics",

@@ -1,13 +1,15 @@
 //! The keys of a source of type `spooldir`.
 
-use std::path::Path;
 use std::sync::Arc;
 
-use super::section::Section;
-use super::sources::SourceSettings;
-use super::values::{self, choice};
-use crate::source::{AnySource, OwnFiles};
-use crate::{BadBytes, Result, SpoolOptions, SpoolOrder, SpoolSource, WhenDone};
+use logweir_sinks::settings::Section;
+use logweir_sinks::settings::values::{self, choice};
+
+use super::{SpoolOptions, SpoolOrder, SpoolSource, WhenDone};
+use crate::Result;
+use crate::source::BadBytes;
+use crate::source::shared::files::keys::reading;
+use crate::source::{AnySource, OwnFiles, SourceSettings};
 
 impl SourceSettings for SpoolSource {
     fn origin(&self) -> String {
@@ -23,8 +25,8 @@ impl SourceSettings for SpoolSource {
     }
 }
 
-pub(super) fn read(table: &mut Section<'_>, base_dir: &Path) -> Result<Arc<dyn SourceSettings>> {
-    let dir = table.value("dir", values::path(base_dir))?;
+pub(crate) fn read(table: &mut Section<'_>) -> Result<Arc<dyn SourceSettings>> {
+    let dir = table.value("dir", values::path(table.base_dir()))?;
     let mut options = SpoolOptions::new(dir.clone().unwrap_or_default());
     table.set("recursive", &mut options.is_recursive, values::boolean)?;
     table.set("include", &mut options.include, values::text)?;
@@ -43,8 +45,8 @@ pub(super) fn read(table: &mut Section<'_>, base_dir: &Path) -> Result<Arc<dyn S
         use BadBytes::{Ignore, Keep, Replace};
         choice(text, &[("replace", Replace), ("ignore", Ignore), ("keep", Keep)])
     })?;
-    options.read = super::tail::reading(table)?;
+    options.read = reading(table)?;
     table.finish()?;
     table.require("dir", dir, "\"incoming\"")?;
-    Ok(Arc::new(SpoolSource::new(options).map_err(|error| table.locate(error))?))
+    Ok(Arc::new(SpoolSource::new(options)?))
 }

@@ -1,14 +1,13 @@
 //! The keys of a source of type `syslog`.
 
-use std::path::Path;
 use std::sync::Arc;
 
-use super::lines::{finish_with_addresses, sender_headers, settings};
-use super::section::Section;
-use super::sources::SourceSettings;
-use super::{listener, values};
-use crate::source::Syslog;
-use crate::{Result, SyslogField, SyslogOptions, SyslogParser, SyslogProtocol, SyslogSource};
+use logweir_sinks::settings::{Section, values};
+
+use super::{Syslog, SyslogField, SyslogOptions, SyslogParser, SyslogProtocol, SyslogSource};
+use crate::source::shared::lines::keys::sender_headers;
+use crate::source::{SourceSettings, opener};
+use crate::{Result, listener};
 
 const PROTOCOLS: &[(&str, SyslogProtocol)] =
     &[("both", SyslogProtocol::Both), ("tcp", SyslogProtocol::Tcp), ("udp", SyslogProtocol::Udp)];
@@ -22,7 +21,7 @@ const FIELDS: &[(&str, SyslogField)] = &[
     ("hostname", SyslogField::Hostname),
 ];
 
-pub(super) fn read(table: &mut Section<'_>, base_dir: &Path) -> Result<Arc<dyn SourceSettings>> {
+pub(crate) fn read(table: &mut Section<'_>) -> Result<Arc<dyn SourceSettings>> {
     let mut options =
         SyslogOptions { sender_headers: sender_headers(table)?, ..Default::default() };
     table.set("protocol", &mut options.protocol, |text| values::choice(text, PROTOCOLS))?;
@@ -44,17 +43,17 @@ pub(super) fn read(table: &mut Section<'_>, base_dir: &Path) -> Result<Arc<dyn S
     }
     table.set("pattern", &mut options.pattern, values::text)?;
     table.set("time_format", &mut options.time_format, values::text)?;
-    listener::read(table, base_dir, &mut options.listener)?;
-    let addresses = finish_with_addresses(table)?;
-    Syslog::new(&options).map_err(|error| table.locate(error))?;
+    listener::keys::read(table, &mut options.listener)?;
+    let addresses = listener::keys::finish_with_addresses(table)?;
+    Syslog::new(&options)?;
     let protocol = match options.chosen_protocol() {
         SyslogProtocol::Tcp => "TCP",
         SyslogProtocol::Both => "TCP and UDP",
         SyslogProtocol::Udp if options.listener.tls.is_none() => "UDP",
         SyslogProtocol::Udp => {
-            return Err(table.error("tls", "UDP has no TLS; set protocol = \"tcp\""));
+            return Err(table.error("tls", "UDP has no TLS; set protocol = \"tcp\"").into());
         }
     };
     let origin = format!("syslog on {protocol} {}", addresses.join(", "));
-    Ok(settings(origin, move || SyslogSource::bind(&addresses, options.clone())))
+    Ok(opener(origin, move || SyslogSource::bind(&addresses, options.clone())))
 }

@@ -1,13 +1,11 @@
 //! The keys for AWS's region and credentials, in any table that has them.
 
-use logweir_sinks::{AwsOptions, Secret};
-
-use super::section::Section;
-use super::values;
-use crate::Result;
+use super::AwsOptions;
+use crate::settings::{Section, values};
+use crate::{Result, Secret};
 
 /// Read the table's other keys first: this also refuses those that nobody has asked for.
-pub(super) fn read_and_finish(table: &mut Section<'_>) -> Result<AwsOptions> {
+pub(crate) fn read_and_finish(table: &mut Section<'_>) -> Result<AwsOptions> {
     let secret = |text: &str| values::text(text).map(Secret::from);
     let mut options = AwsOptions::default();
     table.set("region", &mut options.region, values::text)?;

@@ -1,15 +1,11 @@
 //! The keys with which a sink's client uses TLS.
 
-use std::path::Path;
-
-use logweir_sinks::TlsOptions;
-
-use super::section::Section;
-use super::values;
+use super::TlsOptions;
 use crate::Result;
+use crate::settings::{Section, values};
 
-pub(super) fn client(table: &mut Section<'_>, base_dir: &Path) -> Result<TlsOptions> {
-    let path = values::path(base_dir);
+pub(crate) fn client(table: &mut Section<'_>) -> Result<TlsOptions> {
+    let path = values::path(table.base_dir());
     let mut tls = TlsOptions::default();
     table.set("ca_file", &mut tls.ca_file, path)?;
     let (certificate, key) = (table.value("cert_file", path)?, table.value("key_file", path)?);
@@ -23,11 +19,8 @@ pub(super) fn client(table: &mut Section<'_>, base_dir: &Path) -> Result<TlsOpti
 }
 
 /// For a protocol whose addresses do not say whether it is encrypted, so that `tls` must.
-pub(super) fn optional_client(
-    table: &mut Section<'_>,
-    base_dir: &Path,
-) -> Result<Option<TlsOptions>> {
-    let (uses_tls, files) = (table.value("tls", values::boolean)?, client(table, base_dir)?);
+pub(crate) fn optional_client(table: &mut Section<'_>) -> Result<Option<TlsOptions>> {
+    let (uses_tls, files) = (table.value("tls", values::boolean)?, client(table)?);
     let has_files = files.ca_file.is_some() || files.identity_files.is_some();
     if has_files && uses_tls == Some(false) {
         let problem = "it is off, but files for it are given; remove one or the other";

@@ -1,20 +1,16 @@
 //! The keys of a sink of type `elasticsearch`.
 
-use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use logweir_sinks::elasticsearch::{
+use super::{
     AwsService, Credentials, DocumentShape, ElasticsearchOptions, ElasticsearchSink, Operation,
     Verdict,
 };
-use logweir_sinks::{BoxError, Error as SinkError, Sink};
-
-use super::section::Section;
-use super::sinks::SinkSettings;
-use super::values::{self, choice, or_off};
-use super::{aws, pairs, tls};
-use crate::{Error, Result};
+use crate::net::{aws, tls};
+use crate::settings::values::{self, choice, or_off};
+use crate::settings::{Section, pairs};
+use crate::{Error, Result, Sink, SinkSettings};
 
 const VERDICTS: [(&str, Verdict); 5] = [
     ("retry", Verdict::Retry),
@@ -38,18 +34,13 @@ impl SinkSettings for ElasticsearchOptions {
     fn build(&self) -> Result<Box<dyn Sink>> {
         Ok(Box::new(ElasticsearchSink::new(self.clone())?))
     }
-
-    fn try_destination(&self) -> Result<(), BoxError> {
-        ElasticsearchSink::new(self.clone())?.try_delivery()
-    }
 }
 
-pub(super) fn read(table: &mut Section<'_>, base_dir: &Path) -> Result<Arc<dyn SinkSettings>> {
+pub(crate) fn read(table: &mut Section<'_>) -> Result<Arc<dyn SinkSettings>> {
     let mut options = ElasticsearchOptions::new(table.list("endpoints")?, "");
     let index = table.value("index", values::text)?;
-    other_keys(table, &mut options, base_dir)?;
+    other_keys(table, &mut options)?;
     options.index = table.require("index", index, "\"events-%Y-%m\"")?;
-    options.build().map_err(|error| table.locate(error))?;
     Ok(Arc::new(options))
 }
 
@@ -61,24 +52,19 @@ pub fn index_options(url: &str, settings: &[String]) -> Result<ElasticsearchOpti
         !endpoint.ends_with('/') && !index.is_empty() && !has_host(index)
     });
     let (endpoint, index) = parts.ok_or_else(|| {
-        let problem = "it names no index; write `http://host:9200/INDEX`".into();
-        Error::Sink(SinkError::Setting { key: "path".into(), problem })
+        Error::setting("path", "it names no index; write `http://host:9200/INDEX`")
     })?;
     let mut options = ElasticsearchOptions::new([endpoint], index);
-    pairs::read("", settings, |table| other_keys(table, &mut options, Path::new("")))?;
+    pairs::read("", settings, |table| other_keys(table, &mut options))?;
     Ok(options)
 }
 
 fn signature(mut table: Section<'_>) -> Result<Credentials> {
     let service = table.value("service", |text| choice(text, &AwsService::NAMED))?;
-    Ok(Credentials::Aws(aws::read_and_finish(&mut table)?, service))
+    Ok(Credentials::Aws(aws::keys::read_and_finish(&mut table)?, service))
 }
 
-fn other_keys(
-    table: &mut Section<'_>,
-    options: &mut ElasticsearchOptions,
-    base_dir: &Path,
-) -> Result<()> {
+fn other_keys(table: &mut Section<'_>, options: &mut ElasticsearchOptions) -> Result<()> {
     table.set("id", &mut options.id, values::text)?;
     table.set("send_ids", &mut options.send_ids, values::boolean)?;
     table.set("routing", &mut options.routing, values::text)?;
@@ -117,7 +103,7 @@ fn other_keys(
     table.set("compression", &mut options.gzip, |text| {
         choice(text, &[("none", false), ("gzip", true)])
     })?;
-    options.tls = tls::client(table, base_dir)?;
+    options.tls = tls::keys::client(table)?;
     let (user, password) =
         (table.value("user", values::text)?, table.value("password", values::text)?);
     let api_key = table.value("api_key", values::text)?;

@@ -4,45 +4,31 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use logweir_sinks::store::split_url;
-use logweir_sinks::{
-    BoxError, Decode, FileNames, FileSink, FileSinkOptions, OnMismatch, Roll, Sink,
-};
-
-use super::format::{FormatSettings, format_named};
-use super::overlap::Folders;
-use super::section::Section;
-use super::sinks::SinkSettings;
-use super::stores;
-use super::values::{self, choice, or_off};
-use crate::Result;
+use super::{FileSink, FileSinkOptions, Roll, TableFolders};
+use crate::format::{FormatSettings, format_named};
+use crate::settings::Section;
+use crate::settings::values::{self, choice, or_off};
+use crate::store::{self, split_url};
+use crate::{Decode, FileNames, OnMismatch, Result, Sink, SinkSettings, local_path};
 
 impl SinkSettings for FileSinkOptions {
     fn destination(&self) -> String {
         let base_dir = if split_url(&self.path).is_some() { Path::new("") } else { &self.base_dir };
         let suffix = self.file_suffix.as_deref().unwrap_or(self.format.extension());
-        format!("{}/*{suffix}", logweir_sinks::local_path(base_dir, &self.path).display())
+        format!("{}/*{suffix}", local_path(base_dir, &self.path).display())
     }
 
     fn destination_key(&self) -> String {
-        Folders::of(self).map(|folders| folders.table()).unwrap_or_default()
+        TableFolders::of(self).map(|folders| folders.table()).unwrap_or_default()
     }
 
     fn build(&self) -> Result<Box<dyn Sink>> {
         Ok(Box::new(FileSink::new(self.clone())?))
     }
-
-    fn try_destination(&self) -> Result<(), BoxError> {
-        Ok(FileSink::new(self.clone())?.try_destination()?)
-    }
-
-    fn as_files(&self) -> Option<&FileSinkOptions> {
-        Some(self)
-    }
 }
 
-pub(super) fn read(table: &mut Section<'_>, base_dir: &Path) -> Result<Arc<dyn SinkSettings>> {
-    let mut options = FileSinkOptions::new("").relative_to(base_dir);
+pub(crate) fn read(table: &mut Section<'_>) -> Result<Arc<dyn SinkSettings>> {
+    let mut options = FileSinkOptions::new("").relative_to(table.base_dir());
     options.watch_interval = Some(Duration::from_secs(10));
     let path = table.value("path", values::text)?;
     let format = FormatSettings::read(table)?;
@@ -58,7 +44,7 @@ pub(super) fn read(table: &mut Section<'_>, base_dir: &Path) -> Result<Arc<dyn S
     table.set("file_suffix", &mut options.file_suffix, |text| Ok(text.to_owned()))?;
     table.set("in_use_prefix", &mut options.in_use_prefix, |text| Ok(text.to_owned()))?;
     table.set("in_use_suffix", &mut options.in_use_suffix, |text| Ok(text.to_owned()))?;
-    options.stores = stores::read(table, base_dir)?;
+    options.stores = store::keys::read(table)?;
     table.set("decode", &mut options.decode, |text| {
         choice(
             text,
@@ -114,8 +100,7 @@ pub(super) fn read(table: &mut Section<'_>, base_dir: &Path) -> Result<Arc<dyn S
     table.finish()?;
 
     options.path = table.require("path", path, "\"out/dt=%Y-%m-%d\"")?;
-    options.format = format_named(&format).map_err(|error| table.locate(error))?;
-    options.build().map_err(|error| table.locate(error))?;
+    options.format = format_named(&format)?;
     Ok(Arc::new(options))
 }
 

@@ -1,15 +1,11 @@
 //! The keys of a sink of type `http`.
 
-use std::path::Path;
 use std::sync::Arc;
 
-use logweir_sinks::http::{HttpSink, HttpSinkOptions, RequestFormat, StatusOutcome};
-use logweir_sinks::{BoxError, Sink};
-
-use super::section::Section;
-use super::sinks::SinkSettings;
-use super::{tls, values};
-use crate::Result;
+use super::{HttpSink, HttpSinkOptions, RequestFormat, StatusOutcome};
+use crate::net::tls;
+use crate::settings::{Section, values};
+use crate::{Result, Sink, SinkSettings};
 
 const FORMATS: [(&str, RequestFormat); 2] =
     [("body", RequestFormat::Body), ("lines", RequestFormat::Lines)];
@@ -36,17 +32,9 @@ impl SinkSettings for HttpSinkOptions {
     fn build(&self) -> Result<Box<dyn Sink>> {
         Ok(Box::new(HttpSink::new(self.clone())?))
     }
-
-    fn try_destination(&self) -> Result<(), BoxError> {
-        self.report_trial().map(drop)
-    }
-
-    fn report_trial(&self) -> Result<String, BoxError> {
-        HttpSink::new(self.clone())?.try_connection()
-    }
 }
 
-pub(super) fn read(table: &mut Section<'_>, base_dir: &Path) -> Result<Arc<dyn SinkSettings>> {
+pub(crate) fn read(table: &mut Section<'_>) -> Result<Arc<dyn SinkSettings>> {
     let url = table.value("url", values::text)?;
     let mut options = HttpSinkOptions::new("");
     table.set("format", &mut options.format, |text| values::choice(text, &FORMATS))?;
@@ -63,12 +51,11 @@ pub(super) fn read(table: &mut Section<'_>, base_dir: &Path) -> Result<Arc<dyn S
     table.set("connect_timeout", &mut options.connect_timeout, values::timeout)?;
     table.set("request_timeout", &mut options.request_timeout, values::timeout)?;
     options.on_status = table.choices("on_status", &OUTCOMES)?;
-    options.tls = tls::client(table, base_dir)?;
+    options.tls = tls::keys::client(table)?;
     table.finish()?;
     if table.has("batch_size") && options.format == RequestFormat::Body {
         return Err(table.error("batch_size", "it needs `format = \"lines\"`"));
     }
     options.url = table.require("url", url, "\"https://collector.example/events\"")?.into();
-    options.build().map_err(|error| table.locate(error))?;
     Ok(Arc::new(options))
 }

@@ -10,6 +10,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use futures_lite::future::block_on;
 use logweir::sinks::kafka::{Connection, ValueFormat};
+use logweir::sinks::settings::Document;
+use logweir::source::kafka::kafka_options;
 use parking_lot::Mutex;
 use rdkafka::ClientContext;
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
@@ -40,7 +42,8 @@ struct Kafka {
 pub(super) fn adopt(table: &mut Table, _: u32, base_dir: &Path) -> Result<Arc<dyn Feed>> {
     let mut own = table.clone();
     own.retain(|key, _| !SHARED_KEYS.contains(&key));
-    let options = logweir::kafka_options(&own.to_string(), base_dir)?;
+    let (keys, file) = (own.to_string(), base_dir.join("the Kafka source"));
+    let options = kafka_options(&mut Document::parse(&keys, &file)?.top())?;
     ensure!(options.format == ValueFormat::Body, "the harness sends bare bodies; remove `format`");
     Ok(Arc::new(Kafka { connection: options.connection, base_dir: base_dir.into() }))
 }

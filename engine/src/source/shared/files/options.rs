@@ -120,5 +120,5 @@ fn regex(key: &str, text: &str) -> Result<Regex> {
 }
 
 pub(crate) fn refuse(key: &str, problem: impl Into<String>) -> Error {
-    Error::Sink(logweir_sinks::Error::Setting { key: key.into(), problem: problem.into() })
+    Error::Setting { key: key.into(), problem: problem.into() }
 }

@@ -1,11 +1,14 @@
 //! Files that the agent writes itself, so that a source can be asked whether it would read them.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
+
+use logweir_sinks::without_links;
 
 use jiff::fmt::strtime;
 
 /// The files that one template stands for.
-pub(crate) struct OwnFiles {
+#[derive(Debug)]
+pub struct OwnFiles {
     /// Each name of their path. One with a `%` varies from there on.
     names: Vec<String>,
     /// How many of the names are no templates, whatever they hold.
@@ -54,18 +57,4 @@ fn with_example_values(template: &str) -> String {
         text.extend([value.as_deref().unwrap_or("00"), rest.unwrap_or_default()]);
     }
     text
-}
-
-/// The absolute path without links or `..`, as far as it exists and as it will be once it is created.
-pub(crate) fn without_links(path: &Path) -> PathBuf {
-    let mut real = PathBuf::new();
-    for part in std::path::absolute(Path::new(".").join(path)).unwrap_or_default().components() {
-        if part == Component::ParentDir {
-            real.pop();
-        } else {
-            real.push(part);
-            real = real.canonicalize().unwrap_or(real);
-        }
-    }
-    real
 }

@@ -14,8 +14,9 @@ use super::drain::{Drained, PAUSE, drain, read_unless_silent};
 use super::input::Input;
 use super::intake::{Intake, TOO_LONG};
 use super::{Origin, Protocol, Senders};
+use crate::listener::ListenerOptions;
 use crate::listener::{Budget, CLOSING_TIME, Connection, Lease, Listener, closing_time_ends};
-use crate::{CancellationToken, ListenerOptions, SourceContext};
+use crate::{CancellationToken, SourceContext};
 
 const READ_BYTES: usize = 16 << 10;
 

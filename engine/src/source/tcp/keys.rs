@@ -1,0 +1,23 @@
+//! The keys of a source of type `tcp`.
+
+use std::sync::Arc;
+
+use logweir_sinks::settings::{Section, values};
+
+use super::{TcpOptions, TcpSource};
+use crate::source::shared::lines::keys::{lines, sender_headers};
+use crate::source::{SourceSettings, opener};
+use crate::{Result, listener};
+
+pub(crate) fn read(table: &mut Section<'_>) -> Result<Arc<dyn SourceSettings>> {
+    let mut options = TcpOptions {
+        lines: lines(table)?,
+        sender_headers: sender_headers(table)?,
+        ..Default::default()
+    };
+    table.set("acknowledge", &mut options.acknowledge, values::boolean)?;
+    listener::keys::read(table, &mut options.listener)?;
+    let addresses = listener::keys::finish_with_addresses(table)?;
+    let origin = format!("lines on TCP {}", addresses.join(", "));
+    Ok(opener(origin, move || TcpSource::bind(&addresses, options.clone())))
+}

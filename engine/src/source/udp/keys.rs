@@ -1,0 +1,22 @@
+//! The keys of a source of type `udp`.
+
+use std::sync::Arc;
+
+use logweir_sinks::settings::{Section, values};
+
+use super::{UdpOptions, UdpSource};
+use crate::source::shared::lines::keys::{lines, sender_headers};
+use crate::source::{SourceSettings, opener};
+use crate::{Result, listener};
+
+pub(crate) fn read(table: &mut Section<'_>) -> Result<Arc<dyn SourceSettings>> {
+    let mut options = UdpOptions {
+        lines: lines(table)?,
+        sender_headers: sender_headers(table)?,
+        ..Default::default()
+    };
+    table.set("first_line_only", &mut options.first_line_only, values::boolean)?;
+    let addresses = listener::keys::finish_with_addresses(table)?;
+    let origin = format!("lines on UDP {}", addresses.join(", "));
+    Ok(opener(origin, move || UdpSource::bind(&addresses, options.clone())))
+}
