@@ -39,7 +39,6 @@
 mod admin;
 mod cat;
 mod config;
-mod ddl;
 mod error;
 pub mod flume;
 mod input;
@@ -53,7 +52,6 @@ mod status;
 pub use admin::{AdminOptions, AdminServer, MetricsFormat};
 pub use cat::{cat, cat_events, cat_remote, cat_remote_events, visible_files};
 pub use config::{ComponentTypes, Config};
-pub use ddl::{ddl, queries, table_names, trino_ddl};
 pub use error::{Error, Result};
 pub use input::decompress::decompressed;
 pub use interceptor::{HeaderList, Incoming, Intercepted, Interceptor};

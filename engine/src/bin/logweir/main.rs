@@ -1,5 +1,6 @@
 //! The `logweir` command. It parses arguments, handles signals and prints; the library does the work.
 
+mod ddl;
 mod dead_letters;
 mod flags;
 mod flume;

@@ -10,6 +10,7 @@ use logweir::sinks::format::FormatSettings;
 use logweir::sinks::{BoxError, FileSink, FileSinkOptions, Format, TableSchema};
 use logweir::{Config, Error, Load};
 
+use crate::ddl;
 use crate::flags::{SinkFlags, name_flag};
 use crate::{Outcome, exit_code};
 
@@ -86,7 +87,7 @@ pub(crate) fn run(arguments: Arguments) -> Outcome {
     }
     let names = match arguments.name {
         Some(name) => vec![name],
-        None => logweir::table_names(found.iter().map(|(table, _)| table)),
+        None => ddl::table_names(found.iter().map(|(table, _)| table)),
     };
     match arguments.ddl {
         Some(dialect) => print_ddl(&found, &names, dialect),
@@ -98,8 +99,8 @@ pub(crate) fn run(arguments: Arguments) -> Outcome {
 
 fn print_ddl(found: &Found, names: &[String], dialect: Dialect) -> io::Result<()> {
     let ddl = match dialect {
-        Dialect::Spark => logweir::ddl,
-        Dialect::Trino => logweir::trino_ddl,
+        Dialect::Spark => ddl::ddl,
+        Dialect::Trino => ddl::trino_ddl,
     };
     for ((table, format), name) in found.iter().zip(names) {
         let statements = ddl(table, &**format, Some(name));
@@ -121,7 +122,7 @@ fn print_columns(found: &Found, first_name: Option<&str>) -> io::Result<()> {
         writeln!(io::stdout(), "{folder}{}", Type::Struct(table.fields.clone()))?;
     }
     if let (Some((table, format)), Some(name)) = (found.first(), first_name) {
-        let queries = logweir::queries(table, &**format, Some(name));
+        let queries = ddl::queries(table, &**format, Some(name));
         writeln!(io::stderr(), "\nTo query all columns of {}:\n\n{queries}", table.folder)?;
     }
     Ok(())

@@ -12,7 +12,7 @@ use super::{
 ///
 /// `name` may have a database before a dot. By default it is made from the folder's name.
 /// If Hive cannot spell a name in the table, the statements are for Spark alone.
-pub fn ddl(table: &TableSchema, format: &dyn Format, name: Option<&str>) -> String {
+pub(crate) fn ddl(table: &TableSchema, format: &dyn Format, name: Option<&str>) -> String {
     let suits_hive = (table.fields.iter()).all(|Field { name, ty }| {
         is_hive_column(name) && !has_shell_syntax(name) && has_hive_members(ty)
     });

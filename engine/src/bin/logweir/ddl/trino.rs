@@ -17,7 +17,7 @@ const HIDDEN_COLUMNS: [&str; 5] =
 /// it. They are `default` and `hive` otherwise.
 ///
 /// The connector cannot declare every column and member. Comments at the top list what is left out.
-pub fn trino_ddl(table: &TableSchema, format: &dyn Format, name: Option<&str>) -> String {
+pub(crate) fn trino_ddl(table: &TableSchema, format: &dyn Format, name: Option<&str>) -> String {
     let (catalog, schema, name) = split_name(table, name);
     let format = format_name(format).to_uppercase();
     let mut list = Columns { is_orc: format == "ORC", ..Columns::default() };

@@ -7,7 +7,7 @@ use super::{default_name, format_name, hive, location, sql_string, trino};
 
 /// For Spark, Trino, DuckDB and pyarrow: a heading, and the query that sees every column of the
 /// table, with its partition keys as strings. `name` is as for [`ddl`](super::ddl).
-pub fn queries(table: &TableSchema, format: &dyn Format, name: Option<&str>) -> String {
+pub(crate) fn queries(table: &TableSchema, format: &dyn Format, name: Option<&str>) -> String {
     let format = format_name(format);
     [
         format!("-- Spark\n{}", spark(table, format)),
