@@ -20,6 +20,7 @@ mod inference;
 mod inputs;
 mod key_index;
 mod keys;
+mod layout;
 mod lines;
 mod load;
 mod load_folders;
