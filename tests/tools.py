@@ -44,7 +44,7 @@ def logweir(*arguments: object) -> subprocess.CompletedProcess[str]:
 
 def manual_block(language: str) -> str:
     """The first block in that language of the page on querying, so that tests use its settings."""
-    page = (ROOT / "docs/querying.md").read_text()
+    page = (ROOT / "docs/guide/querying.md").read_text()
     return page.split(f"```{language}\n")[1].split("```")[0]
 
 

@@ -1,6 +1,7 @@
 """The Debian package, built from the debug binary and installed under a root of the test's own."""
 
 import os
+import re
 import subprocess
 
 import pytest
@@ -46,7 +47,11 @@ def test_the_package_holds_a_command_that_works_and_names_its_libraries(package,
     rows = run(logweir, "cat", tmp_path / "out").splitlines()
     assert len(rows) == len(sample.read_text().splitlines())
 
-    assert (doc / "docs/install.md").exists()
+    for page in (ROOT / "docs").rglob("*.md"):
+        assert (doc / page.relative_to(ROOT)).exists()
+    for name in ["lib/systemd/system/logweir.service", "etc/logweir/logweir.toml"]:
+        (page,) = re.findall(r"usr/share/doc/\S+\.md", (root / name).read_text())
+        assert (root / page).exists()
     assert "dead-letters" in (root / "usr/share/bash-completion/completions/logweir").read_text()
     assert "libssl" in run("dpkg-deb", "--field", package, "Depends")
 

@@ -4,9 +4,12 @@ use crate::site::{SINK, SOURCE, Site, events, eventually, post};
 
 #[test]
 fn every_configuration_in_the_manual_passes_check() {
-    let docs = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs")).unwrap();
-    let pages: Vec<_> =
-        docs.filter_map(|entry| std::fs::read_to_string(entry.unwrap().path()).ok()).collect();
+    let docs = walkdir::WalkDir::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs"));
+    let paths = docs.into_iter().map(|entry| entry.unwrap().into_path());
+    let pages: Vec<_> = paths
+        .filter(|path| path.extension() == Some("md".as_ref()))
+        .map(|path| std::fs::read_to_string(path).unwrap())
+        .collect();
     let blocks = pages.iter().flat_map(|page| page.split("```toml\n").skip(1));
     let configs: Vec<_> = blocks.map(|block| block.split("```").next().unwrap()).collect();
     assert!(configs.len() >= 2);
