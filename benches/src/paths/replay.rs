@@ -14,7 +14,7 @@ use crate::input::lines;
 use crate::report::{Figure, Row, Target};
 use crate::run::{RATE, Run};
 
-const PATH: &str = "Replay of a backlog";
+const PATH: &str = "Rereading a backlog";
 const EVENTS_PER_COMMIT: u64 = 1000;
 const EVENTS_PER_TAKE: usize = 10_000;
 
