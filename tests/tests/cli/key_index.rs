@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use logweir::sinks::NullSink;
+use logweir::sinks::null::NullSink;
 use logweir::wal::{Channel, Disk, Options, Transaction, Update};
 use logweir::{HttpOptions, HttpSource, Pipeline};
 use logweir_crashtest::real::{Client, PATIENCE};
