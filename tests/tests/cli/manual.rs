@@ -1,51 +1,57 @@
-//! Every value that the manual's tables of keys show is accepted.
+//! The manual agrees with the program, and its links lead somewhere.
 //!
-//! A value is any code span in a key's row that is a TOML value, such as `"gzip"`, `true` or `256`.
+//! Every value that a table of keys shows must be accepted. A value is any code span in a key's row
+//! that is a TOML value, such as `"gzip"`, `true` or `256`.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use logweir::Config;
+use walkdir::WalkDir;
 
 const FILES: &str = "[sinks.a]\ntype = 'files'\npath = 'out/%Y'\n";
+const HTTP_SINK: &str = "[sinks.a]\ntype = 'http'\nurl = 'http://host'\n";
 const HTTP: &str = "[sources.a]\ntype = 'http'\n";
 const TCP: &str = "[sources.a]\ntype = 'tcp'\nlisten = 514\n";
 const TAIL: &str = "[sources.a]\ntype = 'tail'\npaths = 'in/*'\n";
-const KAFKA: &str = "[sinks.a]\ntype = 'kafka'\nbrokers = 'host:1'\ntopic = 't'\n";
 
-/// For each page and heading, the start of a configuration under which its keys stand.
+/// For each page and heading, the start of a configuration under which its keys stand. An empty
+/// heading means the whole page.
 const TABLES: &[(&str, &str, &str)] = &[
-    ("avro", "Source", "[sources.a]\ntype = 'avro'\nlisten = 4141\n"),
-    ("avro", "Sink", "[sinks.a]\ntype = 'avro'\naddress = 'host:1'\n"),
-    ("configuration", "Top level", ""),
-    ("configuration", "Channels", "[channels.main]\n"),
-    ("configuration", "Sinks", FILES),
+    ("guide/operating", "The admin server", "[admin]\n"),
+    ("reference/configuration", "Top level", ""),
+    ("reference/configuration", "Channels", "[channels.main]\n"),
+    ("reference/file-formats", "", FILES),
+    ("reference/hdfs", "", "[sinks.a]\ntype = 'files'\npath = 'hdfs://host/out'\n[sinks.a.hdfs]\n"),
+    ("reference/s3", "", "[sinks.a]\ntype = 'files'\npath = 's3://bucket/out'\n[sinks.a.s3]\n"),
+    ("reference/templates", "", FILES),
+    ("sinks/README", "", HTTP_SINK),
+    ("sinks/avro", "", "[sinks.a]\ntype = 'avro'\naddress = 'host:1'\n"),
     (
-        "elasticsearch",
+        "sinks/elasticsearch",
         "",
         "[sinks.a]\ntype = 'elasticsearch'\nendpoints = 'http://host'\nindex = 'i'\n",
     ),
-    ("file-formats", "", FILES),
-    ("hdfs", "", "[sinks.a]\ntype = 'files'\npath = 'hdfs://host/out'\n[sinks.a.hdfs]\n"),
-    ("http", "", HTTP),
-    ("kafka", "Connecting", KAFKA),
-    ("kafka", "Source", "[sources.a]\ntype = 'kafka'\nbrokers = 'host:1'\ntopics = 't'\n"),
-    ("kafka", "Sink", KAFKA),
-    ("operating", "The admin server", "[admin]\n"),
-    ("s3", "", "[sinks.a]\ntype = 'files'\npath = 's3://bucket/out'\n[sinks.a.s3]\n"),
-    ("sinks", "`http`", "[sinks.a]\ntype = 'http'\nurl = 'http://host'\n"),
-    ("sinks", "`logger`", "[sinks.a]\ntype = 'logger'\n"),
-    ("sinks", "`null`", "[sinks.a]\ntype = 'null'\n"),
-    ("sources", "Listeners", HTTP),
-    ("sources", "Lines", TCP),
-    ("sources", "`tcp`", TCP),
-    ("sources", "`udp`", "[sources.a]\ntype = 'udp'\nlisten = 514\n"),
-    ("sources", "`syslog`", "[sources.a]\ntype = 'syslog'\nlisten = 514\n"),
-    ("sources", "`exec`", "[sources.a]\ntype = 'exec'\ncommand = 'true'\n"),
-    ("sources", "`sequence`", "[sources.a]\ntype = 'sequence'\n"),
-    ("tail", "Keys of both", TAIL),
-    ("tail", "Keys of `tail`", TAIL),
-    ("tail", "Keys of `spooldir`", "[sources.a]\ntype = 'spooldir'\ndir = 'in'\n"),
+    ("sinks/files", "", FILES),
+    ("sinks/http", "", HTTP_SINK),
+    ("sinks/kafka", "", "[sinks.a]\ntype = 'kafka'\nbrokers = 'host:1'\ntopic = 't'\n"),
+    ("sinks/logger", "", "[sinks.a]\ntype = 'logger'\n"),
+    ("sinks/null", "", "[sinks.a]\ntype = 'null'\n"),
+    ("sources/README", "Keys of every source", HTTP),
+    ("sources/README", "Listeners", HTTP),
+    ("sources/README", "Lines", TCP),
+    ("sources/README", "Headers about the sender", TCP),
+    ("sources/README", "Reading files", TAIL),
+    ("sources/avro", "", "[sources.a]\ntype = 'avro'\nlisten = 4141\n"),
+    ("sources/exec", "", "[sources.a]\ntype = 'exec'\ncommand = 'true'\n"),
+    ("sources/http", "", HTTP),
+    ("sources/kafka", "", "[sources.a]\ntype = 'kafka'\nbrokers = 'host:1'\ntopics = 't'\n"),
+    ("sources/sequence", "", "[sources.a]\ntype = 'sequence'\n"),
+    ("sources/spooldir", "", "[sources.a]\ntype = 'spooldir'\ndir = 'in'\n"),
+    ("sources/syslog", "", "[sources.a]\ntype = 'syslog'\nlisten = 514\n"),
+    ("sources/tail", "", TAIL),
+    ("sources/tcp", "", TCP),
+    ("sources/udp", "", "[sources.a]\ntype = 'udp'\nlisten = 514\n"),
 ];
 
 /// A setting that starts like this is only valid beside another. The first match counts.
@@ -64,6 +70,8 @@ const COMPANIONS: &[(&str, &str)] = &[
     ("sasl", "user = 'u'\npassword = 'p'"),
     ("required_parameters", "handler = 'blob'"),
     ("multiline.timeout", "multiline.start = '^a'"),
+    ("batch_size = 10000", "format = 'lines'"),
+    ("priority", "group = 'g'"),
 ];
 
 /// Code spans that are no value of their row's key.
@@ -83,9 +91,41 @@ fn docs() -> &'static Path {
     Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs"))
 }
 
+/// The name of every page, such as `sinks/files`.
+fn pages() -> Vec<String> {
+    let mut pages = Vec::new();
+    for entry in WalkDir::new(docs()) {
+        let path = entry.unwrap().into_path();
+        let name = path.strip_prefix(docs()).unwrap().to_str().unwrap();
+        if let Some(page) = name.strip_suffix(".md") {
+            pages.push(page.to_owned());
+        }
+    }
+    pages
+}
+
+fn page_file(page: &str) -> PathBuf {
+    docs().join(format!("{page}.md"))
+}
+
+/// The lines of a Markdown file, without its blocks of code.
+fn prose(file: &Path) -> Vec<String> {
+    let text = fs::read_to_string(file).unwrap_or_else(|error| panic!("{file:?}: {error}"));
+    let mut lines = Vec::new();
+    let mut is_code = false;
+    for line in text.lines() {
+        if line.trim_start().starts_with("```") {
+            is_code = !is_code;
+        } else if !is_code {
+            lines.push(line.to_owned());
+        }
+    }
+    lines
+}
+
 fn rows(page: &str) -> Vec<Row> {
     let (mut rows, mut heading, mut columns) = (Vec::new(), "", Vec::new());
-    let text = fs::read_to_string(docs().join(page).with_extension("md")).unwrap();
+    let text = fs::read_to_string(page_file(page)).unwrap();
     for line in text.lines().filter(|line| !line.starts_with("|-")) {
         let cells = line.trim_matches('|').split(" | ").map(|cell| cell.trim().to_owned());
         if !line.starts_with('|') {
@@ -120,8 +160,7 @@ fn refusal(start: &str, setting: &str) -> Option<String> {
 #[test]
 fn every_value_in_a_table_of_keys_is_accepted() {
     let (mut refusals, mut tried) = (Vec::new(), 0);
-    let pages = fs::read_dir(docs()).unwrap().map(|entry| entry.unwrap().file_name());
-    for page in pages.filter_map(|name| Some(name.to_str()?.strip_suffix(".md")?.to_owned())) {
+    for page in pages() {
         let has_keys =
             |row: &Row| row.columns[0] == "Key" && row.columns.contains(&"Default".into());
         for Row { heading, cells, .. } in rows(&page).into_iter().filter(has_keys) {
@@ -147,7 +186,7 @@ fn every_value_in_a_table_of_keys_is_accepted() {
 
 #[test]
 fn every_codec_of_every_format_is_accepted() {
-    let rows = rows("file-formats");
+    let rows = rows("reference/file-formats");
     let under = |column: &'static str| rows.iter().filter(move |row| row.columns[0] == column);
     let hadoop: Vec<_> = under("`compression`").flat_map(|row| spans(&row.cells[0])).collect();
     assert!(hadoop.contains(&"lzop") && under("`format`").count() == 5);
@@ -167,7 +206,8 @@ fn every_codec_of_every_format_is_accepted() {
 #[test]
 fn every_value_of_every_interceptor_is_accepted() {
     let mut tried = 0;
-    for Row { cells, .. } in rows("routing").iter().filter(|row| row.heading == "Interceptors") {
+    let rows = rows("reference/interceptors");
+    for Row { cells, .. } in rows.iter().filter(|row| row.columns[0] == "`type`") {
         let kind = spans(&cells[0]).next().unwrap();
         let required = match kind {
             "static" => ", header = 'h', value = 'v'",
@@ -187,4 +227,88 @@ fn every_value_of_every_interceptor_is_accepted() {
         }
     }
     assert!(tried > 10, "only {tried} values were found");
+}
+
+/// The names that the error for a configuration offers in place of an unknown one.
+fn offered_names(text: &str) -> Vec<String> {
+    let problem = Config::parse(text, Path::new("agent.toml")).unwrap_err().to_string();
+    let (_, names) = problem.split_once("use one of: ").unwrap_or_else(|| panic!("{problem}"));
+    names.split(", ").map(String::from).collect()
+}
+
+/// The code spans under a page's heading "Keys".
+fn spans_under_keys(page: &str) -> Vec<String> {
+    let lines = prose(&page_file(page));
+    let section = lines.iter().skip_while(|line| *line != "## Keys").skip(1);
+    let section = section.take_while(|line| !line.starts_with("## "));
+    section.flat_map(|line| spans(line)).map(String::from).collect()
+}
+
+#[test]
+fn every_type_has_a_page_that_names_all_of_its_keys() {
+    let mut missing = Vec::new();
+    for folder in ["sources", "sinks"] {
+        let index = prose(&page_file(&format!("{folder}/README"))).concat();
+        for kind in offered_names(&format!("[{folder}.a]\ntype = 'zzzzzz'\n")) {
+            if !index.contains(&format!("]({kind}.md)")) {
+                missing.push(format!("{folder}/README.md has no link to {kind}.md"));
+            }
+            let named = spans_under_keys(&format!("{folder}/{kind}"));
+            for key in offered_names(&format!("[{folder}.a]\ntype = '{kind}'\nzzzzzz = 1\n")) {
+                // A table such as `roll` is named by its keys, such as `roll.size`.
+                let is_named = named.iter().any(|span| span.split('.').next() == Some(&*key));
+                if !is_named && key != "type" {
+                    missing.push(format!("{folder}/{kind}.md lacks `{key}` under \"Keys\""));
+                }
+            }
+        }
+    }
+    assert!(missing.is_empty(), "{missing:#?}");
+}
+
+/// The anchor that GitHub gives a heading.
+fn anchor_of(heading: &str) -> String {
+    let text = heading.trim_start_matches('#').trim().to_lowercase().replace(' ', "-");
+    text.chars().filter(|letter| letter.is_alphanumeric() || "-_".contains(*letter)).collect()
+}
+
+/// The targets of a file's links, except those to other sites.
+fn relative_links(file: &Path) -> Vec<String> {
+    let mut links = Vec::new();
+    for line in prose(file) {
+        let outside_spans: String = line.split('`').step_by(2).collect();
+        for rest in outside_spans.split("](").skip(1) {
+            links.push(rest.split(')').next().unwrap().to_owned());
+        }
+    }
+    links.retain(|link| !link.contains("://"));
+    links
+}
+
+fn resolves(from: &Path, link: &str) -> bool {
+    let (path, anchor) = link.split_once('#').unwrap_or((link, ""));
+    let target = if path.is_empty() { from.to_owned() } else { from.parent().unwrap().join(path) };
+    if anchor.is_empty() {
+        return target.exists();
+    }
+    let is_its_heading = |line: &String| line.starts_with('#') && anchor_of(line) == anchor;
+    target.is_file() && prose(&target).iter().any(is_its_heading)
+}
+
+#[test]
+fn every_relative_link_resolves() {
+    let mut files = vec![docs().join("../README.md"), docs().join("../CHANGELOG.md")];
+    files.extend(pages().iter().map(|page| page_file(page)));
+    let mut broken = Vec::new();
+    let mut tried = 0;
+    for file in &files {
+        for link in relative_links(file) {
+            if !resolves(file, &link) {
+                broken.push(format!("{}: {link}", file.display()));
+            }
+            tried += 1;
+        }
+    }
+    assert!(broken.is_empty(), "{broken:#?}");
+    assert!(tried > 200, "only {tried} links were found");
 }
