@@ -3,6 +3,7 @@
 //! `tests/fixtures/README.md` says what they hold and how to add a version.
 
 mod fixtures {
+    mod configurations;
     pub mod disk;
     mod routed;
     pub mod site;
