@@ -16,8 +16,7 @@ use socket2::SockRef;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::sleep;
-
-use crate::CancellationToken;
+use tokio_util::sync::CancellationToken;
 
 /// With the standard library's 128, a fleet that reconnects at once stalls for seconds.
 const BACKLOG: u32 = 4096;

@@ -9,9 +9,9 @@ use hyper::server::conn::http1;
 use hyper::{HeaderMap, Request, Response, header};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use logweir_sinks::Secret;
+use tokio_util::sync::CancellationToken;
 
 use super::{Connection, Lease, Stream};
-use crate::CancellationToken;
 
 /// What a connection buffers outside the budget. It also limits a request's head.
 const BUFFER_BYTES_MAX: usize = 64 << 10;

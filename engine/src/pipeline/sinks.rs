@@ -10,7 +10,7 @@ use super::blocking;
 use crate::error::Context;
 use crate::pipeline::builder::SinkPart;
 use crate::pipeline::roster::{Consumers, Routers};
-use crate::source::shared::idempotency::Keys;
+use crate::source::shared::idempotency::IdempotencyKeys;
 use crate::{CancellationToken, Error, Monitor, Result};
 
 pub(super) struct Sinks {
@@ -131,7 +131,7 @@ impl Sinks {
     }
 
     /// Keeps a channel's index of idempotency keys up to date, from the first key on.
-    pub(super) fn index_keys(&mut self, keys: Arc<Keys>) {
+    pub(super) fn index_keys(&mut self, keys: Arc<IdempotencyKeys>) {
         let mut goal = self.indexers_goal.subscribe();
         self.tasks.spawn(async move {
             if !keys.are_in_use() {

@@ -9,14 +9,14 @@ use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{Instant, timeout_at};
 
 use crate::pipeline::builder::Part;
-use crate::source::shared::idempotency::Keys;
-use crate::source::{AnySource, SourceGauges};
+use crate::source::shared::idempotency::IdempotencyKeys;
+use crate::source::{AnySource, SourceTallyHandle};
 use crate::{CancellationToken, Error, Monitor, Result, Source, SourceContext};
 
 pub(super) struct Sources {
     pub tasks: JoinSet<Result<()>>,
     running: Vec<Running>,
-    channels: BTreeMap<String, (Channel, Arc<Keys>)>,
+    channels: BTreeMap<String, (Channel, Arc<IdempotencyKeys>)>,
     monitor: Monitor,
 }
 
@@ -26,7 +26,7 @@ pub(super) struct Running {
     stop: CancellationToken,
     ended: CancellationToken,
     task: AbortHandle,
-    gauges: Arc<SourceGauges>,
+    gauges: Arc<SourceTallyHandle>,
 }
 
 impl Sources {
@@ -34,7 +34,7 @@ impl Sources {
         Self { tasks: JoinSet::new(), running: Vec::new(), channels: BTreeMap::new(), monitor }
     }
 
-    pub(super) fn add_channel(&mut self, name: &str, channel: Channel, keys: Arc<Keys>) {
+    pub(super) fn add_channel(&mut self, name: &str, channel: Channel, keys: Arc<IdempotencyKeys>) {
         self.channels.insert(name.into(), (channel, keys));
     }
 
@@ -46,9 +46,9 @@ impl Sources {
         let run = part.inner.run(SourceContext {
             channel,
             stop: stop.clone(),
-            keys,
+            idempotency_keys: keys,
             interceptors: Arc::new([]),
-            gauges: gauges.clone(),
+            tally: gauges.clone(),
             monitor: self.monitor.clone(),
         });
         let (name, guard) = (part.name.clone(), ended.clone().drop_guard());

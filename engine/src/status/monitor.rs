@@ -14,7 +14,7 @@ use super::inventory::Inventory;
 use super::snapshot::{self, Logged, Parts, Sink, Source};
 use crate::Config;
 use crate::pipeline::builder::SinkPart;
-use crate::source::SourceGauges;
+use crate::source::SourceTallyHandle;
 
 const WATCH_INTERVAL: Duration = Duration::from_secs(1);
 /// How much of each sink's dead letters the watcher reads at a time.
@@ -53,12 +53,12 @@ impl Monitor {
         channel: &str,
         origin: &str,
         is_hidden: bool,
-    ) -> Arc<SourceGauges> {
+    ) -> Arc<SourceTallyHandle> {
         let sources = &mut self.0.parts.lock().sources;
         let earlier = sources.extract_if(.., |(other, _), _| other == name && !is_hidden).last();
         let (gauges, drops) = match earlier {
             Some((_, earlier)) => (earlier.gauges, earlier.drops),
-            None => (SourceGauges::new(name).into(), Arc::default()),
+            None => (SourceTallyHandle::new(name).into(), Arc::default()),
         };
         *gauges.trouble.lock() = None;
         if !is_hidden {

@@ -16,7 +16,7 @@ use super::{
     ChannelStatus, FileStatus, SinkStatus, SourceStatus, Status, health, held_by, millis,
     with_short_names,
 };
-use crate::source::SourceGauges;
+use crate::source::SourceTallyHandle;
 
 /// A sink whose call has not returned for this long counts as failing. Each built-in one has a
 /// shorter deadline, so this is for a disk that hangs, and for sinks of the user's.
@@ -43,7 +43,7 @@ pub(super) struct Parts {
 #[derive(Debug, Clone)]
 pub(super) struct Source {
     pub origin: String,
-    pub gauges: Arc<SourceGauges>,
+    pub gauges: Arc<SourceTallyHandle>,
     pub drops: Arc<Mutex<Growth>>,
 }
 

@@ -14,7 +14,7 @@ use super::{HttpHandler, HttpOptions, body};
 use crate::SourceContext;
 use crate::listener::Lease;
 use crate::listener::http::is_authorized;
-use crate::source::shared::idempotency::{DIGEST_HEADER, Digest, KEY_HEADER, Keyed};
+use crate::source::shared::idempotency::{DIGEST_HEADER, Digest, IdempotentCommit, KEY_HEADER};
 
 /// Splitting a larger body would hold up the runtime's thread.
 const INLINE_BYTES_MAX: usize = 1 << 20;
@@ -134,28 +134,28 @@ impl Handler {
                 .channel
                 .commit_timeout_async(&mut transaction, wait_max)
                 .await
-                .map(Keyed::Committed),
+                .map(IdempotentCommit::Committed),
             Some((key, digest)) => {
                 // As a task of its own, since this future is dropped if the client hangs up.
-                let keys = self.context.keys.clone();
+                let keys = self.context.idempotency_keys.clone();
                 let commit = tokio::spawn(async move {
                     let _lease = lease;
                     keys.commit(&key, digest, &mut transaction, wait_max).await
                 });
-                commit.await.unwrap_or(Ok(Keyed::Unknown))
+                commit.await.unwrap_or(Ok(IdempotentCommit::Unknown))
             }
         };
         match outcome {
-            Ok(Keyed::Committed(positions)) => {
+            Ok(IdempotentCommit::Committed(positions)) => {
                 self.context.count_accepted(&positions);
                 Ok(count)
             }
-            Ok(Keyed::Repeated) => Ok(count),
-            Ok(Keyed::Conflict) => Err(Refusal(
+            Ok(IdempotentCommit::Repeated) => Ok(count),
+            Ok(IdempotentCommit::Conflict) => Err(Refusal(
                 StatusCode::UNPROCESSABLE_ENTITY,
                 "another request had this Idempotency-Key; nothing was stored, so send it under a new key".into(),
             )),
-            Ok(Keyed::Unknown) => Err(unavailable("the Idempotency-Key cannot be looked up just now")),
+            Ok(IdempotentCommit::Unknown) => Err(unavailable("the Idempotency-Key cannot be looked up just now")),
             Err(LogError::Full { .. }) => {
                 Err(unavailable("the log is full, and nothing of this request was stored"))
             }

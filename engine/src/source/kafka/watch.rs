@@ -44,7 +44,7 @@ impl Watch {
             while ended.recv_timeout(INTERVAL) == Err(RecvTimeoutError::Timeout) {
                 let partitions = own_partitions(client, options);
                 let lag = lag(client, &partitions);
-                *context.gauges.lag.lock() = lag;
+                *context.tally.lag.lock() = lag;
                 let are_all_led = lag.is_some() || partitions.is_empty();
                 let now = if are_all_led { Some(Vec::new()) } else { unled(client, &partitions) };
                 if let Some(now) = now {
@@ -53,7 +53,7 @@ impl Watch {
                     *leaderless.lock() = std::mem::replace(&mut suspects, now);
                 }
             }
-            *context.gauges.lag.lock() = None;
+            *context.tally.lag.lock() = None;
         };
         thread::Builder::new().name("logweir-lag".into()).spawn_scoped(scope, keep_watching)?;
         Ok(watch)

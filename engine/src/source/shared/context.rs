@@ -12,7 +12,7 @@ use logweir_wal::{Channel, Position, Transaction};
 use parking_lot::Mutex;
 
 use crate::source::CancellationToken;
-use crate::source::shared::idempotency::{DIGEST_HEADER, KEY_HEADER, Keys};
+use crate::source::shared::idempotency::{DIGEST_HEADER, IdempotencyKeys, KEY_HEADER};
 use crate::{Incoming, Interceptor, Monitor};
 
 /// A lasting failure is logged this often, not at every try.
@@ -28,15 +28,15 @@ pub struct SourceContext {
     pub channel: Channel,
     /// Cancelled when the source should stop.
     pub stop: CancellationToken,
-    pub(crate) keys: Arc<Keys>,
+    pub(crate) idempotency_keys: Arc<IdempotencyKeys>,
     pub(crate) interceptors: Arc<[Arc<dyn Interceptor>]>,
     pub(crate) monitor: Monitor,
-    pub(crate) gauges: Arc<SourceGauges>,
+    pub(crate) tally: Arc<SourceTallyHandle>,
 }
 
 /// What a source has done since it started.
 #[derive(Debug, Default)]
-pub(crate) struct SourceGauges {
+pub(crate) struct SourceTallyHandle {
     pub name: Arc<str>,
     pub accepted: AtomicU64,
     pub intercepted: AtomicU64,
@@ -54,7 +54,7 @@ pub(crate) struct SourceGauges {
     overdue: Mutex<Option<CancellationToken>>,
 }
 
-impl SourceGauges {
+impl SourceTallyHandle {
     pub(crate) fn new(name: &str) -> Self {
         Self { name: name.into(), ..Self::default() }
     }
@@ -89,18 +89,18 @@ impl SourceContext {
     /// The source's name. A channel's sources share its progress keys, so spell yours `KIND/NAME`
     /// or `KIND/NAME/...`. Such keys follow the source when it is renamed or moved to another channel.
     pub fn name(&self) -> &str {
-        &self.gauges.name
+        &self.tally.name
     }
 
     /// For a source that holds events which it cannot read again. A stop that takes too long then
     /// cancels [`overdue`](Self::overdue) and waits on, instead of cutting the source off.
     pub(crate) fn defer_cut_off(&self) {
-        *self.gauges.overdue.lock() = Some(CancellationToken::new());
+        *self.tally.overdue.lock() = Some(CancellationToken::new());
     }
 
     /// Cancelled when the source must wait for nothing more, store what it holds, and return.
     pub(crate) fn overdue(&self) -> CancellationToken {
-        self.gauges.overdue.lock().clone().unwrap_or_default()
+        self.tally.overdue.lock().clone().unwrap_or_default()
     }
 
     /// Runs the source's interceptors, and commits what they keep, waiting while the log is full.
@@ -136,11 +136,11 @@ impl SourceContext {
 
     /// Records that the events come from this source, for sinks that filter by source.
     pub(crate) fn sign(&self, transaction: &mut Transaction) {
-        transaction.set_source(self.gauges.name.clone());
+        transaction.set_source(self.tally.name.clone());
     }
 
     pub(crate) fn count_accepted(&self, positions: &Range<Position>) {
-        self.gauges.accepted.fetch_add(positions.end - positions.start, Ordering::Relaxed);
+        self.tally.accepted.fetch_add(positions.end - positions.start, Ordering::Relaxed);
     }
 
     /// Whether [`intercept`](Self::intercept) changes events that have no headers.
@@ -194,33 +194,33 @@ impl SourceContext {
             }
         }
         let removed = original.len() - transaction.len();
-        self.gauges.intercepted.fetch_add(removed as u64, Ordering::Relaxed);
+        self.tally.intercepted.fetch_add(removed as u64, Ordering::Relaxed);
     }
 
     /// Says why the source cannot read just now. It is logged at most every five minutes.
     pub fn report_trouble(&self, problem: impl Display) {
-        if self.gauges.is_time_to_log(0) {
+        if self.tally.is_time_to_log(0) {
             tracing::error!("source {}: {problem}; it keeps trying", self.name());
         }
-        *self.gauges.trouble.lock() = Some(problem.to_string());
+        *self.tally.trouble.lock() = Some(problem.to_string());
     }
 
     /// Says why the source is about to end early. The other sources go on.
     pub(crate) fn report_failed_end(&self, problem: String) {
         tracing::error!("source {}: {problem}; the source has ended", self.name());
-        *self.gauges.trouble.lock() = Some(problem);
+        *self.tally.trouble.lock() = Some(problem);
     }
 
     /// Says that the source reads again, if it was in trouble.
     pub fn clear_trouble(&self) {
-        if self.gauges.trouble.lock().take().is_some() {
+        if self.tally.trouble.lock().take().is_some() {
             tracing::debug!("source {} reads again", self.name());
         }
     }
 
     /// Says why a sender or its request is refused. It is logged at most every five minutes.
     pub(crate) fn warn_of_sender(&self, sender: std::net::SocketAddr, cause: impl Display) {
-        if self.gauges.is_time_to_log(2) {
+        if self.tally.is_time_to_log(2) {
             tracing::warn!("source {}: {sender} is refused: {cause}", self.name());
         }
     }
@@ -228,7 +228,7 @@ impl SourceContext {
     /// Counts syslog messages whose time and host could not be read. Only the first is logged, since
     /// some senders never give them.
     pub(crate) fn count_unparsed(&self, events: u64) {
-        if self.gauges.unparsed.fetch_add(events, Ordering::Relaxed) == 0 {
+        if self.tally.unparsed.fetch_add(events, Ordering::Relaxed) == 0 {
             tracing::warn!(
                 "source {}: a message has no time and host that can be read; such messages are kept, and counted as unparsed; if they have them in another form, set `pattern`",
                 self.name()
@@ -239,10 +239,10 @@ impl SourceContext {
     /// Counts events that never reach the log, and whose sender cannot be told. It is logged at
     /// most every five minutes, and when the source stops.
     pub fn count_dropped(&self, events: u64, cause: impl Display) {
-        self.gauges.dropped.fetch_add(events, Ordering::Relaxed);
-        *self.gauges.unlogged_drop.lock() = Some(cause.to_string());
-        if self.gauges.is_time_to_log(1) {
-            self.gauges.log_drops();
+        self.tally.dropped.fetch_add(events, Ordering::Relaxed);
+        *self.tally.unlogged_drop.lock() = Some(cause.to_string());
+        if self.tally.is_time_to_log(1) {
+            self.tally.log_drops();
         }
     }
 }

@@ -10,14 +10,14 @@ use super::files::{Folder, Manifest, VERSION};
 use super::index::Index;
 use super::record::{Fingerprint, Record};
 use super::version1::Database;
-use super::{DIGEST_HEADER, Digest, KEY_HEADER, Keys, RECORDS_PER_WRITE, Recent};
+use super::{DIGEST_HEADER, Digest, IdempotencyKeys, KEY_HEADER, RECORDS_PER_WRITE, Recent};
 
 const SYNC_INTERVAL: Duration = Duration::from_secs(1);
 /// How often an idle index stores its uptime. A crash makes keys live longer by at most this.
 const IDLE_SYNC_INTERVAL: Duration = Duration::from_secs(600);
 
 pub(super) struct Indexer {
-    keys: Arc<Keys>,
+    keys: Arc<IdempotencyKeys>,
     folder: Folder,
     open: Option<Open>,
 }
@@ -63,7 +63,7 @@ impl State {
 }
 
 impl Indexer {
-    pub(super) fn new(keys: Arc<Keys>) -> Self {
+    pub(super) fn new(keys: Arc<IdempotencyKeys>) -> Self {
         let folder = Folder::new(keys.channel.disk().clone(), keys.channel.dir().into());
         Self { keys, folder, open: None }
     }
@@ -88,7 +88,12 @@ impl Indexer {
 }
 
 impl Open {
-    fn sync(&mut self, keys: &Keys, folder: &Folder, log: &mut Consumer) -> Result<(), BoxError> {
+    fn sync(
+        &mut self,
+        keys: &IdempotencyKeys,
+        folder: &Folder,
+        log: &mut Consumer,
+    ) -> Result<(), BoxError> {
         let records = std::mem::take(&mut self.unwritten);
         let places = self.manifest.append(folder, &records)?;
         self.manifest.uptime_seconds = self.index.uptime_seconds();

@@ -49,7 +49,11 @@ pub(crate) async fn serve(
             }
         }
     };
-    listener.serve_with_backlog(context, read).await
+    let report = |error| {
+        context.count_dropped(1, format_args!("waiting connections were not read: {error}"));
+    };
+    let open = &context.tally.connections;
+    listener.serve_with_backlog(&context.stop, &context.overdue(), open, read, report).await
 }
 
 /// Reads until the pipe ends, or shortly after `stop`. An error is that of reading.
@@ -303,10 +307,11 @@ impl<'a, P: Protocol> Reader<'a, P> {
             return;
         }
         // A sender that does not read must hold up neither the others' memory nor a stop.
+        let (stop, overdue) = (self.context.stop.clone(), self.context.overdue());
         let answered = tokio::select! {
             biased;
             answered = self.lease.receive(input.answer(answers.as_bytes())) => answered.flatten(),
-            () = closing_time_ends(self.context) => Err(ErrorKind::TimedOut.into()),
+            () = closing_time_ends(stop, overdue) => Err(ErrorKind::TimedOut.into()),
         };
         self.has_failed_to_answer = answered.is_err();
     }
