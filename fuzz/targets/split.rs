@@ -5,7 +5,7 @@
 #[path = "../../engine/src/input/split/mod.rs"]
 mod split;
 
-use split::{Splitter, Syntax};
+use split::{EventSplitter, Syntax};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let content = |bytes: &[u8]| -> Vec<u8> {
@@ -25,7 +25,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
 
 /// The events, and whether an array is left open.
 fn split(syntax: Syntax, input: &[u8], read_bytes: usize) -> (Vec<Vec<u8>>, bool) {
-    let (mut splitter, mut events, mut start) = (Splitter::new(syntax), Vec::new(), 0);
+    let (mut splitter, mut events, mut start) = (EventSplitter::new(syntax), Vec::new(), 0);
     for end in (0..input.len()).step_by(read_bytes).chain([input.len()]) {
         let mut rest = &input[start..end];
         while let Some(event) = splitter.next(&mut rest, end == input.len()) {

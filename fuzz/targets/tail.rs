@@ -13,7 +13,7 @@ mod split;
 
 use charset::{BadBytes, Charset};
 use encoding_rs::Encoding;
-use split::{End, LongLines, Splitter};
+use split::{End, FileSplitter, LongLines};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     check_positions(input);
@@ -23,7 +23,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let charset = Encoding::for_label(name.as_bytes()).map_or(Charset::Raw, Charset::Other);
     let is_indented: &dyn Fn(&str) -> bool = &|line| line.starts_with(' ');
     for long_lines in [LongLines::Split, LongLines::Truncate, LongLines::Drop] {
-        let splitter = Splitter {
+        let splitter = FileSplitter {
             charset: charset.of_file(file).0,
             bytes_max: 4 + limits % 32,
             chars_max: 1 + limits / 32 * 5,
@@ -49,7 +49,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
 });
 
 /// The file grows by `step` bytes at a time, and a transaction takes `step` events.
-fn events<'a>(splitter: &Splitter<'_>, file: &'a [u8], step: usize) -> Vec<&'a [u8]> {
+fn events<'a>(splitter: &FileSplitter<'_>, file: &'a [u8], step: usize) -> Vec<&'a [u8]> {
     let (mut events, mut offset, mut is_in_long_line) = (Vec::new(), 0, false);
     for size in (0..file.len()).step_by(step).chain([file.len()]) {
         let end = if size == file.len() { End::Final } else { End::Open };

@@ -5,7 +5,7 @@ use super::*;
 
 /// Feeds the input `step` bytes at a time.
 fn split(syntax: Syntax, input: &str, step: usize) -> Vec<String> {
-    let (mut splitter, mut events, mut start) = (Splitter::new(syntax), Vec::new(), 0);
+    let (mut splitter, mut events, mut start) = (EventSplitter::new(syntax), Vec::new(), 0);
     for end in (0..input.len()).step_by(step).chain([input.len()]) {
         let mut rest = &input.as_bytes()[start..end];
         while let Some(event) = splitter.next(&mut rest, end == input.len()) {
@@ -60,7 +60,7 @@ fn only_whole_objects_are_cut_from_a_line() {
 #[test]
 fn adjacent_objects_do_not_wait_for_the_end_of_their_line() {
     let mut rest = &br#"{"a":1}{"a":2}{"a"#[..];
-    let mut splitter = Splitter::new(Syntax::Json);
+    let mut splitter = EventSplitter::new(Syntax::Json);
     let events = Vec::from_iter(std::iter::from_fn(|| splitter.next(&mut rest, false)));
     assert_eq!(events, [&br#"{"a":1}"#[..], br#"{"a":2}"#]);
 }

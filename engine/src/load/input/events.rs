@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::skip::Skip;
 use super::{Input, count_lines};
-use crate::input::split::{Splitter, Syntax};
+use crate::input::split::{EventSplitter, Syntax};
 use crate::load::header::Heading;
 use crate::load::trail;
 
@@ -23,7 +23,7 @@ pub(in crate::load) struct Events<'a> {
     text: Box<dyn Read + 'a>,
     is_pipe: bool,
     syntax: Syntax,
-    splitter: Splitter,
+    splitter: EventSplitter,
     /// Until the first row has been seen.
     heading: Option<Heading>,
     /// Once the header is passed, the hash of its line.
@@ -45,7 +45,7 @@ pub(in crate::load) struct Events<'a> {
 
 impl<'a> Events<'a> {
     pub(super) fn new(input: &Input, text: Box<dyn Read + 'a>) -> Self {
-        let mut splitter = Splitter::new(input.syntax);
+        let mut splitter = EventSplitter::new(input.syntax);
         splitter.stops_at_nul = true;
         let (path, warned_line) = (input.path.clone(), input.warned_line.clone());
         Self {

@@ -8,7 +8,7 @@ use logweir_wal::Channel;
 
 use crate::Result;
 use crate::error::Context;
-use crate::input::split::{Splitter, Syntax};
+use crate::input::split::{EventSplitter, Syntax};
 use crate::load::cursor::Cursor;
 use crate::load::letters::{self, Letters};
 use crate::load::trail;
@@ -25,7 +25,8 @@ impl Recut {
         let mut recut = Self::default();
         for file in letters::files(channel)? {
             let add = |letter: logweir_sinks::dead_letters::Letter<'_>| {
-                let (mut splitter, own) = (Splitter::new(Syntax::Json), trail::hash(&letter.body));
+                let (mut splitter, own) =
+                    (EventSplitter::new(Syntax::Json), trail::hash(&letter.body));
                 let mut rest =
                     &letter.body[letter.body.iter().take_while(|it| **it == 0).count()..];
                 let next = || splitter.next(&mut rest, true).map(|event| trail::hash(&event));

@@ -8,11 +8,12 @@ use logweir_sinks::settings::{Section, values};
 
 use super::{ExecOptions, ExecSource};
 use crate::Result;
-use crate::source::shared::lines::keys::lines;
+use crate::source::shared::lines::keys::{LineKeys, line_options};
 use crate::source::{SourceSettings, opener};
 
 pub(crate) fn read(table: &mut Section<'_>) -> Result<Arc<dyn SourceSettings>> {
-    let mut options = ExecOptions { lines: lines(table)?, ..Default::default() };
+    let mut options =
+        ExecOptions { lines: line_options(table, LineKeys::Streams)?, ..Default::default() };
     let (mut command, shell) = (table.list("command")?, table.list("shell")?);
     let directory = table.value("directory", values::path(table.base_dir()))?;
     options.directory = Some(Path::new(".").join(directory.unwrap_or(table.base_dir().into())));

@@ -7,7 +7,7 @@ use super::flume_json::{self, Charset};
 use super::foreign::Foreign;
 use super::refusal::{Refusal, malformed, too_large};
 use super::{HttpHandler, HttpOptions};
-use crate::input::split::{self, Splitter, Syntax};
+use crate::input::split::{self, EventSplitter, Syntax};
 
 /// Each event takes room in the log beyond its bytes, so tiny ones need a limit of their own.
 const EVENTS_MAX: usize = 1_000_000;
@@ -80,7 +80,7 @@ impl Layout {
                 if let Some(foreign) = Foreign::of(rest, *suspect) {
                     return Err(foreign.refusal());
                 }
-                let mut splitter = Splitter::new(syntax_of(rest, *claims_json)?);
+                let mut splitter = EventSplitter::new(syntax_of(rest, *claims_json)?);
                 while transaction.len() <= EVENTS_MAX
                     && let Some(event) = splitter.next(&mut rest, true)
                 {

@@ -106,19 +106,18 @@ impl KafkaOptions {
 
     /// The topics as librdkafka takes them.
     pub(super) fn subscription(&self) -> Result<Vec<String>> {
-        let refuse = |key: &str, problem: String| Error::Setting { key: key.into(), problem };
         match &self.topics {
-            Topics::Named(names) if names.is_empty() => Err(refuse(
+            Topics::Named(names) if names.is_empty() => Err(Error::setting(
                 "topics",
                 "give a list such as [\"events\"], or a `topic_pattern`".into(),
             )),
             Topics::Named(names) => {
                 let checked = names.iter().try_for_each(|name| check_topic(name));
-                checked.map(|()| names.clone()).map_err(|problem| refuse("topics", problem))
+                checked.map(|()| names.clone()).map_err(|problem| Error::setting("topics", problem))
             }
             Topics::Pattern(pattern) => posix(pattern)
                 .map(|pattern| vec![pattern])
-                .map_err(|problem| refuse("topic_pattern", problem)),
+                .map_err(|problem| Error::setting("topic_pattern", problem)),
         }
     }
 

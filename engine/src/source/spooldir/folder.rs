@@ -10,9 +10,9 @@ use std::time::SystemTime;
 use walkdir::{DirEntry, WalkDir};
 
 use super::{SpoolOptions, WhenDone};
-use crate::Result;
 use crate::error::Context;
-use crate::source::shared::files::{OwnFiles, Stat, WholeName, Worker, refuse};
+use crate::source::shared::files::{OwnFiles, Stat, WholeName, Worker};
+use crate::{Error, Result};
 
 #[derive(Debug, Clone)]
 pub(super) struct Folder {
@@ -31,7 +31,10 @@ pub(super) struct Contents {
 impl Folder {
     pub(super) fn new(mut options: SpoolOptions) -> Result<Self> {
         if options.suffix.is_empty() || options.suffix.contains('/') {
-            return Err(refuse("suffix", "give the end of a file's name, such as \".COMPLETED\""));
+            return Err(Error::setting(
+                "suffix",
+                "give the end of a file's name, such as \".COMPLETED\"",
+            ));
         }
         options.dir = std::path::absolute(&options.dir).or_io("find", &options.dir)?;
         let name = |key, text: &Option<String>| {

@@ -13,10 +13,10 @@ use logweir_wal::Transaction;
 
 use super::message::{self, Fields};
 use super::{SyslogField, SyslogOptions, SyslogParser, time};
-use crate::Result;
 use crate::source::shared::lines::{
-    Framer, InDatagram, Origin, Piece, Protocol, Pushed, encoding_named, is_trailer, wrong_setting,
+    Framer, InDatagram, Origin, Piece, Protocol, Pushed, encoding_named, is_trailer,
 };
+use crate::{Error, Result};
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
@@ -36,7 +36,7 @@ impl Syslog {
         let zone = match options.time_zone.as_str() {
             "local" => TimeZone::system(),
             name => DateTimeParser::new().parse_time_zone(name).map_err(|_| {
-                wrong_setting(
+                Error::setting(
                     "time_zone",
                     "give an IANA name such as `Europe/Paris`, `UTC` or `local`",
                 )
@@ -46,7 +46,7 @@ impl Syslog {
         let pattern = options.pattern.as_ref().map(|pattern| {
             Regex::new(pattern)
                 .and_then(|_| Regex::new(&format!("^(?:{pattern})$")))
-                .map_err(|error| wrong_setting("pattern", error.to_string()))
+                .map_err(|error| Error::setting("pattern", error.to_string()))
         });
         let port_encodings = (options.port_encodings.iter())
             .map(|(port, label)| Ok((*port, encoding("port_encodings", label)?)));
@@ -97,7 +97,7 @@ impl Syslog {
 
 fn encoding(key: &str, label: &str) -> Result<&'static Encoding> {
     Some(encoding_named(key, label)?).filter(|encoding| encoding.is_ascii_compatible()).ok_or_else(
-        || wrong_setting(key, "syslog is framed in ASCII, so give an encoding that contains it"),
+        || Error::setting(key, "syslog is framed in ASCII, so give an encoding that contains it"),
     )
 }
 

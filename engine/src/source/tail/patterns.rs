@@ -7,9 +7,9 @@ use glob::{MatchOptions, Pattern};
 use walkdir::{DirEntry, WalkDir};
 
 use super::{TailGroup, TailOptions};
-use crate::Result;
 use crate::error::Context;
-use crate::source::shared::files::{OwnFiles, WholeName, has_compressed_name, refuse};
+use crate::source::shared::files::{OwnFiles, WholeName, has_compressed_name};
+use crate::{Error, Result};
 
 const AS_IN_A_SHELL: MatchOptions = MatchOptions {
     case_sensitive: true,
@@ -49,14 +49,15 @@ enum Below {
 impl Selector {
     fn glob(key: &str, text: &str, base_dir: &Path) -> Result<Self> {
         let compile = |text: &str| {
-            Pattern::new(text).map_err(|error| refuse(key, format!("it is no glob: {}", error.msg)))
+            Pattern::new(text)
+                .map_err(|error| Error::setting(key, format!("it is no glob: {}", error.msg)))
         };
         let (start, path) = logweir_sinks::split_home(base_dir, text.as_ref());
         let parts: Vec<_> = path.iter().map(|part| part.to_string_lossy()).collect();
         let literal = parts.iter().take_while(|part| !part.contains(['*', '?', '['])).count();
         let (literal, wild) = parts.split_at(literal);
         if text.is_empty() || text.ends_with('/') {
-            return Err(refuse(key, "it must name files, as in \"logs/*.log\""));
+            return Err(Error::setting(key, "it must name files, as in \"logs/*.log\""));
         }
         let levels = wild.iter().take_while(|part| *part != "**").map(|part| compile(part));
         let levels = levels.collect::<Result<Vec<_>>>()?;
@@ -108,7 +109,7 @@ impl Patterns {
             headers.push(group.headers.clone());
         }
         if selectors.is_empty() {
-            return Err(refuse(
+            return Err(Error::setting(
                 "paths",
                 "it is missing; add a line such as paths = [\"logs/*.log\"]",
             ));

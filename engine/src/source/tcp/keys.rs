@@ -5,13 +5,13 @@ use std::sync::Arc;
 use logweir_sinks::settings::{Section, values};
 
 use super::{TcpOptions, TcpSource};
-use crate::source::shared::lines::keys::{lines, sender_headers};
+use crate::source::shared::lines::keys::{LineKeys, line_options, sender_headers};
 use crate::source::{SourceSettings, opener};
 use crate::{Result, listener};
 
 pub(crate) fn read(table: &mut Section<'_>) -> Result<Arc<dyn SourceSettings>> {
     let mut options = TcpOptions {
-        lines: lines(table)?,
+        lines: line_options(table, LineKeys::Streams)?,
         sender_headers: sender_headers(table)?,
         ..Default::default()
     };

@@ -3,9 +3,10 @@
 use std::borrow::Cow;
 use std::path::Path;
 
-use super::split::{Cut, Splitter};
-use super::{End, Intake, LongLines, Reading, Record};
+use super::split::{Cut, FileSplitter};
+use super::{End, Intake, Reading, Record};
 use crate::input::split::object_before_another;
+use crate::source::shared::lines::{LineEnd, LongLines};
 
 impl Intake {
     /// Pushes the events in the record's carry and the `filled` bytes of the buffer. `start` is the
@@ -30,13 +31,13 @@ impl Intake {
         let joins = multiline.as_ref().map(|(regex, match_joins)| {
             move |line: &str| regex.is_match(line).is_ok_and(|found| found == *match_joins)
         });
-        let splitter = Splitter {
+        let splitter = FileSplitter {
             charset,
             bytes_max: self.line_bytes_max,
             chars_max: options.line_chars_max.unwrap_or(usize::MAX).max(1),
-            long_lines: options.long_lines,
-            keeps_blank_lines: options.keeps_blank_lines,
-            keeps_cr: options.keeps_cr,
+            long_lines: options.lines.long_lines,
+            keeps_blank_lines: options.lines.keep_blank_lines,
+            keeps_cr: options.lines.line_end == LineEnd::Lf,
             joins: joins.as_ref().map(|joins| joins as _),
             first_object: (joins.is_none() && charset.unit_bytes() == 1)
                 .then_some(object_before_another),
@@ -83,7 +84,7 @@ impl Intake {
         }
         if cut.long_lines > 0 {
             let what = "has a line over `max_line_size` or `max_line_chars`";
-            match self.reading.options.long_lines {
+            match self.reading.options.lines.long_lines {
                 LongLines::Drop => {
                     let cause = format_args!("{} {what}", path.display());
                     self.worker.context.count_dropped(cut.long_lines, cause)

@@ -61,7 +61,7 @@ impl Intake {
             next_number: records.last().map_or(0, |last| last.number + 1),
             transaction: Transaction::new(),
             transaction_bytes: TRANSACTION_BYTES.min(room / 16),
-            line_bytes_max: reading.options.line_bytes_max.min(room / 4).max(4),
+            line_bytes_max: reading.options.lines.line_bytes_max.min(room / 4).max(4),
             buffer: Vec::new(),
             worker,
             reading,

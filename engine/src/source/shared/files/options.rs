@@ -6,17 +6,16 @@ use std::time::Duration;
 use fancy_regex::Regex;
 
 use super::charset::{BadBytes, Charset};
-use super::split::LongLines;
-use crate::source::encoding_named;
+use crate::source::shared::lines::{LineEnd, LineOptions, encoding_named};
 use crate::{Error, Result};
 
 /// How a file becomes events.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct FileReadOptions {
-    /// The WHATWG label of the encoding of files that have no byte order mark. Events are then
-    /// UTF-8. Default: none, so bytes pass unchanged.
-    pub encoding: Option<String>,
+    /// How lines become events. The size limit counts the file's own bytes, and also applies to a
+    /// multiline event. A file's byte order mark is obeyed even if no encoding is set.
+    pub lines: LineOptions,
     /// The name of a header for the file's absolute path. Default: none.
     pub file_header: Option<String>,
     /// The name of a header for the file's name. Default: none.
@@ -25,16 +24,8 @@ pub struct FileReadOptions {
     pub offset_header: Option<String>,
     /// How often to look for new files and lines. Default: 250 ms.
     pub poll_interval: Duration,
-    /// The largest event, in the file's bytes. At most a quarter of the log is used. Default: 1 MiB.
-    pub line_bytes_max: usize,
     /// A further limit on a line, in characters. Default: none.
     pub line_chars_max: Option<usize>,
-    /// What becomes of a longer line. Default: it is split.
-    pub long_lines: LongLines,
-    /// Whether an empty line is an event. Default: no.
-    pub keeps_blank_lines: bool,
-    /// Whether the CR of a CRLF stays in the event. Default: no.
-    pub keeps_cr: bool,
     /// Which lines make one event. Default: each is its own.
     pub multiline: Option<Multiline>,
     /// How long a tailed file stands still before its last event is complete. Default: 5 seconds.
@@ -44,16 +35,12 @@ pub struct FileReadOptions {
 impl Default for FileReadOptions {
     fn default() -> Self {
         Self {
-            encoding: None,
+            lines: LineOptions::default(),
             file_header: None,
             basename_header: None,
             offset_header: None,
             poll_interval: Duration::from_millis(250),
-            line_bytes_max: 1 << 20,
             line_chars_max: None,
-            long_lines: LongLines::default(),
-            keeps_blank_lines: false,
-            keeps_cr: false,
             multiline: None,
             multiline_timeout: Duration::from_secs(5),
         }
@@ -85,14 +72,16 @@ impl Reading {
             Some(Multiline::Continues(text)) => Some((regex("multiline.continues", text)?, true)),
             None => None,
         };
-        let encoding = options.encoding.as_deref().map(|label| encoding_named("encoding", label));
-        let charset = encoding.transpose()?.map_or(Charset::Raw, Charset::Other);
+        if options.lines.line_end == LineEnd::Any {
+            return Err(Error::setting("line_end", "a file's lines must end with a line feed"));
+        }
+        let charset = options.lines.checked_encoding()?.map_or(Charset::Raw, Charset::Other);
         Ok(Self { options: options.clone(), multiline, charset, bad_bytes })
     }
 }
 
 /// The WHATWG label for a value of `charset`, which takes Java's names as Flume does.
-pub(crate) fn label_of_charset(name: &str) -> Result<String> {
+pub(super) fn label_of_charset(name: &str) -> Result<String> {
     let label = match name.trim().to_lowercase().replace(['-', '_'], "").as_str() {
         "iso88591" | "latin1" => "latin1",
         "utf16" => "utf-16be",
@@ -116,9 +105,6 @@ impl WholeName {
 }
 
 fn regex(key: &str, text: &str) -> Result<Regex> {
-    Regex::new(text).map_err(|error| refuse(key, format!("it is no regular expression: {error}")))
-}
-
-pub(crate) fn refuse(key: &str, problem: impl Into<String>) -> Error {
-    Error::Setting { key: key.into(), problem: problem.into() }
+    Regex::new(text)
+        .map_err(|error| Error::setting(key, format!("it is no regular expression: {error}")))
 }

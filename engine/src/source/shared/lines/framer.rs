@@ -5,17 +5,7 @@
 //! last message ended with a line feed, the framer looks past them. If a NUL comes before the next
 //! priority, that is the end. If not, or if the sender pauses, the line feeds were ends after all.
 
-/// What ends a line.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum LineEnd {
-    /// A line feed. A carriage return before it stays in the line.
-    Lf,
-    /// A line feed, with any one carriage return before it.
-    CrLf,
-    /// A line feed, a carriage return, or both.
-    Any,
-}
+use super::LineEnd;
 
 const COUNT_DIGITS_MAX: usize = 9;
 

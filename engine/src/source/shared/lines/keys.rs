@@ -2,23 +2,44 @@
 
 use logweir_sinks::settings::{Section, values};
 
-use super::{LineEnd, LineOptions, Lines, SenderHeaders};
+use super::{LineEnd, LineOptions, LongLines, SenderHeaders};
 use crate::Result;
 
-pub(crate) fn lines(table: &mut Section<'_>) -> Result<LineOptions> {
+/// Which sources' keys to read. The two groups name two of the same options differently.
+#[derive(Clone, Copy)]
+pub(crate) enum LineKeys {
+    /// `tcp`, `udp`, `exec` and `stdin`, with `on_long_line` and `line_end`.
+    Streams,
+    /// `tail` and `spooldir`, with `long_lines` and `keep_cr`.
+    Files,
+}
+
+const LONG_LINES: &[(&str, LongLines)] =
+    &[("split", LongLines::Split), ("truncate", LongLines::Truncate), ("drop", LongLines::Drop)];
+const LINE_ENDS: &[(&str, LineEnd)] =
+    &[("crlf", LineEnd::CrLf), ("lf", LineEnd::Lf), ("any", LineEnd::Any)];
+
+pub(crate) fn line_options(table: &mut Section<'_>, keys: LineKeys) -> Result<LineOptions> {
     let mut lines = LineOptions::default();
+    let (bytes_min, long_lines_key) = match keys {
+        LineKeys::Streams => {
+            table.set("line_end", &mut lines.line_end, |text| values::choice(text, LINE_ENDS))?;
+            (1, "on_long_line")
+        }
+        LineKeys::Files => {
+            if table.value("keep_cr", values::boolean)? == Some(true) {
+                lines.line_end = LineEnd::Lf;
+            }
+            (4, "long_lines")
+        }
+    };
     table.set("max_line_size", &mut lines.line_bytes_max, |text| {
-        values::size_from::<usize>(text, 1)
+        values::size_from::<usize>(text, bytes_min)
     })?;
-    table.set("on_long_line", &mut lines.drop_long_lines, |text| {
-        values::choice(text, &[("split", false), ("drop", true)])
-    })?;
+    table.set(long_lines_key, &mut lines.long_lines, |text| values::choice(text, LONG_LINES))?;
     table.set("encoding", &mut lines.encoding, values::text)?;
-    table.set("line_end", &mut lines.line_end, |text| {
-        values::choice(text, &[("crlf", LineEnd::CrLf), ("lf", LineEnd::Lf), ("any", LineEnd::Any)])
-    })?;
     table.set("keep_blank_lines", &mut lines.keep_blank_lines, values::boolean)?;
-    Lines::new(&lines)?;
+    lines.checked_encoding()?;
     Ok(lines)
 }
 

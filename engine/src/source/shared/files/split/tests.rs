@@ -3,7 +3,7 @@ use proptest::test_runner::RngSeed;
 
 use super::*;
 
-const PLAIN: Splitter<'_> = Splitter {
+const PLAIN: FileSplitter<'_> = FileSplitter {
     charset: Charset::Raw,
     bytes_max: 8,
     chars_max: usize::MAX,
@@ -13,11 +13,12 @@ const PLAIN: Splitter<'_> = Splitter {
     joins: None,
     first_object: None,
 };
-const JOINING: Splitter<'_> = Splitter { joins: Some(&|line| line.starts_with(' ')), ..PLAIN };
+const JOINING: FileSplitter<'_> =
+    FileSplitter { joins: Some(&|line| line.starts_with(' ')), ..PLAIN };
 
 /// The file grows by `step` bytes at a time, and a transaction takes `room` events.
 fn events(
-    splitter: &Splitter<'_>,
+    splitter: &FileSplitter<'_>,
     file: &[u8],
     step: usize,
     room: usize,
@@ -41,7 +42,7 @@ fn events(
     events
 }
 
-fn joined(splitter: Splitter<'_>, file: &str, end: End) -> String {
+fn joined(splitter: FileSplitter<'_>, file: &str, end: End) -> String {
     String::from_utf8(events(&splitter, file.as_bytes(), 99, 99, end).join(&b'|')).unwrap()
 }
 
@@ -49,7 +50,7 @@ fn joined(splitter: Splitter<'_>, file: &str, end: End) -> String {
 fn line_ends_and_blank_lines_go_unless_they_are_kept() {
     assert_eq!(joined(PLAIN, "a\r\n\nb\nc", End::Quiet), "a|b");
     assert_eq!(joined(PLAIN, "a\r\n\nb\nc", End::Final), "a|b|c");
-    let keeping = Splitter { keeps_blank_lines: true, keeps_cr: true, ..PLAIN };
+    let keeping = FileSplitter { keeps_blank_lines: true, keeps_cr: true, ..PLAIN };
     assert_eq!(joined(keeping, "a\r\n\nb\n", End::Final), "a\r||b");
 }
 
@@ -61,10 +62,10 @@ fn a_long_line_is_cut_between_characters() {
         (LongLines::Truncate, "12345678|1234567|z"),
         (LongLines::Drop, "12345678|z"),
     ] {
-        assert_eq!(joined(Splitter { long_lines, ..PLAIN }, file, End::Open), expected);
+        assert_eq!(joined(FileSplitter { long_lines, ..PLAIN }, file, End::Open), expected);
     }
-    assert_eq!(joined(Splitter { chars_max: 2, ..PLAIN }, "éé\néaé\n", End::Open), "éé|éa|é");
-    let gbk = Splitter { charset: Charset::Other(encoding_rs::GBK), bytes_max: 4, ..PLAIN };
+    assert_eq!(joined(FileSplitter { chars_max: 2, ..PLAIN }, "éé\néaé\n", End::Open), "éé|éa|é");
+    let gbk = FileSplitter { charset: Charset::Other(encoding_rs::GBK), bytes_max: 4, ..PLAIN };
     let pieces = events(&gbk, b"a\xd6\xd0\xce\xc4\n", 99, 99, End::Open);
     assert_eq!(pieces, [&b"a\xd6\xd0"[..], b"\xce\xc4"]);
 }
@@ -93,7 +94,7 @@ proptest! {
         (bytes_max, step, room) in (4..40usize, 1..9usize, 1..4usize),
     ) {
         let first_object = Some(crate::input::split::object_before_another as FirstObject);
-        let (splitter, file) = (Splitter { bytes_max, first_object, ..PLAIN }, file.as_bytes());
+        let (splitter, file) = (FileSplitter { bytes_max, first_object, ..PLAIN }, file.as_bytes());
         let whole = events(&splitter, file, 999, 99, End::Final);
         prop_assert_eq!(&events(&splitter, file, step, room, End::Final), &whole);
         let content = |bytes: &[u8]| Vec::from_iter(bytes.iter().copied().filter(|byte| *byte > b' '));
@@ -111,7 +112,7 @@ proptest! {
         let charset = encoding_rs::Encoding::for_label(charset.as_bytes()).map_or(Charset::Raw, Charset::Other);
         let joins = JOINING.joins.filter(|_| joins);
         let splitter =
-            Splitter { charset, bytes_max, chars_max, long_lines, keeps_blank_lines, keeps_cr, joins, ..PLAIN };
+            FileSplitter { charset, bytes_max, chars_max, long_lines, keeps_blank_lines, keeps_cr, joins, ..PLAIN };
         let whole = events(&splitter, &file, 99, 99, End::Final);
         prop_assert_eq!(&events(&splitter, &file, step, room, End::Final), &whole);
         prop_assert!(whole.iter().all(|event| event.len() <= bytes_max));
