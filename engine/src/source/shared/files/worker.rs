@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
-use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use logweir_sinks::BoxError;
@@ -26,33 +25,21 @@ pub(crate) enum Halt {
 
 pub(crate) struct Worker {
     pub context: SourceContext,
-    /// Disconnects at the stop.
-    alarm: mpsc::Receiver<()>,
     warned: HashMap<&'static str, Vec<(PathBuf, Instant)>>,
     had_trouble: bool,
 }
 
 impl Worker {
     pub(crate) async fn run(
-        mut context: SourceContext,
+        context: SourceContext,
         work: impl FnOnce(Self) -> Result<(), Halt> + Send + 'static,
     ) -> Result<(), BoxError> {
-        // The thread must also end if this future is dropped.
-        context.stop = context.stop.child_token();
-        let (stop, (alarm_cord, alarm)) = (context.stop.clone(), mpsc::channel());
-        let _stops = stop.clone().drop_guard();
-        let worker = Self { context, alarm, warned: HashMap::new(), had_trouble: false };
-        let mut thread = tokio::task::spawn_blocking(|| work(worker));
-        let early = stop.run_until_cancelled(&mut thread).await;
-        drop(alarm_cord);
-        let ended = match early {
-            Some(ended) => ended,
-            None => thread.await,
-        };
-        match ended? {
-            Err(Halt::Failed(cause)) => Err(cause),
-            _ => Ok(()),
-        }
+        let read =
+            |context| match work(Self { context, warned: HashMap::new(), had_trouble: false }) {
+                Err(Halt::Failed(cause)) => Err(cause),
+                _ => Ok(()),
+            };
+        context.run_blocking(read).await
     }
 
     pub(crate) fn check_stop(&self) -> Result<(), Halt> {
@@ -60,14 +47,13 @@ impl Worker {
     }
 
     pub(crate) fn sleep(&self, time: Duration) -> Result<(), Halt> {
-        let _ = self.alarm.recv_timeout(time);
+        self.context.sleep_blocking(time);
         self.check_stop()
     }
 
     pub(super) fn commit(&self, transaction: &mut Transaction) -> Result<(), Halt> {
-        let commit = self.context.stop.run_until_cancelled(self.context.commit(transaction));
-        let committed = futures_lite::future::block_on(commit).ok_or(Halt::Stopped)?;
-        committed.map(drop).map_err(|error| Halt::Failed(error.into()))
+        let committed = self.context.commit_blocking(transaction);
+        committed.map_err(|error| Halt::Failed(error.into()))?.map(drop).ok_or(Halt::Stopped)
     }
 
     /// Warns of a file, unless that was done lately for the same `reason`.
