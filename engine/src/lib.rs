@@ -36,6 +36,8 @@
 //! # Ok(()) }
 //! ```
 
+#![cfg_attr(feature = "fuzzing", allow(missing_docs))]
+
 mod admin;
 mod cat;
 mod config;
@@ -69,3 +71,17 @@ pub use status::{
     ChannelStatus, DeadLetterExcerpt, DeadLetterReason, FileStatus, Monitor, SinkStatus,
     SourceStatus, Status, WaitingDeadLetters, counted, printable,
 };
+
+/// Private parsers, for the targets in `fuzz/`. They may change in any release.
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzzing {
+    pub use crate::input::split::{EventSplitter, Syntax};
+    pub use crate::source::http::flume_json::{JsonCharset, read as read_flume_json};
+    pub use crate::source::shared::files::charset::Charset;
+    pub use crate::source::shared::files::split::{End, FileSplitter};
+    pub use crate::source::shared::lines::framer::{Framer, Piece};
+    pub use crate::source::syslog::message::{Fields, fields as syslog_fields};
+    pub use crate::source::syslog::time::read as read_syslog_time;
+    pub use crate::source::tail::position_file::{FlumePosition, parse as read_flume_positions};
+}

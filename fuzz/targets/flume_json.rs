@@ -2,19 +2,16 @@
 
 #![no_main]
 
-#[path = "../../engine/src/source/http/flume_json.rs"]
-mod flume_json;
-
-use flume_json::Charset;
+use logweir::fuzzing::{JsonCharset, read_flume_json};
 use serde_json::Value;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    Charset::of(&String::from_utf8_lossy(input));
-    for charset in [Charset::Utf16, Charset::Utf32] {
-        let _ = flume_json::read(input, charset, |_| true);
+    JsonCharset::of(&String::from_utf8_lossy(input));
+    for charset in [JsonCharset::Utf16, JsonCharset::Utf32] {
+        let _ = read_flume_json(input, charset, |_| true);
     }
     let mut events = Vec::new();
-    let outcome = flume_json::read(input, Charset::Utf8, |element| {
+    let outcome = read_flume_json(input, JsonCharset::Utf8, |element| {
         let headers = element.headers().map(|(name, value)| (name.to_owned(), value.to_owned()));
         events.push((element.body.clone(), Vec::from_iter(headers)));
         true

@@ -3,11 +3,8 @@
 
 #![no_main]
 
-#[allow(dead_code)]
-#[path = "../../engine/src/source/shared/lines/framer.rs"]
-mod framer;
-
-use framer::{Framer, LineEnd};
+use logweir::fuzzing::{Framer, Piece};
+use logweir::source::LineEnd;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let bytes_max = 1 + input.len() % 40;
@@ -27,7 +24,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     }
 });
 
-fn cut(mut framer: Framer, input: &[u8], read_bytes: usize) -> Vec<framer::Piece<'_>> {
+fn cut(mut framer: Framer, input: &[u8], read_bytes: usize) -> Vec<Piece<'_>> {
     let (mut pieces, mut start) = (Vec::new(), 0);
     for end in (0..input.len()).step_by(read_bytes).chain([input.len()]) {
         let mut rest = &input[start..end];

@@ -2,10 +2,7 @@
 
 #![no_main]
 
-#[path = "../../engine/src/input/split/mod.rs"]
-mod split;
-
-use split::{EventSplitter, Syntax};
+use logweir::fuzzing::{EventSplitter, Syntax};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let content = |bytes: &[u8]| -> Vec<u8> {

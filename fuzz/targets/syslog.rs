@@ -2,18 +2,14 @@
 
 #![no_main]
 
-#[path = "../../engine/src/source/syslog/message.rs"]
-mod message;
-#[path = "../../engine/src/source/syslog/time.rs"]
-mod time;
-
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use message::{Fields, SyslogParser};
+use logweir::fuzzing::{Fields, read_syslog_time, syslog_fields};
+use logweir::source::syslog::SyslogParser;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    let strict = message::fields(input, SyslogParser::Standard);
-    let loose = message::fields(input, SyslogParser::Multiport);
+    let strict = syslog_fields(input, SyslogParser::Standard);
+    let loose = syslog_fields(input, SyslogParser::Multiport);
     assert!(strict.is_none() || loose.is_some());
     for Fields { priority, version, time, host, body } in strict.into_iter().chain(loose) {
         let head = input.strip_suffix(body).unwrap();
@@ -27,7 +23,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         let now = Timestamp::constant(1_800_000_000, 0);
         let has_year =
             time.split([' ', '-']).any(|word| word.len() == 4 && word.parse::<u16>().is_ok());
-        if let Some(read) = time::read(time, None, &TimeZone::UTC, now).filter(|_| !has_year) {
+        if let Some(read) = read_syslog_time(time, None, &TimeZone::UTC, now).filter(|_| !has_year)
+        {
             let days = read.duration_since(now).as_hours() / 24;
             // The second is the latest 29 February.
             assert!((-336..=31).contains(&days) || (-1053..=-1049).contains(&days), "{read}");

@@ -2,18 +2,9 @@
 
 #![no_main]
 
-#[allow(dead_code, reason = "one policy for bad bytes is enough")]
-#[path = "../../engine/src/source/shared/files/charset.rs"]
-mod charset;
-#[path = "../../engine/src/source/tail/position_file.rs"]
-mod position_file;
-#[allow(dead_code, reason = "the files here never stand still")]
-#[path = "../../engine/src/source/shared/files/split/mod.rs"]
-mod split;
-
-use charset::{BadBytes, Charset};
 use encoding_rs::Encoding;
-use split::{End, FileSplitter, LongLines};
+use logweir::fuzzing::{Charset, End, FileSplitter, FlumePosition, read_flume_positions};
+use logweir::source::{BadBytes, LongLines};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     check_positions(input);
@@ -31,7 +22,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
             keeps_blank_lines: flags & 1 != 0,
             keeps_cr: flags & 2 != 0,
             joins: (flags & 4 != 0).then_some(is_indented),
-            first_object: None,
+            splits_objects: false,
         };
         let whole = events(&splitter, file, usize::MAX);
         assert_eq!(events(&splitter, file, 1 + file.len() % 7), whole);
@@ -70,8 +61,8 @@ fn events<'a>(splitter: &FileSplitter<'_>, file: &'a [u8], step: usize) -> Vec<&
 }
 
 fn check_positions(input: &[u8]) {
-    let Ok(positions) = position_file::parse(input) else { return };
-    let entry = |at: &position_file::FlumePosition| serde_json::json!({ "inode": at.inode, "pos": at.offset, "file": at.path });
+    let Ok(positions) = read_flume_positions(input) else { return };
+    let entry = |at: &FlumePosition| serde_json::json!({ "inode": at.inode, "pos": at.offset, "file": at.path });
     let written = serde_json::Value::from_iter(positions.iter().map(entry)).to_string();
-    assert_eq!(position_file::parse(written.as_bytes()), Ok(positions));
+    assert_eq!(read_flume_positions(written.as_bytes()), Ok(positions));
 }

@@ -6,15 +6,15 @@ use jiter::{Jiter, JiterResult, Peek};
 
 /// The charsets that Flume accepts, as Java reads and writes them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Charset {
+pub enum JsonCharset {
     Utf8,
     Utf16,
     Utf32,
 }
 
-impl Charset {
+impl JsonCharset {
     /// `None` if the type names another charset.
-    pub(crate) fn of(content_type: &str) -> Option<Self> {
+    pub fn of(content_type: &str) -> Option<Self> {
         let content_type = content_type.to_ascii_lowercase();
         let named = content_type.split(';').find_map(|part| part.trim().strip_prefix("charset="));
         match named.map(|name| name.trim_matches('"')) {
@@ -54,7 +54,7 @@ impl Charset {
 
 /// One element of the array. Its memory is reused for the next.
 #[derive(Default)]
-pub(crate) struct Element {
+pub struct Element {
     pub body: Vec<u8>,
     header_text: String,
     /// Where each name and each value ends.
@@ -62,7 +62,7 @@ pub(crate) struct Element {
 }
 
 impl Element {
-    pub(crate) fn headers(&self) -> impl Iterator<Item = (&str, &str)> {
+    pub fn headers(&self) -> impl Iterator<Item = (&str, &str)> {
         self.header_ends.iter().scan(0, |start, ends| {
             let [name_end, end] = ends.map(|end| end as usize);
             let name = self.header_text.get(std::mem::replace(start, end)..name_end)?;
@@ -70,7 +70,7 @@ impl Element {
         })
     }
 
-    fn read(&mut self, json: &mut Jiter<'_>, charset: Charset) -> JiterResult<()> {
+    fn read(&mut self, json: &mut Jiter<'_>, charset: JsonCharset) -> JiterResult<()> {
         self.body.clear();
         self.header_text.clear();
         self.header_ends.clear();
@@ -125,9 +125,9 @@ fn scalar<'a>(json: &'a mut Jiter<'_>) -> JiterResult<Option<&'a str>> {
 }
 
 /// Gives each element to `take`, for as long as that returns true. An error says what is wrong.
-pub(crate) fn read(
+pub fn read(
     body: &[u8],
-    charset: Charset,
+    charset: JsonCharset,
     mut take: impl FnMut(&Element) -> bool,
 ) -> Result<(), String> {
     let text = charset.decode(body);

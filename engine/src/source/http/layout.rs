@@ -3,7 +3,7 @@
 use hyper::{Request, StatusCode, header};
 use logweir_wal::Transaction;
 
-use super::flume_json::{self, Charset};
+use super::flume_json::{self, JsonCharset};
 use super::foreign::Foreign;
 use super::refusal::{Refusal, malformed, too_large};
 use super::{HttpHandler, HttpOptions};
@@ -15,7 +15,7 @@ const EVENTS_MAX: usize = 1_000_000;
 /// What a request's head says about its body.
 pub(super) enum Layout {
     Lines { claims_json: bool, suspect: Option<Foreign> },
-    Flume(Charset),
+    Flume(JsonCharset),
     Blob { headers: Vec<(String, String)> },
 }
 
@@ -42,7 +42,7 @@ impl Layout {
                     suspect,
                 })
             }
-            HttpHandler::Flume => Charset::of(&content_type)
+            HttpHandler::Flume => JsonCharset::of(&content_type)
                 .map(Self::Flume)
                 .ok_or_else(|| as_flume_fails("the charset must be UTF-8, UTF-16 or UTF-32")),
             HttpHandler::Blob => {

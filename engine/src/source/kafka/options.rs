@@ -109,7 +109,7 @@ impl KafkaOptions {
         match &self.topics {
             Topics::Named(names) if names.is_empty() => Err(Error::setting(
                 "topics",
-                "give a list such as [\"events\"], or a `topic_pattern`".into(),
+                "give a list such as [\"events\"], or a `topic_pattern`",
             )),
             Topics::Named(names) => {
                 let checked = names.iter().try_for_each(|name| check_topic(name));

@@ -21,7 +21,7 @@ const NO_HOSTS: [&str; 7] =
 
 /// The parts of a message, as sent. One that is missing is empty.
 #[derive(Debug, Default, PartialEq, Eq)]
-pub(crate) struct Fields<'a> {
+pub struct Fields<'a> {
     pub priority: &'a str,
     pub version: &'a str,
     pub time: &'a str,
@@ -38,7 +38,7 @@ pub(crate) fn priority(message: &[u8]) -> Option<(&str, &[u8])> {
 }
 
 /// `None` unless the message has a priority, and then a time or a host.
-pub(crate) fn fields(message: &[u8], parser: SyslogParser) -> Option<Fields<'_>> {
+pub fn fields(message: &[u8], parser: SyslogParser) -> Option<Fields<'_>> {
     let (priority, mut rest) = priority(message)?;
     let version = match rest {
         [b'0'..=b'9', b' ', ..] | [b' ', ..] => word(&mut rest)?,

@@ -24,7 +24,7 @@ pub(crate) fn take<'a>(rest: &mut &'a [u8], may_name_zone: bool) -> Option<&'a s
 }
 
 /// Reads a time by `format`, or else in any form that [`take`] finds.
-pub(crate) fn read(
+pub fn read(
     text: &str,
     format: Option<&Pattern>,
     zone: &TimeZone,

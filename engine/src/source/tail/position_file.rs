@@ -4,14 +4,14 @@ use std::path::PathBuf;
 
 /// How far Flume has read one file.
 #[derive(Debug, PartialEq)]
-pub(super) struct FlumePosition {
+pub struct FlumePosition {
     pub inode: u64,
     pub offset: u64,
     pub path: PathBuf,
 }
 
 /// Flume leaves the file empty until it has a position.
-pub(super) fn parse(bytes: &[u8]) -> Result<Vec<FlumePosition>, String> {
+pub fn parse(bytes: &[u8]) -> Result<Vec<FlumePosition>, String> {
     if bytes.trim_ascii().is_empty() {
         return Ok(Vec::new());
     }

@@ -17,7 +17,7 @@ pub enum BadBytes {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Charset {
+pub enum Charset {
     /// Bytes pass unchanged, and count as UTF-8 where characters matter.
     Raw,
     Other(&'static Encoding),
@@ -25,7 +25,7 @@ pub(crate) enum Charset {
 
 impl Charset {
     /// The charset of a file that starts like this, and the length of its byte order mark.
-    pub(crate) fn of_file(self, start: &[u8]) -> (Self, usize) {
+    pub fn of_file(self, start: &[u8]) -> (Self, usize) {
         match Encoding::for_bom(start) {
             Some((marked, bytes)) if marked == UTF_8 && self == Self::Raw => (self, bytes),
             Some((marked, bytes)) => (Self::Other(marked), bytes),
@@ -79,7 +79,7 @@ impl Charset {
 
     /// The bytes as UTF-8, and whether some were bad.
     #[inline]
-    pub(crate) fn decode(self, bytes: &[u8], policy: BadBytes) -> (Cow<'_, [u8]>, bool) {
+    pub fn decode(self, bytes: &[u8], policy: BadBytes) -> (Cow<'_, [u8]>, bool) {
         let Self::Other(encoding) = self else { return (bytes.into(), false) };
         let (text, is_bad) = encoding.decode_without_bom_handling(bytes);
         let body = match (text, policy) {

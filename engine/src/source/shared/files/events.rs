@@ -5,7 +5,6 @@ use std::path::Path;
 
 use super::split::{Cut, FileSplitter};
 use super::{End, Intake, Reading, Record};
-use crate::input::split::object_before_another;
 use crate::source::shared::lines::{LineEnd, LongLines};
 
 impl Intake {
@@ -39,8 +38,7 @@ impl Intake {
             keeps_blank_lines: options.lines.keep_blank_lines,
             keeps_cr: options.lines.line_end == LineEnd::Lf,
             joins: joins.as_ref().map(|joins| joins as _),
-            first_object: (joins.is_none() && charset.unit_bytes() == 1)
-                .then_some(object_before_another),
+            splits_objects: joins.is_none() && charset.unit_bytes() == 1,
         };
 
         let path = record.path.to_string_lossy();

@@ -11,7 +11,7 @@ const COUNT_DIGITS_MAX: usize = 9;
 
 /// A message, or a part of one that is too long or was cut off.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Piece<'a> {
+pub struct Piece<'a> {
     pub bytes: &'a [u8],
     pub is_first: bool,
     pub is_last: bool,
@@ -35,7 +35,7 @@ enum Feed {
 }
 
 #[derive(Debug, Clone)]
-pub(crate) struct Framer {
+pub struct Framer {
     bytes_max: usize,
     line_end: LineEnd,
     is_syslog: bool,
@@ -50,7 +50,7 @@ pub(crate) struct Framer {
 }
 
 impl Framer {
-    pub(crate) fn lines(bytes_max: usize, line_end: LineEnd) -> Self {
+    pub fn lines(bytes_max: usize, line_end: LineEnd) -> Self {
         Self {
             bytes_max: bytes_max.max(1),
             line_end,
@@ -64,7 +64,7 @@ impl Framer {
         }
     }
 
-    pub(crate) fn syslog(bytes_max: usize) -> Self {
+    pub fn syslog(bytes_max: usize) -> Self {
         Self { is_syslog: true, ..Self::lines(bytes_max, LineEnd::Lf) }
     }
 
@@ -88,7 +88,7 @@ impl Framer {
     /// Takes the next piece off the front of `rest`. `None` means that more bytes are needed or,
     /// if `at_end`, that there are no more. What stays in `rest` must be given again.
     #[inline]
-    pub(crate) fn next<'a>(&mut self, rest: &mut &'a [u8], at_end: bool) -> Option<Piece<'a>> {
+    pub fn next<'a>(&mut self, rest: &mut &'a [u8], at_end: bool) -> Option<Piece<'a>> {
         if !rest.is_empty() && std::mem::take(&mut self.follows_return) {
             *rest = rest.strip_prefix(b"\n").unwrap_or(rest);
         }

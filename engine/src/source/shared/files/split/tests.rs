@@ -11,7 +11,7 @@ const PLAIN: FileSplitter<'_> = FileSplitter {
     keeps_blank_lines: false,
     keeps_cr: false,
     joins: None,
-    first_object: None,
+    splits_objects: false,
 };
 const JOINING: FileSplitter<'_> =
     FileSplitter { joins: Some(&|line| line.starts_with(' ')), ..PLAIN };
@@ -93,8 +93,7 @@ proptest! {
         file in r#"(\{"a":1\}|\{\}|[{}" \r\n]|"a":){0,20}"#,
         (bytes_max, step, room) in (4..40usize, 1..9usize, 1..4usize),
     ) {
-        let first_object = Some(crate::input::split::object_before_another as FirstObject);
-        let (splitter, file) = (FileSplitter { bytes_max, first_object, ..PLAIN }, file.as_bytes());
+        let (splitter, file) = (FileSplitter { bytes_max, splits_objects: true, ..PLAIN }, file.as_bytes());
         let whole = events(&splitter, file, 999, 99, End::Final);
         prop_assert_eq!(&events(&splitter, file, step, room, End::Final), &whole);
         let content = |bytes: &[u8]| Vec::from_iter(bytes.iter().copied().filter(|byte| *byte > b' '));
