@@ -17,7 +17,7 @@ pub(crate) struct StoreFlags {
 
 impl StoreFlags {
     pub(crate) fn options_for(&self, path: &str) -> Result<StoreOptions, Error> {
-        logweir::sinks::store::store_options(path, &self.settings).map_err(name_flag)
+        sinks::store::store_options(path, &self.settings).map_err(|error| name_flag(error.into()))
     }
 }
 
