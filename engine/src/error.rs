@@ -1,4 +1,4 @@
-//! Errors of pipelines, configurations and commands.
+//! Errors of pipelines, configurations and loads.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -9,6 +9,9 @@ use logweir_sinks::BoxError;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why something could not start, or could not go on.
+///
+/// The message is complete: it includes the cause, which is also the error's
+/// [`source`](std::error::Error::source).
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant's message explains its fields")]
@@ -21,29 +24,83 @@ pub enum Error {
     #[error("{key}: {problem}")]
     Setting { key: String, problem: String },
 
-    /// The parts of a pipeline do not fit together, or do not fit what its log holds.
+    /// The call is wrong, such as a route for a sink that does not exist. Correct the arguments.
     #[error("{0}")]
-    Pipeline(String),
+    Invalid(String),
+
+    /// A load cannot take an input as it is. `place` is the input's path, and the line if known.
+    #[error("{place}: {problem}")]
+    Input { place: String, problem: String },
+
+    /// A log still holds events or progress for a source, a sink or a channel that is gone. Say
+    /// whether that part was renamed or retired, as the message describes.
+    #[error("{0}")]
+    Stranded(String),
+
+    /// A reload changes a key that only a restart can change. The old configuration still runs.
+    #[error(
+        "{key}: a reload cannot change, rename or remove it; put it back, or restart the agent"
+    )]
+    NeedsRestart { key: String },
 
     /// A file or a folder could not be used.
     #[error("cannot {action} {}: {cause}", path.display())]
-    Io { action: &'static str, path: PathBuf, cause: io::Error },
+    Io {
+        action: &'static str,
+        path: PathBuf,
+        #[source]
+        cause: io::Error,
+    },
 
     /// Writing to the output failed.
     #[error("cannot write the output: {0}")]
-    Output(io::Error),
+    Output(#[source] io::Error),
 
-    /// A source could not bind its address.
+    /// A source or the admin server could not bind its address.
     #[error("cannot listen on {address}: {cause}; stop whatever uses it, or change `listen`")]
-    Listen { address: String, cause: io::Error },
+    Listen {
+        address: String,
+        #[source]
+        cause: io::Error,
+    },
 
     /// A source ended with an error.
     #[error("source {name}: {cause}")]
-    Source { name: String, cause: BoxError },
+    Source {
+        name: String,
+        #[source]
+        cause: BoxError,
+    },
 
-    /// A load gave up on its destination.
+    /// A sink was failing when the pipeline drained. Its events stay in the log for the next start.
+    #[error(
+        "sink {sink} could not deliver everything; nothing is lost, so fix that and start again"
+    )]
+    Undelivered {
+        sink: String,
+        #[source]
+        cause: BoxError,
+    },
+
+    /// A load gave up on its destination. Running the same load again continues it.
     #[error("{0}; nothing is lost, so fix that and run the same command again")]
-    Stalled(String),
+    Stalled(#[source] BoxError),
+
+    /// A destination or a running agent does not answer. Try again later.
+    #[error("{0}")]
+    Unreachable(#[source] BoxError),
+
+    /// A file that logweir wrote is damaged.
+    #[error("{0}")]
+    Damaged(String),
+
+    /// A newer release wrote the log of a load. Nothing was changed.
+    #[error("{} was written by a newer release; load with that one", dir.display())]
+    NewerRelease { dir: PathBuf },
+
+    /// A task or a thread panicked. Nothing that was committed is lost.
+    #[error("{0}")]
+    Panicked(#[source] BoxError),
 
     /// A sink could not be made, or could not deliver.
     #[error(transparent)]
@@ -58,6 +115,10 @@ impl Error {
     /// Makes an [`Error::Setting`].
     pub fn setting(key: &str, problem: impl ToString) -> Self {
         Self::Setting { key: key.into(), problem: problem.to_string() }
+    }
+
+    pub(crate) fn input(path: &Path, problem: impl Into<String>) -> Self {
+        Self::Input { place: path.display().to_string(), problem: problem.into() }
     }
 }
 

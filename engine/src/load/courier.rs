@@ -59,7 +59,9 @@ impl Courier<'_> {
             std::thread::sleep(Duration::from_millis(50));
             delivery.step(goal())?;
         }
-        delivery.trouble().map_or(Ok(()), |trouble| Err(Error::Stalled(trouble.message.clone())))
+        delivery
+            .trouble()
+            .map_or(Ok(()), |trouble| Err(Error::Stalled(trouble.message.clone().into())))
     }
 
     /// With the destination's sink, unless another is given.

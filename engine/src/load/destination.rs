@@ -33,7 +33,7 @@ impl Destination {
         if let Some(options) = &load.index {
             let sink = ElasticsearchSink::new(options.clone())?;
             let tried = sink.try_endpoints().into_iter().reduce(Result::or);
-            tried.transpose().map_err(|error| Error::Pipeline(error.to_string()))?;
+            tried.transpose().map_err(|error| Error::Unreachable(error.into()))?;
             return Ok(Self::Index(sink.into(), options.clone().into()));
         }
         let sink = FileSink::new(load.sink.clone())?;
@@ -55,12 +55,13 @@ impl Destination {
     }
 
     pub(super) fn data_dir(&self, load: &Load) -> Result<PathBuf> {
-        let homeless = "there is no home folder to keep the progress in; give --data-dir";
+        let homeless =
+            "there is no home folder to keep the progress in; give the option `data_dir`";
         Ok(match (&load.data_dir, self.local_root()) {
             (Some(data_dir), _) => data_dir.clone(),
             (None, Some(root)) => Path::new(&root).join(".logweir"),
             (None, None) => {
-                std::env::home_dir().ok_or(Error::Pipeline(homeless.into()))?.join(".logweir")
+                std::env::home_dir().ok_or(Error::Invalid(homeless.into()))?.join(".logweir")
             }
         })
     }
@@ -114,7 +115,7 @@ impl Destination {
     pub(super) fn is_empty(&self, log: &Consumer) -> Result<bool> {
         match self {
             Self::Files(sink) => {
-                sink.has_no_files(log).map_err(|error| Error::Stalled(error.to_string()))
+                sink.has_no_files(log).map_err(|error| Error::Stalled(error.into()))
             }
             #[cfg(feature = "elasticsearch")]
             Self::Index(sink, _) => Ok(sink.has_no_documents()),

@@ -24,7 +24,7 @@ pub(super) fn expand(
             files.push(path.clone());
             continue;
         }
-        let refuse = |problem| Err(Error::Pipeline(format!("{}: {problem}", path.display())));
+        let refuse = |problem: &str| Err(Error::input(path, problem));
         let real = path.canonicalize().or_io("read", path)?;
         if root.as_ref() == Some(&real) {
             return refuse(

@@ -66,8 +66,7 @@ pub(super) fn parse<T: DeserializeOwned>(json: &[u8], channel: &Channel) -> Resu
 }
 
 pub(super) fn unknown(channel: &Channel) -> Error {
-    let dir = channel.dir().display();
-    Error::Pipeline(format!("{dir} was written by a newer release; load with that one"))
+    Error::NewerRelease { dir: channel.dir().into() }
 }
 
 #[derive(Default)]

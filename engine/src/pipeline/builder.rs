@@ -47,9 +47,8 @@ impl<T> Part<T> {
         // A helper that names no channel can do with any.
         let names = if self.is_helper && self.channel.is_empty() { &names[..1] } else { names };
         let resolved = resolve_channel(Some(&*self.channel).filter(|name| !name.is_empty()), names);
-        self.channel = resolved
-            .map_err(|problem| Error::Pipeline(format!("{}: {problem}", self.name)))?
-            .into();
+        self.channel =
+            resolved.map_err(|problem| Error::Invalid(format!("{}: {problem}", self.name)))?.into();
         Ok(())
     }
 }
@@ -204,9 +203,7 @@ impl Builder {
         if let Some(name) =
             self.routes.keys().find(|name| self.sinks.iter().all(|sink| sink.name != **name))
         {
-            return Err(Error::Pipeline(format!(
-                "there is a route for `{name}`, but no such sink"
-            )));
+            return Err(Error::Invalid(format!("there is a route for `{name}`, but no such sink")));
         }
 
         let configured = std::mem::take(&mut roster.sinks);

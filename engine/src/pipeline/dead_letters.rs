@@ -10,7 +10,7 @@ use logweir_sinks::dead_letters::{self, Letter, LetterReader};
 use logweir_wal::{Disk, Error as LogError, LocalDisk};
 
 use crate::error::Context;
-use crate::pipeline::replay;
+use crate::pipeline::{blocking, replay};
 use crate::{Config, Error, Result};
 
 /// How long a running agent may take to replay one file, or to notice the request.
@@ -149,8 +149,7 @@ impl Config {
             let unconfirmed: BTreeSet<_> = letters.flat_map(|it| &it.unconfirmed_files).collect();
             let confirmed: Vec<_> =
                 files.extract_if(.., |file| !unconfirmed.contains(&file.name())).collect();
-            let removal = tokio::task::spawn_blocking(move || remove(&confirmed, discarded));
-            discarded = removal.await.map_err(|error| Error::Pipeline(error.to_string()))??;
+            discarded = blocking(move || remove(&confirmed, discarded)).await?;
             if files.is_empty() || status.started.is_none() {
                 break;
             }
@@ -199,10 +198,11 @@ async fn wait_until_taken(files: &[DeadLetterFile]) -> Result<()> {
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
         if file.path.exists() {
-            return Err(Error::Pipeline(format!(
+            let problem = format!(
                 "{} was not replayed yet; the agent's messages say why, and repeating this command is safe",
                 file.path.display()
-            )));
+            );
+            return Err(Error::Unreachable(problem.into()));
         }
     }
     Ok(())

@@ -44,10 +44,11 @@ impl Config {
                     tokio::time::sleep(Duration::from_millis(50)).await;
                 }
                 Err(Error::Log(LogError::Locked { dir })) => {
-                    return Err(Error::Pipeline(format!(
+                    let problem = format!(
                         "{} is open in a process that does not answer here; it may be starting, or in another container",
                         dir.display()
-                    )));
+                    );
+                    return Err(Error::Unreachable(problem.into()));
                 }
                 status => return status,
             }
@@ -63,8 +64,7 @@ impl Config {
             }
         }
         let config = self.clone();
-        let read = tokio::task::spawn_blocking(move || config.read_logs()).await;
-        read.map_err(|error| Error::Pipeline(error.to_string()))?
+        super::blocking(move || config.read_logs()).await
     }
 
     fn read_logs(&self) -> Result<Status> {

@@ -109,8 +109,6 @@ impl Config {
             Some((name, _)) => format!("channels.{name}"),
             None => return Ok(()),
         };
-        Err(Error::Pipeline(format!(
-            "{key}: a reload cannot change, rename or remove it; put it back, or restart the agent"
-        )))
+        Err(Error::NeedsRestart { key })
     }
 }

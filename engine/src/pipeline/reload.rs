@@ -26,7 +26,7 @@ impl Pipeline {
 
     async fn try_reload(&mut self, new: &Config) -> Result<()> {
         let not_configured = || {
-            Error::Pipeline("only a pipeline that was made from a configuration can reload".into())
+            Error::Invalid("only a pipeline that was made from a configuration can reload".into())
         };
         let old = self.config.clone().ok_or_else(not_configured)?;
         old.check_can_become(new)?;

@@ -14,7 +14,7 @@ use logweir_wal::{Channel, Disk, Error as LogError, Transaction};
 use serde::{Deserialize, Serialize};
 
 use crate::error::Context;
-use crate::status::counted;
+use crate::status::words::counted;
 use crate::{Error, Result, Source, SourceContext};
 
 const REQUEST: &str = "replay-request";
@@ -100,7 +100,7 @@ async fn serve_request(channel: &Channel) -> Result<()> {
     let request =
         serde_json::from_slice(&json).ok().filter(|request: &Request| request.version == VERSION);
     let request = request
-        .ok_or_else(|| Error::Pipeline(format!("{} cannot be read; ask again", path.display())))?;
+        .ok_or_else(|| Error::Damaged(format!("{} cannot be read; ask again", path.display())))?;
     for (sink, name) in &request.files {
         let file = dead_letters::folder(channel.dir(), sink).join(name);
         if dead_letters::is_file_name(name)

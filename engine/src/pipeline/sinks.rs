@@ -159,7 +159,7 @@ async fn on_own_thread(delivery: Delivery, goal: watch::Receiver<Option<Goal>>) 
     thread
         .spawn(move || sender.send(deliver(delivery, &goal)))
         .or_io("start a thread to read", dir)?;
-    ended.await.map_err(|_| Error::Pipeline("a sink's thread panicked".into()))?
+    ended.await.map_err(|_| Error::Panicked("a sink's thread panicked".into()))?
 }
 
 fn deliver(mut delivery: Delivery, goal: &watch::Receiver<Option<Goal>>) -> Result<()> {

@@ -190,9 +190,16 @@ impl SinkFlags {
     }
 }
 
-/// The library names a setting by its key in a configuration file.
+/// Rewrites an error of the library, which names keys and options, to name the command's flags.
 pub(crate) fn name_flag(error: Error) -> Error {
-    let Error::Setting { key, problem } = error else { return error };
+    let (key, problem) = match error {
+        Error::Setting { key, problem } => (key, problem),
+        Error::Invalid(problem) => return Error::Invalid(with_flags(problem)),
+        Error::Input { place, problem } => {
+            return Error::Input { place, problem: with_flags(problem) };
+        }
+        other => return other,
+    };
     let key = match key.as_str() {
         flag if flag.starts_with("--") => key,
         "path" | "index" | "endpoints" => "--to".into(),
@@ -201,4 +208,12 @@ pub(crate) fn name_flag(error: Error) -> Error {
         _ => format!("--{}", key.replace('_', "-")),
     };
     Error::Setting { key, problem }
+}
+
+fn with_flags(mut message: String) -> String {
+    for option in ["again", "data_dir", "delimiter", "fields"] {
+        let flag = format!("--{}", option.replace('_', "-"));
+        message = message.replace(&format!("the option `{option}`"), &flag);
+    }
+    message
 }

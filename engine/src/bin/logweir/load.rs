@@ -97,7 +97,8 @@ pub(crate) fn run(arguments: Arguments) -> Outcome {
         bar.set_message(HumanCount(progress.events).to_string());
     });
     bar.finish_and_clear();
-    let report = report.map_err(name_flag)?;
+    let mut report = report.map_err(name_flag)?;
+    report.errors = report.errors.into_iter().map(name_flag).collect();
 
     // The load is done, and its exit code must say how it went even if nobody is listening.
     let _ = print_counts(&report, &sink, started, &mut io::stdout());

@@ -11,6 +11,7 @@ use std::path::Path;
 use std::sync::atomic::AtomicU64;
 
 use super::{Feeder, Waiting};
+use crate::Result;
 use crate::error::Context;
 use crate::input::split::Syntax;
 use crate::load::Skipped;
@@ -22,7 +23,7 @@ use crate::load::reading::Reading;
 use crate::load::reread::reread;
 use crate::load::survey::{Match, Survey, survey};
 use crate::load::trail::Trail;
-use crate::{Result, counted};
+use crate::status::words::counted;
 
 impl Feeder<'_> {
     pub(super) fn plan_and_put(&mut self, index: usize, cursor: &mut Cursor<'_>) -> Result<()> {
@@ -53,7 +54,7 @@ impl Feeder<'_> {
             }
             Some(Match::Doubt { id, shared }) => {
                 let problem = format!(
-                    "nothing of it is loaded, since it may be an older copy of {}: they start with the same {}, and that file is no longer there to compare the rest; if this is another file, load it alone with --again",
+                    "nothing of it is loaded, since it may be an older copy of {}: they start with the same {}, and that file is no longer there to compare the rest; if this is another file, load it alone with the option `again`",
                     self.ledger[id].path.display(),
                     counted(shared, "event"),
                 );
@@ -185,7 +186,7 @@ impl Feeder<'_> {
         };
         self.refuse(
             index,
-            format!("{what}, so nothing of it is loaded; put the new lines into a file of their own, or load all of it once more with --again"),
+            format!("{what}, so nothing of it is loaded; put the new lines into a file of their own, or load all of it once more with the option `again`"),
         );
     }
 }

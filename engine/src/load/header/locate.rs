@@ -40,7 +40,7 @@ pub(super) fn delimiter(lines: &[Vec<u8>]) -> Result<u8, Problem> {
     match others {
         [.., (best, _)] if best <= comma => Ok(b','),
         [.., (second, _), (best, _)] if second == best => {
-            Err((first, "this line could be split in several ways; give --delimiter"))
+            Err((first, "this line could be split in several ways; give the option `delimiter`"))
         }
         [.., (_, best)] => Ok(best),
     }
@@ -93,11 +93,11 @@ impl<'a> Top<'a> {
         let wider = self.rows[first..].iter().filter(|other| other.len() > row.len()).count();
         let blanks = row.iter().filter(|name| name.is_empty()).count();
         let problem = if (row.len() < self.width && wider > 1) || blanks > row.len() / 2 {
-            "this line names too few values to be the header; remove any title above the header, or give the header's names with --fields"
+            "this line names too few values to be the header; remove any title above the header, or give the header's names with the option `fields`"
         } else if row.iter().any(|name| is_number(name)) {
-            "this line has a number, so it may be no header; name the values with --fields, which passes over the line if it holds those very names"
+            "this line has a number, so it may be no header; name the values with the option `fields`, which passes over the line if it holds those very names"
         } else if self.may_be_comment(first) || self.is_rival_header(first + 1) {
-            "either this line or the next could be the header; give the header's names with --fields"
+            "either this line or the next could be the header; give the header's names with the option `fields`"
         } else {
             return Ok(first);
         };

@@ -126,7 +126,7 @@ impl<'a> Events<'a> {
         }
         Err(io::Error::other(format!(
             "it is loaded but for {} of more than {} MiB; divide each into lines of its own",
-            crate::counted(self.left_out, "event"),
+            crate::status::words::counted(self.left_out, "event"),
             EVENT_BYTES_MAX >> 20
         )))
     }

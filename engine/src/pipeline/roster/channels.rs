@@ -22,10 +22,10 @@ impl Roster {
             return Ok(());
         };
         for (name, entry) in &unopened {
-            check_channel_name(name).map_err(Error::Pipeline)?;
+            check_channel_name(name).map_err(Error::Invalid)?;
             entry.options.disk.create_dirs(data_dir, Access::Owner).or_io("create", data_dir)?;
             if let Some(earlier) = &entry.renamed_from {
-                check_channel_name(earlier).map_err(Error::Pipeline)?;
+                check_channel_name(earlier).map_err(Error::Invalid)?;
                 rename(&*entry.options.disk, &data_dir.join(earlier), &data_dir.join(name))?;
             }
         }
@@ -54,14 +54,14 @@ impl Roster {
                 let is_heir =
                     |(_, it): &(_, &ChannelEntry)| it.renamed_from.as_ref() == Some(&name);
                 if let Some((heir, _)) = self.channels.iter().find(is_heir) {
-                    return Err(Error::Pipeline(format!(
+                    return Err(Error::Stranded(format!(
                         "{dir} holds {contents}, and cannot be renamed since {} holds a log already; remove that folder if `logweir log verify` shows nothing there that you need, or else give the channel `{heir}` another name",
                         data_dir.join(heir).display()
                     )));
                 }
                 // Otherwise it may be another agent's.
                 if former_channels.contains(&name) || !new.is_empty() || has_our_source {
-                    return Err(Error::Pipeline(format!(
+                    return Err(Error::Stranded(format!(
                         "{dir} holds {contents} for a channel named `{name}`, and there is no such channel now; give it that name again, let a new channel take over with `renamed_from = \"{name}\"`, or discard it with `retired_channels = [\"{name}\"]`; if it is another agent's, give this one a `data_dir` of its own"
                     )));
                 }

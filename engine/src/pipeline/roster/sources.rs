@@ -119,7 +119,7 @@ impl Handover {
 
     pub(super) fn check(self, routers: &Routers) -> Result<()> {
         let Some((channel, old, new)) = self.doubt else { return Ok(()) };
-        Err(Error::Pipeline(format!(
+        Err(Error::Stranded(format!(
             "the log in {} records how far a source named `{old}` has read, and there is no such source now, while `{new}` would read everything from its start; if it is the same source, give it `renamed_from = \"{old}\"`, or else forget the old one with `retired_sources = [\"{old}\"]`",
             routers[&channel].channel().dir().display()
         )))

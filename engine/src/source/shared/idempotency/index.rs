@@ -112,7 +112,7 @@ impl Index {
                     return Ok(is_live.then_some(record.digest));
                 }
                 None if self.tables.read().by_file.contains_key(&place.file) => {
-                    return Err(Error::Pipeline("a record is damaged or missing".into()));
+                    return Err(Error::Damaged("a record is damaged or missing".into()));
                 }
                 // It is another key's, or its file has just expired.
                 _ => {}
