@@ -2,13 +2,18 @@
 
 use std::io::{self, Write};
 use std::path::Path;
-use std::sync::Arc;
 
 use logweir_sinks::format::Contents;
-use logweir_sinks::store::{LocalStore, Store, is_visible, split_url};
-use logweir_sinks::{Restorer, partitions};
-use logweir_wal::LocalDisk;
+use logweir_sinks::partitions;
+use logweir_sinks::store::is_visible;
 use walkdir::{DirEntry, WalkDir};
+#[cfg(feature = "cli")]
+use {
+    logweir_sinks::Restorer,
+    logweir_sinks::store::{LocalStore, Store, split_url},
+    logweir_wal::LocalDisk,
+    std::sync::Arc,
+};
 
 use crate::error::Context;
 use crate::{Error, Result};
@@ -37,6 +42,7 @@ pub fn cat(path: &Path, partitions: bool, out: &mut dyn Write) -> Result<()> {
 }
 
 /// Like [`cat`], for a URL. Each file passes through the folder for temporary files.
+#[cfg(feature = "cli")]
 pub fn cat_remote(
     store: &dyn Store,
     url: &str,
@@ -51,6 +57,7 @@ pub fn cat_remote(
 }
 
 /// Like [`cat`], but writes each row as the event that it was, which `load` can take again.
+#[cfg(feature = "cli")]
 pub fn cat_events(path: &Path, partitions: bool, out: &mut dyn Write) -> Result<()> {
     let path = path.canonicalize().or_io("read", path)?;
     let files = local_files(&path).map(|file| Ok(file?.path().to_string_lossy().into_owned()));
@@ -59,6 +66,7 @@ pub fn cat_events(path: &Path, partitions: bool, out: &mut dyn Write) -> Result<
 }
 
 /// Like [`cat_events`], for a URL.
+#[cfg(feature = "cli")]
 pub fn cat_remote_events(
     store: &dyn Store,
     url: &str,
@@ -77,6 +85,7 @@ fn local_files(path: &Path) -> impl Iterator<Item = Result<DirEntry>> {
 }
 
 /// The URL without a last slash, and the files at or under it.
+#[cfg(feature = "cli")]
 fn remote_files<'a>(store: &dyn Store, url: &'a str) -> Result<(&'a str, Vec<String>)> {
     let url = url.strip_suffix('/').filter(|rest| !rest.ends_with('/')).unwrap_or(url);
     let files = store.visible_files(url).or_io("read", url)?;
@@ -86,6 +95,7 @@ fn remote_files<'a>(store: &dyn Store, url: &'a str) -> Result<(&'a str, Vec<Str
     Ok((url, files))
 }
 
+#[cfg(feature = "cli")]
 fn open(store: &dyn Store, file: &str) -> Result<Contents> {
     if split_url(file).is_none() {
         return Contents::open(file.as_ref()).or_io("open", file);
@@ -95,6 +105,7 @@ fn open(store: &dyn Store, file: &str) -> Result<Contents> {
     Contents::of_file(copy, file.as_ref()).or_io("read", file)
 }
 
+#[cfg(feature = "cli")]
 fn restore(
     store: &dyn Store,
     path: &str,

@@ -12,7 +12,9 @@
 //!
 //! impl Sink for Printer {
 //!     fn write(&mut self, batch: &Batch, log: &mut Consumer) -> Result<(), BoxError> {
-//!         batch.iter().for_each(|event| println!("{}", event.body().escape_ascii()));
+//!         for event in batch.iter() {
+//!             println!("{}", event.body().escape_ascii());
+//!         }
 //!         Ok(log.acknowledge(&batch.positions())?)
 //!     }
 //! }
@@ -32,45 +34,52 @@
 //! pipeline.channel().commit_async(&mut put).await?; // Fsynced from here on.
 //!
 //! pipeline.stop().await?; // Publishes what is open.
-//! assert_eq!(logweir::visible_files(&dir.join("out")).count(), 1);
+//! let mut rows = Vec::new();
+//! logweir::cat(&dir.join("out"), false, &mut rows)?;
+//! assert!(String::from_utf8(rows)?.contains(r#""user":"ada""#));
 //! # Ok(()) }
 //! ```
 
 #![cfg_attr(feature = "fuzzing", allow(missing_docs))]
 
-mod admin;
+pub mod admin;
 mod cat;
-mod config;
+pub mod config;
 mod error;
+#[cfg(feature = "cli")]
+#[doc(hidden)]
 pub mod flume;
 mod input;
-mod interceptor;
+pub mod interceptor;
 mod listener;
-mod load;
+pub mod load;
 mod pipeline;
 pub mod source;
-mod status;
+pub mod status;
 
-pub use admin::{AdminOptions, AdminServer, MetricsFormat};
-pub use cat::{cat, cat_events, cat_remote, cat_remote_events, visible_files};
+pub use admin::{AdminOptions, AdminServer};
+pub use cat::cat;
 pub use config::{ComponentTypes, Config};
 pub use error::{Error, Result};
-pub use input::decompress::decompressed;
 pub use interceptor::{HeaderList, Incoming, Intercepted, Interceptor};
-pub use load::{DeadLetterSample, Load, LoadProgress, LoadReport, Skipped};
+pub use load::Load;
 pub use logweir_orc as orc;
 pub use logweir_sinks as sinks;
 pub use logweir_sinks::Route;
 pub use logweir_wal as wal;
-pub use pipeline::Pipeline;
-pub use pipeline::builder::{Builder, DEFAULT_CHANNEL};
-pub use pipeline::dead_letters::{DeadLetterFile, Discarded, Replayed};
+pub use pipeline::builder::Builder;
+pub use pipeline::{Pipeline, dead_letters};
 pub use source::http::{HttpOptions, HttpSource};
 pub use source::{CancellationToken, Source, SourceContext};
-pub use status::{
-    ChannelStatus, DeadLetterExcerpt, DeadLetterReason, FileStatus, Monitor, SinkStatus,
-    SourceStatus, Status, WaitingDeadLetters, counted, printable,
-};
+pub use status::{Monitor, Status};
+
+/// What the `logweir` command needs besides the public API. It may change in any release.
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli {
+    pub use crate::cat::{cat_events, cat_remote, cat_remote_events, visible_files};
+    pub use crate::status::words::{counted, printable};
+}
 
 /// Private parsers, for the targets in `fuzz/`. They may change in any release.
 #[cfg(feature = "fuzzing")]

@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 
 use fixtures::site::{Site, WRITTEN_AT, schema_of};
 use fixtures::write::{self, EVENTS, FIRST_BODY, LAST_BODY};
-use logweir::Skipped;
+use logweir::load::Skipped;
 use logweir::sinks::dead_letters::Letter;
 use logweir::wal::{Inspection, Options};
 

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::{ChannelStatus, SinkStatus, SourceStatus, Status};
+use crate::status::{ChannelStatus, SinkStatus, SourceStatus, Status};
 
 /// Stands in for the size of an event until one has been seen.
 const USUAL_EVENT_BYTES: u64 = 500;

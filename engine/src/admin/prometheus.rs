@@ -8,7 +8,7 @@ use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet, prometheus_text
 use prometheus_client::metrics::MetricType::{self, Counter, Gauge, Histogram};
 use prometheus_client::registry::Registry;
 
-use crate::{ChannelStatus, SinkStatus, SourceStatus, Status};
+use crate::status::{ChannelStatus, SinkStatus, SourceStatus, Status};
 
 /// Senders choose the names of fields, so only a sink's most frequent ones become labels.
 const FIELDS_MAX: usize = 20;

@@ -16,7 +16,7 @@ use super::access::Access;
 use super::history::{self, History};
 use super::shared::SharedRead;
 use super::{AdminOptions, MetricsFormat, flume, page, prometheus};
-use crate::{DeadLetterExcerpt, Monitor, Status};
+use crate::status::{DeadLetterExcerpt, Monitor, Status};
 
 const TEXT: &str = "text/plain; charset=utf-8";
 

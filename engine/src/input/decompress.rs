@@ -91,7 +91,7 @@ fn has_control_bytes(bytes: &[u8]) -> bool {
 }
 
 /// Decompresses gzip, zstd and bzip2, and passes anything else through.
-pub fn decompressed<'a>(input: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
+pub(crate) fn decompressed<'a>(input: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
     Ok(Box::new(without_compression(input)?))
 }
 

@@ -33,7 +33,7 @@ impl Destination {
         if let Some(options) = &load.index {
             let sink = ElasticsearchSink::new(options.clone())?;
             let tried = sink.try_endpoints().into_iter().reduce(Result::or);
-            tried.transpose().map_err(|error| Error::Unreachable(error.into()))?;
+            tried.transpose().map_err(Error::Unreachable)?;
             return Ok(Self::Index(sink.into(), options.clone().into()));
         }
         let sink = FileSink::new(load.sink.clone())?;

@@ -3,11 +3,8 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
-use indicatif::HumanCount;
-
 /// Replaces the characters with which an event's text could take over a terminal or a line: control
 /// codes, and the marks that change the direction of writing.
-#[doc(hidden)]
 pub fn printable(text: &str) -> String {
     let is_unsafe = |symbol: char| {
         symbol.is_control()
@@ -28,9 +25,12 @@ pub(super) fn shell_word(word: &OsStr) -> String {
 }
 
 /// As in "1 event" and "1,190 events".
-#[doc(hidden)]
 pub fn counted(count: u64, noun: &str) -> String {
-    format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })
+    let mut digits = count.to_string();
+    for group_start in (1..digits.len().saturating_sub(2)).rev().step_by(3) {
+        digits.insert(group_start, ',');
+    }
+    format!("{digits} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// As in "1 event waits" and "2 events wait".
@@ -41,6 +41,12 @@ pub(super) fn waiting(count: u64, noun: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_count_has_its_thousands_separated() {
+        let counts = [0, 1, 999, 1000, 123_456, 1_234_567].map(|count| counted(count, "x"));
+        assert_eq!(counts, ["0 xs", "1 x", "999 xs", "1,000 xs", "123,456 xs", "1,234,567 xs"]);
+    }
 
     #[test]
     fn a_shell_reads_each_quoted_word_back() {

@@ -11,9 +11,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use logweir::config::{Config, DEFAULT_CHANNEL};
 use logweir::sinks::FileSink;
 use logweir::sinks::store::split_url;
-use logweir::{Config, DEFAULT_CHANNEL};
 use toml::{Table, Value};
 
 use super::feed::{self, Feed};

@@ -6,9 +6,11 @@ use std::path::PathBuf;
 use bytesize::ByteSize;
 use clap::{Args, Subcommand};
 use indicatif::HumanCount;
+use logweir::cli::printable;
+use logweir::dead_letters::DeadLetterFile;
 use logweir::sinks::BoxError;
 use logweir::sinks::dead_letters::LetterStart;
-use logweir::{Config, DeadLetterFile, Error, printable};
+use logweir::{Config, Error};
 
 use crate::flume::Surroundings;
 use crate::{Outcome, counted, exit_code};

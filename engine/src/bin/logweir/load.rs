@@ -7,8 +7,9 @@ use std::time::{Duration, Instant};
 
 use clap::Args;
 use indicatif::{HumanBytes, HumanCount, ProgressBar, ProgressStyle};
+use logweir::load::{LoadReport, Skipped};
 use logweir::sinks::{self, FileSinkOptions, Tally};
-use logweir::{Error, Load, LoadReport, Skipped};
+use logweir::{Error, Load};
 
 use crate::flags::{SinkFlags, name_flag};
 use crate::{Outcome, counted, exit_code};
@@ -109,7 +110,7 @@ pub(crate) fn run(arguments: Arguments) -> Outcome {
 
 /// Whether a folder's files are something to load, and not a table of ORC or Parquet.
 pub(crate) fn holds_inputs(folder: &Path) -> bool {
-    logweir::visible_files(folder).flatten().next().is_some_and(|file| {
+    logweir::cli::visible_files(folder).flatten().next().is_some_and(|file| {
         let mut start = [0; 4];
         let _ = File::open(file.path()).and_then(|mut file| file.read_exact(&mut start));
         // A CSV file may well start with `ORCID`.
@@ -170,7 +171,7 @@ fn print_mismatches(tally: &Tally, sink: &FileSinkOptions, out: &mut impl Write)
             if counts.len() > 10 { " and more" } else { "" }
         )?;
         for remedy in tally.remedies() {
-            writeln!(out, "To give them columns: {}", logweir::printable(&remedy))?;
+            writeln!(out, "To give them columns: {}", logweir::cli::printable(&remedy))?;
         }
     }
     Ok(())

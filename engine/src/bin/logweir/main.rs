@@ -18,9 +18,10 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use logweir::cli::{self, counted};
 use logweir::sinks::BoxError;
 use logweir::sinks::store::split_url;
-use logweir::{Config, Error, counted};
+use logweir::{Config, Error};
 use tokio::signal::unix::{SignalKind, signal};
 
 type Outcome = Result<ExitCode, BoxError>;
@@ -198,10 +199,10 @@ fn cat(paths: &[PathBuf], events: bool, partitions: bool, store: &flags::StoreFl
     for path in paths {
         match path.to_str().filter(|path| split_url(path).is_some()) {
             Some(url) => {
-                let print = if events { logweir::cat_remote_events } else { logweir::cat_remote };
+                let print = if events { cli::cat_remote_events } else { cli::cat_remote };
                 print(&*store.options_for(url)?.open(url)?, url, partitions, &mut out)
             }
-            None if events => logweir::cat_events(path, partitions, &mut out),
+            None if events => cli::cat_events(path, partitions, &mut out),
             None => logweir::cat(path, partitions, &mut out),
         }?;
     }

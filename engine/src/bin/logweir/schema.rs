@@ -135,7 +135,7 @@ fn tables_of(options: FileSinkOptions) -> Result<Found, BoxError> {
 
 /// A sink that would have written the first file under `folder`.
 fn options_for_folder(folder: &Path) -> Result<FileSinkOptions, BoxError> {
-    let file = logweir::visible_files(folder)
+    let file = logweir::cli::visible_files(folder)
         .next()
         .ok_or_else(|| format!("{} holds no files", folder.display()))??
         .into_path();

@@ -7,9 +7,9 @@ use std::process::ExitCode;
 use bytesize::ByteSize;
 use clap::Args;
 use indicatif::HumanCount;
-use logweir::{
-    ChannelStatus, Config, DeadLetterExcerpt, Error, SinkStatus, SourceStatus, Status, printable,
-};
+use logweir::cli::printable;
+use logweir::status::{ChannelStatus, DeadLetterExcerpt, SinkStatus, SourceStatus};
+use logweir::{Config, Error, Status};
 use serde::Serialize;
 
 use crate::flume::Surroundings;
