@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use super::properties::{self, Entries, Entry};
+use super::parse::{self, Entries, Entry};
 use super::table::Document;
 use super::{Launch, Place, Refusal, Remark};
 
@@ -33,7 +33,7 @@ pub(super) struct Agent {
 impl Agent {
     pub(super) fn read(files: &[(&Path, &[u8])], launch: &Launch) -> Result<Self, Refusal> {
         let mut entries = Entries::new();
-        let read = |(file, bytes): &(&Path, &[u8])| properties::read(file, bytes, &mut entries);
+        let read = |(file, bytes): &(&Path, &[u8])| parse::read(file, bytes, &mut entries);
         let mut errors: Vec<_> = files.iter().flat_map(read).collect();
         let file = files.first().map_or(Path::new(""), |(file, _)| file).into();
         let start = Place { file, line: 1, key: String::new() };

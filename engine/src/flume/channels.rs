@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::agent::Agent;
-use super::keys::Keys;
+use super::properties::Keys;
 use super::substitute::literal;
 use super::table::Item;
 use super::types::Types;

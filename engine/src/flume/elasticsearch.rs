@@ -1,7 +1,7 @@
 //! The Elasticsearch sink of Flume 1.9.
 
-use super::keys::Keys;
-use super::setting::{Setting, is_comma_or_space};
+use super::properties::Keys;
+use super::property::{Setting, is_comma_or_space};
 use super::substitute::literal;
 use super::table::Table;
 use super::types::Types;

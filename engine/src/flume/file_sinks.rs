@@ -1,8 +1,8 @@
 //! The `hdfs` and `file_roll` sinks.
 
 use super::hadoop::Hadoop;
-use super::keys::Keys;
-use super::setting::{Setting, is_comma_or_space};
+use super::properties::Keys;
+use super::property::{Setting, is_comma_or_space};
 use super::table::{Item, Table};
 use super::types::Types;
 use super::{java_time, template};

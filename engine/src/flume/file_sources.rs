@@ -1,8 +1,8 @@
 //! The TAILDIR and spooling directory sources.
 
 use super::java_regex;
-use super::keys::Keys;
-use super::setting::Setting;
+use super::properties::Keys;
+use super::property::Setting;
 use super::substitute::literal;
 use super::table::Table;
 use super::types::Types;

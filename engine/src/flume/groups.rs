@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::keys::Keys;
+use super::properties::Keys;
 use super::types::Types;
 
 /// Whether a processor ranks its sinks.

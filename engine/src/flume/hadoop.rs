@@ -7,8 +7,8 @@ use logweir_sinks::HadoopSite;
 use percent_encoding::percent_decode_str;
 
 use super::Launch;
-use super::keys::Keys;
-use super::setting::Setting;
+use super::properties::Keys;
+use super::property::Setting;
 use super::substitute::literal;
 use super::table::Table;
 

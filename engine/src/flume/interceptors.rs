@@ -1,7 +1,7 @@
 //! Flume's interceptors, and our own for JSON.
 
-use super::keys::Keys;
-use super::setting::Setting;
+use super::properties::Keys;
+use super::property::Setting;
 use super::substitute::literal;
 use super::table::{Item, Table};
 use super::types::{Translate, Types};

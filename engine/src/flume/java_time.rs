@@ -4,7 +4,7 @@ use jiff::tz::TimeZone;
 pub(super) use logweir_sinks::common::time::java::{escapes, strptime};
 
 use super::agent::Agent;
-use super::setting::Setting;
+use super::property::Setting;
 use super::table::Item;
 
 /// Those of Java's three-letter names that the zone database lacks.

@@ -1,8 +1,8 @@
 //! Flume's Kafka source, sink and channel.
 
 use super::agent::Agent;
-use super::keys::Keys;
-use super::setting::{Setting, is_comma_or_space};
+use super::properties::Keys;
+use super::property::{Setting, is_comma_or_space};
 use super::substitute::literal;
 use super::table::{Item, Table};
 use super::{java_regex, java_time, kafka_client, template};

@@ -1,7 +1,7 @@
 //! The properties of Kafka's Java client, as librdkafka and our own keys have them.
 
-use super::keys::Keys;
-use super::setting::Setting;
+use super::properties::Keys;
+use super::property::Setting;
 use super::table::Table;
 use super::tls;
 

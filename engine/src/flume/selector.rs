@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::keys::Keys;
-use super::setting::Setting;
+use super::properties::Keys;
+use super::property::Setting;
 use super::substitute::literal;
 use super::table::Item;
 use super::types::Types;

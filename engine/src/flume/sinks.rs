@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::keys::Keys;
+use super::properties::Keys;
 use super::table::Table;
 use super::types::{Translate, Types};
 use super::{elasticsearch, file_sinks, kafka, sources, tls};

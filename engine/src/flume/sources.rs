@@ -1,7 +1,7 @@
 //! Flume's sources, but for those that read files or Kafka.
 
-use super::keys::Keys;
-use super::setting::{Setting, is_comma_or_space};
+use super::properties::Keys;
+use super::property::{Setting, is_comma_or_space};
 use super::substitute::literal;
 use super::table::{Item, Table};
 use super::types::{Translate, Types};

@@ -1,6 +1,6 @@
 //! Flume's escapes, in which `%{name}` is always a header.
 
-use super::setting::Setting;
+use super::property::Setting;
 
 const TIME_ESCAPES: &str = "YymndejaAbBzHkIlpMSstcD";
 

@@ -1,7 +1,7 @@
 //! Flume's TLS keys. Java's key stores cannot be read, so the same keys take PEM files here.
 
-use super::keys::Keys;
-use super::setting::Setting;
+use super::properties::Keys;
+use super::property::Setting;
 use super::table::{Item, Table};
 
 const STORE_KEYS: &[&str] = &[

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use super::agent::Agent;
 use super::channels::{self, Channel, Kind};
-use super::keys::Keys;
+use super::properties::Keys;
 use super::selector::{self, Share};
 use super::substitute::literal;
 use super::table::{Document, Item, Table};

@@ -1,7 +1,7 @@
 //! Finds what a `type` names, or else the nearest thing that is built in.
 
-use super::keys::Keys;
-use super::setting::Setting;
+use super::properties::Keys;
+use super::property::Setting;
 use super::table::Table;
 
 pub(super) type Translate = fn(&Keys<'_>) -> Table;
