@@ -1,134 +1,134 @@
-//! One agent's keys, which of them were asked for, and what there is to say about them.
+//! One agent's properties, which of them were looked up, and the errors and warnings about them.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use super::parse::{self, Entries, Entry};
+use super::parse::{self, RawProperties, RawProperty};
 use super::table::Document;
-use super::{Launch, Place, Refusal, Remark};
+use super::{Diagnostic, Launch, Location, TranslateError};
 
 const KINDS: [&str; 5] = ["sources", "channels", "sinks", "sinkgroups", "configfilters"];
-/// Finding a near miss looks at every key.
+/// How many unknown keys get a suggestion. Each search compares with every known key.
 const NEAR_MISSES_MAX: usize = 50;
 
 #[derive(Default)]
-pub(super) struct Report {
-    pub errors: BTreeSet<Remark>,
-    pub warnings: BTreeSet<Remark>,
+pub(super) struct Findings {
+    pub errors: BTreeSet<Diagnostic>,
+    pub warnings: BTreeSet<Diagnostic>,
     pub unneeded: BTreeSet<String>,
+    /// The keys that were looked up, whether or not they are set.
+    asked: BTreeSet<String>,
+    problem_count: usize,
 }
 
 pub(super) struct Agent {
     pub name: String,
     pub launch: Launch,
     /// The start of the first file.
-    pub start: Place,
-    entries: Entries,
-    asked: RefCell<BTreeSet<String>>,
-    report: RefCell<Report>,
-    obstacles: Cell<usize>,
+    pub start: Location,
+    entries: RawProperties,
+    findings: RefCell<Findings>,
 }
 
 impl Agent {
-    pub(super) fn read(files: &[(&Path, &[u8])], launch: &Launch) -> Result<Self, Refusal> {
-        let mut entries = Entries::new();
+    pub(super) fn read(files: &[(&Path, &[u8])], launch: &Launch) -> Result<Self, TranslateError> {
+        let mut entries = RawProperties::new();
         let read = |(file, bytes): &(&Path, &[u8])| parse::read(file, bytes, &mut entries);
-        let mut errors: Vec<_> = files.iter().flat_map(read).collect();
-        let file = files.first().map_or(Path::new(""), |(file, _)| file).into();
-        let start = Place { file, line: 1, key: String::new() };
-        match choose(&entries, launch.name.as_deref()) {
-            Ok(name) if errors.is_empty() => {
-                let (asked, report, obstacles) = Default::default();
-                let launch = launch.clone();
-                return Ok(Self { name, launch, start, entries, asked, report, obstacles });
-            }
-            Err(message) if errors.is_empty() => errors.push(Remark { place: start, message }),
-            _ => {}
+        let errors: Vec<_> = files.iter().flat_map(read).collect();
+        if !errors.is_empty() {
+            return Err(TranslateError::new(errors));
         }
-        Err(Refusal { errors, warnings: Vec::new() })
+        let file = files.first().map_or(Path::new(""), |(file, _)| file).into();
+        let start = Location { file, line: 1, key: String::new() };
+        let name = choose(&entries, launch.name.as_deref()).map_err(|message| {
+            TranslateError::new(vec![Diagnostic { location: start.clone(), message }])
+        })?;
+        Ok(Self { name, launch: launch.clone(), start, entries, findings: RefCell::default() })
     }
 
-    /// Looks a key up, which also makes it one that exists. An empty value counts as none.
-    pub(super) fn entry(&self, key: &str) -> Option<&Entry> {
-        self.asked.borrow_mut().insert(key.into());
+    /// Looks a key up, and marks it as known. An empty value counts as unset.
+    pub(super) fn entry(&self, key: &str) -> Option<&RawProperty> {
+        self.findings.borrow_mut().asked.insert(key.into());
         self.entries.get(key).filter(|entry| !entry.value.is_empty())
     }
 
-    /// Flume takes a trailing comment for part of the value, which no one means it to.
-    pub(super) fn plain_value<'a>(&self, entry: &'a Entry) -> &'a str {
+    /// The value without a trailing comment. Flume keeps the comment, which is never intended.
+    pub(super) fn plain_value<'a>(&self, entry: &'a RawProperty) -> &'a str {
         if entry.without_comment() != entry.value {
-            self.warn(&entry.place, "the comment after the value is ignored, though Flume takes it for part of the value; give it a line of its own");
+            self.warn(&entry.location, "the comment after the value is ignored, though Flume takes it for part of the value; give it a line of its own");
         }
         let is_quoted = |quote| entry.value.starts_with(quote) && entry.value.ends_with(quote);
         if is_quoted('"') || is_quoted('\'') {
-            self.warn(&entry.place, "the quotes are part of the value, as in Flume; remove them");
+            let message = "the quotes are part of the value, as in Flume; remove them";
+            self.warn(&entry.location, message);
         }
         entry.without_comment()
     }
 
-    pub(super) fn entries_under<'a>(&'a self, prefix: &str) -> impl Iterator<Item = &'a Entry> {
+    pub(super) fn entries_under(&self, prefix: &str) -> impl Iterator<Item = &RawProperty> {
         let from_prefix = self.entries.range(prefix.to_owned()..);
         from_prefix.take_while(move |(key, _)| key.starts_with(prefix)).map(|(_, entry)| entry)
     }
 
-    pub(super) fn error(&self, place: &Place, message: impl Into<String>) {
-        self.obstacles.update(|count| count + 1);
-        let remark = Remark { place: place.clone(), message: message.into() };
-        self.report.borrow_mut().errors.insert(remark);
+    pub(super) fn error(&self, location: &Location, message: impl Into<String>) {
+        self.findings.borrow_mut().problem_count += 1;
+        let diagnostic = Diagnostic { location: location.clone(), message: message.into() };
+        self.findings.borrow_mut().errors.insert(diagnostic);
     }
 
-    pub(super) fn warn(&self, place: &Place, message: impl Into<String>) {
-        let remark = Remark { place: place.clone(), message: message.into() };
-        self.report.borrow_mut().warnings.insert(remark);
+    pub(super) fn warn(&self, location: &Location, message: impl Into<String>) {
+        let diagnostic = Diagnostic { location: location.clone(), message: message.into() };
+        self.findings.borrow_mut().warnings.insert(diagnostic);
     }
 
-    /// The TOML may be meant for another environment, so this is no error yet.
-    pub(super) fn note_unset(&self, place: &Place, variable: &str) {
-        self.obstacles.update(|count| count + 1);
+    /// An unset variable is only a warning, since the TOML may be meant for another environment.
+    pub(super) fn note_unset(&self, location: &Location, variable: &str) {
+        self.findings.borrow_mut().problem_count += 1;
         let message = format!(
             "the environment variable {variable} is not set, so what uses it was not checked; set it before starting"
         );
-        self.warn(place, message);
+        self.warn(location, message);
     }
 
     pub(super) fn note_unneeded(&self, key: &str) {
-        self.report.borrow_mut().unneeded.insert(key.into());
+        self.findings.borrow_mut().unneeded.insert(key.into());
     }
 
     pub(super) fn unneeded_under(&self, prefix: &str) -> Vec<String> {
-        let report = self.report.borrow();
-        let keys = report.unneeded.range(prefix.to_owned()..);
+        let findings = self.findings.borrow();
+        let keys = findings.unneeded.range(prefix.to_owned()..);
         keys.map_while(|key| key.strip_prefix(prefix)).map(String::from).collect()
     }
 
-    /// Rises with each error or unset variable. Checking the TOML would only repeat those.
-    pub(super) fn obstacles(&self) -> usize {
-        self.obstacles.get()
+    /// Counts errors and unset variables. Checking TOML that has one would only report it again.
+    pub(super) fn problem_count(&self) -> usize {
+        self.findings.borrow().problem_count
     }
 
     pub(super) fn has_errors(&self) -> bool {
-        !self.report.borrow().errors.is_empty()
+        !self.findings.borrow().errors.is_empty()
     }
 
     pub(super) fn check(&self, document: &Document) {
-        if let Err(Remark { place, message }) = document.parse() {
-            self.error(&place, message);
+        if let Err(Diagnostic { location, message }) = document.parse() {
+            self.error(&location, message);
         }
     }
 
     /// Adds a warning for each key that nothing asked for.
-    pub(super) fn finish(self) -> Report {
-        let (asked, agents) = (self.asked.take(), agent_names(&self.entries));
+    pub(super) fn finish(self) -> Findings {
+        let asked = std::mem::take(&mut self.findings.borrow_mut().asked);
+        let agents = agent_names(&self.entries);
         let (mut unlisted, mut searches) = (BTreeSet::new(), 0..NEAR_MISSES_MAX);
         let mut entries: Vec<_> = self.entries.values().collect();
-        entries.sort_by_key(|entry| &entry.place);
-        for Entry { place, overrides, value } in entries {
-            let parts: Vec<_> = place.key.splitn(4, '.').collect();
+        entries.sort_by_key(|entry| &entry.location);
+        for RawProperty { location, overrides, value } in entries {
+            let parts: Vec<_> = location.key.splitn(4, '.').collect();
             match parts[..] {
-                _ if asked.contains(&place.key) => {
+                _ if asked.contains(&location.key) => {
                     if let Some(line) = overrides {
-                        self.warn(place, format!("this replaces the value on line {line}"));
+                        self.warn(location, format!("this replaces the value on line {line}"));
                     }
                 }
                 [agent, _, ..] if agent != self.name && agents.contains(agent) => {}
@@ -142,32 +142,32 @@ impl Agent {
                         let message = format!(
                             "`{name}` is not listed in {agent}.{kind}, so Flume ignores its keys, and so does logweir"
                         );
-                        self.warn(place, message);
+                        self.warn(location, message);
                     }
                 }
-                // It may be the rest of a value, and so a secret.
+                // The line is not quoted, since it may be the rest of a value that is a secret.
                 _ if parts.len() < 3 && (parts[0] != self.name || value.is_empty()) => self.warn(
-                    &Place { key: String::new(), ..place.clone() },
+                    &Location { key: String::new(), ..location.clone() },
                     "this line is no key of an agent, so it is ignored; a comment starts with `#`, and a value goes on after a `\\`",
                 ),
                 _ => {
-                    let near = searches.next().and_then(|_| near_miss(&place.key, &asked));
+                    let near = searches.next().and_then(|_| near_miss(&location.key, &asked));
                     let hint = near.map(|key| format!("; did you mean `{key}`?"));
                     let hint = hint.unwrap_or_default();
-                    self.warn(place, format!("Flume ignores this key, and so does logweir{hint}"));
+                    self.warn(location, format!("Flume ignores this key, and so does logweir{hint}"));
                 }
             }
         }
-        self.report.into_inner()
+        self.findings.into_inner()
     }
 }
 
-fn agent_names(entries: &Entries) -> BTreeSet<&str> {
+fn agent_names(entries: &RawProperties) -> BTreeSet<&str> {
     let halves = entries.keys().filter_map(|key| key.split_once('.'));
     halves.filter(|(_, rest)| KINDS[..3].contains(rest)).map(|(name, _)| name).collect()
 }
 
-fn choose(entries: &Entries, wanted: Option<&str>) -> Result<String, String> {
+fn choose(entries: &RawProperties, wanted: Option<&str>) -> Result<String, String> {
     let names = Vec::from_iter(agent_names(entries));
     match (wanted, &names[..]) {
         (_, []) => {
@@ -183,7 +183,8 @@ fn choose(entries: &Entries, wanted: Option<&str>) -> Result<String, String> {
     }
 }
 
-/// Allows for typing errors, letter case, and a part such as `hdfs.` too many or too few.
+/// The known key that was probably meant, allowing for typos, letter case, and an extra or
+/// missing part such as `hdfs.`.
 fn near_miss<'a>(typed: &str, known: &'a BTreeSet<String>) -> Option<&'a String> {
     let lower = |key: &str| key.chars().take(200).collect::<String>().to_lowercase();
     let typed = lower(typed);

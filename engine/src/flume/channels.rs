@@ -1,28 +1,28 @@
-//! Flume's channels, and the folder that takes their place.
+//! Flume's channels, and the data folder that replaces their storage.
 
 use std::path::{Path, PathBuf};
 
 use super::agent::Agent;
-use super::properties::Keys;
+use super::properties::Properties;
 use super::substitute::literal;
 use super::table::Item;
 use super::types::Types;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Kind {
+pub(super) enum ChannelType {
     Memory,
     File,
     Kafka,
 }
 
-const TYPES: Types<Kind> = Types {
+const TYPES: Types<ChannelType> = Types {
     noun: "channel",
     built_in: &[
-        ("memory", "channel.MemoryChannel", Kind::Memory),
-        ("file", "channel.file.FileChannel", Kind::File),
-        ("spillablememory", "channel.SpillableMemoryChannel", Kind::File),
-        ("jdbc", "channel.jdbc.JdbcChannel", Kind::File),
-        ("kafka", "channel.kafka.KafkaChannel", Kind::Kafka),
+        ("memory", "channel.MemoryChannel", ChannelType::Memory),
+        ("file", "channel.file.FileChannel", ChannelType::File),
+        ("spillablememory", "channel.SpillableMemoryChannel", ChannelType::File),
+        ("jdbc", "channel.jdbc.JdbcChannel", ChannelType::File),
+        ("kafka", "channel.kafka.KafkaChannel", ChannelType::Kafka),
     ],
     nearest: &[("", "`file`")],
 };
@@ -59,38 +59,39 @@ const FILE_TUNING: &[&str] = &[
     "sysprop.",
 ];
 
-pub(super) struct Channel<'a> {
+pub(super) struct FlumeChannel<'a> {
     pub name: String,
-    pub keys: Keys<'a>,
-    pub kind: Kind,
+    pub props: Properties<'a>,
+    pub kind: ChannelType,
     pub min_free_space: Option<Item>,
     /// Flume's own folders, with the one for events first.
     folders: Vec<String>,
 }
 
-pub(super) fn read<'a>(name: String, keys: Keys<'a>) -> Channel<'a> {
-    let kind = TYPES.of(&keys).unwrap_or(Kind::Memory);
+pub(super) fn read<'a>(name: String, props: Properties<'a>) -> FlumeChannel<'a> {
+    let kind = TYPES.of(&props).unwrap_or(ChannelType::Memory);
     let (mut folders, mut min_free_space) = (Vec::new(), None);
-    keys.unneeded(MEMORY_TUNING);
-    if kind == Kind::File {
-        keys.unneeded(FILE_TUNING);
-        min_free_space = keys.number("minimumRequiredSpace");
-        let lists = ["dataDirs", "checkpointDir", "backupCheckpointDir"].map(|key| keys.get(key));
+    props.unneeded(MEMORY_TUNING);
+    if kind == ChannelType::File {
+        props.unneeded(FILE_TUNING);
+        min_free_space = props.number("minimumRequiredSpace");
+        let lists = ["dataDirs", "checkpointDir", "backupCheckpointDir"].map(|key| props.get(key));
         for list in lists.iter().flatten() {
             let listed = list.split(|c| c == ',').into_iter();
             folders.extend(listed.map(|folder| list.with_text(folder).absolute()));
         }
-        if let Some(key) = keys.get("encryption.activeKey") {
+        if let Some(key) = props.get("encryption.activeKey") {
             key.error("the log is not encrypted; keep it on an encrypted file system, and remove the `encryption` keys");
-            keys.pass_over("encryption.");
+            props.ignore_under("encryption.");
         }
     }
-    Channel { name, keys, kind, min_free_space, folders }
+    FlumeChannel { name, props, kind, min_free_space, folders }
 }
 
-/// It must be the same at each start, and differ between the agents of a machine, which are often
-/// all named `a1`. No two of those share a file channel's folder, or both a name and a file.
-pub(super) fn data_dir(agent: &Agent, channels: &[Channel<'_>]) -> String {
+/// The data folder must be the same at each start, and differ between the agents of a machine,
+/// which are often all named `a1`. So it is derived from a file channel's folder, or else from the
+/// agent's name and the path of its file.
+pub(super) fn data_dir(agent: &Agent, channels: &[FlumeChannel<'_>]) -> String {
     let launch = &agent.launch;
     let spell = |path: PathBuf| literal(&path.to_string_lossy());
     if let Some(chosen) = &launch.data_dir {

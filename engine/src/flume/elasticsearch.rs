@@ -1,7 +1,7 @@
 //! The Elasticsearch sink of Flume 1.9.
 
-use super::properties::Keys;
-use super::property::{Setting, is_comma_or_space};
+use super::properties::Properties;
+use super::property::{Property, is_comma_or_space};
 use super::substitute::literal;
 use super::table::Table;
 use super::types::Types;
@@ -27,53 +27,55 @@ const INDEX_NAMES: Types<bool> = Types {
     nearest: &[("", "`simple`, with escapes in `indexName`")],
 };
 
-pub(super) fn translate(keys: &Keys<'_>) -> Table {
-    let mut table = keys.table("elasticsearch");
-    let is_rest = keys.choice("client", &[("transport", false), ("rest", true)]) == Some(true);
-    if let Some(hosts) = keys.require("hostNames", "es1:9200,es2:9200") {
+pub(super) fn translate(props: &Properties<'_>) -> Table {
+    let mut table = props.table("elasticsearch");
+    let is_rest = props.choice("client", &[("transport", false), ("rest", true)]) == Some(true);
+    if let Some(hosts) = props.require("hostNames", "es1:9200,es2:9200") {
         if !is_rest {
             hosts.warn("nodes are reached by HTTP, so a port 93xx becomes 92xx; if theirs is another, give it and set `client = rest`");
         }
         let each = hosts.split(is_comma_or_space).into_iter();
         let endpoints = each.map(|host| endpoint(&hosts.with_text(host), is_rest));
-        table.set("endpoints", hosts.gives(Vec::from_iter(endpoints)));
+        table.set("endpoints", hosts.item(Vec::from_iter(endpoints)));
     }
 
-    let name = keys.get("indexName");
+    let name = props.get("indexName");
     let mut index = name.as_ref().map_or("flume".into(), |name| template::translate(name).text);
-    if INDEX_NAMES.at(keys, "indexNameBuilder") {
-        let date = |format: Setting<'_>| {
+    if INDEX_NAMES.at(props, "indexNameBuilder") {
+        let date = |format: Property<'_>| {
             java_time::escapes(&format.resolved()?).map_err(|problem| format.error(problem)).ok()
         };
-        let date = keys.get("indexNameBuilder.dateFormat").and_then(date);
+        let date = props.get("indexNameBuilder.dateFormat").and_then(date);
         index += &format!("-{}", literal(date.as_deref().unwrap_or("%Y-%m-%d")));
-        let zone = keys.get("indexNameBuilder.timeZone");
-        table.set_some("time_zone", zone.map(|zone| java_time::zone(keys.agent, Some(zone))));
+        let zone = props.get("indexNameBuilder.timeZone");
+        table.set_some("time_zone", zone.map(|zone| java_time::zone(props.agent, Some(zone))));
         if let Some(name) = name.as_ref().filter(|name| template::translate(name).uses_time) {
             name.warn("its time escapes follow the zone of the date after it, not the JVM's");
         }
     } else {
-        table.set("time_zone", java_time::zone(keys.agent, None));
+        table.set("time_zone", java_time::zone(props.agent, None));
     }
-    table.set("index", name.map_or(index.as_str().into(), |name| name.gives(index.as_str())));
+    table.set("index", name.map_or(index.as_str().into(), |name| name.item(index.as_str())));
 
-    if let Some(kind) = keys.get("indexType") {
+    if let Some(kind) = props.get("indexType") {
         kind.warn("Elasticsearch 8 and OpenSearch 2 refuse a type; remove this key for those");
-        table.set("document_type", kind.gives(template::translate(&kind).text));
+        table.set("document_type", kind.item(template::translate(&kind).text));
     }
-    table.set("document", SERIALIZERS.at(keys, "serializer"));
-    table.set_some("flush.actions", keys.number("batchSize"));
-    if let Some(ttl) = keys.get("ttl") {
+    table.set("document", SERIALIZERS.at(props, "serializer"));
+    table.set_some("flush.actions", props.number("batchSize"));
+    if let Some(ttl) = props.get("ttl") {
         ttl.warn("this is left out, since Elasticsearch 5 dropped it; delete old indexes instead");
     }
-    keys.unneeded(&["clusterName"]);
+    props.unneeded(&["clusterName"]);
     table
 }
 
-fn endpoint(host: &Setting<'_>, is_rest: bool) -> String {
+fn endpoint(host: &Property<'_>, is_rest: bool) -> String {
     let (text, seen) = (&host.text, host.peek().unwrap_or(host.text.clone()));
+    if seen.contains("://") {
+        return text.clone();
+    }
     match text.rsplit_once(":93") {
-        _ if seen.contains("://") => text.clone(),
         Some((name, end)) if !is_rest && end.len() == 2 => format!("http://{name}:92{end}"),
         _ if is_rest || seen.contains(':') => format!("http://{text}"),
         _ => format!("http://{text}:9200"),

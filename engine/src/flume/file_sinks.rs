@@ -1,8 +1,8 @@
 //! The `hdfs` and `file_roll` sinks.
 
 use super::hadoop::Hadoop;
-use super::properties::Keys;
-use super::property::{Setting, is_comma_or_space};
+use super::properties::Properties;
+use super::property::{Property, is_comma_or_space};
 use super::table::{Item, Table};
 use super::types::Types;
 use super::{java_time, template};
@@ -73,22 +73,22 @@ const CODECS: &[(&str, (&str, &str))] = &[
 const NEVER_CLOSED: &str =
     "no timer closes a file, and readers see its events only once it is closed; give an interval";
 
-pub(super) fn hdfs(sink: &Keys<'_>) -> Table {
-    let (mut table, keys) = (sink.table("files"), &sink.within("hdfs"));
-    let mut store = Table::new(&sink.place);
+pub(super) fn hdfs(sink: &Properties<'_>) -> Table {
+    let (mut table, props) = (sink.table("files"), &sink.within("hdfs"));
+    let mut store = Table::new(&sink.location);
     let mut uses_time = false;
-    let mut template = |setting: Setting<'_>| {
-        let template = template::translate(&setting);
+    let mut template = |property: Property<'_>| {
+        let template = template::translate(&property);
         uses_time |= template.uses_time;
-        setting.gives(template.text)
+        property.item(template.text)
     };
-    if let Some(path) = keys.require("path", "hdfs://namenode/events/%Y-%m-%d") {
-        let hadoop = Hadoop::find(&keys.agent.launch);
-        let mut path = hadoop.locate(keys, path);
-        hadoop.add_store(keys, &mut path, &mut store);
+    if let Some(path) = props.require("path", "hdfs://namenode/events/%Y-%m-%d") {
+        let hadoop = Hadoop::find(&props.agent.launch);
+        let mut path = hadoop.locate(props, path);
+        hadoop.add_store(props, &mut path, &mut store);
         table.set("path", template(path));
     }
-    table.set_or("file_prefix", keys.get("filePrefix").map(template), "FlumeData");
+    table.set_or("file_prefix", props.get("filePrefix").map(template), "FlumeData");
     table.set("file_names", "flume");
     table.set("missing_value", "");
 
@@ -98,22 +98,22 @@ pub(super) fn hdfs(sink: &Keys<'_>) -> Table {
         ("compressedstream", FileType::Compressed),
         ("orc", FileType::Orc),
     ];
-    let file_type = keys.choice("fileType", &file_types).unwrap_or(FileType::Sequence);
+    let file_type = props.choice("fileType", &file_types).unwrap_or(FileType::Sequence);
     let extension = add_format(sink, file_type, &mut table);
-    table.set_or("file_suffix", keys.text("fileSuffix"), extension);
-    add_in_use_names(keys, &mut table);
+    table.set_or("file_suffix", props.text("fileSuffix"), extension);
+    add_in_use_names(props, &mut table);
 
-    // An escape may also come from the environment.
+    // An environment variable in the path may hold a time escape too.
     uses_time |= table.get("path").is_some_and(Item::has_reference);
     if uses_time || file_type == FileType::Orc {
-        add_time(keys, &mut table);
+        add_time(props, &mut table);
     } else {
-        keys.unneeded(&["timeZone", "useLocalTimeStamp", "round", "roundValue", "roundUnit"]);
+        props.unneeded(&["timeZone", "useLocalTimeStamp", "round", "roundValue", "roundUnit"]);
     }
-    add_roll(keys, file_type, &mut table);
-    table.set_some("max_open_files", keys.number("maxOpenFiles"));
+    add_roll(props, file_type, &mut table);
+    table.set_some("max_open_files", props.number("maxOpenFiles"));
     table.append(store);
-    keys.unneeded(&[
+    props.unneeded(&[
         "batchSize",
         "closeTries",
         "retryInterval",
@@ -124,10 +124,10 @@ pub(super) fn hdfs(sink: &Keys<'_>) -> Table {
 }
 
 /// Returns the extension that Flume adds if there is no suffix.
-fn add_format(sink: &Keys<'_>, file_type: FileType, table: &mut Table) -> &'static str {
-    let keys = sink.within("hdfs");
+fn add_format(sink: &Properties<'_>, file_type: FileType, table: &mut Table) -> &'static str {
+    let props = sink.within("hdfs");
     if file_type != FileType::Sequence {
-        keys.unneeded(&["writeFormat"]);
+        props.unneeded(&["writeFormat"]);
     }
     if let Some(serializer) = sink.get("serializer")
         && matches!(file_type, FileType::Sequence | FileType::Orc)
@@ -135,25 +135,27 @@ fn add_format(sink: &Keys<'_>, file_type: FileType, table: &mut Table) -> &'stat
         serializer.warn(
             "a serializer is ignored unless `hdfs.fileType` is DataStream or CompressedStream",
         );
-        sink.pass_over("serializer.");
+        sink.ignore_under("serializer.");
     }
-    let codec = keys.get("codeC");
+    let codec = props.get("codeC");
     match file_type {
         FileType::Orc => {
-            add_orc(&keys, table);
+            add_orc(&props, table);
             return ".orc";
         }
         FileType::Sequence => {
             table.set("format", "sequencefile");
-            table.set("value_class", WRITE_FORMATS.at(&keys, "writeFormat"));
+            table.set("value_class", WRITE_FORMATS.at(&props, "writeFormat"));
         }
         FileType::Stream => {
             add_serializer(sink, table);
-            codec.inspect(|it| it.error("a DataStream has no codec; remove this, or set `hdfs.fileType = CompressedStream`"));
+            if let Some(codec) = codec {
+                codec.error("a DataStream has no codec; remove this, or set `hdfs.fileType = CompressedStream`");
+            }
             return "";
         }
         FileType::Compressed => match (add_serializer(sink, table), &codec) {
-            (_, None) => return keys.missing("codeC", "gzip").unwrap_or_default(),
+            (_, None) => return props.missing("codeC", "gzip").unwrap_or_default(),
             (Serializer::Avro, Some(codec)) => codec.error("Avro's readers cannot open a file that is compressed as a whole; use a DataStream with `serializer.compressionCodec`"),
             _ => {}
         },
@@ -162,67 +164,65 @@ fn add_format(sink: &Keys<'_>, file_type: FileType, table: &mut Table) -> &'stat
     let class = codec.resolved().unwrap_or_default().to_lowercase();
     let name = class.rsplit('.').next().unwrap_or_default().trim_end_matches("codec");
     let (name, extension) = codec.with_text(name).choice(CODECS).unwrap_or_default();
-    table.set("compression", codec.gives(name));
+    table.set("compression", codec.item(name));
     extension
 }
 
-fn add_serializer(keys: &Keys<'_>, table: &mut Table) -> Serializer {
-    let serializer = SERIALIZERS.at(keys, "serializer");
+fn add_serializer(props: &Properties<'_>, table: &mut Table) -> Serializer {
+    let serializer = SERIALIZERS.at(props, "serializer");
     if serializer == Serializer::Avro {
         table.set("format", "avro");
-        table.set_some("compression", keys.text("serializer.compressionCodec"));
-        keys.unneeded(&["serializer.syncIntervalBytes"]);
+        table.set_some("compression", props.text("serializer.compressionCodec"));
+        props.unneeded(&["serializer.syncIntervalBytes"]);
     } else {
         table.set("format", "text");
         table.set_some("prepend_headers", (serializer != Serializer::Text).then_some(true));
-        table.set_some("append_newline", keys.flag("serializer.appendNewline"));
+        table.set_some("append_newline", props.flag("serializer.appendNewline"));
     }
     serializer
 }
 
-fn add_orc(keys: &Keys<'_>, table: &mut Table) {
+fn add_orc(props: &Properties<'_>, table: &mut Table) {
     table.set("format", "orc");
     // Flume's users tend to have Hive 3 or older, which cannot read zstd.
-    table.set_or("compression", keys.text("codeC"), "zlib");
+    table.set_or("compression", props.text("codeC"), "zlib");
     for key in ["schema", "decode", "record", "delimiter"] {
-        table.set_some(key, keys.text(&format!("orc.{key}")));
+        table.set_some(key, props.text(&format!("orc.{key}")));
     }
-    table.set_some("pattern", keys.verbatim("orc.pattern"));
-    table.set_some("fields", keys.get("orc.fields").map(|names| names.list(is_comma_or_space)));
-    table.set_some("on_mismatch", keys.text("orc.onMismatch"));
-    table.set_some("time_field", keys.text("orc.timeField"));
-    let format = keys.get("orc.timeFormat");
-    table.set_some("time_format", format.and_then(|it| it.rewritten(java_time::strptime)));
+    table.set_some("pattern", props.verbatim("orc.pattern"));
+    table.set_some("fields", props.get("orc.fields").map(|names| names.list(is_comma_or_space)));
+    table.set_some("on_mismatch", props.text("orc.onMismatch"));
+    table.set_some("time_field", props.text("orc.timeField"));
+    table.set_some("time_format", props.time_format("orc.timeFormat"));
 }
 
-/// Flume's default leaves unfinished files where readers find them, so it holds only if the user
-/// chose part of it.
-fn add_in_use_names(keys: &Keys<'_>, table: &mut Table) {
-    let (prefix, suffix) = (keys.text("inUsePrefix"), keys.text("inUseSuffix"));
-    match keys.get("emptyInUseSuffix").filter(Setting::flag) {
-        Some(switch) => {
-            if prefix.is_none() {
-                switch.warn("an unfinished file needs a name of its own, so it starts with a dot");
-            }
-            table.set_some("in_use_prefix", prefix);
-            table.set("in_use_suffix", "");
+/// Flume's default names leave unfinished files visible to readers, so they apply only if the user
+/// has set the in-use prefix or suffix.
+fn add_in_use_names(props: &Properties<'_>, table: &mut Table) {
+    let (prefix, suffix) = (props.text("inUsePrefix"), props.text("inUseSuffix"));
+    if let Some(switch) = props.get("emptyInUseSuffix").filter(Property::flag) {
+        if prefix.is_none() {
+            switch.warn("an unfinished file needs a name of its own, so it starts with a dot");
         }
-        None => {
-            table.set_some("in_use_prefix", prefix.or(suffix.as_ref().map(|_| "".into())));
-            table.set_some("in_use_suffix", suffix);
-        }
+        table.set_some("in_use_prefix", prefix);
+        table.set("in_use_suffix", "");
+    } else {
+        table.set_some("in_use_prefix", prefix.or(suffix.as_ref().map(|_| "".into())));
+        table.set_some("in_use_suffix", suffix);
     }
 }
 
-fn add_time(keys: &Keys<'_>, table: &mut Table) {
-    table.set("time_zone", java_time::zone(keys.agent, keys.get("timeZone")));
-    table.set_some("use_received_time", keys.flag("useLocalTimeStamp").filter(|is_on| *is_on));
-    let (value, unit) = (keys.get("roundValue"), keys.get("roundUnit"));
-    if keys.flag("round") != Some(true) {
-        value.or(unit).inspect(|it| it.warn("it has no effect without `hdfs.round = true`"));
+fn add_time(props: &Properties<'_>, table: &mut Table) {
+    table.set("time_zone", java_time::zone(props.agent, props.get("timeZone")));
+    table.set_some("use_received_time", props.flag("useLocalTimeStamp").filter(|is_on| *is_on));
+    let (value, unit) = (props.get("roundValue"), props.get("roundUnit"));
+    if props.flag("round") != Some(true) {
+        if let Some(unused) = value.or(unit) {
+            unused.warn("it has no effect without `hdfs.round = true`");
+        }
         return;
     }
-    let letter = |unit: Setting<'_>| match unit.resolved()?.to_lowercase().as_str() {
+    let letter = |unit: Property<'_>| match unit.resolved()?.to_lowercase().as_str() {
         "second" => Some("s"),
         "minute" => Some("m"),
         "hour" => Some("h"),
@@ -236,13 +236,13 @@ fn add_time(keys: &Keys<'_>, table: &mut Table) {
     }
 }
 
-fn add_roll(keys: &Keys<'_>, file_type: FileType, table: &mut Table) {
-    let limit = |key| keys.get(key)?.limit();
+fn add_roll(props: &Properties<'_>, file_type: FileType, table: &mut Table) {
+    let limit = |key| props.get(key)?.limit();
     let limits = [
-        ("roll.interval", keys.seconds("rollInterval"), Item::from("30s")),
+        ("roll.interval", props.seconds("rollInterval"), Item::from("30s")),
         ("roll.body_size", limit("rollSize"), 1024.into()),
         ("roll.count", limit("rollCount"), 10.into()),
-        ("roll.idle", keys.seconds("idleTimeout"), "off".into()),
+        ("roll.idle", props.seconds("idleTimeout"), "off".into()),
         ("roll.size", None, "off".into()),
     ];
     for (key, given, default) in limits {
@@ -251,26 +251,28 @@ fn add_roll(keys: &Keys<'_>, file_type: FileType, table: &mut Table) {
         let is_off_anyway = !matches!(key, "roll.interval" | "roll.size");
         table.set_some(key, value.filter(|value| !(is_off_anyway && value.is("off"))));
     }
-    if let Some(interval) = keys.get("rollInterval").filter(Setting::is_off)
+    if let Some(interval) = props.get("rollInterval").filter(Property::is_off)
         && table.get("roll.idle").is_none()
     {
         interval.warn(format!("{NEVER_CLOSED} or `hdfs.idleTimeout`"));
     }
 }
 
-pub(super) fn file_roll(sink: &Keys<'_>) -> Table {
-    let (mut table, keys) = (sink.table("files"), &sink.within("sink"));
-    let plain = |setting: &Setting<'_>, text: &str| setting.gives(text.replace('%', "%%"));
-    let directory = keys.require("directory", "/var/log/flume");
+pub(super) fn file_roll(sink: &Properties<'_>) -> Table {
+    let (mut table, props) = (sink.table("files"), &sink.within("sink"));
+    let plain = |property: &Property<'_>, text: &str| property.item(text.replace('%', "%%"));
+    let directory = props.require("directory", "/var/log/flume");
     table.set_some("path", directory.map(|it| plain(&it, &it.absolute())));
-    table.set_or("file_prefix", keys.get("pathManager.prefix").map(|it| plain(&it, &it.text)), "");
-    table.set("file_names", PATH_MANAGERS.at(keys, "pathManager"));
-    add_serializer(keys, &mut table);
-    let extension = keys.get("pathManager.extension");
-    table.set_or("file_suffix", extension.map(|it| it.gives(format!(".{}", it.text))), "");
-    table.set_or("roll.interval", keys.seconds("rollInterval"), "30s");
+    table.set_or("file_prefix", props.get("pathManager.prefix").map(|it| plain(&it, &it.text)), "");
+    table.set("file_names", PATH_MANAGERS.at(props, "pathManager"));
+    add_serializer(props, &mut table);
+    let extension = props.get("pathManager.extension");
+    table.set_or("file_suffix", extension.map(|it| it.item(format!(".{}", it.text))), "");
+    table.set_or("roll.interval", props.seconds("rollInterval"), "30s");
     table.set("roll.size", "off");
-    keys.get("rollInterval").filter(Setting::is_off).inspect(|it| it.warn(NEVER_CLOSED));
-    keys.unneeded(&["batchSize"]);
+    if let Some(interval) = props.get("rollInterval").filter(Property::is_off) {
+        interval.warn(NEVER_CLOSED);
+    }
+    props.unneeded(&["batchSize"]);
     table
 }

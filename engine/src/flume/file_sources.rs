@@ -1,8 +1,8 @@
 //! The TAILDIR and spooling directory sources.
 
 use super::java_regex;
-use super::properties::Keys;
-use super::property::Setting;
+use super::properties::Properties;
+use super::property::Property;
 use super::substitute::literal;
 use super::table::Table;
 use super::types::Types;
@@ -13,30 +13,30 @@ const DESERIALIZERS: Types<()> = Types {
     nearest: &[("", "`LINE`")],
 };
 
-pub(super) fn taildir(keys: &Keys<'_>) -> Table {
-    let mut table = keys.table("tail");
-    let default = keys.agent.launch.flume_home().join("taildir_position.json");
-    let positions = keys.get("positionFile").map(|file| file.path());
+pub(super) fn taildir(props: &Properties<'_>) -> Table {
+    let mut table = props.table("tail");
+    let default = props.agent.launch.flume_home().join("taildir_position.json");
+    let positions = props.get("positionFile").map(|file| file.path());
     table.set_or("flume_position_file", positions, literal(&default.to_string_lossy()));
-    table.set_some("start_at", keys.flag("skipToEnd").filter(|skips| *skips).map(|_| "end"));
-    table.set_some("file_header", keys.header_if("fileHeader", "fileHeaderKey", "file"));
-    let has_offsets = keys.flag("byteOffsetHeader") == Some(true);
+    table.set_some("start_at", props.flag("skipToEnd").filter(|skips| *skips).map(|_| "end"));
+    table.set_some("file_header", props.header_if("fileHeader", "fileHeaderKey", "file"));
+    let has_offsets = props.flag("byteOffsetHeader") == Some(true);
     table.set_some("offset_header", has_offsets.then_some("byteoffset"));
-    table.set_or("unfinished_line_timeout", keys.millis("idleTimeout"), "120s");
+    table.set_or("unfinished_line_timeout", props.millis("idleTimeout"), "120s");
     table.set("keep_blank_lines", true);
 
-    let names = keys.require("filegroups", "f1").map(|list| list.names()).unwrap_or_default();
+    let names = props.require("filegroups", "f1").map(|list| list.names()).unwrap_or_default();
     for name in names {
         let key = format!("filegroups.{name}");
-        let Some(files) = keys.require(&key, "/var/log/app/.*log") else { continue };
+        let Some(files) = props.require(&key, "/var/log/app/.*log") else { continue };
         let mut group = file_group(&files);
-        let headers = keys.within(&format!("headers.{name}"));
+        let headers = props.within(&format!("headers.{name}"));
         for header in headers.names_after("") {
             group.set_in("headers", header, headers.verbatim(header));
         }
         table.push("groups", group);
     }
-    keys.unneeded(&[
+    props.unneeded(&[
         "batchSize",
         "maxBatchCount",
         "writePosInterval",
@@ -47,9 +47,9 @@ pub(super) fn taildir(keys: &Keys<'_>) -> Table {
     table
 }
 
-/// A folder, and an expression for the names in it.
-fn file_group(files: &Setting<'_>) -> Table {
-    let mut group = Table::new(files.place);
+/// Splits a file group's path into a folder and a regular expression for the names in it.
+fn file_group(files: &Property<'_>) -> Table {
+    let mut group = Table::new(files.location);
     let mut path = files.absolute();
     // The last slash may be in the value of a variable.
     if path.rsplit('/').next().is_some_and(|name| name.starts_with("${")) {
@@ -69,51 +69,50 @@ fn file_group(files: &Setting<'_>) -> Table {
     group
 }
 
-pub(super) fn spooldir(keys: &Keys<'_>) -> Table {
-    let mut table = keys.table("spooldir");
-    table.set_some("dir", keys.require("spoolDir", "/var/spool/events").map(|dir| dir.path()));
-    table.set_some("recursive", keys.flag("recursiveDirectorySearch"));
+pub(super) fn spooldir(props: &Properties<'_>) -> Table {
+    let mut table = props.table("spooldir");
+    table.set_some("dir", props.require("spoolDir", "/var/spool/events").map(|dir| dir.path()));
+    table.set_some("recursive", props.flag("recursiveDirectorySearch"));
     for (key, ours) in [("includePattern", "include"), ("ignorePattern", "ignore")] {
-        table.set_some(ours, keys.verbatim(key).and_then(|it| it.rewritten(java_regex::for_names)));
+        table.set_some(ours, props.name_pattern(key));
     }
     let orders = ["oldest", "youngest", "random"].map(|order| (order, order));
-    table.set_some("order", keys.choice("consumeOrder", &orders));
+    table.set_some("order", props.choice("consumeOrder", &orders));
 
-    let deletes = keys.choice("deletePolicy", &[("never", false), ("immediate", true)]);
-    let tracks = |policy: &Setting<'_>| {
+    let deletes = props.choice("deletePolicy", &[("never", false), ("immediate", true)]);
+    let tracks = |policy: &Property<'_>| {
         policy.choice(&[("rename", false), ("tracker_dir", true)]) == Some(true)
     };
-    match keys.get("trackingPolicy").filter(tracks) {
-        _ if deletes == Some(true) => table.set("when_done", "delete"),
-        Some(policy) => {
-            policy.warn("Flume's record of finished files is not taken over; move those away before the first start, or they are read again");
-            table.set("when_done", "keep");
-        }
-        None => {}
+    let tracker = props.get("trackingPolicy").filter(tracks);
+    if deletes == Some(true) {
+        table.set("when_done", "delete");
+    } else if let Some(policy) = tracker {
+        policy.warn("Flume's record of finished files is not taken over; move those away before the first start, or they are read again");
+        table.set("when_done", "keep");
     }
-    table.set_some("suffix", keys.text("fileSuffix"));
-    table.set_some("poll_interval", keys.millis("pollDelay").filter(|delay| !delay.is("off")));
-    table.set_some("file_header", keys.header_if("fileHeader", "fileHeaderKey", "file"));
-    let basename = keys.header_if("basenameHeader", "basenameHeaderKey", "basename");
+    table.set_some("suffix", props.text("fileSuffix"));
+    table.set_some("poll_interval", props.millis("pollDelay").filter(|delay| !delay.is("off")));
+    table.set_some("file_header", props.header_if("fileHeader", "fileHeaderKey", "file"));
+    let basename = props.header_if("basenameHeader", "basenameHeaderKey", "basename");
     table.set_some("basename_header", basename);
 
-    // Where Flume halts at a bad byte, the line is passed on as it is.
+    // Flume's `fail` halts at a bad byte. Here the line is passed on unchanged instead.
     let policies = [("fail", "keep"), ("replace", "replace"), ("ignore", "ignore")];
-    let policy = keys.choice("decodeErrorPolicy", &policies).unwrap_or("keep");
-    let charset = keys.charset("inputCharset");
+    let policy = props.choice("decodeErrorPolicy", &policies).unwrap_or("keep");
+    let charset = props.charset("inputCharset");
     if charset.is_some() || policy != "keep" {
         table.set_or("charset", charset, "utf-8");
         table.set("on_bad_bytes", policy);
     }
-    DESERIALIZERS.at(keys, "deserializer");
+    DESERIALIZERS.at(props, "deserializer");
     let output = "deserializer.outputCharset";
-    if let Some(charset) = keys.charset(output).and(keys.get(output)) {
+    if let Some(charset) = props.charset(output).and(props.get(output)) {
         charset.error("events can only be converted to UTF-8; to keep a file's own bytes, remove this and `inputCharset`");
     }
-    let limit = keys.first_of(&["deserializer.maxLineLength", "bufferMaxLineLength"]);
+    let limit = props.first_of(&["deserializer.maxLineLength", "bufferMaxLineLength"]);
     table.set_or("max_line_chars", limit.and_then(|limit| limit.number()), 2048);
     table.set("keep_cr", true);
     table.set("keep_blank_lines", true);
-    keys.unneeded(&["batchSize", "maxBackoff", "trackerDir", "bufferMaxLines"]);
+    props.unneeded(&["batchSize", "maxBackoff", "trackerDir", "bufferMaxLines"]);
     table
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::properties::Keys;
+use super::properties::Properties;
 use super::types::Types;
 
 /// Whether a processor ranks its sinks.
@@ -24,21 +24,21 @@ const SELECTORS: Types<()> = Types {
 
 pub(super) struct Membership {
     pub group: String,
-    /// 0 for the group's first choice, and less for those that stand by.
+    /// 0 for the group's preferred sink, and negative for its standby sinks.
     pub priority: i64,
 }
 
 /// Takes the channel of each sink, and returns the group of each sink that has one.
 pub(super) fn read(
-    agent: &Keys<'_>,
+    agent: &Properties<'_>,
     channels: &BTreeMap<&str, &str>,
 ) -> BTreeMap<String, Membership> {
     let mut memberships = BTreeMap::new();
-    for (group, keys) in agent.components("sinkgroups") {
-        let is_failover = PROCESSORS.at(&keys, "processor.type");
-        SELECTORS.at(&keys, "processor.selector");
-        keys.unneeded(&["processor.backoff", "processor.maxpenalty", "processor.selector."]);
-        let Some(list) = keys.require("sinks", "k1 k2") else { continue };
+    for (group, props) in agent.components("sinkgroups") {
+        let is_failover = PROCESSORS.at(&props, "processor.type");
+        SELECTORS.at(&props, "processor.selector");
+        props.unneeded(&["processor.backoff", "processor.maxpenalty", "processor.selector."]);
+        let Some(list) = props.require("sinks", "k1 k2") else { continue };
         let mut names = list.names();
         names.retain(|name| {
             let is_known = channels.contains_key(name.as_str());
@@ -49,7 +49,7 @@ pub(super) fn read(
         });
 
         let priority = |(index, name): (usize, &String)| {
-            let given = || keys.get(&format!("processor.priority.{name}"))?.integer();
+            let given = || props.get(&format!("processor.priority.{name}"))?.integer();
             if is_failover { given().unwrap_or(-1 - index as i64) } else { 0 }
         };
         let priorities: Vec<_> = names.iter().enumerate().map(priority).collect();

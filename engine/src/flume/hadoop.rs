@@ -1,4 +1,4 @@
-//! Where an `hdfs.path` leads, which may depend on Hadoop's `core-site.xml`.
+//! Resolves an `hdfs.path` to a store and its keys, which may depend on Hadoop's `core-site.xml`.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -7,8 +7,8 @@ use logweir_sinks::HadoopSite;
 use percent_encoding::percent_decode_str;
 
 use super::Launch;
-use super::properties::Keys;
-use super::property::Setting;
+use super::properties::Properties;
+use super::property::Property;
 use super::substitute::literal;
 use super::table::Table;
 
@@ -31,19 +31,14 @@ pub(super) struct Hadoop {
 
 impl Hadoop {
     pub(super) fn find(launch: &Launch) -> Self {
-        let read = |dir: &PathBuf| {
-            let dir = launch.working_dir.join(dir);
-            // The environment may hold secrets, which must not end up in a converted file.
-            let site = HadoopSite::read(&dir).map(|site| site.properties(|_| None));
-            let problem = site.as_ref().err().map(ToString::to_string);
-            let properties = site.unwrap_or_default();
-            dir.join("core-site.xml").exists().then_some(Self {
-                conf_dir: Some(dir),
-                properties,
-                problem,
-            })
+        let mut dirs = launch.hadoop_dirs.iter().map(|dir| launch.working_dir.join(dir));
+        let Some(dir) = dirs.find(|dir| dir.join("core-site.xml").exists()) else {
+            return Self::default();
         };
-        launch.hadoop_dirs.iter().find_map(read).unwrap_or_default()
+        // The environment may hold secrets, which must not end up in a converted file.
+        let site = HadoopSite::read(&dir).map(|site| site.properties(|_| None));
+        let problem = site.as_ref().err().map(ToString::to_string);
+        Self { conf_dir: Some(dir), properties: site.unwrap_or_default(), problem }
     }
 
     fn get(&self, name: &str) -> Option<&str> {
@@ -51,7 +46,7 @@ impl Hadoop {
     }
 
     /// Makes a path a URL, or else an absolute local path.
-    pub(super) fn locate<'a>(&self, keys: &Keys<'_>, path: Setting<'a>) -> Setting<'a> {
+    pub(super) fn locate<'a>(&self, props: &Properties<'_>, path: Property<'a>) -> Property<'a> {
         if let Some(problem) = &self.problem {
             path.error(problem);
         }
@@ -75,11 +70,11 @@ impl Hadoop {
                 path.text.clone()
             }
             (None, Some(url)) => {
-                let root = as_value(url.trim_end_matches('/'));
-                match seen.starts_with('/') {
-                    true => format!("{root}{}", path.text),
-                    false => format!("{root}/user/{}/{}", user(keys), path.text),
+                let mut root = as_value(url.trim_end_matches('/'));
+                if !seen.starts_with('/') {
+                    root += &format!("/user/{}/", user(props));
                 }
+                root + &path.text
             }
             (None, None) => {
                 if self.conf_dir.is_none() {
@@ -91,53 +86,56 @@ impl Hadoop {
         path.with_text(text)
     }
 
-    /// The keys of the store that holds `url`. Credentials move out of it.
-    pub(super) fn add_store(&self, keys: &Keys<'_>, url: &mut Setting<'_>, table: &mut Table) {
+    /// Adds the keys of the store that holds `url`. Credentials move from the URL into those keys.
+    pub(super) fn add_store(
+        &self,
+        props: &Properties<'_>,
+        url: &mut Property<'_>,
+        table: &mut Table,
+    ) {
         let seen = url.peek().unwrap_or(url.text.clone());
         match scheme(&seen).as_deref() {
             Some("s3" | "s3a") => self.add_s3(url, table),
             None if !seen.starts_with("${") => {}
-            _ => return self.add_hdfs(keys, url, table),
+            _ => return self.add_hdfs(props, url, table),
         }
-        keys.unneeded(HDFS_KEYS);
+        props.unneeded(HDFS_KEYS);
     }
 
-    fn add_hdfs(&self, keys: &Keys<'_>, url: &Setting<'_>, table: &mut Table) {
+    fn add_hdfs(&self, props: &Properties<'_>, url: &Property<'_>, table: &mut Table) {
         let host = url.text.split('/').nth(2).unwrap_or_default();
         if host.ends_with(":9870") || host.ends_with(":50070") {
             url.warn("that is the usual port of the NameNode's web pages; clients use the one in `fs.defaultFS`, often 8020 or 9000");
         }
         let conf_dir = self.conf_dir.as_ref().map(|dir| literal(&dir.to_string_lossy()));
         table.set_some("hdfs.conf_dir", conf_dir);
-        table.set_some("hdfs.kerberos_principal", keys.text("kerberosPrincipal"));
-        table.set_some("hdfs.kerberos_keytab", keys.get("kerberosKeytab").map(|it| it.path()));
-        table.set_some("hdfs.proxy_user", keys.text("proxyUser"));
-        table.set_some("hdfs.call_timeout", keys.get("callTimeout").and_then(|it| it.deadline()));
-        table.set_some("hdfs.concurrency", keys.number("threadsPoolSize"));
-        let replicas = keys.get("minBlockReplicas").filter(|count| !count.is_off());
+        table.set_some("hdfs.kerberos_principal", props.text("kerberosPrincipal"));
+        table.set_some("hdfs.kerberos_keytab", props.get("kerberosKeytab").map(|it| it.path()));
+        table.set_some("hdfs.proxy_user", props.text("proxyUser"));
+        table.set_some("hdfs.call_timeout", props.deadline("callTimeout"));
+        table.set_some("hdfs.concurrency", props.number("threadsPoolSize"));
+        let replicas = props.get("minBlockReplicas").filter(|count| !count.is_off());
         table.set_some("hdfs.min_replicas", replicas.and_then(|count| count.number()));
     }
 
-    fn add_s3(&self, url: &mut Setting<'_>, table: &mut Table) {
+    fn add_s3(&self, url: &mut Property<'_>, table: &mut Table) {
         let site = |name: &str| self.get(&format!("fs.s3a.{name}")).map(as_value);
         let mut credentials = site("access.key").zip(site("secret.key"));
         if let Some((scheme, rest)) = url.text.split_once("://")
-            && let Some((login, place)) = rest.split_once('@')
+            && let Some((login, address)) = rest.split_once('@')
             && let Some((id, secret)) = login.split_once(':').filter(|(id, _)| !id.contains('/'))
         {
             let decoded = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
             credentials = Some((decoded(id), decoded(secret)));
-            url.text = format!("{scheme}://{place}");
+            url.text = format!("{scheme}://{address}");
         }
         let (id, secret) = credentials.unzip();
         table.set_some("s3.access_key_id", id);
         table.set_some("s3.secret_access_key", secret);
         let is_plain = self.get("fs.s3a.connection.ssl.enabled") == Some("false");
-        let with_scheme = |endpoint: String| match (endpoint.contains("://"), is_plain) {
-            (true, _) => endpoint,
-            (false, true) => format!("http://{endpoint}"),
-            (false, false) => format!("https://{endpoint}"),
-        };
+        let prefix = if is_plain { "http://" } else { "https://" };
+        let with_scheme =
+            |it: String| if it.contains("://") { it } else { format!("{prefix}{it}") };
         table.set_some("s3.endpoint", site("endpoint").map(with_scheme));
         table.set_some("s3.region", site("endpoint.region"));
         table.set_some("s3.path_style", site("path.style.access"));
@@ -156,15 +154,15 @@ fn scheme(path: &str) -> Option<String> {
 }
 
 /// The user in whose home folder Hadoop puts a relative path.
-fn user(keys: &Keys<'_>) -> String {
-    let named = keys.get("proxyUser").or_else(|| keys.get("kerberosPrincipal"));
-    let short = |user: Setting<'_>| user.text.split(['/', '@']).next().map(String::from);
-    let launch = &keys.agent.launch;
+fn user(props: &Properties<'_>) -> String {
+    let named = props.get("proxyUser").or_else(|| props.get("kerberosPrincipal"));
+    let short = |user: Property<'_>| user.text.split(['/', '@']).next().map(String::from);
+    let launch = &props.agent.launch;
     let login = || launch.property("HADOOP_USER_NAME").or(launch.property("user.name"));
     named.and_then(short).unwrap_or_else(|| literal(login().unwrap_or("flume")))
 }
 
-/// A site's value as a TOML value spells it. Hadoop's `${env.NAME}` is our `${NAME}`.
+/// A value of `core-site.xml` as our TOML spells it. Hadoop's `${env.NAME}` is our `${NAME}`.
 fn as_value(text: &str) -> String {
     literal(text).replace("$${env.", "${")
 }

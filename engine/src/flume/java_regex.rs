@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-/// For bodies, which may end in a CR. Java's `.` stops at that, and its `$` matches before it.
+/// For bodies, which may end in a CR. Java's `.` does not match a CR, and its `$` matches before one.
 pub(super) fn for_bodies(java: &str) -> Result<String, String> {
     rewrite(java, true)
 }
@@ -23,11 +23,13 @@ pub(super) fn split(text: &str, java: &str) -> Result<Vec<String>, String> {
 pub(super) fn replacement(java: &str) -> Result<String, String> {
     let (mut ours, mut characters) = (String::new(), java.chars());
     while let Some(character) = characters.next() {
-        match (character == '\\').then(|| characters.next()) {
-            None => ours.push(character),
-            Some(Some('$')) => ours.push_str("$$"),
-            Some(Some(quoted)) => ours.push(quoted),
-            Some(None) => return Err("it ends in a backslash; write four for one".into()),
+        if character != '\\' {
+            ours.push(character);
+            continue;
+        }
+        match characters.next().ok_or("it ends in a backslash; write four for one")? {
+            '$' => ours.push_str("$$"),
+            quoted => ours.push(quoted),
         }
     }
     Ok(ours)
@@ -74,7 +76,7 @@ fn rewrite(java: &str, has_line_ends: bool) -> Result<String, String> {
             '[' => {
                 depth += 1;
                 ours.push('[');
-                // A bracket that comes first is a member.
+                // A `]` at the start of a class is a literal.
                 if let Some(first) = ["]", "^]"].into_iter().find(|it| rest.starts_with(it)) {
                     ours += &first.replace(']', r"\]");
                     rest = &rest[first.len()..];
@@ -84,7 +86,7 @@ fn rewrite(java: &str, has_line_ends: bool) -> Result<String, String> {
                 depth -= 1;
                 ours.push(']');
             }
-            // Doubled, these would be operations on sets, and `[:` would start a named class.
+            // In our syntax `~~` and `--` are set operations, and `[:` starts a named class.
             '~' if depth > 0 => ours.push_str(r"\~"),
             '-' if depth > 0 && ours.ends_with(['-', ']']) && !ours.ends_with(r"\]") => {
                 ours.push_str(r"\-");
@@ -121,7 +123,9 @@ fn escape<'a>(rest: &'a str, in_class: bool, ours: &mut String) -> Result<&'a st
         }
         ('Q', _) => {
             let (quoted, after) = rest.split_once(r"\E").unwrap_or((rest, ""));
-            quoted.chars().for_each(|character| push_literal(character, ours));
+            for character in quoted.chars() {
+                push_literal(character, ours);
+            }
             rest = after;
         }
         ('0', _) => {

@@ -4,7 +4,7 @@ use jiff::tz::TimeZone;
 pub(super) use logweir_sinks::common::time::java::{escapes, strptime};
 
 use super::agent::Agent;
-use super::property::Setting;
+use super::property::Property;
 use super::table::Item;
 
 /// Those of Java's three-letter names that the zone database lacks.
@@ -23,23 +23,25 @@ const SHORT_ZONES: [(&str, &str); 12] = [
     ("PST", "America/Los_Angeles"),
 ];
 
-/// The zone that a key names, or else the JVM's.
-pub(super) fn zone(agent: &Agent, setting: Option<Setting<'_>>) -> Item {
-    let (name, place, what) = match (&setting, agent.launch.property("user.timezone")) {
-        (Some(setting), _) => (setting.resolved().unwrap_or("UTC".into()), setting.place, "it"),
+/// The zone that a property names, or else the JVM's.
+pub(super) fn zone(agent: &Agent, property: Option<Property<'_>>) -> Item {
+    let (name, location, what) = match (&property, agent.launch.property("user.timezone")) {
+        (Some(property), _) => {
+            (property.resolved().unwrap_or("UTC".into()), property.location, "it")
+        }
         (None, Some(name)) => (name.into(), &agent.start, "-Duser.timezone"),
         (None, None) => return system_zone().into(),
     };
     let known = zone_named(&name).unwrap_or_else(|| {
-        agent.warn(place, format!("{what} names no time zone, so times are in UTC, as in Flume; give a name such as `Asia/Shanghai` or `GMT+08:00`"));
+        agent.warn(location, format!("{what} names no time zone, so times are in UTC, as in Flume; give a name such as `Asia/Shanghai` or `GMT+08:00`"));
         "UTC".into()
     });
-    Item::from(known).at(place)
+    Item::from(known).at(location)
 }
 
 fn system_zone() -> String {
     let zone = TimeZone::system();
-    // A zone file that was copied has no name.
+    // If /etc/localtime is a copy and not a link, the zone has no name, so its offset is used.
     let offset =
         || jiff::Timestamp::now().to_zoned_datetime(zone.clone()).strftime("%:z").to_string();
     zone.iana_name().map_or_else(offset, String::from)

@@ -1,11 +1,11 @@
-//! The properties of Kafka's Java client, as librdkafka and our own keys have them.
+//! Translates the properties of Kafka's Java client into librdkafka's, and into our own keys.
 
-use super::properties::Keys;
-use super::property::Setting;
+use super::properties::Properties;
+use super::property::Property;
 use super::table::Table;
 use super::tls;
 
-/// Those that mean the same to librdkafka.
+/// Properties that mean the same to librdkafka.
 const SAME: &[&str] = &[
     "allow.auto.create.topics",
     "batch.size",
@@ -31,7 +31,7 @@ const SAME: &[&str] = &[
 
 const RENAMED: &[(&str, &str)] = &[("fetch.max.wait.ms", "fetch.wait.max.ms")];
 
-/// Those that the guarantees decide, that Flume sets itself, or that only tune Java.
+/// Properties that our delivery guarantees fix, that Flume sets itself, or that only tune Java.
 const UNNEEDED: &[&str] = &[
     "acks",
     "auto.commit.interval.ms",
@@ -56,7 +56,7 @@ const UNNEEDED: &[&str] = &[
     "value.serializer",
 ];
 
-/// Those that name Java classes which change what is written or who may connect.
+/// Properties that name Java classes which change what is written or who may connect.
 const CLASSES: &[&str] = &[
     "interceptor.classes",
     "partitioner.class",
@@ -65,7 +65,7 @@ const CLASSES: &[&str] = &[
     "sasl.login.class",
 ];
 
-/// Those that have a key of their own, and are read with the source or the sink.
+/// Properties that become keys of the source or the sink, and are read there.
 const READ_ELSEWHERE: &[&str] =
     &["auto.offset.reset", "buffer.memory", "compression.type", "group.id", "max.request.size"];
 
@@ -78,69 +78,71 @@ const SECURITY: &[&str] = &[
     "ssl.truststore.location",
 ];
 
-pub(super) fn add(keys: &Keys<'_>, table: &mut Table) {
-    add_security(keys, table);
-    keys.unneeded(UNNEEDED);
+pub(super) fn add(props: &Properties<'_>, table: &mut Table) {
+    add_security(props, table);
+    props.unneeded(UNNEEDED);
     for (java, ours) in SAME.iter().map(|name| (*name, *name)).chain(RENAMED.iter().copied()) {
-        table.set_in("properties", ours, keys.text(java));
+        table.set_in("properties", ours, props.text(java));
     }
-    for class in CLASSES.iter().filter_map(|name| keys.get(name)) {
+    for class in CLASSES.iter().filter_map(|name| props.get(name)) {
         class.error("it names a Java class, which logweir cannot run; remove it");
     }
     let is_known = |name: &&str| {
         [SAME, UNNEEDED, CLASSES, READ_ELSEWHERE, SECURITY].iter().any(|list| list.contains(name))
             || RENAMED.iter().any(|(java, _)| java == name)
     };
-    let others = keys.names_after("").into_iter().filter(|name| !is_known(name));
-    for other in others.filter_map(|name| keys.verbatim(name)) {
+    let others = props.names_after("").into_iter().filter(|name| !is_known(name));
+    for other in others.filter_map(|name| props.verbatim(name)) {
         other.warn("logweir's Kafka client has no such property, so it is left out; if librdkafka has its like, convert the file and add that to `properties`");
     }
 }
 
-fn add_security(keys: &Keys<'_>, table: &mut Table) {
+fn add_security(props: &Properties<'_>, table: &mut Table) {
     let protocols = [
         ("plaintext", (false, false)),
         ("ssl", (true, false)),
         ("sasl_plaintext", (false, true)),
         ("sasl_ssl", (true, true)),
     ];
-    let (has_tls, has_sasl) = keys.choice("security.protocol", &protocols).unwrap_or_default();
+    let (has_tls, has_sasl) = props.choice("security.protocol", &protocols).unwrap_or_default();
     if has_tls {
-        add_tls(keys, table);
+        add_tls(props, table);
     } else {
-        keys.unneeded(&["ssl.truststore.location", "ssl.keystore.location", "ssl.key.password"]);
+        props.unneeded(&["ssl.truststore.location", "ssl.keystore.location", "ssl.key.password"]);
     }
     if has_sasl {
-        add_sasl(keys, table);
+        add_sasl(props, table);
     } else {
-        keys.unneeded(&["sasl.mechanism", "sasl.jaas.config"]);
+        props.unneeded(&["sasl.mechanism", "sasl.jaas.config"]);
     }
 }
 
-fn add_tls(keys: &Keys<'_>, table: &mut Table) {
+fn add_tls(props: &Properties<'_>, table: &mut Table) {
     table.set("tls", true);
-    let is_pem = |key| keys.get(key).is_some_and(|kind| kind.text.eq_ignore_ascii_case("pem"));
-    if let Some(store) = tls::store(keys, "ssl.truststore.location", "javax.net.ssl.trustStore") {
+    let is_pem = |key| props.get(key).is_some_and(|kind| kind.text.eq_ignore_ascii_case("pem"));
+    if let Some(store) = tls::store(props, "ssl.truststore.location", "javax.net.ssl.trustStore") {
         let declared = is_pem("ssl.truststore.type").then(|| store.path());
         table.set_some("ca_file", declared.or_else(|| tls::trust_store(&store)));
     }
-    if let Some(store) = tls::store(keys, "ssl.keystore.location", "javax.net.ssl.keyStore") {
+    if let Some(store) = tls::store(props, "ssl.keystore.location", "javax.net.ssl.keyStore") {
         let declared = is_pem("ssl.keystore.type").then(|| store.path());
         let file = declared.or_else(|| tls::key_store(&store));
         table.set_some("cert_file", file.clone());
         table.set_some("key_file", file);
     }
-    table.set_in("properties", "ssl.key.password", keys.verbatim("ssl.key.password"));
+    table.set_in("properties", "ssl.key.password", props.verbatim("ssl.key.password"));
 }
 
-fn add_sasl(keys: &Keys<'_>, table: &mut Table) {
+fn add_sasl(props: &Properties<'_>, table: &mut Table) {
     let mechanisms = ["plain", "scram-sha-256", "scram-sha-512", "gssapi"].map(|it| (it, it));
-    let mechanism = keys.choice("sasl.mechanism", &mechanisms).unwrap_or("gssapi");
+    let mechanism = props.choice("sasl.mechanism", &mechanisms).unwrap_or("gssapi");
     table
-        .set("sasl", keys.get("sasl.mechanism").map_or(mechanism.into(), |it| it.gives(mechanism)));
+        .set("sasl", props.get("sasl.mechanism").map_or(mechanism.into(), |it| it.item(mechanism)));
     let example = "the KafkaClient entry of the JAAS file, which is not read: org.apache.kafka.common.security.plain.PlainLoginModule required username=\"...\" password=\"...\";";
     let key = "sasl.jaas.config";
-    let Some(mut login) = keys.verbatim(key).or_else(|| keys.missing(key, example)) else { return };
+    let Some(mut login) = props.verbatim(key).or_else(|| props.missing(key, example)) else {
+        return;
+    };
     if !login.text.contains('=') {
         login.text = super::substitute::literal(&login.resolved().unwrap_or_default());
     }
@@ -148,7 +150,7 @@ fn add_sasl(keys: &Keys<'_>, table: &mut Table) {
         let keytab = option(&login, "keyTab").map(|file| file.path());
         table.set_in("properties", "sasl.kerberos.keytab", keytab);
         table.set_in("properties", "sasl.kerberos.principal", option(&login, "principal"));
-        if keys.get("sasl.kerberos.service.name").is_none() {
+        if props.get("sasl.kerberos.service.name").is_none() {
             table.set_in("properties", "sasl.kerberos.service.name", option(&login, "serviceName"));
         }
         return;
@@ -163,7 +165,7 @@ fn add_sasl(keys: &Keys<'_>, table: &mut Table) {
 }
 
 /// The value of one `name=value` of a JAAS entry, in which a value may be quoted.
-fn option<'a>(login: &Setting<'a>, name: &str) -> Option<Setting<'a>> {
+fn option<'a>(login: &Property<'a>, name: &str) -> Option<Property<'a>> {
     let mut rest = login.text.as_str();
     loop {
         let (before, after) = rest.split_once('=')?;
@@ -174,12 +176,8 @@ fn option<'a>(login: &Setting<'a>, name: &str) -> Option<Setting<'a>> {
         while let Some(character) = characters.next() {
             match character {
                 '\\' if quote.is_some() => value.extend(characters.next()),
-                _ if quote.map_or(character.is_whitespace() || character == ';', |it| {
-                    it == character
-                }) =>
-                {
-                    break;
-                }
+                _ if quote == Some(character) => break,
+                _ if quote.is_none() && (character.is_whitespace() || character == ';') => break,
                 _ => value.push(character),
             }
         }

@@ -1,4 +1,4 @@
-//! Flume's HTTP monitoring, which its command line asks for and its file does not.
+//! Flume's HTTP monitoring, which is configured by system properties on its command line.
 
 use super::agent::Agent;
 use super::table::Table;
@@ -20,7 +20,7 @@ pub(super) fn translate(agent: &Agent) -> Option<Table> {
         return None;
     };
     let mut table = Table::new(&agent.start);
-    // As in Flume. Without a token, other machines get only counts.
+    // Flume listens on every interface too. Without a token, other machines get only counts.
     table.set("listen", format!("0.0.0.0:{port}"));
     table.set("metrics", "flume");
     Some(table)

@@ -7,18 +7,18 @@ use std::sync::Arc;
 use encoding_rs::{UTF_8, WINDOWS_1252};
 use java_properties::{LineContent, PropertiesIter};
 
-use super::{Place, Remark};
+use super::{Diagnostic, Location};
 
 const FILE_BYTES_MAX: usize = 1 << 20;
 
-pub(super) struct Entry {
-    pub place: Place,
+pub(super) struct RawProperty {
+    pub location: Location,
     pub value: String,
     /// An earlier line of the same file that gave the key another value.
     pub overrides: Option<usize>,
 }
 
-impl Entry {
+impl RawProperty {
     /// The value, up to what looks like a comment.
     pub(super) fn without_comment(&self) -> &str {
         let mut starts = self.value.match_indices('#').map(|(at, _)| &self.value[..at]);
@@ -26,17 +26,18 @@ impl Entry {
     }
 }
 
-pub(super) type Entries = BTreeMap<String, Entry>;
+pub(super) type RawProperties = BTreeMap<String, RawProperty>;
 
-/// Adds the keys of a file, and returns what is wrong with it.
-pub(super) fn read(file: &Path, bytes: &[u8], entries: &mut Entries) -> Vec<Remark> {
+/// Adds a file's properties to `entries`, and returns its syntax errors.
+pub(super) fn read(file: &Path, bytes: &[u8], entries: &mut RawProperties) -> Vec<Diagnostic> {
     let file = Arc::<Path>::from(file);
-    let place = |line, key: &str| Place { file: file.clone(), line, key: key.into() };
-    let error = |line, message: &str| Remark { place: place(line, ""), message: message.into() };
+    let location = |line, key: &str| Location { file: file.clone(), line, key: key.into() };
+    let error =
+        |line, message: &str| Diagnostic { location: location(line, ""), message: message.into() };
     if bytes.len() > FILE_BYTES_MAX {
         return vec![error(1, "the file is larger than 1 MiB; give Flume's properties file")];
     }
-    // A byte order mark overrides either.
+    // `decode` lets a byte order mark override this choice.
     let encoding = if str::from_utf8(bytes).is_ok() { UTF_8 } else { WINDOWS_1252 };
     // The parser drops a last line that ends in a backslash.
     let text = encoding.decode(bytes).0.replace("\r\n", "\n").replace('\r', "\n") + "\n\n";
@@ -50,9 +51,9 @@ pub(super) fn read(file: &Path, bytes: &[u8], entries: &mut Entries) -> Vec<Rema
             Ok((line, LineContent::KVPair(key, value))) => {
                 // Text that was copied from a web page has no-break spaces.
                 let (key, value) = (key.trim(), value.trim_matches(|c| c <= ' ' || c == '\u{a0}'));
-                let earlier = entries.get(key).filter(|it| it.place.file == file);
-                let overrides = earlier.filter(|it| it.value != value).map(|it| it.place.line);
-                let entry = Entry { place: place(line, key), value: value.into(), overrides };
+                let earlier = entries.get(key).filter(|it| it.location.file == file);
+                let overrides = earlier.filter(|it| it.value != value).map(|it| it.location.line);
+                let entry = RawProperty { location: location(line, key), value: value.into(), overrides };
                 entries.insert(key.into(), entry);
             }
             Ok((_, LineContent::Comment(_))) => {}

@@ -1,30 +1,30 @@
-//! One value of a Flume file, and the ways to read it.
+//! One property of a Flume file, and the ways to read its value.
 
 use std::collections::BTreeSet;
 
-use super::Place;
+use super::Location;
 use super::agent::Agent;
 use super::substitute::literal;
 use super::table::Item;
 use logweir_sinks::settings::values::{expand_environment, suggest};
 
 #[derive(Clone)]
-pub(super) struct Setting<'a> {
+pub(super) struct Property<'a> {
     pub agent: &'a Agent,
-    pub place: &'a Place,
-    /// As a TOML value spells it, so `${NAME}` is still a reference.
+    pub location: &'a Location,
+    /// The value as logweir's TOML spells it: `${NAME}` is still a reference to the environment.
     pub text: String,
 }
 
-impl From<Setting<'_>> for Item {
-    fn from(setting: Setting<'_>) -> Self {
-        setting.gives(setting.text.as_str())
+impl From<Property<'_>> for Item {
+    fn from(property: Property<'_>) -> Self {
+        property.item(property.text.as_str())
     }
 }
 
-impl Setting<'_> {
+impl Property<'_> {
     pub(super) fn error(&self, message: impl Into<String>) {
-        self.agent.error(self.place, message);
+        self.agent.error(self.location, message);
     }
 
     pub(super) fn refuse<T>(&self, message: impl Into<String>) -> Option<T> {
@@ -33,30 +33,30 @@ impl Setting<'_> {
     }
 
     pub(super) fn warn(&self, message: impl Into<String>) {
-        self.agent.warn(self.place, message);
+        self.agent.warn(self.location, message);
     }
 
-    /// A TOML value whose errors are reported at this setting.
-    pub(super) fn gives(&self, value: impl Into<Item>) -> Item {
-        value.into().at(self.place)
+    /// A TOML value whose errors are reported at this property's line.
+    pub(super) fn item(&self, value: impl Into<Item>) -> Item {
+        value.into().at(self.location)
     }
 
-    /// With the environment filled in, if it has all that is needed.
+    /// The value with environment variables expanded, or `None` if one of them is not set.
     pub(super) fn peek(&self) -> Option<String> {
         expand(&self.text).ok()
     }
 
-    /// With the environment filled in, for a value that the translation itself depends on.
+    /// Like `peek`, but an unset variable is an error, since the translation depends on the value.
     pub(super) fn resolved(&self) -> Option<String> {
         self.peek().or_else(|| {
             self.refuse("the translation depends on this value; set its environment variable")
         })
     }
 
-    /// Rewrites the value in another language, such as a Java expression as one of ours.
+    /// Converts the value from a Java syntax, such as that of regular expressions, to ours.
     pub(super) fn rewritten(&self, rewrite: fn(&str) -> Result<String, String>) -> Option<Item> {
         match rewrite(&self.resolved()?) {
-            Ok(text) => Some(self.gives(literal(&text))),
+            Ok(text) => Some(self.item(literal(&text))),
             Err(problem) => self.refuse(problem),
         }
     }
@@ -81,12 +81,12 @@ impl Setting<'_> {
         if self.is_reference() {
             return Some(self.clone().into());
         }
-        Some(self.gives(self.integer()?))
+        Some(self.item(self.integer()?))
     }
 
     /// A limit, which Flume turns off with 0 or less.
     pub(super) fn limit(&self) -> Option<Item> {
-        if self.is_off() { Some(self.gives("off")) } else { self.number() }
+        if self.is_off() { Some(self.item("off")) } else { self.number() }
     }
 
     pub(super) fn is_off(&self) -> bool {
@@ -95,16 +95,16 @@ impl Setting<'_> {
 
     pub(super) fn time(&self, unit: &str) -> Option<Item> {
         if self.is_reference() {
-            return Some(self.gives(format!("{}{unit}", self.text)));
+            return Some(self.item(format!("{}{unit}", self.text)));
         }
-        Some(self.gives(match self.integer()? {
+        Some(self.item(match self.integer()? {
             ..=0 => "off".into(),
             millis if unit == "ms" && millis % 1000 == 0 => format!("{}s", millis / 1000),
             count => format!("{count}{unit}"),
         }))
     }
 
-    /// A deadline in milliseconds. Flume's 0 waits for ever, which nothing does here.
+    /// A timeout in milliseconds. In Flume 0 means none, but here every call has one.
     pub(super) fn deadline(&self) -> Option<Item> {
         if self.is_off() {
             self.warn("every call has a deadline here, so the default applies");
@@ -113,7 +113,7 @@ impl Setting<'_> {
         self.time("ms")
     }
 
-    /// The names of `choices` are in lower case, and match in any.
+    /// The names in `choices` must be in lower case. The value may be in any case.
     pub(super) fn choice<T: Copy>(&self, choices: &[(&str, T)]) -> Option<T> {
         let word = self.resolved()?.to_lowercase();
         let found = choices.iter().find(|(name, _)| *name == word).map(|(_, value)| *value);
@@ -134,7 +134,7 @@ impl Setting<'_> {
         names.filter(|name| seen.insert(*name)).map(String::from).collect()
     }
 
-    /// The items of a list. A reference stays one, unless its value is several items.
+    /// The items of a list. A `${NAME}` stays a reference, unless it expands to several items.
     pub(super) fn split(&self, is_separator: fn(char) -> bool) -> Vec<String> {
         let items = |text: &str| -> Vec<String> {
             let items = text.split(is_separator).map(str::trim);
@@ -151,7 +151,7 @@ impl Setting<'_> {
     }
 
     pub(super) fn list(&self, is_separator: fn(char) -> bool) -> Item {
-        self.gives(self.split(is_separator))
+        self.item(self.split(is_separator))
     }
 
     /// The text of a local path, made absolute.
@@ -169,10 +169,10 @@ impl Setting<'_> {
     }
 
     pub(super) fn path(&self) -> Item {
-        self.gives(self.absolute())
+        self.item(self.absolute())
     }
 
-    /// Another value from the same line.
+    /// A property with this one's line and another value, such as one item of its list.
     pub(super) fn with_text(&self, text: impl Into<String>) -> Self {
         Self { text: text.into(), ..*self }
     }

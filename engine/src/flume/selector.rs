@@ -2,88 +2,94 @@
 
 use std::collections::BTreeSet;
 
-use super::properties::Keys;
-use super::property::Setting;
+use super::properties::Properties;
+use super::property::Property;
 use super::substitute::literal;
 use super::table::Item;
 use super::types::Types;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Kind {
+pub(super) enum SelectorType {
     Replicating,
     Multiplexing,
     LoadBalancing,
 }
 
-const TYPES: Types<Kind> = Types {
+const TYPES: Types<SelectorType> = Types {
     noun: "selector",
     built_in: &[
-        ("replicating", "channel.ReplicatingChannelSelector", Kind::Replicating),
-        ("multiplexing", "channel.MultiplexingChannelSelector", Kind::Multiplexing),
-        ("load_balancing", "channel.LoadBalancingChannelSelector", Kind::LoadBalancing),
+        ("replicating", "channel.ReplicatingChannelSelector", SelectorType::Replicating),
+        ("multiplexing", "channel.MultiplexingChannelSelector", SelectorType::Multiplexing),
+        ("load_balancing", "channel.LoadBalancingChannelSelector", SelectorType::LoadBalancing),
     ],
     nearest: &[("", "`multiplexing`")],
 };
 
 /// The events that one channel gets.
-pub(super) struct Share {
+pub(super) struct Route {
     pub channel: String,
-    /// A condition of a filter's rule, unless it gets them all.
+    /// The key and value of a condition in a filter rule, or `None` if the channel gets all events.
     pub condition: Option<(&'static str, Item)>,
 }
 
-pub(super) fn read(source: &Keys<'_>, channels: &[String]) -> (Kind, Vec<Share>) {
+pub(super) fn read(source: &Properties<'_>, channels: &[String]) -> (SelectorType, Vec<Route>) {
     let kind = TYPES.at(source, "selector.type");
-    let keys = source.within("selector");
+    let props = source.within("selector");
     match kind {
-        Kind::Multiplexing => return (kind, multiplex(&keys, channels)),
-        Kind::Replicating => keys.get("optional").iter().for_each(warn_of_optional),
-        Kind::LoadBalancing => keys.unneeded(&["policy"]),
+        SelectorType::Multiplexing => return (kind, multiplex(&props, channels)),
+        SelectorType::Replicating => {
+            if let Some(optional) = props.get("optional") {
+                warn_of_optional(&optional);
+            }
+        }
+        SelectorType::LoadBalancing => props.unneeded(&["policy"]),
     }
-    let all = |channel: &String| Share { channel: channel.clone(), condition: None };
+    let all = |channel: &String| Route { channel: channel.clone(), condition: None };
     (kind, channels.iter().map(all).collect())
 }
 
-fn warn_of_optional(setting: &Setting<'_>) {
-    setting.warn("no channel is optional here: its events are kept too, so its sinks hold the source up once the log is full");
+fn warn_of_optional(property: &Property<'_>) {
+    property.warn("no channel is optional here: its events are kept too, so its sinks hold the source up once the log is full");
 }
 
-fn multiplex(keys: &Keys<'_>, channels: &[String]) -> Vec<Share> {
-    let header = keys.get("header").and_then(|header| header.resolved());
+fn multiplex(props: &Properties<'_>, channels: &[String]) -> Vec<Route> {
+    let header = props.get("header").and_then(|header| header.resolved());
     let header = format!("header:{}", header.as_deref().unwrap_or("flume.selector.header"));
-    let targets = |setting: Setting<'_>| {
-        let names = setting.names();
+    let targets = |property: Property<'_>| {
+        let names = property.names();
         if let Some(stray) = names.iter().find(|name| !channels.contains(name)) {
-            setting.error(format!("`{stray}` is not among the source's `channels`; add it there"));
+            property.error(format!("`{stray}` is not among the source's `channels`; add it there"));
         }
         names
     };
     let by_value = |prefix: &str| -> Vec<_> {
         let mapping = |value| {
-            let setting = keys.get(&format!("{prefix}{value}"))?;
+            let property = props.get(&format!("{prefix}{value}"))?;
             if prefix == "optional." {
-                warn_of_optional(&setting);
+                warn_of_optional(&property);
             }
-            Some((value, targets(setting)))
+            Some((value, targets(property)))
         };
-        keys.names_after(prefix).into_iter().filter_map(mapping).collect()
+        props.names_after(prefix).into_iter().filter_map(mapping).collect()
     };
     let (required, optional) = (by_value("mapping."), by_value("optional."));
-    let default = keys.get("default").map(targets).unwrap_or_default();
+    let default = props.get("default").map(targets).unwrap_or_default();
 
-    let share = |channel: &String| {
+    let route = |channel: &String| {
         let mapped = required.iter().chain(&optional).filter(|(_, to)| to.contains(channel));
         let own: BTreeSet<_> = mapped.map(|(value, _)| *value).collect();
         // A value that has only optional channels goes to the default ones too.
         let others = required.iter().map(|(value, _)| *value).filter(|value| !own.contains(value));
-        let (test, values): (_, Vec<_>) = match default.contains(channel) {
-            true => ("differs", others.map(literal).collect()),
-            false if own.is_empty() => return None,
-            false => ("equals", own.iter().copied().map(literal).collect()),
+        let (test, values): (_, Vec<_>) = if default.contains(channel) {
+            ("differs", others.map(literal).collect())
+        } else if own.is_empty() {
+            return None;
+        } else {
+            ("equals", own.iter().copied().map(literal).collect())
         };
         let condition =
             (!values.is_empty()).then(|| (test, Item::inline([(&*header, values.into())])));
-        Some(Share { channel: channel.clone(), condition })
+        Some(Route { channel: channel.clone(), condition })
     };
-    channels.iter().filter_map(share).collect()
+    channels.iter().filter_map(route).collect()
 }

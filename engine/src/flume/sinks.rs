@@ -1,8 +1,8 @@
-//! Flume's sinks, and those of them that take only a few keys.
+//! The table of Flume's sinks, and the translation of those with only a few properties.
 
 use std::collections::BTreeMap;
 
-use super::properties::Keys;
+use super::properties::Properties;
 use super::table::Table;
 use super::types::{Translate, Types};
 use super::{elasticsearch, file_sinks, kafka, sources, tls};
@@ -35,66 +35,68 @@ const TYPES: Types<Translate> = Types {
     ],
 };
 
-pub(super) fn translate(keys: &Keys<'_>) -> Table {
-    TYPES.of(keys).map_or(keys.table(""), |translate| translate(keys))
+pub(super) fn translate(props: &Properties<'_>) -> Table {
+    TYPES.of(props).map_or(props.table(""), |translate| translate(props))
 }
 
-fn avro(keys: &Keys<'_>) -> Table {
-    let mut table = keys.table("avro");
-    let (host, port) = (keys.require("hostname", "collector"), keys.require("port", "4141"));
+fn avro(props: &Properties<'_>) -> Table {
+    let mut table = props.table("avro");
+    let (host, port) = (props.require("hostname", "collector"), props.require("port", "4141"));
     let address = host.zip(port.filter(|port| port.number().is_some()));
-    let address = address.map(|(host, port)| port.gives(sources::address(&host.text, &port.text)));
+    let address = address.map(|(host, port)| port.item(sources::address(&host.text, &port.text)));
     table.set_some("address", address);
-    // A Flume at the other end refuses more than its channel's `transactionCapacity`.
-    table.set_or("batch_size", keys.number("batch-size"), 100);
-    table.set_some("connect_timeout", keys.get("connect-timeout").and_then(|it| it.deadline()));
-    table.set_some("request_timeout", keys.get("request-timeout").and_then(|it| it.deadline()));
-    table.set_some("reconnect_interval", keys.seconds("reset-connection-interval"));
-    table.set_some("compression", sources::avro_compression(keys));
-    table.set_some("compression_level", keys.number("compression-level"));
-    tls::add_client(keys, &mut table);
-    keys.unneeded(&["maxIoWorkers"]);
+    // A receiving Flume agent refuses a batch larger than its channel's `transactionCapacity`.
+    table.set_or("batch_size", props.number("batch-size"), 100);
+    table.set_some("connect_timeout", props.deadline("connect-timeout"));
+    table.set_some("request_timeout", props.deadline("request-timeout"));
+    table.set_some("reconnect_interval", props.seconds("reset-connection-interval"));
+    table.set_some("compression", sources::avro_compression(props));
+    table.set_some("compression_level", props.number("compression-level"));
+    tls::add_client(props, &mut table);
+    props.unneeded(&["maxIoWorkers"]);
     table
 }
 
-fn http(keys: &Keys<'_>) -> Table {
-    let mut table = keys.table("http");
-    table.set_some("url", keys.require("endpoint", "http://collector:8080/events"));
-    table.set_some("content_type", keys.text("contentTypeHeader"));
-    table.set_or("headers.Accept", keys.text("acceptHeader"), "text/plain");
-    table.set_some("connect_timeout", keys.get("connectTimeout").and_then(|it| it.deadline()));
-    table.set_some("request_timeout", keys.get("requestTimeout").and_then(|it| it.deadline()));
+fn http(props: &Properties<'_>) -> Table {
+    let mut table = props.table("http");
+    table.set_some("url", props.require("endpoint", "http://collector:8080/events"));
+    table.set_some("content_type", props.text("contentTypeHeader"));
+    table.set_or("headers.Accept", props.text("acceptHeader"), "text/plain");
+    table.set_some("connect_timeout", props.deadline("connectTimeout"));
+    table.set_some("request_timeout", props.deadline("requestTimeout"));
     // Flume keeps the order of events.
     table.set("concurrency", 1);
 
-    let default = keys.flag("defaultRollback").unwrap_or(true);
+    let default = props.flag("defaultRollback").unwrap_or(true);
     let mut retries = BTreeMap::from(["3xx", "4xx", "5xx"].map(|class| (class.into(), default)));
-    for status in keys.names_after("rollback.") {
-        let is_retried = keys.flag(&format!("rollback.{status}"));
+    for status in props.names_after("rollback.") {
+        let is_retried = props.flag(&format!("rollback.{status}"));
         retries.extend(is_retried.map(|is_retried| (status.to_lowercase(), is_retried)));
     }
     for (status, is_retried) in retries {
-        let outcome = match is_retried {
-            true => "retry",
-            false if status.starts_with('2') => "acknowledge",
+        let outcome = if is_retried {
+            "retry"
+        } else if status.starts_with('2') {
+            "acknowledge"
+        } else {
             // Flume drops these events.
-            false => "dead-letter",
+            "dead-letter"
         };
         table.set_in("on_status", &status, Some(outcome));
     }
-    keys.unneeded(&["defaultBackoff", "backoff.", "defaultIncrementMetrics", "incrementMetrics."]);
+    props.unneeded(&["defaultBackoff", "backoff.", "defaultIncrementMetrics", "incrementMetrics."]);
     table
 }
 
-fn logger(keys: &Keys<'_>) -> Table {
-    let mut table = keys.table("logger");
-    table.set_or("max_body_size", keys.number("maxBytesToLog"), 16);
+fn logger(props: &Properties<'_>) -> Table {
+    let mut table = props.table("logger");
+    table.set_or("max_body_size", props.number("maxBytesToLog"), 16);
     table
 }
 
-fn null(keys: &Keys<'_>) -> Table {
-    let mut table = keys.table("null");
-    table.set_or("log_every", keys.number("logEveryNEvents"), 10_000);
-    keys.unneeded(&["batchSize"]);
+fn null(props: &Properties<'_>) -> Table {
+    let mut table = props.table("null");
+    table.set_or("log_every", props.number("logEveryNEvents"), 10_000);
+    props.unneeded(&["batchSize"]);
     table
 }

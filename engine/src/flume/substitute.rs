@@ -1,29 +1,30 @@
-//! Flume's `${...}`. What reads the environment stays a reference, and the rest is filled in.
+//! Flume's `${...}`. References to the environment are kept, and all others are substituted.
 
-use super::Place;
+use super::Location;
 use super::agent::Agent;
 
 const DEPTH_MAX: usize = 8;
 const LOOK_UPS_MAX: usize = 256;
 const VALUE_BYTES_MAX: usize = 1 << 20;
 
-/// Spells text so that a TOML value takes none of it for a reference.
+/// Escapes `${`, so that the configuration does not take it for an environment variable.
 pub(super) fn literal(text: &str) -> String {
     text.replace("${", "$${")
 }
 
-/// Returns the value as a TOML value spells it. In `code`, a `${name}` has a meaning of its own.
-pub(super) fn substitute(agent: &Agent, place: &Place, value: &str, is_code: bool) -> String {
-    let mut run = Substitution { agent, place, is_code, look_ups: 0, text: String::new() };
+/// Returns the value as logweir's TOML spells it. `is_code` is for commands and patterns, in which
+/// an unknown `${name}` is their own syntax and needs no warning.
+pub(super) fn substitute(agent: &Agent, location: &Location, value: &str, is_code: bool) -> String {
+    let mut run = Substitution { agent, location, is_code, look_ups: 0, text: String::new() };
     if let Err(problem) = run.append(value, 0) {
-        agent.error(place, problem);
+        agent.error(location, problem);
     }
     run.text
 }
 
 struct Substitution<'a> {
     agent: &'a Agent,
-    place: &'a Place,
+    location: &'a Location,
     is_code: bool,
     look_ups: usize,
     text: String,
@@ -41,13 +42,13 @@ impl Substitution<'_> {
             }
             self.text += before;
             rest = after;
-            match after.split_once('}') {
-                _ if before.ends_with('$') => self.text += "${",
-                None => self.text += "$${",
-                Some((reference, after)) => {
-                    self.append_reference(reference, depth)?;
-                    rest = after;
-                }
+            if before.ends_with('$') {
+                self.text += "${";
+            } else if let Some((reference, after)) = after.split_once('}') {
+                self.append_reference(reference, depth)?;
+                rest = after;
+            } else {
+                self.text += "$${";
             }
         }
         self.text += rest;
@@ -55,7 +56,7 @@ impl Substitution<'_> {
     }
 
     fn append_reference(&mut self, reference: &str, depth: usize) -> Result<(), String> {
-        let Self { agent, place, .. } = *self;
+        let Self { agent, location, .. } = *self;
         let (name, default) =
             reference.split_once(":-").map_or((reference, None), |(a, b)| (a, Some(b)));
         let bare_reads_environment = agent
@@ -82,21 +83,15 @@ impl Substitution<'_> {
             let variable = key.trim_matches(['\'', '"']);
             return if reads_environment { self.append_variable(variable, None) } else { Ok(()) };
         }
-        match (agent.entry(name), default) {
-            (Some(entry), _) => return self.append(agent.plain_value(entry), depth + 1),
-            _ if bare_reads_environment && !self.is_code => {
-                return self.append_variable(name, default);
-            }
-            _ if bare_reads_environment && std::env::var_os(name).is_some() => {
-                return self.append_variable(name, default);
-            }
-            (None, Some(default)) => self.text += &literal(default),
-            (None, None) => {
-                self.text += &literal(&format!("${{{reference}}}"));
-                if !self.is_code {
-                    agent.warn(place, "a `${NAME}` names no key, so it stays as it is; to read the environment, write `${env:NAME}` or pass Flume's -DpropertiesImplementation flag");
-                }
-            }
+        if let Some(entry) = agent.entry(name) {
+            return self.append(agent.plain_value(entry), depth + 1);
+        }
+        if bare_reads_environment && (!self.is_code || std::env::var_os(name).is_some()) {
+            return self.append_variable(name, default);
+        }
+        self.text += &literal(default.unwrap_or(&format!("${{{reference}}}")));
+        if default.is_none() && !self.is_code {
+            agent.warn(location, "a `${NAME}` names no key, so it stays as it is; to read the environment, write `${env:NAME}` or pass Flume's -DpropertiesImplementation flag");
         }
         Ok(())
     }
@@ -107,7 +102,7 @@ impl Substitution<'_> {
             return Err("a `${...}` names no environment variable; write `${env:NAME}`".into());
         }
         if default.is_none() && std::env::var(name).is_err() {
-            self.agent.note_unset(self.place, name);
+            self.agent.note_unset(self.location, name);
         }
         let default = default.map(|default| format!(":-{default}")).unwrap_or_default();
         self.text += &format!("${{{name}{default}}}");

@@ -3,23 +3,23 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use super::{Place, Remark};
+use super::{Diagnostic, Location};
 use crate::{Config, Error};
 
 /// A value, in TOML's syntax.
 #[derive(Clone, PartialEq)]
 pub(super) struct Item {
     toml: String,
-    place: Option<Place>,
+    location: Option<Location>,
 }
 
 impl Item {
     fn raw(toml: impl ToString) -> Self {
-        Self { toml: toml.to_string(), place: None }
+        Self { toml: toml.to_string(), location: None }
     }
 
-    pub(super) fn at(self, place: &Place) -> Self {
-        Self { place: Some(place.clone()), ..self }
+    pub(super) fn at(self, location: &Location) -> Self {
+        Self { location: Some(location.clone()), ..self }
     }
 
     pub(super) fn is(&self, value: impl Into<Self>) -> bool {
@@ -79,8 +79,8 @@ pub(super) fn key(name: &str) -> String {
 
 #[derive(Clone)]
 pub(super) struct Table {
-    pub place: Place,
-    /// Flume's keys that have no counterpart and need none.
+    pub location: Location,
+    /// Flume's properties that have no counterpart and need none.
     pub unneeded: BTreeSet<String>,
     rows: Vec<(String, Item)>,
     /// The members of arrays of tables.
@@ -88,9 +88,9 @@ pub(super) struct Table {
 }
 
 impl Table {
-    pub(super) fn new(place: &Place) -> Self {
+    pub(super) fn new(location: &Location) -> Self {
         Self {
-            place: place.clone(),
+            location: location.clone(),
             unneeded: BTreeSet::new(),
             rows: Vec::new(),
             children: Vec::new(),
@@ -109,7 +109,7 @@ impl Table {
         self.set(key, value.unwrap_or(default.into()));
     }
 
-    /// Sets a key of the user's choosing in a table of such.
+    /// Sets `table.name`, where the user chose `name`, so that it may need quotes.
     pub(super) fn set_in(&mut self, table: &str, name: &str, value: Option<impl Into<Item>>) {
         self.set_some(&format!("{table}.{}", key(name)), value);
     }
@@ -134,14 +134,14 @@ impl Table {
 #[derive(Clone)]
 pub(super) struct Document {
     text: String,
-    /// Where each stretch of lines came from, by its first line.
-    origins: Vec<(usize, Place)>,
+    /// The Flume line behind each run of TOML lines, with the number of the run's first line.
+    origins: Vec<(usize, Location)>,
     line_count: usize,
-    start: Place,
+    start: Location,
 }
 
 impl Document {
-    pub(super) fn new(start: &Place) -> Self {
+    pub(super) fn new(start: &Location) -> Self {
         Self { text: String::new(), origins: Vec::new(), line_count: 0, start: start.clone() }
     }
 
@@ -149,7 +149,7 @@ impl Document {
         &self.text
     }
 
-    fn write(&mut self, lines: &str, origin: &Place) {
+    fn write(&mut self, lines: &str, origin: &Location) {
         self.origins.push((self.line_count + 1, origin.clone()));
         self.line_count += lines.split('\n').count();
         self.text.extend([lines, "\n"]);
@@ -157,11 +157,11 @@ impl Document {
 
     pub(super) fn add_rows(&mut self, table: &Table) {
         if !table.unneeded.is_empty() {
-            let keys = Vec::from_iter(table.unneeded.iter().map(String::as_str)).join(", ");
-            self.write(&format!("# Not needed here: {}", keys.escape_debug()), &table.place);
+            let props = Vec::from_iter(table.unneeded.iter().map(String::as_str)).join(", ");
+            self.write(&format!("# Not needed here: {}", props.escape_debug()), &table.location);
         }
-        for (key, Item { toml, place }) in &table.rows {
-            self.write(&format!("{key} = {toml}"), place.as_ref().unwrap_or(&table.place));
+        for (key, Item { toml, location }) in &table.rows {
+            self.write(&format!("{key} = {toml}"), location.as_ref().unwrap_or(&table.location));
         }
     }
 
@@ -170,16 +170,16 @@ impl Document {
     }
 
     pub(super) fn add_table(&mut self, path: &str, table: &Table) {
-        self.write(&format!("\n[{path}]"), &table.place);
+        self.write(&format!("\n[{path}]"), &table.location);
         self.add_rows(table);
         for (array, member) in &table.children {
-            self.write(&format!("\n[[{path}.{array}]]"), &member.place);
+            self.write(&format!("\n[[{path}.{array}]]"), &member.location);
             self.add_rows(member);
         }
     }
 
-    /// Hands the text to the engine, and moves its complaint to the Flume key that caused it.
-    pub(super) fn parse(&self) -> Result<Config, Remark> {
+    /// Parses the text as a configuration. An error is reported at the Flume line that caused it.
+    pub(super) fn parse(&self) -> Result<Config, Diagnostic> {
         Config::parse(&self.text, Path::new("")).map_err(|error| {
             let (line, message) = match error {
                 Error::Config { line, problem, .. } => match problem.split_once(": ") {
@@ -192,7 +192,10 @@ impl Document {
                 other => (0, other.to_string()),
             };
             let origin = self.origins.iter().rfind(|(first, _)| *first <= line);
-            Remark { place: origin.map_or(&self.start, |(_, place)| place).clone(), message }
+            Diagnostic {
+                location: origin.map_or(&self.start, |(_, location)| location).clone(),
+                message,
+            }
         })
     }
 }

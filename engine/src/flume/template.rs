@@ -1,6 +1,6 @@
-//! Flume's escapes, in which `%{name}` is always a header.
+//! Translates Flume's `%` escapes into our templates. In Flume, `%{name}` is always a header.
 
-use super::property::Setting;
+use super::property::Property;
 
 const TIME_ESCAPES: &str = "YymndejaAbBzHkIlpMSstcD";
 
@@ -10,9 +10,9 @@ pub(super) struct Template {
     pub uses_time: bool,
 }
 
-pub(super) fn translate(setting: &Setting<'_>) -> Template {
+pub(super) fn translate(property: &Property<'_>) -> Template {
     let is_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
-    let (mut template, mut rest) = (Template::default(), setting.text.as_str());
+    let (mut template, mut rest) = (Template::default(), property.text.as_str());
     while let Some((before, after)) = rest.split_once('%') {
         template.text += before;
         let name = after.strip_prefix('{').map(|name| {
@@ -29,7 +29,7 @@ pub(super) fn translate(setting: &Setting<'_>) -> Template {
                 &after[1..]
             }
             (Some(escape), _) if is_word(escape) => {
-                setting.warn(format!("`%{escape}` is no escape, and gives nothing, as in Flume"));
+                property.warn(format!("`%{escape}` is no escape, and gives nothing, as in Flume"));
                 &after[1..]
             }
             _ => {

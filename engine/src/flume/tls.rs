@@ -1,7 +1,7 @@
-//! Flume's TLS keys. Java's key stores cannot be read, so the same keys take PEM files here.
+//! Flume's TLS properties. Java's key stores cannot be read, so these take PEM files instead.
 
-use super::properties::Keys;
-use super::property::Setting;
+use super::properties::Properties;
+use super::property::Property;
 use super::table::{Item, Table};
 
 const STORE_KEYS: &[&str] = &[
@@ -19,67 +19,72 @@ const PROTOCOL_KEYS: [&str; 5] = [
     "include-cipher-suites",
 ];
 
-pub(super) fn is_pem(store: &Setting<'_>) -> bool {
+/// The store's path if its name is that of a PEM file, or else the error `advice`.
+fn pem_path(store: &Property<'_>, advice: &str) -> Option<Item> {
     let name = store.peek().unwrap_or(store.text.clone()).to_lowercase();
-    name.ends_with(".pem") || name.ends_with(".crt")
+    let is_pem = name.ends_with(".pem") || name.ends_with(".crt");
+    if is_pem { Some(store.path()) } else { store.refuse(advice) }
 }
 
-pub(super) fn key_store(store: &Setting<'_>) -> Option<Item> {
-    is_pem(store).then(|| store.path()).or_else(|| store.refuse(
-        "a Java key store cannot be read; run `keytool -importkeystore -srckeystore FILE -destkeystore keys.p12` and `openssl pkcs12 -in keys.p12 -nodes -out keys.pem`, and name keys.pem here",
-    ))
+pub(super) fn key_store(store: &Property<'_>) -> Option<Item> {
+    let advice = "a Java key store cannot be read; run `keytool -importkeystore -srckeystore FILE -destkeystore keys.p12` and `openssl pkcs12 -in keys.p12 -nodes -out keys.pem`, and name keys.pem here";
+    pem_path(store, advice)
 }
 
-pub(super) fn trust_store(store: &Setting<'_>) -> Option<Item> {
-    is_pem(store).then(|| store.path()).or_else(|| store.refuse(
-        "a Java trust store cannot be read; run `keytool -list -rfc -keystore FILE > ca.pem`, and name ca.pem here",
-    ))
+pub(super) fn trust_store(store: &Property<'_>) -> Option<Item> {
+    let advice = "a Java trust store cannot be read; run `keytool -list -rfc -keystore FILE > ca.pem`, and name ca.pem here";
+    pem_path(store, advice)
 }
 
 /// The store that `key` names, or else the JVM's own.
-pub(super) fn store<'a>(keys: &'a Keys<'_>, key: &str, property: &str) -> Option<Setting<'a>> {
+pub(super) fn store<'a>(
+    props: &'a Properties<'_>,
+    key: &str,
+    property: &str,
+) -> Option<Property<'a>> {
     let of_jvm = || {
-        let text = super::substitute::literal(keys.agent.launch.property(property)?);
-        Some(Setting { agent: keys.agent, place: &keys.place, text })
+        let text = super::substitute::literal(props.agent.launch.property(property)?);
+        Some(Property { agent: props.agent, location: &props.location, text })
     };
-    keys.get(key).or_else(of_jvm)
+    props.get(key).or_else(of_jvm)
 }
 
-fn is_on(keys: &Keys<'_>) -> bool {
-    let is_on = keys.first_of(&["ssl", "enableSSL"]).is_some_and(|switch| switch.flag());
-    keys.unneeded(STORE_KEYS);
+fn is_on(props: &Properties<'_>) -> bool {
+    let is_on = props.first_of(&["ssl", "enableSSL"]).is_some_and(|switch| switch.flag());
+    props.unneeded(STORE_KEYS);
     if !is_on {
-        keys.unneeded(&["keystore", "truststore", "trust-all-certs"]);
+        props.unneeded(&["keystore", "truststore", "trust-all-certs"]);
     }
-    for choice in PROTOCOL_KEYS.iter().filter_map(|key| keys.get(key)) {
+    for choice in PROTOCOL_KEYS.iter().filter_map(|key| props.get(key)) {
         choice.warn("this is left out: only TLS 1.2 and 1.3 are spoken, with modern ciphers");
     }
     is_on
 }
 
-pub(super) fn add_server(keys: &Keys<'_>, table: &mut Table) {
-    if !is_on(keys) {
+pub(super) fn add_server(props: &Properties<'_>, table: &mut Table) {
+    if !is_on(props) {
         return;
     }
-    let store = store(keys, "keystore", "javax.net.ssl.keyStore");
-    let file = store.or_else(|| keys.missing("keystore", "keys.pem")).and_then(|it| key_store(&it));
+    let store = store(props, "keystore", "javax.net.ssl.keyStore");
+    let file =
+        store.or_else(|| props.missing("keystore", "keys.pem")).and_then(|it| key_store(&it));
     table.set_some("tls.cert_file", file.clone());
     table.set_some("tls.key_file", file);
-    for setting in keys.names_after("SslContextFactory.") {
-        if let Some(setting) = keys.get(&format!("SslContextFactory.{setting}")) {
-            setting.error("Jetty's TLS settings cannot be applied; remove it, convert the file, and see the key `tls` of listeners");
+    for name in props.names_after("SslContextFactory.") {
+        if let Some(property) = props.get(&format!("SslContextFactory.{name}")) {
+            property.error("Jetty's TLS settings cannot be applied; remove it, convert the file, and see the key `tls` of listeners");
         }
     }
 }
 
-pub(super) fn add_client(keys: &Keys<'_>, table: &mut Table) {
-    if !is_on(keys) {
+pub(super) fn add_client(props: &Properties<'_>, table: &mut Table) {
+    if !is_on(props) {
         return;
     }
     table.set("tls", true);
-    if let Some(switch) = keys.get("trust-all-certs").filter(Setting::flag) {
+    if let Some(switch) = props.get("trust-all-certs").filter(Property::flag) {
         switch.error("the server is always verified; remove this, and give `truststore` a PEM file with its certificate");
     }
-    let store = store(keys, "truststore", "javax.net.ssl.trustStore");
+    let store = store(props, "truststore", "javax.net.ssl.trustStore");
     table.set_some("ca_file", store.and_then(|store| trust_store(&store)));
 }

@@ -1,23 +1,23 @@
-//! Finds what a `type` names, or else the nearest thing that is built in.
+//! Looks up the alias or Java class in a `type` property, and suggests a built-in for an unknown one.
 
-use super::properties::Keys;
-use super::property::Setting;
+use super::properties::Properties;
+use super::property::Property;
 use super::table::Table;
 
-pub(super) type Translate = fn(&Keys<'_>) -> Table;
+pub(super) type Translate = fn(&Properties<'_>) -> Table;
 
-/// All that a key such as `type` or `serializer` can name.
+/// The types that a property such as `type` or `serializer` can name.
 pub(super) struct Types<T: 'static> {
     pub noun: &'static str,
     /// An alias, the class under `org.apache.flume.`, and what they stand for.
     pub built_in: &'static [(&'static str, &'static str, T)],
-    /// What to use for a name that has this word in it. An empty word, at the end, fits any name.
+    /// A word, and the advice for an unknown name that contains it. The last word, "", fits any name.
     pub nearest: &'static [(&'static str, &'static str)],
 }
 
 impl<T: Copy> Types<T> {
-    pub(super) fn named_by(&self, setting: &Setting<'_>) -> Option<T> {
-        let name = setting.resolved()?;
+    pub(super) fn named_by(&self, property: &Property<'_>) -> Option<T> {
+        let name = property.resolved()?;
         let lower = name.to_lowercase();
         let class = lower.strip_prefix("org.apache.flume.");
         let class = class.map(|class| class.trim_end_matches("$builder"));
@@ -39,27 +39,29 @@ impl<T: Copy> Types<T> {
             }
             (_, alias) => format!("`{}`", alias.unwrap_or_default()),
         };
-        let cause = match name.contains('.') && class.is_none() {
-            true => "is a custom Java class, which logweir cannot run".into(),
-            false => format!("is no {} that logweir has", self.noun),
+        let cause = if name.contains('.') && class.is_none() {
+            "is a custom Java class, which logweir cannot run".into()
+        } else {
+            format!("is no {} that logweir has", self.noun)
         };
-        setting.refuse(format!("`{name}` {cause}; the nearest built-in is {nearest}"))
+        property.refuse(format!("`{name}` {cause}; the nearest built-in is {nearest}"))
     }
 
     /// Reads the key `type` of a component.
-    pub(super) fn of(&self, keys: &Keys<'_>) -> Option<T> {
-        let setting = keys.require("type", self.built_in[0].0)?;
-        self.named_by(&setting).or_else(|| {
-            keys.pass_over("");
-            None
-        })
+    pub(super) fn of(&self, props: &Properties<'_>) -> Option<T> {
+        let property = props.require("type", self.built_in[0].0)?;
+        let found = self.named_by(&property);
+        if found.is_none() {
+            props.ignore_under("");
+        }
+        found
     }
 
-    /// Reads an optional key, whose own keys follow it after a dot. The first type is the default.
-    pub(super) fn at(&self, keys: &Keys<'_>, key: &str) -> T {
-        let named = keys.get(key).map(|setting| self.named_by(&setting));
+    /// Reads an optional property such as `serializer`. The first built-in type is the default.
+    pub(super) fn at(&self, props: &Properties<'_>, key: &str) -> T {
+        let named = props.get(key).map(|property| self.named_by(&property));
         if let Some(None) = named {
-            keys.pass_over(&format!("{}.", key.trim_end_matches(".type")));
+            props.ignore_under(&format!("{}.", key.trim_end_matches(".type")));
         }
         named.flatten().unwrap_or(self.built_in[0].2)
     }

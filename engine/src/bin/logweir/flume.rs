@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Args;
-use logweir::flume::{Launch, Remark, Translation, translate};
+use logweir::flume::{Diagnostic, Launch, Translation, translate};
 use logweir::sinks::BoxError;
 use logweir::{Config, Error};
 
@@ -141,8 +141,10 @@ impl Surroundings {
         let outcome = translate(&files, &self.launch()?);
         let warnings = outcome.as_ref().map_or_else(|it| &it.warnings, |it| &it.warnings);
         warnings.iter().for_each(|warning| warn(&warning.to_string()));
-        outcome.map_err(|refusal| {
-            Vec::from_iter(refusal.errors.iter().map(Remark::to_string)).join("\nlogweir: ").into()
+        outcome.map_err(|error| {
+            Vec::from_iter(error.errors.iter().map(Diagnostic::to_string))
+                .join("\nlogweir: ")
+                .into()
         })
     }
 

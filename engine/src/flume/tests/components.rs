@@ -64,8 +64,8 @@ fn a_path_without_a_scheme_is_on_hadoops_default_file_system() {
     );
     std::fs::write(dir.path().join("core-site.xml"), "<configuration><property></configuration>")
         .unwrap();
-    let refusal = super::attempt(&at("/logs"), &launch).err().expect("it was accepted");
-    super::assert_has(&refusal.to_string(), &["core-site.xml is no valid XML"]);
+    let error = super::attempt(&at("/logs"), &launch).err().expect("it was accepted");
+    super::assert_has(&error.to_string(), &["core-site.xml is no valid XML"]);
 }
 
 #[test]
@@ -121,8 +121,8 @@ fn file_sources_keep_flumes_patterns_and_positions() {
 fn a_custom_interceptor_is_pointed_to_the_one_for_json() {
     let typed = |kind: &str| format!("r.interceptors = i\nr.interceptors.i.type = {kind}\n");
     refuses(&typed("com.example.TableInterceptor$Builder"), &["nearest built-in is `json`"]);
-    let keys = "r.interceptors.i.headers.table = source.table\nr.interceptors.i.timeField = ts";
-    gives(&(typed("json") + keys), &["headers.table = \"source.table\"", "time_field = \"ts\""]);
+    let props = "r.interceptors.i.headers.table = source.table\nr.interceptors.i.timeField = ts";
+    gives(&(typed("json") + props), &["headers.table = \"source.table\"", "time_field = \"ts\""]);
     gives(&typed("org.apache.flume.sink.solr.morphline.UUIDInterceptor$Builder"), &["\"uuid\""]);
     refuses(&(typed("regex_filter") + "r.interceptors.i.regex = ("), &["i.regex: as logweir's"]);
 }
