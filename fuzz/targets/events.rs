@@ -47,9 +47,9 @@ fn options(line: &[u8]) -> Option<FileSinkOptions> {
         (Some("t"), Some("%s"), "+14:00"),
     ];
     let (field, format, zone) = pick(time, times);
-    options.time_field = field.map(Into::into);
-    options.time_format = format.map(Into::into);
-    options.time_zone = zone.into();
+    options.time.field = field.map(Into::into);
+    options.time.format = format.map(Into::into);
+    options.time.zone = zone.into();
     options.on_mismatch =
         pick(mismatch, [OnMismatch::Rescue, OnMismatch::DeadLetter, OnMismatch::Ignore]);
     let codecs = [Compression::None, Compression::Snappy, Compression::Zstd];

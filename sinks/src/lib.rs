@@ -38,7 +38,7 @@ mod sink;
 pub mod store;
 mod table;
 
-pub use common::error::{BoxError, Error, Result};
+pub use common::error::{BoxError, Error, ErrorKind, Result};
 pub use common::host::Host;
 pub use common::local_path::{local_path, split_home, without_links};
 pub use common::secret::Secret;
@@ -49,12 +49,15 @@ pub use contract::settings::{ReadSink, SinkSettings};
 pub use contract::silence::Silence;
 pub use contract::tally::{PublishedFile, RollReason, Tally, TallyHandle};
 pub use contract::{Due, Outlook, Sink};
-pub use delivery::{Counts, Delivery, Gauges, Goal, ONLY_FOR_HEADER, Step, Trouble};
+pub use delivery::{
+    Delivery, DeliveryTally, DeliveryTallyHandle, Goal, ONLY_FOR_HEADER, Step, TimedError, Trouble,
+};
 pub use event::decode::{Decode, Delimited, Dialect, Remark, study_rows};
+pub use event::event_time::TimeOptions;
 pub use event::fields::FieldReader;
 pub use format::Format;
-pub use net::aws::AwsOptions;
-pub use net::tls::TlsOptions;
+pub use net::aws::{AwsAccessKey, AwsOptions};
+pub use net::tls::{TlsIdentity, TlsOptions};
 pub use publish::{FileId, FileNames};
 #[doc(hidden)]
 pub use routing::keys::read_route;

@@ -167,7 +167,8 @@ fn hdfs_keys_reach_their_options() {
     let config = parse(&format!("{HDFS}{keys}")).unwrap();
     let hdfs = &config.sinks[0].settings.downcast_ref::<FileSinkOptions>().unwrap().stores.hdfs;
     assert_eq!((&hdfs.conf_dir, &hdfs.user), (&Some("etc/conf".into()), &Some("etl".into())));
-    assert_eq!(hdfs.kerberos, Some(("me@EXAMPLE.COM".into(), "etc/me.keytab".into())));
+    let login = hdfs.kerberos.clone().map(|login| (login.principal, login.keytab));
+    assert_eq!(login, Some(("me@EXAMPLE.COM".into(), "etc/me.keytab".into())));
     assert_eq!(hdfs.block_bytes, Some(1 << 20));
 }
 

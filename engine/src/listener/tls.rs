@@ -3,25 +3,24 @@
 use std::io;
 use std::net::SocketAddr;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use logweir_sinks::common::throttle::Throttle;
+use logweir_sinks::net::tls::pem::{self, PemError};
 use parking_lot::Mutex;
 use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
+use tokio_rustls::rustls::ServerConfig;
 use tokio_rustls::rustls::crypto::aws_lc_rs;
-use tokio_rustls::rustls::pki_types::pem::{self, PemObject};
-use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::rustls::server::WebPkiClientVerifier;
-use tokio_rustls::rustls::{RootCertStore, ServerConfig};
 use tokio_rustls::server::TlsStream;
 
-use crate::Result;
 use crate::error::Context;
+use crate::{Error, Result};
 
 const HANDSHAKE_TIME_MAX: Duration = Duration::from_secs(10);
-const WARNING_INTERVAL: Duration = Duration::from_secs(300);
 
 /// The PEM files with which a listener speaks TLS. They are read again when they change.
 #[derive(Debug, Clone)]
@@ -52,18 +51,14 @@ impl ServerTls {
         let provider = Arc::new(aws_lc_rs::default_provider());
         let mut verifier = WebPkiClientVerifier::no_client_auth();
         if let Some(path) = &self.client_ca_file {
-            let (mut roots, action) = (RootCertStore::empty(), "use the authorities in");
-            for certificate in certificates(path)? {
-                roots.add(certificate).map_err(io::Error::other).or_io(action, path)?;
-            }
+            let roots = pem::authorities(path)?.roots;
             let builder =
                 WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone());
-            verifier = builder.build().map_err(io::Error::other).or_io(action, path)?;
+            verifier =
+                builder.build().map_err(io::Error::other).or_io("use the authorities in", path)?;
         }
-        let chain = certificates(&self.cert_file)?;
-        let key = PrivateKeyDer::from_pem_file(&self.key_file)
-            .map_err(|error| explain(error, "it holds no unencrypted private key in PEM"))
-            .or_io("read the key in", &self.key_file)?;
+        let chain = pem::certificates(&self.cert_file)?;
+        let key = pem::private_key(&self.key_file)?;
         let mut config = ServerConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
             .and_then(|builder| {
@@ -77,19 +72,9 @@ impl ServerTls {
     }
 }
 
-fn certificates(path: &Path) -> Result<Vec<CertificateDer<'static>>> {
-    CertificateDer::pem_file_iter(path)
-        .and_then(Iterator::collect::<Result<Vec<_>, _>>)
-        .and_then(|found| if found.is_empty() { Err(pem::Error::NoItemsFound) } else { Ok(found) })
-        .map_err(|error| explain(error, "it holds no certificates in PEM"))
-        .or_io("read the certificates in", path)
-}
-
-/// The parser's own errors may quote a line of a key.
-fn explain(error: pem::Error, problem: &str) -> io::Error {
-    match error {
-        pem::Error::Io(error) => error,
-        _ => io::Error::other(problem),
+impl From<PemError> for Error {
+    fn from(PemError { action, path, cause }: PemError) -> Self {
+        Self::Io { action, path, cause }
     }
 }
 
@@ -99,13 +84,13 @@ type Versions = [Option<(u64, u64, i64, i64)>; 3];
 pub(super) struct Tls {
     files: ServerTls,
     current: Mutex<(Versions, Arc<ServerConfig>)>,
-    warned_at: Mutex<Option<Instant>>,
+    throttle: Throttle,
 }
 
 impl Tls {
     pub(super) fn load(files: ServerTls) -> Result<Self> {
         let current = Mutex::new((files.versions(), files.read()?));
-        Ok(Self { files, current, warned_at: Mutex::default() })
+        Ok(Self { files, current, throttle: Throttle::default() })
     }
 
     fn config(&self) -> Arc<ServerConfig> {
@@ -128,11 +113,9 @@ impl Tls {
         let handshake = TlsAcceptor::from(self.config()).accept(socket);
         let secured = tokio::time::timeout(HANDSHAKE_TIME_MAX, handshake).await;
         let warn = |error: &io::Error| {
-            let mut warned_at = self.warned_at.lock();
             // A health check connects and says nothing.
             let is_probe = error.kind() == io::ErrorKind::UnexpectedEof;
-            if !is_probe && warned_at.is_none_or(|at| at.elapsed() >= WARNING_INTERVAL) {
-                *warned_at = Some(Instant::now());
+            if !is_probe && self.throttle.allows() {
                 tracing::warn!("the TLS handshake with {peer} failed: {error}");
             }
         };

@@ -69,7 +69,7 @@ impl Sinks {
     }
 
     fn start(&mut self, part: SinkPart, router: Router, consumer: String) {
-        let (gauges, monitor) = (self.monitor.add_sink(&part, &consumer), self.monitor.clone());
+        let (tally, monitor) = (self.monitor.add_sink(&part, &consumer), self.monitor.clone());
         let SinkPart { name, channel, inner: (sink, _), .. } = part;
         let same_consumer = |old: &&Running| old.channel == channel && old.consumer == consumer;
         let predecessors = self.running.iter().filter(same_consumer).map(|old| old.ended.clone());
@@ -95,7 +95,7 @@ impl Sinks {
             // It may have been removed, and released by its predecessor, before it could start.
             if exists(&router, &consumer) {
                 let log = router.channel().consumer(&consumer)?.labelled(&name);
-                let delivery = Delivery::new(log, sink).routed_by(&router).with_gauges(gauges);
+                let delivery = Delivery::new(log, sink).routed_by(&router).with_tally(tally);
                 on_own_thread(delivery, goal.clone()).await?;
             }
             if *goal.borrow() != Some(Goal::Leave) {

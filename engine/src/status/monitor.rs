@@ -5,7 +5,7 @@ use std::ffi::OsStr;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use logweir_sinks::{Gauges, OnMismatch};
+use logweir_sinks::{DeliveryTallyHandle, OnMismatch};
 use logweir_wal::Channel;
 use parking_lot::Mutex;
 
@@ -69,16 +69,20 @@ impl Monitor {
     }
 
     /// Likewise for a sink. Its channel must have been added.
-    pub(crate) fn add_sink(&self, part: &SinkPart, consumer: &str) -> Gauges {
+    pub(crate) fn add_sink(&self, part: &SinkPart, consumer: &str) -> DeliveryTallyHandle {
         let (parts, key) = (&mut *self.0.parts.lock(), (part.name.clone(), part.channel.clone()));
         let earlier = parts.sinks.remove(&key).filter(|earlier| earlier.consumer == consumer);
-        let (gauges, inventory, trends) = match earlier {
-            Some(earlier) => (earlier.gauges, earlier.inventory, earlier.trends),
+        let (tally, inventory, trends) = match earlier {
+            Some(earlier) => (earlier.tally, earlier.inventory, earlier.trends),
             None => {
                 let Some(channel) = parts.channels.get(&part.channel) else {
-                    return Gauges::default();
+                    return DeliveryTallyHandle::default();
                 };
-                (Gauges::default(), Inventory::new(channel.dir(), consumer).into(), Arc::default())
+                (
+                    DeliveryTallyHandle::default(),
+                    Inventory::new(channel.dir(), consumer).into(),
+                    Arc::default(),
+                )
             }
         };
         // The change may be the correction.
@@ -87,13 +91,13 @@ impl Monitor {
             consumer: consumer.into(),
             destination: part.description.clone(),
             group: part.inner.1.group.clone(),
-            gauges: gauges.clone(),
+            tally: tally.clone(),
             silence: part.inner.0.silence(),
             inventory,
             trends,
         };
         parts.sinks.insert(key, sink);
-        gauges
+        tally
     }
 
     pub(crate) fn forget_sources(&self, names: &BTreeSet<String>) {

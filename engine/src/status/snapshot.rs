@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use logweir_sinks::dead_letters::NoRoom;
-use logweir_sinks::{Counts, Gauges, Silence};
+use logweir_sinks::{DeliveryTally, DeliveryTallyHandle, Silence};
 use logweir_wal::{Channel, CommitStatistics};
 use parking_lot::Mutex;
 
@@ -52,7 +52,7 @@ pub(super) struct Sink {
     pub consumer: String,
     pub destination: String,
     pub group: Option<String>,
-    pub gauges: Gauges,
+    pub tally: DeliveryTallyHandle,
     pub silence: Option<Silence>,
     pub inventory: Arc<Inventory>,
     pub trends: Arc<Mutex<SinkTrends>>,
@@ -156,7 +156,7 @@ fn channel_with_sinks(
 ) -> (ChannelStatus, Vec<SinkStatus>) {
     let sinks = parts.sinks.iter().filter(|((_, of), _)| of == name);
     // Before the log's status, so that they cover no event which that lacks.
-    let sinks: Vec<_> = sinks.map(|((name, _), sink)| (name, sink, sink.gauges.get())).collect();
+    let sinks: Vec<_> = sinks.map(|((name, _), sink)| (name, sink, sink.tally.get())).collect();
     let log = channel.status();
     let consumers = sinks.iter().map(|(name, sink, _)| (name.as_str(), sink.consumer.as_str()));
     let mut summary = ChannelStatus {
@@ -284,7 +284,7 @@ fn channel_status(channel: &Channel, log: &logweir_wal::Status) -> ChannelStatus
 
 fn sink_status(
     sink: &Sink,
-    counts: Counts,
+    counts: DeliveryTally,
     channel: &Channel,
     log: &logweir_wal::Status,
 ) -> SinkStatus {
@@ -293,14 +293,13 @@ fn sink_status(
         Some(acknowledged) => log.kept.end.saturating_sub(acknowledged),
         None => consumer.map_or(0, |consumer| consumer.backlog),
     };
-    let Counts { delivered, filtered, for_others, dead_letters, lost, .. } = counts;
+    let DeliveryTally { delivered, filtered, for_others, dead_letters, lost, .. } = counts;
     let seconds_since = |since: Option<Duration>| {
         since.map_or(0.0, |since| channel.clock().elapsed().saturating_sub(since).as_secs_f64())
     };
-    let mut tally = counts.tally.map(|tally| tally.get()).unwrap_or_default();
+    let mut tally = counts.sink_tally.map(|tally| tally.get()).unwrap_or_default();
     let mut absent_fields = counts.absent_fields;
     absent_fields.append(&mut tally.absent_fields);
-    let remedies = tally.remedies();
     let recent_files = tally.recent_files.into_iter();
     SinkStatus {
         destination: sink.destination.clone(),
@@ -323,7 +322,7 @@ fn sink_status(
         busy_seconds: seconds_since(counts.busy_since),
         absent_fields: absent_fields.into_iter().collect(),
         outages: counts.outages,
-        last_error: counts.last_error.map(|(message, time)| (message, millis(time))),
+        last_error: counts.last_error.map(|error| (error.message, millis(error.unix_nanos))),
         files: tally.files,
         file_bytes: tally.bytes,
         rolls: tally
@@ -332,7 +331,7 @@ fn sink_status(
             .map(|(reason, count)| (reason.name().into(), count))
             .collect(),
         rescued: with_short_names(tally.mismatches),
-        remedies,
+        remedies: tally.remedies,
         recent_files: recent_files
             .map(|file| FileStatus {
                 path: file.path,

@@ -25,7 +25,12 @@ pub enum Error {
 
     /// The destination failed. The events stay in the log.
     #[error("cannot {action} {path}: {cause}")]
-    Store { action: &'static str, path: String, cause: Arc<io::Error> },
+    Store {
+        action: &'static str,
+        path: String,
+        #[source]
+        cause: Arc<io::Error>,
+    },
 
     /// The settings contradict what a table is. The events stay in the log.
     #[error("cannot write to the table {table}: {problem}")]
@@ -33,7 +38,11 @@ pub enum Error {
 
     /// A format failed, and no single event is known to be the cause.
     #[error("cannot encode a file at {path}: {cause}")]
-    Encoder { path: String, cause: Arc<dyn std::error::Error + Send + Sync> },
+    Encoder {
+        path: String,
+        #[source]
+        cause: Arc<dyn std::error::Error + Send + Sync>,
+    },
 
     /// The sink's record in the log is from a newer release, or from another kind of sink.
     #[error(
@@ -76,7 +85,11 @@ pub enum Error {
 
     /// The store will never accept a file as it was uploaded.
     #[error("{path} is refused for good, so it is removed and written again: {cause}")]
-    Refused { path: String, cause: Arc<io::Error> },
+    Refused {
+        path: String,
+        #[source]
+        cause: Arc<io::Error>,
+    },
 
     /// Another writer was first to publish a file of this name.
     #[error("{path} exists already, so its events are written again under another name")]
@@ -102,6 +115,70 @@ impl Error {
     pub fn setting(key: &str, problem: impl ToString) -> Self {
         Self::Setting { key: key.into(), problem: problem.to_string() }
     }
+
+    /// What the caller can do about this error.
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Setting { .. } | Self::Config { .. } => ErrorKind::InvalidInput,
+            Self::Contradiction { .. }
+            | Self::SinkMissing { .. }
+            | Self::StaleRetirement { .. }
+            | Self::FilterUnrecorded { .. }
+            | Self::Stopped { .. } => ErrorKind::Conflict,
+            // The sink writes the events again by itself.
+            Self::Store { .. }
+            | Self::Vanished { .. }
+            | Self::Refused { .. }
+            | Self::NameTaken { .. }
+            | Self::Unreadable { .. } => ErrorKind::Unavailable,
+            Self::UnknownState { .. } | Self::UnknownRouting(_) => ErrorKind::Unsupported,
+            Self::Encoder { .. } => ErrorKind::Internal,
+            Self::Log(error) => error.into(),
+        }
+    }
+}
+
+/// The class of an error, by the caller's next move. `logweir` and `logweir-sinks` share it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The settings or the input are wrong. Correct them.
+    InvalidInput,
+    /// The stored state contradicts the request. Follow the error's message.
+    Conflict,
+    /// A destination, a disk or another resource cannot be used just now. Retry later.
+    Unavailable,
+    /// Stored data is damaged. Repair it, or restore it from a copy.
+    Damaged,
+    /// The request needs another release, or a build with another feature.
+    Unsupported,
+    /// Code panicked, or has a bug.
+    Internal,
+}
+
+impl From<&logweir_wal::Error> for ErrorKind {
+    fn from(error: &logweir_wal::Error) -> Self {
+        use logweir_wal::Error as Log;
+        match error {
+            Log::TooLarge { .. } | Log::Invalid(_) => Self::InvalidInput,
+            Log::Locked { .. } | Log::ConsumerInUse { .. } | Log::Closed => Self::Conflict,
+            Log::Damaged { .. } | Log::CheckpointDamaged { .. } | Log::Vanished { .. } => {
+                Self::Damaged
+            }
+            Log::UnknownFormat { .. } => Self::Unsupported,
+            _ => Self::Unavailable,
+        }
+    }
+}
+
+/// The last error in the chain of `source()`.
+pub(crate) fn root_cause<'a>(
+    mut error: &'a (dyn std::error::Error + 'static),
+) -> &'a (dyn std::error::Error + 'static) {
+    while let Some(source) = error.source() {
+        error = source;
+    }
+    error
 }
 
 pub(crate) trait Context<T> {

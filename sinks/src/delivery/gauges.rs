@@ -10,15 +10,15 @@ use parking_lot::{Mutex, MutexGuard};
 use super::Trouble;
 use crate::TallyHandle;
 
-/// Shares a delivery's [`Counts`] between threads. A later delivery of the same consumer can carry
+/// Shares a delivery's [`DeliveryTally`] between threads. A later delivery of the same consumer can carry
 /// them on.
 #[derive(Debug, Clone, Default)]
-pub struct Gauges(Arc<Mutex<Counts>>);
+pub struct DeliveryTallyHandle(Arc<Mutex<DeliveryTally>>);
 
 /// Each acknowledged event is in exactly one of the first five counts.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
-pub struct Counts {
+pub struct DeliveryTally {
     /// Events that the sink delivered.
     pub delivered: u64,
     /// Those that its filter refused.
@@ -44,30 +44,40 @@ pub struct Counts {
     pub trouble: Option<Trouble>,
     /// How often it has begun to fail.
     pub outages: u64,
-    /// The latest error, even if it has passed, with its time in nanoseconds since 1970.
-    pub last_error: Option<(String, i64)>,
+    /// The latest error, even if the sink has recovered since.
+    pub last_error: Option<TimedError>,
     /// When the step under way began, by the channel's clock.
     pub busy_since: Option<Duration>,
     /// The sink's own counts, if it keeps any.
-    pub tally: Option<TallyHandle>,
+    pub sink_tally: Option<TallyHandle>,
     /// What the log said when `acknowledged` was set.
     of_log: Acknowledged,
 }
 
-impl Gauges {
+/// The message of an error, with its time.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct TimedError {
+    /// What the error said.
+    pub message: String,
+    /// When it happened, in nanoseconds since 1970.
+    pub unix_nanos: i64,
+}
+
+impl DeliveryTallyHandle {
     /// The counts as they stood after the latest step.
-    pub fn get(&self) -> Counts {
+    pub fn get(&self) -> DeliveryTally {
         self.0.lock().clone()
     }
 
-    pub(super) fn edit(&self) -> MutexGuard<'_, Counts> {
+    pub(super) fn edit(&self) -> MutexGuard<'_, DeliveryTally> {
         self.0.lock()
     }
 }
 
 /// A delivery's running totals, whose growth over a step goes into the gauges.
 #[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Totals {
+pub(super) struct UndeliveredTally {
     pub filtered: u64,
     /// Only those that it skipped itself. The log counts what its group delivered.
     pub for_others: u64,
@@ -75,15 +85,20 @@ pub(super) struct Totals {
     pub dead_letters: u64,
 }
 
-impl Totals {
-    pub(super) fn with_tally(self, tally: Option<&TallyHandle>) -> Self {
+impl UndeliveredTally {
+    pub(super) fn with_dead_letters(self, tally: Option<&TallyHandle>) -> Self {
         Self { dead_letters: tally.map_or(0, |tally| tally.edit().dead_letters), ..self }
     }
 }
 
-impl Counts {
+impl DeliveryTally {
     /// Adds what has happened since the last call, also between two deliveries.
-    pub(super) fn advance(&mut self, before: Totals, now: Totals, log: &Consumer) {
+    pub(super) fn advance(
+        &mut self,
+        before: UndeliveredTally,
+        now: UndeliveredTally,
+        log: &Consumer,
+    ) {
         let of_log = log.acknowledged();
         let earlier = std::mem::replace(&mut self.of_log, of_log);
         // The first call counts what the log found lost or delivered when it was opened.
@@ -94,7 +109,7 @@ impl Counts {
             (&mut self.lost, of_log.lost.saturating_sub(earlier.lost)),
             (&mut self.for_others, by_group + now.for_others - before.for_others),
             (&mut self.filtered, now.filtered - before.filtered),
-            (&mut self.dead_letters, now.dead_letters - before.dead_letters),
+            (&mut self.dead_letters, now.dead_letters.saturating_sub(before.dead_letters)),
             (&mut self.delivered, u64::MAX),
         ] {
             *count += growth.min(left);

@@ -7,7 +7,7 @@ use std::time::Duration;
 use logweir_wal::{Batch, Consumer, Position, Positions};
 
 use super::ONLY_FOR_HEADER;
-use super::gauges::{Counts, Totals};
+use super::gauges::{DeliveryTally, UndeliveredTally};
 use crate::common::carried;
 use crate::event::json::Parser;
 use crate::routing::{Board, FieldWatch, Period, Turn};
@@ -27,7 +27,7 @@ pub(super) struct Share {
     /// Without one, the sink gets every event.
     pub router: Option<Router>,
     pub takes_tombstones: bool,
-    pub totals: Totals,
+    pub totals: UndeliveredTally,
     /// Taken from the log, and neither given to the sink nor known to be acknowledged.
     offered: Positions,
     has_given_way: bool,
@@ -138,7 +138,7 @@ impl Share {
         batch: &Batch,
         period: Option<&Period>,
         name: &str,
-    ) -> (Positions, Totals) {
+    ) -> (Positions, UndeliveredTally) {
         let mut totals = self.totals;
         let branch = period.and_then(|period| period.branch_of(name));
         if period.is_some() && branch.is_none() {
@@ -250,7 +250,7 @@ impl Share {
     }
 
     /// Sets the counts that tell how the sink fares under the latest rules.
-    pub(super) fn describe(&self, counts: &mut Counts, log: &Consumer) {
+    pub(super) fn describe(&self, counts: &mut DeliveryTally, log: &Consumer) {
         let latest = self.on_board(|board| {
             let period = board.periods.last()?;
             Some((period.clone(), board.is_standing_by(period, log.name())))

@@ -1,13 +1,14 @@
 //! What the sinks that speak HTTP share: TLS settings, addresses, pauses and error messages.
 
 use std::error::Error as _;
-use std::path::Path;
+use std::fs;
 use std::time::Duration;
 
 use reqwest::redirect::Policy;
 use reqwest::{Certificate, Client, Identity, Url};
 
-use crate::TlsOptions;
+use super::tls::pem;
+use crate::{BoxError, TlsIdentity, TlsOptions};
 
 #[cfg(any(feature = "elasticsearch", feature = "s3"))]
 pub(crate) fn client(
@@ -25,27 +26,32 @@ pub(crate) fn client_within(
     connect_timeout: Duration,
     timeout: Duration,
 ) -> Result<Client, String> {
-    let unusable = |path: &Path, why: String| format!("{} cannot be used: {why}", path.display());
-    let read = |path: &Path| std::fs::read(path).map_err(|error| unusable(path, error.to_string()));
     let mut builder = Client::builder()
         .user_agent(concat!("logweir/", env!("CARGO_PKG_VERSION")))
         .redirect(Policy::none())
         .connect_timeout(connect_timeout.min(timeout))
         .timeout(timeout);
     if let Some(path) = &tls.ca_file {
-        let authorities = Certificate::from_pem_bundle(&read(path)?).ok();
-        let authorities = authorities.filter(|authorities| !authorities.is_empty());
-        let not_pem = || unusable(path, "it holds no PEM certificate".into());
-        builder = builder.tls_certs_only(authorities.ok_or_else(not_pem)?);
+        let authorities = pem::authorities(path).map_err(|error| error.to_string())?.certificates;
+        let authorities: Result<Vec<_>, _> =
+            authorities.iter().map(|der| Certificate::from_der(der)).collect();
+        builder = builder.tls_certs_only(authorities.map_err(|error| describe(&error))?);
     } else if !uses_tls {
         // A small container has no authorities to load.
         builder = builder.tls_certs_only([]);
     }
-    if let Some((certificate, key)) = &tls.identity_files {
-        let identity = Identity::from_pem(&[read(certificate)?, read(key)?].join(&b'\n'));
-        builder = builder.identity(identity.map_err(|error| unusable(key, describe(&error)))?);
+    if let Some(files) = &tls.identity {
+        builder = builder.identity(identity(files).map_err(|error| error.to_string())?);
     }
     builder.build().map_err(|error| describe(&error))
+}
+
+fn identity(TlsIdentity { cert_file, key_file }: &TlsIdentity) -> Result<Identity, BoxError> {
+    // reqwest takes only the text of both files, and its errors would not say which is wrong.
+    pem::certificates(cert_file)?;
+    pem::private_key(key_file)?;
+    let text = [fs::read(cert_file)?, fs::read(key_file)?].join(&b'\n');
+    Ok(Identity::from_pem(&text).map_err(|error| describe(&error))?)
 }
 
 /// Takes `host:port` for `http://host:port`. The message never repeats the text, which may hold a

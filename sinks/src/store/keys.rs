@@ -1,6 +1,6 @@
 //! The tables `hdfs` and `s3` of a file sink, and the same keys from a command line.
 
-use super::{HdfsOptions, S3Options, StoreOptions};
+use super::{HdfsOptions, KerberosLogin, S3Options, StoreOptions};
 use crate::Result;
 use crate::net::aws;
 use crate::settings::{Section, pairs, values};
@@ -56,10 +56,14 @@ fn hdfs(table: &mut Section<'_>, options: &mut HdfsOptions) -> Result<()> {
     }
     options.user = proxy_user.or(user);
     if principal.is_some() || keytab.is_some() {
-        options.kerberos = Some((
-            table.require("kerberos_principal", principal, "\"logweir/host@EXAMPLE.COM\"")?,
-            table.require("kerberos_keytab", keytab, "\"/etc/logweir/logweir.keytab\"")?,
-        ));
+        options.kerberos = Some(KerberosLogin {
+            principal: table.require(
+                "kerberos_principal",
+                principal,
+                "\"logweir/host@EXAMPLE.COM\"",
+            )?,
+            keytab: table.require("kerberos_keytab", keytab, "\"/etc/logweir/logweir.keytab\"")?,
+        });
     }
     Ok(())
 }
@@ -85,9 +89,7 @@ fn s3(table: &mut Section<'_>, options: &mut S3Options) -> Result<()> {
     table.set("buffer_dir", &mut options.buffer_dir, path)?;
     table.set("call_timeout", &mut options.call_timeout, values::timeout)?;
     table.set("concurrency", &mut options.concurrency, values::positive::<usize>)?;
-    let aws = aws::keys::read_and_finish(table)?;
-    (options.region, options.profile) = (aws.region, aws.profile);
-    (options.access_key, options.session_token) = (aws.access_key, aws.session_token);
+    options.aws = aws::keys::read_and_finish(table)?;
 
     if options.kms_key_id.is_some() && options.encryption.as_deref() == Some("AES256") {
         return Err(table.error("kms_key_id", "it is for `encryption = \"aws:kms\"`; leave it out"));

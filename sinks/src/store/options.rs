@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Store, split_url};
-use crate::{Error, Result, Secret};
+use crate::{AwsOptions, Error, Result, Secret};
 
 /// Settings for paths that are URLs.
 #[derive(Debug, Clone, Default)]
@@ -32,7 +32,7 @@ pub struct HdfsOptions {
     /// `HADOOP_PROXY_USER`, or else the login.
     pub user: Option<String>,
     /// The principal and its keytab. Default: the ticket cache, if the cluster wants Kerberos.
-    pub kerberos: Option<(String, PathBuf)>,
+    pub kerberos: Option<KerberosLogin>,
     /// Default: `dfs.replication`.
     pub replication: Option<u32>,
     /// While writes keep failing, files are begun with only this many replicas, and the NameNode
@@ -46,6 +46,15 @@ pub struct HdfsOptions {
     pub call_timeout: Duration,
     /// How many files are worked on at once. Default: 10.
     pub concurrency: usize,
+}
+
+/// A Kerberos principal with its keytab.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct KerberosLogin {
+    /// The principal. As in Hadoop, `_HOST` in it stands for this machine's full name.
+    pub principal: String,
+    /// The keytab file that holds the principal's keys.
+    pub keytab: PathBuf,
 }
 
 impl Default for HdfsOptions {
@@ -72,14 +81,8 @@ impl Default for HdfsOptions {
 pub struct S3Options {
     /// The URL of a server other than AWS. Default: `AWS_ENDPOINT_URL`, or else the profile's.
     pub endpoint: Option<String>,
-    /// Default: `AWS_REGION`, or else the profile's, or else `us-east-1`.
-    pub region: Option<String>,
-    /// The key's id and its secret. Default: the environment, the profile, or a role.
-    pub access_key: Option<(Secret, Secret)>,
-    /// Goes with a temporary `access_key`.
-    pub session_token: Option<Secret>,
-    /// A profile in AWS's shared files. Default: `AWS_PROFILE`, or else `default`.
-    pub profile: Option<String>,
+    /// The region and the credentials. Default: those of the environment.
+    pub aws: AwsOptions,
     /// Whether the bucket is named in the path and not in the host. Default: with an `endpoint`,
     /// or if its name has a dot.
     pub path_style: Option<bool>,
@@ -110,10 +113,7 @@ impl Default for S3Options {
     fn default() -> Self {
         Self {
             endpoint: None,
-            region: None,
-            access_key: None,
-            session_token: None,
-            profile: None,
+            aws: AwsOptions::default(),
             path_style: None,
             ca_file: None,
             encryption: None,

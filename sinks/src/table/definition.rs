@@ -103,7 +103,7 @@ impl Definition {
 
 /// The time field's name within the record, unless it is a header or lies outside the record.
 pub(super) fn time_field_in_rows(options: &FileSinkOptions) -> Option<String> {
-    let field = Some(Reference::new(options.time_field.as_ref()?)).filter(|it| it.in_fields)?;
+    let field = Some(Reference::new(options.time.field.as_ref()?)).filter(|it| it.in_fields)?;
     match &options.record {
         Some(record) => Some(field.name.strip_prefix(record)?.strip_prefix('.')?.into()),
         None => Some(field.name),

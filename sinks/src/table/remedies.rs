@@ -125,8 +125,8 @@ impl CopyFlags {
         let flags = [
             ("to", Some(&*path)),
             ("time-field", time_field.as_deref()),
-            ("time-format", options.time_format.as_deref()),
-            ("time-zone", Some(&*options.time_zone).filter(|zone| *zone != "UTC")),
+            ("time-format", options.time.format.as_deref()),
+            ("time-zone", Some(&*options.time.zone).filter(|zone| *zone != "UTC")),
             ("format", (options.format.extension() == ".parquet").then_some("parquet")),
         ];
         let spell = |(flag, value): (_, Option<&str>)| Some(format!("--{flag} {}", quoted(value?)));

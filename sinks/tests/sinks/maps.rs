@@ -117,5 +117,5 @@ fn fields_beyond_the_cap_on_columns_are_rescued_and_the_cap_is_named() {
     rig.drain();
     assert_eq!(rig.schemas(), ["struct<u0:bigint,u1:bigint,_rescued:string>"]);
     assert_eq!(rig.rows()[49]["_rescued"], r#"{"u49":1}"#);
-    assert!(rig.tally().remedies()[0].contains("has reached `max_columns` (2)"));
+    assert!(rig.tally().remedies[0].contains("has reached `max_columns` (2)"));
 }

@@ -37,13 +37,13 @@ fn in_use_names_must_differ_from_final_ones_and_stay_in_their_folder() {
 fn the_time_received_can_replace_the_timestamp_header() {
     for (use_received_time, year) in [(false, "2001"), (true, "2024")] {
         let mut rig = Rig::new("out/%Y");
-        rig.options.use_received_time = use_received_time;
+        rig.options.time.use_received_time = use_received_time;
         rig.put_with_headers(r#"{"id":0}"#, &[("timestamp", "1000000000000")]);
         rig.drain();
         assert_eq!(rig.folders(), [year]);
     }
     let mut rig = Rig::new("out/%Y");
-    (rig.options.use_received_time, rig.options.time_field) = (true, Some("ts".into()));
+    (rig.options.time.use_received_time, rig.options.time.field) = (true, Some("ts".into()));
     assert!(rig.refusal().contains("remove one of them"));
 }
 

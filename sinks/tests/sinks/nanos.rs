@@ -52,7 +52,7 @@ fn a_time_gains_its_column_with_the_first_finer_digits_and_keeps_it() {
 #[test]
 fn an_epoch_in_nanoseconds_and_a_time_before_1970_are_split_too() {
     let mut rig = parquet_rig();
-    (rig.options.time_field, rig.options.columns_max) = (Some("ts".into()), 1);
+    (rig.options.time.field, rig.options.columns_max) = (Some("ts".into()), 1);
     let events = [
         json!({ "ts": 1_709_622_489_123_456_789_i64 }),
         json!({ "ts": "1969-01-01T00:00:00.000000001Z" }),

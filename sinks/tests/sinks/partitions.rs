@@ -7,7 +7,7 @@ use crate::rig::{Rig, seconds};
 #[test]
 fn late_and_current_events_interleave_without_extra_files() {
     let mut rig = Rig::new("out/dt=%Y-%m-%d");
-    rig.options.time_field = Some("at".into());
+    rig.options.time.field = Some("at".into());
     for _ in 0..5 {
         rig.put([r#"{"at":"2024-03-05T01:00:00Z"}"#, r#"{"at":"2019-01-01T23:59:59Z"}"#]);
         rig.keep_up();
@@ -20,8 +20,8 @@ fn late_and_current_events_interleave_without_extra_files() {
 #[test]
 fn every_spelling_of_a_time_field_follows_the_zone() {
     let mut rig = Rig::new("out/%Y-%m-%d/%H");
-    (rig.options.time_field, rig.options.time_zone) = (Some("t.at".into()), "Asia/Tokyo".into());
-    rig.options.time_format = Some("%d/%b/%Y:%H:%M:%S %z".into());
+    (rig.options.time.field, rig.options.time.zone) = (Some("t.at".into()), "Asia/Tokyo".into());
+    rig.options.time.format = Some("%d/%b/%Y:%H:%M:%S %z".into());
     let spellings = [
         json!("2024-03-05T16:08:09Z"),
         json!("2024-03-06 01:08:09"),
@@ -38,14 +38,14 @@ fn every_spelling_of_a_time_field_follows_the_zone() {
 #[test]
 fn an_unknown_zone_is_refused() {
     let mut rig = Rig::new("out");
-    rig.options.time_zone = "Mars/Olympus".into();
+    rig.options.time.zone = "Mars/Olympus".into();
     assert!(rig.refusal().starts_with("time_zone: `Mars/Olympus`"));
 }
 
 #[test]
 fn a_day_of_25_hours_is_one_file() {
     let mut rig = Rig::new("out/dt=%Y-%m-%d");
-    (rig.options.time_field, rig.options.time_zone) =
+    (rig.options.time.field, rig.options.time.zone) =
         (Some("at".into()), "America/New_York".into());
     rig.put((-1..26).map(|hour| json!({ "at": 1_730_606_400 + 3600 * hour }).to_string()));
     rig.drain();
@@ -55,7 +55,7 @@ fn a_day_of_25_hours_is_one_file() {
 #[test]
 fn a_missing_or_absurd_time_makes_a_dead_letter() {
     let mut rig = Rig::new("out/dt=%Y");
-    rig.options.time_field = Some("at".into());
+    rig.options.time.field = Some("at".into());
     rig.land(&[
         "{}",
         r#"{"at":"soon"}"#,

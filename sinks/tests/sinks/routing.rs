@@ -110,7 +110,7 @@ fn a_filter_passes_what_meets_every_condition_of_any_rule() {
     }
     assert_eq!(work(&mut sink, Goal::Drain), Step::Done);
     assert_eq!((rig.ids_in("out"), sink.consumer().backlog()), (vec![1, 2, 5, 6], 0));
-    let counts = sink.gauges().get();
+    let counts = sink.tally().get();
     assert_eq!((counts.delivered, counts.filtered, counts.unwanted), (4, 3, 2));
     assert!(counts.absent_fields.is_empty() && !counts.is_all_unwanted);
 }
@@ -126,7 +126,7 @@ fn a_misspelt_field_is_named_until_an_event_has_it() {
     let mut counts_after = |body: &str| {
         rig.put([body]);
         work(&mut sink, Goal::KeepUp);
-        let counts = sink.gauges().get();
+        let counts = sink.tally().get();
         (Vec::from_iter(counts.absent_fields), counts.is_all_unwanted)
     };
     assert_eq!(counts_after(r#"{"level":"error"}"#), (texts(&["levle"]), true));
@@ -285,7 +285,7 @@ fn a_standby_works_only_while_the_first_choice_fails() {
     let mut members = group(&rig, &[1, 0]);
     rig.put_numbered(0..10, 1);
     turns(&rig, &mut members, Goal::KeepUp, 3);
-    assert!(members[1].gauges().get().is_standing_by);
+    assert!(members[1].tally().get().is_standing_by);
     rig.disk.fail(&[Call::Write], "out/first");
     rig.put_numbered(10..21, 1);
     turns(&rig, &mut members, Goal::KeepUp, 10);

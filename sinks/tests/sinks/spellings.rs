@@ -141,8 +141,8 @@ fn a_stray_byte_follows_the_policy_for_mismatches() {
 #[test]
 fn a_year_follows_from_the_receipt_however_late_the_event_is_encoded() {
     let mut rig = Rig::new("out/dt=%Y-%m-%d");
-    rig.options.time_field = Some("at".into());
-    rig.options.time_format = Some("%b %e %H:%M:%S".into());
+    rig.options.time.field = Some("at".into());
+    rig.options.time.format = Some("%b %e %H:%M:%S".into());
     rig.put([r#"{"at":"Dec 24 18:00:00"}"#, r#"{"at":"Feb 29 06:00:00"}"#, r#"{"at":"24.12."}"#]);
     rig.keep_up();
     rig.restart();

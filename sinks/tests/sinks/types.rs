@@ -84,7 +84,7 @@ fn named_columns_keep_the_order_of_a_header_and_count_towards_the_cap() {
 #[test]
 fn types_keep_what_was_inferred_in_earlier_versions() {
     let mut rig = with_types(&[("ts", "bigint"), ("labels", "struct<app:string>")]);
-    rig.options.time_field = Some("ts".into());
+    rig.options.time.field = Some("ts".into());
     rig.land(&[r#"{"ts":1709622489,"labels":{"app":"web","tier":"x"}}"#]);
     assert_eq!(
         rig.schemas(),

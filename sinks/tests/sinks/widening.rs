@@ -125,7 +125,7 @@ fn an_empty_array_or_object_is_no_misfit_under_any_policy() {
 fn a_misfit_of_a_published_column_comes_with_the_type_that_would_hold_it() {
     let mut rig = Rig::new("out");
     rig.land(&[r#"{"price":10,"code":1,"ids":[1],"lines":[{"n":1}]}"#]);
-    assert_eq!(rig.tally().remedies(), [] as [String; 0]);
+    assert_eq!(rig.tally().remedies, [] as [String; 0]);
     rig.land(&[
         r#"{"price":10.5,"code":2.5,"ids":[18446744073709551615],"lines":[{"n":0.5}]}"#,
         r#"{"price":11.5,"code":"E_IO"}"#,
@@ -135,13 +135,13 @@ fn a_misfit_of_a_published_column_comes_with_the_type_that_would_hold_it() {
         rig.path("out").display()
     );
     let tally = rig.tally();
-    assert!(matches!(&tally.remedies()[..], [it] if it.ends_with(&command)), "{tally:?}");
+    assert!(matches!(&tally.remedies[..], [it] if it.ends_with(&command)), "{tally:?}");
     assert_eq!(tally.mismatches["price"], 2);
 }
 
 fn with_time_field(field: &str) -> Rig {
     let mut rig = Rig::new("out/dt=%Y-%m-%d");
-    rig.options.time_field = Some(field.into());
+    rig.options.time.field = Some(field.into());
     rig
 }
 
@@ -167,7 +167,7 @@ fn a_timestamp_that_was_inferred_earlier_holds_every_time_once_it_is_the_time_fi
     let mut rig = Rig::new("out/dt=%Y-%m-%d");
     rig.land(&[r#"{"ts":"2024-03-05T07:08:09Z","other":"2024-03-05T07:08:09Z"}"#]);
     rig.restart();
-    rig.options.time_field = Some("ts".into());
+    rig.options.time.field = Some("ts".into());
     rig.put(SPELLINGS.map(|time| format!(r#"{{"ts":{time},"other":5}}"#)));
     rig.drain();
     let row = json!({ "ts": "2024-03-05T07:08:09Z", "_rescued": r#"{"other":5}"# });

@@ -53,7 +53,7 @@ impl Rig {
     fn with_file_sink() -> Self {
         Self::start(|builder, site| {
             let mut options = FileSinkOptions::new("out/%Y").relative_to(site.path(""));
-            (options.time_field, options.roll.interval) = (Some("ts".into()), None);
+            (options.time.field, options.roll.interval) = (Some("ts".into()), None);
             builder.sink("lake", FileSink::new(options).unwrap())
         })
     }

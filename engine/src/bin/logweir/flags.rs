@@ -145,10 +145,10 @@ impl SinkFlags {
             to,
             &std::mem::take(&mut self.store.settings),
         )?;
-        index.time_field = self.time_field.take().or(index.time_field);
-        index.time_format = self.time_format.take().or(index.time_format);
+        index.time.field = self.time_field.take().or(index.time.field);
+        index.time.format = self.time_format.take().or(index.time.format);
         if self.time_zone != "UTC" {
-            index.time_zone.clone_from(&self.time_zone);
+            index.time.zone.clone_from(&self.time_zone);
         }
         Ok(Some(index))
     }
@@ -166,7 +166,7 @@ impl SinkFlags {
             append_newline: self.append_newline,
             value_class: self.value_class,
         })?;
-        (sink.schema, sink.time_field, sink.time_format, sink.time_zone) =
+        (sink.schema, sink.time.field, sink.time.format, sink.time.zone) =
             (self.schema, self.time_field, self.time_format, self.time_zone);
         (sink.record, sink.pattern, sink.delimiter) = (self.record, self.pattern, self.delimiter);
         sink.types = self.types.into_iter().collect();

@@ -170,8 +170,8 @@ fn print_mismatches(tally: &Tally, sink: &FileSinkOptions, out: &mut impl Write)
             named.join(", "),
             if counts.len() > 10 { " and more" } else { "" }
         )?;
-        for remedy in tally.remedies() {
-            writeln!(out, "To give them columns: {}", logweir::cli::printable(&remedy))?;
+        for remedy in &tally.remedies {
+            writeln!(out, "To give them columns: {}", logweir::cli::printable(remedy))?;
         }
     }
     Ok(())

@@ -4,10 +4,11 @@ use std::fmt::Display;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use logweir_sinks::ONLY_FOR_HEADER;
 use logweir_sinks::common::carried;
+use logweir_sinks::common::throttle::Throttle;
 use logweir_wal::{Channel, Position, Transaction};
 use parking_lot::Mutex;
 
@@ -15,8 +16,6 @@ use crate::source::CancellationToken;
 use crate::source::shared::idempotency::{DIGEST_HEADER, IdempotencyKeys, KEY_HEADER};
 use crate::{Incoming, Interceptor, Monitor};
 
-/// A lasting failure is logged this often, not at every try.
-const REMINDER_INTERVAL: Duration = Duration::from_secs(300);
 /// Only the pipeline sets these. From a sender they could hide an event from its sinks.
 const RESERVED_HEADERS: [&str; 4] =
     [ONLY_FOR_HEADER, KEY_HEADER, DIGEST_HEADER, logweir_wal::SOURCE_HEADER];
@@ -46,8 +45,9 @@ pub(crate) struct SourceTallyHandle {
     pub trouble: Mutex<Option<String>>,
     /// How many records its brokers hold that it has not read, if it knows.
     pub lag: Mutex<Option<u64>>,
-    /// When trouble, a drop and a refusal were last logged.
-    logged_at: Mutex<[Option<Instant>; 3]>,
+    trouble_throttle: Throttle,
+    drop_throttle: Throttle,
+    refusal_throttle: Throttle,
     /// The cause of the latest drop, unless that was logged.
     unlogged_drop: Mutex<Option<String>>,
     /// `Some` while a source runs that must not be cut off. See [`SourceContext::defer_cut_off`].
@@ -75,13 +75,6 @@ impl SourceTallyHandle {
             let total = self.dropped.load(Ordering::Relaxed);
             tracing::warn!("source {}: {cause}; it has dropped {total} in all", self.name);
         }
-    }
-
-    fn is_time_to_log(&self, topic: usize) -> bool {
-        let logged_at = &mut self.logged_at.lock()[topic];
-        let is_time = logged_at.is_none_or(|at| at.elapsed() >= REMINDER_INTERVAL);
-        *logged_at = if is_time { Some(Instant::now()) } else { *logged_at };
-        is_time
     }
 }
 
@@ -199,7 +192,7 @@ impl SourceContext {
 
     /// Says why the source cannot read just now. It is logged at most every five minutes.
     pub fn report_trouble(&self, problem: impl Display) {
-        if self.tally.is_time_to_log(0) {
+        if self.tally.trouble_throttle.allows() {
             tracing::error!("source {}: {problem}; it keeps trying", self.name());
         }
         *self.tally.trouble.lock() = Some(problem.to_string());
@@ -220,7 +213,7 @@ impl SourceContext {
 
     /// Says why a sender or its request is refused. It is logged at most every five minutes.
     pub(crate) fn warn_of_sender(&self, sender: std::net::SocketAddr, cause: impl Display) {
-        if self.tally.is_time_to_log(2) {
+        if self.tally.refusal_throttle.allows() {
             tracing::warn!("source {}: {sender} is refused: {cause}", self.name());
         }
     }
@@ -241,7 +234,7 @@ impl SourceContext {
     pub fn count_dropped(&self, events: u64, cause: impl Display) {
         self.tally.dropped.fetch_add(events, Ordering::Relaxed);
         *self.tally.unlogged_drop.lock() = Some(cause.to_string());
-        if self.tally.is_time_to_log(1) {
+        if self.tally.drop_throttle.allows() {
             self.tally.log_drops();
         }
     }

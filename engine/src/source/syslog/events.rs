@@ -6,9 +6,9 @@ use std::collections::BTreeMap;
 use encoding_rs::Encoding;
 use fancy_regex::Regex;
 use jiff::Timestamp;
-use jiff::fmt::temporal::DateTimeParser;
 use jiff::tz::TimeZone;
 use logweir_sinks::common::time::pattern::Pattern;
+use logweir_sinks::common::time::zone_named;
 use logweir_wal::Transaction;
 
 use super::message::{self, Fields};
@@ -33,15 +33,7 @@ pub(crate) struct Syslog {
 
 impl Syslog {
     pub(crate) fn new(options: &SyslogOptions) -> Result<Self> {
-        let zone = match options.time_zone.as_str() {
-            "local" => TimeZone::system(),
-            name => DateTimeParser::new().parse_time_zone(name).map_err(|_| {
-                Error::setting(
-                    "time_zone",
-                    "give an IANA name such as `Europe/Paris`, `UTC` or `local`",
-                )
-            })?,
-        };
+        let zone = zone_named(&options.time_zone)?;
         let time_format = options.time_format.as_deref().map(Pattern::new).transpose()?;
         let pattern = options.pattern.as_ref().map(|pattern| {
             Regex::new(pattern)

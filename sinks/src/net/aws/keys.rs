@@ -1,6 +1,6 @@
 //! The keys for AWS's region and credentials, in any table that has them.
 
-use super::AwsOptions;
+use super::{AwsAccessKey, AwsOptions};
 use crate::settings::{Section, values};
 use crate::{Result, Secret};
 
@@ -16,10 +16,10 @@ pub(crate) fn read_and_finish(table: &mut Section<'_>) -> Result<AwsOptions> {
     table.finish()?;
 
     if key_id.is_some() || secret_key.is_some() || options.session_token.is_some() {
-        options.access_key = Some((
-            table.require("access_key_id", key_id, "\"${AWS_KEY_ID}\"")?,
-            table.require("secret_access_key", secret_key, "\"${AWS_SECRET}\"")?,
-        ));
+        options.access_key = Some(AwsAccessKey {
+            id: table.require("access_key_id", key_id, "\"${AWS_KEY_ID}\"")?,
+            secret: table.require("secret_access_key", secret_key, "\"${AWS_SECRET}\"")?,
+        });
     }
     Ok(options)
 }

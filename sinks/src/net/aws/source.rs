@@ -47,9 +47,9 @@ impl Source {
         profile: &Profile,
         region: &str,
     ) -> Result<Self, String> {
-        if let Some((id, secret)) = &options.access_key {
+        if let Some(key) = &options.access_key {
             let token = options.session_token.as_ref().map(|token| token.expose());
-            return Ok(Self::fixed("the settings", id.expose(), secret.expose(), token));
+            return Ok(Self::fixed("the settings", key.id.expose(), key.secret.expose(), token));
         }
         if options.profile.is_some() {
             return Self::of_profile(profile, region)?.ok_or_else(|| {

@@ -117,9 +117,9 @@ impl Connection {
         let mut set_path = |key, path: &Path| _ = config.set(key, path.to_string_lossy());
         if let Some(tls) = &self.tls {
             tls.ca_file.iter().for_each(|path| set_path("ssl.ca.location", path));
-            if let Some((certificate, key)) = &tls.identity_files {
-                set_path("ssl.certificate.location", certificate);
-                set_path("ssl.key.location", key);
+            if let Some(identity) = &tls.identity {
+                set_path("ssl.certificate.location", &identity.cert_file);
+                set_path("ssl.key.location", &identity.key_file);
             }
         }
         match &self.sasl {

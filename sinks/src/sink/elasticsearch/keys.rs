@@ -10,7 +10,7 @@ use super::{
 use crate::net::{aws, tls};
 use crate::settings::values::{self, choice, or_off};
 use crate::settings::{Section, pairs};
-use crate::{Error, Result, Sink, SinkSettings};
+use crate::{Error, Result, Sink, SinkSettings, TimeOptions};
 
 const VERDICTS: [(&str, Verdict); 5] = [
     ("retry", Verdict::Retry),
@@ -74,9 +74,7 @@ fn other_keys(table: &mut Section<'_>, options: &mut ElasticsearchOptions) -> Re
     options.actions = table.choices("actions", &Operation::NAMED)?;
     table.set("document_type", &mut options.document_type, values::text)?;
     table.set("document", &mut options.document, |text| choice(text, &SHAPES))?;
-    table.set("time_field", &mut options.time_field, values::text)?;
-    table.set("time_format", &mut options.time_format, values::text)?;
-    table.set("time_zone", &mut options.time_zone, values::text)?;
+    options.time = TimeOptions::read(table)?;
     options.on_error = table.choices("on_error", &VERDICTS)?;
 
     if let Some(mut table) = table.table("flush")? {

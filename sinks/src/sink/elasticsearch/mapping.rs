@@ -9,10 +9,10 @@ use super::bulk::Bulk;
 use super::flume::Document;
 use super::{Action, Actions, DocumentShape, ElasticsearchOptions, Mapper, Operation, document};
 use crate::common::error::contain;
-use crate::common::time::{TimeReader, to_unix_nanos};
+use crate::common::time::to_unix_nanos;
 use crate::event::event_time::{EventTime, excerpt};
 use crate::event::json::Parser;
-use crate::event::template::{Reference, Rendering, TextTemplate};
+use crate::event::template::{Rendering, TextTemplate};
 use crate::{Error, Result};
 
 pub(super) struct Mapping {
@@ -143,8 +143,9 @@ impl Mapping {
 
 impl Templates {
     fn new(options: &ElasticsearchOptions) -> Result<Self> {
-        let reader = TimeReader::new(&options.time_zone, options.time_format.clone())?;
-        let template = |key, text: &str| TextTemplate::new(key, text, &reader.zone);
+        options.time.check_one_origin()?;
+        let time = EventTime::new(&options.time)?;
+        let template = |key, text: &str| TextTemplate::new(key, text, &time.reader.zone);
         let optional =
             |key, text: &Option<String>| text.as_ref().map(|text| template(key, text)).transpose();
         let (index, action) =
@@ -174,15 +175,14 @@ impl Templates {
         }
 
         let users = options.actions.iter().map(|(word, operation)| (word.clone(), *operation));
-        let field = options.time_field.as_deref().map(Reference::new);
         let templates = Self {
             is_hidden_index: options.index.starts_with('.'),
             operations: users.chain(Operation::NAMED.map(|(word, op)| (word.into(), op))).collect(),
             shape: options.document,
-            needs_time: field.is_some()
+            needs_time: time.field.is_some()
                 || options.document == DocumentShape::FlumeLogstash
                 || optional.iter().flatten().chain([&index]).any(TextTemplate::uses_time),
-            time: EventTime { reader, field, reads_header: true },
+            time,
             index,
             action,
             optional,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::{DocumentShape, FailureHandler, Mapper, Operation, Verdict};
-use crate::{AwsOptions, Error, Result, Secret, TlsOptions};
+use crate::{AwsOptions, Error, Result, Secret, TimeOptions, TlsOptions};
 
 const CONCURRENCY_MAX: usize = 256;
 const FLUSH_BYTES_MAX: usize = 1 << 30;
@@ -44,13 +44,9 @@ pub struct ElasticsearchOptions {
     pub document_type: Option<String>,
     /// Default: [`DocumentShape::Body`].
     pub document: DocumentShape,
-    /// The field or header that holds an event's time. Default: the `timestamp` header, or else
-    /// the time received.
-    pub time_field: Option<String>,
-    /// A `strptime` pattern for times that are neither ISO 8601 nor epoch numbers.
-    pub time_format: Option<String>,
-    /// The zone of time escapes and of times without one. Default: `UTC`.
-    pub time_zone: String,
+    /// How the time of an event is found. Default: its `timestamp` header or else the time
+    /// received, in UTC.
+    pub time: TimeOptions,
     /// Makes the actions, in place of the templates. Default: none.
     pub mapper: Option<Mapper>,
     /// When a request is sent.
@@ -143,9 +139,7 @@ impl ElasticsearchOptions {
             actions: BTreeMap::new(),
             document_type: None,
             document: DocumentShape::default(),
-            time_field: None,
-            time_format: None,
-            time_zone: "UTC".into(),
+            time: TimeOptions::default(),
             mapper: None,
             flush: Flush { actions: 1000, bytes: 5 << 20, interval: Duration::from_secs(1) },
             concurrency: 4,

@@ -227,7 +227,7 @@ impl Run {
         changed: &BTreeMap<String, BTreeSet<String>>,
         log: &mut Consumer,
     ) -> Result<()> {
-        let tally = self.settings.tally.clone();
+        let settings = self.settings.clone();
         let mut from = 0;
         while let Some(batch) = log.read(positions, from, 1 << 16)? {
             self.survey(&batch.iter().collect::<Vec<_>>(), log, |sheets| {
@@ -235,7 +235,7 @@ impl Run {
                     let keys = changed.get(&sheet.table_path);
                     sheet.mismatches.retain(|name, _| keys.is_some_and(|it| is_under(name, it)));
                 }
-                tally.edit().count_mismatches(sheets);
+                settings.tally.edit().count_mismatches(sheets, &settings.remedies);
             })?;
             from = batch.end_position();
         }

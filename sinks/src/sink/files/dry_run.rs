@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use logweir_wal::Event;
 
 use super::intake::{Intake, Pending};
+use super::tally::TableRemedies;
 use super::{FileSink, Preview, Tally, existing};
 use crate::Result;
 use crate::format::Field;
@@ -78,6 +79,7 @@ impl FileSink {
     pub fn dry_run(&self, events: &dyn Preview) -> Result<DryRun> {
         let (mut intake, mut found, mut tables) =
             (self.intake(), DryRun::default(), BTreeSet::new());
+        let remedies = TableRemedies::default();
         let mut add = |events: &[Event<'_>]| {
             let mut pending = Pending::new(events);
             while pending.first().is_some() {
@@ -99,7 +101,7 @@ impl FileSink {
                         found.tally.sample_dead_letter(found.tally.dead_letters, reason);
                         found.tally.dead_letters += 1;
                     }
-                    found.tally.count_mismatches(&scanned.sheets);
+                    found.tally.count_mismatches(&scanned.sheets, &remedies);
                 }
             }
             Ok(())

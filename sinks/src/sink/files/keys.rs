@@ -9,7 +9,7 @@ use crate::format::{FormatSettings, format_named};
 use crate::settings::Section;
 use crate::settings::values::{self, choice, or_off};
 use crate::store::{self, split_url};
-use crate::{Decode, FileNames, OnMismatch, Result, Sink, SinkSettings, local_path};
+use crate::{Decode, FileNames, OnMismatch, Result, Sink, SinkSettings, TimeOptions, local_path};
 
 impl SinkSettings for FileSinkOptions {
     fn destination(&self) -> String {
@@ -78,10 +78,7 @@ pub(crate) fn read(table: &mut Section<'_>) -> Result<Arc<dyn SinkSettings>> {
     ];
     table.set("on_mismatch", &mut options.on_mismatch, |text| choice(text, &policies))?;
     table.set("max_columns", &mut options.columns_max, values::count::<usize>)?;
-    table.set("time_field", &mut options.time_field, values::text)?;
-    table.set("use_received_time", &mut options.use_received_time, values::boolean)?;
-    table.set("time_format", &mut options.time_format, values::text)?;
-    table.set("time_zone", &mut options.time_zone, values::text)?;
+    options.time = TimeOptions::read(table)?;
     table.set("round", &mut options.round, |text| or_off(text, values::duration))?;
     if let Some(mut roll_table) = table.table("roll")? {
         roll_table

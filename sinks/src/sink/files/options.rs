@@ -10,16 +10,16 @@ use logweir_wal::{Disk, Event};
 use parking_lot::Mutex;
 
 use super::steady_time::SteadyTime;
+use super::tally::TableRemedies;
 use super::{Budget, TallyHandle};
-use crate::common::time::TimeReader;
 use crate::event::decode::{Decode, Decoder, Dialect};
 use crate::event::event_time::EventTime;
-use crate::event::template::{Reference, Template};
+use crate::event::template::Template;
 use crate::format::Orc;
 use crate::publish::{FileNames, InUse};
 use crate::store::{LocalStore, StoreOptions, Stores, path_bytes_max};
 use crate::table::{CopyFlags, Rules, Types};
-use crate::{Error, Format, OnMismatch, Result, Store};
+use crate::{Error, Format, OnMismatch, Result, Store, TimeOptions};
 
 /// Settings for [`FileSink::new`](crate::FileSink::new).
 #[derive(Debug, Clone)]
@@ -80,15 +80,9 @@ pub struct FileSinkOptions {
     pub look_ahead_bytes: u64,
     /// Events that inference should see although they are not in the log yet. Default: none.
     pub preview: Option<Arc<dyn Preview>>,
-    /// The field or header that holds an event's time. Default: the `timestamp` header, or else
-    /// the time received.
-    pub time_field: Option<String>,
-    /// Whether to ignore the `timestamp` header, and go by the time received. Default: no.
-    pub use_received_time: bool,
-    /// A `strptime` pattern for times that are neither ISO 8601 nor epoch numbers.
-    pub time_format: Option<String>,
-    /// The zone of time escapes and of times without one, as an IANA name. Default: `UTC`.
-    pub time_zone: String,
+    /// How the time of an event is found. Default: its `timestamp` header or else the time
+    /// received, in UTC.
+    pub time: TimeOptions,
     /// Rounds the time of escapes down, within its minute, hour or day. Default: no rounding.
     pub round: Option<Duration>,
     /// When a file is published.
@@ -138,10 +132,7 @@ impl FileSinkOptions {
             columns_max: 1000,
             look_ahead_bytes: 256 << 20,
             preview: None,
-            time_field: None,
-            use_received_time: false,
-            time_format: None,
-            time_zone: "UTC".into(),
+            time: TimeOptions::default(),
             round: None,
             roll: Roll::default(),
             roll_body_bytes: None,
@@ -204,18 +195,20 @@ pub(super) struct Settings {
     pub stem_bytes_max: usize,
     pub stores: Stores,
     pub tally: TallyHandle,
+    pub remedies: TableRemedies,
     /// It is kept here so that a run which starts over after a failure still knows of a jump.
     pub steady_time: Mutex<SteadyTime>,
 }
 
 impl Settings {
     pub(super) fn new(options: FileSinkOptions) -> Result<Self> {
-        let times = TimeReader::new(&options.time_zone, options.time_format.clone())?;
+        options.time.check_one_origin()?;
+        let mut time = EventTime::new(&options.time)?;
         let mut template = Template::new(
             &options.path,
             &options.file_prefix,
             &options.base_dir,
-            times.zone.clone(),
+            time.reader.zone.clone(),
             options.round,
         )?;
         template.missing_value.clone_from(&options.missing_value);
@@ -264,11 +257,6 @@ impl Settings {
                 "with a file's name it is longer than its store allows; shorten it",
             ),
             (
-                options.use_received_time && options.time_field.is_some(),
-                "use_received_time",
-                "`time_field` also says which time to use; remove one of them",
-            ),
-            (
                 suffix.contains(['/', '\0']) || suffix.len() > 40,
                 "file_suffix",
                 "give at most 40 bytes, without a slash",
@@ -293,16 +281,12 @@ impl Settings {
             decoder: Decoder::new(&options)?,
             copy_flags: CopyFlags::new(&options, &template.partitioning()).into(),
             types: Types::new(&options)?,
-            time_field: options.time_field.as_deref().map(Reference::new),
-            times: times.clone(),
+            time_field: time.field.clone(),
+            times: time.reader.clone(),
             time_unit: options.format.time_unit(),
         };
         rules.check_types()?;
-        let time = EventTime {
-            reader: times,
-            field: rules.time_field.clone(),
-            reads_header: template.uses_time() && !options.use_received_time,
-        };
+        time.reads_header &= template.uses_time();
         Ok(Self {
             options,
             template,
@@ -313,6 +297,7 @@ impl Settings {
             stem_bytes_max,
             stores,
             tally: TallyHandle::default(),
+            remedies: TableRemedies::default(),
             steady_time: Mutex::default(),
         })
     }

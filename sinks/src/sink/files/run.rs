@@ -224,7 +224,7 @@ impl Run {
     fn note_round(&mut self, round: &[Scanned<'_>]) {
         for scanned in round {
             scanned.rejected.iter().for_each(|(event, reason)| self.reject(event, reason));
-            self.settings.tally.edit().count_mismatches(&scanned.sheets);
+            self.settings.tally.edit().count_mismatches(&scanned.sheets, &self.settings.remedies);
             self.unweighed_bytes += scanned.memory_bytes;
             if let Some(last) = scanned.chunk.events.last() {
                 self.seen_below = self.seen_below.max(last.position() + 1);

@@ -6,7 +6,7 @@ use super::{Compression, Connection, KafkaSink, KafkaSinkOptions};
 use crate::net::kafka::keys::{FORMATS, copy_headers, finish_with_connection};
 use crate::settings::Section;
 use crate::settings::values::{self, choice, or_off};
-use crate::{Result, Sink, SinkSettings};
+use crate::{Result, Sink, SinkSettings, TimeOptions};
 
 const COMPRESSIONS: [(&str, Compression); 5] = [
     ("none", Compression::None),
@@ -39,10 +39,7 @@ pub(crate) fn read(table: &mut Section<'_>) -> Result<Arc<dyn SinkSettings>> {
     table.set("timestamp_header", &mut options.timestamp_header, values::text)?;
     options.copy_headers = copy_headers(table)?;
     table.set("format", &mut options.format, |text| choice(text, &FORMATS))?;
-    table.set("time_field", &mut options.time_field, values::text)?;
-    table.set("time_format", &mut options.time_format, values::text)?;
-    table.set("time_zone", &mut options.time_zone, values::text)?;
-    table.set("use_received_time", &mut options.use_received_time, values::boolean)?;
+    options.time = TimeOptions::read(table)?;
     table.set("compression", &mut options.compression, |text| choice(text, &COMPRESSIONS))?;
     let size = |text: &str| values::size_from::<usize>(text, 1000);
     table.set("max_record_size", &mut options.record_bytes_max, size)?;

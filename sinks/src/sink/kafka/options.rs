@@ -5,7 +5,7 @@ use rdkafka::types::RDKafkaType;
 
 use super::Connection;
 use crate::net::kafka::{CopyHeaders, ValueFormat};
-use crate::{Error, Result};
+use crate::{Error, Result, TimeOptions};
 
 /// Well under a broker's default limit, which applies to a whole batch.
 const BATCH_BYTES_MAX: usize = 512 << 10;
@@ -48,14 +48,9 @@ pub struct KafkaSinkOptions {
     pub copy_headers: CopyHeaders,
     /// Default: the body.
     pub format: ValueFormat,
-    /// The field or header with the time for templates. Default: none.
-    pub time_field: Option<String>,
-    /// A `strptime` pattern for it. Default: none.
-    pub time_format: Option<String>,
-    /// Default: `UTC`.
-    pub time_zone: String,
-    /// Whether templates ignore a `timestamp` header. Default: false.
-    pub use_received_time: bool,
+    /// How the time of an event is found. Default: its `timestamp` header or else the time
+    /// received, in UTC.
+    pub time: TimeOptions,
     /// Default: LZ4.
     pub compression: Compression,
     /// A larger record becomes a dead letter. Default: 1 MiB.
@@ -79,10 +74,7 @@ impl KafkaSinkOptions {
             timestamp_header: None,
             copy_headers: CopyHeaders::default(),
             format: ValueFormat::Body,
-            time_field: None,
-            time_format: None,
-            time_zone: "UTC".into(),
-            use_received_time: false,
+            time: TimeOptions::default(),
             compression: Compression::Lz4,
             record_bytes_max: 1 << 20,
             memory_bytes: 32 << 20,

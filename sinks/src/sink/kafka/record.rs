@@ -8,10 +8,9 @@ use rdkafka::producer::BaseRecord;
 
 use super::{KafkaSinkOptions, ValueFormat};
 use crate::common::carried;
-use crate::common::time::TimeReader;
 use crate::event::event_time::{EventTime, excerpt};
 use crate::event::json::Parser;
-use crate::event::template::{Reference, Rendering, TextTemplate};
+use crate::event::template::{Rendering, TextTemplate};
 use crate::net::avro_rpc::{FlumeEvent, passed_on};
 use crate::{Error, Result};
 
@@ -51,13 +50,11 @@ pub(super) struct Buffers {
 
 impl Mapping {
     pub(super) fn new(options: &KafkaSinkOptions) -> Result<Self> {
-        let reader = TimeReader::new(&options.time_zone, options.time_format.clone())?;
-        let topic = TextTemplate::new("topic", &options.topic, &reader.zone)?;
+        let time = EventTime::new(&options.time)?;
+        let topic = TextTemplate::new("topic", &options.topic, &time.reader.zone)?;
         check_topic(&topic.sample()).map_err(|problem| Error::setting("topic", problem))?;
-        let key = options.key.as_ref().map(|key| TextTemplate::new("key", key, &reader.zone));
+        let key = options.key.as_ref().map(|key| TextTemplate::new("key", key, &time.reader.zone));
         let key = key.transpose()?;
-        let field = options.time_field.as_deref().map(Reference::new);
-        let time = EventTime { reader, field, reads_header: !options.use_received_time };
         let templates = || key.iter().chain([&topic]);
         let time = templates().any(TextTemplate::uses_time).then_some(time);
         let reads_fields = templates().any(TextTemplate::uses_fields)

@@ -16,7 +16,7 @@ use super::settings::Settings;
 use super::writer::Writer;
 use crate::Host;
 use crate::net::remote::{Deadline, Reactor};
-use crate::store::HdfsOptions;
+use crate::store::{HdfsOptions, KerberosLogin};
 
 /// Calls that waited for a failed attempt to connect share its error.
 const FAILURE_SHARED_FOR: Duration = Duration::from_millis(90);
@@ -80,7 +80,7 @@ impl Cluster {
     }
 
     fn new_session(&self) -> io::Result<Session> {
-        let files = self.options.kerberos.iter().map(|(_, keytab)| ("keytab", keytab));
+        let files = self.options.kerberos.iter().map(|login| ("keytab", &login.keytab));
         for (what, path) in files.chain(self.options.conf_dir.iter().map(|dir| ("conf_dir", dir))) {
             std::fs::File::open(path).map_err(|error| {
                 io::Error::other(format!("the {what} {} cannot be read: {error}", path.display()))
@@ -108,7 +108,7 @@ impl Cluster {
         if let Some(user) = &options.user {
             builder = builder.with_user(user);
         }
-        if let Some((principal, keytab)) = &options.kerberos {
+        if let Some(KerberosLogin { principal, keytab }) = &options.kerberos {
             // As in Hadoop, so that one configuration serves every machine.
             let host = || format!("/{}@", Host::CanonicalName.look_up().to_lowercase());
             let principal = match principal.contains("/_HOST@") {
@@ -178,7 +178,7 @@ impl Cluster {
 
     fn failed_login(&self) -> String {
         match &self.options.kerberos {
-            Some((principal, keytab)) => {
+            Some(KerberosLogin { principal, keytab }) => {
                 format!("the login as {principal} with the keytab {} failed", keytab.display())
             }
             None => {

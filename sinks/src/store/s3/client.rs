@@ -14,10 +14,10 @@ use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 
 use super::failure::Failure;
+use crate::TlsOptions;
 use crate::net::aws::{Credentials, domain_of, variable};
 use crate::net::http_client;
 use crate::store::S3Options;
-use crate::{AwsOptions, TlsOptions};
 
 const REREAD_INTERVAL: Duration = Duration::from_secs(1);
 /// As long as S3 lets clocks differ.
@@ -122,9 +122,8 @@ impl fmt::Debug for Client {
 impl Client {
     fn new(connector: &Connector, authorities: Option<Vec<u8>>) -> io::Result<Self> {
         let (bucket, options) = (connector.bucket(), &*connector.options);
-        let S3Options { region, access_key, session_token, profile, ca_file, .. } = options.clone();
-        let aws = AwsOptions { region, access_key, session_token, profile };
-        let (builder, credentials) = (environment(), Arc::new(Credentials::new(&aws, ca_file)?));
+        let credentials = Arc::new(Credentials::new(&options.aws, options.ca_file.clone())?);
+        let builder = environment();
         let inherited = |setting: Setting| builder.get_config_value(&setting);
         let region = credentials.region();
         let endpoint = (options.endpoint.clone())
@@ -250,8 +249,10 @@ mod tests {
             ),
         ];
         for (region, bucket, expected) in cases {
-            let (region, access_key) = (Some(region.into()), Some(("id".into(), "secret".into())));
-            let options = S3Options { region, access_key, ..Default::default() };
+            let mut options = S3Options::default();
+            options.aws.region = Some(region.into());
+            options.aws.access_key =
+                Some(crate::AwsAccessKey { id: "id".into(), secret: "secret".into() });
             let client = Connector::new(bucket, options.into()).unwrap().client().unwrap();
             let key = "key".into();
             let signing = client.s3.signed_url(Method::GET, &key, SIGNATURE_LIFETIME);

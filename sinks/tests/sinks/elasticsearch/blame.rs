@@ -47,7 +47,7 @@ fn waits_until_mended(mut rig: IndexRig, is_mended: &AtomicBool) -> IndexRig {
 
 /// Names indexes by day, and puts an event for each of these days from today.
 fn put_by_day(rig: &mut IndexRig, days: &[i64]) {
-    (rig.options.index, rig.options.time_field) = ("day-%Y-%m-%d".into(), Some("at".into()));
+    (rig.options.index, rig.options.time.field) = ("day-%Y-%m-%d".into(), Some("at".into()));
     let now = rig.log.clock.unix_nanos() / 1_000_000;
     let event = |(n, day)| format!(r#"{{"n":{n},"at":{}}}"#, now + day * DAY_MILLIS);
     rig.log.put(days.iter().enumerate().map(event));

@@ -22,7 +22,7 @@ fn assert_reasons(rig: &IndexRig, expected: &[&str]) {
 fn orders() -> IndexRig {
     let mut rig = IndexRig::accepting();
     rig.options.index = "Orders-%Y-%m".into();
-    rig.options.time_field = Some("created".into());
+    rig.options.time.field = Some("created".into());
     rig.options.id = Some("%{id}".into());
     rig.options.version = Some("%{updated}".into());
     rig
@@ -59,7 +59,7 @@ fn any_other_body_is_wrapped() {
 #[test]
 fn templates_fill_the_action() {
     let mut rig = orders();
-    rig.options.time_zone = "Asia/Tokyo".into();
+    rig.options.time.zone = "Asia/Tokyo".into();
     rig.options.routing = Some("r%{id}".into());
     rig.options.pipeline = Some("clean".into());
     rig.options.document_type = Some("order".into());

@@ -156,7 +156,7 @@ fn random_options(random: &mut Rng) -> FileSinkOptions {
         1 if options.format.is_columnar() => {
             options.schema = Some("struct<id:bigint,token:string,size:int>".into());
         }
-        2 | 3 => options.time_field = Some("ts".into()),
+        2 | 3 => options.time.field = Some("ts".into()),
         _ => {}
     }
     // A table keeps its format and its types, so other settings need another folder.

@@ -6,13 +6,11 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use logweir_sinks::BoxError;
+use logweir_sinks::common::throttle::Throttle;
 use logweir_wal::Transaction;
 
 use crate::SourceContext;
 
-const REMINDER_INTERVAL: Duration = Duration::from_secs(300);
-/// The most files that are warned of in that time, for one reason.
-const WARNINGS_MAX: usize = 20;
 /// Listing folders may take about one part in this many of the time.
 const SCAN_SHARE: u32 = 100;
 const SCAN_PAUSE_MAX: Duration = Duration::from_secs(5);
@@ -25,7 +23,7 @@ pub(crate) enum Halt {
 
 pub(crate) struct Worker {
     pub context: SourceContext,
-    warned: HashMap<&'static str, Vec<(PathBuf, Instant)>>,
+    warned: HashMap<&'static str, Throttle<PathBuf>>,
     had_trouble: bool,
 }
 
@@ -58,10 +56,7 @@ impl Worker {
 
     /// Warns of a file, unless that was done lately for the same `reason`.
     pub(crate) fn warn(&mut self, reason: &'static str, path: &Path, what: impl Display) {
-        let warned = self.warned.entry(reason).or_default();
-        warned.retain(|(_, at)| at.elapsed() < REMINDER_INTERVAL);
-        if warned.len() < WARNINGS_MAX && warned.iter().all(|(other, _)| other != path) {
-            warned.push((path.into(), Instant::now()));
+        if self.warned.entry(reason).or_default().allows_about(path.into()) {
             tracing::warn!("source {}: {} {what}", self.context.name(), path.display());
         }
     }
