@@ -8,7 +8,7 @@ use http_body_util::BodyExt;
 use hyper::StatusCode;
 use hyper::body::{Body, Incoming};
 
-use super::refusal::{Refusal, malformed, too_large};
+use super::error::{Refusal, malformed, too_large};
 use crate::listener::Lease;
 
 const DISCARD_TIME_MAX: Duration = Duration::from_secs(2);

@@ -7,7 +7,7 @@
 use hyper::StatusCode;
 use jiter::Jiter;
 
-use super::refusal::Refusal;
+use super::error::Refusal;
 
 /// How much of a body shows whether it is text.
 const SAMPLE_BYTES: usize = 512;

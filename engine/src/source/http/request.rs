@@ -8,8 +8,8 @@ use hyper::header::{self, HeaderName, HeaderValue};
 use hyper::{Method, Request, Response, StatusCode};
 use logweir_wal::{Error as LogError, Transaction};
 
-use super::layout::Layout;
-use super::refusal::{Refusal, malformed, unavailable};
+use super::error::{Refusal, malformed, unavailable};
+use super::format::Layout;
 use super::{HttpHandler, HttpOptions, body};
 use crate::SourceContext;
 use crate::listener::Lease;

@@ -14,7 +14,7 @@ use tokio::net::UdpSocket;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use super::intake::Intake;
+use super::assembler::Intake;
 use super::{Origin, Protocol, Senders};
 use crate::{CancellationToken, Error, Result, SourceContext};
 

@@ -10,9 +10,9 @@ use std::sync::Arc;
 use futures_lite::future::poll_once;
 use tokio::time::{Instant, timeout};
 
+use super::assembler::{Intake, TOO_LONG};
 use super::drain::{Drained, PAUSE, drain, read_unless_silent};
 use super::input::Input;
-use super::intake::{Intake, TOO_LONG};
 use super::{Origin, Protocol, Senders};
 use crate::listener::ListenerOptions;
 use crate::listener::{Budget, CLOSING_TIME, Connection, Lease, Listener, closing_time_ends};

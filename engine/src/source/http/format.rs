@@ -3,9 +3,9 @@
 use hyper::{Request, StatusCode, header};
 use logweir_wal::Transaction;
 
+use super::error::{Refusal, malformed, too_large};
 use super::flume_json::{self, JsonCharset};
 use super::foreign::Foreign;
-use super::refusal::{Refusal, malformed, too_large};
 use super::{HttpHandler, HttpOptions};
 use crate::input::split::{self, EventSplitter, Syntax};
 
