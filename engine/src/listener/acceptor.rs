@@ -41,11 +41,11 @@ pub(super) struct Accepted {
     pub socket: TcpStream,
     pub peer: SocketAddr,
     pub local: SocketAddr,
-    pub room: Room,
+    pub permit: ConnectionPermit,
 }
 
 /// One connection's place under both limits, which is free again once this is dropped.
-pub(super) struct Room {
+pub(super) struct ConnectionPermit {
     _connection: OwnedSemaphorePermit,
     _descriptor: OwnedSemaphorePermit,
 }
@@ -69,14 +69,14 @@ impl Acceptor {
         })
     }
 
-    async fn room(&self) -> Option<Room> {
+    async fn permit(&self) -> Option<ConnectionPermit> {
         let connection = self.connections.clone().acquire_owned().await.ok()?;
         let descriptor = tokio::select! {
             biased;
             own = self.own_descriptors.clone().acquire_owned() => own,
             shared = SHARED_DESCRIPTORS.clone().acquire_owned() => shared,
         };
-        Some(Room { _connection: connection, _descriptor: descriptor.ok()? })
+        Some(ConnectionPermit { _connection: connection, _descriptor: descriptor.ok()? })
     }
 
     fn warn_if_full(&mut self, address: SocketAddr) {
@@ -87,7 +87,8 @@ impl Acceptor {
             (_, 0) => "the descriptor limit, of which all listeners together use half",
             _ => return,
         };
-        if !std::mem::replace(&mut self.has_been_full, true) {
+        if !self.has_been_full {
+            self.has_been_full = true;
             tracing::warn!(
                 "{address} is at its limit of connections, so further ones wait; raise {limit}"
             );
@@ -97,7 +98,7 @@ impl Acceptor {
     /// Waits for room and for a connection. Dropping the future loses none.
     pub(super) async fn next(&mut self) -> Option<Accepted> {
         self.warn_if_full(self.sockets.first()?.1);
-        let room = self.room().await?;
+        let permit = self.permit().await?;
         let mut is_failing = false;
         loop {
             // So that a busy port cannot shut out the others.
@@ -109,9 +110,12 @@ impl Acceptor {
                 polled.find(Poll::is_ready).unwrap_or(Poll::Pending)
             });
             match accepted.await {
-                (Ok((socket, peer)), local) => return Some(Accepted { socket, peer, local, room }),
+                (Ok((socket, peer)), local) => {
+                    return Some(Accepted { socket, peer, local, permit });
+                }
                 // Mostly a lack of descriptors, which passes.
-                (Err(error), local) if !std::mem::replace(&mut is_failing, true) => {
+                (Err(error), local) if !is_failing => {
+                    is_failing = true;
                     tracing::warn!("cannot accept a connection on {local}: {error}");
                 }
                 (Err(_), _) => sleep(RETRY_PAUSE).await,
@@ -136,11 +140,11 @@ impl Acceptor {
             let mut left = BACKLOG + 1;
             while left > 0
                 && has_waiting(&listener)
-                && let Some(room) = self.room().await
+                && let Some(permit) = self.permit().await
             {
                 match accept_now(&listener) {
                     Ok((socket, peer)) => {
-                        serve(Accepted { socket, peer, local, room });
+                        serve(Accepted { socket, peer, local, permit });
                         left -= 1;
                     }
                     Err(error) if error.kind() == ErrorKind::WouldBlock => break,

@@ -16,11 +16,11 @@ use super::ListenerOptions;
 const FREE_BYTES: usize = 64 << 10;
 const PERMIT_BYTES: usize = 1 << 10;
 /// How long a sender may keep others waiting, besides a second for each MiB.
-const PATIENCE: Duration = Duration::from_secs(10);
+const SLOW_SENDER_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// What the connections of one listener share.
 #[derive(Debug)]
-pub(crate) struct Budget {
+pub(crate) struct ListenerBudget {
     pub idle_max: Option<Duration>,
     memory: Arc<Semaphore>,
     overdraft: Arc<Semaphore>,
@@ -28,7 +28,7 @@ pub(crate) struct Budget {
     waiters: watch::Sender<()>,
 }
 
-impl Budget {
+impl ListenerBudget {
     pub(crate) fn new(options: &ListenerOptions) -> Arc<Self> {
         Arc::new(Self {
             idle_max: options.idle_max,
@@ -50,9 +50,9 @@ impl Budget {
     }
 }
 
-/// One connection's part of a [`Budget`], which returns when it is dropped.
+/// One connection's part of a [`ListenerBudget`], which returns when it is dropped.
 pub(crate) struct Lease {
-    budget: Arc<Budget>,
+    budget: Arc<ListenerBudget>,
     memory: Option<OwnedSemaphorePermit>,
     overdraft: Option<OwnedSemaphorePermit>,
     bytes: usize,
@@ -94,16 +94,17 @@ impl Lease {
 
     /// Returns everything. Call it once a message is committed, since it also renews the sender's time.
     pub(crate) fn release(&mut self) {
-        (self.memory, self.overdraft, self.bytes, self.waited) = (None, None, 0, Duration::ZERO);
+        *self = self.budget.lease();
     }
 
     /// Awaits input. It fails with `TimedOut` if the sender is idle, and with `QuotaExceeded` if it
     /// keeps others waiting for too long.
     pub(crate) async fn receive<T>(&mut self, input: impl Future<Output = T>) -> io::Result<T> {
-        let (holds_memory, started) = (self.bytes > FREE_BYTES, Instant::now());
-        let patience = PATIENCE + Duration::from_secs((self.bytes >> 20) as u64);
-        let overstayed = async {
-            sleep(patience.saturating_sub(self.waited)).await;
+        let holds_memory = self.bytes > FREE_BYTES;
+        let started = Instant::now();
+        let allowed = SLOW_SENDER_TIMEOUT + Duration::from_secs((self.bytes >> 20) as u64);
+        let too_slow = async {
+            sleep(allowed.saturating_sub(self.waited)).await;
             while self.budget.waiters.is_closed() {
                 sleep(Duration::from_millis(250)).await;
             }
@@ -113,7 +114,7 @@ impl Lease {
             biased;
             input = input => Ok(input),
             () = idle => Err(io::Error::new(io::ErrorKind::TimedOut, "the sender was silent for `idle_timeout`")),
-            () = overstayed, if holds_memory => Err(io::Error::new(
+            () = too_slow, if holds_memory => Err(io::Error::new(
                 io::ErrorKind::QuotaExceeded,
                 "the sender was too slow while others waited for `max_in_flight`",
             )),
@@ -133,8 +134,8 @@ mod tests {
 
     const MIB: usize = 1 << 20;
 
-    fn budget() -> Arc<Budget> {
-        Budget::new(&ListenerOptions { in_flight_bytes_max: MIB, ..Default::default() })
+    fn budget() -> Arc<ListenerBudget> {
+        ListenerBudget::new(&ListenerOptions { in_flight_bytes_max: MIB, ..Default::default() })
     }
 
     #[tokio::test]
@@ -157,7 +158,7 @@ mod tests {
         let budget = budget();
         let (mut slow, mut other) = (budget.lease(), budget.lease());
         slow.hold(2 * MIB).await;
-        slow.waited = 2 * PATIENCE;
+        slow.waited = 2 * SLOW_SENDER_TIMEOUT;
         assert!(slow.receive(sleep(Duration::from_millis(20))).await.is_ok());
         let mut waiting = std::pin::pin!(other.hold(2 * MIB));
         assert!(poll_once(&mut waiting).await.is_none());

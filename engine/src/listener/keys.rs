@@ -4,7 +4,7 @@ use logweir_sinks::Secret;
 use logweir_sinks::settings::{Section, values};
 
 use super::{ListenerOptions, ServerTls};
-use crate::Result;
+use crate::{Error, Result};
 
 /// Reads all of them but `listen`, over the defaults in `options`.
 pub(crate) fn read(table: &mut Section<'_>, options: &mut ListenerOptions) -> Result<()> {
@@ -34,10 +34,10 @@ pub(crate) fn read(table: &mut Section<'_>, options: &mut ListenerOptions) -> Re
 pub(crate) fn token(table: &mut Section<'_>) -> Result<Option<Secret>> {
     Ok(table.value("token", |text| {
         let token = values::text(text.trim())?;
-        match token.bytes().all(|byte| byte.is_ascii_graphic()) {
-            true => Ok(token.into()),
-            false => Err("give only ASCII letters, digits and punctuation".into()),
+        if !token.bytes().all(|byte| byte.is_ascii_graphic()) {
+            return Err("give only ASCII letters, digits and punctuation".into());
         }
+        Ok(token.into())
     })?)
 }
 
@@ -46,6 +46,6 @@ pub(crate) fn finish_with_addresses(table: &mut Section<'_>) -> Result<Vec<Strin
     let listed = table.list("listen")?;
     table.finish()?;
     table.require("listen", listed.first(), "\"127.0.0.1:5140\"")?;
-    let addresses = listed.iter().map(|text| values::address(text));
-    Ok(addresses.collect::<Result<_, _>>().map_err(|problem| table.error("listen", problem))?)
+    let parse = |text: &String| values::address(text).map_err(|why| Error::setting("listen", why));
+    listed.iter().map(parse).collect()
 }

@@ -40,7 +40,7 @@ impl ServerTls {
         Self { cert_file: cert_file.into(), key_file: key_file.into(), client_ca_file: None }
     }
 
-    fn versions(&self) -> Versions {
+    fn versions(&self) -> FileVersions {
         [Some(&self.cert_file), Some(&self.key_file), self.client_ca_file.as_ref()].map(|path| {
             let file = path?.metadata().ok()?;
             Some((file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
@@ -78,16 +78,16 @@ impl From<PemError> for Error {
     }
 }
 
-type Versions = [Option<(u64, u64, i64, i64)>; 3];
+type FileVersions = [Option<(u64, u64, i64, i64)>; 3];
 
 #[derive(Debug)]
-pub(super) struct Tls {
+pub(super) struct ReloadingTls {
     files: ServerTls,
-    current: Mutex<(Versions, Arc<ServerConfig>)>,
+    current: Mutex<(FileVersions, Arc<ServerConfig>)>,
     throttle: Throttle,
 }
 
-impl Tls {
+impl ReloadingTls {
     pub(super) fn load(files: ServerTls) -> Result<Self> {
         let current = Mutex::new((files.versions(), files.read()?));
         Ok(Self { files, current, throttle: Throttle::default() })

@@ -13,7 +13,7 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use super::{AvroOptions, rules};
 use crate::SourceContext;
 use crate::listener::{Connection, Lease, Stream};
-use crate::source::shared::lines::Senders;
+use crate::source::shared::lines::SenderLookup;
 
 const READ_BYTES: usize = 32 << 10;
 /// No further request joins a commit that has reached one of these.
@@ -23,14 +23,14 @@ const GROUP_REQUESTS_MAX: usize = 256;
 const DEFLATE_LEVEL: u32 = 0;
 const LINGER_TIME_MAX: Duration = Duration::from_millis(500);
 
-pub(super) struct Server {
+pub(super) struct AvroServer {
     pub context: SourceContext,
     pub options: AvroOptions,
-    pub senders: Arc<Senders>,
+    pub senders: Arc<SenderLookup>,
 }
 
-struct Session<'a> {
-    server: &'a Server,
+struct AvroConnection<'a> {
+    server: &'a AvroServer,
     peer: SocketAddr,
     stream: BufReader<Stream>,
     lease: Lease,
@@ -39,14 +39,14 @@ struct Session<'a> {
     has_shaken_hands: bool,
 }
 
-impl Server {
+impl AvroServer {
     pub(super) async fn serve(self: Arc<Self>, connection: Connection) {
         let Connection { stream, peer, budget, .. } = connection;
         let AvroOptions { is_deflated, request_bytes_max, ref address_rules, .. } = self.options;
         if !rules::allow(address_rules, peer.ip(), &self.senders).await {
             return self.context.warn_of_sender(peer, "`address_rules` deny it");
         }
-        let mut session = Session {
+        let mut connection = AvroConnection {
             server: &self,
             peer,
             stream: BufReader::with_capacity(READ_BYTES, stream),
@@ -55,7 +55,7 @@ impl Server {
             writer: FrameWriter::new(is_deflated.then_some(DEFLATE_LEVEL)),
             has_shaken_hands: false,
         };
-        match session.run().await {
+        match connection.run().await {
             Err(error) if error.kind() == io::ErrorKind::InvalidData => {
                 let advice = "check that it speaks Avro RPC with the same `compression` and TLS";
                 self.context.warn_of_sender(peer, format_args!("{error}; {advice}"));
@@ -66,7 +66,7 @@ impl Server {
             _ => {}
         }
         // Closing with requests unread is a reset, which could cost the sender its last answers.
-        let Session { mut stream, .. } = { session };
+        let AvroConnection { mut stream, .. } = { connection };
         let linger = async {
             stream.shutdown().await?;
             tokio::io::copy_buf(&mut stream, &mut tokio::io::sink()).await
@@ -94,7 +94,7 @@ impl Server {
     }
 }
 
-impl Session<'_> {
+impl AvroConnection<'_> {
     async fn run(&mut self) -> io::Result<()> {
         let (stop, mut frames) = (&self.server.context.stop, Vec::new());
         while let Some(gathered) = stop.run_until_cancelled(self.gather(&mut frames)).await {
@@ -136,9 +136,10 @@ impl Session<'_> {
                 tokio::task::consume_budget().await;
                 continue;
             }
-            let filled = match frames.is_empty() {
-                true => Some(self.lease.receive(self.stream.fill_buf()).await?),
-                false => poll_once(tokio::task::unconstrained(self.stream.fill_buf())).await,
+            let filled = if frames.is_empty() {
+                Some(self.lease.receive(self.stream.fill_buf()).await?)
+            } else {
+                poll_once(tokio::task::unconstrained(self.stream.fill_buf())).await
             };
             match filled.transpose()? {
                 None => return Ok(()),
@@ -155,16 +156,15 @@ impl Session<'_> {
         let (server, has_handshake) = (self.server, !self.has_shaken_hands);
         let mut requests = Vec::with_capacity(frames.len());
         for frame in frames {
-            requests.push(
-                match frame.payload.as_ref().map(|it| Request::read(it, has_handshake)) {
-                    Some(Err(problem)) if has_handshake => return Err(invalid(problem)),
-                    Some(request) => request.map_err(Reply::from),
-                    None => Err(Reply::TooLarge(format!(
-                        "a request may have {} bytes, by `max_request_size`",
-                        server.options.request_bytes_max
-                    ))),
-                },
-            );
+            let request = frame.payload.as_ref().map(|bytes| Request::read(bytes, has_handshake));
+            requests.push(match request {
+                Some(Err(problem)) if has_handshake => return Err(invalid(problem)),
+                Some(request) => request.map_err(Reply::from),
+                None => Err(Reply::TooLarge(format!(
+                    "a request may have {} bytes, by `max_request_size`",
+                    server.options.request_bytes_max
+                ))),
+            });
         }
         self.has_shaken_hands = true;
         let bytes = frames.iter().flat_map(|frame| &frame.payload).map(Vec::len).sum();

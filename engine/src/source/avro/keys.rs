@@ -16,8 +16,7 @@ pub(crate) fn read(table: &mut Section<'_>) -> Result<Arc<dyn SourceSettings>> {
     })?;
     table.set("max_wait", &mut options.wait_max, values::duration)?;
     for rule in table.list("address_rules")? {
-        let rule = rule.parse().map_err(|problem: String| table.error("address_rules", problem))?;
-        options.address_rules.push(rule);
+        options.address_rules.push(rule.parse()?);
     }
     listener::keys::read(table, &mut options.listener)?;
     let addresses = listener::keys::finish_with_addresses(table)?;

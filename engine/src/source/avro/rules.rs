@@ -5,52 +5,55 @@ use std::str::FromStr;
 
 use glob::Pattern;
 
-use crate::source::shared::lines::Senders;
+use crate::source::shared::lines::SenderLookup;
+use crate::{Error, Result};
 
 /// A rule such as `allow:ip:10.1.*`, `allow:ip:10.1.0.0/16` or `deny:name:*.example`.
 #[derive(Debug, Clone)]
 pub struct AddressRule {
     allows: bool,
-    senders: Matcher,
+    senders: AddressPattern,
 }
 
 #[derive(Debug, Clone)]
-enum Matcher {
+enum AddressPattern {
     Network(IpAddr, u32),
     Ip(Pattern),
     Name(Pattern),
 }
 
 impl FromStr for AddressRule {
-    type Err = String;
+    type Err = Error;
 
-    fn from_str(text: &str) -> Result<Self, String> {
-        let read = || {
-            let text = text.to_ascii_lowercase();
-            let mut parts = text.splitn(3, ':').map(str::trim);
-            let (verdict, kind, pattern) = (parts.next()?, parts.next()?, parts.next()?);
-            let senders = match (kind, pattern.split_once('/')) {
-                (_, None) if pattern.is_empty() => return None,
-                ("ip", Some((network, bits))) => {
-                    let (network, bits) = (network.parse().ok()?, bits.parse().ok()?);
-                    (bits <= to_bits(network).1).then_some(Matcher::Network(network, bits))?
-                }
-                ("ip", None) if pattern.contains(['*', '?']) => {
-                    Matcher::Ip(Pattern::new(pattern).ok()?)
-                }
-                ("ip", None) => {
-                    pattern.parse().map(|ip| Matcher::Network(ip, to_bits(ip).1)).ok()?
-                }
-                ("name", None) => Matcher::Name(Pattern::new(pattern).ok()?),
-                _ => return None,
-            };
-            matches!(verdict, "allow" | "deny")
-                .then(|| Self { allows: verdict == "allow", senders })
-        };
-        read().ok_or_else(|| {
-            "write each rule like \"allow:ip:10.1.*\", \"allow:ip:10.1.0.0/16\" or \"deny:name:*.example\"".into()
-        })
+    fn from_str(text: &str) -> Result<Self> {
+        let problem = r#"write each rule like "allow:ip:10.1.*", "allow:ip:10.1.0.0/16" or "deny:name:*.example""#;
+        parse_rule(&text.to_ascii_lowercase())
+            .ok_or_else(|| Error::setting("address_rules", problem))
     }
+}
+
+fn parse_rule(text: &str) -> Option<AddressRule> {
+    let mut parts = text.splitn(3, ':').map(str::trim);
+    let action = parts.next().filter(|action| matches!(*action, "allow" | "deny"))?;
+    let (kind, pattern) = (parts.next()?, parts.next().filter(|pattern| !pattern.is_empty())?);
+    let senders = match (kind, pattern.split_once('/')) {
+        ("ip", Some((network, bits))) => {
+            let network = network.parse().ok()?;
+            AddressPattern::Network(
+                network,
+                bits.parse().ok().filter(|bits| *bits <= to_bits(network).1)?,
+            )
+        }
+        ("ip", None) if pattern.contains(['*', '?']) => {
+            AddressPattern::Ip(Pattern::new(pattern).ok()?)
+        }
+        ("ip", None) => {
+            pattern.parse().map(|ip| AddressPattern::Network(ip, to_bits(ip).1)).ok()?
+        }
+        ("name", None) => AddressPattern::Name(Pattern::new(pattern).ok()?),
+        _ => return None,
+    };
+    Some(AddressRule { allows: action == "allow", senders })
 }
 
 /// The address as a number, and how many bits that has.
@@ -61,17 +64,17 @@ fn to_bits(ip: IpAddr) -> (u128, u32) {
     }
 }
 
-pub(super) async fn allow(rules: &[AddressRule], ip: IpAddr, senders: &Senders) -> bool {
+pub(super) async fn allow(rules: &[AddressRule], ip: IpAddr, senders: &SenderLookup) -> bool {
     let ip = ip.to_canonical();
     for rule in rules {
         let matches = match &rule.senders {
-            Matcher::Network(network, bits) => {
+            AddressPattern::Network(network, bits) => {
                 let ((network, width), (ip, ip_width)) = (to_bits(*network), to_bits(ip));
                 width == ip_width && (network ^ ip).unbounded_shr(width - bits) == 0
             }
-            Matcher::Ip(pattern) => pattern.matches(&ip.to_string()),
-            Matcher::Name(pattern) if pattern.as_str() == "localhost" => ip.is_loopback(),
-            Matcher::Name(pattern) => {
+            AddressPattern::Ip(pattern) => pattern.matches(&ip.to_string()),
+            AddressPattern::Name(pattern) if pattern.as_str() == "localhost" => ip.is_loopback(),
+            AddressPattern::Name(pattern) => {
                 let name = senders.name_of(ip).await.to_ascii_lowercase();
                 pattern.matches(&name) && (!rule.allows || resolves_to(&name, ip).await)
             }
@@ -95,7 +98,7 @@ mod tests {
 
     #[tokio::test]
     async fn the_first_rule_that_matches_decides() {
-        let senders = Senders::new(Default::default());
+        let senders = SenderLookup::new(Default::default());
         for (rules, ip, expected) in [
             ("deny:ip:10.*", "192.0.2.1", true),
             ("allow:ip:10.1.0.0/16, deny:ip:*", "10.1.255.3", true),
@@ -110,11 +113,8 @@ mod tests {
             ("allow:name:*, deny:ip:*", "127.0.0.1", true),
         ] {
             let parsed: Vec<_> = rules.split(',').map(|rule| rule.parse().unwrap()).collect();
-            assert_eq!(
-                allow(&parsed, ip.parse().unwrap(), &senders).await,
-                expected,
-                "{rules} {ip}"
-            );
+            let is_allowed = allow(&parsed, ip.parse().unwrap(), &senders).await;
+            assert_eq!(is_allowed, expected, "{rules} {ip}");
         }
         for wrong in ["allow:10.*", "permit:ip:*", "deny:ip:", "deny:ip:10.0.0.0/33", "deny:ip:web"]
         {

@@ -7,26 +7,23 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::process::{Child, Command};
 
 /// Only the agent holds the other end of its input, so `read` returns when the agent ends in any way.
-const WARDEN: &str = "trap '' HUP INT TERM; read -r _; kill -s KILL 0";
+const WATCHDOG: &str = "trap '' HUP INT TERM; read -r _; kill -s KILL 0";
 
 /// Dropping it kills all of its processes.
-pub(super) struct Group {
+pub(super) struct ProcessGroup {
     id: Pid,
     /// Leads the group. Until it is reaped, the id cannot become someone else's.
-    _warden: Child,
+    _watchdog: Child,
 }
 
-impl Group {
+impl ProcessGroup {
     pub(super) fn new() -> io::Result<Self> {
-        let mut warden = Command::new("/bin/sh");
-        warden
-            .args(["-c", WARDEN])
-            .stdin(Stdio::piped())
-            .stdout(Stdio::null())
-            .stderr(Stdio::null());
-        let warden = warden.process_group(0).spawn()?;
-        let id = warden.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
-        Ok(Self { id: id.ok_or(io::ErrorKind::NotFound)?, _warden: warden })
+        let mut watchdog = Command::new("/bin/sh");
+        watchdog.args(["-c", WATCHDOG]);
+        watchdog.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        let watchdog = watchdog.process_group(0).spawn()?;
+        let id = watchdog.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
+        Ok(Self { id: id.ok_or(io::ErrorKind::NotFound)?, _watchdog: watchdog })
     }
 
     pub(super) fn spawn(&self, command: &mut Command) -> io::Result<Child> {
@@ -38,7 +35,7 @@ impl Group {
     }
 }
 
-impl Drop for Group {
+impl Drop for ProcessGroup {
     fn drop(&mut self) {
         self.signal(Signal::KILL);
     }

@@ -7,9 +7,9 @@ use std::time::Duration;
 use logweir_sinks::settings::{Section, values};
 
 use super::{ExecOptions, ExecSource};
-use crate::Result;
 use crate::source::shared::lines::keys::{LineKeys, line_options};
 use crate::source::{SourceSettings, opener};
+use crate::{Error, Result};
 
 pub(crate) fn read(table: &mut Section<'_>) -> Result<Arc<dyn SourceSettings>> {
     let mut options =
@@ -18,24 +18,21 @@ pub(crate) fn read(table: &mut Section<'_>) -> Result<Arc<dyn SourceSettings>> {
     let directory = table.value("directory", values::path(table.base_dir()))?;
     options.directory = Some(Path::new(".").join(directory.unwrap_or(table.base_dir().into())));
     let delay = table.value("restart_delay", values::duration)?.unwrap_or(Duration::from_secs(10));
-    options.restart_after =
-        (table.value("restart", values::boolean)? == Some(true)).then_some(delay);
+    if table.value("restart", values::boolean)? == Some(true) {
+        options.restart_after = Some(delay);
+    }
     table.set("log_stderr", &mut options.log_stderr, values::boolean)?;
     table.finish()?;
-    table.require(
-        "command",
-        command.first().filter(|first| !first.is_empty()),
-        "[\"vmstat\", \"1\"]",
-    )?;
-    match (table.is_list("command"), shell.is_empty()) {
-        (true, true) => {}
-        (true, false) => {
-            return Err(table
-                .error("shell", "a list runs without a shell; make `command` a string")
-                .into());
-        }
-        (false, true) => command = [vec!["/bin/sh".into(), "-c".into()], command].concat(),
-        (false, false) => command = [shell, command].concat(),
+    let program = command.first().filter(|program| !program.is_empty());
+    table.require("command", program, r#"["vmstat", "1"]"#)?;
+    if !table.is_list("command") {
+        let shell = if shell.is_empty() { vec!["/bin/sh".into(), "-c".into()] } else { shell };
+        command = [shell, command].concat();
+    } else if !shell.is_empty() {
+        return Err(Error::setting(
+            "shell",
+            "a list runs without a shell; make `command` a string",
+        ));
     }
     // The arguments may hold secrets.
     let origin = format!("the output of {}", command[0]);

@@ -42,10 +42,10 @@ impl JsonCharset {
     fn encode(self, text: &str, bytes: &mut Vec<u8>) {
         match self {
             Self::Utf8 => bytes.extend_from_slice(text.as_bytes()),
+            Self::Utf16 if text.is_empty() => {}
             Self::Utf16 => {
-                let mark = (!text.is_empty()).then_some(0xfeff);
-                bytes
-                    .extend(mark.into_iter().chain(text.encode_utf16()).flat_map(u16::to_be_bytes));
+                bytes.extend_from_slice(&[0xfe, 0xff]);
+                bytes.extend(text.encode_utf16().flat_map(u16::to_be_bytes));
             }
             Self::Utf32 => bytes.extend(text.chars().map(u32::from).flat_map(u32::to_be_bytes)),
         }
@@ -54,14 +54,14 @@ impl JsonCharset {
 
 /// One element of the array. Its memory is reused for the next.
 #[derive(Default)]
-pub struct Element {
+pub struct JsonEvent {
     pub body: Vec<u8>,
     header_text: String,
     /// Where each name and each value ends.
     header_ends: Vec<[u32; 2]>,
 }
 
-impl Element {
+impl JsonEvent {
     pub fn headers(&self) -> impl Iterator<Item = (&str, &str)> {
         self.header_ends.iter().scan(0, |start, ends| {
             let [name_end, end] = ends.map(|end| end as usize);
@@ -128,15 +128,15 @@ fn scalar<'a>(json: &'a mut Jiter<'_>) -> JiterResult<Option<&'a str>> {
 pub fn read(
     body: &[u8],
     charset: JsonCharset,
-    mut take: impl FnMut(&Element) -> bool,
+    mut take: impl FnMut(&JsonEvent) -> bool,
 ) -> Result<(), String> {
     let text = charset.decode(body);
     let mut json = Jiter::new(text.trim_start_matches('\u{feff}').as_bytes());
     let mut read_all = |json: &mut Jiter<'_>| {
-        let (mut element, mut next) = (Element::default(), json.next_array()?);
+        let (mut event, mut next) = (JsonEvent::default(), json.next_array()?);
         while next.is_some() {
-            element.read(json, charset)?;
-            if !take(&element) {
+            event.read(json, charset)?;
+            if !take(&event) {
                 return Ok(());
             }
             next = json.array_step()?;

@@ -7,7 +7,7 @@
 use hyper::StatusCode;
 use jiter::Jiter;
 
-use super::error::Refusal;
+use super::error::RequestError;
 
 /// How much of a body shows whether it is text.
 const SAMPLE_BYTES: usize = 512;
@@ -15,7 +15,7 @@ const BULK_ACTIONS: [&str; 4] = ["index", "create", "update", "delete"];
 const BULK_PARAMETERS: [&str; 3] = ["routing", "pipeline", "require_alias"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Foreign {
+pub(super) enum ForeignProtocol {
     Otlp,
     Loki,
     RemoteWrite,
@@ -25,31 +25,31 @@ pub(super) enum Foreign {
     Bulk,
 }
 
-impl Foreign {
+impl ForeignProtocol {
     /// What a request's head suggests. The type is in lower case.
-    pub(super) fn suspected(content_type: &str, path: &str) -> Option<Self> {
+    pub(super) fn hinted_by(content_type: &str, path: &str) -> Option<Self> {
         let kind = content_type.split(';').next().unwrap_or_default().trim();
         let path = path.trim_end_matches('/');
         let ends = |endings: &[&str]| endings.iter().any(|ending| path.ends_with(ending));
-        Some(match kind.strip_prefix("application/").unwrap_or_default() {
+        let kind = kind.strip_prefix("application/").unwrap_or_default();
+        let is_protobuf = kind.ends_with("protobuf");
+        Some(match kind {
             kind if kind.starts_with("grpc") => Self::Grpc,
             kind if kind.ends_with("msgpack") || kind.ends_with("messagepack") => Self::MessagePack,
-            kind if kind.ends_with("protobuf") => match () {
-                () if ends(&["/v1/logs", "/v1/metrics", "/v1/traces"]) => Self::Otlp,
-                () if ends(&["/loki/api/v1/push", "/api/prom/push"]) => Self::Loki,
-                () if ends(&["/write", "/receive", "/api/v1/push"]) => Self::RemoteWrite,
-                () => Self::Protobuf,
-            },
+            _ if is_protobuf && ends(&["/v1/logs", "/v1/metrics", "/v1/traces"]) => Self::Otlp,
+            _ if is_protobuf && ends(&["/loki/api/v1/push", "/api/prom/push"]) => Self::Loki,
+            _ if is_protobuf && ends(&["/write", "/receive", "/api/v1/push"]) => Self::RemoteWrite,
+            _ if is_protobuf => Self::Protobuf,
             kind if kind.starts_with("vnd.elasticsearch") || ends(&["/_bulk"]) => Self::Bulk,
             _ => return None,
         })
     }
 
     /// The protocol of a body, if it is evidently not lines.
-    pub(super) fn of(body: &[u8], suspect: Option<Self>) -> Option<Self> {
-        match suspect {
-            Some(Self::Bulk) if lines(body).next().and_then(bulk_action).is_some() => suspect,
-            Some(suspect) if suspect != Self::Bulk && is_binary(body) => Some(suspect),
+    pub(super) fn of(body: &[u8], hint: Option<Self>) -> Option<Self> {
+        match hint {
+            Some(Self::Bulk) if lines(body).next().and_then(bulk_action).is_some() => hint,
+            Some(hint) if hint != Self::Bulk && is_binary(body) => Some(hint),
             _ if is_bulk(body) => Some(Self::Bulk),
             _ if is_protobuf(body) => Some(Self::Protobuf),
             _ if is_message_pack(body) => Some(Self::MessagePack),
@@ -58,7 +58,7 @@ impl Foreign {
     }
 
     /// With a 415, which shippers take as final.
-    pub(super) fn refusal(self) -> Refusal {
+    pub(super) fn refusal(self) -> RequestError {
         let as_lines = "have the sender POST JSON lines over HTTP/1.1";
         let (name, remedy) = match self {
             Self::Otlp => ("OTLP in protobuf", as_lines),
@@ -73,7 +73,7 @@ impl Foreign {
             ),
         };
         let problem = format!("this source does not speak {name}; nothing was stored, so {remedy}");
-        Refusal(StatusCode::UNSUPPORTED_MEDIA_TYPE, problem)
+        RequestError::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, problem)
     }
 }
 
@@ -88,17 +88,17 @@ fn lines(body: &[u8]) -> impl Iterator<Item = &[u8]> {
 }
 
 /// What the parameters of a bulk action look like.
-struct Action {
+struct BulkAction {
     names_index: bool,
     /// Whether they are all such as no ordinary event has.
     is_typical: bool,
 }
 
 /// `Some` if the bytes start with a line such as `{"index":{"_index":"logs"}}`.
-fn bulk_action(bytes: &[u8]) -> Option<Action> {
+fn bulk_action(bytes: &[u8]) -> Option<BulkAction> {
     let mut jiter = Jiter::new(bytes);
     jiter.next_object().ok()?.filter(|name| BULK_ACTIONS.contains(name))?;
-    let mut action = Action { names_index: false, is_typical: true };
+    let mut action = BulkAction { names_index: false, is_typical: true };
     let mut key = jiter.next_object().ok()?;
     while let Some(name) = key {
         action.names_index |= name == "_index";
@@ -178,27 +178,27 @@ mod tests {
     const PROTOBUF: &str = "application/x-protobuf";
     const LOGS: &[u8] = b"\x0a\x0a\x12\x08\x12\x06\x2a\x04\x0a\x02hi";
 
-    fn judge(content_type: &str, path: &str, body: &[u8]) -> Option<Foreign> {
-        Foreign::of(body, Foreign::suspected(content_type, path))
+    fn detect(content_type: &str, path: &str, body: &[u8]) -> Option<ForeignProtocol> {
+        ForeignProtocol::of(body, ForeignProtocol::hinted_by(content_type, path))
     }
 
     #[test]
     #[rustfmt::skip]
     fn a_protocol_is_known_by_its_head_and_body_or_by_its_body_alone() {
         for (content_type, path, body, expected) in [
-            (PROTOBUF, "/otlp/v1/logs", LOGS, Foreign::Otlp),
-            (PROTOBUF, "/loki/api/v1/push", b"\x0c\x2c\x0a\x02", Foreign::Loki),
-            ("application/x-protobuf;proto=x", "/api/v1/write", b"\x0c\x2c\x0a\x02", Foreign::RemoteWrite),
-            ("", "/", LOGS, Foreign::Protobuf),
-            ("application/grpc-web+proto", "/", b"\0\0\0\0\0", Foreign::Grpc),
-            ("application/msgpack", "/", b"\xa2hi", Foreign::MessagePack),
-            ("", "/", b"\x81\xa1a\x0a\x81\xa1b\xcb12345678", Foreign::MessagePack),
-            ("", "/", b"\x92\xd7\x0012345678\x81\xa3log\xd9\x02hi", Foreign::MessagePack),
-            ("application/json", "/logs/_bulk", b"{ \"delete\": {\"version\": 2} }", Foreign::Bulk),
-            ("", "/", b"{\"create\":{\"_index\":\"a\"}}\r\n{\"a\":1}\r\n", Foreign::Bulk),
-            ("", "/", b"{\"index\":{}}\n{\"a\":1}\n{\"index\":{}}\n{\"a\":2}\n", Foreign::Bulk),
+            (PROTOBUF, "/otlp/v1/logs", LOGS, ForeignProtocol::Otlp),
+            (PROTOBUF, "/loki/api/v1/push", b"\x0c\x2c\x0a\x02", ForeignProtocol::Loki),
+            ("application/x-protobuf;proto=x", "/api/v1/write", b"\x0c\x2c\x0a\x02", ForeignProtocol::RemoteWrite),
+            ("", "/", LOGS, ForeignProtocol::Protobuf),
+            ("application/grpc-web+proto", "/", b"\0\0\0\0\0", ForeignProtocol::Grpc),
+            ("application/msgpack", "/", b"\xa2hi", ForeignProtocol::MessagePack),
+            ("", "/", b"\x81\xa1a\x0a\x81\xa1b\xcb12345678", ForeignProtocol::MessagePack),
+            ("", "/", b"\x92\xd7\x0012345678\x81\xa3log\xd9\x02hi", ForeignProtocol::MessagePack),
+            ("application/json", "/logs/_bulk", b"{ \"delete\": {\"version\": 2} }", ForeignProtocol::Bulk),
+            ("", "/", b"{\"create\":{\"_index\":\"a\"}}\r\n{\"a\":1}\r\n", ForeignProtocol::Bulk),
+            ("", "/", b"{\"index\":{}}\n{\"a\":1}\n{\"index\":{}}\n{\"a\":2}\n", ForeignProtocol::Bulk),
         ] {
-            assert_eq!(judge(content_type, path, body), Some(expected), "{}", body.escape_ascii());
+            assert_eq!(detect(content_type, path, body), Some(expected), "{}", body.escape_ascii());
         }
     }
 
@@ -215,7 +215,7 @@ mod tests {
             ("/", b"\x82\xa2AB in Shift JIS\n"),
             ("/", b"\x93abc"),
         ] {
-            assert_eq!(judge("text/plain", path, body), None, "{}", body.escape_ascii());
+            assert_eq!(detect("text/plain", path, body), None, "{}", body.escape_ascii());
         }
     }
 
@@ -226,7 +226,7 @@ mod tests {
         fn text_is_taken_whatever_its_head_says(text in "[\\PC\n\r\t]{0,300}") {
             for content_type in ["", PROTOBUF, "application/msgpack", "application/grpc"] {
                 for path in ["/v1/logs", "/_bulk"] {
-                    prop_assert_eq!(judge(content_type, path, text.as_bytes()), None);
+                    prop_assert_eq!(detect(content_type, path, text.as_bytes()), None);
                 }
             }
         }

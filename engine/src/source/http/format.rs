@@ -3,9 +3,9 @@
 use hyper::{Request, StatusCode, header};
 use logweir_wal::Transaction;
 
-use super::error::{Refusal, malformed, too_large};
+use super::error::{RequestError, malformed, too_large};
 use super::flume_json::{self, JsonCharset};
-use super::foreign::Foreign;
+use super::foreign::ForeignProtocol;
 use super::{HttpHandler, HttpOptions};
 use crate::input::split::{self, EventSplitter, Syntax};
 
@@ -13,38 +13,37 @@ use crate::input::split::{self, EventSplitter, Syntax};
 const EVENTS_MAX: usize = 1_000_000;
 
 /// What a request's head says about its body.
-pub(super) enum Layout {
-    Lines { claims_json: bool, suspect: Option<Foreign> },
+pub(super) enum BodyFormat {
+    Lines { claims_json: bool, hint: Option<ForeignProtocol> },
     Flume(JsonCharset),
     Blob { headers: Vec<(String, String)> },
 }
 
-impl Layout {
+impl BodyFormat {
     pub(super) fn of<Body>(
         request: &Request<Body>,
         options: &HttpOptions,
-    ) -> Result<Self, Refusal> {
+    ) -> Result<Self, RequestError> {
         let content_type = request.headers().get(header::CONTENT_TYPE);
         let content_type =
             String::from_utf8_lossy(content_type.map_or(&[], |value| value.as_bytes()));
         match options.handler {
             HttpHandler::Lines => {
                 let content_type = content_type.to_ascii_lowercase();
-                let suspect = Foreign::suspected(&content_type, request.uri().path());
+                let hint = ForeignProtocol::hinted_by(&content_type, request.uri().path());
                 let encoding = request.headers().get(header::CONTENT_ENCODING);
                 // Loki's and Prometheus's senders would otherwise hear only of their compression.
-                if let Some(foreign) = suspect.filter(|_| encoding.is_some_and(|it| it == "snappy"))
+                if let Some(foreign) =
+                    hint.filter(|_| encoding.is_some_and(|name| name == "snappy"))
                 {
                     return Err(foreign.refusal());
                 }
-                Ok(Self::Lines {
-                    claims_json: content_type.starts_with("application/json"),
-                    suspect,
-                })
+                let claims_json = content_type.starts_with("application/json");
+                Ok(Self::Lines { claims_json, hint })
             }
             HttpHandler::Flume => JsonCharset::of(&content_type)
                 .map(Self::Flume)
-                .ok_or_else(|| as_flume_fails("the charset must be UTF-8, UTF-16 or UTF-32")),
+                .ok_or_else(|| flume_error("the charset must be UTF-8, UTF-16 or UTF-32")),
             HttpHandler::Blob => {
                 let mut headers = parameters(request.uri().query().unwrap_or_default());
                 let is_missing = |wanted: &&String| headers.iter().all(|(name, _)| name != *wanted);
@@ -70,14 +69,14 @@ impl Layout {
         &self,
         body: &[u8],
         mut first_headers: &[(&str, &str)],
-    ) -> Result<Transaction, Refusal> {
+    ) -> Result<Transaction, RequestError> {
         let mut transaction = Transaction::new();
         transaction.reserve(body.len());
         let mut first = || std::mem::take(&mut first_headers).iter().copied();
         match self {
-            Self::Lines { claims_json, suspect } => {
+            Self::Lines { claims_json, hint } => {
                 let mut rest = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
-                if let Some(foreign) = Foreign::of(rest, *suspect) {
+                if let Some(foreign) = ForeignProtocol::of(rest, *hint) {
                     return Err(foreign.refusal());
                 }
                 let mut splitter = EventSplitter::new(syntax_of(rest, *claims_json)?);
@@ -88,12 +87,12 @@ impl Layout {
                 }
             }
             Self::Flume(_) if body.trim_ascii().is_empty() => {
-                return Err(as_flume_fails("the body is empty"));
+                return Err(flume_error("the body is empty"));
             }
-            Self::Flume(charset) => flume_json::read(body, *charset, |element| {
+            Self::Flume(charset) => flume_json::read(body, *charset, |event| {
                 #[expect(clippy::map_identity, reason = "it shortens the lifetimes")]
                 let first = first().map(|(name, value)| (name, value));
-                transaction.push_with_headers(&element.body, first.chain(element.headers()));
+                transaction.push_with_headers(&event.body, first.chain(event.headers()));
                 transaction.len() <= EVENTS_MAX
             })
             .map_err(|problem| {
@@ -109,15 +108,13 @@ impl Layout {
 }
 
 /// Flume's status for these mistakes of a sender.
-fn as_flume_fails(cause: &str) -> Refusal {
-    Refusal(StatusCode::INTERNAL_SERVER_ERROR, format!("{cause}; nothing was stored"))
+fn flume_error(cause: &str) -> RequestError {
+    RequestError::new(StatusCode::INTERNAL_SERVER_ERROR, format!("{cause}; nothing was stored"))
 }
 
-fn syntax_of(body: &[u8], claims_json: bool) -> Result<Syntax, Refusal> {
+fn syntax_of(body: &[u8], claims_json: bool) -> Result<Syntax, RequestError> {
     if crate::input::decompress::is_compressed(body) {
-        return Err(malformed(
-            "the body is compressed, but no Content-Encoding header says so".into(),
-        ));
+        return Err(malformed("the body is compressed, but no Content-Encoding header says so"));
     }
     if !body.trim_ascii_start().starts_with(b"[") {
         return Ok(Syntax::Mixed);
@@ -135,9 +132,8 @@ fn syntax_of(body: &[u8], claims_json: bool) -> Result<Syntax, Refusal> {
 /// In order of name. Of a repeated name the first value counts.
 fn parameters(query: &str) -> Vec<(String, String)> {
     let decode = |text: &str| {
-        percent_encoding::percent_decode_str(&text.replace('+', " "))
-            .decode_utf8_lossy()
-            .into_owned()
+        let text = text.replace('+', " ");
+        percent_encoding::percent_decode_str(&text).decode_utf8_lossy().into_owned()
     };
     let pairs = query.split('&').filter(|pair| !pair.is_empty());
     let pairs = pairs.map(|pair| pair.split_once('=').unwrap_or((pair, "")));

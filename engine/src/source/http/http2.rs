@@ -11,7 +11,7 @@ use hyper::{Request, Response, StatusCode, header};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use tokio::io::AsyncReadExt;
 
-use super::foreign::Foreign;
+use super::foreign::ForeignProtocol;
 use crate::SourceContext;
 use crate::listener::Stream;
 
@@ -44,7 +44,7 @@ fn refusal(request: &Request<Incoming>) -> (String, Response<Full<Bytes>>) {
     let content_type = request.headers().get(header::CONTENT_TYPE);
     let (problem, response) = match content_type {
         Some(kind) if kind.as_bytes().starts_with(b"application/grpc") => {
-            let problem = Foreign::Grpc.refusal().1;
+            let problem = ForeignProtocol::Grpc.refusal().message;
             let head = Response::builder()
                 .header(header::CONTENT_TYPE, "application/grpc")
                 .header("grpc-status", GRPC_UNIMPLEMENTED)
@@ -54,10 +54,8 @@ fn refusal(request: &Request<Incoming>) -> (String, Response<Full<Bytes>>) {
         _ => {
             let problem = "this source does not speak HTTP/2; nothing was stored, so use HTTP/1.1";
             let head = Response::builder().status(StatusCode::HTTP_VERSION_NOT_SUPPORTED);
-            (
-                problem.into(),
-                head.body(format!("{}\n", serde_json::json!({ "error": problem })).into()),
-            )
+            let body = format!("{}\n", serde_json::json!({ "error": problem }));
+            (problem.into(), head.body(body.into()))
         }
     };
     (problem, response.expect("its headers are fixed ASCII text"))

@@ -7,9 +7,10 @@ use hyper::body::{Bytes, Incoming};
 use hyper::header::{self, HeaderName, HeaderValue};
 use hyper::{Method, Request, Response, StatusCode};
 use logweir_wal::{Error as LogError, Transaction};
+use tokio::task::spawn_blocking;
 
-use super::error::{Refusal, malformed, unavailable};
-use super::format::Layout;
+use super::error::{RequestError, malformed, unavailable};
+use super::format::BodyFormat;
 use super::{HttpHandler, HttpOptions, body};
 use crate::SourceContext;
 use crate::listener::Lease;
@@ -20,13 +21,13 @@ use crate::source::shared::idempotency::{DIGEST_HEADER, Digest, IdempotentCommit
 const INLINE_BYTES_MAX: usize = 1 << 20;
 const KEY_BYTES_MAX: usize = 255;
 
-pub(super) struct Handler {
+pub(super) struct RequestHandler {
     pub context: SourceContext,
     pub options: HttpOptions,
 }
 
-impl Handler {
-    fn speaks_flume(&self) -> bool {
+impl RequestHandler {
+    fn answers_like_flume(&self) -> bool {
         self.options.handler != HttpHandler::Lines
     }
 
@@ -37,14 +38,14 @@ impl Handler {
         peer: SocketAddr,
     ) -> Response<Full<Bytes>> {
         let (status, body) = match self.store(request, lease).await {
-            Ok(_) if self.speaks_flume() => return Response::default(),
+            Ok(_) if self.answers_like_flume() => return Response::default(),
             Ok(count) => (StatusCode::OK, format!("{{\"accepted\":{count}}}\n")),
-            Err(Refusal(status, error)) => {
+            Err(RequestError { status, message }) => {
                 // A shipper drops such a request, often without showing the answer.
                 if status == StatusCode::UNSUPPORTED_MEDIA_TYPE {
-                    self.context.warn_of_sender(peer, &error);
+                    self.context.warn_of_sender(peer, &message);
                 }
-                (status, format!("{}\n", serde_json::json!({ "error": error })))
+                (status, format!("{}\n", serde_json::json!({ "error": message })))
             }
         };
         let mut response = Response::new(Full::from(body));
@@ -55,7 +56,7 @@ impl Handler {
         match status {
             StatusCode::SERVICE_UNAVAILABLE => set(header::RETRY_AFTER, "1"),
             StatusCode::UNAUTHORIZED => set(header::WWW_AUTHENTICATE, "Bearer"),
-            StatusCode::METHOD_NOT_ALLOWED if self.speaks_flume() => {
+            StatusCode::METHOD_NOT_ALLOWED if self.answers_like_flume() => {
                 set(header::ALLOW, "GET, POST, PUT")
             }
             StatusCode::METHOD_NOT_ALLOWED => set(header::ALLOW, "POST, PUT"),
@@ -65,31 +66,38 @@ impl Handler {
     }
 
     /// Judges a request by its head.
-    fn admit(&self, request: &Request<Incoming>) -> Result<(Layout, Option<String>), Refusal> {
+    fn check_head(
+        &self,
+        request: &Request<Incoming>,
+    ) -> Result<(BodyFormat, Option<String>), RequestError> {
         if !is_authorized(request.headers(), self.options.token.as_ref()) {
             let remedy = "send the source's token as `Authorization: Bearer TOKEN`";
-            return Err(Refusal(StatusCode::UNAUTHORIZED, remedy.into()));
+            return Err(RequestError::new(StatusCode::UNAUTHORIZED, remedy));
         }
         match *request.method() {
             Method::POST | Method::PUT => {}
-            Method::GET if self.speaks_flume() => {}
+            Method::GET if self.answers_like_flume() => {}
             _ => {
                 let remedy = "POST lines or JSON to any path";
-                return Err(Refusal(StatusCode::METHOD_NOT_ALLOWED, remedy.into()));
+                return Err(RequestError::new(StatusCode::METHOD_NOT_ALLOWED, remedy));
             }
         }
-        Ok((Layout::of(request, &self.options)?, idempotency_key(request)?))
+        Ok((BodyFormat::of(request, &self.options)?, idempotency_key(request)?))
     }
 
-    async fn store(&self, request: Request<Incoming>, mut lease: Lease) -> Result<u64, Refusal> {
+    async fn store(
+        &self,
+        request: Request<Incoming>,
+        mut lease: Lease,
+    ) -> Result<u64, RequestError> {
         let header = |name: HeaderName| {
             let value = request.headers().get(name).map(HeaderValue::as_bytes).unwrap_or_default();
             String::from_utf8_lossy(value).trim().to_ascii_lowercase()
         };
         let (encoding, waits_to_send) =
             (header(header::CONTENT_ENCODING), header(header::EXPECT) == "100-continue");
-        let (layout, key) = match self.admit(&request) {
-            Ok(admitted) => admitted,
+        let (format, key) = match self.check_head(&request) {
+            Ok(head) => head,
             Err(refusal) => {
                 body::discard(request.into_body(), waits_to_send).await;
                 return Err(refusal);
@@ -107,14 +115,13 @@ impl Handler {
         // The lease goes along, since the work goes on if the client hangs up.
         let work = move || {
             let body = body::decompress(body, &encoding, bytes_max)?;
-            let key = key.map(|key| (key, digest(&body, &layout)));
-            Ok((prepare(&context, &layout, &body, key.as_ref())?, key, lease))
+            let key = key.map(|key| (key, digest(&body, &format)));
+            Ok((prepare(&context, &format, &body, key.as_ref())?, key, lease))
         };
-        let (transaction, key, mut lease) = match is_quick {
-            true => work()?,
-            false => tokio::task::spawn_blocking(work)
-                .await
-                .map_err(|_| unavailable("the agent is stopping"))??,
+        let (transaction, key, mut lease) = if is_quick {
+            work()?
+        } else {
+            spawn_blocking(work).await.map_err(|_| unavailable("the agent is stopping"))??
         };
         lease.hold(transaction.len_bytes()).await;
         self.commit(transaction, key, lease).await
@@ -125,16 +132,14 @@ impl Handler {
         mut transaction: Transaction,
         key: Option<(String, Digest)>,
         lease: Lease,
-    ) -> Result<u64, Refusal> {
+    ) -> Result<u64, RequestError> {
         let (count, wait_max) = (transaction.len() as u64, self.options.wait_max);
         self.context.sign(&mut transaction);
         let outcome = match key.filter(|_| count > 0) {
-            None => self
-                .context
-                .channel
-                .commit_timeout_async(&mut transaction, wait_max)
-                .await
-                .map(IdempotentCommit::Committed),
+            None => {
+                let commit = self.context.channel.commit_timeout_async(&mut transaction, wait_max);
+                commit.await.map(IdempotentCommit::Committed)
+            }
             Some((key, digest)) => {
                 // As a task of its own, since this future is dropped if the client hangs up.
                 let keys = self.context.idempotency_keys.clone();
@@ -151,16 +156,18 @@ impl Handler {
                 Ok(count)
             }
             Ok(IdempotentCommit::Repeated) => Ok(count),
-            Ok(IdempotentCommit::Conflict) => Err(Refusal(
+            Ok(IdempotentCommit::Conflict) => Err(RequestError::new(
                 StatusCode::UNPROCESSABLE_ENTITY,
-                "another request had this Idempotency-Key; nothing was stored, so send it under a new key".into(),
+                "another request had this Idempotency-Key; nothing was stored, so send it under a new key",
             )),
-            Ok(IdempotentCommit::Unknown) => Err(unavailable("the Idempotency-Key cannot be looked up just now")),
+            Ok(IdempotentCommit::Unknown) => {
+                Err(unavailable("the Idempotency-Key cannot be looked up just now"))
+            }
             Err(LogError::Full { .. }) => {
                 Err(unavailable("the log is full, and nothing of this request was stored"))
             }
             Err(error @ LogError::TooLarge { .. }) => {
-                Err(Refusal(StatusCode::PAYLOAD_TOO_LARGE, error.to_string()))
+                Err(RequestError::new(StatusCode::PAYLOAD_TOO_LARGE, error))
             }
             Err(error) => {
                 tracing::error!("{error}");
@@ -170,7 +177,7 @@ impl Handler {
     }
 }
 
-fn idempotency_key(request: &Request<Incoming>) -> Result<Option<String>, Refusal> {
+fn idempotency_key(request: &Request<Incoming>) -> Result<Option<String>, RequestError> {
     let read = |value: &HeaderValue| {
         let key = value.to_str().ok().filter(|key| (1..=KEY_BYTES_MAX).contains(&key.len()));
         key.map(Into::into).ok_or_else(|| {
@@ -180,9 +187,9 @@ fn idempotency_key(request: &Request<Incoming>) -> Result<Option<String>, Refusa
     request.headers().get(KEY_HEADER).map(read).transpose()
 }
 
-fn digest(body: &[u8], layout: &Layout) -> Digest {
+fn digest(body: &[u8], format: &BodyFormat) -> Digest {
     let of_body = Digest::of(body);
-    layout.headers().fold(of_body, |digest, (name, value)| {
+    format.headers().fold(of_body, |digest, (name, value)| {
         Digest::of([&digest.to_header(), name, value].join("\0").as_bytes())
     })
 }
@@ -190,19 +197,19 @@ fn digest(body: &[u8], layout: &Layout) -> Digest {
 /// The events of a body, intercepted, with the idempotency key on the first.
 fn prepare(
     context: &SourceContext,
-    layout: &Layout,
+    format: &BodyFormat,
     body: &[u8],
     key: Option<&(String, Digest)>,
-) -> Result<Transaction, Refusal> {
+) -> Result<Transaction, RequestError> {
     let key = key.map(|(key, digest)| (key, digest.to_header()));
     let headers =
         key.as_ref().map(|(key, digest)| [(KEY_HEADER, key.as_str()), (DIGEST_HEADER, digest)]);
     let first_headers = headers.as_ref().map_or(&[][..], |headers| headers);
     // The key must be on an event that the interceptors keep.
     let rewrites = context.rewrites_events();
-    let mut transaction = layout.events(body, if rewrites { &[] } else { first_headers })?;
+    let mut transaction = format.events(body, if rewrites { &[] } else { first_headers })?;
     // Only lines have no headers of the sender's choosing.
-    if rewrites || !matches!(layout, Layout::Lines { .. }) {
+    if rewrites || !matches!(format, BodyFormat::Lines { .. }) {
         context.intercept(&mut transaction, first_headers);
     }
     Ok(transaction)

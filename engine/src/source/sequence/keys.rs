@@ -12,6 +12,5 @@ pub(crate) fn read(table: &mut Section<'_>) -> Result<Arc<dyn SourceSettings>> {
     let mut sequence = SequenceSource::default();
     table.set("count", &mut sequence.count, values::count::<u64>)?;
     table.set("batch_size", &mut sequence.batch_events, values::positive::<u32>)?;
-    table.finish()?;
     Ok(opener("a sequence of numbers", move || Ok(sequence.clone())))
 }

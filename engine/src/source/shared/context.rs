@@ -50,7 +50,7 @@ pub(crate) struct SourceTallyHandle {
     refusal_throttle: Throttle,
     /// The cause of the latest drop, unless that was logged.
     unlogged_drop: Mutex<Option<String>>,
-    /// `Some` while a source runs that must not be cut off. See [`SourceContext::defer_cut_off`].
+    /// `Some` while a source runs that must not be cut off. See [`SourceContext::forbid_abort`].
     overdue: Mutex<Option<CancellationToken>>,
 }
 
@@ -87,7 +87,7 @@ impl SourceContext {
 
     /// For a source that holds events which it cannot read again. A stop that takes too long then
     /// cancels [`overdue`](Self::overdue) and waits on, instead of cutting the source off.
-    pub(crate) fn defer_cut_off(&self) {
+    pub(crate) fn forbid_abort(&self) {
         *self.tally.overdue.lock() = Some(CancellationToken::new());
     }
 
@@ -161,13 +161,13 @@ impl SourceContext {
         let is_reserved =
             |name: &str| RESERVED_HEADERS.contains(&name) || carried::is_carried(name);
         let is_carried = |name: &str| may_carry && carried::is_carried(name);
-        let is_suspect = |event: logweir_wal::Event<'_>| {
+        let has_reserved = |event: logweir_wal::Event<'_>| {
             event.source().is_some()
                 || event.headers().any(|(name, _)| is_reserved(name) && !is_carried(name))
         };
         if first_headers.is_empty()
             && !self.rewrites_events()
-            && !transaction.events().any(is_suspect)
+            && !transaction.events().any(has_reserved)
         {
             return;
         }
@@ -177,7 +177,9 @@ impl SourceContext {
         for event in original.events() {
             incoming.body = event.body().into();
             incoming.headers.clear();
-            carried::others(&event).for_each(|(name, value)| incoming.headers.push(name, value));
+            for (name, value) in carried::others(&event) {
+                incoming.headers.push(name, value);
+            }
             if self.interceptors.iter().all(|interceptor| interceptor.intercept(&mut incoming)) {
                 let own = incoming.headers.iter().filter(|(name, _)| !is_reserved(name));
                 let first = std::mem::take(&mut first_headers).iter().copied();

@@ -11,6 +11,5 @@ use crate::source::{SourceSettings, opener};
 
 pub(crate) fn read(table: &mut Section<'_>) -> Result<Arc<dyn SourceSettings>> {
     let options = line_options(table, LineKeys::Streams)?;
-    table.finish()?;
     Ok(opener("standard input", move || StdinSource::new(&options)))
 }

@@ -14,7 +14,7 @@ use logweir_wal::Transaction;
 use super::message::{self, Fields};
 use super::{SyslogField, SyslogOptions, SyslogParser, time};
 use crate::source::shared::lines::{
-    Framer, InDatagram, Origin, Piece, Protocol, Pushed, encoding_named, is_trailer,
+    DatagramMode, Framer, MessageFormat, Piece, PushOutcome, SenderInfo, encoding_named, is_trailer,
 };
 use crate::{Error, Result};
 
@@ -22,7 +22,7 @@ const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// Checked [`SyslogOptions`].
 #[derive(Debug)]
-pub(crate) struct Syslog {
+pub(crate) struct SyslogFormat {
     options: SyslogOptions,
     zone: TimeZone,
     time_format: Option<Pattern>,
@@ -31,7 +31,7 @@ pub(crate) struct Syslog {
     port_encodings: BTreeMap<u16, &'static Encoding>,
 }
 
-impl Syslog {
+impl SyslogFormat {
     pub(crate) fn new(options: &SyslogOptions) -> Result<Self> {
         let zone = zone_named(&options.time_zone)?;
         let time_format = options.time_format.as_deref().map(Pattern::new).transpose()?;
@@ -40,18 +40,15 @@ impl Syslog {
                 .and_then(|_| Regex::new(&format!("^(?:{pattern})$")))
                 .map_err(|error| Error::setting("pattern", error.to_string()))
         });
+        let encoding = options.encoding.as_ref().map(|label| ascii_compatible("encoding", label));
         let port_encodings = (options.port_encodings.iter())
-            .map(|(port, label)| Ok((*port, encoding("port_encodings", label)?)));
+            .map(|(port, label)| Ok((*port, ascii_compatible("port_encodings", label)?)));
         Ok(Self {
             options: options.clone(),
             zone,
             time_format,
             pattern: pattern.transpose()?,
-            encoding: options
-                .encoding
-                .as_ref()
-                .map(|label| encoding("encoding", label))
-                .transpose()?,
+            encoding: encoding.transpose()?,
             port_encodings: port_encodings.collect::<Result<_>>()?,
         })
     }
@@ -87,10 +84,10 @@ impl Syslog {
     }
 }
 
-fn encoding(key: &str, label: &str) -> Result<&'static Encoding> {
-    Some(encoding_named(key, label)?).filter(|encoding| encoding.is_ascii_compatible()).ok_or_else(
-        || Error::setting(key, "syslog is framed in ASCII, so give an encoding that contains it"),
-    )
+fn ascii_compatible(key: &str, label: &str) -> Result<&'static Encoding> {
+    let problem = "syslog is framed in ASCII, so give an encoding that contains it";
+    let encoding = encoding_named(key, label)?;
+    if encoding.is_ascii_compatible() { Ok(encoding) } else { Err(Error::setting(key, problem)) }
 }
 
 /// RFC 5424 has a mark before text in UTF-8, after the structured data. Relays and older senders
@@ -103,23 +100,28 @@ fn without_byte_order_mark(message: &[u8]) -> Option<Vec<u8>> {
     starts_text.then(|| [head, &text[BYTE_ORDER_MARK.len()..]].concat())
 }
 
-impl Protocol for Syslog {
+impl MessageFormat for SyslogFormat {
     fn framer(&self, bytes_max: usize) -> Framer {
         Framer::syslog(self.options.message_bytes_max.min(bytes_max))
     }
 
-    fn in_datagram(&self) -> InDatagram {
-        InDatagram::OneMessage
+    fn datagram_mode(&self) -> DatagramMode {
+        DatagramMode::OneMessage
     }
 
-    fn push(&self, piece: Piece<'_>, origin: &Origin, transaction: &mut Transaction) -> Pushed {
+    fn push(
+        &self,
+        piece: Piece<'_>,
+        sender: &SenderInfo,
+        transaction: &mut Transaction,
+    ) -> PushOutcome {
         let trailer = piece.bytes.iter().rev().take_while(|byte| piece.is_last && is_trailer(byte));
         let bytes = &piece.bytes[..piece.bytes.len() - trailer.count()];
         if bytes.is_empty() {
-            return Pushed::Kept;
+            return PushOutcome::Kept;
         }
-        let unmarked = piece.is_first.then(|| without_byte_order_mark(bytes)).flatten();
-        let encoding = self.port_encodings.get(&origin.port).copied().or(self.encoding);
+        let unmarked = if piece.is_first { without_byte_order_mark(bytes) } else { None };
+        let encoding = self.port_encodings.get(&sender.port).copied().or(self.encoding);
         let encoding = encoding.filter(|_| unmarked.is_none());
         let text = encoding.map(|encoding| encoding.decode_without_bom_handling(bytes).0);
         let message = unmarked.as_deref().or(text.as_deref().map(str::as_bytes)).unwrap_or(bytes);
@@ -132,10 +134,12 @@ impl Protocol for Syslog {
             None => (message::fields(head, parser), None),
         };
         let priority = message::priority(head).and_then(|(digits, _)| digits.parse::<u16>().ok());
-        let status = match (priority.is_some() && !is_multiport) || fields.is_some() {
-            _ if !piece.is_whole() => "Incomplete",
-            true => "",
-            false => "Invalid",
+        let status = if !piece.is_whole() {
+            "Incomplete"
+        } else if fields.is_some() || (priority.is_some() && !is_multiport) {
+            ""
+        } else {
+            "Invalid"
         };
         let (has_fields, fields) = (fields.is_some(), fields.unwrap_or_default());
         let priority = priority.or_else(|| fields.priority.parse().ok()).unwrap_or(0);
@@ -157,12 +161,12 @@ impl Protocol for Syslog {
             ("flume.syslog.status", status),
         ];
         let is_set = |(name, value): &(&str, &str)| {
-            !value.is_empty() && origin.headers().all(|(taken, _)| taken != *name)
+            !value.is_empty() && sender.headers().all(|(taken, _)| taken != *name)
         };
-        let headers = headers.into_iter().filter(is_set).chain(origin.headers());
+        let headers = headers.into_iter().filter(is_set).chain(sender.headers());
         transaction.push_with_headers(&self.body(message, &fields), headers);
         let is_parsed =
             if fields.time.is_empty() { has_fields } else { time.is_some() || fields.time == "-" };
-        if is_parsed || !piece.is_first { Pushed::Kept } else { Pushed::Unparsed }
+        if is_parsed || !piece.is_first { PushOutcome::Kept } else { PushOutcome::Unparsed }
     }
 }

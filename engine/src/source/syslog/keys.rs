@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use logweir_sinks::settings::{Section, values};
 
-use super::{Syslog, SyslogField, SyslogOptions, SyslogParser, SyslogProtocol, SyslogSource};
+use super::{SyslogField, SyslogFormat, SyslogOptions, SyslogParser, SyslogProtocol, SyslogSource};
 use crate::source::shared::lines::keys::sender_headers;
 use crate::source::{SourceSettings, opener};
-use crate::{Result, listener};
+use crate::{Error, Result, listener};
 
+const UDP_HAS_NO_TLS: &str = r#"UDP has no TLS; set protocol = "tcp""#;
 const PROTOCOLS: &[(&str, SyslogProtocol)] =
     &[("both", SyslogProtocol::Both), ("tcp", SyslogProtocol::Tcp), ("udp", SyslogProtocol::Udp)];
 const PARSERS: &[(&str, SyslogParser)] =
@@ -45,14 +46,12 @@ pub(crate) fn read(table: &mut Section<'_>) -> Result<Arc<dyn SourceSettings>> {
     table.set("time_format", &mut options.time_format, values::text)?;
     listener::keys::read(table, &mut options.listener)?;
     let addresses = listener::keys::finish_with_addresses(table)?;
-    Syslog::new(&options)?;
+    SyslogFormat::new(&options)?;
     let protocol = match options.chosen_protocol() {
         SyslogProtocol::Tcp => "TCP",
         SyslogProtocol::Both => "TCP and UDP",
         SyslogProtocol::Udp if options.listener.tls.is_none() => "UDP",
-        SyslogProtocol::Udp => {
-            return Err(table.error("tls", "UDP has no TLS; set protocol = \"tcp\"").into());
-        }
+        SyslogProtocol::Udp => return Err(Error::setting("tls", UDP_HAS_NO_TLS)),
     };
     let origin = format!("syslog on {protocol} {}", addresses.join(", "));
     Ok(opener(origin, move || SyslogSource::bind(&addresses, options.clone())))

@@ -16,7 +16,7 @@ pub enum SyslogParser {
 }
 
 /// What senders without a host have in its place, besides a tag.
-const NO_HOSTS: [&str; 7] =
+const TEXT_PREFIXES: [&str; 7] =
     ["last message repeated ", "DEBUG ", "INFO ", "WARN ", "WARNING ", "ERROR ", "CRITICAL "];
 
 /// The parts of a message, as sent. One that is missing is empty.
@@ -52,9 +52,8 @@ pub fn fields(message: &[u8], parser: SyslogParser) -> Option<Fields<'_>> {
         }
         _ => match time::take(&mut rest, false) {
             Some(time) => time,
-            None => {
-                return Some(Fields { priority, ..cisco(rest).filter(|_| version.is_empty())? });
-            }
+            None if version.is_empty() => return Some(Fields { priority, ..cisco(rest)? }),
+            None => return None,
         },
     };
     let fits =
@@ -73,7 +72,7 @@ fn after_time(rest: &[u8], is_host: impl Fn(&str) -> bool) -> Option<(&str, &[u8
         return Some(found);
     }
     let mut body = rest;
-    let is_text = NO_HOSTS.iter().any(|start| rest.starts_with(start.as_bytes()));
+    let is_text = TEXT_PREFIXES.iter().any(|start| rest.starts_with(start.as_bytes()));
     let host = word(&mut body).filter(|word| !is_text && is_host(word));
     Some(host.map_or(("", rest), |host| (host, body)))
 }
@@ -106,12 +105,8 @@ fn cisco(mut rest: &[u8]) -> Option<Fields<'_>> {
     };
     let (later_host, body) = after_time(after, |word| host.is_empty() && is_host(word))?;
     let host = if host.is_empty() { later_host } else { host };
-    (is_numbered || starts_with_code(body)).then_some(Fields {
-        time,
-        host,
-        body,
-        ..Fields::default()
-    })
+    let is_cisco = is_numbered || starts_with_code(body);
+    is_cisco.then_some(Fields { time, host, body, ..Fields::default() })
 }
 
 /// The host and the body of `HOST : %ASA-6-302013: ...`, with or without the colon and its spaces.

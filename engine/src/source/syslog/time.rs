@@ -17,7 +17,7 @@ pub(crate) fn take<'a>(rest: &mut &'a [u8], may_name_zone: bool) -> Option<&'a s
         [b'0'..=b'9', _, _, _, b'-', _, _, b'-', _, _, b'T', _, _, b':', _, _, b':', ..] => {
             next_word(rest).len()
         }
-        _ => rest.len() - Stamp::read(rest, may_name_zone)?.1.len(),
+        _ => rest.len() - BsdTime::read(rest, may_name_zone)?.1.len(),
     };
     let (text, after) = rest.split_at(len);
     str::from_utf8(text).ok().inspect(|_| *rest = after)
@@ -33,14 +33,14 @@ pub fn read(
     if let Some(format) = format {
         return Timestamp::from_duration(format.read(text.as_bytes(), zone, now)?).ok();
     }
-    match Stamp::read(text.as_bytes(), true) {
-        Some((stamp, [])) => stamp.resolve(zone, now),
+    match BsdTime::read(text.as_bytes(), true) {
+        Some((time, [])) => time.resolve(zone, now),
         _ => text.parse().ok().or_else(|| zone.to_timestamp(text.parse().ok()?).ok()),
     }
 }
 
 /// A time such as `Oct 11 22:14:15`, with the fraction, year and zone that devices add to it.
-struct Stamp<'a> {
+struct BsdTime<'a> {
     year: Option<i16>,
     month: i8,
     /// The day, hour, minute and second.
@@ -49,7 +49,7 @@ struct Stamp<'a> {
     zone: &'a str,
 }
 
-impl<'a> Stamp<'a> {
+impl<'a> BsdTime<'a> {
     /// Also returns what follows it.
     fn read(mut rest: &'a [u8], may_name_zone: bool) -> Option<(Self, &'a [u8])> {
         let rest = &mut rest;
@@ -81,7 +81,7 @@ impl<'a> Stamp<'a> {
                 let word = str::from_utf8(word).ok().filter(|word| !word.is_empty())?;
                 let is_known = ZONES.iter().any(|(name, _)| *name == word);
                 let is_named = may_name_zone && !after.starts_with(b" ");
-                (is_known || is_named || stands_as_zone(word, after) || offset_in(word).is_some())
+                (is_known || is_named || looks_like_zone(word, after) || offset_in(word).is_some())
                     .then_some(word)
             };
             zone = take_word(rest, as_zone).unwrap_or_default();
@@ -109,11 +109,11 @@ impl<'a> Stamp<'a> {
 
 /// Whether a word that is not in [`ZONES`] is a zone all the same: it is spelled like one, and a year
 /// or a Cisco firewall's `HOST : %` follows it.
-fn stands_as_zone(word: &str, mut after: &[u8]) -> bool {
-    let is_spelled_so = word.ends_with('T') && word.bytes().all(|byte| byte.is_ascii_uppercase());
-    let vouches =
+fn looks_like_zone(word: &str, mut after: &[u8]) -> bool {
+    let is_abbreviation = word.ends_with('T') && word.bytes().all(|byte| byte.is_ascii_uppercase());
+    let confirms =
         |next, rest: &[u8]| (year_in(next).is_some() || rest.starts_with(b" : %")).then_some(());
-    is_spelled_so && word.len() <= 5 && take_word(&mut after, vouches).is_some()
+    is_abbreviation && word.len() <= 5 && take_word(&mut after, confirms).is_some()
 }
 
 /// What comes before the next space, without a colon at its end.

@@ -10,11 +10,9 @@ use crate::source::{SourceSettings, opener};
 use crate::{Result, listener};
 
 pub(crate) fn read(table: &mut Section<'_>) -> Result<Arc<dyn SourceSettings>> {
-    let mut options = UdpOptions {
-        lines: line_options(table, LineKeys::Streams)?,
-        sender_headers: sender_headers(table)?,
-        ..Default::default()
-    };
+    let lines = line_options(table, LineKeys::Streams)?;
+    let sender_headers = sender_headers(table)?;
+    let mut options = UdpOptions { lines, sender_headers, ..Default::default() };
     table.set("first_line_only", &mut options.first_line_only, values::boolean)?;
     let addresses = listener::keys::finish_with_addresses(table)?;
     let origin = format!("lines on UDP {}", addresses.join(", "));

@@ -15,7 +15,7 @@ use std::sync::Arc;
 use logweir_wal::disk::{Access, Disk, File, Mapping};
 use serde::{Deserialize, Serialize};
 
-use super::record::{RECORD_BYTES, Record};
+use super::record::{KeyRecord, RECORD_BYTES};
 use super::{KEYS_MAX, is_expired};
 use crate::Result;
 use crate::error::Context;
@@ -28,7 +28,7 @@ pub(super) const RECORDS_PER_FILE: u32 = (1 << SLOT_BITS) / 8 * 7;
 
 /// Where a record is. A later record has a greater place.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Place {
+pub(super) struct RecordLocation {
     pub file: u64,
     pub slot: u32,
 }
@@ -39,11 +39,11 @@ pub(super) struct Manifest {
     /// How long the index has been open in all. It is the clock by which keys expire.
     pub uptime_seconds: u32,
     /// Oldest first.
-    files: Vec<Listed>,
+    files: Vec<ListedFile>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
-struct Listed {
+struct ListedFile {
     number: u64,
     records: u32,
     /// Fewer than `records` once damage has been reported, so that it is reported only once.
@@ -57,13 +57,13 @@ impl Manifest {
     }
 
     /// Lists the files that the folder has, for a consumer that has lost its manifest.
-    pub(super) fn adopt(folder: &Folder) -> Result<Self> {
+    pub(super) fn adopt(folder: &IndexFolder) -> Result<Self> {
         let mut manifest = Self::new();
         for number in folder.numbers()? {
             let path = folder.path(number);
             let records = folder.disk.len(&path).or_io("read", &path)? / RECORD_BYTES as u64;
             let records = records.min(RECORDS_PER_FILE.into()) as u32;
-            manifest.files.push(Listed { number, records, ..Listed::default() });
+            manifest.files.push(ListedFile { number, records, ..ListedFile::default() });
         }
         Ok(manifest)
     }
@@ -79,8 +79,8 @@ impl Manifest {
     /// Visits every intact record. Returns false if any has been lost since the last time.
     pub(super) fn load(
         &mut self,
-        folder: &Folder,
-        mut visit: impl FnMut(Place, &Record),
+        folder: &IndexFolder,
+        mut visit: impl FnMut(RecordLocation, &KeyRecord),
     ) -> Result<bool> {
         let mut is_whole = true;
         for listed in &mut self.files {
@@ -88,8 +88,8 @@ impl Manifest {
             let mapping = folder.map(listed.number, listed.records)?;
             let mut intact = 0;
             for (slot, bytes) in (0..).zip((*mapping).as_ref().as_chunks().0) {
-                if let Some(record) = Record::decode(bytes) {
-                    visit(Place { file: listed.number, slot }, &record);
+                if let Some(record) = KeyRecord::decode(bytes) {
+                    visit(RecordLocation { file: listed.number, slot }, &record);
                     listed.last_added_seconds = record.added_seconds;
                     self.uptime_seconds = self.uptime_seconds.max(record.added_seconds);
                     intact += 1;
@@ -104,14 +104,18 @@ impl Manifest {
 
     /// Writes and syncs records, and returns their places. After an error, drop the manifest and
     /// start again from the one that the log has.
-    pub(super) fn append(&mut self, folder: &Folder, mut records: &[Record]) -> Result<Vec<Place>> {
-        let mut places = Vec::with_capacity(records.len());
+    pub(super) fn append(
+        &mut self,
+        folder: &IndexFolder,
+        mut records: &[KeyRecord],
+    ) -> Result<Vec<RecordLocation>> {
+        let mut locations = Vec::with_capacity(records.len());
         while !records.is_empty() {
             let mut listed = match self.files.pop_if(|last| last.records < RECORDS_PER_FILE) {
                 Some(unfilled) => unfilled,
                 None => {
                     let number = self.files.last().map_or(0, |last| last.number.saturating_add(1));
-                    Listed { number, ..Listed::default() }
+                    ListedFile { number, ..ListedFile::default() }
                 }
             };
             let path = folder.path(listed.number);
@@ -125,7 +129,7 @@ impl Manifest {
             let mut bytes = Vec::with_capacity(fitting.len() * RECORD_BYTES);
             for record in fitting {
                 bytes.extend_from_slice(&record.encode());
-                places.push(Place { file: listed.number, slot: listed.records });
+                locations.push(RecordLocation { file: listed.number, slot: listed.records });
                 listed.records += 1;
                 listed.intact += 1;
                 listed.last_added_seconds = record.added_seconds;
@@ -135,7 +139,7 @@ impl Manifest {
             self.files.push(listed);
             records = rest;
         }
-        Ok(places)
+        Ok(locations)
     }
 
     /// Unlists the files whose keys are all too old, or all beyond the latest [`KEYS_MAX`].
@@ -156,12 +160,12 @@ impl Manifest {
 
 /// The folder that holds the files.
 #[derive(Clone)]
-pub(super) struct Folder {
+pub(super) struct IndexFolder {
     disk: Arc<dyn Disk>,
     log_dir: PathBuf,
 }
 
-impl Folder {
+impl IndexFolder {
     pub(super) fn new(disk: Arc<dyn Disk>, log_dir: PathBuf) -> Self {
         Self { disk, log_dir }
     }
@@ -210,9 +214,14 @@ impl Folder {
     }
 
     /// Returns `None` if the record is gone or damaged.
-    pub(super) fn read(&self, place: Place) -> Result<Option<Record>> {
-        let mapping = self.map(place.file, place.slot + 1)?;
-        Ok((*mapping).as_ref().as_chunks().0.get(place.slot as usize).and_then(Record::decode))
+    pub(super) fn read(&self, location: RecordLocation) -> Result<Option<KeyRecord>> {
+        let mapping = self.map(location.file, location.slot + 1)?;
+        Ok((*mapping)
+            .as_ref()
+            .as_chunks()
+            .0
+            .get(location.slot as usize)
+            .and_then(KeyRecord::decode))
     }
 
     /// It needs no sync, since a file that comes back is still not listed.
@@ -233,8 +242,12 @@ mod tests {
 
     #[test]
     fn a_file_goes_only_once_the_later_ones_hold_ten_million_keys() {
-        let file =
-            |number, records| Listed { number, records, intact: records, ..Listed::default() };
+        let file = |number, records| ListedFile {
+            number,
+            records,
+            intact: records,
+            ..ListedFile::default()
+        };
         let full_files = KEYS_MAX / u64::from(RECORDS_PER_FILE);
         let lacking = (KEYS_MAX % u64::from(RECORDS_PER_FILE)) as u32;
         for (last_records, is_kept) in [(lacking - 1, true), (lacking, false)] {

@@ -12,15 +12,15 @@ use hashbrown::HashTable;
 use logweir_wal::Clock;
 use parking_lot::RwLock;
 
-use super::files::{Folder, Manifest, Place, RECORDS_PER_FILE, SLOT_BITS};
-use super::record::{Fingerprint, Record};
+use super::files::{IndexFolder, Manifest, RECORDS_PER_FILE, RecordLocation, SLOT_BITS};
+use super::record::{Fingerprint, KeyRecord};
 use super::{Digest, is_expired};
 use crate::{Error, Result};
 
 const SLOT_MASK: u32 = (1 << SLOT_BITS) - 1;
 
-pub(super) struct Index {
-    folder: Folder,
+pub(super) struct KeyIndex {
+    folder: IndexFolder,
     tables: RwLock<Tables>,
     clock: Arc<dyn Clock>,
     opened_at: Duration,
@@ -40,24 +40,25 @@ fn tag(hash: u64) -> u32 {
 }
 
 impl Tables {
-    fn insert(&mut self, place: Place, record: &Record) {
+    fn insert(&mut self, location: RecordLocation, record: &KeyRecord) {
         let hash = self.hasher.hash_one(record.fingerprint);
         let new_table = || HashTable::with_capacity(RECORDS_PER_FILE as usize);
-        let table = self.by_file.entry(place.file).or_insert_with(new_table);
+        let table = self.by_file.entry(location.file).or_insert_with(new_table);
         let rehash = |_: &u32| unreachable!("a table has room for a whole file");
-        table.insert_unique(hash, tag(hash) | place.slot, rehash);
+        table.insert_unique(hash, tag(hash) | location.slot, rehash);
     }
 }
 
-impl Index {
+impl KeyIndex {
     /// Reads the files that `manifest` lists. Also says whether they still hold all that it counts.
     pub(super) fn load(
-        folder: Folder,
+        folder: IndexFolder,
         manifest: &mut Manifest,
         clock: Arc<dyn Clock>,
     ) -> Result<(Self, bool)> {
         let mut tables = Tables::default();
-        let is_whole = manifest.load(&folder, |place, record| tables.insert(place, record))?;
+        let is_whole =
+            manifest.load(&folder, |location, record| tables.insert(location, record))?;
         let index = Self {
             folder,
             tables: RwLock::new(tables),
@@ -74,10 +75,10 @@ impl Index {
         self.uptime_seconds_before.saturating_add(seconds.try_into().unwrap_or(u32::MAX))
     }
 
-    pub(super) fn add(&self, places: &[Place], records: &[Record]) {
+    pub(super) fn add(&self, locations: &[RecordLocation], records: &[KeyRecord]) {
         let mut tables = self.tables.write();
-        for (place, record) in places.iter().zip(records) {
-            tables.insert(*place, record);
+        for (location, record) in locations.iter().zip(records) {
+            tables.insert(*location, record);
         }
     }
 
@@ -86,32 +87,32 @@ impl Index {
     }
 
     /// The places that may hold a key, newest first. It reads only memory.
-    pub(super) fn candidates(&self, fingerprint: Fingerprint) -> Vec<Place> {
+    pub(super) fn candidates(&self, fingerprint: Fingerprint) -> Vec<RecordLocation> {
         let tables = self.tables.read();
         let hash = tables.hasher.hash_one(fingerprint);
-        let mut places = Vec::new();
+        let mut locations = Vec::new();
         for (file, table) in &tables.by_file {
             for entry in table.iter_hash(hash).filter(|entry| **entry & !SLOT_MASK == tag(hash)) {
-                places.push(Place { file: *file, slot: entry & SLOT_MASK });
+                locations.push(RecordLocation { file: *file, slot: entry & SLOT_MASK });
             }
         }
-        places.sort_by(|first, second| second.cmp(first));
-        places
+        locations.sort_by(|first, second| second.cmp(first));
+        locations
     }
 
     /// Reads the candidates from the disk, and returns the key's digest unless it has expired.
     pub(super) fn find(
         &self,
         fingerprint: Fingerprint,
-        candidates: &[Place],
+        candidates: &[RecordLocation],
     ) -> Result<Option<Digest>> {
-        for place in candidates {
-            match self.folder.read(*place)? {
+        for location in candidates {
+            match self.folder.read(*location)? {
                 Some(record) if record.fingerprint == fingerprint => {
                     let is_live = !is_expired(record.added_seconds, self.uptime_seconds());
                     return Ok(is_live.then_some(record.digest));
                 }
-                None if self.tables.read().by_file.contains_key(&place.file) => {
+                None if self.tables.read().by_file.contains_key(&location.file) => {
                     return Err(Error::Damaged("a record is damaged or missing".into()));
                 }
                 // It is another key's, or its file has just expired.

@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 use logweir_sinks::{BoxError, Due, Outlook, Sink};
 use logweir_wal::{Batch, Consumer, Position, Positions, Update};
 
-use super::files::{Folder, Manifest, VERSION};
-use super::index::Index;
-use super::record::{Fingerprint, Record};
-use super::version1::Database;
-use super::{DIGEST_HEADER, Digest, IdempotencyKeys, KEY_HEADER, RECORDS_PER_WRITE, Recent};
+use super::files::{IndexFolder, Manifest, VERSION};
+use super::index::KeyIndex;
+use super::record::{Fingerprint, KeyRecord};
+use super::version1::SledIndex;
+use super::{DIGEST_HEADER, Digest, IdempotencyKeys, KEY_HEADER, RECORDS_PER_WRITE, RecentKey};
 
 const SYNC_INTERVAL: Duration = Duration::from_secs(1);
 /// How often an idle index stores its uptime. A crash makes keys live longer by at most this.
@@ -18,13 +18,13 @@ const IDLE_SYNC_INTERVAL: Duration = Duration::from_secs(600);
 
 pub(super) struct Indexer {
     keys: Arc<IdempotencyKeys>,
-    folder: Folder,
-    open: Option<Open>,
+    folder: IndexFolder,
+    open: Option<OpenIndex>,
 }
 
 /// What the indexer forgets after an error.
-struct Open {
-    index: Arc<Index>,
+struct OpenIndex {
+    index: Arc<KeyIndex>,
     manifest: Manifest,
     /// Whether lookups were allowed since the start.
     is_ready: bool,
@@ -32,12 +32,12 @@ struct Open {
     ready_at: Position,
     /// The events since the last sync, and their keys.
     taken: Positions,
-    unwritten: Vec<Record>,
+    unwritten: Vec<KeyRecord>,
     sync_at: Option<Instant>,
 }
 
 /// The state of the indexer's consumer.
-enum State {
+enum IndexerState {
     /// The consumer is new, or was rewound.
     Empty,
     /// The position below which the sled database must have every key.
@@ -45,7 +45,7 @@ enum State {
     Current(Manifest),
 }
 
-impl State {
+impl IndexerState {
     fn parse(bytes: &[u8]) -> Result<Self, BoxError> {
         if bytes.is_empty() {
             return Ok(Self::Empty);
@@ -64,7 +64,7 @@ impl State {
 
 impl Indexer {
     pub(super) fn new(keys: Arc<IdempotencyKeys>) -> Self {
-        let folder = Folder::new(keys.channel.disk().clone(), keys.channel.dir().into());
+        let folder = IndexFolder::new(keys.channel.disk().clone(), keys.channel.dir().into());
         Self { keys, folder, open: None }
     }
 
@@ -72,12 +72,16 @@ impl Indexer {
     ///
     /// A database of version 1 stays the authority until the log has a manifest, so a crash during
     /// the conversion only starts that again.
-    fn manifest(&self, state: State, old: Option<&Database>) -> Result<(Manifest, bool), BoxError> {
+    fn manifest(
+        &self,
+        state: IndexerState,
+        old: Option<&SledIndex>,
+    ) -> Result<(Manifest, bool), BoxError> {
         let (mut manifest, acknowledged_below) = match state {
-            State::Current(manifest) => return Ok((manifest, true)),
-            State::Version1(position) if old.is_some() => (Manifest::new(), position),
-            State::Version1(position) => (Manifest::adopt(&self.folder)?, position),
-            State::Empty => (Manifest::adopt(&self.folder)?, 0),
+            IndexerState::Current(manifest) => return Ok((manifest, true)),
+            IndexerState::Version1(position) if old.is_some() => (Manifest::new(), position),
+            IndexerState::Version1(position) => (Manifest::adopt(&self.folder)?, position),
+            IndexerState::Empty => (Manifest::adopt(&self.folder)?, 0),
         };
         let converted_below = match old {
             Some(old) => old.export(|records| manifest.append(&self.folder, records).map(drop))?,
@@ -87,15 +91,15 @@ impl Indexer {
     }
 }
 
-impl Open {
+impl OpenIndex {
     fn sync(
         &mut self,
         keys: &IdempotencyKeys,
-        folder: &Folder,
+        folder: &IndexFolder,
         log: &mut Consumer,
     ) -> Result<(), BoxError> {
         let records = std::mem::take(&mut self.unwritten);
-        let places = self.manifest.append(folder, &records)?;
+        let locations = self.manifest.append(folder, &records)?;
         self.manifest.uptime_seconds = self.index.uptime_seconds();
         let has_expired_files = self.manifest.expire();
         let indexed_below = self.taken.last().map_or(log.low_mark(), |last| last + 1);
@@ -105,10 +109,10 @@ impl Open {
             ..Update::default()
         })?;
         // A key must be in the index before it leaves the recent ones.
-        self.index.add(&places, &records);
-        keys.recent().retain(|_, recent| match recent {
-            Recent::Committed(_, position) => *position >= indexed_below,
-            Recent::Committing(_) => true,
+        self.index.add(&locations, &records);
+        keys.recent.lock().retain(|_, recent| match recent {
+            RecentKey::Committed(_, position) => *position >= indexed_below,
+            RecentKey::Committing(_) => true,
         });
         self.sync_at = None;
         if has_expired_files {
@@ -137,26 +141,24 @@ impl Sink for Indexer {
     fn start(&mut self, log: &mut Consumer) -> Result<(), BoxError> {
         self.keys.index.send_replace(None);
         self.open = None;
-        let old = Database::find(log.channel().dir())?;
+        let old = SledIndex::find(log.channel().dir())?;
         let (mut manifest, is_complete) =
-            self.manifest(State::parse(&log.state())?, old.as_ref())?;
+            self.manifest(IndexerState::parse(&log.state())?, old.as_ref())?;
         let clock = log.channel().clock().clone();
-        let (index, is_whole) = Index::load(self.folder.clone(), &mut manifest, clock)?;
+        let (index, is_whole) = KeyIndex::load(self.folder.clone(), &mut manifest, clock)?;
         if !is_complete || !is_whole {
             tracing::error!(
                 "the index of idempotency keys has lost some, and is rebuilt from the log; a request that has left the log would be stored again"
             );
             log.rewind()?;
         }
-        log.record(Update {
-            state: Some(serde_json::to_vec(&manifest)?.into()),
-            ..Update::default()
-        })?;
+        let state = Some(serde_json::to_vec(&manifest)?.into());
+        log.record(Update { state, ..Update::default() })?;
         self.folder.remove_unlisted(&manifest)?;
         if let Some(old) = old {
             old.remove();
         }
-        self.open = Some(Open {
+        self.open = Some(OpenIndex {
             index: Arc::new(index),
             manifest,
             is_ready: false,
@@ -174,7 +176,7 @@ impl Sink for Indexer {
         open.unwritten.extend(batch.iter().filter_map(|event| {
             let fingerprint = Fingerprint::of(event.header(KEY_HEADER)?.as_bytes());
             let digest = Digest::from_header(event.header(DIGEST_HEADER)?)?;
-            Some(Record { fingerprint, digest, added_seconds })
+            Some(KeyRecord { fingerprint, digest, added_seconds })
         }));
         open.taken.add(&batch.positions());
         open.sync_at.get_or_insert_with(|| Instant::now() + SYNC_INTERVAL);

@@ -23,13 +23,13 @@ impl Fingerprint {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct Record {
+pub(super) struct KeyRecord {
     pub fingerprint: Fingerprint,
     pub digest: Digest,
     pub added_seconds: u32,
 }
 
-impl Record {
+impl KeyRecord {
     pub(super) fn encode(&self) -> [u8; RECORD_BYTES] {
         let mut bytes = [0; RECORD_BYTES];
         bytes[..16].copy_from_slice(&self.fingerprint.0.to_le_bytes());
@@ -63,13 +63,13 @@ mod tests {
     #[test]
     fn a_record_reads_back_unless_any_bit_has_changed() {
         let record =
-            Record { fingerprint: Fingerprint::of(b"k"), digest: Digest(7), added_seconds: 9 };
-        assert_eq!(Record::decode(&record.encode()), Some(record));
+            KeyRecord { fingerprint: Fingerprint::of(b"k"), digest: Digest(7), added_seconds: 9 };
+        assert_eq!(KeyRecord::decode(&record.encode()), Some(record));
         for bit in 0..RECORD_BYTES * 8 {
             let mut bytes = record.encode();
             bytes[bit / 8] ^= 1 << (bit % 8);
-            assert_eq!(Record::decode(&bytes), None);
+            assert_eq!(KeyRecord::decode(&bytes), None);
         }
-        assert_eq!(Record::decode(&[0; RECORD_BYTES]), None);
+        assert_eq!(KeyRecord::decode(&[0; RECORD_BYTES]), None);
     }
 }

@@ -17,15 +17,15 @@ use std::path::{Path, PathBuf};
 use logweir_sinks::BoxError;
 use logweir_wal::Position;
 
-use super::record::{Fingerprint, Record};
+use super::record::{Fingerprint, KeyRecord};
 use super::{Digest, KEYS_MAX, RECORDS_PER_WRITE};
 use crate::Result;
 use crate::error::Context;
 
 /// A database that is there. sled uses the operating system's files, and so does this.
-pub(super) struct Database(PathBuf);
+pub(super) struct SledIndex(PathBuf);
 
-impl Database {
+impl SledIndex {
     pub(super) fn find(log_dir: &Path) -> Result<Option<Self>> {
         let dir = log_dir.join("keys");
         Ok(fs::exists(&dir).or_io("look for", &dir)?.then_some(Self(dir)))
@@ -35,7 +35,7 @@ impl Database {
     /// A damaged database is set aside, and is complete below no position but zero.
     pub(super) fn export(
         &self,
-        write: impl FnMut(&[Record]) -> Result<()>,
+        write: impl FnMut(&[KeyRecord]) -> Result<()>,
     ) -> Result<Position, BoxError> {
         let Self(dir) = self;
         tracing::info!(
@@ -65,17 +65,19 @@ impl Database {
 
     /// Call it only once the log has a manifest that lists the converted keys.
     pub(super) fn remove(self) {
-        match fs::remove_dir_all(&self.0) {
-            Err(error) if error.kind() != ErrorKind::NotFound => {
-                tracing::warn!("cannot remove {}, which is not needed: {error}", self.0.display());
-            }
-            _ => {}
+        if let Err(error) = fs::remove_dir_all(&self.0)
+            && error.kind() != ErrorKind::NotFound
+        {
+            tracing::warn!("cannot remove {}, which is not needed: {error}", self.0.display());
         }
     }
 }
 
 /// It scans the database twice, since looking each key up would read it in random order.
-fn read(dir: &Path, mut write: impl FnMut(&[Record]) -> Result<()>) -> Result<Position, BoxError> {
+fn read(
+    dir: &Path,
+    mut write: impl FnMut(&[KeyRecord]) -> Result<()>,
+) -> Result<Position, BoxError> {
     let db = sled::Config::new().path(dir).cache_capacity(8 << 20).flush_every_ms(None).open()?;
     let version = db.get("v")?.map_or(Ok(1), |version| number_at(&version, 0))?;
     if version != 1 {
@@ -102,7 +104,7 @@ fn read(dir: &Path, mut write: impl FnMut(&[Record]) -> Result<()>) -> Result<Po
         if let (Some(&digest @ 1..), Some(key)) = (digest, value.get(8..)) {
             // The stored time is the wall clock's, so each key gets its full time anew.
             let fingerprint = Fingerprint::of(key);
-            records.push(Record { fingerprint, digest: Digest(digest), added_seconds: 0 });
+            records.push(KeyRecord { fingerprint, digest: Digest(digest), added_seconds: 0 });
         }
         if records.len() == RECORDS_PER_WRITE {
             write(&records)?;
@@ -122,18 +124,8 @@ fn number_at(bytes: &[u8], offset: usize) -> sled::Result<u64> {
 
 /// As opposed to what passes: a lack of space or descriptors, or a lock that outlives its owner.
 fn is_damage(error: &io::Error) -> bool {
-    use ErrorKind::{
-        AlreadyExists, InvalidData, InvalidInput, IsADirectory, NotADirectory, NotFound,
-        UnexpectedEof,
-    };
-    matches!(
-        error.kind(),
-        AlreadyExists
-            | InvalidData
-            | InvalidInput
-            | IsADirectory
-            | NotADirectory
-            | NotFound
-            | UnexpectedEof
-    )
+    use ErrorKind::*;
+    let wrong_content = [InvalidData, InvalidInput, UnexpectedEof];
+    let wrong_files = [AlreadyExists, IsADirectory, NotADirectory, NotFound];
+    wrong_content.contains(&error.kind()) || wrong_files.contains(&error.kind())
 }

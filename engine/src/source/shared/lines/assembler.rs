@@ -5,8 +5,8 @@ use std::time::Duration;
 use encoding_rs::Decoder;
 use logweir_wal::{Error as LogError, Transaction};
 
-use super::foreign::{self, Speech};
-use super::{Framer, InDatagram, Origin, Protocol, Pushed, is_trailer};
+use super::foreign::{self, Detection};
+use super::{DatagramMode, Framer, MessageFormat, PushOutcome, SenderInfo, is_trailer};
 use crate::SourceContext;
 
 pub(super) const TOO_LONG: &str = "a line is longer than `max_line_size`";
@@ -16,23 +16,23 @@ const RETRY_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Events that commit together.
 #[derive(Default)]
-pub(super) struct Batch {
+pub(super) struct MessageBatch {
     pub transaction: Transaction,
     /// For each message that has ended, whether it was kept.
-    pub verdicts: Vec<bool>,
+    pub kept_flags: Vec<bool>,
     pub ends_within_message: bool,
     unparsed: u64,
 }
 
-impl Batch {
+impl MessageBatch {
     pub(super) fn len_bytes(&self) -> usize {
-        self.transaction.len_bytes() + self.verdicts.len()
+        self.transaction.len_bytes() + self.kept_flags.len()
     }
 
     /// Returns false if the log refused the events, which are then counted as dropped. A log that
     /// has failed for good also stops the source.
     pub(super) async fn commit(&mut self, context: &SourceContext) -> bool {
-        let too_long = self.verdicts.iter().filter(|is_kept| !**is_kept).count();
+        let too_long = self.kept_flags.iter().filter(|is_kept| !**is_kept).count();
         if too_long > 0 {
             context.count_dropped(too_long as u64, TOO_LONG);
         }
@@ -45,7 +45,7 @@ impl Batch {
         context.intercept(&mut self.transaction, &[]);
         // A failed commit may not hand the events back.
         let count = self.transaction.len() as u64;
-        let Err(error) = self.commit_persistently(context).await else { return true };
+        let Err(error) = self.commit_with_retries(context).await else { return true };
         context.count_dropped(count, error);
         if context.channel.check().is_err() {
             context.stop.cancel();
@@ -55,7 +55,7 @@ impl Batch {
 
     /// The sender cannot be asked for these events again, so it waits out a full log and errors
     /// that pass. At a stop it goes beyond the log's cap, and tries until the stop is overdue.
-    async fn commit_persistently(&mut self, context: &SourceContext) -> Result<(), LogError> {
+    async fn commit_with_retries(&mut self, context: &SourceContext) -> Result<(), LogError> {
         let mut is_in_trouble = false;
         loop {
             if context.stop.is_cancelled() {
@@ -81,10 +81,10 @@ impl Batch {
     }
 }
 
-pub(super) struct Intake<'a, P> {
-    protocol: &'a P,
-    pub origin: Origin,
-    pub batch: Batch,
+pub(super) struct EventAssembler<'a, P> {
+    format: &'a P,
+    pub sender: SenderInfo,
+    pub batch: MessageBatch,
     /// A batch of this size, with one more message, fits even a small log.
     pub batch_bytes_max: usize,
     piece_bytes_max: usize,
@@ -92,36 +92,36 @@ pub(super) struct Intake<'a, P> {
     decoder: Option<Decoder>,
     /// Converted, but not yet cut.
     pending: Vec<u8>,
-    speech: Speech,
+    detection: Detection,
     /// The first bytes of a connection, while its speech is unclear.
     opening: Vec<u8>,
 }
 
-impl<'a, P: Protocol> Intake<'a, P> {
-    pub(super) fn new(protocol: &'a P, origin: Origin, context: &SourceContext) -> Self {
+impl<'a, P: MessageFormat> EventAssembler<'a, P> {
+    pub(super) fn new(format: &'a P, sender: SenderInfo, context: &SourceContext) -> Self {
         let piece_bytes_max = context.channel.transaction_bytes_max() / 2;
         Self {
-            protocol,
-            origin,
-            batch: Batch::default(),
+            format,
+            sender,
+            batch: MessageBatch::default(),
             batch_bytes_max: BATCH_BYTES_MAX.min(piece_bytes_max / 2),
             piece_bytes_max,
-            framer: protocol.framer(piece_bytes_max),
-            decoder: protocol.encoding().map(|encoding| encoding.new_decoder()),
+            framer: format.framer(piece_bytes_max),
+            decoder: format.encoding().map(|encoding| encoding.new_decoder()),
             pending: Vec::new(),
-            speech: Speech::Lines,
+            detection: Detection::Lines,
             opening: Vec::new(),
         }
     }
 
     /// Makes it take nothing from a sender that starts with another protocol.
-    pub(super) fn screened(self) -> Self {
-        Self { speech: Speech::Unclear, ..self }
+    pub(super) fn refusing_other_protocols(self) -> Self {
+        Self { detection: Detection::Undecided, ..self }
     }
 
     /// The name of that protocol, and the remedy.
     pub(super) fn foreign_protocol(&self) -> Option<&'static str> {
-        if let Speech::Foreign(words) = self.speech { Some(words) } else { None }
+        if let Detection::Foreign(advice) = self.detection { Some(advice) } else { None }
     }
 
     /// Whether a whole line waits for what follows it to show that it is one.
@@ -136,8 +136,8 @@ impl<'a, P: Protocol> Intake<'a, P> {
     }
 
     fn take_opening(&mut self, at_end: bool) {
-        if self.speech == Speech::Unclear {
-            self.speech = Speech::Lines;
+        if self.detection == Detection::Undecided {
+            self.detection = Detection::Lines;
             let opening = std::mem::take(&mut self.opening);
             self.convert(&opening, at_end);
         }
@@ -153,16 +153,17 @@ impl<'a, P: Protocol> Intake<'a, P> {
     }
 
     pub(super) fn add(&mut self, bytes: &[u8], at_end: bool) {
-        match self.speech {
-            Speech::Lines => self.convert(bytes, at_end),
-            Speech::Foreign(_) => {}
-            Speech::Unclear => {
+        match self.detection {
+            Detection::Lines => self.convert(bytes, at_end),
+            Detection::Foreign(_) => {}
+            Detection::Undecided => {
                 self.opening.extend_from_slice(bytes);
-                match foreign::speech(&self.opening) {
-                    foreign @ Speech::Foreign(_) => {
-                        (self.speech, self.opening) = (foreign, Vec::new())
+                match foreign::detect(&self.opening) {
+                    foreign @ Detection::Foreign(_) => {
+                        self.detection = foreign;
+                        self.opening = Vec::new();
                     }
-                    Speech::Unclear if !at_end => {}
+                    Detection::Undecided if !at_end => {}
                     _ => self.take_opening(at_end),
                 }
             }
@@ -181,14 +182,21 @@ impl<'a, P: Protocol> Intake<'a, P> {
     pub(super) fn cut(&mut self, bytes_max: usize, at_end: bool) -> bool {
         let (mut rest, mut is_full) = (&self.pending[..], false);
         while !is_full && let Some(piece) = self.framer.next(&mut rest, at_end) {
-            let pushed = self.protocol.push(piece, &self.origin, &mut self.batch.transaction);
-            self.batch.verdicts.extend(piece.is_last.then_some(pushed != Pushed::TooLong));
-            self.batch.unparsed += u64::from(pushed == Pushed::Unparsed);
+            let pushed = self.format.push(piece, &self.sender, &mut self.batch.transaction);
+            if piece.is_last {
+                self.batch.kept_flags.push(pushed != PushOutcome::TooLong);
+            }
+            self.batch.unparsed += u64::from(pushed == PushOutcome::Unparsed);
             self.batch.ends_within_message = !piece.is_last;
             is_full = self.batch.len_bytes() >= bytes_max;
         }
         self.pending.drain(..self.pending.len() - rest.len());
         is_full
+    }
+
+    /// [`cut`](Self::cut) up to the usual size of a batch.
+    pub(super) fn cut_batch(&mut self, at_end: bool) -> bool {
+        self.cut(self.batch_bytes_max, at_end)
     }
 
     /// Gives back the room that a long message took.
@@ -198,16 +206,16 @@ impl<'a, P: Protocol> Intake<'a, P> {
 
     /// Starts on a datagram, which owes nothing to the one before it.
     pub(super) fn begin_datagram(&mut self, datagram: &[u8]) {
-        self.framer = self.protocol.framer(self.piece_bytes_max);
-        self.decoder = self.protocol.encoding().map(|encoding| encoding.new_decoder());
+        self.framer = self.format.framer(self.piece_bytes_max);
+        self.decoder = self.format.encoding().map(|encoding| encoding.new_decoder());
         self.add(datagram, true);
-        match self.protocol.in_datagram() {
-            InDatagram::Lines => {}
-            InDatagram::FirstLine => {
+        match self.format.datagram_mode() {
+            DatagramMode::Lines => {}
+            DatagramMode::FirstLine => {
                 let feed = memchr::memchr(b'\n', &self.pending);
                 self.pending.truncate(feed.map_or(usize::MAX, |at| at + 1));
             }
-            InDatagram::OneMessage => self.framer.expect_datagram(datagram),
+            DatagramMode::OneMessage => self.framer.expect_datagram(datagram),
         }
     }
 }

@@ -14,9 +14,10 @@ use tokio::net::UdpSocket;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use super::assembler::Intake;
-use super::{Origin, Protocol, Senders};
-use crate::{CancellationToken, Error, Result, SourceContext};
+use super::assembler::EventAssembler;
+use super::{MessageFormat, SenderInfo, SenderLookup};
+use crate::listener::bind_each;
+use crate::{CancellationToken, Result, SourceContext};
 
 const SOCKET_BUFFER_BYTES: usize = 8 << 20;
 const DATAGRAM_BYTES_MAX: usize = 64 << 10;
@@ -28,23 +29,20 @@ const OVERFLOWED: &str = "datagrams overflowed the socket's buffer; unless the l
 const CAME_LATE: &str = "datagrams came while the source was stopping";
 
 /// Bound UDP sockets.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct Datagrams {
     sockets: Vec<std::net::UdpSocket>,
     addresses: Vec<SocketAddr>,
 }
 
 impl Datagrams {
-    pub(crate) fn bind(addresses: &[impl ToString]) -> Result<Self> {
-        let bind = |address: &str| {
+    pub(crate) fn bind(addresses: &[impl AsRef<str>]) -> Result<Self> {
+        let (addresses, sockets) = bind_each(addresses, |address| {
             let socket = std::net::UdpSocket::bind(address)?;
             socket.set_nonblocking(true)?;
             SockRef::from(&socket).set_recv_buffer_size(SOCKET_BUFFER_BYTES)?;
             Ok((socket.local_addr()?, socket))
-        };
-        let bound = (addresses.iter().map(ToString::to_string))
-            .map(|address| bind(&address).map_err(|cause| Error::Listen { address, cause }));
-        let (addresses, sockets) = bound.collect::<Result<_>>()?;
+        })?;
         Ok(Self { sockets, addresses })
     }
 
@@ -55,24 +53,24 @@ impl Datagrams {
     /// Reads until `stop`, and then stores what the sockets still hold.
     pub(crate) async fn serve(
         self,
-        protocol: Arc<impl Protocol>,
-        senders: Arc<Senders>,
+        format: Arc<impl MessageFormat>,
+        senders: Arc<SenderLookup>,
         context: &SourceContext,
         stop: &CancellationToken,
     ) -> Result<(), BoxError> {
         let mut tasks = JoinSet::new();
         for (socket, local) in self.sockets.into_iter().zip(self.addresses) {
-            let mut overflow = Overflow::of(&socket, local)?;
+            let mut overflow = KernelDrops::of(&socket, local)?;
             let socket = UdpSocket::from_std(socket)?;
-            let (protocol, senders, context) = (protocol.clone(), senders.clone(), context.clone());
+            let (format, senders, context) = (format.clone(), senders.clone(), context.clone());
             let stop = stop.clone();
             tracing::info!("listening on udp://{local}");
             tasks.spawn(async move {
-                let mut reader = Reader {
+                let mut reader = DatagramReader {
                     local,
                     senders,
                     context: &context,
-                    intake: Intake::new(&*protocol, Origin::default(), &context),
+                    assembler: EventAssembler::new(&*format, SenderInfo::default(), &context),
                     buffer: vec![0; DATAGRAM_BYTES_MAX],
                     last_peer: None,
                 };
@@ -90,32 +88,34 @@ impl Datagrams {
     }
 }
 
-struct Reader<'a, P> {
+struct DatagramReader<'a, P> {
     local: SocketAddr,
-    senders: Arc<Senders>,
+    senders: Arc<SenderLookup>,
     context: &'a SourceContext,
-    intake: Intake<'a, P>,
+    assembler: EventAssembler<'a, P>,
     buffer: Vec<u8>,
     last_peer: Option<SocketAddr>,
 }
 
-impl<P: Protocol> Reader<'_, P> {
+impl<P: MessageFormat> DatagramReader<'_, P> {
     fn has_room(&self) -> bool {
-        self.intake.pending_bytes() == 0
-            && self.intake.batch.len_bytes() < self.intake.batch_bytes_max
+        self.assembler.pending_bytes() == 0
+            && self.assembler.batch.len_bytes() < self.assembler.batch_bytes_max
     }
 
     /// It reads on while it commits, since the socket's buffer may be too small to last a sync.
     async fn run(&mut self, socket: &UdpSocket, stop: &CancellationToken) {
         while !stop.is_cancelled() {
-            self.intake.cut(self.intake.batch_bytes_max, true);
-            if self.intake.batch.verdicts.is_empty() && self.intake.batch.transaction.is_empty() {
+            self.assembler.cut_batch(true);
+            if self.assembler.batch.kept_flags.is_empty()
+                && self.assembler.batch.transaction.is_empty()
+            {
                 match stop.run_until_cancelled(socket.recv_from(&mut self.buffer)).await {
                     Some(received) => self.take(received).await,
                     None => return,
                 }
             }
-            let mut batch = std::mem::take(&mut self.intake.batch);
+            let mut batch = std::mem::take(&mut self.assembler.batch);
             let mut commit = std::pin::pin!(batch.commit(self.context));
             loop {
                 let has_room = self.has_room();
@@ -133,17 +133,17 @@ impl<P: Protocol> Reader<'_, P> {
     /// Stores all that has been read, and all that the socket holds.
     async fn drain(&mut self, socket: &std::net::UdpSocket) {
         // From here on the kernel drops and counts what comes, so even a flooded socket runs empty.
-        let is_sealed = SockRef::from(socket).attach_filter(&DROP_ALL).is_ok();
+        let is_filtered = SockRef::from(socket).attach_filter(&DROP_ALL).is_ok();
         loop {
-            self.intake.cut(self.intake.batch_bytes_max, true);
+            self.assembler.cut_batch(true);
             if !self.has_room() {
-                std::mem::take(&mut self.intake.batch).commit(self.context).await;
-            } else if (is_sealed || !self.context.overdue().is_cancelled())
+                std::mem::take(&mut self.assembler.batch).commit(self.context).await;
+            } else if (is_filtered || !self.context.overdue().is_cancelled())
                 && let Ok(received) = socket.recv_from(&mut self.buffer)
             {
                 self.take(Ok(received)).await;
             } else {
-                self.intake.batch.commit(self.context).await;
+                self.assembler.batch.commit(self.context).await;
                 return;
             }
         }
@@ -154,21 +154,21 @@ impl<P: Protocol> Reader<'_, P> {
         let Ok((len, peer)) = received else { return };
         if self.last_peer.replace(peer) != Some(peer) {
             let overdue = self.context.overdue();
-            self.intake.origin = self.senders.origin(peer, self.local, &overdue).await;
+            self.assembler.sender = self.senders.sender(peer, self.local, &overdue).await;
         }
-        self.intake.begin_datagram(&self.buffer[..len]);
-        self.intake.cut(self.intake.batch_bytes_max, true);
+        self.assembler.begin_datagram(&self.buffer[..len]);
+        self.assembler.cut_batch(true);
     }
 }
 
 /// The kernel's count of the datagrams that it dropped at one socket.
-struct Overflow {
+struct KernelDrops {
     table: &'static str,
     inode: String,
     counted: u64,
 }
 
-impl Overflow {
+impl KernelDrops {
     fn of(socket: &std::net::UdpSocket, local: SocketAddr) -> io::Result<Self> {
         let table = if local.is_ipv4() { "/proc/net/udp" } else { "/proc/net/udp6" };
         Ok(Self { table, inode: rustix::fs::fstat(socket)?.st_ino.to_string(), counted: 0 })

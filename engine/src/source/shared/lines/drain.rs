@@ -44,18 +44,18 @@ pub(super) async fn drain<I: Input>(
         if bytes.len() >= bytes_max {
             break Drained::Outrun;
         }
-        let is_patient = !is_overdue
+        let may_wait = !is_overdue
             && started.elapsed() < CLOSING_TIME
             && bytes.len() < I::IN_TRANSIT_BYTES_MAX;
         lease.hold(held_bytes + bytes.len()).await;
-        match read_unless_silent(input, &mut buffer, is_patient).await {
+        match read_unless_silent(input, &mut buffer, may_wait).await {
             None => break Drained::CaughtUp,
             Some(Ok(len @ 1..)) => bytes.extend_from_slice(&buffer[..len]),
             Some(end) => return (bytes, Drained::Ended(end.map(drop))),
         }
     };
 
-    input.seal();
+    input.shut_reads();
     // Sealing does not hold back the writer of a pipe, or a sender that still gets answers.
     let bytes_max = bytes.len() + input.unread_bytes() + BUFFERED_BYTES_MAX;
     while bytes.len() < bytes_max
@@ -67,14 +67,14 @@ pub(super) async fn drain<I: Input>(
     (bytes, drained)
 }
 
-/// Returns `None` if nothing has arrived or, if it `is_patient`, nothing does within a [`PAUSE`].
+/// Returns `None` if nothing has arrived or, if it `may_wait`, nothing does within a [`PAUSE`].
 pub(super) async fn read_unless_silent(
     input: &mut impl Input,
     buffer: &mut [u8],
-    is_patient: bool,
+    may_wait: bool,
 ) -> Option<io::Result<usize>> {
     // The runtime learns late of what has arrived, so only the kernel can say that there is nothing.
-    if !is_patient && input.unread_bytes() == 0 {
+    if !may_wait && input.unread_bytes() == 0 {
         return poll_once(unconstrained(input.read(buffer))).await;
     }
     loop {

@@ -8,15 +8,15 @@ const OPENING_BYTES_MAX: usize = 1 << 10;
 
 /// What a connection speaks.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Speech {
+pub(super) enum Detection {
     Lines,
     /// The protocol's name, and the remedy.
     Foreign(&'static str),
     /// Only more bytes can tell.
-    Unclear,
+    Undecided,
 }
 
-type Signature = fn(&mut Scan<'_>) -> Option<()>;
+type Signature = fn(&mut SignatureScan<'_>) -> Option<()>;
 
 const PROTOCOLS: [(Signature, &str); 6] = [
     (tls, "TLS; set `tls` on the source, or turn it off in the sender"),
@@ -27,29 +27,29 @@ const PROTOCOLS: [(Signature, &str); 6] = [
     (http_1, "HTTP; point it at a source of type `http`"),
 ];
 
-pub(super) fn speech(opening: &[u8]) -> Speech {
-    let mut speech = Speech::Lines;
-    for (signature, words) in PROTOCOLS {
+pub(super) fn detect(opening: &[u8]) -> Detection {
+    let mut detection = Detection::Lines;
+    for (signature, advice) in PROTOCOLS {
         let rest = &opening[..opening.len().min(OPENING_BYTES_MAX)];
-        let mut scan = Scan { rest, has_run_out: false };
+        let mut scan = SignatureScan { rest, has_run_out: false };
         if signature(&mut scan).is_some() {
-            return Speech::Foreign(words);
+            return Detection::Foreign(advice);
         }
         if scan.has_run_out && opening.len() < OPENING_BYTES_MAX {
-            speech = Speech::Unclear;
+            detection = Detection::Undecided;
         }
     }
-    speech
+    detection
 }
 
 /// A handshake record.
-fn tls(scan: &mut Scan<'_>) -> Option<()> {
+fn tls(scan: &mut SignatureScan<'_>) -> Option<()> {
     scan.one_of(&[b"\x16\x03"])?;
     scan.byte(|minor_version| minor_version <= 4).map(drop)
 }
 
 /// The command `open` between its number and its length, and the first offer.
-fn relp(scan: &mut Scan<'_>) -> Option<()> {
+fn relp(scan: &mut SignatureScan<'_>) -> Option<()> {
     scan.run(|byte| byte.is_ascii_digit())?;
     scan.one_of(&[b" open "])?;
     scan.run(|byte| byte.is_ascii_digit())?;
@@ -57,7 +57,7 @@ fn relp(scan: &mut Scan<'_>) -> Option<()> {
 }
 
 /// A MessagePack array of a tag, and then a time or some entries.
-fn forward(scan: &mut Scan<'_>) -> Option<()> {
+fn forward(scan: &mut SignatureScan<'_>) -> Option<()> {
     scan.byte(|array| matches!(array, 0x92..=0x94))?;
     let tag_len = match scan.byte(|string| matches!(string, 0xa1..=0xbf | 0xd9))? {
         0xd9 => scan.byte(|len| len > 0)?,
@@ -69,16 +69,16 @@ fn forward(scan: &mut Scan<'_>) -> Option<()> {
 }
 
 /// Lumberjack's version, and the size of its window.
-fn beats(scan: &mut Scan<'_>) -> Option<()> {
+fn beats(scan: &mut SignatureScan<'_>) -> Option<()> {
     scan.one_of(&[b"1W\0\0", b"2W\0\0"])
 }
 
-fn http_2(scan: &mut Scan<'_>) -> Option<()> {
+fn http_2(scan: &mut SignatureScan<'_>) -> Option<()> {
     scan.one_of(&[b"PRI * HTTP/2.0\r\n\r\nSM\r\n"])
 }
 
 /// An access log may have such a first line too, but no header after it.
-fn http_1(scan: &mut Scan<'_>) -> Option<()> {
+fn http_1(scan: &mut SignatureScan<'_>) -> Option<()> {
     scan.one_of(&[b"POST ", b"PUT "])?;
     scan.run(|byte| byte.is_ascii_graphic())?;
     scan.one_of(&[b" HTTP/1.1\r\n", b" HTTP/1.0\r\n"])?;
@@ -87,13 +87,13 @@ fn http_1(scan: &mut Scan<'_>) -> Option<()> {
 }
 
 /// Each method takes some bytes if they fit.
-struct Scan<'a> {
+struct SignatureScan<'a> {
     rest: &'a [u8],
     /// Whether the bytes ended while they still fitted.
     has_run_out: bool,
 }
 
-impl Scan<'_> {
+impl SignatureScan<'_> {
     fn byte(&mut self, fits: impl Fn(u8) -> bool) -> Option<u8> {
         self.has_run_out |= self.rest.is_empty();
         let (first, rest) = self.rest.split_first().filter(|(first, _)| fits(**first))?;
@@ -134,8 +134,10 @@ mod tests {
             (b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", "HTTP/2"),
             (b"POST /v1/logs HTTP/1.1\r\nHost: a\r\n", "HTTP;"),
         ] {
-            assert!(matches!(speech(opening), Speech::Foreign(words) if words.starts_with(name)));
-            assert!((0..opening.len()).all(|len| speech(&opening[..len]) != Speech::Lines));
+            assert!(
+                matches!(detect(opening), Detection::Foreign(advice) if advice.starts_with(name))
+            );
+            assert!((0..opening.len()).all(|len| detect(&opening[..len]) != Detection::Lines));
         }
     }
 
@@ -151,7 +153,7 @@ mod tests {
             b"\x94\xad\x90\xb6 in Shift JIS\n",
             &[b'7'; OPENING_BYTES_MAX],
         ] {
-            assert_eq!(speech(opening), Speech::Lines, "{}", opening.escape_ascii());
+            assert_eq!(detect(opening), Detection::Lines, "{}", opening.escape_ascii());
         }
     }
 }

@@ -36,7 +36,7 @@ pub(crate) trait Input: Send + Sync {
 
     /// Makes reads end after what has arrived. Once the sender has been asked to end, anything
     /// that arrives later is refused, and not acknowledged by TCP.
-    fn seal(&self) {}
+    fn shut_reads(&self) {}
 
     /// Closes so that the sender's next write fails.
     fn reset(self)
@@ -89,7 +89,7 @@ impl Input for Stream {
         let _ = self.socket().shutdown(Shutdown::Write);
     }
 
-    fn seal(&self) {
+    fn shut_reads(&self) {
         let _ = self.socket().shutdown(Shutdown::Read);
     }
 

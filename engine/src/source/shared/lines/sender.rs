@@ -31,40 +31,37 @@ pub struct SenderHeaders {
 
 /// Where some bytes came from.
 #[derive(Debug, Default)]
-pub(crate) struct Origin {
+pub(crate) struct SenderInfo {
     pub port: u16,
     headers: Vec<(String, String)>,
 }
 
-impl Origin {
+impl SenderInfo {
     pub(crate) fn headers(&self) -> impl Iterator<Item = (&str, &str)> {
         self.headers.iter().map(|(name, value)| (name.as_str(), value.as_str()))
     }
 }
 
 #[derive(Debug)]
-pub(crate) struct Senders {
+pub(crate) struct SenderLookup {
     headers: SenderHeaders,
     names: Mutex<HashMap<IpAddr, String>>,
     lookups: Arc<Semaphore>,
 }
 
-impl Senders {
+impl SenderLookup {
     pub(crate) fn new(headers: SenderHeaders) -> Arc<Self> {
-        Arc::new(Self {
-            headers,
-            names: Mutex::default(),
-            lookups: Arc::new(Semaphore::new(LOOKUPS_AT_ONCE)),
-        })
+        let lookups = Arc::new(Semaphore::new(LOOKUPS_AT_ONCE));
+        Arc::new(Self { headers, names: Mutex::default(), lookups })
     }
 
     /// Once `overdue` is cancelled, it waits for no lookup.
-    pub(super) async fn origin(
+    pub(super) async fn sender(
         &self,
         peer: SocketAddr,
         local: SocketAddr,
         overdue: &CancellationToken,
-    ) -> Origin {
+    ) -> SenderInfo {
         let (wanted, ip) = (self.headers.clone(), peer.ip().to_canonical());
         let mut headers = Vec::new();
         headers.extend(wanted.ip.map(|header| (header, ip.to_string())));
@@ -79,7 +76,7 @@ impl Senders {
             };
             headers.push((header, name));
         }
-        Origin { port: local.port(), headers }
+        SenderInfo { port: local.port(), headers }
     }
 
     pub(crate) async fn name_of(&self, ip: IpAddr) -> String {
@@ -97,10 +94,10 @@ impl Senders {
 
     /// On a thread of its own, since a runtime that stops would wait for a blocking task.
     async fn look_up(&self, ip: IpAddr) -> Option<String> {
-        let turn = self.lookups.clone().acquire_owned().await;
+        let permit = self.lookups.clone().acquire_owned().await;
         let (answer, answered) = oneshot::channel();
         let resolve = move || {
-            let _turn = turn;
+            let _permit = permit;
             answer.send(dns_lookup::lookup_addr(&ip).ok())
         };
         std::thread::Builder::new().name("lookup".into()).spawn(resolve).ok()?;

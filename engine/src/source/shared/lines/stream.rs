@@ -10,12 +10,13 @@ use std::sync::Arc;
 use futures_lite::future::poll_once;
 use tokio::time::{Instant, timeout};
 
-use super::assembler::{Intake, TOO_LONG};
+use super::assembler::{EventAssembler, TOO_LONG};
 use super::drain::{Drained, PAUSE, drain, read_unless_silent};
 use super::input::Input;
-use super::{Origin, Protocol, Senders};
-use crate::listener::ListenerOptions;
-use crate::listener::{Budget, CLOSING_TIME, Connection, Lease, Listener, closing_time_ends};
+use super::{MessageFormat, SenderInfo, SenderLookup};
+use crate::listener::{
+    CLOSING_TIME, Connection, Lease, Listener, ListenerBudget, ListenerOptions, closing_time_ends,
+};
 use crate::{CancellationToken, SourceContext};
 
 const READ_BYTES: usize = 16 << 10;
@@ -23,29 +24,26 @@ const READ_BYTES: usize = 16 << 10;
 /// Serves a listener's connections until the source stops.
 pub(crate) async fn serve(
     listener: Listener,
-    protocol: Arc<impl Protocol>,
-    senders: Arc<Senders>,
+    format: Arc<impl MessageFormat>,
+    senders: Arc<SenderLookup>,
     acknowledges: bool,
     context: &SourceContext,
 ) -> io::Result<()> {
-    for address in listener.addresses() {
-        let scheme = if listener.has_tls() { "tls" } else { "tcp" };
-        tracing::info!("listening on {scheme}://{address}");
-    }
+    listener.log_addresses("tcp", "tls");
     let shared = context.clone();
     let read = move |Connection { stream, peer, local, budget }| {
-        let (protocol, senders, context) = (protocol.clone(), senders.clone(), shared.clone());
+        let (format, senders, context) = (format.clone(), senders.clone(), shared.clone());
         async move {
-            let origin = senders.origin(peer, local, &context.overdue()).await;
-            let intake = Intake::new(&*protocol, origin, &context).screened();
-            let mut reader = Reader { acknowledges, ..Reader::new(intake, &budget, &context) };
+            let sender = senders.sender(peer, local, &context.overdue()).await;
+            let assembler =
+                EventAssembler::new(&*format, sender, &context).refusing_other_protocols();
+            let mut reader =
+                StreamReader { acknowledges, ..StreamReader::new(assembler, &budget, &context) };
             // A broken connection is its sender's affair.
             let _ = reader.run(stream, &context.stop).await;
-            if let Some(protocol) = reader.intake.foreign_protocol() {
-                context.count_dropped(
-                    1,
-                    format_args!("{peer} is refused, since it speaks {protocol}"),
-                );
+            if let Some(protocol) = reader.assembler.foreign_protocol() {
+                let cause = format_args!("{peer} is refused, since it speaks {protocol}");
+                context.count_dropped(1, cause);
             }
         }
     };
@@ -59,17 +57,17 @@ pub(crate) async fn serve(
 /// Reads until the pipe ends, or shortly after `stop`. An error is that of reading.
 pub(crate) async fn read_pipe(
     pipe: impl Input,
-    protocol: &impl Protocol,
+    format: &impl MessageFormat,
     context: &SourceContext,
     stop: &CancellationToken,
 ) -> io::Result<()> {
-    let budget = Budget::new(&ListenerOptions::keeping_quiet_connections());
-    let intake = Intake::new(protocol, Origin::default(), context);
-    Reader::new(intake, &budget, context).run(pipe, stop).await
+    let budget = ListenerBudget::new(&ListenerOptions::without_idle_timeout());
+    let assembler = EventAssembler::new(format, SenderInfo::default(), context);
+    StreamReader::new(assembler, &budget, context).run(pipe, stop).await
 }
 
 /// Why reading ends.
-enum End {
+enum ReadEnd {
     /// The input came to its end, or failed.
     OfInput(io::Result<()>),
     /// The agent closes it, for this reason.
@@ -78,8 +76,8 @@ enum End {
     Refused,
 }
 
-struct Reader<'a, P> {
-    intake: Intake<'a, P>,
+struct StreamReader<'a, P> {
+    assembler: EventAssembler<'a, P>,
     lease: Lease,
     context: &'a SourceContext,
     acknowledges: bool,
@@ -89,10 +87,14 @@ struct Reader<'a, P> {
     has_lost_part: bool,
 }
 
-impl<'a, P: Protocol> Reader<'a, P> {
-    fn new(intake: Intake<'a, P>, budget: &Arc<Budget>, context: &'a SourceContext) -> Self {
+impl<'a, P: MessageFormat> StreamReader<'a, P> {
+    fn new(
+        assembler: EventAssembler<'a, P>,
+        budget: &Arc<ListenerBudget>,
+        context: &'a SourceContext,
+    ) -> Self {
         Self {
-            intake,
+            assembler,
             lease: budget.lease(),
             context,
             acknowledges: false,
@@ -102,26 +104,30 @@ impl<'a, P: Protocol> Reader<'a, P> {
     }
 
     async fn run(&mut self, mut input: impl Input, stop: &CancellationToken) -> io::Result<()> {
-        match self.read_on(&mut input, stop).await {
-            End::OfInput(end) => self.finish(Some(input), end).await,
-            End::Closing(cause) => self.close(input, cause).await,
-            End::Refused => {
+        match self.read_until_end(&mut input, stop).await {
+            ReadEnd::OfInput(end) => self.finish(Some(input), end).await,
+            ReadEnd::Closing(cause) => self.close(input, cause).await,
+            ReadEnd::Refused => {
                 input.reset();
                 Ok(())
             }
         }
     }
 
-    async fn read_on(&mut self, input: &mut impl Input, stop: &CancellationToken) -> End {
+    async fn read_until_end(
+        &mut self,
+        input: &mut impl Input,
+        stop: &CancellationToken,
+    ) -> ReadEnd {
         let mut buffer = vec![0; READ_BYTES];
         while !self.has_failed_to_answer {
-            self.lease.hold(self.intake.pending_bytes()).await;
-            let holds_line = self.intake.holds_line();
+            self.lease.hold(self.assembler.pending_bytes()).await;
+            let holds_line = self.assembler.holds_line();
             let read = self.lease.receive(async {
-                match holds_line {
-                    true => read_unless_silent(input, &mut buffer, true).await,
-                    false => Some(input.read(&mut buffer).await),
+                if holds_line {
+                    return read_unless_silent(input, &mut buffer, true).await;
                 }
+                Some(input.read(&mut buffer).await)
             });
             let first = match stop.run_until_cancelled(read).await {
                 Some(Ok(Some(first))) => first,
@@ -129,29 +135,29 @@ impl<'a, P: Protocol> Reader<'a, P> {
                     self.release_lines(Some(&mut *input)).await;
                     continue;
                 }
-                Some(Err(cause)) => return End::Closing(cause),
-                None => return End::Closing(io::Error::other("the source is stopping")),
+                Some(Err(cause)) => return ReadEnd::Closing(cause),
+                None => return ReadEnd::Closing(io::Error::other("the source is stopping")),
             };
-            if let Some(end) = self.take_burst(input, first, &mut buffer).await {
-                return End::OfInput(end);
+            if let Some(end) = self.commit_burst(input, first, &mut buffer).await {
+                return ReadEnd::OfInput(end);
             }
-            if self.intake.foreign_protocol().is_some() {
-                return End::Refused;
+            if self.assembler.foreign_protocol().is_some() {
+                return ReadEnd::Refused;
             }
         }
-        End::Closing(io::Error::other("the sender does not take its answers"))
+        ReadEnd::Closing(io::Error::other("the sender does not take its answers"))
     }
 
     /// Commits one read, and what can be read after it without waiting. `Some` if the input has ended.
-    async fn take_burst(
+    async fn commit_burst(
         &mut self,
         input: &mut impl Input,
         mut read: io::Result<usize>,
         buffer: &mut [u8],
     ) -> Option<io::Result<()>> {
         // A large batch only saves syncs, so it is not worth waiting for memory.
-        let mut batch_bytes = self.intake.batch_bytes_max;
-        let wanted = self.intake.pending_bytes() + batch_bytes;
+        let mut batch_bytes = self.assembler.batch_bytes_max;
+        let wanted = self.assembler.pending_bytes() + batch_bytes;
         if !matches!(read, Ok(1024..)) || poll_once(self.lease.hold(wanted)).await.is_none() {
             batch_bytes = batch_bytes.min(READ_BYTES);
         }
@@ -160,11 +166,11 @@ impl<'a, P: Protocol> Reader<'a, P> {
             match read {
                 Ok(0) | Err(_) => break Some(read.map(drop)),
                 Ok(len) => {
-                    self.intake.add(&buffer[..len], false);
+                    self.assembler.add(&buffer[..len], false);
                     burst_bytes += len;
                 }
             }
-            while self.intake.cut(batch_bytes, false) {
+            while self.assembler.cut(batch_bytes, false) {
                 self.commit(Some(&mut *input)).await;
                 is_full = true;
             }
@@ -177,9 +183,9 @@ impl<'a, P: Protocol> Reader<'a, P> {
             }
         };
         self.commit(Some(input)).await;
-        if self.intake.pending_bytes() < burst_bytes {
+        if self.assembler.pending_bytes() < burst_bytes {
             self.lease.release();
-            self.intake.shrink();
+            self.assembler.shrink();
         }
         end
     }
@@ -190,17 +196,17 @@ impl<'a, P: Protocol> Reader<'a, P> {
         if !owes_answers {
             input.ask_to_end();
         }
-        let (held_bytes, overdue) = (self.intake.pending_bytes(), self.context.overdue());
+        let (held_bytes, overdue) = (self.assembler.pending_bytes(), self.context.overdue());
         let (bytes, drained) = drain(&mut input, &mut self.lease, held_bytes, &overdue).await;
         let mut input = Some(input);
-        if !owes_answers && !I::OUTLIVES_READER && !matches!(drained, Drained::Ended(_)) {
-            // Before the commits, during which the sender could write in vain.
-            if let Some(input) = input.take() {
-                input.reset();
-            }
+        let must_reset =
+            !owes_answers && !I::OUTLIVES_READER && !matches!(drained, Drained::Ended(_));
+        // Reset before committing, or what the sender writes during the commits would be lost.
+        if must_reset && let Some(input) = input.take() {
+            input.reset();
         }
         for chunk in bytes.chunks(READ_BYTES) {
-            self.intake.add(chunk, false);
+            self.assembler.add(chunk, false);
             self.commit_full_batches(input.as_mut(), false).await;
         }
         self.commit(input.as_mut()).await;
@@ -228,18 +234,18 @@ impl<'a, P: Protocol> Reader<'a, P> {
 
     /// Leaves the next reader at the start of a line. `Some` if the input has ended.
     async fn read_to_line_end<I: Input>(&mut self, input: &mut I) -> Option<io::Result<()>> {
-        if self.intake.is_between_messages() {
+        if self.assembler.is_between_messages() {
             return None;
         }
         let (started, mut byte) = (Instant::now(), [0]);
-        while self.intake.batch.verdicts.is_empty()
-            && self.intake.batch.len_bytes() < self.intake.batch_bytes_max
+        while self.assembler.batch.kept_flags.is_empty()
+            && self.assembler.batch.len_bytes() < self.assembler.batch_bytes_max
         {
             match read_unless_silent(input, &mut byte, started.elapsed() < CLOSING_TIME).await? {
-                Ok(1..) => self.intake.add(&byte, false),
+                Ok(1..) => self.assembler.add(&byte, false),
                 end => return Some(end.map(drop)),
             }
-            self.intake.cut(self.intake.batch_bytes_max, false);
+            self.assembler.cut_batch(false);
         }
         None
     }
@@ -252,12 +258,12 @@ impl<'a, P: Protocol> Reader<'a, P> {
     ) -> io::Result<()> {
         match &end {
             Ok(()) => {
-                self.intake.add(&[], true);
+                self.assembler.add(&[], true);
                 self.commit_full_batches(input.as_mut(), true).await;
             }
             Err(cause) => {
                 self.release_lines(input.as_mut()).await;
-                if self.intake.pending_bytes() > 0 {
+                if self.assembler.pending_bytes() > 0 {
                     self.context.count_dropped(1, format_args!("a line was cut off: {cause}"));
                 }
             }
@@ -272,34 +278,37 @@ impl<'a, P: Protocol> Reader<'a, P> {
     /// Commits the lines that were held back to see what follows them.
     async fn release_lines(&mut self, mut input: Option<&mut impl Input>) {
         loop {
-            self.intake.release_line();
+            self.assembler.release_line();
             self.commit_full_batches(input.as_deref_mut(), false).await;
-            if !self.intake.holds_line() {
+            if !self.assembler.holds_line() {
                 return self.commit(input).await;
             }
         }
     }
 
     async fn commit_full_batches(&mut self, mut input: Option<&mut impl Input>, at_end: bool) {
-        while self.intake.cut(self.intake.batch_bytes_max, at_end) {
+        while self.assembler.cut_batch(at_end) {
             self.commit(input.as_deref_mut()).await;
         }
     }
 
     /// Commits the batch, and answers its lines if the input is still open.
     async fn commit(&mut self, input: Option<&mut impl Input>) {
-        let mut batch = std::mem::take(&mut self.intake.batch);
+        let mut batch = std::mem::take(&mut self.assembler.batch);
         let is_stored = batch.commit(self.context).await;
         drop(batch.transaction);
         let Some(input) = input.filter(|_| self.acknowledges && !self.has_failed_to_answer) else {
             return;
         };
         let mut answers = String::new();
-        for is_kept in batch.verdicts {
-            match (is_kept, !std::mem::take(&mut self.has_lost_part) && is_stored) {
-                (true, true) => answers.push_str("OK\n"),
-                (true, false) => answers.push_str("FAILED: it does not fit into the log\n"),
-                (false, _) => answers.extend(["FAILED: ", TOO_LONG, "\n"]),
+        for is_kept in batch.kept_flags {
+            let has_lost_part = std::mem::take(&mut self.has_lost_part);
+            if !is_kept {
+                answers.extend(["FAILED: ", TOO_LONG, "\n"]);
+            } else if is_stored && !has_lost_part {
+                answers.push_str("OK\n");
+            } else {
+                answers.push_str("FAILED: it does not fit into the log\n");
             }
         }
         self.has_lost_part |= !is_stored && batch.ends_within_message;
