@@ -1,7 +1,7 @@
-//! Takes connections from a listener's sockets, as far as there is room for them.
+//! Accepts connections from a listener's sockets, within the limits on connections and descriptors.
 //!
-//! All the listeners of a process share half of its descriptor limit, since the log and the sinks
-//! need descriptors too. Each also has a few of its own, so that a crowded one shuts out no other.
+//! All listeners of a process share half of its file descriptor limit, since the log and the sinks need
+//! descriptors too. Each listener also reserves a few, so that a busy one cannot starve the others.
 
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
@@ -18,7 +18,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-/// With the standard library's 128, a fleet that reconnects at once stalls for seconds.
+/// With the standard library's backlog of 128, many senders that reconnect at once stall for seconds.
 const BACKLOG: u32 = 4096;
 const OWN_DESCRIPTORS_MAX: usize = 8;
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
@@ -44,7 +44,7 @@ pub(super) struct Accepted {
     pub permit: ConnectionPermit,
 }
 
-/// One connection's place under both limits, which is free again once this is dropped.
+/// One connection's share of both limits, which is returned on drop.
 pub(super) struct ConnectionPermit {
     _connection: OwnedSemaphorePermit,
     _descriptor: OwnedSemaphorePermit,
@@ -95,13 +95,13 @@ impl Acceptor {
         }
     }
 
-    /// Waits for room and for a connection. Dropping the future loses none.
+    /// Waits for a permit and then for a connection. It is cancel safe.
     pub(super) async fn next(&mut self) -> Option<Accepted> {
         self.warn_if_full(self.sockets.first()?.1);
         let permit = self.permit().await?;
         let mut is_failing = false;
         loop {
-            // So that a busy port cannot shut out the others.
+            // Poll the sockets in turn, so that a busy port cannot starve the others.
             self.sockets.rotate_left(1);
             let accepted = std::future::poll_fn(|context| {
                 let mut polled = self.sockets.iter().map(|(socket, local)| {
@@ -113,7 +113,7 @@ impl Acceptor {
                 (Ok((socket, peer)), local) => {
                     return Some(Accepted { socket, peer, local, permit });
                 }
-                // Mostly a lack of descriptors, which passes.
+                // The usual cause is a temporary lack of descriptors.
                 (Err(error), local) if !is_failing => {
                     is_failing = true;
                     tracing::warn!("cannot accept a connection on {local}: {error}");
@@ -123,20 +123,21 @@ impl Acceptor {
         }
     }
 
-    /// Hands over the connections that wait in the backlogs, and closes each socket the moment
-    /// that its backlog is empty. An error is retried until `overdue`, and then gives up the rest.
+    /// Gives `serve` the connections that wait in the accept backlogs, and closes each socket as soon
+    /// as its backlog is empty. A failed accept is retried until `overdue`, and then returned.
     pub(super) async fn close(
         mut self,
         overdue: &CancellationToken,
         mut serve: impl FnMut(Accepted),
     ) -> io::Result<()> {
         for (socket, _) in &self.sockets {
-            // The kernel keeps what is queued, and ignores new clients until the queue is empty.
-            // They try again by themselves, whereas those it took in now would have to be reset.
+            // With a backlog of 0 the kernel keeps the queued connections, but ignores new SYNs until
+            // the queue is empty. Those clients retry by themselves, instead of being reset at the
+            // close.
             let _ = SockRef::from(socket).listen(0);
         }
         while let Some((listener, local)) = self.sockets.pop() {
-            // The kernel queues one more than it is asked to.
+            // The kernel queues one connection more than the backlog.
             let mut left = BACKLOG + 1;
             while left > 0
                 && has_waiting(&listener)
@@ -157,7 +158,7 @@ impl Acceptor {
     }
 }
 
-/// Asks the kernel itself, since the runtime may not have heard of the latest connections yet.
+/// Polls the socket directly, since the runtime's readiness may lag behind the kernel's.
 fn has_waiting(listener: &TcpListener) -> bool {
     poll(&mut [PollFd::new(listener, PollFlags::IN)], Some(&Timespec::default())) != Ok(0)
 }

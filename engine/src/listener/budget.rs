@@ -1,8 +1,8 @@
 //! Bounds the memory and the time that a listener's senders can take.
 //!
-//! - Each lease has a little for free, so small messages never wait.
-//! - One lease at a time may overdraw. It waits for nobody, so half-read messages cannot deadlock.
-//! - A sender that dawdles over memory which others wait for is cut off.
+//! - The first 64 KiB of each lease are not counted, so small messages never wait.
+//! - One lease at a time may exceed the budget, so half-read messages cannot deadlock.
+//! - A slow sender is disconnected if it holds memory that others are waiting for.
 
 use std::io;
 use std::sync::Arc;
@@ -15,16 +15,16 @@ use super::ListenerOptions;
 
 const FREE_BYTES: usize = 64 << 10;
 const PERMIT_BYTES: usize = 1 << 10;
-/// How long a sender may keep others waiting, besides a second for each MiB.
+/// How long a sender may keep others waiting, plus a second for each MiB that it holds.
 const SLOW_SENDER_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// What the connections of one listener share.
+/// The memory and the idle timeout that the connections of one listener share.
 #[derive(Debug)]
 pub(crate) struct ListenerBudget {
     pub idle_max: Option<Duration>,
     memory: Arc<Semaphore>,
     overdraft: Arc<Semaphore>,
-    /// Each waiting lease holds a receiver.
+    /// Each waiting lease holds a receiver, so the channel is closed while none waits.
     waiters: watch::Sender<()>,
 }
 
@@ -50,13 +50,13 @@ impl ListenerBudget {
     }
 }
 
-/// One connection's part of a [`ListenerBudget`], which returns when it is dropped.
+/// One connection's part of a [`ListenerBudget`], which is returned on drop.
 pub(crate) struct Lease {
     budget: Arc<ListenerBudget>,
     memory: Option<OwnedSemaphorePermit>,
     overdraft: Option<OwnedSemaphorePermit>,
     bytes: usize,
-    /// For the sender, while holding memory.
+    /// How long the connection has waited for its sender while it held counted memory.
     waited: Duration,
 }
 
@@ -92,7 +92,7 @@ impl Lease {
         }
     }
 
-    /// Returns everything. Call it once a message is committed, since it also renews the sender's time.
+    /// Returns all memory and restarts the slow-sender timeout. Call it once a message is committed.
     pub(crate) fn release(&mut self) {
         *self = self.budget.lease();
     }

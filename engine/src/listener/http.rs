@@ -1,4 +1,4 @@
-//! HTTP/1 on a guarded connection, and bearer tokens.
+//! Serves HTTP/1 on a listener's connection, and checks bearer tokens.
 
 use std::convert::Infallible;
 use std::pin::Pin;
@@ -13,11 +13,11 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Connection, Lease, Stream};
 
-/// What a connection buffers outside the budget. It also limits a request's head.
+/// The size of a connection's buffer, which is outside the budget. It also limits a request's head.
 const BUFFER_BYTES_MAX: usize = 64 << 10;
 
-/// Answers requests until the connection ends. After `stop`, only one under way is finished.
-/// A connection that starts with HTTP/2 is handed back, with what has been read of it.
+/// Answers requests until the connection ends. After `stop`, only a request in progress is finished. A
+/// connection that starts with HTTP/2 is returned, with the bytes already read from it.
 pub(crate) async fn serve<Answer: Future<Output = Response<Full<Bytes>>>>(
     connection: Connection,
     stop: CancellationToken,
@@ -46,8 +46,8 @@ pub(crate) async fn serve<Answer: Future<Output = Response<Full<Bytes>>>>(
     None
 }
 
-/// Whether a request carries the token, if there is one. The time taken does not tell how much of
-/// it was right. A refusal needs the status 401 and `WWW-Authenticate: Bearer`.
+/// Whether a request carries `token`, or none is required. The comparison takes constant time. The
+/// caller must refuse a request with the status 401 and `WWW-Authenticate: Bearer`.
 pub(crate) fn is_authorized(headers: &HeaderMap, token: Option<&Secret>) -> bool {
     let Some(token) = token.map(|token| token.expose().as_bytes()) else { return true };
     let value = headers.get(header::AUTHORIZATION).map_or(&[][..], |value| value.as_bytes());

@@ -6,7 +6,7 @@ use logweir_sinks::settings::{Section, values};
 use super::{ListenerOptions, ServerTls};
 use crate::{Error, Result};
 
-/// Reads all of them but `listen`, over the defaults in `options`.
+/// Reads every key but `listen`, over the defaults in `options`.
 pub(crate) fn read(table: &mut Section<'_>, options: &mut ListenerOptions) -> Result<()> {
     table.set("max_connections", &mut options.connections_max, values::positive::<usize>)?;
     table.set("idle_timeout", &mut options.idle_max, |text| {
@@ -41,7 +41,7 @@ pub(crate) fn token(table: &mut Section<'_>) -> Result<Option<Secret>> {
     })?)
 }
 
-/// Reads `listen` as the table's last key.
+/// Reads the required key `listen`. Call it last, since it first refuses unknown keys.
 pub(crate) fn finish_with_addresses(table: &mut Section<'_>) -> Result<Vec<String>> {
     let listed = table.list("listen")?;
     table.finish()?;

@@ -27,7 +27,8 @@ impl Transport for TlsStream<TcpStream> {
     }
 }
 
-/// Writes fail once the peer has read nothing for the idle timeout. With TLS they need a flush.
+/// A connection whose writes fail once the peer has read nothing for the idle timeout. With TLS, writes
+/// need a flush.
 pub(crate) struct Stream {
     transport: Pin<Box<dyn Transport>>,
     idle_max: Duration,
@@ -67,7 +68,7 @@ impl AsyncRead for Stream {
         buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         match self.transport.as_mut().poll_read(context, buffer) {
-            // Many clients close without saying so in TLS.
+            // Many clients close without sending TLS's `close_notify`.
             Poll::Ready(Err(error)) if error.kind() == io::ErrorKind::UnexpectedEof => {
                 Poll::Ready(Ok(()))
             }

@@ -26,16 +26,17 @@ const HANDSHAKE_TIME_MAX: Duration = Duration::from_secs(10);
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct ServerTls {
-    /// The certificate, followed by its chain.
+    /// The file with the server's certificate, followed by its chain.
     pub cert_file: PathBuf,
-    /// Its private key.
+    /// The file with the certificate's private key, which must not be encrypted.
     pub key_file: PathBuf,
-    /// With it, a client must show a certificate that one of these authorities signed.
+    /// A file of certificate authorities. If it is set, each client must present a certificate that one
+    /// of them signed. Default: none.
     pub client_ca_file: Option<PathBuf>,
 }
 
 impl ServerTls {
-    /// TLS that asks nothing of clients.
+    /// TLS without client certificates.
     pub fn new(cert_file: impl Into<PathBuf>, key_file: impl Into<PathBuf>) -> Self {
         Self { cert_file: cert_file.into(), key_file: key_file.into(), client_ca_file: None }
     }
@@ -66,7 +67,8 @@ impl ServerTls {
             })
             .map_err(io::Error::other)
             .or_io("use `key_file` with the certificate in", &self.cert_file)?;
-        // A client that only writes would close with tickets unread, and the reset would cost its last bytes.
+        // A client that never reads would close with session tickets unread. That resets the
+        // connection, which can lose the client's last bytes.
         config.send_tls13_tickets = 0;
         Ok(config.into())
     }
@@ -113,7 +115,7 @@ impl ReloadingTls {
         let handshake = TlsAcceptor::from(self.config()).accept(socket);
         let secured = tokio::time::timeout(HANDSHAKE_TIME_MAX, handshake).await;
         let warn = |error: &io::Error| {
-            // A health check connects and says nothing.
+            // Health checks connect and close without a handshake, which deserves no warning.
             let is_probe = error.kind() == io::ErrorKind::UnexpectedEof;
             if !is_probe && self.throttle.allows() {
                 tracing::warn!("the TLS handshake with {peer} failed: {error}");

@@ -37,7 +37,7 @@ pub trait SourceSettings: Debug + Send + Sync {
     }
 }
 
-/// Settings that are no more than a description and a way to open the source.
+/// The settings that [`opener`] makes.
 struct Opener<Open> {
     origin: String,
     open: Open,

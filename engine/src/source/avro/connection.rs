@@ -16,7 +16,7 @@ use crate::listener::{Connection, Lease, Stream};
 use crate::source::shared::lines::SenderLookup;
 
 const READ_BYTES: usize = 32 << 10;
-/// No further request joins a commit that has reached one of these.
+/// Requests share a commit until it reaches one of these limits.
 const GROUP_BYTES_MAX: usize = 4 << 20;
 const GROUP_REQUESTS_MAX: usize = 256;
 /// Replies are tiny, so a higher level would gain nothing.
@@ -65,7 +65,7 @@ impl AvroServer {
             }
             _ => {}
         }
-        // Closing with requests unread is a reset, which could cost the sender its last answers.
+        // Closing with unread requests resets the connection, which could lose the last answers.
         let AvroConnection { mut stream, .. } = { connection };
         let linger = async {
             stream.shutdown().await?;
@@ -112,7 +112,7 @@ impl AvroConnection<'_> {
         Ok(())
     }
 
-    /// Waits for one frame, and adds those that are there already. The end of input is an error.
+    /// Waits for one frame, and adds any others that have already arrived. The end of input is an error.
     async fn gather(&mut self, frames: &mut Vec<Frame>) -> io::Result<()> {
         let mut gathered_bytes = 0;
         loop {
@@ -125,7 +125,7 @@ impl AvroConnection<'_> {
                 frames.push(frame);
             }
             let bytes = gathered_bytes + self.reader.held_bytes();
-            // The transaction is a second copy.
+            // The transaction will hold a second copy of these bytes.
             self.lease.hold(2 * bytes).await;
             if frames.len() == GROUP_REQUESTS_MAX
                 || (bytes >= GROUP_BYTES_MAX && !frames.is_empty())
@@ -171,7 +171,7 @@ impl AvroConnection<'_> {
         let shared = server.store(&requests, bytes).await;
         for (frame, request) in frames.iter().zip(requests.chunks(1)) {
             let reply = match &shared {
-                // One request's fault must not refuse the others.
+                // Retry each request alone, so that a bad one does not fail the others.
                 Reply::TooLarge(_) | Reply::Error(_) if frames.len() > 1 => {
                     &server.store(request, 0).await
                 }

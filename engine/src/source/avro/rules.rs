@@ -8,7 +8,8 @@ use glob::Pattern;
 use crate::source::shared::lines::SenderLookup;
 use crate::{Error, Result};
 
-/// A rule such as `allow:ip:10.1.*`, `allow:ip:10.1.0.0/16` or `deny:name:*.example`.
+/// Allows or denies senders. Parse it from text such as `allow:ip:10.1.*`, `allow:ip:10.1.0.0/16` or
+/// `deny:name:*.example`.
 #[derive(Debug, Clone)]
 pub struct AddressRule {
     allows: bool,
@@ -86,7 +87,7 @@ pub(super) async fn allow(rules: &[AddressRule], ip: IpAddr, senders: &SenderLoo
     true
 }
 
-/// Whoever owns an address can give it any name, so the name's owner must confirm it.
+/// The owner of an address can give it any reverse DNS name, so a forward lookup must confirm it.
 async fn resolves_to(name: &str, ip: IpAddr) -> bool {
     let found = tokio::net::lookup_host((name, 0)).await;
     found.is_ok_and(|mut addresses| addresses.any(|address| address.ip().to_canonical() == ip))

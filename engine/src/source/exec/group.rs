@@ -6,13 +6,14 @@ use std::process::Stdio;
 use rustix::process::{Pid, Signal, kill_process_group};
 use tokio::process::{Child, Command};
 
-/// Only the agent holds the other end of its input, so `read` returns when the agent ends in any way.
+/// Kills its process group when its input closes. Only the agent holds the other end of that pipe, so
+/// this happens however the agent ends.
 const WATCHDOG: &str = "trap '' HUP INT TERM; read -r _; kill -s KILL 0";
 
-/// Dropping it kills all of its processes.
+/// A process group whose processes are all killed on drop.
 pub(super) struct ProcessGroup {
     id: Pid,
-    /// Leads the group. Until it is reaped, the id cannot become someone else's.
+    /// The group's leader. Until it is reaped, the group's id cannot be reused.
     _watchdog: Child,
 }
 

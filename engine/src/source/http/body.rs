@@ -12,7 +12,7 @@ use super::error::{RequestError, malformed, too_large};
 use crate::listener::Lease;
 
 const DISCARD_TIME_MAX: Duration = Duration::from_secs(2);
-/// An announced length is only a claim.
+/// The most that is allocated up front, since `Content-Length` may be false.
 const RESERVED_BYTES_MAX: usize = 1 << 20;
 
 pub(super) async fn receive(
@@ -43,7 +43,8 @@ pub(super) async fn receive(
     Err(too_large(format!("{bytes_max} bytes")))
 }
 
-/// Most clients read no answer until they have sent everything.
+/// Reads and discards a refused body, since most clients read no answer until they have sent it all.
+/// `waits_to_send` means that the client is still waiting for `100 Continue`.
 pub(super) async fn discard(mut body: Incoming, waits_to_send: bool) {
     if !waits_to_send {
         let all = async { while let Some(Ok(_)) = body.frame().await {} };
@@ -61,7 +62,7 @@ pub(super) fn decompress(
     let decoder: Box<dyn Read> = match encoding {
         "" | "identity" => return Ok(body),
         "gzip" | "x-gzip" => Box::new(MultiGzDecoder::new(&mut rest)),
-        // HTTP means zlib by this name, but some clients leave out its header and checksum.
+        // HTTP's `deflate` is zlib, but some clients send raw deflate.
         "deflate" if has_zlib_header(rest) => Box::new(ZlibDecoder::new(&mut rest)),
         "deflate" => Box::new(DeflateDecoder::new(&mut rest)),
         "zstd" => Box::new(zstd::Decoder::with_buffer(&mut rest).map_err(broken)?),

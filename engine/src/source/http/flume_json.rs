@@ -25,7 +25,7 @@ impl JsonCharset {
         }
     }
 
-    /// Big-endian, unless a byte order mark says otherwise.
+    /// UTF-16 and UTF-32 are big-endian, unless a byte order mark says otherwise.
     fn decode(self, bytes: &[u8]) -> Cow<'_, str> {
         match self {
             Self::Utf8 => String::from_utf8_lossy(bytes),
@@ -57,7 +57,7 @@ impl JsonCharset {
 pub struct JsonEvent {
     pub body: Vec<u8>,
     header_text: String,
-    /// Where each name and each value ends.
+    /// Where each name and each value ends in `header_text`.
     header_ends: Vec<[u32; 2]>,
 }
 

@@ -1,8 +1,8 @@
-//! Knows the protocols that shippers speak to an HTTP address, and that are not lines.
+//! Detects other protocols that shippers speak over HTTP, whose bodies are not lines.
 //!
-//! Cut at line feeds, their bodies would be stored as nonsense under a 200. But senders also label
-//! text wrongly and post it to any path, so a request's head only makes a suspect, and the body must
-//! agree. Text is cleared by its first bytes.
+//! Otherwise their bodies would be split at line feeds, stored as nonsense and answered with 200.
+//! Senders also mislabel text and post it to any path, so a request's head is only a hint that the body
+//! must confirm. A body that starts as text is never taken for a binary protocol.
 
 use hyper::StatusCode;
 use jiter::Jiter;
@@ -26,7 +26,7 @@ pub(super) enum ForeignProtocol {
 }
 
 impl ForeignProtocol {
-    /// What a request's head suggests. The type is in lower case.
+    /// The protocol that a request's head suggests. `content_type` must be in lower case.
     pub(super) fn hinted_by(content_type: &str, path: &str) -> Option<Self> {
         let kind = content_type.split(';').next().unwrap_or_default().trim();
         let path = path.trim_end_matches('/');
@@ -57,7 +57,7 @@ impl ForeignProtocol {
         }
     }
 
-    /// With a 415, which shippers take as final.
+    /// The answer to this protocol. Its status is 415, which shippers do not retry.
     pub(super) fn refusal(self) -> RequestError {
         let as_lines = "have the sender POST JSON lines over HTTP/1.1";
         let (name, remedy) = match self {
@@ -90,7 +90,7 @@ fn lines(body: &[u8]) -> impl Iterator<Item = &[u8]> {
 /// What the parameters of a bulk action look like.
 struct BulkAction {
     names_index: bool,
-    /// Whether they are all such as no ordinary event has.
+    /// Whether all of the parameters are specific to the bulk API.
     is_typical: bool,
 }
 
@@ -109,7 +109,8 @@ fn bulk_action(bytes: &[u8]) -> Option<BulkAction> {
     jiter.next_key().ok()?.is_none().then_some(action)
 }
 
-/// An action and its document. One that names no index could be an event, unless the next is alike.
+/// Whether the body starts with a bulk action and its document. An action without an index could be an
+/// ordinary event, so then a second action must follow.
 fn is_bulk(body: &[u8]) -> bool {
     let Some(first) = bulk_action(body).filter(|action| action.is_typical) else { return false };
     let mut later = lines(body).skip(1);
@@ -118,7 +119,7 @@ fn is_bulk(body: &[u8]) -> bool {
         && (first.names_index || later.next().and_then(bulk_action).is_some_and(|it| it.is_typical))
 }
 
-/// Nothing but messages in field 1, which is what OTLP, Loki and remote write all send.
+/// Whether the body is only protobuf messages in field 1, as OTLP, Loki and remote write all send.
 fn is_protobuf(body: &[u8]) -> bool {
     fn after_field(bytes: &[u8]) -> Option<&[u8]> {
         let rest = bytes.strip_prefix(b"\x0a")?;
@@ -130,7 +131,8 @@ fn is_protobuf(body: &[u8]) -> bool {
         && is_binary(body)
 }
 
-/// Nothing but whole maps and arrays. Text in an old encoding may start like one, but does not add up.
+/// Whether the body is only whole MessagePack maps and arrays. Text in a legacy encoding may start like
+/// them, but its lengths do not add up.
 fn is_message_pack(mut rest: &[u8]) -> bool {
     let mut has_map = false;
     while let [0x80..=0x9f | 0xdc..=0xdf, ..] = rest {

@@ -58,7 +58,7 @@ impl BodyFormat {
         }
     }
 
-    /// The headers that come from the URL, so that two requests can differ by them alone.
+    /// The headers that come from the request's head. They are part of its idempotency digest.
     pub(super) fn headers(&self) -> impl Iterator<Item = (&str, &str)> {
         let headers = if let Self::Blob { headers } = self { &headers[..] } else { &[] };
         headers.iter().map(|(name, value)| (name.as_str(), value.as_str()))
@@ -107,7 +107,7 @@ impl BodyFormat {
     }
 }
 
-/// Flume's status for these mistakes of a sender.
+/// An error with the status 500, which is Flume's answer to these mistakes of a sender.
 fn flume_error(cause: &str) -> RequestError {
     RequestError::new(StatusCode::INTERNAL_SERVER_ERROR, format!("{cause}; nothing was stored"))
 }
@@ -129,7 +129,7 @@ fn syntax_of(body: &[u8], claims_json: bool) -> Result<Syntax, RequestError> {
     }
 }
 
-/// In order of name. Of a repeated name the first value counts.
+/// A query's parameters, sorted by name. Of a repeated name, the first value counts.
 fn parameters(query: &str) -> Vec<(String, String)> {
     let decode = |text: &str| {
         let text = text.replace('+', " ");

@@ -1,4 +1,4 @@
-//! Speaks just enough HTTP/2 to refuse it. To a gRPC client a hang-up is an outage, and it retries.
+//! Speaks just enough HTTP/2 to refuse it. A gRPC client would take a disconnect for an outage, and retry.
 
 use std::convert::Infallible;
 use std::net::SocketAddr;
@@ -16,11 +16,11 @@ use crate::SourceContext;
 use crate::listener::Stream;
 
 const CONNECTION_TIME_MAX: Duration = Duration::from_secs(10);
-/// What a client may send ahead. It is outside the listener's budget.
+/// The flow control window. This memory is outside the listener's budget.
 const WINDOW_BYTES: u32 = 64 << 10;
 const GRPC_UNIMPLEMENTED: &str = "12";
 
-/// `opening` is what has been read of the stream.
+/// Refuses each request on a connection. `opening` is what has already been read from `stream`.
 pub(super) async fn refuse(
     stream: Stream,
     opening: &[u8],

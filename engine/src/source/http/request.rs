@@ -17,7 +17,7 @@ use crate::listener::Lease;
 use crate::listener::http::is_authorized;
 use crate::source::shared::idempotency::{DIGEST_HEADER, Digest, IdempotentCommit, KEY_HEADER};
 
-/// Splitting a larger body would hold up the runtime's thread.
+/// A larger body is split in a blocking task, so that it does not stall the runtime.
 const INLINE_BYTES_MAX: usize = 1 << 20;
 const KEY_BYTES_MAX: usize = 255;
 
@@ -41,7 +41,7 @@ impl RequestHandler {
             Ok(_) if self.answers_like_flume() => return Response::default(),
             Ok(count) => (StatusCode::OK, format!("{{\"accepted\":{count}}}\n")),
             Err(RequestError { status, message }) => {
-                // A shipper drops such a request, often without showing the answer.
+                // Log it, since shippers drop such a request, often without showing the answer.
                 if status == StatusCode::UNSUPPORTED_MEDIA_TYPE {
                     self.context.warn_of_sender(peer, &message);
                 }
@@ -65,7 +65,7 @@ impl RequestHandler {
         response
     }
 
-    /// Judges a request by its head.
+    /// Checks a request's head, and returns the format of its body and its idempotency key.
     fn check_head(
         &self,
         request: &Request<Incoming>,
@@ -106,13 +106,13 @@ impl RequestHandler {
         let bytes_max = self.options.request_bytes_max;
         let body = body::receive(request.into_body(), &mut lease, bytes_max, waits_to_send).await?;
         if !encoding.is_empty() {
-            // How far it expands is known only afterwards.
+            // The decompressed size is not known yet, so reserve the largest allowed.
             lease.hold(body.len().saturating_add(bytes_max)).await;
         }
 
         let is_quick = encoding.is_empty() && body.len() <= INLINE_BYTES_MAX;
         let context = self.context.clone();
-        // The lease goes along, since the work goes on if the client hangs up.
+        // The closure owns the lease, since a blocking task goes on after the client disconnects.
         let work = move || {
             let body = body::decompress(body, &encoding, bytes_max)?;
             let key = key.map(|key| (key, digest(&body, &format)));
@@ -141,7 +141,7 @@ impl RequestHandler {
                 commit.await.map(IdempotentCommit::Committed)
             }
             Some((key, digest)) => {
-                // As a task of its own, since this future is dropped if the client hangs up.
+                // Spawn it, since this future is dropped if the client disconnects.
                 let keys = self.context.idempotency_keys.clone();
                 let commit = tokio::spawn(async move {
                     let _lease = lease;
@@ -208,7 +208,7 @@ fn prepare(
     // The key must be on an event that the interceptors keep.
     let rewrites = context.rewrites_events();
     let mut transaction = format.events(body, if rewrites { &[] } else { first_headers })?;
-    // Only lines have no headers of the sender's choosing.
+    // In the other formats the sender chooses headers, so reserved ones must be stripped.
     if rewrites || !matches!(format, BodyFormat::Lines { .. }) {
         context.intercept(&mut transaction, first_headers);
     }

@@ -1,4 +1,4 @@
-//! What a pipeline gives to a source: the way into the log, and a place to report.
+//! What a pipeline gives to a source: commits to its channel, the stop signal, and its tally.
 
 use std::fmt::Display;
 use std::ops::Range;
@@ -16,16 +16,18 @@ use crate::source::CancellationToken;
 use crate::source::shared::idempotency::{DIGEST_HEADER, IdempotencyKeys, KEY_HEADER};
 use crate::{Incoming, Interceptor, Monitor};
 
-/// Only the pipeline sets these. From a sender they could hide an event from its sinks.
+/// Headers that only the pipeline may set. With them, a sender could hide an event from its sinks.
 const RESERVED_HEADERS: [&str; 4] =
     [ONLY_FOR_HEADER, KEY_HEADER, DIGEST_HEADER, logweir_wal::SOURCE_HEADER];
 
-/// What a pipeline gives to a source.
+/// A running [`Source`](crate::Source)'s handle on its pipeline. It commits events, says when to stop,
+/// and takes the source's reports for the status. Clones are cheap, and share all state.
 #[derive(Clone)]
 pub struct SourceContext {
-    /// The channel to feed.
+    /// The channel that the source feeds. Prefer [`commit`](Self::commit) to committing on it directly,
+    /// which bypasses the source's interceptors and counts.
     pub channel: Channel,
-    /// Cancelled when the source should stop.
+    /// Cancelled when the source should stop, at a shutdown or a reload.
     pub stop: CancellationToken,
     pub(crate) idempotency_keys: Arc<IdempotencyKeys>,
     pub(crate) interceptors: Arc<[Arc<dyn Interceptor>]>,
@@ -33,7 +35,7 @@ pub struct SourceContext {
     pub(crate) tally: Arc<SourceTallyHandle>,
 }
 
-/// What a source has done since it started.
+/// The live counts and condition of one source, which it shares with the status.
 #[derive(Debug, Default)]
 pub(crate) struct SourceTallyHandle {
     pub name: Arc<str>,
@@ -43,14 +45,14 @@ pub(crate) struct SourceTallyHandle {
     pub unparsed: AtomicU64,
     pub connections: Arc<AtomicU64>,
     pub trouble: Mutex<Option<String>>,
-    /// How many records its brokers hold that it has not read, if it knows.
+    /// For Kafka, how many records the source has yet to read, if that is known.
     pub lag: Mutex<Option<u64>>,
     trouble_throttle: Throttle,
     drop_throttle: Throttle,
     refusal_throttle: Throttle,
     /// The cause of the latest drop, unless that was logged.
     unlogged_drop: Mutex<Option<String>>,
-    /// `Some` while a source runs that must not be cut off. See [`SourceContext::forbid_abort`].
+    /// `Some` while a source runs that must not be aborted. See [`SourceContext::forbid_abort`].
     overdue: Mutex<Option<CancellationToken>>,
 }
 
@@ -59,7 +61,7 @@ impl SourceTallyHandle {
         Self { name: name.into(), ..Self::default() }
     }
 
-    /// Tells the source that its time to stop is up. Returns false if it is to be cut off instead.
+    /// Tells the source that the stop timeout has passed. Returns false if it may be aborted instead.
     pub(crate) fn signal_overdue(&self) -> bool {
         self.overdue.lock().as_ref().map(CancellationToken::cancel).is_some()
     }
@@ -79,25 +81,27 @@ impl SourceTallyHandle {
 }
 
 impl SourceContext {
-    /// The source's name. A channel's sources share its progress keys, so spell yours `KIND/NAME`
-    /// or `KIND/NAME/...`. Such keys follow the source when it is renamed or moved to another channel.
+    /// The source's name. All sources of a channel share one set of progress keys, so name yours
+    /// `KIND/NAME` or `KIND/NAME/...`. Such keys follow a source that is renamed or changes its
+    /// channel.
     pub fn name(&self) -> &str {
         &self.tally.name
     }
 
-    /// For a source that holds events which it cannot read again. A stop that takes too long then
-    /// cancels [`overdue`](Self::overdue) and waits on, instead of cutting the source off.
+    /// For a source that holds events which it cannot read again. At the stop timeout, the pipeline
+    /// then cancels [`overdue`](Self::overdue) and keeps waiting, instead of aborting the source.
     pub(crate) fn forbid_abort(&self) {
         *self.tally.overdue.lock() = Some(CancellationToken::new());
     }
 
-    /// Cancelled when the source must wait for nothing more, store what it holds, and return.
+    /// Cancelled at the stop timeout. The source must then store what it holds and return at once.
     pub(crate) fn overdue(&self) -> CancellationToken {
         self.tally.overdue.lock().clone().unwrap_or_default()
     }
 
-    /// Runs the source's interceptors, and commits what they keep, waiting while the log is full.
-    /// Dropping the future is as safe as for [`Channel::commit_async`].
+    /// Runs the source's interceptors, and commits the events that they keep. It waits while the log is
+    /// full, and returns the events' positions once they are fsynced. If the future is dropped, the
+    /// transaction is stored whole or not at all, as with [`Channel::commit_async`].
     pub async fn commit(
         &self,
         transaction: &mut Transaction,
@@ -105,8 +109,9 @@ impl SourceContext {
         self.commit_timeout(transaction, Duration::MAX).await
     }
 
-    /// Like [`commit`](Self::commit), but returns `Full` after waiting `timeout` for room. The
-    /// events are then intercepted already, so refuse or drop them and do not commit them again.
+    /// Like [`commit`](Self::commit), but fails with [`Full`](logweir_wal::Error::Full) if the log
+    /// stays full for `timeout`. The interceptors have then already changed the events, so refuse or
+    /// drop the transaction instead of committing it again.
     pub async fn commit_timeout(
         &self,
         transaction: &mut Transaction,
@@ -116,7 +121,7 @@ impl SourceContext {
         self.commit_again(transaction, timeout).await
     }
 
-    /// Tries a transaction once more after `Full`, without intercepting its events a second time.
+    /// Commits a transaction whose events have already been intercepted, as in a retry after `Full`.
     pub(crate) async fn commit_again(
         &self,
         transaction: &mut Transaction,
@@ -141,12 +146,12 @@ impl SourceContext {
         !self.interceptors.is_empty()
     }
 
-    /// The first event that is kept also gets `first_headers`.
+    /// Runs the interceptors and strips reserved headers. The first kept event gets `first_headers`.
     pub(crate) fn intercept(&self, transaction: &mut Transaction, first_headers: &[(&str, &str)]) {
         self.rewrite(transaction, first_headers, false);
     }
 
-    /// For events that were Kafka records. What they [carry](carried) passes the interceptors by.
+    /// Intercepts events that were Kafka records. Their [`carried`] headers bypass the interceptors.
     #[cfg(feature = "kafka")]
     pub(crate) fn intercept_records(&self, transaction: &mut Transaction) {
         self.rewrite(transaction, &[], true);
@@ -192,7 +197,8 @@ impl SourceContext {
         self.tally.intercepted.fetch_add(removed as u64, Ordering::Relaxed);
     }
 
-    /// Says why the source cannot read just now. It is logged at most every five minutes.
+    /// Reports why the source cannot read for now. The status shows the problem until
+    /// [`clear_trouble`](Self::clear_trouble), and it is logged at most every five minutes.
     pub fn report_trouble(&self, problem: impl Display) {
         if self.tally.trouble_throttle.allows() {
             tracing::error!("source {}: {problem}; it keeps trying", self.name());
@@ -200,20 +206,20 @@ impl SourceContext {
         *self.tally.trouble.lock() = Some(problem.to_string());
     }
 
-    /// Says why the source is about to end early. The other sources go on.
+    /// Reports why the source is about to end early. The other sources go on.
     pub(crate) fn report_failed_end(&self, problem: String) {
         tracing::error!("source {}: {problem}; the source has ended", self.name());
         *self.tally.trouble.lock() = Some(problem);
     }
 
-    /// Says that the source reads again, if it was in trouble.
+    /// Withdraws the problem given to [`report_trouble`](Self::report_trouble), if there is one.
     pub fn clear_trouble(&self) {
         if self.tally.trouble.lock().take().is_some() {
             tracing::debug!("source {} reads again", self.name());
         }
     }
 
-    /// Says why a sender or its request is refused. It is logged at most every five minutes.
+    /// Logs why a sender or its request is refused, at most every five minutes.
     pub(crate) fn warn_of_sender(&self, sender: std::net::SocketAddr, cause: impl Display) {
         if self.tally.refusal_throttle.allows() {
             tracing::warn!("source {}: {sender} is refused: {cause}", self.name());
@@ -231,8 +237,8 @@ impl SourceContext {
         }
     }
 
-    /// Counts events that never reach the log, and whose sender cannot be told. It is logged at
-    /// most every five minutes, and when the source stops.
+    /// Counts events that never reach the log, and whose sender cannot be told so. The `cause` is
+    /// logged at most every five minutes, and when the source stops.
     pub fn count_dropped(&self, events: u64, cause: impl Display) {
         self.tally.dropped.fetch_add(events, Ordering::Relaxed);
         *self.tally.unlogged_drop.lock() = Some(cause.to_string());

@@ -20,7 +20,7 @@ use crate::{Error, Result};
 
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
-/// Checked [`SyslogOptions`].
+/// Syslog messages, as validated [`SyslogOptions`] describe them.
 #[derive(Debug)]
 pub(crate) struct SyslogFormat {
     options: SyslogOptions,
@@ -90,8 +90,8 @@ fn ascii_compatible(key: &str, label: &str) -> Result<&'static Encoding> {
     if encoding.is_ascii_compatible() { Ok(encoding) } else { Err(Error::setting(key, problem)) }
 }
 
-/// RFC 5424 has a mark before text in UTF-8, after the structured data. Relays and older senders
-/// leave it after the tag or the priority.
+/// The message without its byte order mark, if it has one where text starts. RFC 5424 puts the mark
+/// after the structured data. Relays and older senders put it after the tag or the priority.
 fn without_byte_order_mark(message: &[u8]) -> Option<Vec<u8>> {
     let mut starts = memchr::memchr_iter(BYTE_ORDER_MARK[0], message);
     let (head, text) =

@@ -1,7 +1,7 @@
 //! Finds the fields at the start of a syslog message.
 //!
-//! What the RFCs describe is read as Flume's two parsers read it. Cisco's devices have forms of
-//! their own, which count only with some sign that the message is Cisco's.
+//! The formats of the RFCs are parsed as Flume's two parsers do. Cisco's devices have formats of their
+//! own, which are accepted only if the message shows some other sign of being Cisco's.
 
 use super::time;
 
@@ -9,17 +9,18 @@ use super::time;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum SyslogParser {
-    /// That of `syslogtcp` and `syslogudp`.
+    /// The parser of Flume's `syslogtcp` and `syslogudp` sources.
     Standard,
-    /// That of `multiport_syslogtcp`. It capitalises two headers, and takes any word as the host.
+    /// The parser of Flume's `multiport_syslogtcp` source. It names two headers `Priority` and
+    /// `Version`, with capitals, and takes any word as the host.
     Multiport,
 }
 
-/// What senders without a host have in its place, besides a tag.
+/// Common starts of a message's text, which must not be taken for a host when the host is missing.
 const TEXT_PREFIXES: [&str; 7] =
     ["last message repeated ", "DEBUG ", "INFO ", "WARN ", "WARNING ", "ERROR ", "CRITICAL "];
 
-/// The parts of a message, as sent. One that is missing is empty.
+/// The fields of a message, as they were sent. A missing field is empty.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Fields<'a> {
     pub priority: &'a str,
@@ -77,8 +78,8 @@ fn after_time(rest: &[u8], is_host: impl Fn(&str) -> bool) -> Option<(&str, &[u8
     Some(host.map_or(("", rest), |host| (host, body)))
 }
 
-/// IOS and NX-OS send `[COUNTER]: [HOST: ][COUNTER: ][*]TIME: BODY`, where most parts are optional.
-/// A tag has a colon after it too, so a host needs a counter or a message code to vouch for it.
+/// IOS and NX-OS send `[COUNTER]: [HOST: ][COUNTER: ][*]TIME: BODY`, where most parts are optional. A
+/// tag ends with a colon too, so a host counts only if there is also a counter or a message code.
 fn cisco(mut rest: &[u8]) -> Option<Fields<'_>> {
     let mut is_numbered = rest.starts_with(b":");
     rest = rest[usize::from(is_numbered)..].trim_ascii_start();
@@ -96,7 +97,7 @@ fn cisco(mut rest: &[u8]) -> Option<Fields<'_>> {
         }
         rest = after;
     }
-    // These marks say that the clock is not synchronised.
+    // A `*` or a `.` before the time means that the device's clock is not synchronised.
     let mut after = rest.strip_prefix(b"*").or(rest.strip_prefix(b".")).unwrap_or(rest);
     let Some(time) = time::take(&mut after, true) else {
         let text = label(rest).filter(|(label, _)| is_uptime(label)).map_or(rest, |it| it.1);
@@ -118,7 +119,7 @@ fn firewall(bytes: &[u8]) -> Option<(&str, &[u8])> {
     (!host.bytes().all(|byte| byte.is_ascii_digit())).then_some((host, body))
 }
 
-/// A word that a colon follows, and what comes after that.
+/// The next word if a colon follows it, and the bytes after the colon.
 fn label(mut rest: &[u8]) -> Option<(&str, &[u8])> {
     let word = word(&mut rest)?;
     let label = word
@@ -127,7 +128,7 @@ fn label(mut rest: &[u8]) -> Option<(&str, &[u8])> {
     Some((label, rest.trim_ascii_start())).filter(|_| !label.is_empty())
 }
 
-/// As in `%LINK-3-UPDOWN`.
+/// Whether the text starts with a Cisco message code, such as `%LINK-3-UPDOWN`.
 fn starts_with_code(text: &[u8]) -> bool {
     let [b'%', code @ ..] = text.split(|byte| *byte == b' ').next().unwrap_or_default() else {
         return false;
@@ -135,7 +136,7 @@ fn starts_with_code(text: &[u8]) -> bool {
     code.windows(3).any(|part| matches!(part, [b'-', b'0'..=b'7', b'-']))
 }
 
-/// As in `00:01:02`, `3d04h` or `1w2d`, which IOS may send in place of a time.
+/// Whether this is an uptime such as `00:01:02`, `3d04h` or `1w2d`, which IOS may send as the time.
 fn is_uptime(word: &str) -> bool {
     let units = word.bytes().filter(|byte| !byte.is_ascii_digit());
     word.starts_with(|first: char| first.is_ascii_digit())
@@ -148,7 +149,7 @@ fn word<'a>(rest: &mut &'a [u8]) -> Option<&'a str> {
     str::from_utf8(word).ok()
 }
 
-/// Some senders leave the host out, and their `su[7]:` must not pass for one.
+/// Whether a word can be a host. Some senders omit the host, and a tag such as `su[7]:` is not one.
 fn is_host(word: &str) -> bool {
     let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"_.@-".contains(&byte);
     let is_name = word.bytes().all(is_plain) && word.bytes().any(|it| it.is_ascii_alphanumeric());

@@ -11,7 +11,8 @@ const MONTHS: [&[u8; 3]; 12] = [
     b"Jan", b"Feb", b"Mar", b"Apr", b"May", b"Jun", b"Jul", b"Aug", b"Sep", b"Oct", b"Nov", b"Dec",
 ];
 
-/// Takes a time off the front. If `may_name_zone`, any word between it and a colon is its zone.
+/// Takes a time off the front of `rest`. If `may_name_zone`, any word between the time and a colon is
+/// its zone.
 pub(crate) fn take<'a>(rest: &mut &'a [u8], may_name_zone: bool) -> Option<&'a str> {
     let len = match **rest {
         [b'0'..=b'9', _, _, _, b'-', _, _, b'-', _, _, b'T', _, _, b':', _, _, b':', ..] => {
@@ -50,7 +51,7 @@ struct BsdTime<'a> {
 }
 
 impl<'a> BsdTime<'a> {
-    /// Also returns what follows it.
+    /// Returns the time, and the bytes that follow it.
     fn read(mut rest: &'a [u8], may_name_zone: bool) -> Option<(Self, &'a [u8])> {
         let rest = &mut rest;
         let mut year = year_in(next_word(rest));
@@ -74,7 +75,7 @@ impl<'a> BsdTime<'a> {
             nanos = digits.fold(0, |nanos, digit| nanos * 10 + i32::from(digit - b'0'));
         }
         let mut zone = "";
-        // Every message passes here, and nearly always a host in lower case comes next.
+        // A fast path skips this: nearly always, a host in lower case comes next.
         if may_name_zone || !rest.get(1).is_some_and(u8::is_ascii_lowercase) {
             year = year.or_else(|| take_word(rest, |word, _| year_in(word)));
             let as_zone = |word: &'a [u8], after: &[u8]| {
@@ -93,7 +94,7 @@ impl<'a> BsdTime<'a> {
     fn resolve(&self, zone: &TimeZone, now: Timestamp) -> Option<Timestamp> {
         let [day, hour, minute, second] = self.numbers;
         let in_year = |year| {
-            // A leap second counts as the one before it.
+            // A leap second counts as the second before it.
             let second = if second == 60 { 59 } else { second };
             let civil =
                 DateTime::new(year, self.month, day, hour, minute, second, self.nanos).ok()?;
@@ -107,7 +108,7 @@ impl<'a> BsdTime<'a> {
     }
 }
 
-/// Whether a word that is not in [`ZONES`] is a zone all the same: it is spelled like one, and a year
+/// Whether a word that is not in [`ZONES`] is a zone anyway: it looks like an abbreviation, and a year
 /// or a Cisco firewall's `HOST : %` follows it.
 fn looks_like_zone(word: &str, mut after: &[u8]) -> bool {
     let is_abbreviation = word.ends_with('T') && word.bytes().all(|byte| byte.is_ascii_uppercase());
@@ -122,7 +123,7 @@ fn next_word(bytes: &[u8]) -> &[u8] {
     word.strip_suffix(b":").unwrap_or(word)
 }
 
-/// Takes a space and a word, if `read` makes something of that word and what follows it.
+/// Takes a space and a word, if `read` accepts the word and the bytes after it.
 fn take_word<'a, T>(
     rest: &mut &'a [u8],
     read: impl Fn(&'a [u8], &'a [u8]) -> Option<T>,

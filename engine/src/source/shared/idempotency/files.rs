@@ -3,8 +3,8 @@
 //! The manifest says how many records each file has. It is the state of the indexer's consumer, so
 //! it commits together with the acknowledgement of the keys' events.
 //!
-//! - Records are synced before a manifest counts them. One that is counted and cannot be read
-//!   is therefore a loss, and is reported.
+//! - Records are fsynced before a manifest counts them. A counted record that cannot be read is
+//!   therefore lost, and is reported.
 //! - Whatever lies beyond the count was never acknowledged, and is overwritten from the log. That
 //!   covers torn writes, failed syncs, and a copy whose index is newer than its log.
 
@@ -26,7 +26,7 @@ pub(super) const SLOT_BITS: u32 = 19;
 /// As many as a hash table with `2^SLOT_BITS` buckets holds.
 pub(super) const RECORDS_PER_FILE: u32 = (1 << SLOT_BITS) / 8 * 7;
 
-/// Where a record is. A later record has a greater place.
+/// Where a record is stored. Later records sort after earlier ones.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct RecordLocation {
     pub file: u64,
@@ -102,8 +102,8 @@ impl Manifest {
         Ok(is_whole)
     }
 
-    /// Writes and syncs records, and returns their places. After an error, drop the manifest and
-    /// start again from the one that the log has.
+    /// Writes and fsyncs records, and returns their locations. After an error, drop this manifest and
+    /// start again from the one in the log.
     pub(super) fn append(
         &mut self,
         folder: &IndexFolder,
@@ -204,7 +204,7 @@ impl IndexFolder {
         Ok(file)
     }
 
-    /// The first records of a file. One that is gone has none.
+    /// Maps the first records of a file. A missing file has none.
     fn map(&self, number: u64, records: u32) -> Result<Mapping> {
         let path = self.path(number);
         match self.disk.map(&path, records as usize * RECORD_BYTES) {
@@ -224,7 +224,7 @@ impl IndexFolder {
             .and_then(KeyRecord::decode))
     }
 
-    /// It needs no sync, since a file that comes back is still not listed.
+    /// It needs no fsync, since a file that comes back after a crash is still not listed.
     pub(super) fn remove_unlisted(&self, manifest: &Manifest) -> Result<()> {
         for number in self.numbers()? {
             if !manifest.lists(number) {

@@ -86,7 +86,7 @@ impl KeyIndex {
         self.tables.write().by_file.retain(|file, _| manifest.lists(*file));
     }
 
-    /// The places that may hold a key, newest first. It reads only memory.
+    /// The locations that may hold a key, newest first. It does not read the disk.
     pub(super) fn candidates(&self, fingerprint: Fingerprint) -> Vec<RecordLocation> {
         let tables = self.tables.read();
         let hash = tables.hasher.hash_one(fingerprint);
@@ -115,7 +115,7 @@ impl KeyIndex {
                 None if self.tables.read().by_file.contains_key(&location.file) => {
                     return Err(Error::Damaged("a record is damaged or missing".into()));
                 }
-                // It is another key's, or its file has just expired.
+                // The record is another key's, or its file has just expired.
                 _ => {}
             }
         }

@@ -22,13 +22,13 @@ pub(super) struct Indexer {
     open: Option<OpenIndex>,
 }
 
-/// What the indexer forgets after an error.
+/// The indexer's state, which is loaded again after an error.
 struct OpenIndex {
     index: Arc<KeyIndex>,
     manifest: Manifest,
-    /// Whether lookups were allowed since the start.
+    /// Whether the index has caught up with `ready_at`, so that lookups are allowed.
     is_ready: bool,
-    /// The log's end at the start. Any key after it is among the recent ones.
+    /// The end of the log when the index was opened. Any later key is among the recent ones.
     ready_at: Position,
     /// The events since the last sync, and their keys.
     taken: Positions,
@@ -70,8 +70,8 @@ impl Indexer {
 
     /// Returns the manifest, and whether it has all the keys that were acknowledged.
     ///
-    /// A database of version 1 stays the authority until the log has a manifest, so a crash during
-    /// the conversion only starts that again.
+    /// A sled index of version 1 stays authoritative until the log has a manifest, so a crash during
+    /// the conversion only restarts it.
     fn manifest(
         &self,
         state: IndexerState,

@@ -12,7 +12,7 @@ use super::Digest;
 pub(super) const RECORD_BYTES: usize = 32;
 const CHECKED_BYTES: usize = RECORD_BYTES - 4;
 
-/// Stands for a key. It is so long that no two keys share one by chance.
+/// A hash of a key, long enough that no two keys collide by chance.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Fingerprint(u128);
 

@@ -22,7 +22,7 @@ use super::{Digest, KEYS_MAX, RECORDS_PER_WRITE};
 use crate::Result;
 use crate::error::Context;
 
-/// A database that is there. sled uses the operating system's files, and so does this.
+/// An existing sled index. sled uses the real file system, so this bypasses the log's `Disk` too.
 pub(super) struct SledIndex(PathBuf);
 
 impl SledIndex {
@@ -31,8 +31,8 @@ impl SledIndex {
         Ok(fs::exists(&dir).or_io("look for", &dir)?.then_some(Self(dir)))
     }
 
-    /// Hands over the keys, oldest first, and returns the position below which they are complete.
-    /// A damaged database is set aside, and is complete below no position but zero.
+    /// Gives `write` the keys, oldest first, and returns the position below which they are complete. A
+    /// damaged database is set aside, and then that position is zero.
     pub(super) fn export(
         &self,
         write: impl FnMut(&[KeyRecord]) -> Result<()>,
@@ -88,7 +88,7 @@ fn read(
     let first_number = last_number.saturating_sub(KEYS_MAX - 1);
     let index_of = |number: u64| Some(number.checked_sub(first_number)? as usize);
 
-    // A key that was indexed twice belongs to its later number, so the earlier one keeps its zero.
+    // A key that was indexed twice counts under its later number. Its earlier digest stays zero.
     let mut digests = vec![0; (last_number - first_number) as usize + 1];
     for value in db.scan_prefix("k").values() {
         let value = value?;
@@ -102,7 +102,7 @@ fn read(
         let (name, value) = entry?;
         let digest = index_of(number_at(&name, 1)?).and_then(|at| digests.get(at));
         if let (Some(&digest @ 1..), Some(key)) = (digest, value.get(8..)) {
-            // The stored time is the wall clock's, so each key gets its full time anew.
+            // The stored time is the wall clock's, so each key's retention time starts again.
             let fingerprint = Fingerprint::of(key);
             records.push(KeyRecord { fingerprint, digest: Digest(digest), added_seconds: 0 });
         }
@@ -122,7 +122,7 @@ fn number_at(bytes: &[u8], offset: usize) -> sled::Result<u64> {
     }
 }
 
-/// As opposed to what passes: a lack of space or descriptors, or a lock that outlives its owner.
+/// Whether an error is permanent, unlike a lack of space or descriptors, or a stale lock.
 fn is_damage(error: &io::Error) -> bool {
     use ErrorKind::*;
     let wrong_content = [InvalidData, InvalidInput, UnexpectedEof];

@@ -11,7 +11,7 @@ use crate::SourceContext;
 
 pub(super) const TOO_LONG: &str = "a line is longer than `max_line_size`";
 const BATCH_BYTES_MAX: usize = 1 << 20;
-/// How often a waiting commit tries again, and so learns of a stop.
+/// How often a waiting commit is retried, and checks for a stop.
 const RETRY_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Events that commit together.
@@ -53,8 +53,8 @@ impl MessageBatch {
         false
     }
 
-    /// The sender cannot be asked for these events again, so it waits out a full log and errors
-    /// that pass. At a stop it goes beyond the log's cap, and tries until the stop is overdue.
+    /// Retries while the log is full or has I/O errors, since the sender cannot resend these events.
+    /// During a stop it may exceed the log's size limit, and gives up once the stop is overdue.
     async fn commit_with_retries(&mut self, context: &SourceContext) -> Result<(), LogError> {
         let mut is_in_trouble = false;
         loop {
@@ -81,6 +81,7 @@ impl MessageBatch {
     }
 }
 
+/// Decodes and frames one sender's bytes, and adds their events to a batch.
 pub(super) struct EventAssembler<'a, P> {
     format: &'a P,
     pub sender: SenderInfo,
@@ -90,10 +91,10 @@ pub(super) struct EventAssembler<'a, P> {
     piece_bytes_max: usize,
     framer: Framer,
     decoder: Option<Decoder>,
-    /// Converted, but not yet cut.
+    /// Bytes that are decoded, but not yet framed.
     pending: Vec<u8>,
     detection: Detection,
-    /// The first bytes of a connection, while its speech is unclear.
+    /// The first bytes of a connection, while its protocol is undecided.
     opening: Vec<u8>,
 }
 
@@ -114,22 +115,22 @@ impl<'a, P: MessageFormat> EventAssembler<'a, P> {
         }
     }
 
-    /// Makes it take nothing from a sender that starts with another protocol.
+    /// Makes it discard everything from a sender that starts with another protocol.
     pub(super) fn refusing_other_protocols(self) -> Self {
         Self { detection: Detection::Undecided, ..self }
     }
 
-    /// The name of that protocol, and the remedy.
+    /// The name of the other protocol that the sender speaks, and the remedy.
     pub(super) fn foreign_protocol(&self) -> Option<&'static str> {
         if let Detection::Foreign(advice) = self.detection { Some(advice) } else { None }
     }
 
-    /// Whether a whole line waits for what follows it to show that it is one.
+    /// Whether a complete line is held back, because the next bytes could change its meaning.
     pub(super) fn holds_line(&self) -> bool {
         self.framer.holds_line() || self.opening.iter().any(is_trailer)
     }
 
-    /// Lets the next cut take such a line, since nothing has followed it.
+    /// Lets the next cut take a held line, since nothing has followed it.
     pub(super) fn release_line(&mut self) {
         self.take_opening(false);
         self.framer.release_line();
@@ -147,7 +148,7 @@ impl<'a, P: MessageFormat> EventAssembler<'a, P> {
         self.pending.len()
     }
 
-    /// Whether all that was added is known to have been cut. A decoder may hold part of a character.
+    /// Whether no partial message is buffered. With a decoder that is unknown, so it is false.
     pub(super) fn is_between_messages(&self) -> bool {
         self.pending.is_empty() && self.decoder.is_none()
     }
@@ -178,7 +179,7 @@ impl<'a, P: MessageFormat> EventAssembler<'a, P> {
         self.pending.truncate(start + written);
     }
 
-    /// Moves messages into the batch. Returns true if it stopped because that has reached `bytes_max`.
+    /// Moves messages into the batch. Returns true if it stopped because the batch reached `bytes_max`.
     pub(super) fn cut(&mut self, bytes_max: usize, at_end: bool) -> bool {
         let (mut rest, mut is_full) = (&self.pending[..], false);
         while !is_full && let Some(piece) = self.framer.next(&mut rest, at_end) {
@@ -199,12 +200,12 @@ impl<'a, P: MessageFormat> EventAssembler<'a, P> {
         self.cut(self.batch_bytes_max, at_end)
     }
 
-    /// Gives back the room that a long message took.
+    /// Frees the memory that a long message took.
     pub(super) fn shrink(&mut self) {
         self.pending.shrink_to_fit();
     }
 
-    /// Starts on a datagram, which owes nothing to the one before it.
+    /// Adds a datagram, with fresh framing and decoding state.
     pub(super) fn begin_datagram(&mut self, datagram: &[u8]) {
         self.framer = self.format.framer(self.piece_bytes_max);
         self.decoder = self.format.encoding().map(|encoding| encoding.new_decoder());

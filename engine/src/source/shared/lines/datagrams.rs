@@ -103,7 +103,7 @@ impl<P: MessageFormat> DatagramReader<'_, P> {
             && self.assembler.batch.len_bytes() < self.assembler.batch_bytes_max
     }
 
-    /// It reads on while it commits, since the socket's buffer may be too small to last a sync.
+    /// It keeps reading during a commit, since the socket's buffer could overflow within one fsync.
     async fn run(&mut self, socket: &UdpSocket, stop: &CancellationToken) {
         while !stop.is_cancelled() {
             self.assembler.cut_batch(true);
@@ -132,7 +132,7 @@ impl<P: MessageFormat> DatagramReader<'_, P> {
 
     /// Stores all that has been read, and all that the socket holds.
     async fn drain(&mut self, socket: &std::net::UdpSocket) {
-        // From here on the kernel drops and counts what comes, so even a flooded socket runs empty.
+        // With this filter the kernel drops and counts new datagrams, so even a flooded socket empties.
         let is_filtered = SockRef::from(socket).attach_filter(&DROP_ALL).is_ok();
         loop {
             self.assembler.cut_batch(true);
@@ -149,7 +149,7 @@ impl<P: MessageFormat> DatagramReader<'_, P> {
         }
     }
 
-    /// An error on a socket that never sends says nothing about later datagrams.
+    /// Errors are ignored: on a socket that never sends, they do not affect later datagrams.
     async fn take(&mut self, received: io::Result<(usize, SocketAddr)>) {
         let Ok((len, peer)) = received else { return };
         if self.last_peer.replace(peer) != Some(peer) {
@@ -174,7 +174,7 @@ impl KernelDrops {
         Ok(Self { table, inode: rustix::fs::fstat(socket)?.st_ino.to_string(), counted: 0 })
     }
 
-    /// Counts now and then, and a last time at `stop`.
+    /// Counts the drops periodically, and once more at `stop`.
     async fn watch(&mut self, context: &SourceContext, stop: &CancellationToken) {
         loop {
             let has_stopped = timeout(OVERFLOW_CHECK_INTERVAL, stop.cancelled()).await.is_ok();

@@ -1,7 +1,7 @@
-//! Takes what is still on its way in an input that the agent is about to close.
+//! Reads what is still in transit on an input that the agent is about to close.
 //!
-//! It reads into memory and commits nothing meanwhile. That is faster than nearly any sender, so
-//! the sender's own buffer is empty too by the time that the input is sealed.
+//! A drain reads into memory and commits nothing meanwhile. That is faster than nearly any sender, so
+//! the sender's own buffer is empty too by the time the input is shut for reading.
 
 use std::io;
 use std::time::Duration;
@@ -14,23 +14,23 @@ use super::input::{Input, PIPE_BYTES_MAX};
 use crate::CancellationToken;
 use crate::listener::{CLOSING_TIME, Lease};
 
-/// A sender that is silent for this long has nothing more on its way. It outlasts one retransmission.
+/// A sender that is silent for this long has nothing more in transit. It outlasts one retransmission.
 pub(super) const PAUSE: Duration = Duration::from_millis(250);
 const READ_BYTES: usize = 16 << 10;
-/// More than TLS holds between the socket and the reader.
+/// An upper bound on what TLS buffers between the socket and the reader.
 const BUFFERED_BYTES_MAX: usize = 64 << 10;
 
 /// How a drain ended.
 pub(super) enum Drained {
     /// The input came to its end, or failed.
     Ended(io::Result<()>),
-    /// The agent had read all that there was, and sealed the input.
+    /// The agent had read everything before it shut the input.
     CaughtUp,
-    /// The sender was faster, so the agent sealed the input with more on its way.
+    /// The sender was faster, so the agent shut the input with more in transit.
     Outrun,
 }
 
-/// Returns the bytes, which `lease` then covers besides the `held_bytes` that it covered before.
+/// Returns the bytes that it read. `lease` then covers them, in addition to `held_bytes`.
 pub(super) async fn drain<I: Input>(
     input: &mut I,
     lease: &mut Lease,
@@ -56,7 +56,8 @@ pub(super) async fn drain<I: Input>(
     };
 
     input.shut_reads();
-    // Sealing does not hold back the writer of a pipe, or a sender that still gets answers.
+    // Bound the last reads, since `shut_reads` stops neither a pipe's writer nor a sender that still
+    // gets answers.
     let bytes_max = bytes.len() + input.unread_bytes() + BUFFERED_BYTES_MAX;
     while bytes.len() < bytes_max
         && let Some(Ok(len @ 1..)) = read_unless_silent(input, &mut buffer, false).await
@@ -67,13 +68,13 @@ pub(super) async fn drain<I: Input>(
     (bytes, drained)
 }
 
-/// Returns `None` if nothing has arrived or, if it `may_wait`, nothing does within a [`PAUSE`].
+/// Returns `None` if no bytes are ready and, with `may_wait`, none arrive within a [`PAUSE`].
 pub(super) async fn read_unless_silent(
     input: &mut impl Input,
     buffer: &mut [u8],
     may_wait: bool,
 ) -> Option<io::Result<usize>> {
-    // The runtime learns late of what has arrived, so only the kernel can say that there is nothing.
+    // The runtime's readiness can lag, so only the kernel can confirm that nothing has arrived.
     if !may_wait && input.unread_bytes() == 0 {
         return poll_once(unconstrained(input.read(buffer))).await;
     }

@@ -1,9 +1,9 @@
-//! Knows by its first bytes a connection that speaks some other protocol than lines.
+//! Detects from its first bytes that a connection speaks some other protocol than lines.
 //!
-//! Cut at line feeds, its frames would be stored as events. Each signature is long enough that no
-//! text fits it by chance, in any encoding.
+//! Otherwise its frames would be split at line feeds and stored as events. Each signature is long
+//! enough that no text matches it by chance, in any encoding.
 
-/// A signature that needs more than this does not fit.
+/// A signature must match within this many bytes.
 const OPENING_BYTES_MAX: usize = 1 << 10;
 
 /// What a connection speaks.
@@ -86,10 +86,10 @@ fn http_1(scan: &mut SignatureScan<'_>) -> Option<()> {
     scan.one_of(&[b": "])
 }
 
-/// Each method takes some bytes if they fit.
+/// A cursor whose methods consume bytes if they match.
 struct SignatureScan<'a> {
     rest: &'a [u8],
-    /// Whether the bytes ended while they still fitted.
+    /// Whether the bytes ended in the middle of a possible match.
     has_run_out: bool,
 }
 
@@ -101,7 +101,7 @@ impl SignatureScan<'_> {
         Some(*first)
     }
 
-    /// One or more.
+    /// Consumes one or more matching bytes.
     fn run(&mut self, fits: impl Fn(u8) -> bool) -> Option<()> {
         self.byte(&fits)?;
         while self.byte(&fits).is_some() {}

@@ -13,7 +13,7 @@ use crate::listener::Stream;
 /// The most that a pipe holds, unless the system's limit was raised.
 pub(crate) const PIPE_BYTES_MAX: usize = 1 << 20;
 
-/// A stream of bytes. The provided methods suit a pipe, which has no way to reach its writer.
+/// A stream of bytes. The default methods suit a pipe, which cannot signal to its writer.
 pub(crate) trait Input: Send + Sync {
     /// The most that a sender is expected to have written, and the agent not yet read.
     const IN_TRANSIT_BYTES_MAX: usize = PIPE_BYTES_MAX;
@@ -21,21 +21,21 @@ pub(crate) trait Input: Send + Sync {
     /// Whether what is left unread stays there for the next reader.
     const OUTLIVES_READER: bool = false;
 
-    /// Dropping the future loses nothing.
+    /// It must be cancel safe.
     fn read(&mut self, buffer: &mut [u8]) -> impl Future<Output = io::Result<usize>> + Send;
 
-    /// How much the kernel has ready to be read.
+    /// How many bytes the kernel has ready to be read.
     fn unread_bytes(&self) -> usize;
 
     fn answer(&mut self, _answers: &[u8]) -> impl Future<Output = io::Result<()>> + Send {
         async { Ok(()) }
     }
 
-    /// Tells the sender that the agent is closing. Nothing can be answered after that.
+    /// Half-closes, to tell the sender that the agent is closing. No answer can be written afterwards.
     fn ask_to_end(&self) {}
 
-    /// Makes reads end after what has arrived. Once the sender has been asked to end, anything
-    /// that arrives later is refused, and not acknowledged by TCP.
+    /// Makes reads end after the bytes that have already arrived. After `ask_to_end`, TCP also refuses
+    /// later bytes instead of acknowledging them.
     fn shut_reads(&self) {}
 
     /// Closes so that the sender's next write fails.
@@ -83,8 +83,8 @@ impl Input for Stream {
         self.flush().await
     }
 
-    /// It goes past TLS. A client that only writes would leave a closing alert unread, and so
-    /// reset the connection when it closes, at the cost of its last bytes.
+    /// This bypasses TLS. A client that never reads would leave a `close_notify` unread, so its own
+    /// close would reset the connection, which can lose its last bytes.
     fn ask_to_end(&self) {
         let _ = self.socket().shutdown(Shutdown::Write);
     }

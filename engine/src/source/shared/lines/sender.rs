@@ -11,25 +11,25 @@ use tokio::sync::{Semaphore, oneshot};
 use crate::CancellationToken;
 
 const LOOKUP_TIME_MAX: Duration = Duration::from_secs(1);
-/// A lookup cannot be cancelled, so it keeps its turn until the resolver gives up.
+/// A lookup cannot be cancelled, so it keeps its permit until the resolver gives up.
 const LOOKUPS_AT_ONCE: usize = 128;
 const NAMES_MAX: usize = 1 << 16;
 
-/// The names of headers about an event's sender. By default there are none.
+/// Which headers about its sender each event gets. By default it gets none.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct SenderHeaders {
-    /// For its IP address.
+    /// The name of a header for the sender's IP address.
     pub ip: Option<String>,
-    /// For its IP address and port.
+    /// The name of a header for the sender's IP address and port.
     pub address: Option<String>,
-    /// For its host name by a reverse lookup, or else its IP address.
+    /// The name of a header for the sender's host name by reverse DNS, or else its IP address.
     pub name: Option<String>,
-    /// For the port on which the event arrived.
+    /// The name of a header for the local port on which the event arrived.
     pub port: Option<String>,
 }
 
-/// Where some bytes came from.
+/// The local port that a sender reached, and the headers that its events get.
 #[derive(Debug, Default)]
 pub(crate) struct SenderInfo {
     pub port: u16,
@@ -42,6 +42,7 @@ impl SenderInfo {
     }
 }
 
+/// Makes the headers about senders, with a cache of their host names.
 #[derive(Debug)]
 pub(crate) struct SenderLookup {
     headers: SenderHeaders,
@@ -55,7 +56,7 @@ impl SenderLookup {
         Arc::new(Self { headers, names: Mutex::default(), lookups })
     }
 
-    /// Once `overdue` is cancelled, it waits for no lookup.
+    /// Once `overdue` is cancelled, the IP address stands in for a name that is not cached.
     pub(super) async fn sender(
         &self,
         peer: SocketAddr,
@@ -92,7 +93,7 @@ impl SenderLookup {
         names.entry(ip).or_insert(name).clone()
     }
 
-    /// On a thread of its own, since a runtime that stops would wait for a blocking task.
+    /// Uses a thread of its own, since a runtime that shuts down would wait for a blocking task.
     async fn look_up(&self, ip: IpAddr) -> Option<String> {
         let permit = self.lookups.clone().acquire_owned().await;
         let (answer, answered) = oneshot::channel();

@@ -1,8 +1,8 @@
 //! Reads a connection or a pipe to its end. What has arrived together is committed together.
 //!
-//! Whatever makes the agent close an input, it first stores what has arrived there. A sender that
-//! gets no answers is told twice: by a half-close, for one that watches its connection, and in the
-//! end by a reset, so that its next write fails instead of vanishing.
+//! Whenever the agent closes an input, it stores what has arrived there. A sender that gets no answers
+//! is told of the close twice: by a half-close, in case it watches its connection, and then by a reset,
+//! so that its next write fails instead of being lost.
 
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
@@ -39,7 +39,7 @@ pub(crate) async fn serve(
                 EventAssembler::new(&*format, sender, &context).refusing_other_protocols();
             let mut reader =
                 StreamReader { acknowledges, ..StreamReader::new(assembler, &budget, &context) };
-            // A broken connection is its sender's affair.
+            // A broken connection is no failure of the source.
             let _ = reader.run(stream, &context.stop).await;
             if let Some(protocol) = reader.assembler.foreign_protocol() {
                 let cause = format_args!("{peer} is refused, since it speaks {protocol}");
@@ -54,7 +54,7 @@ pub(crate) async fn serve(
     listener.serve_with_backlog(&context.stop, &context.overdue(), open, read, report).await
 }
 
-/// Reads until the pipe ends, or shortly after `stop`. An error is that of reading.
+/// Reads until the pipe ends, or until shortly after `stop`. It fails only if a read does.
 pub(crate) async fn read_pipe(
     pipe: impl Input,
     format: &impl MessageFormat,
@@ -83,7 +83,7 @@ struct StreamReader<'a, P> {
     acknowledges: bool,
     /// Whether an answer could not be written, after which no more are tried.
     has_failed_to_answer: bool,
-    /// Whether the log refused a part of the message under way.
+    /// Whether the log refused an earlier piece of the current message.
     has_lost_part: bool,
 }
 
@@ -155,7 +155,7 @@ impl<'a, P: MessageFormat> StreamReader<'a, P> {
         mut read: io::Result<usize>,
         buffer: &mut [u8],
     ) -> Option<io::Result<()>> {
-        // A large batch only saves syncs, so it is not worth waiting for memory.
+        // A large batch only saves fsyncs, so use a small one rather than wait for memory.
         let mut batch_bytes = self.assembler.batch_bytes_max;
         let wanted = self.assembler.pending_bytes() + batch_bytes;
         if !matches!(read, Ok(1024..)) || poll_once(self.lease.hold(wanted)).await.is_none() {
@@ -190,7 +190,7 @@ impl<'a, P: MessageFormat> StreamReader<'a, P> {
         end
     }
 
-    /// Stores what is still on its way, and closes the input.
+    /// Stores what is still in transit, and closes the input.
     async fn close<I: Input>(&mut self, mut input: I, cause: io::Error) -> io::Result<()> {
         let owes_answers = self.acknowledges && !self.has_failed_to_answer;
         if !owes_answers {
@@ -232,7 +232,8 @@ impl<'a, P: MessageFormat> StreamReader<'a, P> {
         Ok(())
     }
 
-    /// Leaves the next reader at the start of a line. `Some` if the input has ended.
+    /// Reads to the end of the line, so the input's next reader starts at a whole one. `Some` if the
+    /// input has ended.
     async fn read_to_line_end<I: Input>(&mut self, input: &mut I) -> Option<io::Result<()>> {
         if self.assembler.is_between_messages() {
             return None;
@@ -250,7 +251,7 @@ impl<'a, P: MessageFormat> StreamReader<'a, P> {
         None
     }
 
-    /// Commits the rest. An unfinished line is stored if the input has ended well, and else counted.
+    /// Commits the rest. An unfinished line is stored after a clean end, and else counted as dropped.
     async fn finish(
         &mut self,
         mut input: Option<impl Input>,
@@ -315,7 +316,7 @@ impl<'a, P: MessageFormat> StreamReader<'a, P> {
         if answers.is_empty() {
             return;
         }
-        // A sender that does not read must hold up neither the others' memory nor a stop.
+        // A sender that does not read its answers must not hold memory that others need, or delay a stop.
         let (stop, overdue) = (self.context.stop.clone(), self.context.overdue());
         let answered = tokio::select! {
             biased;
