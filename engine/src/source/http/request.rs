@@ -15,7 +15,8 @@ use super::{HttpHandler, HttpOptions, body};
 use crate::SourceContext;
 use crate::listener::Lease;
 use crate::listener::http::is_authorized;
-use crate::source::shared::idempotency::{DIGEST_HEADER, Digest, IdempotentCommit, KEY_HEADER};
+use crate::source::shared::idempotency::IdempotentCommit::{Conflict, Stored, Unknown};
+use crate::source::shared::idempotency::{DIGEST_HEADER, Digest, KEY_HEADER};
 
 /// A larger body is split in a blocking task, so that it does not stall the runtime.
 const INLINE_BYTES_MAX: usize = 1 << 20;
@@ -134,35 +135,26 @@ impl RequestHandler {
         lease: Lease,
     ) -> Result<u64, RequestError> {
         let (count, wait_max) = (transaction.len() as u64, self.options.wait_max);
-        self.context.sign(&mut transaction);
         let outcome = match key.filter(|_| count > 0) {
-            None => {
-                let commit = self.context.channel.commit_timeout_async(&mut transaction, wait_max);
-                commit.await.map(IdempotentCommit::Committed)
-            }
+            None => self.context.commit_again(&mut transaction, wait_max).await.map(|_| Stored),
             Some((key, digest)) => {
                 // Spawn it, since this future is dropped if the client disconnects.
-                let keys = self.context.idempotency_keys.clone();
+                let context = self.context.clone();
                 let commit = tokio::spawn(async move {
                     let _lease = lease;
-                    keys.commit(&key, digest, &mut transaction, wait_max).await
+                    let commit = context.commit_again(&mut transaction, wait_max);
+                    context.idempotency_keys.commit_once(&key, digest, wait_max, commit).await
                 });
-                commit.await.unwrap_or(Ok(IdempotentCommit::Unknown))
+                commit.await.unwrap_or(Ok(Unknown))
             }
         };
         match outcome {
-            Ok(IdempotentCommit::Committed(positions)) => {
-                self.context.count_accepted(&positions);
-                Ok(count)
-            }
-            Ok(IdempotentCommit::Repeated) => Ok(count),
-            Ok(IdempotentCommit::Conflict) => Err(RequestError::new(
+            Ok(Stored) => Ok(count),
+            Ok(Conflict) => Err(RequestError::new(
                 StatusCode::UNPROCESSABLE_ENTITY,
                 "another request had this Idempotency-Key; nothing was stored, so send it under a new key",
             )),
-            Ok(IdempotentCommit::Unknown) => {
-                Err(unavailable("the Idempotency-Key cannot be looked up just now"))
-            }
+            Ok(Unknown) => Err(unavailable("the Idempotency-Key cannot be looked up just now")),
             Err(LogError::Full { .. }) => {
                 Err(unavailable("the log is full, and nothing of this request was stored"))
             }

@@ -127,18 +127,11 @@ impl SourceContext {
         transaction: &mut Transaction,
         timeout: Duration,
     ) -> logweir_wal::Result<Range<Position>> {
-        self.sign(transaction);
-        let committed = self.channel.commit_timeout_async(transaction, timeout).await;
-        committed.inspect(|positions| self.count_accepted(positions))
-    }
-
-    /// Records that the events come from this source, for sinks that filter by source.
-    pub(crate) fn sign(&self, transaction: &mut Transaction) {
+        // Sinks may filter by source.
         transaction.set_source(self.tally.name.clone());
-    }
-
-    pub(crate) fn count_accepted(&self, positions: &Range<Position>) {
+        let positions = self.channel.commit_timeout_async(transaction, timeout).await?;
         self.tally.accepted.fetch_add(positions.end - positions.start, Ordering::Relaxed);
+        Ok(positions)
     }
 
     /// Whether [`intercept`](Self::intercept) changes events that have no headers.

@@ -14,7 +14,7 @@ use logweir_wal::Transaction;
 use super::message::{self, Fields};
 use super::{SyslogField, SyslogOptions, SyslogParser, time};
 use crate::source::shared::lines::{
-    DatagramMode, Framer, MessageFormat, Piece, PushOutcome, SenderInfo, encoding_named, is_trailer,
+    DatagramMode, Framer, MessageFormat, Piece, Pushed, SenderInfo, encoding_named, is_trailer,
 };
 use crate::{Error, Result};
 
@@ -109,16 +109,11 @@ impl MessageFormat for SyslogFormat {
         DatagramMode::OneMessage
     }
 
-    fn push(
-        &self,
-        piece: Piece<'_>,
-        sender: &SenderInfo,
-        transaction: &mut Transaction,
-    ) -> PushOutcome {
+    fn push(&self, piece: Piece<'_>, sender: &SenderInfo, events: &mut Transaction) -> Pushed {
         let trailer = piece.bytes.iter().rev().take_while(|byte| piece.is_last && is_trailer(byte));
         let bytes = &piece.bytes[..piece.bytes.len() - trailer.count()];
         if bytes.is_empty() {
-            return PushOutcome::Kept;
+            return Pushed::Kept;
         }
         let unmarked = if piece.is_first { without_byte_order_mark(bytes) } else { None };
         let encoding = self.port_encodings.get(&sender.port).copied().or(self.encoding);
@@ -164,9 +159,9 @@ impl MessageFormat for SyslogFormat {
             !value.is_empty() && sender.headers().all(|(taken, _)| taken != *name)
         };
         let headers = headers.into_iter().filter(is_set).chain(sender.headers());
-        transaction.push_with_headers(&self.body(message, &fields), headers);
+        events.push_with_headers(&self.body(message, &fields), headers);
         let is_parsed =
             if fields.time.is_empty() { has_fields } else { time.is_some() || fields.time == "-" };
-        if is_parsed || !piece.is_first { PushOutcome::Kept } else { PushOutcome::Unparsed }
+        if is_parsed || !piece.is_first { Pushed::Kept } else { Pushed::Unparsed }
     }
 }

@@ -161,14 +161,9 @@ mod tests {
         assert_eq!(at("2027-01-02", "Mar 1 03:00:00", None).unwrap(), "2026-03-01T01:00:00Z");
         assert_eq!(at("2029-01-02", "Feb 29 03:00:00", None).unwrap(), "2028-02-29T01:00:00Z");
         assert_eq!(at("2027-01-02", "2020-05-05T10:00:00", None).unwrap(), "2020-05-05T08:00:00Z");
-        assert_eq!(
-            at("2027-01-02", "5.6.2020 10:00", Some("%d.%m.%Y %H:%M")).unwrap(),
-            "2020-06-05T08:00:00Z"
-        );
-        assert_eq!(
-            at("2027-01-02", "5.6. 10:00", Some("%d.%m. %H:%M")).unwrap(),
-            "2026-06-05T08:00:00Z"
-        );
+        let by_format = |text, format| at("2027-01-02", text, Some(format)).unwrap();
+        assert_eq!(by_format("5.6.2020 10:00", "%d.%m.%Y %H:%M"), "2020-06-05T08:00:00Z");
+        assert_eq!(by_format("5.6. 10:00", "%d.%m. %H:%M"), "2026-06-05T08:00:00Z");
         for wrong in ["-", "Feb 31 03:00:00", "Okt 11 03:00:00", "Oct 11 25:00:00"] {
             assert_eq!(at("2027-01-02", wrong, None), None);
         }

@@ -6,7 +6,7 @@ use encoding_rs::Decoder;
 use logweir_wal::{Error as LogError, Transaction};
 
 use super::foreign::{self, Detection};
-use super::{DatagramMode, Framer, MessageFormat, PushOutcome, SenderInfo, is_trailer};
+use super::{DatagramMode, Framer, MessageFormat, Pushed, SenderInfo, is_trailer};
 use crate::SourceContext;
 
 pub(super) const TOO_LONG: &str = "a line is longer than `max_line_size`";
@@ -82,8 +82,8 @@ impl MessageBatch {
 }
 
 /// Decodes and frames one sender's bytes, and adds their events to a batch.
-pub(super) struct EventAssembler<'a, P> {
-    format: &'a P,
+pub(super) struct EventAssembler<'a, F> {
+    format: &'a F,
     pub sender: SenderInfo,
     pub batch: MessageBatch,
     /// A batch of this size, with one more message, fits even a small log.
@@ -98,8 +98,8 @@ pub(super) struct EventAssembler<'a, P> {
     opening: Vec<u8>,
 }
 
-impl<'a, P: MessageFormat> EventAssembler<'a, P> {
-    pub(super) fn new(format: &'a P, sender: SenderInfo, context: &SourceContext) -> Self {
+impl<'a, F: MessageFormat> EventAssembler<'a, F> {
+    pub(super) fn new(format: &'a F, sender: SenderInfo, context: &SourceContext) -> Self {
         let piece_bytes_max = context.channel.transaction_bytes_max() / 2;
         Self {
             format,
@@ -116,8 +116,8 @@ impl<'a, P: MessageFormat> EventAssembler<'a, P> {
     }
 
     /// Makes it discard everything from a sender that starts with another protocol.
-    pub(super) fn refusing_other_protocols(self) -> Self {
-        Self { detection: Detection::Undecided, ..self }
+    pub(super) fn refuse_other_protocols(&mut self) {
+        self.detection = Detection::Undecided;
     }
 
     /// The name of the other protocol that the sender speaks, and the remedy.
@@ -185,9 +185,9 @@ impl<'a, P: MessageFormat> EventAssembler<'a, P> {
         while !is_full && let Some(piece) = self.framer.next(&mut rest, at_end) {
             let pushed = self.format.push(piece, &self.sender, &mut self.batch.transaction);
             if piece.is_last {
-                self.batch.kept_flags.push(pushed != PushOutcome::TooLong);
+                self.batch.kept_flags.push(pushed != Pushed::TooLong);
             }
-            self.batch.unparsed += u64::from(pushed == PushOutcome::Unparsed);
+            self.batch.unparsed += u64::from(pushed == Pushed::Unparsed);
             self.batch.ends_within_message = !piece.is_last;
             is_full = self.batch.len_bytes() >= bytes_max;
         }

@@ -88,16 +88,16 @@ impl Datagrams {
     }
 }
 
-struct DatagramReader<'a, P> {
+struct DatagramReader<'a, F> {
     local: SocketAddr,
     senders: Arc<SenderLookup>,
     context: &'a SourceContext,
-    assembler: EventAssembler<'a, P>,
+    assembler: EventAssembler<'a, F>,
     buffer: Vec<u8>,
     last_peer: Option<SocketAddr>,
 }
 
-impl<P: MessageFormat> DatagramReader<'_, P> {
+impl<F: MessageFormat> DatagramReader<'_, F> {
     fn has_room(&self) -> bool {
         self.assembler.pending_bytes() == 0
             && self.assembler.batch.len_bytes() < self.assembler.batch_bytes_max
@@ -107,9 +107,8 @@ impl<P: MessageFormat> DatagramReader<'_, P> {
     async fn run(&mut self, socket: &UdpSocket, stop: &CancellationToken) {
         while !stop.is_cancelled() {
             self.assembler.cut_batch(true);
-            if self.assembler.batch.kept_flags.is_empty()
-                && self.assembler.batch.transaction.is_empty()
-            {
+            let batch = &self.assembler.batch;
+            if batch.kept_flags.is_empty() && batch.transaction.is_empty() {
                 match stop.run_until_cancelled(socket.recv_from(&mut self.buffer)).await {
                     Some(received) => self.take(received).await,
                     None => return,

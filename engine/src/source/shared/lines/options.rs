@@ -8,7 +8,7 @@ use crate::{Error, Result};
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct LineOptions {
-    /// The longest line in bytes, without its line end. A small log lowers it. Default: 1 MiB.
+    /// The longest line in bytes. A small log lowers this limit. Default: 1 MiB.
     pub line_bytes_max: usize,
     /// What to do with a line that is too long. Default: [`LongLines::Split`].
     pub long_lines: LongLines,

@@ -35,10 +35,10 @@ pub(crate) async fn serve(
         let (format, senders, context) = (format.clone(), senders.clone(), shared.clone());
         async move {
             let sender = senders.sender(peer, local, &context.overdue()).await;
-            let assembler =
-                EventAssembler::new(&*format, sender, &context).refusing_other_protocols();
-            let mut reader =
-                StreamReader { acknowledges, ..StreamReader::new(assembler, &budget, &context) };
+            let assembler = EventAssembler::new(&*format, sender, &context);
+            let mut reader = StreamReader::new(assembler, budget.lease(), &context);
+            reader.assembler.refuse_other_protocols();
+            reader.answers = if acknowledges { Answers::Wanted } else { Answers::Unwanted };
             // A broken connection is no failure of the source.
             let _ = reader.run(stream, &context.stop).await;
             if let Some(protocol) = reader.assembler.foreign_protocol() {
@@ -47,11 +47,12 @@ pub(crate) async fn serve(
             }
         }
     };
-    let report = |error| {
+    let (overdue, open) = (context.overdue(), &context.tally.connections);
+    let served = listener.serve_with_backlog(&context.stop, Some(&overdue), open, read);
+    if let Some(error) = served.await? {
         context.count_dropped(1, format_args!("waiting connections were not read: {error}"));
-    };
-    let open = &context.tally.connections;
-    listener.serve_with_backlog(&context.stop, &context.overdue(), open, read, report).await
+    }
+    Ok(())
 }
 
 /// Reads until the pipe ends, or until shortly after `stop`. It fails only if a read does.
@@ -63,89 +64,64 @@ pub(crate) async fn read_pipe(
 ) -> io::Result<()> {
     let budget = ListenerBudget::new(&ListenerOptions::without_idle_timeout());
     let assembler = EventAssembler::new(format, SenderInfo::default(), context);
-    StreamReader::new(assembler, &budget, context).run(pipe, stop).await
+    StreamReader::new(assembler, budget.lease(), context).run(pipe, stop).await
 }
 
-/// Why reading ends.
-enum ReadEnd {
-    /// The input came to its end, or failed.
-    OfInput(io::Result<()>),
-    /// The agent closes it, for this reason.
-    Closing(io::Error),
-    /// It speaks another protocol.
-    Refused,
+/// Whether the sender gets an answer to each line.
+#[derive(PartialEq)]
+enum Answers {
+    Unwanted,
+    Wanted,
+    /// A write failed, so no more are tried.
+    Failed,
 }
 
-struct StreamReader<'a, P> {
-    assembler: EventAssembler<'a, P>,
+struct StreamReader<'a, F> {
+    assembler: EventAssembler<'a, F>,
     lease: Lease,
     context: &'a SourceContext,
-    acknowledges: bool,
-    /// Whether an answer could not be written, after which no more are tried.
-    has_failed_to_answer: bool,
+    answers: Answers,
     /// Whether the log refused an earlier piece of the current message.
     has_lost_part: bool,
 }
 
-impl<'a, P: MessageFormat> StreamReader<'a, P> {
-    fn new(
-        assembler: EventAssembler<'a, P>,
-        budget: &Arc<ListenerBudget>,
-        context: &'a SourceContext,
-    ) -> Self {
-        Self {
-            assembler,
-            lease: budget.lease(),
-            context,
-            acknowledges: false,
-            has_failed_to_answer: false,
-            has_lost_part: false,
-        }
+impl<'a, F: MessageFormat> StreamReader<'a, F> {
+    fn new(assembler: EventAssembler<'a, F>, lease: Lease, context: &'a SourceContext) -> Self {
+        Self { assembler, lease, context, answers: Answers::Unwanted, has_lost_part: false }
     }
 
     async fn run(&mut self, mut input: impl Input, stop: &CancellationToken) -> io::Result<()> {
-        match self.read_until_end(&mut input, stop).await {
-            ReadEnd::OfInput(end) => self.finish(Some(input), end).await,
-            ReadEnd::Closing(cause) => self.close(input, cause).await,
-            ReadEnd::Refused => {
-                input.reset();
-                Ok(())
-            }
-        }
-    }
-
-    async fn read_until_end(
-        &mut self,
-        input: &mut impl Input,
-        stop: &CancellationToken,
-    ) -> ReadEnd {
         let mut buffer = vec![0; READ_BYTES];
-        while !self.has_failed_to_answer {
+        let cause = loop {
+            if self.answers == Answers::Failed {
+                break io::Error::other("the sender does not take its answers");
+            }
             self.lease.hold(self.assembler.pending_bytes()).await;
             let holds_line = self.assembler.holds_line();
             let read = self.lease.receive(async {
                 if holds_line {
-                    return read_unless_silent(input, &mut buffer, true).await;
+                    return read_unless_silent(&mut input, &mut buffer, true).await;
                 }
                 Some(input.read(&mut buffer).await)
             });
             let first = match stop.run_until_cancelled(read).await {
                 Some(Ok(Some(first))) => first,
                 Some(Ok(None)) => {
-                    self.release_lines(Some(&mut *input)).await;
+                    self.release_lines(Some(&mut input)).await;
                     continue;
                 }
-                Some(Err(cause)) => return ReadEnd::Closing(cause),
-                None => return ReadEnd::Closing(io::Error::other("the source is stopping")),
+                Some(Err(cause)) => break cause,
+                None => break io::Error::other("the source is stopping"),
             };
-            if let Some(end) = self.commit_burst(input, first, &mut buffer).await {
-                return ReadEnd::OfInput(end);
+            if let Some(end) = self.commit_burst(&mut input, first, &mut buffer).await {
+                return self.finish(Some(input), end).await;
             }
             if self.assembler.foreign_protocol().is_some() {
-                return ReadEnd::Refused;
+                input.reset();
+                return Ok(());
             }
-        }
-        ReadEnd::Closing(io::Error::other("the sender does not take its answers"))
+        };
+        self.close(input, cause).await
     }
 
     /// Commits one read, and what can be read after it without waiting. `Some` if the input has ended.
@@ -192,7 +168,7 @@ impl<'a, P: MessageFormat> StreamReader<'a, P> {
 
     /// Stores what is still in transit, and closes the input.
     async fn close<I: Input>(&mut self, mut input: I, cause: io::Error) -> io::Result<()> {
-        let owes_answers = self.acknowledges && !self.has_failed_to_answer;
+        let owes_answers = self.answers == Answers::Wanted;
         if !owes_answers {
             input.ask_to_end();
         }
@@ -220,7 +196,9 @@ impl<'a, P: MessageFormat> StreamReader<'a, P> {
                 }
             }
             // A sender that falls silent has most likely left out only the line end.
-            _ if is_idle && !self.acknowledges => return self.finish(input, Ok(())).await,
+            _ if is_idle && self.answers == Answers::Unwanted => {
+                return self.finish(input, Ok(())).await;
+            }
             (Drained::Outrun, None) => {
                 let what = "a sender wrote on faster than it could be read, and lost the rest";
                 self.context.count_dropped(1, format_args!("{what}: {cause}"));
@@ -298,7 +276,7 @@ impl<'a, P: MessageFormat> StreamReader<'a, P> {
         let mut batch = std::mem::take(&mut self.assembler.batch);
         let is_stored = batch.commit(self.context).await;
         drop(batch.transaction);
-        let Some(input) = input.filter(|_| self.acknowledges && !self.has_failed_to_answer) else {
+        let Some(input) = input.filter(|_| self.answers == Answers::Wanted) else {
             return;
         };
         let mut answers = String::new();
@@ -323,6 +301,8 @@ impl<'a, P: MessageFormat> StreamReader<'a, P> {
             answered = self.lease.receive(input.answer(answers.as_bytes())) => answered.flatten(),
             () = closing_time_ends(stop, overdue) => Err(ErrorKind::TimedOut.into()),
         };
-        self.has_failed_to_answer = answered.is_err();
+        if answered.is_err() {
+            self.answers = Answers::Failed;
+        }
     }
 }
