@@ -1,6 +1,7 @@
 //! A pipeline with a source and a sink of the user's own.
 
 use std::sync::mpsc;
+use std::time::Duration;
 
 use logweir::sinks::{BoxError, Due, Outlook, Sink};
 use logweir::wal::{Batch, Consumer, Options, Positions, Transaction};
@@ -56,7 +57,7 @@ async fn a_stop_delivers_what_is_held_and_a_restart_goes_on_from_there() {
     let dir = tempfile::tempdir().unwrap();
     for (from, below) in [(0, 100), (100, 200)] {
         let (sink, delivered) = hoarder();
-        let builder = Pipeline::builder(dir.path()).stop_timeout(std::time::Duration::MAX);
+        let builder = Pipeline::builder(dir.path()).stop_timeout(Duration::MAX);
         let pipeline =
             builder.source("counter", Counter { below }).sink("mine", sink).start().await.unwrap();
         pipeline.stop().await.unwrap();
@@ -89,6 +90,45 @@ async fn each_channel_has_its_own_events() {
     assert!(
         unplaced.is_err_and(|error| error.to_string().contains("mine: there are several channels"))
     );
+}
+
+#[tokio::test]
+async fn a_blocking_source_commits_and_is_woken_by_a_stop() {
+    struct Sleeper {
+        committed: tokio::sync::oneshot::Sender<()>,
+        has_slept: mpsc::Sender<bool>,
+    }
+    impl Source for Sleeper {
+        async fn run(self, context: SourceContext) -> Result<(), BoxError> {
+            let read = move |context: SourceContext| {
+                self.has_slept.send(context.sleep_blocking(Duration::from_millis(1)))?;
+                let mut events = Transaction::new();
+                events.push(&[7]);
+                context.commit_blocking(&mut events)?;
+                let _ = self.committed.send(());
+                Ok(self.has_slept.send(context.sleep_blocking(Duration::MAX))?)
+            };
+            context.run_blocking(read).await
+        }
+    }
+    let dir = tempfile::tempdir().unwrap();
+    let (committed, commit) = tokio::sync::oneshot::channel();
+    let (has_slept, sleeps) = mpsc::channel();
+    let (sink, delivered) = hoarder();
+    let builder = Pipeline::builder(dir.path()).source("sleeper", Sleeper { committed, has_slept });
+    let pipeline = builder.sink("mine", sink).start().await.unwrap();
+    commit.await.unwrap();
+    pipeline.stop().await.unwrap();
+    assert_eq!(Vec::from_iter(sleeps.try_iter()), [true, false]);
+    assert_eq!(Vec::from_iter(delivered), [7]);
+}
+
+#[test]
+fn a_source_of_files_refuses_a_line_end_that_it_cannot_find() {
+    let mut options = logweir::source::tail::TailOptions::new(["*.log"]);
+    options.read.lines.line_end = logweir::source::LineEnd::Any;
+    let refused = logweir::source::tail::TailSource::new(options);
+    assert!(matches!(refused, Err(Error::Setting { key, .. }) if key == "line_end"));
 }
 
 #[tokio::test]

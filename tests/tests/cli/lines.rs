@@ -82,6 +82,17 @@ fn an_acknowledged_line_survives_a_kill() {
 }
 
 #[test]
+fn a_truncated_line_keeps_only_its_start() {
+    let keys = "acknowledge = true\nmax_line_size = 8\non_long_line = \"truncate\"";
+    let site = site_with("tcp", keys);
+    let mut agent = start(&site);
+    let answers = send(address(&agent, "tcp", 0), "one\n1234567é is far too long\ntwo");
+    assert_eq!(answers, "OK\nOK\nOK\n");
+    agent.stop().unwrap();
+    assert_eq!(bodies(&site), ["one", "1234567", "two"]);
+}
+
+#[test]
 fn lines_are_converted_split_and_given_their_sender() {
     let keys = "encoding = \"utf-16le\"\nmax_line_size = 4\nline_end = \"lf\"\nkeep_blank_lines = true\n\
         sender_ip_header = \"ip\"\nport_header = \"port\"";
