@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use logweir_sinks::common::carried;
-use logweir_sinks::kafka::ValueFormat;
 use logweir_sinks::net::avro_rpc::FlumeEvent;
+use logweir_sinks::net::kafka::{CopyHeaders, ValueFormat};
 use logweir_wal::Transaction;
 use rdkafka::Message;
 use rdkafka::message::{BorrowedMessage, Headers};
@@ -59,7 +59,7 @@ impl EventWriter {
             let (name, value) = carried::for_tombstone(options.keeps_tombstones);
             self.headers.push(name, value);
         }
-        if !options.copy_headers.is_none() {
+        if options.copy_headers != CopyHeaders::None {
             self.copy_headers(record, options);
         }
         transaction.push_with_headers(body, self.headers.iter());

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use logweir_sinks::BoxError;
-use logweir_sinks::kafka::Connection;
+use logweir_sinks::net::kafka::Connection;
 use logweir_sinks::net::kafka::keys::{FORMATS, copy_headers, finish_with_connection};
 use logweir_sinks::settings::Section;
 use logweir_sinks::settings::values::{self, choice, or_off};

@@ -4,8 +4,7 @@ use std::ops::Deref;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use logweir_sinks::kafka::Complaints;
-use logweir_sinks::net::kafka::raw;
+use logweir_sinks::net::kafka::{LastClientError, raw};
 use parking_lot::Mutex;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext, RebalanceProtocol};
@@ -29,7 +28,7 @@ pub(super) enum Rebalance {
 
 #[derive(Default)]
 pub(super) struct Inbox {
-    pub complaints: Complaints,
+    pub last_error: LastClientError,
     /// Set whenever a connection fails.
     pub has_failed: AtomicBool,
     rebalance: Mutex<Option<Rebalance>>,
@@ -38,12 +37,13 @@ pub(super) struct Inbox {
 
 impl ClientContext for Inbox {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
-        self.has_failed.fetch_or(Complaints::is_failure(facility), Ordering::Relaxed);
-        self.complaints.log(level, facility, message);
+        self.has_failed
+            .fetch_or(LastClientError::is_connection_failure(facility), Ordering::Relaxed);
+        self.last_error.log(level, facility, message);
     }
 
     fn error(&self, error: KafkaError, reason: &str) {
-        self.complaints.error(error, reason);
+        self.last_error.error(error, reason);
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use logweir_sinks::kafka::{Connection, CopyHeaders, ValueFormat, check_topic};
+use logweir_sinks::net::kafka::{Connection, CopyHeaders, ValueFormat, check_topic, client_config};
 use rdkafka::ClientConfig;
 use rdkafka::types::RDKafkaType;
 
@@ -140,7 +140,7 @@ impl KafkaOptions {
             ("enable.partition.eof", "false"),
         ];
         let mut config =
-            self.connection.client_config(RDKafkaType::RD_KAFKA_CONSUMER, &defaults, &fixed)?;
+            client_config(&self.connection, RDKafkaType::RD_KAFKA_CONSUMER, &defaults, &fixed)?;
         let client_matches = config.get("group.protocol").is_none_or(|it| it == "classic");
         if matches!(self.topics, Topics::Pattern(_)) && client_matches {
             let mut left_out = Vec::from(INTERNAL_TOPICS.map(|name| format!("^{name}$")));

@@ -9,7 +9,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use logweir_sinks::BoxError;
-use logweir_sinks::kafka::{Complaints, KINIT_INTERVAL};
+use logweir_sinks::net::kafka::{KINIT_INTERVAL, LastClientError};
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
@@ -40,7 +40,7 @@ pub(super) fn leaders<C: ConsumerContext, T: Copy>(
 }
 
 pub(super) struct Scout<'a> {
-    client: Arc<BaseConsumer<Complaints>>,
+    client: Arc<BaseConsumer<LastClientError>>,
     leaders: &'a ByPartition<i32>,
     timeout: Duration,
     /// Why some partition was left out of an answer.
@@ -75,7 +75,7 @@ impl<'a> Scout<'a> {
             // The client that found the leaders has got the ticket.
             config.set(KINIT_INTERVAL, "0");
         }
-        let client: BaseConsumer<_> = config.create_with_context(Complaints::default())?;
+        let client: BaseConsumer<_> = config.create_with_context(LastClientError::default())?;
         client.assign(&hold(&client, &partitions_of(leaders))?)?;
         Ok(Self { client: client.into(), leaders, timeout, failure: None })
     }
@@ -176,6 +176,6 @@ impl<'a> Scout<'a> {
     }
 
     fn complaint(&self) -> Option<String> {
-        Complaints::gather(&self.client).latest()
+        LastClientError::poll(&self.client).get()
     }
 }

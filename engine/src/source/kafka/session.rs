@@ -285,7 +285,7 @@ impl Session<'_, '_> {
 
     /// librdkafka rides out most errors by itself.
     fn weigh(&mut self, error: KafkaError) -> Result<(), BoxError> {
-        let reason = self.member.context().complaints.latest().unwrap_or_else(|| error.to_string());
+        let reason = self.member.context().last_error.get().unwrap_or_else(|| error.to_string());
         let KafkaError::MessageConsumption(code) = error else { return Err(reason.into()) };
         match code {
             Code::AutoOffsetReset | Code::LogTruncation => {
@@ -314,14 +314,14 @@ impl Session<'_, '_> {
         if self.member.fetch_metadata(None, PROBE_INTERVAL).is_ok() {
             return self.recover();
         }
-        let complaints = &self.member.context().complaints;
-        self.context.report_trouble(self.source.options.connection.no_answer(complaints));
+        let last_error = &self.member.context().last_error;
+        self.context.report_trouble(last_error.explain_silence(&self.source.options.connection));
         self.probe_at = Some(Instant::now() + PROBE_INTERVAL);
     }
 
     fn recover(&mut self) {
         self.probe_at = None;
-        self.member.context().complaints.forget();
+        self.member.context().last_error.clear();
         self.show_obstacle();
     }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use fancy_regex::Regex;
 use logweir_sinks::BoxError;
-use logweir_sinks::kafka::{Complaints, usable_topic};
+use logweir_sinks::net::kafka::{LastClientError, fetch_metadata, usable_topic};
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::metadata::Metadata;
@@ -18,9 +18,11 @@ use crate::source::CancellationToken;
 const TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(super) fn run(KafkaSource { options, config }: &KafkaSource) -> Result<(), BoxError> {
-    let client: BaseConsumer<Complaints> =
-        config.clone().remove("group.instance.id").create_with_context(Complaints::default())?;
-    let metadata = options.connection.survey(&client)?;
+    let client: BaseConsumer<LastClientError> = config
+        .clone()
+        .remove("group.instance.id")
+        .create_with_context(LastClientError::default())?;
+    let metadata = fetch_metadata(&options.connection, &client)?;
     let mut leaders = ByPartition::new();
     for name in topic_names(options, config, &metadata)? {
         for partition in usable_topic(&metadata, name)?.partitions() {
@@ -63,7 +65,7 @@ fn topic_names<'a>(
 }
 
 fn try_group(
-    client: &BaseConsumer<Complaints>,
+    client: &BaseConsumer<LastClientError>,
     group: &str,
     partitions: &ByPartition<i32>,
 ) -> Result<(), BoxError> {
@@ -71,7 +73,7 @@ fn try_group(
         || format!("this user may not join the group {group}; allow it the operation Read").into();
     let committed = client.committed_offsets(partitions_of(partitions), TIMEOUT);
     if let Err(error) = committed.and_then(places_of) {
-        let cause = Complaints::gather(client).latest().unwrap_or_else(|| error.to_string());
+        let cause = LastClientError::poll(client).get().unwrap_or_else(|| error.to_string());
         let is_forbidden = error.rdkafka_error_code() == Some(Code::GroupAuthorizationFailed)
             || cause.contains("Group authorization failed");
         let unreadable = || format!("cannot read the offsets of the group {group}: {cause}");

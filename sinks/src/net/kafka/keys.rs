@@ -1,7 +1,6 @@
 //! The keys that the Kafka source and the Kafka sink share.
 
-use super::connection::{Connection, Mechanism, Sasl};
-use super::{CopyHeaders, ValueFormat};
+use super::{Connection, CopyHeaders, Mechanism, Sasl, ValueFormat};
 use crate::Result;
 use crate::net::tls;
 use crate::settings::Section;
@@ -10,7 +9,7 @@ use crate::settings::values::{self, choice};
 /// The choices of the key `format`.
 pub const FORMATS: [(&str, ValueFormat); 2] =
     [("body", ValueFormat::Body), ("flume", ValueFormat::Flume)];
-/// Kerberos has no password.
+/// The choices of the key `sasl`. Kerberos is `None`, since it takes no password.
 const MECHANISMS: [(&str, Option<Mechanism>); 4] = [
     ("plain", Some(Mechanism::Plain)),
     ("scram-sha-256", Some(Mechanism::ScramSha256)),
@@ -21,13 +20,13 @@ const MECHANISMS: [(&str, Option<Mechanism>); 4] = [
 /// Reads the key `copy_headers`.
 pub fn copy_headers(table: &mut Section<'_>) -> Result<CopyHeaders> {
     if let Ok(Some(pairs)) = table.table("copy_headers") {
-        return Ok(CopyHeaders::Named(pairs.entries()?));
+        return Ok(CopyHeaders::Named(pairs.entries()?.into_iter().collect()));
     }
     let copies_all = table.value("copy_headers", values::boolean)? == Some(true);
-    Ok(if copies_all { CopyHeaders::All } else { CopyHeaders::default() })
+    Ok(if copies_all { CopyHeaders::All } else { CopyHeaders::None })
 }
 
-/// Reads the last keys, and refuses unknown ones.
+/// Reads the keys of the connection. Call it last, since it also refuses unknown keys.
 pub fn finish_with_connection(table: &mut Section<'_>) -> Result<Connection> {
     let brokers = table.list("brokers")?;
     let mut connection =
@@ -44,11 +43,11 @@ pub fn finish_with_connection(table: &mut Section<'_>) -> Result<Connection> {
 
     let has_login = user.is_some() || password.is_some();
     connection.sasl = match mechanism.or(has_login.then_some(Some(Mechanism::Plain))) {
-        Some(Some(mechanism)) => Some(Sasl::Password(
+        Some(Some(mechanism)) => Some(Sasl::Password {
             mechanism,
-            table.require("user", user, "\"logweir\"")?,
-            table.require("password", password, "\"${KAFKA_PASSWORD}\"")?.into(),
-        )),
+            user: table.require("user", user, "\"logweir\"")?,
+            password: table.require("password", password, "\"${KAFKA_PASSWORD}\"")?.into(),
+        }),
         Some(None) if has_login => {
             return Err(table.error(
                 "sasl",

@@ -1,4 +1,4 @@
-//! The calls of librdkafka that the rdkafka crate has no safe form of.
+//! Safe wrappers of the librdkafka calls that the rdkafka crate does not offer.
 
 #![allow(unsafe_code)]
 
@@ -11,7 +11,7 @@ use rdkafka::client::Client;
 use rdkafka::message::BorrowedMessage;
 use rdkafka::{ClientContext, TopicPartitionList};
 
-/// librdkafka's word for no epoch.
+/// librdkafka's value for an unknown epoch.
 const NO_EPOCH: i32 = -1;
 
 /// The epoch of the leader that stored a record.
@@ -33,7 +33,7 @@ pub fn epochs(list: &TopicPartitionList) -> Vec<Option<i32>> {
     elements(list).map(|element| Some(read(element.cast_const())).filter(|it| *it >= 0)).collect()
 }
 
-/// Gives each element the next of `epochs`.
+/// Sets the leader epoch of each element, in order.
 pub fn set_epochs(list: &mut TopicPartitionList, epochs: impl Iterator<Item = Option<i32>>) {
     for (element, epoch) in elements(list).zip(epochs) {
         // SAFETY: the elements live as long as the list, which nothing else borrows.
@@ -41,8 +41,8 @@ pub fn set_epochs(list: &mut TopicPartitionList, epochs: impl Iterator<Item = Op
     }
 }
 
-/// Makes partitions known to a consumer, which otherwise cannot pause them before they are
-/// assigned. Asking for their positions has that effect.
+/// Makes partitions known to a consumer, so that it can pause them before they are assigned. Asking
+/// librdkafka for their current offsets has that side effect.
 pub fn introduce<C: ClientContext>(client: &Client<C>, partitions: &TopicPartitionList) {
     let scratch = partitions.clone();
     // SAFETY: both are alive, and the call writes only to our own copy of the list.

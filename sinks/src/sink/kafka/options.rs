@@ -3,8 +3,7 @@
 use rdkafka::ClientConfig;
 use rdkafka::types::RDKafkaType;
 
-use super::Connection;
-use crate::net::kafka::{CopyHeaders, ValueFormat};
+use crate::net::kafka::{self, Connection, CopyHeaders, ValueFormat};
 use crate::{Error, Result, TimeOptions};
 
 /// Well under a broker's default limit, which applies to a whole batch.
@@ -12,6 +11,7 @@ const BATCH_BYTES_MAX: usize = 512 << 10;
 
 /// How batches of records are compressed.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 #[allow(missing_docs, reason = "each is Kafka's codec of that name")]
 pub enum Compression {
     None,
@@ -106,6 +106,6 @@ impl KafkaSinkOptions {
             ("message.timeout.ms", "0"),
             ("delivery.report.only.error", "false"),
         ];
-        self.connection.client_config(RDKafkaType::RD_KAFKA_PRODUCER, &defaults, &fixed)
+        kafka::client_config(&self.connection, RDKafkaType::RD_KAFKA_PRODUCER, &defaults, &fixed)
     }
 }

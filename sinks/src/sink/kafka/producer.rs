@@ -11,9 +11,9 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::producer::{BaseProducer, DeliveryResult, Producer as _, ProducerContext};
 use rdkafka::{ClientConfig, ClientContext, Message};
 
-use super::Complaints;
 use super::record::Record;
 use crate::BoxError;
+use crate::net::kafka::LastClientError;
 
 /// About what librdkafka needs for a record, besides its bytes.
 const RECORD_OVERHEAD_BYTES: usize = 256;
@@ -41,7 +41,7 @@ impl Failure {
 #[derive(Default)]
 struct Inbox {
     reports: Mutex<Reports>,
-    complaints: Complaints,
+    last_error: LastClientError,
     /// Counts all callbacks, since a poll does not say whether it served one.
     calls: AtomicU64,
 }
@@ -49,12 +49,12 @@ struct Inbox {
 impl ClientContext for Inbox {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
         self.calls.fetch_add(1, Ordering::Relaxed);
-        self.complaints.log(level, facility, message);
+        self.last_error.log(level, facility, message);
     }
 
     fn error(&self, error: KafkaError, reason: &str) {
         self.calls.fetch_add(1, Ordering::Relaxed);
-        self.complaints.error(error, reason);
+        self.last_error.error(error, reason);
     }
 }
 
@@ -87,8 +87,8 @@ impl Producer {
         Ok(Self { client, held_count: 0, held_bytes: 0 })
     }
 
-    pub(super) fn complaints(&self) -> &Complaints {
-        &self.client.context().complaints
+    pub(super) fn last_error(&self) -> &LastClientError {
+        &self.client.context().last_error
     }
 
     /// The error says why the record can never be sent.

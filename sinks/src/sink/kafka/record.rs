@@ -6,29 +6,17 @@ use logweir_wal::Event;
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::BaseRecord;
 
-use super::{KafkaSinkOptions, ValueFormat};
+use super::{CopyHeaders, KafkaSinkOptions, ValueFormat};
 use crate::common::carried;
 use crate::event::event_time::{EventTime, excerpt};
 use crate::event::json::Parser;
 use crate::event::template::{Rendering, TextTemplate};
 use crate::net::avro_rpc::{FlumeEvent, passed_on};
+use crate::net::kafka::check_topic;
 use crate::{Error, Result};
 
 /// It carries its event's position, which comes back in the delivery report.
 pub(super) type Record<'a> = BaseRecord<'a, [u8], [u8], usize>;
-
-/// Says why no cluster can have a topic of this name.
-pub fn check_topic(name: &str) -> Result<(), String> {
-    let is_legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
-    if (1..=249).contains(&name.len()) && name.bytes().all(is_legal) && !matches!(name, "." | "..")
-    {
-        return Ok(());
-    }
-    let shown = excerpt(name.as_bytes());
-    Err(format!(
-        "{shown} is no topic's name, which has 1 to 249 of a-z, A-Z, 0-9, `.`, `_` and `-`"
-    ))
-}
 
 pub(super) struct Mapping {
     pub options: KafkaSinkOptions,
@@ -90,7 +78,7 @@ impl Mapping {
             Some(topic) => topic,
             None => self.topic.render(event, fields, time, &mut buffers.topic)?,
         };
-        check_topic(topic)?;
+        check_topic(topic).map_err(|error| error.to_string())?;
         let key = match (header(event, &options.key_header), &self.key) {
             (None, Some(key)) => Some(key.render(event, fields, time, &mut buffers.key)?.as_str()),
             (named, _) => named,
@@ -124,12 +112,15 @@ impl Mapping {
             payload,
             key,
             timestamp: number(event, &options.timestamp_header)?.or(Some(received_millis)),
-            headers: if options.copy_headers.is_none() { None } else { self.headers(event) },
+            headers: self.headers(event),
             delivery_opaque: event.position() as usize,
         })
     }
 
     fn headers(&self, event: &Event<'_>) -> Option<OwnedHeaders> {
+        if self.options.copy_headers == CopyHeaders::None {
+            return None;
+        }
         let mut copies = None;
         for (name, value) in passed_on(event) {
             for key in self.options.copy_headers.names_for(name) {

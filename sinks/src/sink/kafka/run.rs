@@ -105,11 +105,11 @@ impl Run {
     }
 
     fn stall(&self, log: &Consumer) -> Option<String> {
-        let (complaints, silence) = (self.producer.complaints(), now(log) - self.heard_at);
+        let (last_error, silence) = (self.producer.last_error(), now(log) - self.heard_at);
         let is_silent = self.producer.held_count > 0
             && silence > SILENCE_MAX
-            && (silence > UNEXPLAINED_SILENCE_MAX || complaints.latest().is_some());
-        let no_answer = || self.mapping.options.connection.no_answer(complaints);
+            && (silence > UNEXPLAINED_SILENCE_MAX || last_error.get().is_some());
+        let no_answer = || last_error.explain_silence(&self.mapping.options.connection);
         is_silent.then(no_answer).or_else(|| self.obstacle.clone())
     }
 
@@ -118,7 +118,7 @@ impl Run {
         if !reports.stored.is_empty() || !reports.failed.is_empty() || self.producer.held_count == 0
         {
             self.heard_at = now;
-            self.producer.complaints().forget();
+            self.producer.last_error().clear();
             self.silence.end();
         }
         if self.producer.held_count > 0 {

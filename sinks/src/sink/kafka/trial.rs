@@ -6,17 +6,16 @@ use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::metadata::{Metadata, MetadataBroker, MetadataTopic};
 
-use super::{Complaints, KafkaSink};
+use super::KafkaSink;
 use crate::BoxError;
-use crate::net::kafka::connection::{TRY_TIMEOUT, usable_topic};
-use crate::net::kafka::raw;
+use crate::net::kafka::{self, CHECK_TIMEOUT, LastClientError, raw, usable_topic};
 
-type Admin = AdminClient<Complaints>;
+type Admin = AdminClient<LastClientError>;
 
 pub(super) fn run(sink: &KafkaSink) -> Result<Option<&'static str>, BoxError> {
-    let client = sink.options.connection.onlooker()?;
-    let metadata = sink.options.connection.survey(&client)?;
-    let admin: Admin = sink.config.create_with_context(Complaints::default())?;
+    let client = kafka::metadata_client(&sink.options.connection)?;
+    let metadata = kafka::fetch_metadata(&sink.options.connection, &client)?;
+    let admin: Admin = sink.config.create_with_context(LastClientError::default())?;
     let name = sink.mapping.fixed_topic();
     let exists = |name: &&str| metadata.topics().iter().any(|topic| topic.name() == *name);
     let Some(name) = name.filter(exists) else {
@@ -33,7 +32,7 @@ pub(super) fn run(sink: &KafkaSink) -> Result<Option<&'static str>, BoxError> {
     };
 
     let topic = usable_topic(&metadata, name)?;
-    if raw::may_write(client.client(), name, TRY_TIMEOUT) == Some(false) {
+    if raw::may_write(client.client(), name, CHECK_TIMEOUT) == Some(false) {
         let advice = "allow it the operation Write";
         return Err(format!("this user may not write to the topic {name}; {advice}").into());
     }
@@ -83,7 +82,7 @@ fn reach(admin: &Admin, broker: &MetadataBroker) -> Result<bool, BoxError> {
 
 /// `None` if the broker does not tell this user.
 fn setting(admin: &Admin, of: ResourceSpecifier<'_>, key: &str) -> KafkaResult<Option<String>> {
-    let options = AdminOptions::new().request_timeout(Some(TRY_TIMEOUT));
+    let options = AdminOptions::new().request_timeout(Some(CHECK_TIMEOUT));
     let described = match block_on(admin.describe_configs([&of], &options)) {
         // Some services that speak Kafka's protocol lack this request.
         Err(KafkaError::AdminOp(Code::UnsupportedFeature)) => Vec::new(),

@@ -10,6 +10,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use futures_lite::future::block_on;
 use logweir::sinks::kafka::{Connection, ValueFormat};
+use logweir::sinks::net::kafka::{client_config, fetch_metadata, metadata_client};
 use logweir::sinks::settings::Document;
 use logweir::source::kafka::kafka_options;
 use parking_lot::Mutex;
@@ -52,11 +53,13 @@ impl Feed for Kafka {
     fn start<'a>(&self, table: &mut Table, run: Run<'_, 'a>) -> Result<Vec<Box<dyn Feeder + 'a>>> {
         let topic = format!("logweir-crashtest-{}", run.name);
         self.redirect(table, &topic);
-        self.connection.try_topics(&[]).map_err(|error| anyhow!(error))?;
+        metadata_client(&self.connection)
+            .and_then(|client| fetch_metadata(&self.connection, &client))
+            .map_err(|error| anyhow!(error))?;
 
         let defaults = [("enable.idempotence", "true"), ("message.timeout.ms", "60000")];
         let config =
-            self.connection.client_config(RDKafkaType::RD_KAFKA_PRODUCER, &defaults, &[])?;
+            client_config(&self.connection, RDKafkaType::RD_KAFKA_PRODUCER, &defaults, &[])?;
         let admin: AdminClient<_> = config.create()?;
         let producer = config.create_with_context(LastFailure::default())?;
         let new = NewTopic::new(&topic, PARTITIONS as i32, TopicReplication::Fixed(-1));
