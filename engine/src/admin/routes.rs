@@ -14,7 +14,7 @@ use serde::Serialize;
 
 use super::access::Access;
 use super::history::{self, History};
-use super::shared::SharedRead;
+use super::shared_read::SharedRead;
 use super::{AdminOptions, MetricsFormat, flume, page, prometheus};
 use crate::status::{DeadLetterExcerpt, Monitor, Status};
 

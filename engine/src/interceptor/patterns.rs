@@ -7,7 +7,7 @@ use std::sync::Once;
 use fancy_regex::Regex;
 use logweir_sinks::TimeReader;
 
-use super::lift::set_time;
+use super::json::set_time;
 use super::{Incoming, Interceptor};
 
 pub(crate) struct Pattern {

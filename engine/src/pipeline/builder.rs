@@ -9,7 +9,7 @@ use logweir_wal::Options;
 
 use crate::admin::Serving;
 use crate::pipeline::blocking;
-use crate::pipeline::roster::{Consumers, Roster, Routers, SinkEntry, SourceEntry};
+use crate::pipeline::reconcile::{Consumers, Roster, Routers, SinkEntry, SourceEntry};
 use crate::source::AnySource;
 use crate::{AdminServer, Config, Error, Pipeline, Result, Route, Source};
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::config::{Config, Named, NamedSink, NamedSource};
 use crate::pipeline::builder::{Part, SinkPart};
-use crate::pipeline::roster::{ChannelEntry, Roster, SinkEntry, SourceEntry};
+use crate::pipeline::reconcile::{ChannelEntry, Roster, SinkEntry, SourceEntry};
 use crate::source::AnySource;
 use crate::{Builder, Error, Intercepted, Pipeline, Result, status};
 

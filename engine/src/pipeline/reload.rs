@@ -7,7 +7,7 @@ use std::path::Path;
 
 use super::{Pipeline, blocking};
 use crate::pipeline::builder::Part;
-use crate::pipeline::roster::{Consumers, Roster, Routers};
+use crate::pipeline::reconcile::{Consumers, Roster, Routers};
 use crate::source::AnySource;
 use crate::{Config, Error, Result};
 

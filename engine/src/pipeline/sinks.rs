@@ -9,7 +9,7 @@ use tokio::task::JoinSet;
 use super::blocking;
 use crate::error::Context;
 use crate::pipeline::builder::SinkPart;
-use crate::pipeline::roster::{Consumers, Routers};
+use crate::pipeline::reconcile::{Consumers, Routers};
 use crate::source::shared::idempotency::IdempotencyKeys;
 use crate::{CancellationToken, Error, Monitor, Result};
 

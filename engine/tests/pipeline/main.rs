@@ -1,5 +1,8 @@
 //! A pipeline with a source and a sink of the user's own.
 
+#[cfg(feature = "kafka")]
+mod kafka_keys;
+
 use std::sync::mpsc;
 use std::time::Duration;
 

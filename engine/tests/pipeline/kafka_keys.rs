@@ -1,6 +1,6 @@
 use std::path::Path;
 
-use crate::{Config, Result};
+use logweir::{Config, Result};
 
 const SOURCE: &str = "[sinks.lake]\ntype = 'files'\npath = 'out'\n\
     [sources.bus]\ntype = 'kafka'\nbrokers = '127.0.0.1:1'\ntopics = 'a'\n";
