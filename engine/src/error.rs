@@ -3,7 +3,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use logweir_sinks::BoxError;
+use logweir_sinks::{BoxError, ErrorKind};
 
 /// The result of an operation of this crate.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -15,6 +15,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant's message explains its fields")]
+#[rustfmt::skip]
 pub enum Error {
     /// A configuration file is wrong. `problem` starts with the key, if there is one.
     #[error("{}:{line}: {problem}", file.display())]
@@ -38,19 +39,12 @@ pub enum Error {
     Stranded(String),
 
     /// A reload changes a key that only a restart can change. The old configuration still runs.
-    #[error(
-        "{key}: a reload cannot change, rename or remove it; put it back, or restart the agent"
-    )]
+    #[error("{key}: a reload cannot change, rename or remove it; put it back, or restart the agent")]
     NeedsRestart { key: String },
 
     /// A file or a folder could not be used.
     #[error("cannot {action} {}: {cause}", path.display())]
-    Io {
-        action: &'static str,
-        path: PathBuf,
-        #[source]
-        cause: io::Error,
-    },
+    Io { action: &'static str, path: PathBuf, #[source] cause: io::Error },
 
     /// Writing to the output failed.
     #[error("cannot write the output: {0}")]
@@ -58,29 +52,15 @@ pub enum Error {
 
     /// A source or the admin server could not bind its address.
     #[error("cannot listen on {address}: {cause}; stop whatever uses it, or change `listen`")]
-    Listen {
-        address: String,
-        #[source]
-        cause: io::Error,
-    },
+    Listen { address: String, #[source] cause: io::Error },
 
     /// A source ended with an error.
     #[error("source {name}: {cause}")]
-    Source {
-        name: String,
-        #[source]
-        cause: BoxError,
-    },
+    Source { name: String, #[source] cause: BoxError },
 
     /// A sink was failing when the pipeline drained. Its events stay in the log for the next start.
-    #[error(
-        "sink {sink} could not deliver everything; nothing is lost, so fix that and start again"
-    )]
-    Undelivered {
-        sink: String,
-        #[source]
-        cause: BoxError,
-    },
+    #[error("sink {sink} could not deliver everything; nothing is lost, so fix that and start again")]
+    Undelivered { sink: String, #[source] cause: BoxError },
 
     /// A load gave up on its destination. Running the same load again continues it.
     #[error("{0}; nothing is lost, so fix that and run the same command again")]
@@ -115,6 +95,31 @@ impl Error {
     /// Makes an [`Error::Setting`].
     pub fn setting(key: &str, problem: impl ToString) -> Self {
         Self::Setting { key: key.into(), problem: problem.to_string() }
+    }
+
+    /// What the caller can do about this error.
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Config { .. } | Self::Setting { .. } => ErrorKind::InvalidInput,
+            Self::Invalid(_) | Self::Input { .. } => ErrorKind::InvalidInput,
+            Self::Stranded(_) | Self::NeedsRestart { .. } => ErrorKind::Conflict,
+            Self::Io { cause, .. } | Self::Listen { cause, .. } => match cause.kind() {
+                io::ErrorKind::NotFound | io::ErrorKind::InvalidInput => ErrorKind::InvalidInput,
+                io::ErrorKind::InvalidData => ErrorKind::Damaged,
+                io::ErrorKind::Unsupported => ErrorKind::Unsupported,
+                _ => ErrorKind::Unavailable,
+            },
+            Self::Source { cause, .. } => {
+                cause.downcast_ref().map_or(ErrorKind::Unavailable, Self::kind)
+            }
+            Self::Output(_) | Self::Undelivered { .. } => ErrorKind::Unavailable,
+            Self::Stalled(_) | Self::Unreachable(_) => ErrorKind::Unavailable,
+            Self::Damaged(_) => ErrorKind::Damaged,
+            Self::NewerRelease { .. } => ErrorKind::Unsupported,
+            Self::Panicked(_) => ErrorKind::Internal,
+            Self::Sink(error) => error.kind(),
+            Self::Log(error) => error.into(),
+        }
     }
 
     pub(crate) fn input(path: &Path, problem: impl Into<String>) -> Self {

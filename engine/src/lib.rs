@@ -61,16 +61,15 @@ pub use admin::{AdminOptions, AdminServer};
 pub use cat::cat;
 pub use config::{ComponentTypes, Config};
 pub use error::{Error, Result};
-pub use interceptor::{HeaderList, Incoming, Intercepted, Interceptor};
+pub use interceptor::{HeaderList, Incoming, Interceptor};
 pub use load::Load;
 pub use logweir_orc as orc;
 pub use logweir_sinks as sinks;
-pub use logweir_sinks::Route;
+pub use logweir_sinks::{ErrorKind, Route};
 pub use logweir_wal as wal;
-pub use pipeline::builder::Builder;
-pub use pipeline::{Pipeline, dead_letters};
+pub use pipeline::{Builder, Pipeline, dead_letters};
 pub use source::http::{HttpOptions, HttpSource};
-pub use source::{CancellationToken, Source, SourceContext};
+pub use source::{CancellationToken, Intercepted, Source, SourceContext};
 pub use status::{Monitor, Status};
 
 /// What the `logweir` command needs besides the public API. It may change in any release.
@@ -78,7 +77,7 @@ pub use status::{Monitor, Status};
 #[doc(hidden)]
 pub mod cli {
     pub use crate::cat::{cat_events, cat_remote, cat_remote_events, visible_files};
-    pub use crate::status::words::{counted, printable};
+    pub use crate::status::words::{counted, printable, quote_arguments};
 }
 
 /// Private parsers, for the targets in `fuzz/`. They may change in any release.

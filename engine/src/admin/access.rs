@@ -1,6 +1,6 @@
 //! Decides how much a request may see.
 //!
-//! Errors, paths and the names of fields can all quote an event, so they are guarded like bodies.
+//! Errors, paths and the names of fields can all quote an event, so they are protected like events.
 
 use std::net::IpAddr;
 
@@ -13,10 +13,10 @@ use crate::listener::http::is_authorized;
 /// Each level includes those before it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Access {
-    /// Whether it is healthy, without the causes. Probes can rarely send a token.
+    /// Whether the agent is healthy, without the causes. Probes can rarely send a token.
     Health,
     /// Numbers, under the names that the configuration gives.
-    Counts,
+    Metrics,
     Everything,
 }
 
@@ -30,17 +30,18 @@ impl Access {
             None if peer.to_canonical().is_loopback() && names_loopback(headers) => {
                 Self::Everything
             }
-            None => Self::Counts,
+            None => Self::Metrics,
         }
     }
 }
 
-/// A web page can point its own name at loopback, but its requests still carry that name.
+/// Guards against DNS rebinding: a web page can point its own host name at loopback, but its
+/// requests still carry that name.
 fn names_loopback(headers: &HeaderMap) -> bool {
     headers.get_all(header::HOST).iter().all(|host| {
         Authority::try_from(host.as_bytes()).is_ok_and(|authority| {
             let name = authority.host().trim_matches(['[', ']']);
-            // A browser reaches loopback by the unspecified address too, which is the one we log.
+            // A browser reaches loopback by the unspecified address too, and the agent may log that one.
             let is_local = |address: IpAddr| address.is_loopback() || address.is_unspecified();
             name.eq_ignore_ascii_case("localhost") || name.parse().is_ok_and(is_local)
         })
@@ -57,10 +58,10 @@ mod tests {
             ("127.0.0.1", "127.0.0.1:9640", Access::Everything),
             ("::1", "[::1]:9640", Access::Everything),
             ("::ffff:127.0.0.1", "LocalHost", Access::Everything),
-            ("127.0.0.1", "localhost.example:9640", Access::Counts),
-            ("127.0.0.1", "127.0.0.1.example", Access::Counts),
-            ("127.0.0.1", "", Access::Counts),
-            ("192.0.2.7", "localhost:9640", Access::Counts),
+            ("127.0.0.1", "localhost.example:9640", Access::Metrics),
+            ("127.0.0.1", "127.0.0.1.example", Access::Metrics),
+            ("127.0.0.1", "", Access::Metrics),
+            ("192.0.2.7", "localhost:9640", Access::Metrics),
         ] {
             let headers = HeaderMap::from_iter([(header::HOST, host.parse().unwrap())]);
             let access = Access::of(&headers, peer.parse().unwrap(), &AdminOptions::default());

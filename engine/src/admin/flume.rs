@@ -1,6 +1,6 @@
 //! A status as the JSON counters of Flume's HTTP monitoring, in which every value is a string.
 //!
-//! Monitors read these by name, so a counter that means nothing here is still given, as 0.
+//! Monitors read these by name, so a counter without a counterpart in logweir is given as 0.
 
 use std::collections::BTreeMap;
 
@@ -45,7 +45,7 @@ fn source(source: &SourceStatus) -> Counters {
     ])
 }
 
-/// Flume's channel has one queue, so the sink that is furthest behind stands for it.
+/// A Flume channel is one queue, so its counters come from the sink that is furthest behind.
 fn channel(channel: &ChannelStatus, status: &Status) -> Counters {
     let sinks = status.sinks.iter().filter(|sink| sink.channel == channel.name);
     let (size, bytes, taken) = sinks

@@ -14,23 +14,23 @@ const SAMPLES_MAX: usize = 300;
 #[derive(Default, Serialize)]
 pub(super) struct History(VecDeque<Sample>);
 
-/// Spelled as a [`Status`] is, so that the page treats both alike.
+/// Has the field names of a [`Status`], so that the page treats both alike.
 #[derive(Serialize)]
 struct Sample {
     time: i64,
-    sources: Vec<Intake>,
-    channels: Vec<Intake>,
-    sinks: Vec<Outflow>,
+    sources: Vec<AcceptedSample>,
+    channels: Vec<AcceptedSample>,
+    sinks: Vec<DeliveredSample>,
 }
 
 #[derive(Serialize)]
-struct Intake {
+struct AcceptedSample {
     name: String,
     accepted: u64,
 }
 
 #[derive(Serialize)]
-struct Outflow {
+struct DeliveredSample {
     name: String,
     delivered: u64,
     waiting: u64,
@@ -41,12 +41,15 @@ impl History {
         if self.0.len() == SAMPLES_MAX {
             self.0.pop_front();
         }
-        let intake = |name: &str, accepted| Intake { name: name.into(), accepted };
+        let accepted_by = |name: &str, accepted| AcceptedSample { name: name.into(), accepted };
         self.0.push_back(Sample {
             time: *time,
-            sources: sources.iter().map(|source| intake(&source.name, source.accepted)).collect(),
-            channels: channels.iter().map(|log| intake(&log.name, log.accepted)).collect(),
-            sinks: Vec::from_iter(sinks.iter().map(|sink| Outflow {
+            sources: sources
+                .iter()
+                .map(|source| accepted_by(&source.name, source.accepted))
+                .collect(),
+            channels: channels.iter().map(|log| accepted_by(&log.name, log.accepted)).collect(),
+            sinks: Vec::from_iter(sinks.iter().map(|sink| DeliveredSample {
                 name: sink.name.clone(),
                 delivered: sink.delivered,
                 waiting: sink.waiting,

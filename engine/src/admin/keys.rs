@@ -1,39 +1,31 @@
 //! The keys of `[admin]`.
 
-use std::sync::Arc;
-
 use logweir_sinks::settings::{Section, values};
 
-use super::{AdminOptions, AdminServer, MetricsFormat, Serving};
-use crate::source::{AnySource, SourceSettings};
+use super::{AdminOptions, MetricsFormat};
 use crate::{Result, listener};
 
-#[derive(Debug)]
-struct Admin {
-    listen: String,
-    options: AdminOptions,
+#[derive(Debug, Clone)]
+pub(crate) struct ConfiguredAdmin {
+    pub listen: String,
+    pub options: AdminOptions,
+    /// A hash of all its keys and values.
+    pub fingerprint: u64,
 }
 
-impl SourceSettings for Admin {
-    fn origin(&self) -> String {
-        let scheme = if self.options.listener.tls.is_some() { "https" } else { "http" };
-        format!("{scheme}://{}", self.listen)
-    }
-
-    fn open(&self) -> Result<AnySource> {
-        Ok(AnySource::new(Serving(AdminServer::bind(&self.listen, self.options.clone())?)))
+impl ConfiguredAdmin {
+    pub(crate) fn url(&self) -> String {
+        format!("{}://{}", self.options.scheme(), self.listen)
     }
 }
 
-pub(crate) fn read(table: &mut Section<'_>) -> Result<Arc<dyn SourceSettings>> {
-    let mut admin = Admin { listen: "127.0.0.1:9640".into(), options: AdminOptions::default() };
-    table.set("listen", &mut admin.listen, values::address)?;
-    table.set("metrics", &mut admin.options.metrics, |text| {
-        use MetricsFormat::{Flume, Prometheus};
-        values::choice(text, &[("prometheus", Prometheus), ("flume", Flume)])
-    })?;
-    admin.options.token = listener::keys::token(table)?;
-    listener::keys::read(table, &mut admin.options.listener)?;
+pub(crate) fn read(table: &mut Section<'_>) -> Result<ConfiguredAdmin> {
+    let listen = table.value("listen", values::address)?.unwrap_or("127.0.0.1:9640".into());
+    let mut options = AdminOptions::default();
+    let formats = [("prometheus", MetricsFormat::Prometheus), ("flume", MetricsFormat::Flume)];
+    table.set("metrics", &mut options.metrics, |text| values::choice(text, &formats))?;
+    options.token = listener::keys::token(table)?;
+    listener::keys::read(table, &mut options.listener)?;
     table.finish()?;
-    Ok(Arc::new(admin))
+    Ok(ConfiguredAdmin { listen, options, fingerprint: table.fingerprint() })
 }

@@ -1,4 +1,4 @@
-//! A status as Prometheus metrics. Each label is a configured name, one of a fixed set, or capped.
+//! A status as Prometheus metrics. The number of values that a label can have is bounded.
 
 use std::fmt;
 use std::sync::Arc;
@@ -142,14 +142,11 @@ impl Output<'_> {
         parts: &[Part],
         labels: impl Fn(&Part) -> Labels<'_>,
     ) -> fmt::Result {
-        metrics.iter().try_for_each(|(name, kind, help, value)| {
-            self.family(
-                name,
-                *kind,
-                help,
-                parts.iter().map(|part| (labels(part), value(part) as f64)),
-            )
-        })
+        for (name, kind, help, value) in metrics {
+            let series = parts.iter().map(|part| (labels(part), value(part) as f64));
+            self.family(name, *kind, help, series)?;
+        }
+        Ok(())
     }
 
     fn family<'a>(
@@ -160,29 +157,31 @@ impl Output<'_> {
         series: impl IntoIterator<Item = (Labels<'a>, f64)>,
     ) -> fmt::Result {
         let mut family = self.0.encode_descriptor(name, help, None, kind)?;
-        series.into_iter().try_for_each(|(labels, value)| {
+        for (labels, value) in series {
             let mut one = family.encode_family(&labels)?;
             match kind {
-                Counter => one.encode_counter::<NoLabelSet, _, u64>(&value, None),
-                _ => one.encode_gauge(&value),
+                Counter => one.encode_counter::<NoLabelSet, _, u64>(&value, None)?,
+                _ => one.encode_gauge(&value)?,
             }
-        })
+        }
+        Ok(())
     }
 
     fn commit_latency(&mut self, channels: &[ChannelStatus]) -> fmt::Result {
         let help = "The time until a commit is fsynced, without any wait for room.";
         let mut family =
             self.0.encode_descriptor("channel_commit_seconds", help, None, Histogram)?;
-        channels.iter().try_for_each(|channel| {
-            let apart = channel.commit_latency.iter().scan(0, |below, &(bound, up_to)| {
-                Some((bound, up_to - std::mem::replace(below, up_to)))
-            });
-            family.encode_family(&[("channel", &*channel.name)])?.encode_histogram::<NoLabelSet>(
-                channel.commit_seconds,
-                channel.commits,
-                &Vec::from_iter(apart),
-                None,
-            )
-        })
+        for ChannelStatus { name, commit_latency, commit_seconds, commits, .. } in channels {
+            // The status has cumulative counts, and the encoder takes each bucket's own.
+            let (mut buckets, mut below) = (Vec::new(), 0);
+            for &(bound, up_to) in commit_latency {
+                buckets.push((bound, up_to - below));
+                below = up_to;
+            }
+            let labels = [("channel", &**name)];
+            let mut one = family.encode_family(&labels)?;
+            one.encode_histogram::<NoLabelSet>(*commit_seconds, *commits, &buckets, None)?;
+        }
+        Ok(())
     }
 }

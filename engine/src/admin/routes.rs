@@ -30,7 +30,7 @@ pub(super) struct Routes {
 }
 
 #[derive(Clone, Copy)]
-enum Route {
+enum Endpoint {
     Health,
     Readiness,
     Metrics(MetricsFormat),
@@ -41,8 +41,8 @@ enum Route {
 
 impl Routes {
     pub(super) fn new(monitor: Monitor, options: AdminOptions) -> Self {
-        let twin = monitor.clone();
-        let read_letters = move || twin.status().recent_dead_letters();
+        let for_letters = monitor.clone();
+        let read_letters = move || for_letters.status().recent_dead_letters();
         Self {
             options,
             status: SharedRead::new(Duration::from_millis(20), move || monitor.status()),
@@ -68,22 +68,24 @@ impl Routes {
         if let Some((kind, content)) = page::file(request.uri.path()) {
             return respond(StatusCode::OK, kind, content);
         }
-        let (route, needed) = match request.uri.path().trim_end_matches('/') {
-            "/healthz" => (Route::Health, Access::Health),
-            "/readyz" => (Route::Readiness, Access::Health),
-            "/metrics" => (Route::Metrics(self.options.metrics), Access::Counts),
-            "/metrics/prometheus" => (Route::Metrics(MetricsFormat::Prometheus), Access::Counts),
-            "/metrics/flume" => (Route::Metrics(MetricsFormat::Flume), Access::Counts),
-            "/status" => (Route::Status, Access::Everything),
-            "/history" => (Route::History, Access::Everything),
-            "/dead-letters" => (Route::DeadLetters, Access::Everything),
+        let (endpoint, needed) = match request.uri.path().trim_end_matches('/') {
+            "/healthz" => (Endpoint::Health, Access::Health),
+            "/readyz" => (Endpoint::Readiness, Access::Health),
+            "/metrics" => (Endpoint::Metrics(self.options.metrics), Access::Metrics),
+            "/metrics/prometheus" => {
+                (Endpoint::Metrics(MetricsFormat::Prometheus), Access::Metrics)
+            }
+            "/metrics/flume" => (Endpoint::Metrics(MetricsFormat::Flume), Access::Metrics),
+            "/status" => (Endpoint::Status, Access::Everything),
+            "/history" => (Endpoint::History, Access::Everything),
+            "/dead-letters" => (Endpoint::DeadLetters, Access::Everything),
             _ => {
                 let paths = "try /, /healthz, /readyz, /metrics, /status or /dead-letters";
                 return text(StatusCode::NOT_FOUND, paths);
             }
         };
         match Access::of(&request.headers, peer, &self.options) {
-            access if access >= needed => self.serve(route, access).await.unwrap_or_else(|| {
+            access if access >= needed => self.serve(endpoint, access).await.unwrap_or_else(|| {
                 text(StatusCode::SERVICE_UNAVAILABLE, "the log does not answer; its disk may hang")
             }),
             Access::Health => with_header(
@@ -98,25 +100,25 @@ impl Routes {
         }
     }
 
-    async fn serve(&self, route: Route, access: Access) -> Option<Answer> {
+    async fn serve(&self, endpoint: Endpoint, access: Access) -> Option<Answer> {
         let status = || self.status.get();
-        Some(match route {
-            Route::Health => {
+        Some(match endpoint {
+            Endpoint::Health => {
                 let status = status().await?;
                 verdict(status.is_healthy(), "unhealthy", &status, access)
             }
-            Route::Readiness => {
+            Endpoint::Readiness => {
                 let status = status().await?;
                 verdict(status.ready, "not ready", &status, access)
             }
-            Route::Metrics(MetricsFormat::Prometheus) => {
+            Endpoint::Metrics(MetricsFormat::Prometheus) => {
                 let metrics = prometheus::text(status().await?, access == Access::Everything);
                 respond(StatusCode::OK, "text/plain; version=0.0.4; charset=utf-8", metrics)
             }
-            Route::Metrics(MetricsFormat::Flume) => json(&flume::counters(&*status().await?)),
-            Route::Status => json(&*status().await?),
-            Route::History => json(&*self.history.lock()),
-            Route::DeadLetters => json(&*self.letters.get().await?),
+            Endpoint::Metrics(MetricsFormat::Flume) => json(&flume::counters(&*status().await?)),
+            Endpoint::Status => json(&*status().await?),
+            Endpoint::History => json(&*self.history.lock()),
+            Endpoint::DeadLetters => json(&*self.letters.get().await?),
         })
     }
 }
@@ -125,9 +127,8 @@ fn verdict(is_good: bool, otherwise: &str, status: &Status, access: Access) -> A
     if is_good {
         return text(StatusCode::OK, "ok");
     }
-    let shown = status.problems.iter().filter(|_| access == Access::Everything);
-    let lines = shown.fold(otherwise.to_owned(), |lines, problem| lines + "\n" + problem);
-    text(StatusCode::SERVICE_UNAVAILABLE, &lines)
+    let problems = if access == Access::Everything { &status.problems[..] } else { &[] };
+    text(StatusCode::SERVICE_UNAVAILABLE, &[&[otherwise.into()], problems].concat().join("\n"))
 }
 
 fn json(value: &impl Serialize) -> Answer {
@@ -150,7 +151,8 @@ fn respond(code: StatusCode, kind: &'static str, body: impl Into<Bytes>) -> Answ
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (header::CACHE_CONTROL, "no-store"),
     ];
-    headers.into_iter().fold(answer, |answer, (name, value)| with_header(answer, name, value))
+    answer.headers_mut().extend(headers.map(|(name, it)| (name, HeaderValue::from_static(it))));
+    answer
 }
 
 fn with_header(mut answer: Answer, name: header::HeaderName, value: &'static str) -> Answer {

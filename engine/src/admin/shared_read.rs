@@ -6,40 +6,44 @@ use std::time::Duration;
 use tokio::sync::Mutex;
 use tokio::time::{Instant, sleep_until, timeout};
 
-const PATIENCE: Duration = Duration::from_secs(5);
+const READ_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// When a read began, and what it gave.
-type Reading<T> = (Instant, Arc<T>);
+type TimedValue<T> = (Instant, Arc<T>);
 
-/// Runs one read at a time, off the runtime's threads. Each request gets one that began after it.
+/// Runs one read at a time, off the runtime's threads. Each request gets the result of a read
+/// that began after the request.
 pub(super) struct SharedRead<T> {
     read: Arc<dyn Fn() -> T + Send + Sync>,
     /// The least time from the start of one read to that of the next.
-    pace: Duration,
-    latest: Arc<Mutex<Option<Reading<T>>>>,
+    interval_min: Duration,
+    latest: Arc<Mutex<Option<TimedValue<T>>>>,
 }
 
 impl<T: Send + Sync + 'static> SharedRead<T> {
-    pub(super) fn new(pace: Duration, read: impl Fn() -> T + Send + Sync + 'static) -> Self {
-        Self { read: Arc::new(read), pace, latest: Arc::default() }
+    pub(super) fn new(
+        interval_min: Duration,
+        read: impl Fn() -> T + Send + Sync + 'static,
+    ) -> Self {
+        Self { read: Arc::new(read), interval_min, latest: Arc::default() }
     }
 
-    /// `None` if it takes too long.
+    /// `None` if the read times out.
     pub(super) async fn get(&self) -> Option<Arc<T>> {
         let asked = Instant::now();
         let get = async {
             let mut latest = self.latest.clone().lock_owned().await;
             match &*latest {
                 Some((began, value)) if *began > asked => return Some(value.clone()),
-                Some((began, _)) => sleep_until(*began + self.pace).await,
+                Some((began, _)) => sleep_until(*began + self.interval_min).await,
                 None => {}
             }
             let (read, began) = (self.read.clone(), Instant::now());
-            // The lock goes along, so a disk that hangs takes one thread however many give up on it.
+            // The task owns the lock, so a disk that hangs blocks only one thread.
             let task = move || latest.insert((began, Arc::new(read()))).1.clone();
             tokio::task::spawn_blocking(task).await.ok()
         };
-        timeout(PATIENCE, get).await.ok()?
+        timeout(READ_TIMEOUT, get).await.ok()?
     }
 }
 

@@ -4,20 +4,20 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use logweir_sinks::store::split_url;
-use logweir_sinks::{FileSinkOptions, TableFolders, dead_letters};
+use logweir_sinks::{TableFolders, dead_letters};
 
-use super::{NamedSink, NamedSource};
+use super::{ConfiguredSink, ConfiguredSource};
 use crate::source::OwnFiles;
 
 /// Finds two file sinks that would put the same events into one table. The error names a key.
-pub(super) fn check_tables(sinks: &[NamedSink]) -> Result<(), (String, String)> {
-    let file_sinks = sinks.iter().filter_map(|sink| {
-        Some((sink, TableFolders::of(sink.settings.downcast_ref::<FileSinkOptions>()?)?.table()))
-    });
+pub(super) fn check_tables(sinks: &[ConfiguredSink]) -> Result<(), (String, String)> {
+    let file_sinks = sinks
+        .iter()
+        .filter_map(|sink| Some((sink, TableFolders::of(sink.file_options()?)?.table())));
     let file_sinks: Vec<_> = file_sinks.collect();
     for (index, (sink, table)) in file_sinks.iter().enumerate() {
         for (other, other_table) in &file_sinks[..index] {
-            let (route, other_route) = (&sink.shared, &other.shared);
+            let (route, other_route) = (&sink.route, &other.route);
             let filters = route.filter.as_ref().zip(other_route.filter.as_ref());
             if sink.channel == other.channel
                 && (route.group.is_none() || route.group != other_route.group)
@@ -35,14 +35,14 @@ pub(super) fn check_tables(sinks: &[NamedSink]) -> Result<(), (String, String)> 
     Ok(())
 }
 
-/// Finds a source that would read the agent's logs, or files that hold its own events.
+/// Finds a source that would read the agent's logs, or files that hold the source's own events.
 pub(super) fn check_loops(
-    sources: &[NamedSource],
-    sinks: &[NamedSink],
+    sources: &[ConfiguredSource],
+    sinks: &[ConfiguredSink],
     data_dir: &Path,
 ) -> Result<(), (String, String)> {
     let outputs: Vec<_> = sinks.iter().map(|sink| (sink, outputs_of(sink, data_dir))).collect();
-    let reads_any = |source: &NamedSource, files: &[OwnFiles]| {
+    let reads_any = |source: &ConfiguredSource, files: &[OwnFiles]| {
         files.iter().any(|files| source.settings.would_read(files))
     };
     for source in sources {
@@ -56,7 +56,7 @@ pub(super) fn check_loops(
                 return refusal(format!("the agent's own log in {}", log_dir.display()));
             }
         }
-        // Its events may come back by way of other channels.
+        // Follow the source's events through sinks and other sources, since a loop may span channels.
         let (mut pending, mut reached) = (vec![source], BTreeSet::new());
         while let Some(feeder) = pending.pop() {
             for (sink, files) in outputs.iter().filter(|(sink, _)| gets_events_of(sink, feeder)) {
@@ -74,22 +74,22 @@ pub(super) fn check_loops(
     Ok(())
 }
 
-fn gets_events_of(sink: &NamedSink, source: &NamedSource) -> bool {
-    let filter = sink.shared.filter.as_ref();
+fn gets_events_of(sink: &ConfiguredSink, source: &ConfiguredSource) -> bool {
+    let filter = sink.route.filter.as_ref();
     sink.channel == source.channel && filter.is_none_or(|it| it.admits_source(&source.name))
 }
 
-/// A sink's dead letters, and its files if they are local.
-fn outputs_of(sink: &NamedSink, data_dir: &Path) -> Vec<OwnFiles> {
+/// The local files that a sink writes: its dead letters, and any files of its table.
+fn outputs_of(sink: &ConfiguredSink, data_dir: &Path) -> Vec<OwnFiles> {
     let letters = dead_letters::folder(&data_dir.join(&sink.channel), &sink.name);
     let mut outputs = vec![OwnFiles::new(&letters, "dead-000000000000-0000000000000000.jsonl")];
-    if let Some(options) = sink.settings.downcast_ref::<FileSinkOptions>()
+    if let Some(options) = sink.file_options()
         && let Some(TableFolders { root, pattern }) = TableFolders::of(options)
         && split_url(&root).is_none()
     {
         let prefix = options.file_prefix.rsplit('/').next().unwrap_or_default();
         let suffix = options.file_suffix.as_deref().unwrap_or(options.format.extension());
-        // As in our own style of names, and in Flume's.
+        // The middle of a file's name, in logweir's style and in Flume's.
         for middle in ["-000000000000-0000000000000000", ".0000000000000"] {
             outputs
                 .push(OwnFiles::new(root.as_ref(), &format!("{pattern}/{prefix}{middle}{suffix}")));

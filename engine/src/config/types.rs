@@ -19,14 +19,14 @@ impl Default for ComponentTypes {
 }
 
 impl ComponentTypes {
-    /// Adds a type of source. It replaces any of that name, so a later release cannot take the name.
+    /// Adds a type of source. It replaces any built-in type of that name, even one of a later release.
     pub fn with_source(mut self, name: &'static str, read: ReadSource) -> Self {
         self.sources.retain(|(other, _)| *other != name);
         self.sources.push((name, read));
         self
     }
 
-    /// Adds a type of sink. It replaces any of that name, so a later release cannot take the name.
+    /// Adds a type of sink. It replaces any built-in type of that name, even one of a later release.
     pub fn with_sink(mut self, name: &'static str, read: ReadSink) -> Self {
         self.sinks.retain(|(other, _)| *other != name);
         self.sinks.push((name, read));

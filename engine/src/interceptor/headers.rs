@@ -10,12 +10,12 @@ pub struct HeaderList {
 }
 
 impl HeaderList {
-    /// The names and values.
+    /// Each header's name and value.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
         self.spans.iter().map(|[name, value]| (&self.text[name.clone()], &self.text[value.clone()]))
     }
 
-    /// The first header of this name.
+    /// The value of the first header of this name.
     pub fn get(&self, name: &str) -> Option<&str> {
         self.iter().find(|(other, _)| *other == name).map(|(_, value)| value)
     }

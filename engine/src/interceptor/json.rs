@@ -10,15 +10,15 @@ thread_local! {
     static READER: RefCell<FieldReader> = RefCell::default();
 }
 
-pub(crate) struct Lift {
-    /// Each header with its field.
+pub(super) struct JsonToHeaders {
+    /// Each header's name, with the field that it is copied from.
     pub fields: Vec<(String, String)>,
     /// The field that the `timestamp` header comes from.
     pub time: Option<(String, TimeReader)>,
 }
 
-/// Sets a header to a time in milliseconds. What is no time stays as it is, so that a sink which
-/// needs the time makes the event a dead letter, and does not file it under today.
+/// Sets a header to a time in milliseconds. Text that is no time is marked as unreadable, so that a
+/// sink which needs the time makes the event a dead letter, and does not file it under today.
 pub(super) fn set_time(
     headers: &mut HeaderList,
     name: &str,
@@ -28,12 +28,12 @@ pub(super) fn set_time(
 ) {
     match reader.unix_nanos_as_of(text, now_unix_nanos) {
         Some(nanos) => headers.set(name, itoa::Buffer::new().format(nanos.div_euclid(1_000_000))),
-        // Even a small number would pass for milliseconds.
+        // Without the prefix, a sink would read any number as milliseconds.
         None => headers.set(name, &format!("unreadable: {text}")),
     }
 }
 
-impl Interceptor for Lift {
+impl Interceptor for JsonToHeaders {
     fn intercept(&self, event: &mut Incoming<'_>) -> bool {
         READER.with_borrow_mut(|reader| {
             let find = reader.read(&event.body);

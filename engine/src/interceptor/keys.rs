@@ -1,30 +1,21 @@
 //! The key `interceptors` of a source.
 
-use std::fmt;
 use std::sync::Arc;
 
 use logweir_sinks::settings::Section;
 use logweir_sinks::settings::values::{self, choice};
 use logweir_sinks::{Host, Result, TimeReader};
 
-use crate::Interceptor;
-use crate::interceptor::{
-    Extractor, Lift, Pattern, RegexFilter, RemoveHeaders, SearchReplace, SetHeader, Stamp,
-};
+use super::Interceptor;
+use super::json::JsonToHeaders;
+use super::patterns::{Extractor, Pattern, RegexFilter, RemoveHeaders, SearchReplace};
+use super::set_header::{HeaderValue, SetHeader};
 
-#[derive(Clone, Default)]
-pub(crate) struct Interceptors(pub Vec<Arc<dyn Interceptor>>);
-
-impl fmt::Debug for Interceptors {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} interceptors", self.0.len())
-    }
-}
-
+pub(crate) type Interceptors = Vec<Arc<dyn Interceptor>>;
 type Read = fn(&mut Section<'_>) -> Result<Arc<dyn Interceptor>>;
 
 const TYPES: &[(&str, Read)] = &[
-    ("timestamp", |table| set_header(table, "timestamp", false, Stamp::Time)),
+    ("timestamp", |table| set_header(table, "timestamp", false, HeaderValue::Time)),
     ("host", host),
     ("static", fixed),
     ("uuid", uuid),
@@ -36,17 +27,13 @@ const TYPES: &[(&str, Read)] = &[
 ];
 
 pub(crate) fn read(source: &mut Section<'_>) -> Result<Interceptors> {
-    let read = |mut table: Section<'_>| {
+    let mut interceptors = Vec::new();
+    for mut table in source.table_list("interceptors")? {
         let read = table.value("type", |text| choice(text, TYPES))?;
         table.refuse_near_miss_of("type")?;
-        table.require("type", read, "\"timestamp\"")?(&mut table)
-    };
-    source
-        .table_list("interceptors")?
-        .into_iter()
-        .map(read)
-        .collect::<Result<_>>()
-        .map(Interceptors)
+        interceptors.push(table.require("type", read, "\"timestamp\"")?(&mut table)?);
+    }
+    Ok(interceptors)
 }
 
 fn any_text(text: &str) -> Result<String, String> {
@@ -57,9 +44,9 @@ fn set_header(
     table: &mut Section<'_>,
     name: &str,
     preserves: bool,
-    stamp: Stamp,
+    value: HeaderValue,
 ) -> Result<Arc<dyn Interceptor>> {
-    let mut setter = SetHeader { name: name.into(), stamp, preserves_existing: preserves };
+    let mut setter = SetHeader { name: name.into(), value, preserves_existing: preserves };
     table.set("header", &mut setter.name, values::text)?;
     table.set("preserve_existing", &mut setter.preserves_existing, values::boolean)?;
     table.finish()?;
@@ -70,33 +57,30 @@ fn set_header(
 fn host(table: &mut Section<'_>) -> Result<Arc<dyn Interceptor>> {
     let ways = [("name", Host::Name), ("ip", Host::Address), ("fqdn", Host::CanonicalName)];
     let host = table.value("value", |text| choice(text, &ways))?.unwrap_or(Host::Name);
-    set_header(table, "host", false, Stamp::Host(host, Default::default()))
+    set_header(table, "host", false, HeaderValue::Host(host, Default::default()))
 }
 
 fn fixed(table: &mut Section<'_>) -> Result<Arc<dyn Interceptor>> {
     let value = table.value("value", any_text)?;
-    let setter = set_header(table, "", true, Stamp::Text(value.clone().unwrap_or_default()))?;
+    let setter = set_header(table, "", true, HeaderValue::Text(value.clone().unwrap_or_default()))?;
     table.require("value", value, "\"paris\"").map(|_| setter)
 }
 
 fn uuid(table: &mut Section<'_>) -> Result<Arc<dyn Interceptor>> {
     let prefix = table.value("prefix", any_text)?.unwrap_or_default();
-    set_header(table, "id", true, Stamp::Uuid { prefix })
+    set_header(table, "id", true, HeaderValue::Uuid { prefix })
 }
 
 fn remove_header(table: &mut Section<'_>) -> Result<Arc<dyn Interceptor>> {
     let names = table.list("headers")?;
     let pattern = table.value("pattern", |text| Pattern::new(&format!("^(?:{text})$")))?;
     table.finish()?;
-    table.require(
-        "headers",
-        (!names.is_empty() || pattern.is_some()).then_some(()),
-        "[\"token\"]",
-    )?;
+    let is_given = !names.is_empty() || pattern.is_some();
+    table.require("headers", is_given.then_some(()), "[\"token\"]")?;
     Ok(Arc::new(RemoveHeaders { names, pattern }))
 }
 
-/// Reads the last key of a table.
+/// Reads `pattern` and finishes the table, so call it after reading the other keys.
 fn pattern(table: &mut Section<'_>) -> Result<Pattern> {
     let pattern = table.value("pattern", Pattern::new)?;
     table.finish()?;
@@ -131,17 +115,16 @@ fn regex_extractor(table: &mut Section<'_>) -> Result<Arc<dyn Interceptor>> {
     if let Some((unknown, _)) = times.iter().find(|(name, _)| !names.contains(name)) {
         return Err(table.error("times", format!("`{unknown}` is none of the headers")));
     }
-    let with_time = |name: String| {
-        let format =
-            times.iter().find(|(other, _)| *other == name).map(|(_, format)| format.clone());
-        let reader = format
-            .map(|format| TimeReader::new(&zone, Some(format).filter(|format| !format.is_empty())));
-        Ok((name, reader.transpose().map_err(|error| table.locate(error))?))
-    };
-    Ok(Arc::new(Extractor {
-        pattern,
-        headers: names.into_iter().map(with_time).collect::<Result<_>>()?,
-    }))
+    let mut headers = Vec::new();
+    for name in names {
+        let mut reader = None;
+        if let Some((_, format)) = times.iter().find(|(other, _)| *other == name) {
+            let format = Some(format.clone()).filter(|format| !format.is_empty());
+            reader = Some(TimeReader::new(&zone, format).map_err(|error| table.locate(error))?);
+        }
+        headers.push((name, reader));
+    }
+    Ok(Arc::new(Extractor { pattern, headers }))
 }
 
 fn time_zone(table: &mut Section<'_>) -> Result<String> {
@@ -156,10 +139,7 @@ fn json(table: &mut Section<'_>) -> Result<Arc<dyn Interceptor>> {
     let reader =
         TimeReader::new(&time_zone(table)?, format).map_err(|error| table.locate(error))?;
     table.finish()?;
-    table.require(
-        "headers",
-        (!fields.is_empty() || field.is_some()).then_some(()),
-        "{ table = \"source.table\" }",
-    )?;
-    Ok(Arc::new(Lift { fields, time: field.map(|field| (field, reader)) }))
+    let is_given = !fields.is_empty() || field.is_some();
+    table.require("headers", is_given.then_some(()), "{ table = \"source.table\" }")?;
+    Ok(Arc::new(JsonToHeaders { fields, time: field.map(|field| (field, reader)) }))
 }

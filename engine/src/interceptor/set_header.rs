@@ -7,17 +7,17 @@ use uuid::Uuid;
 
 use super::{Incoming, Interceptor};
 
-pub(crate) struct SetHeader {
+pub(super) struct SetHeader {
     pub name: String,
-    pub stamp: Stamp,
+    pub value: HeaderValue,
     pub preserves_existing: bool,
 }
 
-pub(crate) enum Stamp {
-    /// In milliseconds since 1970.
+pub(super) enum HeaderValue {
+    /// The present time, in milliseconds since 1970.
     Time,
     Text(String),
-    /// Looked up at the first event, since a check must not use the network.
+    /// Looked up at the first event, since reading a configuration must not use the network.
     Host(Host, OnceLock<String>),
     Uuid {
         prefix: String,
@@ -28,13 +28,13 @@ impl Interceptor for SetHeader {
     fn intercept(&self, event: &mut Incoming<'_>) -> bool {
         if !(self.preserves_existing && event.headers.get(&self.name).is_some()) {
             let mut set = |value: &str| event.headers.set(&self.name, value);
-            match &self.stamp {
-                Stamp::Time => {
+            match &self.value {
+                HeaderValue::Time => {
                     set(itoa::Buffer::new().format(event.unix_nanos.div_euclid(1_000_000)))
                 }
-                Stamp::Text(text) => set(text),
-                Stamp::Host(host, known) => set(known.get_or_init(|| host.look_up())),
-                Stamp::Uuid { prefix } => set(&format!("{prefix}{}", Uuid::new_v4())),
+                HeaderValue::Text(text) => set(text),
+                HeaderValue::Host(host, known) => set(known.get_or_init(|| host.look_up())),
+                HeaderValue::Uuid { prefix } => set(&format!("{prefix}{}", Uuid::new_v4())),
             }
         }
         true

@@ -1,4 +1,5 @@
-//! The dead letters of a configuration's sinks: listing, replaying and discarding them.
+//! What [`Config::dead_letter_files`], [`Config::replay_dead_letters`] and
+//! [`Config::discard_dead_letters`] return.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
@@ -6,15 +7,16 @@ use std::io::{BufReader, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use logweir_sinks::dead_letters::{self, Letter, LetterReader};
+use logweir_sinks::dead_letters::{self, LetterReader};
 use logweir_wal::{Disk, Error as LogError, LocalDisk};
 
+use super::replay;
+use super::tasks::blocking;
 use crate::error::Context;
-use crate::pipeline::{blocking, replay};
 use crate::{Config, Error, Result};
 
 /// How long a running agent may take to replay one file, or to notice the request.
-const PATIENCE: Duration = Duration::from_secs(30);
+const REPLAY_TIMEOUT: Duration = Duration::from_secs(30);
 /// How often, and how far apart, a discard asks whether the agent has confirmed its latest files.
 const CONFIRMATION_TRIES: u32 = 20;
 const CONFIRMATION_PAUSE: Duration = Duration::from_millis(100);
@@ -23,24 +25,15 @@ const CONFIRMATION_PAUSE: Duration = Duration::from_millis(100);
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct DeadLetterFile {
-    /// The sink that could not deliver them.
+    /// The sink that could not deliver the events, under the name by which its log knows it.
     pub sink: String,
-    /// Where the file lies.
+    /// The file's path.
     pub path: PathBuf,
     log_dir: PathBuf,
 }
 
 impl DeadLetterFile {
-    /// Reads all of its letters into memory.
-    pub fn read(&self) -> Result<Vec<Letter<'static>>> {
-        let (mut reader, mut letters) = (self.open()?, Vec::new());
-        while let Some(letter) = reader.next_letter().or_io("read", &self.path)? {
-            letters.push(letter);
-        }
-        Ok(letters)
-    }
-
-    /// Opens it, to read its letters one at a time.
+    /// Opens the file, to read its letters one at a time.
     pub fn open(&self) -> Result<LetterReader<BufReader<File>>> {
         replay::open_letters(&self.path).or_io("read", &self.path)
     }
@@ -56,39 +49,47 @@ impl DeadLetterFile {
 pub struct Discarded {
     /// How many dead letters are gone.
     pub events: u64,
-    /// The size of their files.
+    /// The size of the removed files, in bytes.
     pub bytes: u64,
-    /// Files that were kept because the log has not recorded their publication yet. An agent would
-    /// write their letters again.
+    /// Files that were kept because the log has not recorded their publication yet. If they were
+    /// removed, an agent would write their letters again.
     pub unconfirmed_files: Vec<PathBuf>,
 }
 
 /// What a replay did.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Replayed {
     /// How many dead letters went back into the log.
     pub events: u64,
-    /// Whether a running agent took them, and delivers them in its own time.
+    /// Whether a running agent took the letters. It delivers them later, so the other counts are 0.
     pub by_running_agent: bool,
-    /// Otherwise, how many are dead letters again.
+    /// How many events became dead letters again.
     pub failed_again: u64,
-    /// Otherwise, how many events still wait in the log for their sinks.
+    /// How many events still wait in the log for their sinks.
     pub waiting: u64,
 }
 
 impl Config {
     /// The files of dead letters, oldest first, of one sink or of all. An agent may be running.
     pub fn dead_letter_files(&self, only_sink: Option<&str>) -> Result<Vec<DeadLetterFile>> {
+        self.check_has_sink(only_sink)?;
         let mut files = Vec::new();
-        for (sink, log_dir) in self.sink_logs(only_sink)? {
-            let folder = dead_letters::folder(&log_dir, &sink);
-            let paths = dead_letters::files(&LocalDisk, &folder).or_io("list", &folder)?;
-            files.extend(paths.into_iter().map(|path| DeadLetterFile {
-                sink: sink.clone(),
-                path,
-                log_dir: log_dir.clone(),
-            }));
+        for channel in self.channels.keys() {
+            let log_dir = self.log_dir(channel);
+            for (sink, consumer) in self.consumers(channel)? {
+                if only_sink.is_some_and(|name| name != sink.name) {
+                    continue;
+                }
+                let folder = dead_letters::folder(&log_dir, &consumer);
+                for path in dead_letters::files(&LocalDisk, &folder).or_io("list", &folder)? {
+                    files.push(DeadLetterFile {
+                        sink: consumer.clone(),
+                        path,
+                        log_dir: log_dir.clone(),
+                    });
+                }
+            }
         }
         Ok(files)
     }
@@ -97,12 +98,7 @@ impl Config {
     /// this runs the sinks until they have delivered. It is safe to kill and to repeat.
     pub async fn replay_dead_letters(&self, only_sink: Option<&str>) -> Result<Replayed> {
         let files = self.dead_letter_files(only_sink)?;
-        let mut replayed = Replayed {
-            events: count(&files)?,
-            by_running_agent: false,
-            failed_again: 0,
-            waiting: 0,
-        };
+        let mut replayed = Replayed { events: count(&files)?, ..Replayed::default() };
         if files.is_empty() {
             return Ok(replayed);
         }
@@ -110,34 +106,32 @@ impl Config {
         for file in &files {
             requests.entry(&file.log_dir).or_default().push((file.sink.clone(), file.name()));
         }
-        requests
-            .iter()
-            .try_for_each(|(log_dir, names)| replay::request(&LocalDisk, log_dir, names.clone()))?;
+        for (log_dir, names) in requests {
+            replay::request(&LocalDisk, log_dir, names)?;
+        }
 
-        let taken = wait_until_taken(&files);
-        match self.sinks_only()?.stop_timeout(Duration::MAX).start().await {
+        let pipeline = match self.builder_of_sinks()?.stop_timeout(Duration::MAX).start().await {
             Err(Error::Log(LogError::Locked { .. })) => {
-                return taken.await.map(|()| Replayed { by_running_agent: true, ..replayed });
+                wait_until_replayed(&files).await?;
+                return Ok(Replayed { by_running_agent: true, ..replayed });
             }
-            Err(error) => return Err(error),
-            Ok(pipeline) => {
-                let channels: Vec<_> = pipeline.channels().cloned().collect();
-                let taken = taken.await;
-                pipeline.stop().await.and(taken)?;
-                let consumers = channels.iter().flat_map(|channel| channel.status().consumers);
-                replayed.waiting = consumers
-                    .filter(|(name, _)| files.iter().any(|file| file.sink == *name))
-                    .map(|(_, sink)| sink.backlog)
-                    .sum();
+            started => started?,
+        };
+        let channels: Vec<_> = pipeline.channels().cloned().collect();
+        let waited = wait_until_replayed(&files).await;
+        pipeline.stop().await.and(waited)?;
+        for (name, consumer) in channels.iter().flat_map(|channel| channel.status().consumers) {
+            if files.iter().any(|file| file.sink == name) {
+                replayed.waiting += consumer.backlog;
             }
         }
         Ok(Replayed { failed_again: count(&self.dead_letter_files(only_sink)?)?, ..replayed })
     }
 
-    /// Removes the dead letters of one sink or of all, for good. An agent may be running. It stops
-    /// any replay of these files, and then uses the room for the letters that still wait in its log.
+    /// Removes the dead letters of one sink or of all, for good. An agent may be running. It then
+    /// stops any replay of these files, and can write the letters that had no room on the disk.
     pub async fn discard_dead_letters(&self, only_sink: Option<&str>) -> Result<Discarded> {
-        // The files are listed first. One that has no intent after that will never have one again.
+        // List the files before reading the intents: a listed file without one never gets one again.
         let mut files = self.dead_letter_files(only_sink)?;
         let mut discarded = Discarded::default();
         for _ in 0..CONFIRMATION_TRIES {
@@ -171,7 +165,7 @@ fn remove(files: &[DeadLetterFile], mut discarded: Discarded) -> Result<Discarde
             }
         }
         match LocalDisk.remove(path) {
-            // A replay was first.
+            // A replay removed it first.
             Err(error) if error.kind() == ErrorKind::NotFound => continue,
             removed => removed.or_io("remove", path)?,
         }
@@ -188,9 +182,9 @@ fn count(files: &[DeadLetterFile]) -> Result<u64> {
     files.iter().map(|file| replay::count_letters(&file.path)).sum()
 }
 
-async fn wait_until_taken(files: &[DeadLetterFile]) -> Result<()> {
+async fn wait_until_replayed(files: &[DeadLetterFile]) -> Result<()> {
     for file in files {
-        let deadline = tokio::time::Instant::now() + PATIENCE;
+        let deadline = tokio::time::Instant::now() + REPLAY_TIMEOUT;
         while replay::is_requested(&LocalDisk, &file.log_dir)
             && file.path.exists()
             && tokio::time::Instant::now() < deadline

@@ -1,23 +1,23 @@
-//! Moves a running pipeline to a new configuration. What has not changed is not touched.
+//! Moves a running pipeline to a new configuration. Parts that have not changed keep running.
 //!
-//! All that can fail comes before any sink is changed, and a source that had to make way for one
-//! that then fails to open is put back. The logs stay open throughout.
+//! Every step that can fail comes before any sink is changed. Changed sources stop first, to free
+//! their addresses, and start again if a later step fails. The logs stay open throughout.
 
-use std::path::Path;
+use std::path::PathBuf;
 
-use super::{Pipeline, blocking};
-use crate::pipeline::builder::Part;
-use crate::pipeline::reconcile::{Consumers, Roster, Routers};
-use crate::source::AnySource;
+use super::Pipeline;
+use super::reconcile::{Consumers, Routers};
+use super::tasks::blocking;
+use crate::config::roster::Roster;
 use crate::{Config, Error, Result};
 
 impl Pipeline {
-    /// Changes to another configuration, or leaves the present one running and says why not.
-    /// Sources and sinks that were added to the builder by hand stay as they are.
+    /// Changes to another configuration. After an error, the present configuration keeps running.
+    /// Parts that were added to the builder in code stay as they are.
     ///
     /// New filters and groups apply to the events that are accepted from now on. A changed sink
-    /// delivers what it holds, unless it is failing, and its successor takes the rest. That goes on
-    /// after this returns. Do not drop the future.
+    /// delivers what it holds, unless it is failing, and then the new sink takes over. That handover
+    /// may go on after this call returns. Do not drop the future.
     pub async fn reload(&mut self, new: &Config) -> Result<()> {
         let outcome = self.try_reload(new).await;
         self.monitor.report_reload(outcome.as_ref().err().map(ToString::to_string));
@@ -25,29 +25,17 @@ impl Pipeline {
     }
 
     async fn try_reload(&mut self, new: &Config) -> Result<()> {
-        let not_configured = || {
-            Error::Invalid("only a pipeline that was made from a configuration can reload".into())
+        let Some(old) = &self.config else {
+            let problem = "only a pipeline that was made from a configuration can reload";
+            return Err(Error::Invalid(problem.into()));
         };
-        let old = self.config.clone().ok_or_else(not_configured)?;
         old.check_can_become(new)?;
-        let (old_sinks, new_sinks) = (old.sinks_unlike(new), new.sinks_unlike(&old));
-        let (old_sources, new_sources) = (old.sources_unlike(new), new.sources_unlike(&old));
-        let sinks = new.build_sinks(|name| new_sinks.contains(name))?;
-
-        let mut roster = new.roster();
-        roster.sinks.retain(|sink| new_sinks.contains(&sink.name));
-        roster.sources.retain(|source| new_sources.contains(&source.name));
-        let present = self.roster.clone();
-        roster.sinks.extend(present.sinks.into_iter().filter(|it| !old_sinks.contains(&it.name)));
-        roster
-            .sources
-            .extend(present.sources.into_iter().filter(|it| !old_sources.contains(&it.name)));
-        for (name, channel) in present.channels {
-            roster.channels.insert(name, channel);
-        }
+        let (outgoing, incoming) = (old.difference(new), new.difference(old));
+        let sinks = incoming.build_sinks()?;
+        let roster = self.roster_after(&outgoing, &incoming);
         let routers = {
-            let (roster, mut routers, data_dir) =
-                (roster.clone(), self.routers.clone(), new.data_dir().to_owned());
+            let (roster, data_dir) = (roster.clone(), new.data_dir.clone());
+            let mut routers = self.routers.clone();
             blocking(move || {
                 roster.open_channels(&data_dir, &mut routers)?;
                 roster.check(&routers).map(|()| routers)
@@ -55,57 +43,70 @@ impl Pipeline {
             .await?
         };
 
-        // The events of an old source must all come before the new rules, which may not know it.
-        let patience = self.quarter_of_stop_timeout();
-        self.sources.stop(|source| old_sources.contains(&source.name), patience).await;
-        if !old_sources.is_empty() {
+        // An old source must commit its last events before the new routes apply, since their
+        // filters may not know its name.
+        let timeout = self.quarter_of_stop_timeout();
+        self.sources.stop(|name| outgoing.has_source(name), timeout).await;
+        if !outgoing.sources.is_empty() {
             self.sources.await_commits().await;
         }
-        let opened = new.open_sources(|name| new_sources.contains(name));
-        let recorded = self.record(opened, &roster, new.data_dir(), routers).await;
-        let (sources, consumers, mut routers) = match recorded {
-            Ok(recorded) => recorded,
+        if outgoing.admin.is_some() {
+            self.tasks.stop_configured_admin(timeout).await;
+        }
+        let attempt = async {
+            let (admin, sources) = (incoming.bind_admin()?, incoming.open_sources()?);
+            let recorded = self.record(roster.clone(), new.data_dir.clone(), routers).await?;
+            Ok((admin, sources, recorded))
+        };
+        let (admin, sources, (mut routers, consumers)) = match attempt.await {
+            Ok(prepared) => prepared,
             Err(error) => {
-                let restored = old.open_sources(|name| old_sources.contains(name))?;
-                restored.into_iter().for_each(|source| self.sources.start(source));
+                self.start_listening(outgoing.bind_admin()?, outgoing.open_sources()?);
                 return Err(error);
             }
         };
 
         // Retired channels are emptied at the next start.
         routers.retain(|name, _| roster.channels.contains_key(name));
-        for (name, router) in routers {
-            if !self.routers.contains_key(&name) {
-                self.add_channel(name, router);
-            }
-        }
-        self.monitor.report_config(new);
-        self.monitor.forget_sources(&(&old_sources - &new_sources));
+        self.add_new_channels(routers);
+        self.monitor.forget_sources(|name| outgoing.has_source(name) && !incoming.has_source(name));
         self.sinks.switch(sinks, &self.routers, &consumers);
-        sources.into_iter().for_each(|source| self.sources.start(source));
-        (self.stop_timeout, self.config, self.roster) =
-            (new.stop_timeout(), Some(new.clone()), roster);
+        self.start_listening(admin, sources);
+        self.stop_timeout = new.stop_timeout;
+        self.config = Some(new.clone());
+        self.roster = roster;
         Ok(())
     }
 
-    /// Records the new roster if its sources could be opened. After an error, the old one applies.
+    fn roster_after(&self, outgoing: &Config, incoming: &Config) -> Roster {
+        let Roster { channels, mut sources, mut sinks, .. } = self.roster.clone();
+        sources.retain(|source| !outgoing.has_source(&source.name));
+        sinks.retain(|sink| outgoing.sinks.iter().all(|other| other.name != sink.name));
+        let mut roster = incoming.roster();
+        roster.channels.extend(channels);
+        roster.sources.extend(sources);
+        roster.sinks.extend(sinks);
+        roster
+    }
+
+    /// Records a new roster in the logs. After an error, the old roster applies.
     async fn record(
         &self,
-        sources: Result<Vec<Part<AnySource>>>,
-        roster: &Roster,
-        data_dir: &Path,
+        new: Roster,
+        data_dir: PathBuf,
         mut routers: Routers,
-    ) -> Result<(Vec<Part<AnySource>>, Consumers, Routers)> {
-        let sources = sources?;
-        let (old, new, data_dir) = (self.roster.clone(), roster.clone(), data_dir.to_owned());
-        let (consumers, routers) = blocking(move || {
-            // Again, since the sources that have stopped may have stored more.
+    ) -> Result<(Routers, Consumers)> {
+        let old = self.roster.clone();
+        blocking(move || {
+            // Check again, since the sources may have committed more while they stopped.
             new.check(&routers)?;
             let applied = new.apply(&data_dir, &mut routers);
-            // Some of the channels may have the new rules already.
-            Ok((applied.inspect_err(|_| drop(old.apply(&data_dir, &mut routers)))?, routers))
+            if applied.is_err() {
+                // Some channels may have the new routes already.
+                let _ = old.apply(&data_dir, &mut routers);
+            }
+            Ok((routers, applied?))
         })
-        .await?;
-        Ok((sources, consumers, routers))
+        .await
     }
 }

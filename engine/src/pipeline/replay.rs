@@ -8,37 +8,37 @@ use std::io::{self, BufReader, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use logweir_sinks::ONLY_FOR_HEADER;
 use logweir_sinks::dead_letters::{self, Letter, LetterReader};
-use logweir_sinks::{BoxError, ONLY_FOR_HEADER};
 use logweir_wal::{Channel, Disk, Error as LogError, Transaction};
 use serde::{Deserialize, Serialize};
 
 use crate::error::Context;
 use crate::status::words::counted;
-use crate::{Error, Result, Source, SourceContext};
+use crate::{Error, Result};
 
 const REQUEST: &str = "replay-request";
 const VERSION: u32 = 1;
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
-/// Small enough for the smallest log.
+/// A transaction of this size fits even the smallest log.
 const TRANSACTION_BYTES: usize = 16 << 10;
 
 #[derive(Serialize, Deserialize)]
-struct Request {
+struct ReplayRequest {
     version: u32,
     /// Sinks, each with the name of one of its files.
     files: Vec<(String, String)>,
 }
 
-/// Asks whoever runs the log in `log_dir`, now or later, to replay these sinks' files.
-pub(crate) fn request(
+/// Asks the pipeline that runs the log in `log_dir`, now or later, to replay these files.
+pub(super) fn request(
     disk: &(dyn Disk + 'static),
     log_dir: &Path,
     files: Vec<(String, String)>,
 ) -> Result<()> {
     let (path, temporary) = (log_dir.join(REQUEST), log_dir.join(format!("{REQUEST}.new")));
-    let json =
-        serde_json::to_vec(&Request { version: VERSION, files }).expect("a request is plain data");
+    let json = serde_json::to_vec(&ReplayRequest { version: VERSION, files })
+        .expect("a request is plain data");
     // It need not be durable: a lost request leaves the dead letters where they are.
     let write = || {
         disk.remove_if_present(&temporary)?;
@@ -49,7 +49,7 @@ pub(crate) fn request(
     write().or_io("write", &path)
 }
 
-pub(crate) fn is_requested(disk: &dyn Disk, log_dir: &Path) -> bool {
+pub(super) fn is_requested(disk: &dyn Disk, log_dir: &Path) -> bool {
     disk.len(&log_dir.join(REQUEST)).is_ok()
 }
 
@@ -57,7 +57,7 @@ pub(crate) fn open_letters(file: &Path) -> io::Result<LetterReader<BufReader<Fil
     Ok(LetterReader::new(BufReader::with_capacity(64 << 10, File::open(file)?)))
 }
 
-/// Fails if a line is no letter. A file that is gone has none.
+/// Fails if a line is not a dead letter. A file that is gone counts as empty.
 pub(crate) fn count_letters(file: &Path) -> Result<u64> {
     let mut reader = match open_letters(file) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(0),
@@ -70,24 +70,15 @@ pub(crate) fn count_letters(file: &Path) -> Result<u64> {
     Ok(count)
 }
 
-/// Carries out the requests for one channel.
-pub(crate) struct Replayer;
-
-impl Source for Replayer {
-    async fn run(self, context: SourceContext) -> Result<(), BoxError> {
-        let SourceContext { channel, stop, .. } = context;
-        let serve = async {
-            loop {
-                if let Err(error) = serve_request(&channel).await {
-                    tracing::error!("cannot replay dead letters: {error}");
-                    let _ = channel.disk().remove(&channel.dir().join(REQUEST));
-                }
-                tokio::time::sleep(POLL_INTERVAL).await;
-            }
-        };
-        // A commit that is cancelled carries its progress, so the next start resumes after it.
-        stop.run_until_cancelled(serve).await;
-        Ok(())
+/// Carries out one channel's requests, without end. The future is safe to drop: each commit carries
+/// its progress, so the next start resumes after it.
+pub(super) async fn serve_requests(channel: Channel) {
+    loop {
+        if let Err(error) = serve_request(&channel).await {
+            tracing::error!("cannot replay dead letters: {error}");
+            let _ = channel.disk().remove(&channel.dir().join(REQUEST));
+        }
+        tokio::time::sleep(POLL_INTERVAL).await;
     }
 }
 
@@ -97,8 +88,9 @@ async fn serve_request(channel: &Channel) -> Result<()> {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
         json => json.or_io("read", &path)?,
     };
-    let request =
-        serde_json::from_slice(&json).ok().filter(|request: &Request| request.version == VERSION);
+    let request = serde_json::from_slice(&json)
+        .ok()
+        .filter(|request: &ReplayRequest| request.version == VERSION);
     let request = request
         .ok_or_else(|| Error::Damaged(format!("{} cannot be read; ask again", path.display())))?;
     for (sink, name) in &request.files {
@@ -110,22 +102,18 @@ async fn serve_request(channel: &Channel) -> Result<()> {
             replay_file(channel, sink, name, file).await?;
         }
     }
-    // A newer request may have taken this one's place.
+    // A newer request may have replaced the file meanwhile.
     if disk.read(&path).is_ok_and(|now| now == json) {
-        disk.remove(&path).or_io("remove", &path)
-    } else {
-        Ok(())
+        disk.remove(&path).or_io("remove", &path)?;
     }
+    Ok(())
 }
 
 async fn replay_file(channel: &Channel, sink: &str, name: &str, file: PathBuf) -> Result<()> {
-    // If it vanished while its intent is open, its events would be delivered a second time.
+    // If the file were removed while its intent is unresolved, the sink would write it again.
     let is_being_published = || {
-        channel
-            .status()
-            .consumers
-            .get(sink)
-            .is_some_and(|sink| sink.intents.iter().any(|intent| intent.ends_with(name)))
+        let consumer = channel.status().consumers.remove(sink);
+        consumer.is_some_and(|it| it.intents.iter().any(|intent| intent.ends_with(name)))
     };
     while is_being_published() {
         tokio::time::sleep(Duration::from_millis(50)).await;
@@ -134,7 +122,7 @@ async fn replay_file(channel: &Channel, sink: &str, name: &str, file: PathBuf) -
     let key = format!("replay/{name}");
     let done = put_letters(channel, sink, &key, &file).await?;
 
-    // The progress may go only when power loss can no longer bring the file back.
+    // Fsync the removal before forgetting the progress, or a power cut could replay the file twice.
     let (disk, folder) = (channel.disk(), file.parent().unwrap_or(channel.dir()));
     disk.remove_if_present(&file).and_then(|()| disk.sync_dir(folder)).or_io("remove", &file)?;
     let mut transaction = Transaction::new();
@@ -150,16 +138,16 @@ async fn put_letters(channel: &Channel, sink: &str, key: &str, file: &Path) -> R
     let progress = channel.progress(key).and_then(|bytes| bytes.try_into().ok());
     let mut done = progress.map_or(0, u64::from_le_bytes);
     let (path, sink) = (file.to_owned(), sink.to_owned());
-    let opened = tokio::task::spawn_blocking(move || Feed::open(&path, sink, done));
-    let Some(mut feed) = opened.await.or_io("read", file)?? else { return Ok(done) };
+    let opened = tokio::task::spawn_blocking(move || LetterBatcher::open(&path, sink, done));
+    let Some(mut batcher) = opened.await.or_io("read", file)?? else { return Ok(done) };
     loop {
-        let read = tokio::task::spawn_blocking(move || (feed.next_transaction(), feed));
+        let read = tokio::task::spawn_blocking(move || (batcher.next_transaction(), batcher));
         let transaction;
-        (transaction, feed) = read.await.or_io("read", file)?;
+        (transaction, batcher) = read.await.or_io("read", file)?;
         let Some(mut transaction) = transaction.or_io("read", file)? else { return Ok(done) };
         let total = done + transaction.len() as u64;
         transaction.set_progress(key, &total.to_le_bytes());
-        // A discard may be the only way to make room, and it frees nothing while the file is open.
+        // While the log is full, watch for a discard, which frees no space until the file is closed.
         while done < total {
             if channel.disk().len(file).is_err_and(|error| error.kind() == ErrorKind::NotFound) {
                 return Ok(done);
@@ -173,18 +161,19 @@ async fn put_letters(channel: &Channel, sink: &str, key: &str, file: &Path) -> R
     }
 }
 
-/// Turns a file's letters into transactions, and holds no more of the file than one of those.
-struct Feed {
+/// Turns a file's letters into transactions, and holds only one transaction in memory.
+struct LetterBatcher {
     reader: LetterReader<BufReader<File>>,
     sink: String,
-    /// Read, but it belongs to the next transaction.
+    /// A letter that was read, but belongs to the next transaction.
     ahead: Option<Letter<'static>>,
 }
 
-impl Feed {
+impl LetterBatcher {
     /// `None` if the file is gone.
     fn open(file: &Path, sink: String, done: u64) -> Result<Option<Self>> {
-        // The progress is a count of letters, which mending a broken line halfway could upset.
+        // Check the whole file first. The progress is a count of letters, which would be wrong if
+        // someone mended a broken line after part of the file was replayed.
         count_letters(file)?;
         let mut reader = match open_letters(file) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
@@ -204,7 +193,7 @@ impl Feed {
                 ahead => ahead,
             };
             let Some(letter) = letter else { break };
-            // A transaction has one time of receipt, and events keep theirs.
+            // Each event keeps its time of receipt, and a transaction can have only one.
             if *received.get_or_insert(letter.received) != letter.received {
                 self.ahead = Some(letter);
                 break;

@@ -3,25 +3,26 @@
 use std::sync::Arc;
 
 use logweir_sinks::{Delivery, Goal, Router};
+use logweir_wal::Channel;
 use tokio::sync::{oneshot, watch};
-use tokio::task::JoinSet;
 
-use super::blocking;
+use super::parts::SinkPart;
+use super::reconcile::{Consumers, Routers};
+use super::tasks::{Handles, blocking};
 use crate::error::Context;
-use crate::pipeline::builder::SinkPart;
-use crate::pipeline::reconcile::{Consumers, Routers};
 use crate::source::shared::idempotency::IdempotencyKeys;
+use crate::status::SinkInfo;
 use crate::{CancellationToken, Error, Monitor, Result};
 
 pub(super) struct Sinks {
-    pub tasks: JoinSet<Result<()>>,
-    /// Also those that were replaced or removed, until they have ended.
-    running: Vec<Running>,
+    pub handles: Handles,
+    /// Includes the sinks that were replaced or removed, until they have ended.
+    running: Vec<RunningSink>,
     indexers_goal: watch::Sender<Option<Goal>>,
     monitor: Monitor,
 }
 
-struct Running {
+struct RunningSink {
     name: String,
     channel: String,
     consumer: String,
@@ -33,67 +34,64 @@ struct Running {
 impl Sinks {
     pub(super) fn new(monitor: Monitor) -> Self {
         let indexers_goal = watch::Sender::new(Some(Goal::KeepUp));
-        Self { tasks: JoinSet::new(), running: Vec::new(), indexers_goal, monitor }
+        Self { handles: Handles::new(), running: Vec::new(), indexers_goal, monitor }
     }
 
-    /// Starts sinks whose routes are applied. One that has the consumer of a running sink takes
-    /// over once that has delivered what it holds. Running sinks that the routes lack leave.
-    pub(super) fn switch(
-        &mut self,
-        parts: Vec<SinkPart>,
-        routers: &Routers,
-        consumers: &Consumers,
-    ) {
+    /// Starts new sinks, whose routes must be applied already. A new sink that has the consumer of a
+    /// running sink takes over once the old sink has delivered what it holds. A running sink whose
+    /// consumer is not in `consumers` was removed, and is told to leave.
+    pub(super) fn switch(&mut self, new: Vec<SinkPart>, routers: &Routers, consumers: &Consumers) {
         self.running.retain(|sink| !sink.ended.is_cancelled());
         for sink in &self.running {
-            let heir = consumers[&sink.channel].iter().find(|(_, it)| **it == sink.consumer);
-            let is_new =
-                |name| parts.iter().any(|it| it.name == name && it.channel == sink.channel);
-            match heir.map(|(name, _)| name.as_str()) {
-                Some(name) if is_new(name) => drop(sink.goal.send_replace(Some(Goal::Finish))),
-                None if *sink.goal.borrow() == Some(Goal::KeepUp) => {
+            let owner = consumers[&sink.channel].iter().find(|(_, it)| **it == sink.consumer);
+            let Some((owner, _)) = owner else {
+                if *sink.goal.borrow() == Some(Goal::KeepUp) {
                     sink.goal.send_replace(Some(Goal::Leave));
                 }
-                _ => {}
+                continue;
+            };
+            if new.iter().any(|it| it.info.name == *owner && it.info.channel == sink.channel) {
+                sink.goal.send_replace(Some(Goal::Finish));
             }
-            if heir.is_some_and(|(name, _)| *name != sink.name) {
+            if *owner != sink.name {
                 self.monitor.forget_sink(&sink.name, &sink.channel, &sink.consumer);
             }
         }
         wake_all(routers);
-        for part in parts {
-            let consumer = consumers[&part.channel][&part.name].clone();
-            let router = routers[&part.channel].clone();
+        for part in new {
+            let consumer = consumers[&part.info.channel][&part.info.name].clone();
+            let router = routers[&part.info.channel].clone();
             self.start(part, router, consumer);
         }
     }
 
-    fn start(&mut self, part: SinkPart, router: Router, consumer: String) {
-        let (tally, monitor) = (self.monitor.add_sink(&part, &consumer), self.monitor.clone());
-        let SinkPart { name, channel, inner: (sink, _), .. } = part;
-        let same_consumer = |old: &&Running| old.channel == channel && old.consumer == consumer;
-        let predecessors = self.running.iter().filter(same_consumer).map(|old| old.ended.clone());
-        let predecessors: Vec<_> = predecessors.collect();
-        let ((sender, goal), ended) =
-            (watch::channel(Some(Goal::KeepUp)), CancellationToken::new());
-        let guard = ended.clone().drop_guard();
-        self.running.push(Running {
+    /// The running sinks that read through this consumer, oldest first.
+    fn users_of(&self, channel: &str, consumer: &str) -> Vec<&RunningSink> {
+        self.running.iter().filter(|it| it.channel == channel && it.consumer == consumer).collect()
+    }
+
+    fn start(&mut self, SinkPart { info, sink }: SinkPart, router: Router, consumer: String) {
+        let tally = self.monitor.add_sink(&info, &consumer, sink.silence());
+        let SinkInfo { name, channel, .. } = info;
+        let predecessors = self.users_of(&channel, &consumer).into_iter();
+        let predecessors: Vec<_> = predecessors.map(|old| old.ended.clone()).collect();
+        let (sender, goal) = watch::channel(Some(Goal::KeepUp));
+        let ended = CancellationToken::new();
+        let (guard, monitor) = (ended.clone().drop_guard(), self.monitor.clone());
+        self.running.push(RunningSink {
             name: name.clone(),
             channel: channel.clone(),
             consumer: consumer.clone(),
             goal: sender,
             ended,
         });
-        self.tasks.spawn(async move {
+        self.handles.spawn(async move {
             let _guard = guard;
             for ended in predecessors {
                 ended.cancelled().await;
             }
-            let exists = |router: &Router, consumer: &str| {
-                router.channel().status().consumers.contains_key(consumer)
-            };
-            // It may have been removed, and released by its predecessor, before it could start.
-            if exists(&router, &consumer) {
+            // A later reload may have removed this sink, and a predecessor released its consumer.
+            if has_consumer(&router, &consumer) {
                 let log = router.channel().consumer(&consumer)?.labelled(&name);
                 let delivery = Delivery::new(log, sink).routed_by(&router).with_tally(tally);
                 on_own_thread(delivery, goal.clone()).await?;
@@ -103,7 +101,7 @@ impl Sinks {
             }
             blocking(move || {
                 router.release(&consumer)?;
-                if !exists(&router, &consumer) {
+                if !has_consumer(&router, &consumer) {
                     monitor.forget_sink(&name, &channel, &consumer);
                 }
                 Ok(())
@@ -112,28 +110,40 @@ impl Sinks {
         });
     }
 
-    /// The name of the latest sink that had this consumer.
-    pub(super) fn name_of<'a>(&'a self, channel: &str, consumer: &'a str) -> &'a str {
-        let sink = self.running.iter().rfind(|it| it.channel == channel && it.consumer == consumer);
-        sink.map_or(consumer, |sink| &sink.name)
+    /// Logs how many events each sink of a channel leaves for the next start.
+    pub(super) fn warn_of_backlogs(&self, channel_name: &str, channel: &Channel) {
+        for (name, consumer) in channel.status().consumers {
+            let Some(sink) = self.users_of(channel_name, &name).pop() else { continue };
+            let events = match consumer.backlog {
+                0 => continue,
+                1 => "1 event stays".into(),
+                count => format!("{count} events stay"),
+            };
+            let note = if consumer.intents.is_empty() {
+                ""
+            } else {
+                ", which confirms the files that are written already"
+            };
+            tracing::warn!("sink {}: {events} in the log for the next start{note}", sink.name);
+        }
     }
 
-    pub(super) fn aim_at(&self, goal: Option<Goal>, routers: &Routers) {
-        // A sink that is finishing for its successor has nothing to drain.
-        let is_aimed = |sink: &&Running| {
-            goal != Some(Goal::Drain) || *sink.goal.borrow() != Some(Goal::Finish)
-        };
-        for sender in self.running.iter().filter(is_aimed).map(|sink| &sink.goal) {
-            sender.send_replace(goal);
+    pub(super) fn set_goal(&self, goal: Option<Goal>, routers: &Routers) {
+        for sink in &self.running {
+            // A replaced sink only finishes what it holds. Its successor drains the log.
+            let is_replaced = *sink.goal.borrow() == Some(Goal::Finish);
+            if !(is_replaced && goal == Some(Goal::Drain)) {
+                sink.goal.send_replace(goal);
+            }
         }
         self.indexers_goal.send_replace(goal);
         wake_all(routers);
     }
 
-    /// Keeps a channel's index of idempotency keys up to date, from the first key on.
+    /// Keeps a channel's index of idempotency keys up to date. The thread starts at the first key.
     pub(super) fn index_keys(&mut self, keys: Arc<IdempotencyKeys>) {
         let mut goal = self.indexers_goal.subscribe();
-        self.tasks.spawn(async move {
+        self.handles.spawn(async move {
             if !keys.are_in_use() {
                 tokio::select! {
                     () = keys.wanted() => {}
@@ -145,16 +155,20 @@ impl Sinks {
     }
 }
 
+fn has_consumer(router: &Router, consumer: &str) -> bool {
+    router.channel().status().consumers.contains_key(consumer)
+}
+
 fn wake_all(routers: &Routers) {
     for router in routers.values() {
         router.channel().wake_consumers();
     }
 }
 
-/// Not in the runtime's blocking pool, where a stuck sink would keep the runtime from shutting down.
+/// Avoids the runtime's blocking pool, where a stuck sink would keep the runtime from shutting down.
 async fn on_own_thread(delivery: Delivery, goal: watch::Receiver<Option<Goal>>) -> Result<()> {
-    let ((sender, ended), dir) =
-        (oneshot::channel(), delivery.consumer().channel().dir().to_owned());
+    let (sender, ended) = oneshot::channel();
+    let dir = delivery.consumer().channel().dir().to_owned();
     let thread = std::thread::Builder::new().name("logweir-sink".into());
     thread
         .spawn(move || sender.send(deliver(delivery, &goal)))
@@ -163,11 +177,10 @@ async fn on_own_thread(delivery: Delivery, goal: watch::Receiver<Option<Goal>>) 
 }
 
 fn deliver(mut delivery: Delivery, goal: &watch::Receiver<Option<Goal>>) -> Result<()> {
-    // Neither a stop nor a successor waits for a failing destination.
-    let waits = |goal: &Goal| matches!(goal, Goal::KeepUp | Goal::Leave);
-    delivery
-        .run(|delivery| goal.borrow().filter(|goal| waits(goal) || delivery.trouble().is_none()))?;
-    if delivery.trouble().is_some() && goal.borrow().is_some_and(|goal| !waits(&goal)) {
+    // A stop or a successor must not wait for a failing destination, so it gets one last try only.
+    let retries = |goal: &Goal| matches!(goal, Goal::KeepUp | Goal::Leave);
+    delivery.run(|it| goal.borrow().filter(|goal| retries(goal) || it.trouble().is_none()))?;
+    if delivery.trouble().is_some() && goal.borrow().is_some_and(|goal| !retries(&goal)) {
         delivery.step(Goal::Finish)?;
     }
     Ok(())

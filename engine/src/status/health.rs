@@ -1,6 +1,6 @@
 //! The sentences that say why an agent is unhealthy or needs attention.
 //!
-//! Each names its cause and the remedy. They can quote events, so they are guarded like bodies.
+//! Each names its cause and the remedy. They can quote events, so the admin server protects them.
 
 use bytesize::ByteSize;
 use jiff::SignedDuration;
@@ -10,9 +10,9 @@ use super::{ChannelStatus, SinkStatus, SourceStatus, Status};
 
 const REPLAY_OR_DISCARD: &str = "replay or discard them with `logweir dead-letters`";
 
-pub(crate) const ALL_UNWANTED: &str = "no event has passed any sink's filter, so all of them are dropped; check the filters against an event";
+pub(super) const ALL_UNWANTED: &str = "no event has passed any sink's filter, so all of them are dropped; check the filters against an event";
 
-pub(crate) fn dead_letters_wait(sink: &SinkStatus) -> Option<String> {
+pub(super) fn dead_letters_wait(sink: &SinkStatus) -> Option<String> {
     let letters = &sink.waiting_dead_letters;
     if letters.count == 0 {
         return None;
@@ -26,7 +26,7 @@ pub(crate) fn dead_letters_wait(sink: &SinkStatus) -> Option<String> {
     Some(format!("{at_least}{count}{cause}; {REPLAY_OR_DISCARD}"))
 }
 
-pub(crate) fn values_rescued(sink: &SinkStatus) -> String {
+pub(super) fn values_rescued(sink: &SinkStatus) -> String {
     let values = counted(sink.rescued.values().sum(), "value");
     let field = sink.most_rescued(1).first().map_or(String::new(), |(name, _)| printable(name));
     let which = if sink.rescued.len() > 1 { "most often " } else { "" };
@@ -39,43 +39,43 @@ pub(crate) fn values_rescued(sink: &SinkStatus) -> String {
     )
 }
 
-pub(crate) fn field_absent(field: &str) -> String {
+pub(super) fn field_absent(field: &str) -> String {
     format!("no event has had the field `{field}`; check its spelling in the filter or the path")
 }
 
-pub(crate) fn events_lost(sink: &SinkStatus) -> String {
+pub(super) fn events_lost(sink: &SinkStatus) -> String {
     format!(
         "it has lost {} to damage of the log; check the disk, and see the agent's messages for the positions",
         counted(sink.lost, "event")
     )
 }
 
-pub(crate) fn input_dropped(source: &SourceStatus) -> String {
+pub(super) fn input_dropped(source: &SourceStatus) -> String {
     format!(
         "it has dropped {} without a way to tell the sender; the agent's messages give the cause",
         counted(source.dropped, "event")
     )
 }
 
-pub(crate) fn destination_silent(sink: &SinkStatus) -> String {
+pub(super) fn destination_silent(sink: &SinkStatus) -> String {
     format!("{} does not answer, so it may hang or be overloaded", sink.destination)
 }
 
-pub(crate) fn everything_dead(commonest_reason: Option<String>) -> String {
+pub(super) fn everything_dead(commonest_reason: Option<String>) -> String {
     let cause =
         commonest_reason.map(|reason| format!(", most often because {}", printable(&reason)));
     format!("it makes dead letters of everything{}", cause.unwrap_or_default())
 }
 
-/// Why senders wait. `sinks` are the channel's.
-pub(crate) fn log_full(channel: &ChannelStatus, sinks: &[SinkStatus]) -> String {
+/// Says why senders wait. `sinks` are the sinks of this channel.
+pub(super) fn log_full(channel: &ChannelStatus, sinks: &[SinkStatus]) -> String {
     let mut text = "its log or its disk is full, so senders wait".to_owned();
     if let Some(holder) = &channel.held_by {
         text += &format!(" for the sink {holder}");
     }
     let letters = || sinks.iter().map(|sink| &sink.waiting_dead_letters);
     let bytes: u64 = letters().map(|letters| letters.bytes).sum();
-    // A log that is refused well below its cap lacks disk space. A segment is at most an eighth.
+    // A segment is at most an eighth of the cap, so a full log that is smaller lacks disk space.
     let lacks_disk = channel.bytes < channel.max_bytes - channel.max_bytes / 8;
     let are_to_blame = letters().any(|letters| letters.is_out_of_room)
         || (lacks_disk && bytes > channel.bytes / 4);
@@ -89,8 +89,8 @@ pub(crate) fn log_full(channel: &ChannelStatus, sinks: &[SinkStatus]) -> String 
     text
 }
 
-/// Gathers the troubles of all parts.
-pub(crate) fn list_problems(status: &mut Status) {
+/// Fills in `problems` from the troubles of all parts.
+pub(super) fn list_problems(status: &mut Status) {
     let mut problems = Vec::new();
     for SourceStatus { name, trouble, .. } in &status.sources {
         problems.extend(trouble.iter().map(|trouble| format!("source {name}: {trouble}")));
@@ -116,8 +116,8 @@ pub(crate) fn list_problems(status: &mut Status) {
     status.problems = problems;
 }
 
-/// Gathers what all parts need attention for.
-pub(crate) fn list_attention(status: &mut Status) {
+/// Fills in `attention` from all parts.
+pub(super) fn list_attention(status: &mut Status) {
     let mut attention = Vec::new();
     if let Some(failure) = &status.reload_failure {
         attention.push(format!(

@@ -1,7 +1,7 @@
 //! Counts the dead letters that wait in one sink's folder.
 //!
-//! The files are the only truth, since a replay, a discard or an editor may change them from another
-//! process. Each file is read once and its counts are kept, so a snapshot of a folder that has not
+//! The counts come from the files, since a replay, a discard or an editor may change them from another
+//! process. Each file is read once and its counts are cached, so a snapshot of a folder that has not
 //! changed costs one `stat`, however many files it holds.
 
 use std::cmp::Reverse;
@@ -20,31 +20,31 @@ use parking_lot::Mutex;
 use super::letters::{self, LETTERS_MAX};
 use super::{DeadLetterExcerpt, DeadLetterReason, SinkStatus, WaitingDeadLetters};
 
-/// Senders can cause any number of reasons. Letters with further ones are counted without theirs.
+/// Senders can cause any number of reasons. Past this many, letters are counted without a reason.
 const REASONS_MAX: usize = 200;
 const REASONS_SHOWN_MAX: usize = 10;
-/// Opening a file costs about as much as reading this much.
+/// Opening a file costs about as much as reading this many bytes.
 const FILE_COST_BYTES: u64 = 4096;
 /// A folder that changes twice within this time may have the same time stamp after both.
 const STAMP_RESOLUTION: Duration = Duration::from_millis(50);
-/// An edit need not change the folder, so each file is looked at again: after a second, or after
-/// this long for each file if that is more.
+/// Editing a file need not change its folder's time stamp, so all files are checked at an interval
+/// of this long for each file, and of at least a second.
 const RECHECK_TIME_PER_FILE: Duration = Duration::from_millis(1);
 
 #[derive(Debug)]
-pub(crate) struct Inventory {
-    /// It is absolute, since another process may read the status.
+pub(super) struct LetterInventory {
+    /// An absolute path, since another process may read the status.
     folder: PathBuf,
-    state: Mutex<State>,
+    state: Mutex<InventoryState>,
 }
 
 #[derive(Debug, Default)]
-struct State {
-    /// By name, which is also by age.
-    files: BTreeMap<String, Entry>,
+struct InventoryState {
+    /// By name, which sorts them from the oldest to the newest.
+    files: BTreeMap<String, LetterFile>,
     unread: BTreeSet<String>,
     reasons: BTreeMap<Arc<str>, (u64, DeadLetterExcerpt)>,
-    /// The letters in the files that were read.
+    /// How many letters the files that were read hold.
     count: u64,
     bytes: u64,
     /// The folder's time stamp when it was listed, if that can be trusted.
@@ -53,16 +53,16 @@ struct State {
 }
 
 #[derive(Debug)]
-struct Entry {
-    version: Version,
-    contents: Option<Contents>,
+struct LetterFile {
+    version: FileVersion,
+    contents: Option<FileSummary>,
 }
 
 /// A file's size and the time of its last change.
-type Version = (u64, Option<SystemTime>);
+type FileVersion = (u64, Option<SystemTime>);
 
 #[derive(Debug, Default)]
-struct Contents {
+struct FileSummary {
     count: u64,
     counts_by_pattern: Vec<(Arc<str>, u64)>,
     /// The letters' positions, if they have no gap.
@@ -71,24 +71,24 @@ struct Contents {
 
 /// What was found in one file.
 #[derive(Default)]
-struct Reading {
+struct FileScan {
     count: u64,
     reasons: BTreeMap<String, (u64, DeadLetterExcerpt)>,
     span: Option<Range<Position>>,
 }
 
-impl Inventory {
-    pub(crate) fn new(log_dir: &Path, consumer: &str) -> Self {
+impl LetterInventory {
+    pub(super) fn new(log_dir: &Path, consumer: &str) -> Self {
         let folder = dead_letters::folder(log_dir, consumer);
         Self { folder: std::path::absolute(&folder).unwrap_or(folder), state: Mutex::default() }
     }
 
-    pub(crate) fn folder(&self) -> &Path {
+    pub(super) fn folder(&self) -> &Path {
         &self.folder
     }
 
     /// Notices the files that have come, gone or changed.
-    pub(crate) fn list(&self) -> io::Result<()> {
+    pub(super) fn list(&self) -> io::Result<()> {
         let mut state = self.state.lock();
         let stamp = fs::metadata(&self.folder).and_then(|folder| folder.modified()).ok();
         let interval = RECHECK_TIME_PER_FILE * state.files.len().clamp(1000, 600_000) as u32;
@@ -96,10 +96,10 @@ impl Inventory {
         if stamp.is_some() && stamp == state.listed_stamp && !rechecks {
             return Ok(());
         }
-        let is_settled = |stamp: &SystemTime| {
+        let is_reliable = |stamp: &SystemTime| {
             stamp.elapsed().unwrap_or_else(|ahead| ahead.duration()) > STAMP_RESOLUTION
         };
-        let listed_stamp = stamp.filter(is_settled);
+        let listed_stamp = stamp.filter(is_reliable);
 
         let mut gone: BTreeSet<_> = state.files.keys().cloned().collect();
         for path in dead_letters::files(&LocalDisk, &self.folder)? {
@@ -126,31 +126,31 @@ impl Inventory {
     }
 
     /// Reads the newest unread files, for as long as they fit into `bytes`.
-    pub(crate) fn read_within(&self, mut bytes: u64) {
+    pub(super) fn read_within(&self, mut bytes: u64) {
         while let Some((name, version)) = self.newest_unread()
             && let Some(left) = bytes.checked_sub(version.0.max(FILE_COST_BYTES))
         {
             bytes = left;
-            // Not under the lock, so that a large file holds up no snapshot.
-            let reading = read(&self.folder.join(&name));
-            self.state.lock().record(&name, version, reading);
+            // Read without the lock, so that a large file delays no snapshot.
+            let scan = read(&self.folder.join(&name));
+            self.state.lock().record(&name, version, scan);
         }
     }
 
-    /// The same, but it reads one file however large that is.
-    pub(crate) fn read_ahead(&self, bytes: u64) {
+    /// Like [`read_within`](Self::read_within), but reads the newest file however large it is.
+    pub(super) fn read_at_least_one(&self, bytes: u64) {
         let newest_bytes = self.newest_unread().map_or(0, |(_, (file_bytes, _))| file_bytes);
         self.read_within(bytes.max(newest_bytes));
     }
 
-    fn newest_unread(&self) -> Option<(String, Version)> {
+    fn newest_unread(&self) -> Option<(String, FileVersion)> {
         let state = self.state.lock();
         let name = state.unread.last()?;
         Some((name.clone(), state.files.get(name)?.version))
     }
 
     /// Fills in what a sink's status says of its dead letters.
-    pub(crate) fn describe(&self, consumer: Option<&ConsumerStatus>, sink: &mut SinkStatus) {
+    pub(super) fn describe(&self, consumer: Option<&ConsumerStatus>, sink: &mut SinkStatus) {
         let state = self.state.lock();
         let mut commonest = Vec::from_iter(&state.reasons);
         commonest.sort_by_key(|(_, (count, _))| Reverse(*count));
@@ -179,11 +179,11 @@ impl Inventory {
     }
 
     /// The commonest reason among about the latest `count` letters.
-    pub(crate) fn commonest_reason(&self, mut count: u64) -> Option<String> {
+    pub(super) fn commonest_reason(&self, mut count: u64) -> Option<String> {
         let state = self.state.lock();
         let mut totals = BTreeMap::<&str, u64>::new();
         let read = state.files.values().rev().filter_map(|entry| entry.contents.as_ref());
-        // That many files are sample enough, and keep a snapshot cheap.
+        // A sample of 100 files keeps a snapshot cheap.
         for contents in read.take(100) {
             for (pattern, times) in &contents.counts_by_pattern {
                 *totals.entry(pattern).or_default() += times;
@@ -198,26 +198,26 @@ impl Inventory {
     }
 
     /// The position after the latest letter, if no other event lies among the letters of the latest
-    /// file, or between those and the file before.
-    pub(crate) fn unbroken_end(&self) -> Option<Position> {
+    /// file, or between them and the letters of the file before.
+    pub(super) fn unbroken_end(&self) -> Option<Position> {
         let state = self.state.lock();
         let mut files = state.files.values().rev().skip_while(|entry| entry.contents.is_none());
-        let unbroken = |entry: &Entry| entry.contents.as_ref()?.unbroken.clone();
+        let unbroken = |entry: &LetterFile| entry.contents.as_ref()?.unbroken.clone();
         let latest = unbroken(files.next()?)?;
         let follows = |before| unbroken(before).is_some_and(|before| before.end == latest.start);
         files.next().is_none_or(follows).then_some(latest.end)
     }
 }
 
-impl State {
-    fn add(&mut self, name: String, version: Version) {
+impl InventoryState {
+    fn add(&mut self, name: String, version: FileVersion) {
         self.bytes += version.0;
         self.unread.insert(name.clone());
-        self.files.insert(name, Entry { version, contents: None });
+        self.files.insert(name, LetterFile { version, contents: None });
     }
 
     fn remove(&mut self, name: &str) {
-        let Some(Entry { version, contents }) = self.files.remove(name) else { return };
+        let Some(LetterFile { version, contents }) = self.files.remove(name) else { return };
         let contents = contents.unwrap_or_default();
         self.unread.remove(name);
         self.bytes -= version.0;
@@ -232,14 +232,14 @@ impl State {
         }
     }
 
-    fn record(&mut self, name: &str, version: Version, reading: Reading) {
-        // Another thread may have been first, or have found the file changed.
+    fn record(&mut self, name: &str, version: FileVersion, scan: FileScan) {
+        // Another thread may have recorded the file already, or have found it changed.
         let Some(entry) = self.files.get_mut(name) else { return };
         if entry.version != version || !self.unread.remove(name) {
             return;
         }
         let mut counts_by_pattern = Vec::new();
-        for (pattern, (times, example)) in reading.reasons {
+        for (pattern, (times, example)) in scan.reasons {
             let known = self.reasons.get_key_value(&*pattern).map(|(known, _)| known.clone());
             if known.is_none() && self.reasons.len() >= REASONS_MAX {
                 continue;
@@ -253,35 +253,35 @@ impl State {
             }
             counts_by_pattern.push((pattern, times));
         }
-        self.count += reading.count;
-        let unbroken = reading.span.filter(|span| span.end - span.start == reading.count);
-        entry.contents = Some(Contents { count: reading.count, counts_by_pattern, unbroken });
+        self.count += scan.count;
+        let unbroken = scan.span.filter(|span| span.end - span.start == scan.count);
+        entry.contents = Some(FileSummary { count: scan.count, counts_by_pattern, unbroken });
     }
 }
 
-fn read(path: &Path) -> Reading {
-    let mut reading = Reading::default();
+fn read(path: &Path) -> FileScan {
+    let mut scan = FileScan::default();
     let outcome = File::open(path).and_then(|file| {
         letters::read_starts(BufReader::with_capacity(64 << 10, file), |start| {
-            reading.count += 1;
+            scan.count += 1;
             let Some(start) = start else { return };
             let own = start.letter.position..start.letter.position.saturating_add(1);
-            let span = reading.span.get_or_insert(own.clone());
+            let span = scan.span.get_or_insert(own.clone());
             *span = span.start.min(own.start)..span.end.max(own.end);
 
             let pattern = letters::pattern_of(&start.letter.reason);
-            if let Some((times, _)) = reading.reasons.get_mut(&pattern) {
+            if let Some((times, _)) = scan.reasons.get_mut(&pattern) {
                 *times += 1;
-            } else if reading.reasons.len() < REASONS_MAX {
-                reading.reasons.insert(pattern, (1, DeadLetterExcerpt::new("", &start)));
+            } else if scan.reasons.len() < REASONS_MAX {
+                scan.reasons.insert(pattern, (1, DeadLetterExcerpt::new("", &start)));
             }
         })
     });
     // A file that is there but cannot be read still needs attention.
     if outcome.is_err_and(|error| error.kind() != io::ErrorKind::NotFound) {
-        reading.count = reading.count.max(1);
+        scan.count = scan.count.max(1);
     }
-    reading
+    scan
 }
 
 #[cfg(test)]
@@ -291,7 +291,7 @@ mod tests {
 
     use super::*;
 
-    fn write(inventory: &Inventory, number: u64, letters: &[(Position, &str)]) -> PathBuf {
+    fn write(inventory: &LetterInventory, number: u64, letters: &[(Position, &str)]) -> PathBuf {
         let (path, mut lines) = (inventory.folder.join(format!("dead-{number:06}.jsonl")), vec![]);
         for (position, reason) in letters {
             let mut letter = Letter::new(&Event::detached(b"body", 0), reason);
@@ -303,8 +303,8 @@ mod tests {
         path
     }
 
-    /// Without the pause between two looks at every file.
-    fn look(inventory: &Inventory, bytes: u64) -> WaitingDeadLetters {
+    /// Checks every file at once, without waiting for the interval.
+    fn look(inventory: &LetterInventory, bytes: u64) -> WaitingDeadLetters {
         inventory.state.lock().rechecked_at = None;
         inventory.list().unwrap();
         inventory.read_within(bytes);
@@ -320,7 +320,7 @@ mod tests {
     #[test]
     fn the_counts_follow_files_that_come_change_and_go() {
         let dir = tempfile::tempdir().unwrap();
-        let inventory = Inventory::new(dir.path(), "lake");
+        let inventory = LetterInventory::new(dir.path(), "lake");
         let first = write(&inventory, 0, &[(0, "bad at 1"), (1, "bad at 22"), (2, "bad at 3")]);
         write(&inventory, 1, &[(3, "late"), (4, "late")]);
         assert_eq!(counts(&look(&inventory, u64::MAX)), [("bad at #", 3), ("late", 2)]);
@@ -339,7 +339,7 @@ mod tests {
     #[test]
     fn many_files_are_read_a_few_at_a_time_and_only_once() {
         let dir = tempfile::tempdir().unwrap();
-        let inventory = Inventory::new(dir.path(), "lake");
+        let inventory = LetterInventory::new(dir.path(), "lake");
         for number in 0..300 {
             write(&inventory, number, &[(2 * number, "bad"), (2 * number + 1, "bad")]);
         }

@@ -11,10 +11,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{SinkStatus, Status};
 
-/// For each sink. No file is empty, so this many files are enough too.
+/// How many recent letters are shown for each sink. No file is empty, so as many files are enough.
 pub(super) const LETTERS_MAX: usize = 10;
 const EXCERPT_BYTES_MAX: usize = 400;
-/// The latest letters are looked for in this much of the end of a sink's files.
+/// About how many bytes at the end of a sink's files are searched for its latest letters.
 const READ_BYTES_MAX: u64 = 1 << 20;
 
 /// The dead letters of one sink that await a replay.
@@ -22,13 +22,13 @@ const READ_BYTES_MAX: u64 = 1 << 20;
 #[serde(default)]
 #[non_exhaustive]
 pub struct WaitingDeadLetters {
-    /// How many there are.
+    /// How many dead letters wait.
     pub count: u64,
-    /// Whether there may be more. A file that has not been read yet counts as one letter.
+    /// Whether `count` may be too low. A file that has not been read yet counts as one letter.
     pub is_count_partial: bool,
-    /// The size of their files.
+    /// The size of the files of dead letters.
     pub bytes: u64,
-    /// Where those are.
+    /// The folder that holds the files.
     pub folder: PathBuf,
     /// The ten commonest reasons, the commonest first.
     pub reasons: Vec<DeadLetterReason>,
@@ -38,27 +38,27 @@ pub struct WaitingDeadLetters {
     pub unconfirmed_files: Vec<String>,
 }
 
-/// The dead letters that have one reason, apart from its details.
+/// The dead letters whose reasons differ only in details.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct DeadLetterReason {
-    /// What their reasons have in common: the start, without numbers and quoted values.
+    /// What the letters' reasons have in common: their start, without numbers and quoted values.
     pub pattern: String,
-    /// How many there are.
+    /// How many dead letters have this reason.
     pub count: u64,
-    /// A recent one.
+    /// A recent dead letter with this reason.
     pub example: DeadLetterExcerpt,
 }
 
-/// The start of a dead letter. It quotes an event, so show it with care.
+/// The start of a dead letter. It quotes an event, so it may hold secrets or control characters.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct DeadLetterExcerpt {
-    /// The sink that could not deliver it.
+    /// The sink that could not deliver the event.
     pub sink: String,
     /// The event's position in its log.
     pub position: u64,
-    /// When it was received, in milliseconds since 1970.
+    /// When the event was received, in milliseconds since 1970.
     pub received: i64,
     /// The first 400 bytes of the reason.
     pub reason: String,
@@ -108,7 +108,7 @@ fn latest_of(sink: &SinkStatus) -> Vec<DeadLetterExcerpt> {
     excerpts
 }
 
-/// Also returns the size of the file.
+/// The last letters of a file, and the file's size.
 fn last_letters(path: &Path) -> io::Result<(VecDeque<LetterStart>, u64)> {
     let mut file = BufReader::new(File::open(path)?);
     let file_bytes = file.get_ref().metadata()?.len();
@@ -116,7 +116,7 @@ fn last_letters(path: &Path) -> io::Result<(VecDeque<LetterStart>, u64)> {
         file.seek(SeekFrom::Start(file_bytes - READ_BYTES_MAX))?;
         file.skip_until(b'\n')?;
         if file.fill_buf()?.is_empty() {
-            // The last letter begins further back.
+            // The last letter is longer than the searched part.
             file.rewind()?;
         }
     }
@@ -130,7 +130,7 @@ fn last_letters(path: &Path) -> io::Result<(VecDeque<LetterStart>, u64)> {
     Ok((last, file_bytes))
 }
 
-/// Visits each line of a file. One that an edit has broken is `None`.
+/// Visits the start of each letter in a file, or `None` for a line that is not a valid letter.
 pub(super) fn read_starts(
     file: impl BufRead,
     mut visit: impl FnMut(Option<LetterStart>),
@@ -147,7 +147,7 @@ pub(super) fn read_starts(
 }
 
 /// The part of a reason that does not differ from event to event. Offsets, sizes and ids are
-/// numbers or come in quotes. A server's status is a number too, but it is the heart of its reason.
+/// numbers or come in quotes. An HTTP status is kept, since it tells reasons apart.
 pub(super) fn pattern_of(reason: &str) -> String {
     let mut pattern = String::new();
     for word in reason.split(' ') {

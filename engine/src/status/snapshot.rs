@@ -1,4 +1,4 @@
-//! Turns a running pipeline's gauges into a status, and logs each cause of concern as it begins.
+//! Turns a running pipeline's tallies into a status, and logs each cause of concern as it begins.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -10,69 +10,68 @@ use logweir_sinks::{DeliveryTally, DeliveryTallyHandle, Silence};
 use logweir_wal::{Channel, CommitStatistics};
 use parking_lot::Mutex;
 
-use super::inventory::Inventory;
-use super::trends::{DeadStreak, Growth, Progress};
+use super::inventory::LetterInventory;
+use super::trends::{DeadLetterStreak, Growth, SinkSample};
 use super::{
-    ChannelStatus, FileStatus, SinkStatus, SourceStatus, Status, health, held_by, millis,
+    ChannelStatus, FileStatus, SinkInfo, SinkStatus, SourceStatus, Status, health, held_by, millis,
     with_short_names,
 };
 use crate::source::SourceTallyHandle;
 
-/// A sink whose call has not returned for this long counts as failing. Each built-in one has a
-/// shorter deadline, so this is for a disk that hangs, and for sinks of the user's.
+/// A sink whose call has not returned for this long counts as failing. The built-in sinks have
+/// shorter timeouts, so this catches a disk that hangs, and embedders' sinks.
 const BUSY_TIME_MAX: Duration = Duration::from_secs(120);
-/// So does one whose destination has answered nothing for this long.
+/// A sink whose destination has answered nothing for this long counts as failing.
 const SILENCE_MAX: Duration = Duration::from_secs(10);
-/// How much of a sink's new dead letters a snapshot reads. The monitor's thread reads the rest.
+/// How many bytes of a sink's new dead letters a snapshot reads. The monitor's thread reads the rest.
 const READ_BYTES_MAX: u64 = 1 << 20;
 
 /// What a snapshot is taken of.
 #[derive(Debug, Clone, Default)]
-pub(super) struct Parts {
+pub(super) struct WatchedParts {
     pub started: i64,
     pub is_stopping: bool,
     pub reload_failure: Option<String>,
     pub config_arguments: Option<String>,
-    pub sinks_ignoring_mismatches: BTreeSet<String>,
     pub channels: BTreeMap<String, Channel>,
-    /// Each by its name and its channel's.
-    pub sources: BTreeMap<(String, String), Source>,
-    pub sinks: BTreeMap<(String, String), Sink>,
+    /// Sources and sinks are keyed by their own name and their channel's.
+    pub sources: BTreeMap<(String, String), WatchedSource>,
+    pub sinks: BTreeMap<(String, String), WatchedSink>,
 }
 
 #[derive(Debug, Clone)]
-pub(super) struct Source {
+pub(super) struct WatchedSource {
     pub origin: String,
-    pub gauges: Arc<SourceTallyHandle>,
+    pub tally: Arc<SourceTallyHandle>,
     pub drops: Arc<Mutex<Growth>>,
 }
 
 #[derive(Debug, Clone)]
-pub(super) struct Sink {
+pub(super) struct WatchedSink {
+    pub info: SinkInfo,
     pub consumer: String,
-    pub destination: String,
-    pub group: Option<String>,
     pub tally: DeliveryTallyHandle,
     pub silence: Option<Silence>,
-    pub inventory: Arc<Inventory>,
+    pub inventory: Arc<LetterInventory>,
     pub trends: Arc<Mutex<SinkTrends>>,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct SinkTrends {
-    pub dead_streak: DeadStreak,
+    pub dead_streak: DeadLetterStreak,
     rescued: Growth,
     lost: Growth,
 }
 
-/// The causes that were logged and have not ended, each as its part and a name for the cause.
+/// The causes of concern at the previous snapshot and at this one, so that each is logged only when
+/// it begins. A cause is a part, such as `sink lake`, and a short label.
 #[derive(Debug, Default)]
-pub(super) struct Logged {
+pub(super) struct LoggedCauses {
     earlier: BTreeSet<(String, String)>,
     present: BTreeSet<(String, String)>,
 }
 
-impl Logged {
+impl LoggedCauses {
     /// Notes that a cause is present, and says whether it has just begun.
     fn begins(&mut self, part: &str, cause: &str) -> bool {
         let key = (part.to_owned(), cause.to_owned());
@@ -80,24 +79,16 @@ impl Logged {
         self.present.insert(key) && is_new
     }
 
-    /// Passes a sentence on, and logs it if its cause has just begun.
+    /// Returns `sentence`, and logs it as a warning if its cause has just begun.
     fn attention(&mut self, part: &str, cause: &str, sentence: String) -> String {
         if self.begins(part, cause) {
             tracing::warn!("{part} needs attention: {sentence}");
         }
         sentence
     }
-
-    /// Likewise for a problem that the part does not log by itself.
-    fn problem(&mut self, part: &str, cause: &str, sentence: String) -> String {
-        if self.begins(part, cause) {
-            tracing::error!("{part}: {sentence}");
-        }
-        sentence
-    }
 }
 
-pub(super) fn take(parts: Parts, logged: &mut Logged) -> Status {
+pub(super) fn take(parts: WatchedParts, logged: &mut LoggedCauses) -> Status {
     logged.earlier = std::mem::take(&mut logged.present);
     let mut status = Status {
         started: Some(parts.started),
@@ -128,22 +119,19 @@ pub(super) fn take(parts: Parts, logged: &mut Logged) -> Status {
     status
 }
 
-fn source_status(
-    name: &str,
-    channel: &str,
-    Source { origin, gauges, .. }: &Source,
-) -> SourceStatus {
+fn source_status(name: &str, channel: &str, source: &WatchedSource) -> SourceStatus {
+    let WatchedSource { origin, tally, .. } = source;
     SourceStatus {
         name: name.into(),
         channel: channel.into(),
         origin: origin.clone(),
-        accepted: gauges.accepted.load(Relaxed),
-        intercepted: gauges.intercepted.load(Relaxed),
-        dropped: gauges.dropped.load(Relaxed),
-        unparsed: gauges.unparsed.load(Relaxed),
-        connections: gauges.connections.load(Relaxed),
-        lag: *gauges.lag.lock(),
-        trouble: gauges.trouble.lock().clone(),
+        accepted: tally.accepted.load(Relaxed),
+        intercepted: tally.intercepted.load(Relaxed),
+        dropped: tally.dropped.load(Relaxed),
+        unparsed: tally.unparsed.load(Relaxed),
+        connections: tally.connections.load(Relaxed),
+        lag: *tally.lag.lock(),
+        trouble: tally.trouble.lock().clone(),
         attention: Vec::new(),
     }
 }
@@ -151,32 +139,28 @@ fn source_status(
 fn channel_with_sinks(
     name: &str,
     channel: &Channel,
-    parts: &Parts,
-    logged: &mut Logged,
+    parts: &WatchedParts,
+    logged: &mut LoggedCauses,
 ) -> (ChannelStatus, Vec<SinkStatus>) {
-    let sinks = parts.sinks.iter().filter(|((_, of), _)| of == name);
-    // Before the log's status, so that they cover no event which that lacks.
-    let sinks: Vec<_> = sinks.map(|((name, _), sink)| (name, sink, sink.tally.get())).collect();
+    let sinks = parts.sinks.values().filter(|sink| sink.info.channel == name);
+    // Read the tallies before the log's status, so that they count no event which the status lacks.
+    let sinks: Vec<_> = sinks.map(|sink| (sink, sink.tally.get())).collect();
     let log = channel.status();
-    let consumers = sinks.iter().map(|(name, sink, _)| (name.as_str(), sink.consumer.as_str()));
+    let consumers = sinks.iter().map(|(sink, _)| (&*sink.info.name, &*sink.consumer));
     let mut summary = ChannelStatus {
         name: name.into(),
         held_by: held_by(&log, consumers),
-        unwanted: sinks.iter().map(|(.., counts)| counts.unwanted).sum(),
+        unwanted: sinks.iter().map(|(_, delivery)| delivery.unwanted).sum(),
         ..channel_status(channel, &log)
     };
-    if sinks.iter().any(|(.., counts)| counts.is_all_unwanted) {
+    if sinks.iter().any(|(_, delivery)| delivery.is_all_unwanted) {
         let (part, sentence) = (format!("channel {name}"), health::ALL_UNWANTED.into());
         summary.attention.push(logged.attention(&part, "unwanted", sentence));
     }
 
     let mut summaries = Vec::new();
-    for (sink_name, sink, counts) in sinks {
-        let mut summary = SinkStatus {
-            name: sink_name.clone(),
-            channel: name.into(),
-            ..sink_status(sink, counts, channel, &log)
-        };
+    for (sink, delivery) in sinks {
+        let mut summary = sink_status(sink, delivery, channel, &log);
         // The sink itself reports a folder that cannot be used.
         let _ = sink.inventory.list();
         sink.inventory.read_within(READ_BYTES_MAX);
@@ -186,8 +170,7 @@ fn channel_with_sinks(
 
         let now = channel.clock().elapsed();
         find_hidden_trouble(sink, &log, now, &mut summary, logged);
-        let rescues = !parts.sinks_ignoring_mismatches.contains(sink_name);
-        summary.attention = sink_attention(sink, &summary, rescues, now, logged);
+        summary.attention = sink_attention(sink, &summary, now, logged);
         summaries.push(summary);
     }
     summary.trouble = channel.check().err().map(|error| error.to_string());
@@ -197,15 +180,15 @@ fn channel_with_sinks(
     (summary, summaries)
 }
 
-/// Finds the failures that give a sink no error.
+/// Finds the failures that raise no error: a silent destination, a hung call, or only dead letters.
 fn find_hidden_trouble(
-    sink: &Sink,
+    sink: &WatchedSink,
     log: &logweir_wal::Status,
     now: Duration,
     summary: &mut SinkStatus,
-    logged: &mut Logged,
+    logged: &mut LoggedCauses,
 ) {
-    let progress = Progress {
+    let progress = SinkSample {
         delivered: summary.delivered,
         dead_letters: summary.dead_letters,
         waiting: summary.waiting,
@@ -228,16 +211,19 @@ fn find_hidden_trouble(
     } else {
         return;
     };
-    summary.trouble = Some(logged.problem(&format!("sink {}", summary.name), cause, sentence));
+    let part = format!("sink {}", summary.name);
+    if logged.begins(&part, cause) {
+        tracing::error!("{part}: {sentence}");
+    }
+    summary.trouble = Some(sentence);
     summary.trouble_seconds = seconds;
 }
 
 fn sink_attention(
-    sink: &Sink,
+    sink: &WatchedSink,
     summary: &SinkStatus,
-    rescues: bool,
     now: Duration,
-    logged: &mut Logged,
+    logged: &mut LoggedCauses,
 ) -> Vec<String> {
     let mut causes = Vec::new();
     if let Some(sentence) = health::dead_letters_wait(summary) {
@@ -247,7 +233,9 @@ fn sink_attention(
         causes.push((format!("absent {field}"), health::field_absent(field)));
     }
     let mut trends = sink.trends.lock();
-    if trends.rescued.is_recent(summary.rescued.values().sum(), now) && rescues {
+    if trends.rescued.is_recent(summary.rescued.values().sum(), now)
+        && !sink.info.ignores_mismatches
+    {
         causes.push(("rescued".into(), health::values_rescued(summary)));
     }
     if trends.lost.is_recent(summary.lost, now) {
@@ -260,10 +248,11 @@ fn sink_attention(
 
 fn channel_status(channel: &Channel, log: &logweir_wal::Status) -> ChannelStatus {
     let commits = channel.commit_statistics();
-    let up_to = commits.latency_counts.iter().scan(0, |sum, count| {
-        *sum += count;
-        Some(*sum)
-    });
+    let (mut commit_latency, mut total) = (Vec::new(), 0);
+    for (bound, count) in CommitStatistics::BOUNDS.iter().zip(&commits.latency_counts) {
+        total += count;
+        commit_latency.push((bound.as_secs_f64(), total));
+    }
     ChannelStatus {
         accepted: commits.events,
         accepted_bytes: commits.bytes,
@@ -271,11 +260,7 @@ fn channel_status(channel: &Channel, log: &logweir_wal::Status) -> ChannelStatus
         max_bytes: channel.bytes_max(),
         full: commits.is_full,
         lost: log.lost.len(),
-        commit_latency: CommitStatistics::BOUNDS
-            .iter()
-            .map(Duration::as_secs_f64)
-            .zip(up_to)
-            .collect(),
+        commit_latency,
         commits: commits.latency_counts.iter().sum(),
         commit_seconds: commits.latency_sum.as_secs_f64(),
         ..ChannelStatus::default()
@@ -283,27 +268,31 @@ fn channel_status(channel: &Channel, log: &logweir_wal::Status) -> ChannelStatus
 }
 
 fn sink_status(
-    sink: &Sink,
-    counts: DeliveryTally,
+    sink: &WatchedSink,
+    delivery: DeliveryTally,
     channel: &Channel,
     log: &logweir_wal::Status,
 ) -> SinkStatus {
     let consumer = log.consumers.get(&sink.consumer);
-    let waiting = match counts.acknowledged {
+    let waiting = match delivery.acknowledged {
         Some(acknowledged) => log.kept.end.saturating_sub(acknowledged),
         None => consumer.map_or(0, |consumer| consumer.backlog),
     };
-    let DeliveryTally { delivered, filtered, for_others, dead_letters, lost, .. } = counts;
+    let DeliveryTally { delivered, filtered, for_others, dead_letters, lost, .. } = delivery;
     let seconds_since = |since: Option<Duration>| {
         since.map_or(0.0, |since| channel.clock().elapsed().saturating_sub(since).as_secs_f64())
     };
-    let mut tally = counts.sink_tally.map(|tally| tally.get()).unwrap_or_default();
-    let mut absent_fields = counts.absent_fields;
+    let mut tally = delivery.sink_tally.map(|tally| tally.get()).unwrap_or_default();
+    let mut absent_fields = delivery.absent_fields;
     absent_fields.append(&mut tally.absent_fields);
-    let recent_files = tally.recent_files.into_iter();
+    let rolls = tally.rolls.into_iter().map(|(reason, count)| (reason.name().into(), count));
+    let recent_files = tally.recent_files.into_iter().map(|file| FileStatus {
+        path: file.path,
+        events: file.events,
+        bytes: file.bytes,
+        time: millis(file.unix_nanos),
+    });
     SinkStatus {
-        destination: sink.destination.clone(),
-        group: sink.group.clone(),
         accepted: delivered + waiting + filtered + for_others + dead_letters + lost,
         delivered,
         waiting,
@@ -315,31 +304,20 @@ fn sink_status(
         oldest_waiting: consumer
             .and_then(|consumer| channel.received_at(consumer.low_mark))
             .map(millis),
-        trouble_seconds: seconds_since(counts.trouble.as_ref().map(|trouble| trouble.since)),
-        trouble: counts.trouble.map(|trouble| trouble.message),
-        standing_by: counts.is_standing_by,
+        trouble_seconds: seconds_since(delivery.trouble.as_ref().map(|trouble| trouble.since)),
+        trouble: delivery.trouble.map(|trouble| trouble.message),
+        standing_by: delivery.is_standing_by,
         unanswered_seconds: seconds_since(sink.silence.as_ref().and_then(Silence::since)),
-        busy_seconds: seconds_since(counts.busy_since),
+        busy_seconds: seconds_since(delivery.busy_since),
         absent_fields: absent_fields.into_iter().collect(),
-        outages: counts.outages,
-        last_error: counts.last_error.map(|error| (error.message, millis(error.unix_nanos))),
+        outages: delivery.outages,
+        last_error: delivery.last_error.map(|error| (error.message, millis(error.unix_nanos))),
         files: tally.files,
         file_bytes: tally.bytes,
-        rolls: tally
-            .rolls
-            .into_iter()
-            .map(|(reason, count)| (reason.name().into(), count))
-            .collect(),
+        rolls: rolls.collect(),
         rescued: with_short_names(tally.mismatches),
         remedies: tally.remedies,
-        recent_files: recent_files
-            .map(|file| FileStatus {
-                path: file.path,
-                events: file.events,
-                bytes: file.bytes,
-                time: millis(file.unix_nanos),
-            })
-            .collect(),
-        ..SinkStatus::default()
+        recent_files: recent_files.collect(),
+        ..sink.info.empty_status()
     }
 }

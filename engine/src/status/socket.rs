@@ -5,62 +5,52 @@
 
 use std::io;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use logweir_sinks::BoxError;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::time::timeout;
 
-use super::Status;
-use crate::{Source, SourceContext};
+use super::{Monitor, Status};
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
 
 fn address(log_dir: &Path) -> io::Result<String> {
     let folder = log_dir.metadata()?;
     Ok(format!("\0logweir-status/{}/{}", folder.dev(), folder.ino()))
 }
 
-/// The folder is for its owner only, and so is what its agent says.
+/// Only the owner of a log's folder and root may read the log, so the same holds for the status.
 fn check_peer(stream: &UnixStream, log_dir: &Path) -> io::Result<()> {
     let trusted = [0, log_dir.metadata()?.uid(), rustix::process::geteuid().as_raw()];
-    let is_trusted = trusted.contains(&stream.peer_cred()?.uid());
-    is_trusted.then_some(()).ok_or(io::ErrorKind::PermissionDenied.into())
+    if !trusted.contains(&stream.peer_cred()?.uid()) {
+        return Err(io::ErrorKind::PermissionDenied.into());
+    }
+    Ok(())
 }
 
-/// Answers each connection with the status as JSON.
-pub(crate) struct Server;
-
-impl Source for Server {
-    async fn run(self, context: SourceContext) -> Result<(), BoxError> {
-        let log_dir = context.channel.dir();
-        let serve = async {
-            let listener = UnixListener::bind(address(log_dir)?)?;
-            loop {
-                let answer = async {
-                    let (mut stream, _) = listener.accept().await?;
-                    check_peer(&stream, log_dir)?;
-                    let monitor = context.monitor.clone();
-                    let json = serde_json::to_vec(
-                        &tokio::task::spawn_blocking(move || monitor.status()).await?,
-                    )?;
-                    timeout(PATIENCE, stream.write_all(&json)).await?
-                };
-                if answer.await.is_err() {
-                    tokio::time::sleep(Duration::from_millis(50)).await;
-                }
-            }
-        };
-        if let Some(io::Result::<()>::Err(error)) = context.stop.run_until_cancelled(serve).await {
-            tracing::warn!("`logweir status` will not reach this agent: {error}");
+/// Answers each connection with the status as JSON. It returns only if the socket cannot be bound.
+pub(crate) async fn serve(log_dir: PathBuf, monitor: Monitor) {
+    let listener = match address(&log_dir).and_then(UnixListener::bind) {
+        Ok(listener) => listener,
+        Err(error) => return tracing::warn!("`logweir status` will not reach this agent: {error}"),
+    };
+    loop {
+        if answer(&listener, &log_dir, monitor.clone()).await.is_err() {
+            tokio::time::sleep(Duration::from_millis(50)).await;
         }
-        Ok(())
     }
 }
 
-/// `None` if no agent listens for this log.
+async fn answer(listener: &UnixListener, log_dir: &Path, monitor: Monitor) -> io::Result<()> {
+    let (mut stream, _) = listener.accept().await?;
+    check_peer(&stream, log_dir)?;
+    let json = serde_json::to_vec(&tokio::task::spawn_blocking(move || monitor.status()).await?)?;
+    timeout(ANSWER_TIMEOUT, stream.write_all(&json)).await?
+}
+
+/// Asks the agent that has this log open for its status. `None` if no agent listens.
 pub(crate) async fn ask(log_dir: &Path) -> io::Result<Option<Status>> {
     let connected = async { UnixStream::connect(address(log_dir)?).await };
     let Ok(mut stream) = connected.await else { return Ok(None) };
@@ -70,7 +60,7 @@ pub(crate) async fn ask(log_dir: &Path) -> io::Result<Option<Status>> {
         let cause = "it has not answered for 10 seconds, so it may be frozen or its disk may hang; look at its process with `ps`, and restart it if that lasts";
         io::Error::new(io::ErrorKind::TimedOut, cause)
     };
-    timeout(PATIENCE, stream.read_to_end(&mut json)).await.map_err(silent)??;
+    timeout(ANSWER_TIMEOUT, stream.read_to_end(&mut json)).await.map_err(silent)??;
     if json.is_empty() {
         return Err(io::Error::other("it answers only its own user and root"));
     }

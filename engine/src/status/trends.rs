@@ -1,18 +1,18 @@
-//! What only a series of snapshots shows. Times are by the channel's clock.
+//! Detects trends over a series of snapshots. Times are by the channel's clock.
 
 use std::time::Duration;
 
 use logweir_wal::Position;
 
 /// A loss that leaves nothing to clean up needs attention for this long after it last happened.
-/// That outlasts any monitor's interval, and one bad moment does not leave the agent amber for good.
+/// That is long enough for a monitor to see it, and the warning still ends by itself.
 const RECENT: Duration = Duration::from_secs(15 * 60);
 
 const STREAK_TIME_MIN: Duration = Duration::from_secs(60);
 /// A stray event must not make a quiet agent unhealthy.
 const STREAK_LETTERS_MIN: u64 = 5;
-/// A bad event waits five seconds for its letter. One that waits much longer is a good one.
-const STREAK_DOUBT_MAX: Duration = Duration::from_secs(15);
+/// A bad event becomes a dead letter within five seconds, so one that is held this long is good.
+const STREAK_UNPROVEN_MAX: Duration = Duration::from_secs(15);
 
 /// Notices when a count grows.
 #[derive(Debug, Default)]
@@ -23,7 +23,7 @@ pub(super) struct Growth {
 
 impl Growth {
     pub(super) fn is_recent(&mut self, total: u64, now: Duration) -> bool {
-        // A count falls when it begins again, as it does for a sink that was changed.
+        // A count can also fall: it restarts from 0 when a reload changes its sink.
         if total != self.total {
             (self.total, self.grew_at) = (total, (total > 0).then_some(now));
         }
@@ -31,27 +31,27 @@ impl Growth {
     }
 }
 
-/// How far a sink has come.
+/// A sink's counts and positions at one snapshot.
 #[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Progress {
+pub(super) struct SinkSample {
     pub delivered: u64,
     pub dead_letters: u64,
     pub waiting: u64,
     pub low_mark: Position,
     pub log_end: Position,
     pub has_waiting_letters: bool,
-    /// Where its latest dead letters end, if they follow each other without a gap.
+    /// The position after its latest dead letters, if their positions have no gap.
     pub unbroken_end: Option<Position>,
 }
 
 /// Notices a sink that makes dead letters of everything.
 ///
-/// That it delivers nothing proves little, since a file sink holds good events for minutes. So the
-/// streak needs constant proof that no good event has come: either the sink holds nothing back, or
-/// its dead letters account for every position.
+/// A lack of deliveries is not enough, since a file sink holds good events for minutes. A streak
+/// lasts only while snapshots prove that no good event has come: either the sink holds no events, or
+/// its dead letters cover every position.
 #[derive(Debug, Default)]
-pub(super) struct DeadStreak {
-    before: Progress,
+pub(super) struct DeadLetterStreak {
+    before: SinkSample,
     current: Option<Streak>,
 }
 
@@ -63,13 +63,13 @@ struct Streak {
     is_established: bool,
 }
 
-impl DeadStreak {
+impl DeadLetterStreak {
     pub(super) fn end(&mut self) {
         self.current = None;
     }
 
     /// Returns how long the streak has lasted and its number of letters, once it is long enough.
-    pub(super) fn observe(&mut self, now: Duration, seen: Progress) -> Option<(Duration, u64)> {
+    pub(super) fn observe(&mut self, now: Duration, seen: SinkSample) -> Option<(Duration, u64)> {
         let before = std::mem::replace(&mut self.before, seen);
         let new_letters = seen.dead_letters.saturating_sub(before.dead_letters);
         if seen.delivered > before.delivered || !seen.has_waiting_letters {
@@ -90,7 +90,7 @@ impl DeadStreak {
             streak.proven_at = now;
             streak.is_established =
                 lasted >= STREAK_TIME_MIN && streak.letters >= STREAK_LETTERS_MIN;
-        } else if now.saturating_sub(streak.proven_at) > STREAK_DOUBT_MAX {
+        } else if now.saturating_sub(streak.proven_at) > STREAK_UNPROVEN_MAX {
             self.end();
             return None;
         }

@@ -1,4 +1,4 @@
-//! Numbers and other people's text, as they appear in a sentence.
+//! Formats counts and untrusted text for messages.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -13,18 +13,22 @@ pub fn printable(text: &str) -> String {
     text.replace(is_unsafe, "\u{fffd}")
 }
 
-/// Quotes an argument so that a shell passes it on as it is.
-pub(super) fn shell_word(word: &OsStr) -> String {
+/// Joins arguments into text that a shell splits into the same arguments.
+pub fn quote_arguments(arguments: &[impl AsRef<OsStr>]) -> String {
+    Vec::from_iter(arguments.iter().map(|argument| shell_word(argument.as_ref()))).join(" ")
+}
+
+fn shell_word(word: &OsStr) -> String {
     let is_plain = |symbol: char| symbol.is_ascii_alphanumeric() || "/._-+:@".contains(symbol);
     match word.to_str() {
         Some(text) if !text.is_empty() && text.chars().all(is_plain) => text.into(),
         Some(text) if printable(text) == text => format!("'{}'", text.replace('\'', r"'\''")),
-        // It cannot be shown as it is, so it needs the escapes of bash and zsh.
+        // Unprintable bytes need the `$'..'` quoting of bash and zsh.
         _ => format!("$'{}'", word.as_bytes().escape_ascii()),
     }
 }
 
-/// As in "1 event" and "1,190 events".
+/// A count with its noun, as in "1 event" and "1,190 events".
 pub fn counted(count: u64, noun: &str) -> String {
     let mut digits = count.to_string();
     for group_start in (1..digits.len().saturating_sub(2)).rev().step_by(3) {
@@ -33,7 +37,7 @@ pub fn counted(count: u64, noun: &str) -> String {
     format!("{digits} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
-/// As in "1 event waits" and "2 events wait".
+/// A count with its noun and a verb, as in "1 event waits" and "2 events wait".
 pub(super) fn waiting(count: u64, noun: &str) -> String {
     format!("{} {}", counted(count, noun), if count == 1 { "waits" } else { "wait" })
 }

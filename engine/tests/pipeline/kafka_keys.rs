@@ -1,3 +1,5 @@
+//! The keys of the Kafka source and sink.
+
 use std::path::Path;
 
 use logweir::{Config, Result};

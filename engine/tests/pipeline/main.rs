@@ -1,14 +1,18 @@
 //! A pipeline with a source and a sink of the user's own.
 
+mod component_types;
+mod errors;
 #[cfg(feature = "kafka")]
 mod kafka_keys;
+#[cfg(all(feature = "elasticsearch", feature = "hdfs"))]
+mod store_keys;
 
 use std::sync::mpsc;
 use std::time::Duration;
 
 use logweir::sinks::{BoxError, Due, Outlook, Sink};
 use logweir::wal::{Batch, Consumer, Options, Positions, Transaction};
-use logweir::{Error, Pipeline, Source, SourceContext};
+use logweir::{Error, Intercepted, Pipeline, Source, SourceContext};
 
 /// Counts on from where its last commit ended.
 struct Counter {
@@ -21,7 +25,7 @@ impl Source for Counter {
         for number in context.channel.progress("counter").map_or(0, |next| next[0])..self.below {
             put.push(&[number]);
             put.set_progress("counter", &[number + 1]);
-            context.channel.commit_async(&mut put).await?;
+            context.commit(&mut put).await?;
         }
         Ok(())
     }
@@ -146,4 +150,17 @@ async fn a_source_that_fails_ends_the_run_with_its_name() {
     let pipeline = Pipeline::builder(dir.path()).source("probe", Broken).start().await.unwrap();
     let error = pipeline.run_until(std::future::pending()).await.unwrap_err();
     assert!(matches!(&error, Error::Source { name, .. } if name == "probe"), "{error}");
+    assert_eq!(std::error::Error::source(&error).unwrap().to_string(), "no such device");
+}
+
+#[tokio::test]
+async fn built_in_interceptors_work_around_a_source_of_ones_own() {
+    let dir = tempfile::tempdir().unwrap();
+    let toml = r"interceptors = [{ type = 'regex-filter', pattern = '[\x01\x03]' }]";
+    let interceptors = logweir::interceptor::from_toml(toml).unwrap();
+    let (sink, delivered) = hoarder();
+    let builder = Pipeline::builder(dir.path()).sink("mine", sink);
+    let builder = builder.source("counter", Intercepted::new(Counter { below: 5 }, interceptors));
+    builder.start().await.unwrap().stop().await.unwrap();
+    assert_eq!(Vec::from_iter(delivered), [1, 3]);
 }

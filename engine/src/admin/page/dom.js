@@ -55,7 +55,7 @@ export function show(parent, ...children) {
   while (parent.childNodes.length > wanted.length) parent.lastChild.remove();
 }
 
-/** For a list whose items come and go. It stands still while someone is copying from it. */
+/** For a list whose items come and go. The list is not updated while text in it is selected. */
 export function showUnlessSelected(parent, ...children) {
   const selection = getSelection();
   const isSelected = !selection.isCollapsed && parent.contains(selection.anchorNode);

@@ -3,7 +3,7 @@
 const KEPT_MILLIS = 600_000;
 /** A rate covers at least this long, if the count has been growing for that long. */
 const RATE_MILLIS = 15_000;
-/** A shorter pause is no standstill, or a sender of occasional batches would make the page flicker. */
+/** A rate drops to 0 only after this long a pause. Otherwise occasional batches would make the page flicker. */
 const PAUSE_MILLIS = 15_000;
 /** Batches that are further apart than this belong to different bursts. */
 const GAP_MILLIS = 120_000;
@@ -30,7 +30,7 @@ export class History {
     return points.filter(([, value]) => value !== undefined);
   }
 
-  /** Likewise, of the growth per second. */
+  /** Pairs of time and growth per second. */
   rates(read) {
     const points = this.values(read);
     const rates = [];
@@ -52,7 +52,7 @@ export class History {
     return this.rates(read).at(-1)?.[1] ?? 0;
   }
 
-  /** Undefined if it has not grown in all the samples. */
+  /** Undefined if the count has not grown in any sample. */
   grewAt(read) {
     return this.values(read).findLast(([, value], index, points) => value > points[index - 1]?.[1])?.[0];
   }

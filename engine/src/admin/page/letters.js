@@ -61,7 +61,7 @@ function item({ pattern, example, count: letters, sinks }, now) {
     html("pre", { title: `Position ${example.position}, ${size(example.body_bytes)}` }, example.body));
 }
 
-/** Each sink has its own, so many are shown as the folder that holds them. */
+/** Each sink has its own folder. If there are many, their parent folder is shown instead. */
 function folders(sinks) {
   const own = sinks.map((sink) => sink.waiting_dead_letters.folder);
   if (own.length <= FOLDERS_MAX) return own;

@@ -22,7 +22,7 @@ let hasRestarted = false;
 /** Whether the agent has asked for a token, and has accepted none since. */
 let isLocked = false;
 let wrongTries = 0;
-/** Only the latest poll may show its answer. An earlier one may have sent another token. */
+/** Only the latest poll may show its answer, since an earlier poll may have sent another token. */
 let latestPoll = 0;
 
 class Refusal extends Error {
@@ -43,7 +43,7 @@ async function get(path) {
 
 async function refresh() {
   const latest = await get("status");
-  // After a restart the counts begin again, and after a pause the agent knows what we missed.
+  // Fetch the agent's history after a restart, which resets the counts, and after a gap in our polls.
   if (latest.started !== status?.started || latest.time - status.time > 5 * POLL_MILLIS) {
     history = new History(await get("history"));
   }

@@ -3,7 +3,7 @@
 import { brief, span } from "./format.js";
 import { countOf } from "./history.js";
 
-/** An answer or a round of work that takes longer than this is worth a word. */
+/** An answer or a round of work that takes longer than this is mentioned in the sink's state. */
 const SLOW_SECONDS = 3;
 
 /** What a sink that has not failed is waiting for, if anything. */
@@ -28,7 +28,7 @@ export function sinkState(sink, history) {
   if (sink.standing_by) return ["idle", "standing by"];
   if (grows("delivered")) return ["good", "flowing"];
   if (!sink.waiting) return ["idle", "caught up"];
-  // As when a file is filling. Nothing has reached the destination lately, so it is not flowing.
+  // Nothing has reached the destination lately, as while a file is filling, so the sink is not shown as flowing.
   return grows("waiting") ? ["good", "collecting"] : ["idle", "waiting"];
 }
 

@@ -4,7 +4,7 @@ import { html } from "./dom.js";
 import { count, counted, span, sum } from "./format.js";
 import { awaited } from "./states.js";
 
-/** More would push everything else off the screen. The cards have the rest. */
+/** More details would push everything else off the screen. The cards show the rest. */
 const DETAILS_MAX = 4;
 
 /** `tone` is good, idle, warn or bad. A detail is a text, or a list of texts and elements. */
@@ -56,7 +56,7 @@ function problems(status) {
     if (!part.trouble) continue;
     const place = `${noun} ${part.name}: `;
     const sentence = status.problems.find((problem) => problem.startsWith(place + part.trouble));
-    // Paths and addresses differ from sink to sink, and the cause stands after them.
+    // Paths and addresses differ from sink to sink, so compare only the cause, which comes after them.
     const cause = part.trouble.split(": ").at(-1).replace(part.destination ?? part.origin ?? "", "");
     causes.push({ noun, name: part.name, text: sentence?.slice(place.length) ?? part.trouble, cause });
   }

@@ -182,7 +182,7 @@ fn check(file: &Path, connect: bool) -> Outcome {
     let print = |line: String| writeln!(std::io::stdout(), "{line}").map_err(Error::Output);
     print(format!("{} is valid:\n  {}", file.display(), config.describe().join("\n  ")))?;
     let mut is_sound = true;
-    for (part, tried) in connect.then(|| config.try_connections()).into_iter().flatten() {
+    for (part, tried) in connect.then(|| config.check_connections()).into_iter().flatten() {
         match tried {
             Ok(shown) => print(format!("{part}: {shown}"))?,
             Err(error) => {

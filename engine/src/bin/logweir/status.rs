@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use bytesize::ByteSize;
 use clap::Args;
 use indicatif::HumanCount;
-use logweir::cli::printable;
+use logweir::cli::{printable, quote_arguments};
 use logweir::status::{ChannelStatus, DeadLetterExcerpt, SinkStatus, SourceStatus};
 use logweir::{Config, Error, Status};
 use serde::Serialize;
@@ -45,7 +45,7 @@ pub(crate) fn run(Arguments { config: file, json, flume }: Arguments) -> Outcome
         Some(config) => runtime.block_on(config.status())?,
         None => {
             let mut status = runtime.block_on(Config::status_of(&file))?;
-            status.config_arguments.get_or_insert(Status::quote_arguments(&[absolute(&file)?]));
+            status.config_arguments.get_or_insert(quote_arguments(&[absolute(&file)?]));
             status
         }
     };

@@ -1,4 +1,4 @@
-//! Opens the logs of a roster's channels, and deals with those of channels that are gone.
+//! Opens the logs of a roster's channels, and handles the logs of channels that are gone.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -7,15 +7,20 @@ use logweir_sinks::{Router, dead_letters};
 use logweir_wal::disk::Access;
 use logweir_wal::{Channel, Disk, Error as LogError, Inspection, Options};
 
-use super::{ChannelEntry, Roster, Routers};
+use super::{Routers, release_removed_sinks};
+use crate::config::roster::{ChannelEntry, Roster, check_channel_name};
 use crate::error::Context;
 use crate::source::shared::idempotency as keys;
 use crate::{Error, Result};
 
 impl Roster {
-    /// Opens the existing logs that `routers` lacks, renaming them as needed. Those of retired
-    /// channels are opened too, until [`empty_retired_channels`](Self::empty_retired_channels).
-    pub(crate) fn open_channels(&self, data_dir: &Path, routers: &mut Routers) -> Result<()> {
+    /// Opens the existing logs that `routers` lacks, renaming them as needed. The logs of retired
+    /// channels are opened too, for [`empty_retired_channels`](Self::empty_retired_channels).
+    pub(in crate::pipeline) fn open_channels(
+        &self,
+        data_dir: &Path,
+        routers: &mut Routers,
+    ) -> Result<()> {
         let unopened = self.channels.iter().filter(|(name, _)| !routers.contains_key(*name));
         let unopened: Vec<_> = unopened.collect();
         let Some((_, ChannelEntry { options: any_options, .. })) = unopened.first() else {
@@ -51,15 +56,15 @@ impl Roster {
                 routers.insert(name, open(&dir, any_options)?);
             } else if let Some(contents) = contents {
                 let (has_our_source, dir) = (self.has_source_of(&dir, any_options), dir.display());
-                let is_heir =
+                let is_successor =
                     |(_, it): &(_, &ChannelEntry)| it.renamed_from.as_ref() == Some(&name);
-                if let Some((heir, _)) = self.channels.iter().find(is_heir) {
+                if let Some((successor, _)) = self.channels.iter().find(is_successor) {
                     return Err(Error::Stranded(format!(
-                        "{dir} holds {contents}, and cannot be renamed since {} holds a log already; remove that folder if `logweir log verify` shows nothing there that you need, or else give the channel `{heir}` another name",
-                        data_dir.join(heir).display()
+                        "{dir} holds {contents}, and cannot be renamed since {} holds a log already; remove that folder if `logweir log verify` shows nothing there that you need, or else give the channel `{successor}` another name",
+                        data_dir.join(successor).display()
                     )));
                 }
-                // Otherwise it may be another agent's.
+                // Refuse only on a sign that the log is this agent's, since agents may share a folder.
                 if former_channels.contains(&name) || !new.is_empty() || has_our_source {
                     return Err(Error::Stranded(format!(
                         "{dir} holds {contents} for a channel named `{name}`, and there is no such channel now; give it that name again, let a new channel take over with `renamed_from = \"{name}\"`, or discard it with `retired_channels = [\"{name}\"]`; if it is another agent's, give this one a `data_dir` of its own"
@@ -78,7 +83,7 @@ impl Roster {
         sources.any(|source| known.get(&source.name).is_some_and(|it| it.origin == source.origin))
     }
 
-    /// Comes after all checks, since a new log would stand in the way of a later `renamed_from`.
+    /// Call it after all checks. A log created by a refused start would block a later `renamed_from`.
     pub(super) fn create_channels(&self, data_dir: &Path, routers: &mut Routers) -> Result<()> {
         for (name, entry) in &self.channels {
             if !routers.contains_key(name) {
@@ -88,19 +93,17 @@ impl Roster {
         Ok(())
     }
 
-    /// Discards the events of retired channels, and closes their logs. Call it after
+    /// Discards the events of retired channels, and closes tsuccessor logs. Call it after
     /// [`apply`](Self::apply), which takes the progress of the sources that have moved out of them.
-    pub(crate) fn empty_retired_channels(&self, routers: &mut Routers) -> Result<()> {
+    pub(super) fn empty_retired_channels(&self, routers: &mut Routers) -> Result<()> {
         for (name, router) in routers.extract_if(.., |name, _| !self.channels.contains_key(name)) {
             let (channel, mut routes) = (router.channel(), self.routes(&name));
             routes.retired_sinks.extend(channel.status().consumers.into_keys());
             let progress = channel.progress_under("").into_iter();
             routes.progress.extend(progress.map(|(key, _)| (key, Vec::new())));
             router.apply(&routes)?;
-            for consumer in router.leaving()? {
-                router.release(&consumer)?;
-            }
-            // A log without consumers keeps everything, so one has to acknowledge it.
+            release_removed_sinks(&router)?;
+            // A log without consumers keeps everything, so a temporary one acknowledges it all.
             let mut last = channel.consumer(keys::CONSUMER)?;
             last.acknowledge(&last.untaken()?)?;
             drop(last);
@@ -119,7 +122,7 @@ fn open(dir: &Path, options: &Options) -> Result<Router> {
     Ok(Router::new(Channel::open(dir, options.clone())?))
 }
 
-/// Moves a log's folder, unless that is done already. Opening the log makes its new name durable.
+/// Renames a log's folder, unless it is renamed already. Opening the log makes its new name durable.
 fn rename(disk: &dyn Disk, from: &Path, to: &Path) -> Result<()> {
     if !Inspection::is_log(disk, from) || Inspection::is_log(disk, to) {
         return Ok(());
@@ -130,9 +133,9 @@ fn rename(disk: &dyn Disk, from: &Path, to: &Path) -> Result<()> {
     Ok(())
 }
 
-/// An agent's log that nothing has open, and no channel names.
+/// An agent's log that no process has open, and that belongs to no configured channel.
 struct StrayLog {
-    /// What would be stranded there, if anything.
+    /// Describes what the log still holds, if anything.
     contents: Option<String>,
 }
 
@@ -147,7 +150,7 @@ fn find_stray_log(dir: &Path, options: &Options) -> Option<StrayLog> {
     };
     let mut log = inspection.status();
     let has_keys = log.consumers.remove(keys::CONSUMER).is_some();
-    // Only agents record routes, and a load has no other consumer.
+    // Skip the log of a load, which has only this consumer and no routes.
     if log.consumers.keys().eq(["load"]) && !inspection.has_routing() {
         return None;
     }
@@ -165,12 +168,4 @@ fn find_stray_log(dir: &Path, options: &Options) -> Option<StrayLog> {
     ];
     let found = contents.into_iter().find(|(is_there, _)| *is_there).map(|(_, what)| what);
     (found.is_some() || !log.consumers.is_empty()).then_some(StrayLog { contents: found })
-}
-
-pub(crate) fn check_channel_name(name: &str) -> Result<(), String> {
-    let is_plain =
-        !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || matches!(c, '-' | '_'));
-    is_plain.then_some(()).ok_or_else(|| {
-        format!("`{name}` becomes a folder's name; use only letters, digits, `-` and `_`")
-    })
 }

@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 
 use crate::source::CancellationToken;
 use crate::source::shared::idempotency::{DIGEST_HEADER, IdempotencyKeys, KEY_HEADER};
-use crate::{Incoming, Interceptor, Monitor};
+use crate::{Incoming, Interceptor};
 
 /// Headers that only the pipeline may set. With them, a sender could hide an event from its sinks.
 const RESERVED_HEADERS: [&str; 4] =
@@ -31,7 +31,6 @@ pub struct SourceContext {
     pub stop: CancellationToken,
     pub(crate) idempotency_keys: Arc<IdempotencyKeys>,
     pub(crate) interceptors: Arc<[Arc<dyn Interceptor>]>,
-    pub(crate) monitor: Monitor,
     pub(crate) tally: Arc<SourceTallyHandle>,
 }
 
