@@ -50,24 +50,30 @@ fn options(line: &[u8]) -> Option<FileSinkOptions> {
     options.time.field = field.map(Into::into);
     options.time.format = format.map(Into::into);
     options.time.zone = zone.into();
-    options.on_mismatch =
+    options.tables.on_mismatch =
         pick(mismatch, [OnMismatch::Rescue, OnMismatch::DeadLetter, OnMismatch::Ignore]);
     let codecs = [Compression::None, Compression::Snappy, Compression::Zstd];
     let mut orc = Orc::default();
     orc.0.compression = pick(codec, codecs);
-    (options.columns_max, options.roll.count, orc.0.stripe_bytes, options.memory_bytes) = pick(
-        limits,
-        [(1000, None, 1 << 20, 1 << 28), (3, Some(2), 1 << 20, 1 << 28), (50, None, 1, 1 << 14)],
-    );
+    (options.tables.columns_max, options.roll.count, orc.0.stripe_bytes, options.memory_bytes) =
+        pick(
+            limits,
+            [
+                (1000, None, 1 << 20, 1 << 28),
+                (3, Some(2), 1 << 20, 1 << 28),
+                (50, None, 1, 1 << 14),
+            ],
+        );
     options.format = Arc::new(orc);
     use Decode::{Delimited, Json, Regex, Text};
-    options.decode = pick(decode, [Json, Json, Json, Text, Regex, Delimited]);
-    match options.decode {
-        Regex => options.pattern = Some(r"^(?<t>\S*) (?<p>\S+)?(?: (?<n>.*))?".into()),
-        Delimited => options.fields = ["t", "p", "n"].map(Into::into).into(),
+    options.decoding.decode = pick(decode, [Json, Json, Json, Text, Regex, Delimited]);
+    match options.decoding.decode {
+        Regex => options.decoding.pattern = Some(r"^(?<t>\S*) (?<p>\S+)?(?: (?<n>.*))?".into()),
+        Delimited => options.decoding.fields = ["t", "p", "n"].map(Into::into).into(),
         _ => {}
     }
-    options.schema = Some(str::from_utf8(schema).ok()?.to_owned()).filter(|text| !text.is_empty());
+    options.tables.schema =
+        Some(str::from_utf8(schema).ok()?.to_owned()).filter(|text| !text.is_empty());
     FileSink::new(options.clone()).is_ok().then_some(options)
 }
 
@@ -107,8 +113,9 @@ fn check(options: &FileSinkOptions, lines: &[&[u8]]) {
     assert_eq!(rows.len(), bodies.iter().flatten().count());
 
     // In one folder, the files' names keep the rows in the order of the events.
-    let keeps_values = options.on_mismatch != OnMismatch::Ignore && options.decode == Decode::Json;
-    if keeps_values && options.path == PLAIN_PATH && options.schema.is_none() {
+    let keeps_values =
+        options.tables.on_mismatch != OnMismatch::Ignore && options.decoding.decode == Decode::Json;
+    if keeps_values && options.path == PLAIN_PATH && options.tables.schema.is_none() {
         bodies.iter().flatten().zip(rows).for_each(|(body, row)| check_values(body, row));
     }
 }

@@ -52,7 +52,7 @@ pub use contract::{Due, Outlook, Sink};
 pub use delivery::{
     Delivery, DeliveryTally, DeliveryTallyHandle, Goal, ONLY_FOR_HEADER, Step, TimedError, Trouble,
 };
-pub use event::decode::{Decode, Delimited, Dialect, Remark, study_rows};
+pub use event::decode::{Decode, DecodeOptions, Delimited, Dialect, Remark, study_rows};
 pub use event::event_time::TimeOptions;
 pub use event::fields::FieldReader;
 pub use format::Format;
@@ -68,6 +68,6 @@ pub use sink::files::{
 pub use sink::*;
 pub use store::Store;
 pub use store::hadoop_site::HadoopSite;
-pub use table::OnMismatch;
 #[doc(hidden)]
 pub use table::restore::{Restorer, RowRestorer, partitions};
+pub use table::{OnMismatch, TableOptions};

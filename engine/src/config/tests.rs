@@ -111,10 +111,10 @@ fn a_source_listens_on_loopback_unless_it_names_a_host() {
 fn roll_keeps_the_defaults_that_it_does_not_name() {
     let config = parse(&format!("{SINK}roll = {{ count = 1_000, interval = \"off\" }}")).unwrap();
     let roll = config.sinks[0].file_options().unwrap().roll;
-    assert_eq!(
-        roll,
-        logweir_sinks::Roll { count: Some(1000), interval: None, ..Default::default() }
-    );
+    let mut expected = logweir_sinks::Roll::default();
+    expected.count = Some(1000);
+    expected.interval = None;
+    assert_eq!(roll, expected);
 }
 
 #[test]

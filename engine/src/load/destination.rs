@@ -161,12 +161,14 @@ impl Destination {
 
 /// The decoding, with the names of delimited values.
 pub(super) fn decode_name(Load { sink, .. }: &Load) -> String {
-    match sink.decode {
+    match sink.decoding.decode {
         Decode::Json => "json".into(),
         Decode::Regex => "regex".into(),
-        Decode::Delimited => {
-            sink.fields.join(&char::from(sink.delimiter).to_string()).to_lowercase()
-        }
+        Decode::Delimited => sink
+            .decoding
+            .fields
+            .join(&char::from(sink.decoding.delimiter).to_string())
+            .to_lowercase(),
         _ => "text".into(),
     }
 }

@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 
 use super::declared::reopen;
 use super::shape::{Members, Shape};
-use super::{FolderSchemas, SchemaStore, Table};
+use super::{FolderSchemas, SchemaStore, Table, TableSetup};
 use crate::event::template::Reference;
 use crate::format::TimeUnit;
-use crate::{FileSinkOptions, Result, Store};
+use crate::{Result, Store};
 
 /// How to change what a table has fixed.
 pub(crate) const COPY_REMEDY: &str = "copy the table to a new folder with `logweir cat TABLE --events | logweir load - --to NEW` and the new settings";
@@ -102,9 +102,9 @@ impl Definition {
 }
 
 /// The time field's name within the record, unless it is a header or lies outside the record.
-pub(super) fn time_field_in_rows(options: &FileSinkOptions) -> Option<String> {
-    let field = Some(Reference::new(options.time.field.as_ref()?)).filter(|it| it.in_fields)?;
-    match &options.record {
+pub(super) fn time_field_in_rows(setup: &TableSetup<'_>) -> Option<String> {
+    let field = Some(Reference::new(setup.time.field.as_ref()?)).filter(|it| it.in_fields)?;
+    match &setup.decoding.record {
         Some(record) => Some(field.name.strip_prefix(record)?.strip_prefix('.')?.into()),
         None => Some(field.name),
     }

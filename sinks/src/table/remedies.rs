@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use logweir_orc::Type;
 
+use super::TableSetup;
 use super::definition::{is_time, time_field_in_rows};
 use super::number::RuledOut;
 use super::shape::{Members, Shape};
-use crate::FileSinkOptions;
 use crate::event::json::{Kind, Value};
 
 /// No more fit into a command that anyone would read.
@@ -100,10 +100,11 @@ pub(crate) struct CopyFlags {
 }
 
 impl CopyFlags {
-    /// `partitioning` has the folders below the table, as the path spells them.
-    pub(crate) fn new(options: &FileSinkOptions, partitioning: &[String]) -> Self {
-        let record = options.record.as_ref().map_or(String::new(), |name| format!("{name}."));
-        let time_field = time_field_in_rows(options);
+    pub(crate) fn new(setup: &TableSetup<'_>) -> Self {
+        let partitioning = setup.template.partitioning();
+        let record =
+            setup.decoding.record.as_ref().map_or(String::new(), |name| format!("{name}."));
+        let time_field = time_field_in_rows(setup);
         let is_in_rows = |value: &str| {
             let has_field = value.contains(&format!("%{{{record}"));
             has_field || (is_time(value) && time_field.is_some())
@@ -125,13 +126,13 @@ impl CopyFlags {
         let flags = [
             ("to", Some(&*path)),
             ("time-field", time_field.as_deref()),
-            ("time-format", options.time.format.as_deref()),
-            ("time-zone", Some(&*options.time.zone).filter(|zone| *zone != "UTC")),
-            ("format", (options.format.extension() == ".parquet").then_some("parquet")),
+            ("time-format", setup.time.format.as_deref()),
+            ("time-zone", Some(&*setup.time.zone).filter(|zone| *zone != "UTC")),
+            ("format", (setup.format.extension() == ".parquet").then_some("parquet")),
         ];
         let spell = |(flag, value): (_, Option<&str>)| Some(format!("--{flag} {}", quoted(value?)));
         let layout = Vec::from_iter(flags.into_iter().filter_map(spell)).join(" ");
-        Self { layout, is_by_folder, types: options.types.clone() }
+        Self { layout, is_by_folder, types: setup.tables.types.clone() }
     }
 }
 

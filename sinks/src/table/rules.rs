@@ -6,12 +6,13 @@ use logweir_orc::Timestamp;
 use logweir_wal::Event;
 
 use super::shape::Members;
-use super::{CopyFlags, OnMismatch, Origin, Types};
+use super::{CopyFlags, OnMismatch, Origin, TableSetup, Types};
 use crate::common::time::TimeReader;
 use crate::event::decode::Decoder;
 use crate::event::json::Value;
 use crate::event::template::Reference;
 use crate::format::TimeUnit;
+use crate::{Error, Result};
 
 /// The settings that decoding follows.
 #[derive(Debug)]
@@ -30,6 +31,27 @@ pub(crate) struct Rules {
 }
 
 impl Rules {
+    pub(crate) fn new(setup: &TableSetup<'_>, times: TimeReader) -> Result<Self> {
+        let TableSetup { tables, decoding, template, .. } = setup;
+        if tables.columns_max == 0 {
+            return Err(Error::setting("max_columns", "give 1 or more"));
+        }
+        let rules = Self {
+            on_mismatch: tables.on_mismatch,
+            columns_max: tables.columns_max,
+            partition_keys: template.partition_keys(),
+            partition_fields: template.partition_fields(decoding.record.as_deref()),
+            decoder: Decoder::new(decoding, tables.on_mismatch == OnMismatch::DeadLetter)?,
+            copy_flags: CopyFlags::new(setup).into(),
+            types: Types::new(setup)?,
+            time_field: setup.time.field.as_deref().map(Reference::new),
+            times,
+            time_unit: setup.format.time_unit(),
+        };
+        rules.check_types()?;
+        Ok(rules)
+    }
+
     pub(super) fn partition_field_index(&self, key: &[u8]) -> Option<usize> {
         self.partition_fields.iter().position(|field| field.as_bytes() == key)
     }

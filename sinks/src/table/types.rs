@@ -6,8 +6,8 @@ use super::definition::COPY_REMEDY;
 use super::infer::DEPTH_MAX;
 use super::keys::has_fair_length;
 use super::shape::{Members, Shape};
-use super::{RESCUED, Rules};
-use crate::{Decode, Error, FileSinkOptions, Result};
+use super::{RESCUED, Rules, TableSetup};
+use crate::{Decode, Error, Result};
 
 /// The shapes by their fields' dotted names, each before any that lies inside it.
 #[derive(Debug, Default)]
@@ -49,8 +49,9 @@ pub(super) fn find<'p>(members: &Members, path: &'p str) -> Found<'p> {
 }
 
 impl Types {
-    pub(crate) fn new(options: &FileSinkOptions) -> Result<Self> {
-        let has_columns = options.format.is_columnar() && options.decode != Decode::Text;
+    pub(crate) fn new(setup: &TableSetup<'_>) -> Result<Self> {
+        let options = setup.tables;
+        let has_columns = setup.format.is_columnar() && setup.decoding.decode != Decode::Text;
         let problem = match options.types.is_empty() {
             false if !has_columns => {
                 "no field becomes a column with this format and `decode`; leave it out, or decode JSON into ORC"
@@ -192,7 +193,7 @@ fn agree(shape: &mut Shape, wanted: &Shape) -> bool {
 
 impl Rules {
     /// Refuses `types` that no table could follow.
-    pub(crate) fn check_types(&self) -> Result<()> {
+    pub(super) fn check_types(&self) -> Result<()> {
         for (path, _) in self.types.iter() {
             let is_partition =
                 self.partition_fields.iter().any(|field| field.eq_ignore_ascii_case(path));

@@ -9,7 +9,7 @@ use crate::rig::{Rig, seconds};
 
 fn declare(schema: &str) -> Rig {
     let mut rig = Rig::new("out");
-    rig.options.schema = Some(schema.into());
+    rig.options.tables.schema = Some(schema.into());
     rig
 }
 
@@ -58,7 +58,7 @@ fn a_value_that_would_be_altered_is_rescued_as_it_was_written() {
 
 fn land_misfits(on_mismatch: OnMismatch) -> Rig {
     let mut rig = declare("struct<id:int,o:struct<x:int>>");
-    rig.options.on_mismatch = on_mismatch;
+    rig.options.tables.on_mismatch = on_mismatch;
     rig.land(&[r#"{"id":0,"o":{"x":1,"y":2},"new":[true]}"#, r#"{"id":1,"new":null}"#]);
     rig
 }
@@ -109,7 +109,7 @@ fn a_key_repeated_in_another_case_takes_linear_time() {
 #[test]
 fn tables_have_their_own_schemas_by_name_and_the_rest_are_inferred() {
     let mut rig = Rig::new("out/%{header:table}/dt=%Y");
-    rig.options.schemas.insert("dns".into(), "struct<n:smallint>".into());
+    rig.options.tables.schemas.insert("dns".into(), "struct<n:smallint>".into());
     for table in ["dns", "http"] {
         rig.put_with_headers(r#"{"n":1}"#, &[("table", table)]);
     }

@@ -46,7 +46,7 @@ fn text_files_are_routed_by_fields_or_else_by_headers() {
 #[test]
 fn decoding_as_text_gives_time_body_and_headers() {
     let mut rig = Rig::new("out");
-    (rig.options.decode, rig.options.on_mismatch) =
+    (rig.options.decoding.decode, rig.options.tables.on_mismatch) =
         (Decode::Text, logweir_sinks::OnMismatch::DeadLetter);
     rig.put_with_headers("GET /é", &[("host", "a")]);
     rig.put([&b"caf\xe9"[..], b"{}"]);

@@ -71,7 +71,8 @@ fn a_value_is_never_dropped_for_its_size() {
     for policy in [OnMismatch::Ignore, OnMismatch::DeadLetter] {
         for schema in [None, Some("struct<id:int,o:struct<a:array<int>,small:array<int>>,p:int>")] {
             let mut rig = small_rig("out");
-            (rig.options.on_mismatch, rig.options.schema) = (policy, schema.map(Into::into));
+            (rig.options.tables.on_mismatch, rig.options.tables.schema) =
+                (policy, schema.map(Into::into));
             rig.land(&[&numbers(0, 1_000_000), &numbers(1, 1)]);
             assert_eq!(outline(&rig), [(1, Some(1), false)]);
             assert!(matches!(&reasons(&rig)[..], [reason] if reason.starts_with(TOO_LARGE)));
@@ -85,7 +86,8 @@ fn a_large_value_that_the_schema_ignores_or_takes_as_text_is_no_obstacle() {
         [("struct<id:int>", None), ("struct<id:int,o:string>", Some(2_000_019))]
     {
         let mut rig = small_rig("out");
-        (rig.options.on_mismatch, rig.options.schema) = (OnMismatch::Ignore, Some(schema.into()));
+        (rig.options.tables.on_mismatch, rig.options.tables.schema) =
+            (OnMismatch::Ignore, Some(schema.into()));
         rig.land(&[&numbers(7, 1_000_000)]);
         let row = rig.rows().remove(0);
         assert_eq!((&row["id"], row["o"].as_str().map(str::len)), (&json!(7), text_len));
@@ -129,7 +131,7 @@ fn a_long_name_is_cut_in_counts_and_in_reasons() {
     rig.land(&[&body]);
     assert_eq!(Vec::from_iter(rig.tally().mismatches.keys().map(String::len)), [512]);
     rig.restart();
-    rig.options.on_mismatch = OnMismatch::DeadLetter;
+    rig.options.tables.on_mismatch = OnMismatch::DeadLetter;
     rig.land(&[&body]);
     assert!(reasons(&rig)[0].len() < 1000);
 }

@@ -88,7 +88,7 @@ fn a_published_struct_whose_keys_start_to_vary_gains_a_map_for_them() {
 #[test]
 fn a_new_key_in_every_file_cannot_use_up_the_columns_either() {
     let mut rig = Rig::new("out");
-    rig.options.columns_max = 20;
+    rig.options.tables.columns_max = 20;
     for id in 0..25 {
         rig.land(&[&format!(r#"{{"by":{{"u{id}":1}}}}"#)]);
     }
@@ -112,7 +112,7 @@ fn a_map_never_has_a_key_twice() {
 #[test]
 fn fields_beyond_the_cap_on_columns_are_rescued_and_the_cap_is_named() {
     let mut rig = Rig::new("out");
-    rig.options.columns_max = 2;
+    rig.options.tables.columns_max = 2;
     rig.put((0..50).map(|id| format!(r#"{{"u{id}":1}}"#)));
     rig.drain();
     assert_eq!(rig.schemas(), ["struct<u0:bigint,u1:bigint,_rescued:string>"]);

@@ -56,7 +56,7 @@ proptest! {
         rig.set_stripe_bytes(stripe_bytes);
         (rig.options.roll.count, rig.options.roll.size_bytes) = (count, size_bytes);
         (rig.options.memory_bytes, rig.options.open_files_max) = (memory_bytes, open_files_max);
-        rig.options.on_mismatch = on_mismatch;
+        rig.options.tables.on_mismatch = on_mismatch;
         for action in actions {
             // An event's id is its position, which is all that a dead letter is sure to have.
             let next = rig.channel.status().kept.end;

@@ -35,7 +35,7 @@ fn a_time_gains_its_column_with_the_first_finer_digits_and_keeps_it() {
     let declared = "struct<ts:timestamp,l:array<struct<at:timestamp>>>";
     for schema in [None, Some(declared.to_owned())] {
         let mut rig = parquet_rig();
-        rig.options.schema = schema;
+        rig.options.tables.schema = schema;
         let event = |time| json!({ "l": [{ "at": time }], "ts": time });
         assert!(!land(&mut rig, &[event(CUT)]).0.contains("nanos"));
         for _ in 0..2 {
@@ -52,7 +52,7 @@ fn a_time_gains_its_column_with_the_first_finer_digits_and_keeps_it() {
 #[test]
 fn an_epoch_in_nanoseconds_and_a_time_before_1970_are_split_too() {
     let mut rig = parquet_rig();
-    (rig.options.time.field, rig.options.columns_max) = (Some("ts".into()), 1);
+    (rig.options.time.field, rig.options.tables.columns_max) = (Some("ts".into()), 1);
     let events = [
         json!({ "ts": 1_709_622_489_123_456_789_i64 }),
         json!({ "ts": "1969-01-01T00:00:00.000000001Z" }),
@@ -84,7 +84,7 @@ fn a_time_that_becomes_a_string_loses_the_column_again() {
 #[test]
 fn a_time_that_can_have_no_such_column_is_rescued_and_never_cut() {
     let mut rig = parquet_rig();
-    rig.options.columns_max = 3;
+    rig.options.tables.columns_max = 3;
     let event = json!({ "l": [CUT, FINE], "ts": FINE });
     let row = json!({ "l": [CUT, null], "_rescued": event.to_string() });
     assert_eq!(land(&mut rig, &[event]).1, [row]);

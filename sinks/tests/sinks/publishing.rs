@@ -147,7 +147,7 @@ fn a_vanished_file_follows_the_sink_to_a_table_with_other_types() {
     let mut rig = with_open_intent();
     fs::remove_file(&rig.temporaries()[0]).unwrap();
     rig.restart();
-    (rig.options.path, rig.options.schema) = ("new".into(), Some("struct<id:int>".into()));
+    (rig.options.path, rig.options.tables.schema) = ("new".into(), Some("struct<id:int>".into()));
     rig.drain();
     assert_eq!(rig.ids_in("new"), Vec::from_iter(0..10));
 }

@@ -70,7 +70,8 @@ impl Rig {
         let log_options =
             Options { disk: Arc::new(disk.clone()), clock: clock.clone(), ..log_options };
         let channel = Channel::open(dir.path().join("log"), log_options.clone()).unwrap();
-        let options = FileSinkOptions::new(path).relative_to(dir.path());
+        let mut options = FileSinkOptions::new(path).relative_to(dir.path());
+        options.watch_interval = None;
         Self { options, clock, disk, log_options, delivery: None, channel, dir }
     }
 

@@ -166,10 +166,10 @@ fn a_full_stripe_is_written_where_no_reader_sees_it() {
 fn a_file_rolls_with_the_event_that_reaches_its_size_in_bodies() {
     let mut rig = Rig::new("out");
     // Each body has 8 bytes, and headers do not count.
-    rig.options.roll_body_bytes = Some(20);
+    rig.options.roll.body_bytes = Some(20);
     (0..7).for_each(|id| rig.put_with_headers(format!(r#"{{"id":{id}}}"#), &[("host", "web1")]));
     rig.keep_up();
     assert_eq!((rig.row_counts(), rig.backlog()), (vec![3, 3], 1));
-    rig.options.roll_body_bytes = Some(0);
+    rig.options.roll.body_bytes = Some(0);
     assert!(rig.refusal().contains("more than 0"));
 }

@@ -121,8 +121,8 @@ proptest! {
         types in prop::sample::subsequence(TYPES, 0..3),
     ) {
         let mut rig = Rig::new("out");
-        rig.options.columns_max = columns_max;
-        rig.options.types = types.iter().map(|(name, ty)| (name.to_string(), ty.to_string())).collect();
+        rig.options.tables.columns_max = columns_max;
+        rig.options.tables.types = types.iter().map(|(name, ty)| (name.to_string(), ty.to_string())).collect();
         for (event, then) in &events {
             rig.put([event]);
             match then {

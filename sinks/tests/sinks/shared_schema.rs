@@ -60,7 +60,7 @@ fn a_declared_schema_follows_the_tables_order_and_fills_only_its_own_columns() {
     let mut first = Rig::new("out");
     let mut second = beside(&first);
     first.land(&[r#"{"user":"ann","vip":true,"o":{"x":1,"y":2}}"#]);
-    second.options.schema = Some("struct<extra:int,o:struct<y:bigint>,USER:string>".into());
+    second.options.tables.schema = Some("struct<extra:int,o:struct<y:bigint>,USER:string>".into());
     second.land(&[r#"{"user":"bob","vip":false,"o":{"y":3},"extra":4}"#]);
     assert_eq!(
         sorted_schemas(&first)[1],
@@ -75,7 +75,7 @@ fn text_can_share_a_table_that_has_more_columns() {
     let mut first = Rig::new("out");
     let mut second = beside(&first);
     first.land(&[r#"{"n":1,"body":"json"}"#]);
-    second.options.decode = Decode::Text;
+    second.options.decoding.decode = Decode::Text;
     second.land(&["plain"]);
     assert!(first.rows().iter().any(|row| row["body"] == "plain" && row["time"].is_string()));
 }
@@ -83,8 +83,8 @@ fn text_can_share_a_table_that_has_more_columns() {
 type Edit = fn(&mut FileSinkOptions);
 
 const CONTRADICTIONS: [(Edit, &str); 9] = [
-    (|it| it.schema = Some("struct<price:double>".into()), "`price` is `bigint`"),
-    (|it| it.schema = Some("struct<o:array<struct<n:int>>>".into()), "`o.n` is `bigint`"),
+    (|it| it.tables.schema = Some("struct<price:double>".into()), "`price` is `bigint`"),
+    (|it| it.tables.schema = Some("struct<o:array<struct<n:int>>>".into()), "`o.n` is `bigint`"),
     (|it| it.path += "/hour=%H", "the partitions `dt=%Y-%m-%d/hour=%H`"),
     (|it| it.path += "/%H", "the partitions `dt=%Y-%m-%d/%H`"),
     (|it| it.path = "out".into(), "gives no partitions"),
@@ -170,7 +170,7 @@ fn where_files_already_disagree_the_declared_type_is_kept() {
     let mut rig = Rig::new("out");
     rig.land(&[r#"{"id":0,"v":1,"wider":true}"#]);
     let mut other = beside(&rig);
-    (other.options.path, other.options.schema) =
+    (other.options.path, other.options.tables.schema) =
         ("other".into(), Some("struct<id:bigint,v:double>".into()));
     other.land(&[r#"{"id":1,"v":1.5}"#]);
     fs::rename(&rig.files("other")[0], rig.path("out/theirs.orc")).unwrap();
@@ -186,7 +186,7 @@ fn a_refused_table_holds_up_no_other() {
     let mut first = Rig::new("out/%{table}");
     first.land(&[r#"{"table":"a","v":1}"#]);
     let mut second = beside(&first);
-    second.options.schema = Some("struct<v:string>".into());
+    second.options.tables.schema = Some("struct<v:string>".into());
     second.put([r#"{"table":"a","v":"x"}"#, r#"{"table":"b","v":"y"}"#]);
     assert!(!second.try_drain());
     assert_eq!((second.backlog(), first.rows_in("out/b").len()), (1, 1));

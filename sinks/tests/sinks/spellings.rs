@@ -9,8 +9,8 @@ use crate::rig::Rig;
 
 fn delimited(delimiter: u8, path: &str) -> Rig {
     let mut rig = Rig::new(path);
-    (rig.options.decode, rig.options.delimiter) = (Decode::Delimited, delimiter);
-    rig.options.fields = vec!["a".into(), "b".into()];
+    (rig.options.decoding.decode, rig.options.decoding.delimiter) = (Decode::Delimited, delimiter);
+    rig.options.decoding.fields = vec!["a".into(), "b".into()];
     rig
 }
 
@@ -60,7 +60,7 @@ fn a_published_column_of_numbers_takes_every_spelling_but_thousands() {
 
     for ty in ["int", "decimal(9,3)"] {
         let mut rig = delimited(b';', "out");
-        rig.options.schema = Some(format!("struct<a:string,b:{ty}>"));
+        rig.options.tables.schema = Some(format!("struct<a:string,b:{ty}>"));
         rig.land(&["5,5;4.000"]);
         assert_eq!(rescued(&rig.rows()[0]), json!({"b": "4.000"}), "{ty}");
     }
@@ -76,8 +76,8 @@ fn a_dash_names_a_folder() {
 fn with_decode(decode: Decode) -> Rig {
     let mut rig =
         if decode == Decode::Delimited { delimited(b',', "out") } else { Rig::new("out") };
-    rig.options.decode = decode;
-    rig.options.pattern = (decode == Decode::Regex).then(|| r"(?<a>\d+),(?<b>.*)".into());
+    rig.options.decoding.decode = decode;
+    rig.options.decoding.pattern = (decode == Decode::Regex).then(|| r"(?<a>\d+),(?<b>.*)".into());
     rig
 }
 
@@ -107,7 +107,7 @@ fn a_stray_byte_is_replaced_and_the_original_is_kept() {
 #[test]
 fn an_original_joins_what_else_is_rescued_and_leaves_its_neighbours_alone() {
     let mut rig = Rig::new("out");
-    rig.options.schema = Some("struct<a:int,b:string>".into());
+    rig.options.tables.schema = Some("struct<a:int,b:string>".into());
     let stray = b"{\"a\":\"x\",\"b\":\"\x80\"}";
     rig.put([&br#"{"a":"y"}"#[..], stray, "{\"b\":\"\u{fffd}\"}".as_bytes(), b"{\"b\":\"\x80\""]);
     rig.drain();
@@ -125,7 +125,7 @@ fn a_stray_byte_follows_the_policy_for_mismatches() {
     for (decode, body, name) in STRAYS {
         let [refusing, ignoring] = [OnMismatch::DeadLetter, OnMismatch::Ignore].map(|policy| {
             let mut rig = with_decode(decode);
-            rig.options.on_mismatch = policy;
+            rig.options.tables.on_mismatch = policy;
             rig.put([body]);
             rig.drain();
             rig
@@ -165,7 +165,7 @@ fn a_date_in_ten_digits_is_not_filed_under_a_future_year() {
 #[test]
 fn the_last_second_of_9999_fits_a_declared_timestamp() {
     let mut rig = Rig::new("out");
-    rig.options.schema = Some("struct<until:timestamp>".into());
+    rig.options.tables.schema = Some("struct<until:timestamp>".into());
     rig.land(&[r#"{"until":"9999-12-31 23:59:59"}"#]);
     assert_eq!(column(&rig, "until"), json!(["9999-12-31T23:59:59Z"]));
 }

@@ -6,7 +6,8 @@ use serde_json::json;
 use crate::rig::Rig;
 
 fn set_types(rig: &mut Rig, types: &[(&str, &str)]) {
-    rig.options.types = types.iter().map(|(name, ty)| (name.to_string(), ty.to_string())).collect();
+    rig.options.tables.types =
+        types.iter().map(|(name, ty)| (name.to_string(), ty.to_string())).collect();
 }
 
 fn with_types(types: &[(&str, &str)]) -> Rig {
@@ -74,8 +75,8 @@ fn an_object_with_a_named_field_stays_a_struct_whatever_else_comes() {
 #[test]
 fn named_columns_keep_the_order_of_a_header_and_count_towards_the_cap() {
     let mut rig = with_types(&[("a.b", "int"), ("zip", "string")]);
-    (rig.options.decode, rig.options.columns_max) = (Decode::Delimited, 3);
-    rig.options.fields = ["zip", "n", "a.b", "m", "k"].map(Into::into).into();
+    (rig.options.decoding.decode, rig.options.tables.columns_max) = (Decode::Delimited, 3);
+    rig.options.decoding.fields = ["zip", "n", "a.b", "m", "k"].map(Into::into).into();
     rig.land(&["1067,1,,,", "1067,1,,,"]);
     rig.land(&["1067,1,,2,3"]);
     assert_eq!(rig.schemas(), ["struct<zip:string,n:bigint,`a.b`:int,_rescued:string>"; 2]);
@@ -113,7 +114,7 @@ fn a_type_that_contradicts_the_table_is_refused_with_the_way_to_change_it() {
 fn types_leave_a_table_with_a_declared_schema_alone() {
     let mut rig = with_types(&[("n", "double")]);
     rig.options.path = "out/%{t}".into();
-    rig.options.schemas.insert("a".into(), "struct<n:int>".into());
+    rig.options.tables.schemas.insert("a".into(), "struct<n:int>".into());
     for _ in 0..2 {
         rig.land(&[r#"{"t":"a","n":1}"#, r#"{"t":"b","n":1}"#]);
         rig.restart();
@@ -140,6 +141,6 @@ fn types_that_no_table_could_follow_are_refused() {
         assert!(rig.refusal().starts_with("types: ") && rig.refusal().contains(words), "{words}");
     }
     let mut rig = with_types(&[("n", "int")]);
-    rig.options.schema = Some("struct<n:int>".into());
+    rig.options.tables.schema = Some("struct<n:int>".into());
     assert!(rig.refusal().contains("remove one of them"));
 }

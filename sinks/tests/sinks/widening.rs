@@ -114,7 +114,8 @@ fn digits_that_no_double_prints_are_exact_in_a_decimal_or_rescued() {
 fn an_empty_array_or_object_is_no_misfit_under_any_policy() {
     for schema in [None, Some("struct<n:int,o:struct<x:int>,l:array<int>>".to_owned())] {
         let mut rig = Rig::new("out");
-        (rig.options.schema, rig.options.on_mismatch) = (schema, OnMismatch::DeadLetter);
+        (rig.options.tables.schema, rig.options.tables.on_mismatch) =
+            (schema, OnMismatch::DeadLetter);
         rig.land(&[r#"{"n":1,"o":{"x":1},"l":[1]}"#]);
         rig.land(&[r#"{"n":[],"o":[],"l":{},"tags":[],"p":{"q":{}}}"#, r#"{"l":[2,{}]}"#]);
         assert_eq!(rig.rows()[1..], [json!({}), json!({ "l": [2, null] })]);
@@ -177,16 +178,16 @@ fn a_timestamp_that_was_inferred_earlier_holds_every_time_once_it_is_the_time_fi
 #[test]
 fn a_name_of_the_header_or_the_pattern_that_never_has_a_value_is_a_string_column_in_its_place() {
     let mut rig = Rig::new("out/p=%{p}");
-    rig.options.decode = Decode::Delimited;
-    rig.options.fields = ["never", "late", "p", "n"].map(Into::into).into();
+    rig.options.decoding.decode = Decode::Delimited;
+    rig.options.decoding.fields = ["never", "late", "p", "n"].map(Into::into).into();
     rig.put([",,x,1"]);
     rig.keep_up();
     rig.land(&[",2,x,3"]);
     assert_eq!(rig.schemas(), ["struct<never:string,late:bigint,n:bigint,_rescued:string>"]);
 
     let mut rig = Rig::new("out");
-    rig.options.decode = Decode::Regex;
-    rig.options.pattern = Some(r"(?<user>@\w+)?(?<n>\d*)".into());
+    rig.options.decoding.decode = Decode::Regex;
+    rig.options.decoding.pattern = Some(r"(?<user>@\w+)?(?<n>\d*)".into());
     rig.land(&[""]);
     assert_eq!(rig.schemas(), ["struct<user:string,n:string,_rescued:string>"]);
 }

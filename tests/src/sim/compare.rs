@@ -59,7 +59,9 @@ impl Comparison {
 
 fn cast() -> Vec<Box<dyn Subject>> {
     let mut options = FileSinkOptions::new("events");
-    (options.schema, options.on_mismatch) = (Some(Reference::SCHEMA.into()), OnMismatch::Ignore);
+    options.watch_interval = None;
+    (options.tables.schema, options.tables.on_mismatch) =
+        (Some(Reference::SCHEMA.into()), OnMismatch::Ignore);
     vec![
         Box::new(Files::with_options("logweir", options)),
         Box::new(Reference::EarlyAcknowledgement),

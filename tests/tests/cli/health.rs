@@ -212,7 +212,7 @@ impl Source for Dropper {
 fn drops_and_rescued_values_need_attention_until_a_quarter_of_an_hour_has_had_none() {
     let rig = Rig::start(|builder, site| {
         let mut options = FileSinkOptions::new("out").relative_to(site.path(""));
-        options.types.insert("id".into(), "bigint".into());
+        options.tables.types.insert("id".into(), "bigint".into());
         builder.source("udp", Dropper).sink("lake", FileSink::new(options).unwrap())
     });
     let misfit = r#"{"id":"text"}"#;

@@ -27,6 +27,7 @@ impl Rig {
     fn settling(change: impl FnOnce(&mut FileSinkOptions)) -> Self {
         let clock = Arc::<SimClock>::default();
         let mut options = FileSinkOptions::new("hdfs://sim/out");
+        options.watch_interval = None;
         options.roll.count = Some(1);
         change(&mut options);
         let store = SimStore::new(StoreKind::Hdfs, clock.clone());
@@ -200,9 +201,9 @@ fn a_marker_waits_until_its_partition_has_settled() {
 /// A table that is new to the sink takes its columns from the files that are there.
 #[test]
 fn a_damaged_file_does_not_block_the_adoption_of_its_table() {
-    let mut rig = Rig::settling(|options| options.schema = Some("struct<id:bigint>".into()));
+    let mut rig = Rig::settling(|options| options.tables.schema = Some("struct<id:bigint>".into()));
     rig.store.inject(0, POWER_CUT);
-    rig.options.schema = None;
+    rig.options.tables.schema = None;
     rig.restart();
     rig.put(1);
     rig.run_until(200);

@@ -61,6 +61,7 @@ impl World {
         };
         let channel = Channel::open(format!("/log{index}"), options).ok()?;
         let mut options = FileSinkOptions::new(format!("{}/dt=%Y", self.table()));
+        options.watch_interval = None;
         options.roll.count = Some(3);
         let store = Interleaved { store: self.store(&process), world: Arc::downgrade(self) };
         options.store = Some(Arc::new(store));

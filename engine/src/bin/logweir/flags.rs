@@ -155,7 +155,9 @@ impl SinkFlags {
 
     pub(crate) fn into_options(self, path: String) -> Result<FileSinkOptions, Error> {
         let mut sink = FileSinkOptions::new(path);
-        sink.stores = self.store.options_for(&sink.path)?;
+        // A load publishes its files as soon as its input ends, and reports any failure then.
+        sink.watch_interval = None;
+        sink.store_options = self.store.options_for(&sink.path)?;
         sink.format = logweir::sinks::format::format_named(&FormatSettings {
             format: Some(self.format),
             compression: self.compression,
@@ -166,22 +168,24 @@ impl SinkFlags {
             append_newline: self.append_newline,
             value_class: self.value_class,
         })?;
-        (sink.schema, sink.time.field, sink.time.format, sink.time.zone) =
+        (sink.tables.schema, sink.time.field, sink.time.format, sink.time.zone) =
             (self.schema, self.time_field, self.time_format, self.time_zone);
-        (sink.record, sink.pattern, sink.delimiter) = (self.record, self.pattern, self.delimiter);
-        sink.types = self.types.into_iter().collect();
-        sink.columns_max = self.max_columns.unwrap_or(sink.columns_max);
-        sink.fields = self.fields.iter().map(|name| name.trim().into()).collect();
+        (sink.decoding.record, sink.decoding.pattern, sink.decoding.delimiter) =
+            (self.record, self.pattern, self.delimiter);
+        sink.tables.types = self.types.into_iter().collect();
+        sink.tables.columns_max = self.max_columns.unwrap_or(sink.tables.columns_max);
+        sink.decoding.fields = self.fields.iter().map(|name| name.trim().into()).collect();
         if !self.null_values.is_empty() {
-            (sink.null_values, sink.keeps_null_like_text) = (self.null_values, false);
+            (sink.decoding.null_values, sink.decoding.keeps_null_like_text) =
+                (self.null_values, false);
         }
-        sink.decode = match self.decode {
+        sink.decoding.decode = match self.decode {
             Decode::Json => sinks::Decode::Json,
             Decode::Text => sinks::Decode::Text,
             Decode::Regex => sinks::Decode::Regex,
             Decode::Delimited => sinks::Decode::Delimited,
         };
-        sink.on_mismatch = match self.on_mismatch {
+        sink.tables.on_mismatch = match self.on_mismatch {
             OnMismatch::Rescue => sinks::OnMismatch::Rescue,
             OnMismatch::DeadLetter => sinks::OnMismatch::DeadLetter,
             OnMismatch::Ignore => sinks::OnMismatch::Ignore,

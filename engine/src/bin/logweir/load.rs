@@ -159,7 +159,7 @@ fn print_mismatches(tally: &Tally, sink: &FileSinkOptions, out: &mut impl Write)
             .take(10)
             .map(|(name, count)| format!("{} ({})", name.escape_debug(), HumanCount(**count)))
             .collect();
-        let fate = if sink.on_mismatch == sinks::OnMismatch::Ignore {
+        let fate = if sink.tables.on_mismatch == sinks::OnMismatch::Ignore {
             "are dropped"
         } else {
             "go to the column _rescued"
@@ -264,7 +264,7 @@ fn print_problems(
             .dead_letter_samples
             .iter()
             .all(|sample| sample.reason.contains("not valid JSON"));
-        if report.tally.events == 0 && sink.decode == sinks::Decode::Json && is_no_json {
+        if report.tally.events == 0 && sink.decoding.decode == sinks::Decode::Json && is_no_json {
             writeln!(out, "If the input is lines of text, add --decode text.")?;
         }
         if report.dead_letter_samples.iter().any(|sample| sample.line.is_some()) {

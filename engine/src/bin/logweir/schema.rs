@@ -153,7 +153,7 @@ fn options_for_folder(folder: &Path) -> Result<FileSinkOptions, BoxError> {
     let mut options = FileSinkOptions::new(format!(".{}", names.map(segment).collect::<String>()))
         .relative_to(folder.canonicalize()?);
     // This leaves `_rescued` out unless the files have it.
-    options.on_mismatch = logweir::sinks::OnMismatch::Ignore;
+    options.tables.on_mismatch = logweir::sinks::OnMismatch::Ignore;
     if file.extension().is_some_and(|extension| extension == "parquet") {
         options.format = logweir::sinks::format::format_named(&FormatSettings {
             format: Some("parquet".into()),

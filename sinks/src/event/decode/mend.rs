@@ -1,6 +1,5 @@
 //! Makes valid Unicode of a body that is not quite that, so that one stray byte costs no event.
 
-use crate::OnMismatch;
 use crate::event::room::Refusal;
 
 /// Writes `body` to `mended` with U+FFFD for all that is not Unicode, unless there is no such thing.
@@ -9,14 +8,14 @@ use crate::event::room::Refusal;
 pub(crate) fn mend(
     body: &[u8],
     is_json: bool,
-    policy: OnMismatch,
+    is_strict: bool,
     bytes_max: usize,
     mended: &mut String,
 ) -> Result<bool, Refusal> {
     let bad_byte = str::from_utf8(body).err().map(|error| error.valid_up_to());
     let half_pair = is_json.then(|| next_half_pair(body, 0)).flatten();
     let Some(first) = bad_byte.into_iter().chain(half_pair).min() else { return Ok(false) };
-    if policy == OnMismatch::DeadLetter {
+    if is_strict {
         return Err(refusal(first));
     }
     let pieces = || {
@@ -75,7 +74,7 @@ mod tests {
             (b"caf\xe9 \xe2\x82 \\udc00", Some("caf\u{fffd} \u{fffd} \\ufffd")),
         ] {
             let mut mended = String::new();
-            let is_mended = mend(body, true, OnMismatch::Rescue, 100, &mut mended).unwrap();
+            let is_mended = mend(body, true, false, 100, &mut mended).unwrap();
             assert_eq!(is_mended.then_some(&mended[..]), expected);
         }
     }

@@ -6,7 +6,7 @@ use regex::bytes::Regex;
 
 use super::delimited::Delimited;
 use super::spelling::{Spelling, has_decimal_comma, may_be_thousands};
-use crate::FileSinkOptions;
+use crate::DecodeOptions;
 use crate::event::event_time::excerpt;
 use crate::event::json::{Doubt, Kind};
 
@@ -38,7 +38,7 @@ struct Column {
 }
 
 /// Adds to the dialect of `options` what these rows show.
-pub fn study_rows(options: &mut FileSinkOptions, rows: &[&[u8]]) -> Vec<Remark> {
+pub fn study_rows(options: &mut DecodeOptions, rows: &[&[u8]]) -> Vec<Remark> {
     let (mut splitter, width) = (Delimited::default(), options.fields.len());
     let (delimiter, is_padded) = (options.delimiter, options.dialect.is_padded);
     for row in rows {
@@ -66,10 +66,7 @@ pub fn study_rows(options: &mut FileSinkOptions, rows: &[&[u8]]) -> Vec<Remark> 
         }
     }
     let numeric = columns.into_iter().filter(|column| 2 * column.numbers > column.values);
-    let is_inferred = |remark: &Remark| {
-        options.schema.is_none() && !options.types.contains_key(&options.fields[remark.column])
-    };
-    numeric.filter_map(|column| column.remark).filter(is_inferred).collect()
+    numeric.filter_map(|column| column.remark).collect()
 }
 
 /// `None` for what is plainly meant as text, such as `01067` or a number in quotes.

@@ -4,7 +4,7 @@
 //! neighbours suggest that it is something else. Then it stays text, which loses nothing.
 
 use super::delimited::Cell;
-use crate::FileSinkOptions;
+use crate::DecodeOptions;
 use crate::event::json::{Doubt, Kind};
 
 /// How the writer of delimited text spells values, as far as some of its lines show.
@@ -41,7 +41,7 @@ pub(super) struct Spelling {
 }
 
 impl Spelling {
-    pub(super) fn new(options: &FileSinkOptions) -> Self {
+    pub(super) fn new(options: &DecodeOptions) -> Self {
         Self {
             null_values: options.null_values.clone(),
             keeps_null_like_text: options.keeps_null_like_text,

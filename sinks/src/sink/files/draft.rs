@@ -141,7 +141,7 @@ impl Draft {
     /// How many more rows and bytes the file may take, or why it is full.
     pub(super) fn room_left(
         &self,
-        FileSinkOptions { roll, roll_body_bytes, .. }: &FileSinkOptions,
+        FileSinkOptions { roll, .. }: &FileSinkOptions,
     ) -> Result<(u64, u64), RollReason> {
         let rows_left = roll.count.map_or(u64::MAX, |count| count.saturating_sub(self.event_count));
         let file_bytes = self.warm.as_ref().map(|warm| warm.encoder.file_bytes());
@@ -149,7 +149,7 @@ impl Draft {
             .size_bytes
             .zip(file_bytes)
             .map_or(u64::MAX, |(size, bytes)| size.saturating_sub(bytes))
-            .min(roll_body_bytes.map_or(u64::MAX, |size| size.saturating_sub(self.body_bytes)));
+            .min(roll.body_bytes.map_or(u64::MAX, |size| size.saturating_sub(self.body_bytes)));
         match (rows_left, bytes_left) {
             (0, _) => Err(RollReason::Count),
             (_, 0) if self.event_count > 0 => Err(RollReason::Size),

@@ -39,7 +39,7 @@ pub struct DryRun {
 
 impl FileSink {
     pub(super) fn intake(&self) -> Intake {
-        Intake::new(self.catalog.clone(), self.store(), self.settings.budget())
+        Intake::new(self.settings.catalog.clone(), self.store(), self.settings.budget())
     }
 
     fn describe(&self, intake: &Intake, folders: BTreeSet<String>) -> Vec<TableSchema> {
@@ -60,7 +60,7 @@ impl FileSink {
         let mut folders = BTreeSet::from_iter(existing::tables(&*intake.store, &self.settings)?);
         if self.settings.template.table_names().1.contains(&None) {
             let unseen =
-                self.settings.options.schemas.keys().filter(|name| {
+                self.settings.options.tables.schemas.keys().filter(|name| {
                     !folders.iter().any(|folder| folder.ends_with(&format!("/{name}")))
                 });
             folders

@@ -29,7 +29,6 @@ impl SinkSettings for FileSinkOptions {
 
 pub(crate) fn read(table: &mut Section<'_>) -> Result<Arc<dyn SinkSettings>> {
     let mut options = FileSinkOptions::new("").relative_to(table.base_dir());
-    options.watch_interval = Some(Duration::from_secs(10));
     let path = table.value("path", values::text)?;
     let format = FormatSettings::read(table)?;
     table.set("file_prefix", &mut options.file_prefix, |text| Ok(text.to_owned()))?;
@@ -44,8 +43,8 @@ pub(crate) fn read(table: &mut Section<'_>) -> Result<Arc<dyn SinkSettings>> {
     table.set("file_suffix", &mut options.file_suffix, |text| Ok(text.to_owned()))?;
     table.set("in_use_prefix", &mut options.in_use_prefix, |text| Ok(text.to_owned()))?;
     table.set("in_use_suffix", &mut options.in_use_suffix, |text| Ok(text.to_owned()))?;
-    options.stores = store::keys::read(table)?;
-    table.set("decode", &mut options.decode, |text| {
+    options.store_options = store::keys::read(table)?;
+    table.set("decode", &mut options.decoding.decode, |text| {
         choice(
             text,
             &[
@@ -56,33 +55,32 @@ pub(crate) fn read(table: &mut Section<'_>) -> Result<Arc<dyn SinkSettings>> {
             ],
         )
     })?;
-    table.set("record", &mut options.record, values::text)?;
-    table.set("pattern", &mut options.pattern, values::text)?;
-    options.fields = table.list("fields")?;
-    table.set("delimiter", &mut options.delimiter, values::delimiter_named)?;
+    table.set("record", &mut options.decoding.record, values::text)?;
+    table.set("pattern", &mut options.decoding.pattern, values::text)?;
+    options.decoding.fields = table.list("fields")?;
+    table.set("delimiter", &mut options.decoding.delimiter, values::delimiter_named)?;
     let null_values = table.list("null_values")?;
     if table.has("null_values") {
-        (options.null_values, options.keeps_null_like_text) = (null_values, false);
+        (options.decoding.null_values, options.decoding.keeps_null_like_text) =
+            (null_values, false);
     }
-    table.set("schema", &mut options.schema, values::text)?;
+    table.set("schema", &mut options.tables.schema, values::text)?;
     if let Some(schemas) = table.table("schemas")? {
-        options.schemas = schemas.entries()?.into_iter().collect();
+        options.tables.schemas = schemas.entries()?.into_iter().collect();
     }
     if let Some(types) = table.table("types")? {
-        options.types = types.dotted_entries()?.into_iter().collect();
+        options.tables.types = types.dotted_entries()?.into_iter().collect();
     }
     let policies = [
         ("rescue", OnMismatch::Rescue),
         ("dead-letter", OnMismatch::DeadLetter),
         ("ignore", OnMismatch::Ignore),
     ];
-    table.set("on_mismatch", &mut options.on_mismatch, |text| choice(text, &policies))?;
-    table.set("max_columns", &mut options.columns_max, values::count::<usize>)?;
+    table.set("on_mismatch", &mut options.tables.on_mismatch, |text| choice(text, &policies))?;
+    table.set("max_columns", &mut options.tables.columns_max, values::count::<usize>)?;
     options.time = TimeOptions::read(table)?;
     table.set("round", &mut options.round, |text| or_off(text, values::duration))?;
     if let Some(mut roll_table) = table.table("roll")? {
-        roll_table
-            .set("body_size", &mut options.roll_body_bytes, |text| or_off(text, values::size))?;
         roll(&mut roll_table, &mut options.roll)?;
     }
     table.set("success_marker", &mut options.success_marker, |text| match text {
@@ -104,6 +102,7 @@ pub(crate) fn read(table: &mut Section<'_>) -> Result<Arc<dyn SinkSettings>> {
 fn roll(table: &mut Section<'_>, roll: &mut Roll) -> Result<()> {
     table.set("interval", &mut roll.interval, |text| or_off(text, values::duration))?;
     table.set("size", &mut roll.size_bytes, |text| or_off(text, values::size))?;
+    table.set("body_size", &mut roll.body_bytes, |text| or_off(text, values::size))?;
     table.set("count", &mut roll.count, |text| or_off(text, values::count::<u64>))?;
     table.set("idle", &mut roll.idle, |text| or_off(text, values::duration))?;
     table.finish()

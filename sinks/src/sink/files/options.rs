@@ -1,6 +1,5 @@
 //! The file sink's settings, as given and as checked.
 
-use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -12,14 +11,14 @@ use parking_lot::Mutex;
 use super::steady_time::SteadyTime;
 use super::tally::TableRemedies;
 use super::{Budget, TallyHandle};
-use crate::event::decode::{Decode, Decoder, Dialect};
+use crate::event::decode::{Decode, DecodeOptions};
 use crate::event::event_time::EventTime;
 use crate::event::template::Template;
 use crate::format::Orc;
 use crate::publish::{FileNames, InUse};
 use crate::store::{LocalStore, StoreOptions, Stores, path_bytes_max};
-use crate::table::{CopyFlags, Rules, Types};
-use crate::{Error, Format, OnMismatch, Result, Store, TimeOptions};
+use crate::table::{Catalog, Rules, TableOptions, TableSetup};
+use crate::{Error, Format, Result, Store, TimeOptions};
 
 /// Settings for [`FileSink::new`](crate::FileSink::new).
 #[derive(Debug, Clone)]
@@ -45,37 +44,13 @@ pub struct FileSinkOptions {
     /// Default: ORC with zstd.
     pub format: Arc<dyn Format>,
     /// Settings for HDFS and S3.
-    pub stores: StoreOptions,
+    pub store_options: StoreOptions,
     /// A store of your own, which is asked before the built-in ones. Default: none.
     pub store: Option<Arc<dyn Store>>,
-    /// How bodies are read. Default: as JSON.
-    pub decode: Decode,
-    /// The JSON field that holds the columns. Templates still see the whole event. Default: none.
-    pub record: Option<String>,
-    /// For [`Decode::Regex`]: a regular expression with named groups.
-    pub pattern: Option<String>,
-    /// For [`Decode::Delimited`]: the names of a line's values.
-    pub fields: Vec<String>,
-    /// For [`Decode::Delimited`]: what stands between them. Default: a comma.
-    pub delimiter: u8,
-    /// For both of those: the values that mean null. Default: nothing, and `-`.
-    pub null_values: Vec<String>,
-    /// For [`Decode::Delimited`]: whether a column of strings keeps `-` and quoted values that are
-    /// among those. Default: yes, though a configuration that gives `null_values` makes it no.
-    pub keeps_null_like_text: bool,
-    /// For [`Decode::Delimited`]: what is known of the input. Default: nothing.
-    pub dialect: Dialect,
-    /// An ORC type string for every table that is not in `schemas`. Default: inferred.
-    pub schema: Option<String>,
-    /// ORC type strings, by the name of the table's folder.
-    pub schemas: BTreeMap<String, String>,
-    /// ORC type strings for some fields of the inferred tables, by their dotted names. The other
-    /// fields are inferred. Default: none.
-    pub types: BTreeMap<String, String>,
-    /// Default: [`OnMismatch::Rescue`].
-    pub on_mismatch: OnMismatch,
-    /// The most columns that inference gives a table, nested ones included. Default: 1,000.
-    pub columns_max: usize,
+    /// How bodies become fields. Default: each is a JSON object.
+    pub decoding: DecodeOptions,
+    /// The columns of the tables. Default: they are inferred.
+    pub tables: TableOptions,
     /// How much of the log's backlog inference reads before it settles a column. Default: 256 MiB.
     pub look_ahead_bytes: u64,
     /// Events that inference should see although they are not in the log yet. Default: none.
@@ -87,13 +62,11 @@ pub struct FileSinkOptions {
     pub round: Option<Duration>,
     /// When a file is published.
     pub roll: Roll,
-    /// Also publishes a file once its events' bodies add up to this. Default: off.
-    pub roll_body_bytes: Option<u64>,
     /// Writes `_SUCCESS` into a time partition this long after both its end and its latest event.
     /// Default: no markers.
     pub success_marker: Option<Duration>,
     /// How often to look at the destination while files are open, so that its failure is reported
-    /// before they roll. Default: never, though a configuration makes it every 10 seconds.
+    /// before they roll. Default: 10 seconds.
     pub watch_interval: Option<Duration>,
     /// The most files that stay open, besides one that is being published. Default: 256.
     pub open_files_max: usize,
@@ -114,30 +87,18 @@ impl FileSinkOptions {
             format: Arc::new(Orc::default()),
             in_use_prefix: InUse::default().prefix,
             in_use_suffix: InUse::default().suffix,
-            stores: StoreOptions::default(),
+            store_options: StoreOptions::default(),
             missing_value: None,
             store: None,
-            decode: Decode::default(),
-            record: None,
-            pattern: None,
-            fields: Vec::new(),
-            delimiter: b',',
-            null_values: vec![String::new(), "-".into()],
-            keeps_null_like_text: true,
-            dialect: Dialect::default(),
-            schema: None,
-            schemas: BTreeMap::new(),
-            types: BTreeMap::new(),
-            on_mismatch: OnMismatch::default(),
-            columns_max: 1000,
+            decoding: DecodeOptions::default(),
+            tables: TableOptions::default(),
             look_ahead_bytes: 256 << 20,
             preview: None,
             time: TimeOptions::default(),
             round: None,
             roll: Roll::default(),
-            roll_body_bytes: None,
             success_marker: None,
-            watch_interval: None,
+            watch_interval: Some(Duration::from_secs(10)),
             open_files_max: 256,
             memory_bytes: 256 << 20,
         }
@@ -151,11 +112,14 @@ impl FileSinkOptions {
 
 /// A file is published as soon as any of these is reached. `None` turns one off.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Roll {
     /// The time since its first event was taken. Default: 5 minutes.
     pub interval: Option<Duration>,
     /// Its size, which is estimated until it is written. Default: 256 MiB.
     pub size_bytes: Option<u64>,
+    /// The total size of its events' bodies. Default: off.
+    pub body_bytes: Option<u64>,
     /// Its number of events. Default: off.
     pub count: Option<u64>,
     /// The time since its latest event was taken. Default: off.
@@ -167,6 +131,7 @@ impl Default for Roll {
         Self {
             interval: Some(Duration::from_secs(300)),
             size_bytes: Some(256 << 20),
+            body_bytes: None,
             count: None,
             idle: None,
         }
@@ -188,6 +153,8 @@ pub(super) struct Settings {
     pub options: FileSinkOptions,
     pub template: Template,
     pub rules: Arc<Rules>,
+    /// Holds the declared schemas. Each run starts from a copy.
+    pub catalog: Catalog,
     pub time: EventTime,
     pub suffix: String,
     pub in_use: InUse,
@@ -217,7 +184,8 @@ impl Settings {
         }
         let suffix =
             options.file_suffix.as_deref().unwrap_or(options.format.extension()).to_owned();
-        let (root, stores) = (template.root(), Stores::new(options.store.clone(), &options.stores));
+        let (root, stores) =
+            (template.root(), Stores::new(options.store.clone(), &options.store_options));
         stores.check_holds(&root)?;
         let in_use = match root.starts_with("s3") {
             // No reader sees an unfinished upload, and the store knows one by this name.
@@ -262,35 +230,34 @@ impl Settings {
                 "give at most 40 bytes, without a slash",
             ),
             (
-                [size_bytes, count, options.roll_body_bytes].contains(&Some(0)),
+                [size_bytes, count, options.roll.body_bytes].contains(&Some(0)),
                 "roll",
                 "a file holds at least one event; give more than 0",
             ),
             (options.open_files_max == 0, "max_open_files", "give 1 or more"),
-            (options.columns_max == 0, "max_columns", "give 1 or more"),
             (options.memory_bytes < 1 << 14, "memory", "give at least 16KiB"),
         ];
         if let Some((_, key, problem)) = problems.into_iter().find(|(applies, ..)| *applies) {
             return Err(Error::setting(key, problem));
         }
-        let rules = Rules {
-            on_mismatch: options.on_mismatch,
-            columns_max: options.columns_max,
-            partition_keys: template.partition_keys(),
-            partition_fields: template.partition_fields(options.record.as_deref()),
-            decoder: Decoder::new(&options)?,
-            copy_flags: CopyFlags::new(&options, &template.partitioning()).into(),
-            types: Types::new(&options)?,
-            time_field: time.field.clone(),
-            times: time.reader.clone(),
-            time_unit: options.format.time_unit(),
+        let budget = Budget(options.memory_bytes);
+        let setup = TableSetup {
+            tables: &options.tables,
+            decoding: &options.decoding,
+            time: &options.time,
+            format: &*options.format,
+            template: &template,
+            schemas_bytes_max: budget.schemas(),
+            cache_bytes_max: budget.parsed_schemas(),
         };
-        rules.check_types()?;
+        let rules = Arc::new(Rules::new(&setup, time.reader.clone())?);
+        let catalog = Catalog::new(&setup, rules.clone())?;
         time.reads_header &= template.uses_time();
         Ok(Self {
             options,
             template,
-            rules: rules.into(),
+            rules,
+            catalog,
             time,
             suffix,
             in_use,
@@ -315,7 +282,7 @@ impl Settings {
     /// Equal for two settings whose files can replace each other. Intents store this text, and a
     /// later release compares it, so its spelling must never change.
     pub(super) fn layout(&self) -> String {
-        let decode = match self.options.decode {
+        let decode = match self.options.decoding.decode {
             Decode::Json => "Json",
             Decode::Text => "Text",
             Decode::Regex => "Regex",
@@ -338,10 +305,10 @@ mod tests {
             (Decode::Delimited, ".orc Delimited dt=%Y"),
         ] {
             let mut options = FileSinkOptions::new("out/dt=%Y");
-            options.decode = decode;
-            options.pattern = (decode == Decode::Regex).then(|| "(?<a>.)".into());
+            options.decoding.decode = decode;
+            options.decoding.pattern = (decode == Decode::Regex).then(|| "(?<a>.)".into());
             if decode == Decode::Delimited {
-                options.fields = vec!["a".into()];
+                options.decoding.fields = vec!["a".into()];
             }
             assert_eq!(Settings::new(options).unwrap().layout(), expected);
         }

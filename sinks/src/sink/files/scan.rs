@@ -179,7 +179,7 @@ impl Scanner {
         catalog: &Catalog,
     ) -> Result<Scanned<'a>, usize> {
         self.scans += 1;
-        let has_fields = settings.options.decode != Decode::Text;
+        let has_fields = settings.options.decoding.decode != Decode::Text;
         let needs_fields = has_fields && settings.options.format.is_columnar();
         let routes_by_fields = settings.template.uses_fields() || settings.time.uses_fields();
         let parses = needs_fields || (has_fields && routes_by_fields && chunk.draft.is_none());

@@ -9,7 +9,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use logweir::orc::{self, Compression};
 use logweir::sinks::format::{Avro, Codec, Lines, Orc, Parquet, SequenceFile};
-use logweir::sinks::{Decode, FileSink, FileSinkOptions, Format, Roll, Sink};
+use logweir::sinks::{Decode, FileSink, FileSinkOptions, Format, Sink};
 use logweir::wal::{Consumer, Disk};
 
 use crate::Findings;
@@ -136,6 +136,7 @@ fn add_file(
 fn random_options(random: &mut Rng) -> FileSinkOptions {
     use Compression::{Lz4, Snappy, Zlib, Zstd};
     let mut options = FileSinkOptions::new(pick(random, TEMPLATES));
+    options.watch_interval = None;
     let orc = orc::Options {
         compression: pick(random, [Compression::None, Compression::None, Lz4, Snappy, Zlib, Zstd]),
         stripe_bytes: pick(random, [256, 2048, 64 << 20]),
@@ -152,27 +153,25 @@ fn random_options(random: &mut Rng) -> FileSinkOptions {
         _ => Arc::new(Orc(orc)),
     };
     match random.u8(..6) {
-        0 => options.decode = Decode::Text,
+        0 => options.decoding.decode = Decode::Text,
         1 if options.format.is_columnar() => {
-            options.schema = Some("struct<id:bigint,token:string,size:int>".into());
+            options.tables.schema = Some("struct<id:bigint,token:string,size:int>".into());
         }
         2 | 3 => options.time.field = Some("ts".into()),
         _ => {}
     }
     // A table keeps its format and its types, so other settings need another folder.
-    let kind = match (options.decode, &options.schema) {
+    let kind = match (options.decoding.decode, &options.tables.schema) {
         (Decode::Text, _) => "text",
         (_, Some(_)) => "declared",
         _ => "inferred",
     };
     options.path = format!("{kind}{}/{}", options.format.extension(), options.path);
     let seconds = |seconds: Option<u64>| seconds.map(Duration::from_secs);
-    options.roll = Roll {
-        interval: seconds(pick(random, [None, Some(1), Some(30), Some(300)])),
-        size_bytes: pick(random, [None, Some(1500), Some(256 << 20)]),
-        count: pick(random, [None, None, Some(7), Some(40)]),
-        idle: seconds(pick(random, [None, None, Some(5)])),
-    };
+    options.roll.interval = seconds(pick(random, [None, Some(1), Some(30), Some(300)]));
+    options.roll.size_bytes = pick(random, [None, Some(1500), Some(256 << 20)]);
+    options.roll.count = pick(random, [None, None, Some(7), Some(40)]);
+    options.roll.idle = seconds(pick(random, [None, None, Some(5)]));
     options.memory_bytes = pick(random, [16 << 10, 64 << 10, 256 << 20]);
     options.open_files_max = pick(random, [1, 2, 256]);
     options

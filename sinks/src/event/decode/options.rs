@@ -1,0 +1,57 @@
+//! The options that say how a body is split into named values.
+
+use super::Dialect;
+
+/// How an event's body is read.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Decode {
+    /// As one JSON object, whose fields become columns and can be used in templates.
+    #[default]
+    Json,
+    /// As UTF-8 text. The columns are `time`, `body` and `headers`.
+    Text,
+    /// By [`DecodeOptions::pattern`], whose named groups are the fields.
+    Regex,
+    /// As one record of CSV or the like, whose values [`DecodeOptions::fields`] names.
+    Delimited,
+}
+
+/// How a sink turns bodies into fields.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct DecodeOptions {
+    /// The syntax of a body. Default: JSON.
+    pub decode: Decode,
+    /// The JSON field that holds the columns. Templates still see the whole event. Default: none.
+    pub record: Option<String>,
+    /// For [`Decode::Regex`]: a regular expression with named groups. It has no default.
+    pub pattern: Option<String>,
+    /// For [`Decode::Delimited`]: the names of a line's values, in order. It has no default.
+    pub fields: Vec<String>,
+    /// For [`Decode::Delimited`]: the ASCII character between two values. Default: a comma.
+    pub delimiter: u8,
+    /// For [`Decode::Regex`] and [`Decode::Delimited`]: the values that mean null. Default: the
+    /// empty value and `-`.
+    pub null_values: Vec<String>,
+    /// For [`Decode::Delimited`]: whether a column of strings keeps `-` and quoted values as text,
+    /// even if `null_values` lists them. Default: yes, unless a configuration gives `null_values`.
+    pub keeps_null_like_text: bool,
+    /// For [`Decode::Delimited`]: what is known of how the input spells values. Default: nothing.
+    pub dialect: Dialect,
+}
+
+impl Default for DecodeOptions {
+    fn default() -> Self {
+        Self {
+            decode: Decode::default(),
+            record: None,
+            pattern: None,
+            fields: Vec::new(),
+            delimiter: b',',
+            null_values: vec![String::new(), "-".into()],
+            keeps_null_like_text: true,
+            dialect: Dialect::default(),
+        }
+    }
+}
