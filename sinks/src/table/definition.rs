@@ -51,20 +51,11 @@ impl Definition {
         if self.format != wanted.format {
             return Err(other_format(&self.format, &wanted.format));
         }
-        let keyed = |it: &Self| -> Vec<(String, String)> {
-            let folders = it.partitioning.iter().filter_map(|folder| folder.split_once('='));
-            folders.map(|(key, value)| (key.into(), value.into())).collect()
-        };
-        let (ours, theirs) = (keyed(self), keyed(wanted));
         // `dt=%Y-%m` beside `dt=%Y-%m-%d` would hide rows from a filter on `dt`.
-        let is_same =
-            |((key, value), (other_key, other)): (&(String, String), &(String, String))| {
-                key == other_key && (value == other || !is_time(value) || !is_time(other))
-            };
-        let has_plain_folders = |it: &Self, keyed: &[_]| it.partitioning.len() > keyed.len();
-        if ours.len() != theirs.len()
-            || !ours.iter().zip(&theirs).all(is_same)
-            || has_plain_folders(self, &ours) != has_plain_folders(wanted, &theirs)
+        let values_agree = |a: &str, b: &str| a == b || !is_time(a) || !is_time(b);
+        let has_plain_folders = |it: &Self| it.partitioning.iter().any(|it| !it.contains('='));
+        if !partitions_agree(&self.partitioning, &wanted.partitioning, values_agree)
+            || has_plain_folders(self) != has_plain_folders(wanted)
         {
             return Err(other_partitioning(&self.partitioning, &wanted.partitioning));
         }
@@ -108,6 +99,19 @@ pub(super) fn time_field_in_rows(setup: &TableSetup<'_>) -> Option<String> {
         Some(record) => Some(field.name.strip_prefix(record)?.strip_prefix('.')?.into()),
         None => Some(field.name),
     }
+}
+
+/// Whether two lists of folders have the same `key=value` folders in the same order, with values
+/// that pass `values_agree`. Other folders are ignored.
+pub(crate) fn partitions_agree(
+    first: &[String],
+    second: &[String],
+    values_agree: impl Fn(&str, &str) -> bool,
+) -> bool {
+    let [first, second] = [first, second]
+        .map(|folders| Vec::from_iter(folders.iter().filter_map(|it| it.split_once('='))));
+    first.len() == second.len()
+        && first.iter().zip(&second).all(|(a, b)| a.0 == b.0 && values_agree(a.1, b.1))
 }
 
 /// Whether the spelling of a folder, or of its value, has time escapes and no others.

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::existing::visible_names;
 use super::options::Settings;
 use super::tables::contradiction;
-use crate::table::{fixed_words, other_format, other_partitioning};
+use crate::table::{fixed_words, other_format, other_partitioning, partitions_agree};
 use crate::{Result, Store};
 
 /// Columns are only ever added, so each writer's latest files have them all.
@@ -105,18 +105,15 @@ fn table_extension(name: &str) -> Option<&'static str> {
 
 /// Whether the sink's template could have made these folders below a table.
 fn could_make(settings: &Settings, folders: &[String]) -> bool {
-    let (template, wanted) = (&settings.template, settings.template.partitioning());
-    let [found, wanted] = [folders, &wanted]
-        .map(|folders| folders.iter().filter_map(|it| it.split_once('=')).collect::<Vec<_>>());
-    // A folder whose only value is missing is left out under that setting.
+    let template = &settings.template;
+    let fits = |value: &str, spelling: &str| {
+        digits_of_time(spelling).is_none_or(|digits| digits == as_zeros(value))
+    };
+    // If `missing_value` is empty, a folder whose only value is missing is left out.
     let needs_plain_folder =
         template.has_plain_folders() && template.missing_value.as_deref() != Some("");
-    let is_alike = |((key, value), (wanted_key, spelling)): (&(&str, &str), &(&str, &str))| {
-        key == wanted_key && digits_of_time(spelling).is_none_or(|it| it == as_zeros(value))
-    };
-    found.len() == wanted.len()
-        && found.iter().zip(&wanted).all(is_alike)
-        && (found.len() < folders.len() || !needs_plain_folder)
+    partitions_agree(folders, &template.partitioning(), fits)
+        && (!needs_plain_folder || folders.iter().any(|folder| !folder.contains('=')))
 }
 
 /// What a spelling such as `%Y-%m` gives, with zeros for digits. `None` if it has no time escape, or
