@@ -49,6 +49,8 @@ mod recovery;
 mod routing;
 mod segment;
 mod shared;
+#[cfg(feature = "sim")]
+pub mod sim;
 mod state;
 mod status;
 mod store;

@@ -5,10 +5,10 @@ use std::io::{self, ErrorKind};
 use std::time::Duration;
 
 use logweir::sinks::store::{HdfsOptions, Store, Upload};
+use logweir_wal::sim::Call;
 
 use super::{Flaw, Server, SimStore, Site, StoreKind};
 use crate::sim::SimDisk;
-use crate::sim::disk::Call;
 
 #[derive(Debug, Clone)]
 pub(super) struct Client {

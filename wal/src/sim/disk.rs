@@ -1,10 +1,5 @@
 //! A disk in memory that forgets what was not synced, and fails when it is told to.
 
-mod calls;
-mod content;
-mod fault;
-mod tree;
-
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::{Arc, Weak};
@@ -13,22 +8,20 @@ use std::{fmt, io};
 use fastrand::Rng;
 use parking_lot::Mutex;
 
-pub(super) use self::fault::Call;
-use self::fault::Schedule;
-pub use self::fault::{Fault, Span};
-use self::tree::Tree;
+use super::fault::{self, Call, Fault, Schedule};
+use super::tree::Tree;
 
 type Hook = Box<dyn FnOnce() + Send>;
 
-/// One process's view of a simulated [`Disk`](logweir::wal::Disk). Clones share the process.
+/// One process's view of a simulated [`Disk`](crate::Disk). Clones share the process.
 ///
 /// A file's sectors and length are durable after its sync, and a name after its folder's sync. A
 /// power cut keeps or drops each of the other changes, in any combination. The same seed and the
 /// same calls give the same outcome. Changing bytes that are mapped is a panic.
 ///
 /// ```
-/// use logweir::wal::Disk;
-/// use logweir_crashtest::sim::SimDisk;
+/// use logweir_wal::Disk;
+/// use logweir_wal::sim::SimDisk;
 ///
 /// let disk = SimDisk::new(7);
 /// let file = disk.create("/note".as_ref())?;
@@ -43,21 +36,21 @@ type Hook = Box<dyn FnOnce() + Send>;
 /// ```
 #[derive(Clone)]
 pub struct SimDisk {
-    machine: Arc<Mutex<Machine>>,
+    pub(super) machine: Arc<Mutex<Machine>>,
     /// The number of crashes before this process began. `None` for an observer.
     born_after: Option<u64>,
 }
 
-struct Machine {
-    tree: Tree,
-    random: Rng,
+pub(super) struct Machine {
+    pub tree: Tree,
+    pub random: Rng,
     capacity_bytes: u64,
-    locked: BTreeSet<usize>,
+    pub locked: BTreeSet<usize>,
     /// Files that are mapped, and the bytes that their readers see.
-    mapped: Vec<(usize, Weak<[u8]>)>,
+    pub mapped: Vec<(usize, Weak<[u8]>)>,
     schedule: Schedule,
     calls: u64,
-    crashes: u64,
+    pub crashes: u64,
     failures: u64,
     trace: Option<Vec<String>>,
     hook: Option<Hook>,
@@ -65,7 +58,7 @@ struct Machine {
 
 /// How much of a call takes effect.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Effect {
+pub(super) enum Effect {
     Whole,
     /// Only writes and syncs can be partial. Any other call that fails does nothing.
     Part,
@@ -86,7 +79,7 @@ impl Machine {
     }
 
     /// Our mappings are copies, which would hide that a real one changes under its reader.
-    fn assert_unmapped(&mut self, file: usize, from_offset: u64) {
+    pub(super) fn assert_unmapped(&mut self, file: usize, from_offset: u64) {
         self.mapped.retain(|(_, bytes)| bytes.strong_count() > 0);
         let mappings = self.mapped.iter().filter(|(mapped, _)| *mapped == file);
         for bytes in mappings.filter_map(|(_, bytes)| bytes.upgrade()) {
@@ -94,7 +87,7 @@ impl Machine {
         }
     }
 
-    fn free_bytes(&self) -> u64 {
+    pub(super) fn free_bytes(&self) -> u64 {
         self.capacity_bytes.saturating_sub(self.tree.used_bytes)
     }
 }
@@ -191,12 +184,12 @@ impl SimDisk {
     }
 
     /// Runs `hook` inside the next call, as if another thread ran while that call blocked.
-    pub(super) fn during_next_call(&self, hook: Option<Hook>) {
+    pub fn during_next_call(&self, hook: Option<Hook>) {
         self.machine.lock().hook = hook;
     }
 
     /// A call to another machine, which takes effect whole or not at all.
-    pub(super) fn call_out<T>(
+    pub fn call_out<T>(
         &self,
         call: Call,
         url: &str,
@@ -209,7 +202,7 @@ impl SimDisk {
     }
 
     /// The one path of every call. `detail` is only for the trace.
-    fn call<T>(
+    pub(super) fn call<T>(
         &self,
         call: Call,
         path: &Path,

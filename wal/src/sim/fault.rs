@@ -32,8 +32,11 @@ pub enum Span {
     AllCalls,
 }
 
+/// A method of [`Disk`](crate::Disk) or [`File`](crate::disk::File).
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(in crate::sim) enum Call {
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant is named after its method")]
+pub enum Call {
     CreateDirs,
     Create,
     Open,

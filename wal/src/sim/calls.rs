@@ -6,13 +6,11 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use logweir::wal::Disk;
-use logweir::wal::disk::{Access, File, Lock, Mapping};
-
 use super::content::Content;
+use super::disk::{Effect, SimDisk};
 use super::fault::Call;
 use super::tree::luck;
-use super::{Effect, SimDisk};
+use crate::disk::{Access, Disk, File, Lock, Mapping};
 
 impl SimDisk {
     fn handle(&self, path: &Path, file: usize) -> Box<dyn File> {
