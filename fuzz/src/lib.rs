@@ -1,19 +1,22 @@
-//! What the targets share: a disk in memory, and a clock that stands still.
+//! What the targets share: files on a simulated disk, and a clock that stands still.
 
-mod disk;
-
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use logweir::wal::{Clock, Options};
+use logweir::wal::disk::Access;
+use logweir::wal::{Clock, Disk, Options};
+pub use logweir_wal::sim::SimDisk;
 
-pub use self::disk::{Files, MemoryDisk};
+/// The bytes of each file.
+pub type Files = BTreeMap<PathBuf, Vec<u8>>;
 
 /// The identity of every log that a target makes.
 pub const IDENTITY: u128 = 0x0123_4567_89ab_cdef_0011_2233_4455_6677;
 
 /// Settings under which the same input always does the same.
-pub fn log_options(disk: &MemoryDisk, segment_bytes: u64) -> Options {
+pub fn log_options(disk: &SimDisk, segment_bytes: u64) -> Options {
     Options {
         segment_bytes,
         identity: Some(IDENTITY),
@@ -21,6 +24,33 @@ pub fn log_options(disk: &MemoryDisk, segment_bytes: u64) -> Options {
         clock: Arc::new(StoppedClock),
         ..Options::default()
     }
+}
+
+/// A new disk that holds these files.
+pub fn disk_with(files: &Files) -> SimDisk {
+    let disk = SimDisk::new(0);
+    for (path, bytes) in files {
+        disk.create_dirs(path.parent().unwrap(), Access::Umask).unwrap();
+        disk.create(path).unwrap().write_at(0, bytes).unwrap();
+    }
+    disk
+}
+
+/// A copy of the files under `dir` at any depth, without a log's lock file and schema records.
+pub fn files_under(disk: &SimDisk, dir: &str) -> Files {
+    let mut files = Files::new();
+    let mut paths = vec![PathBuf::from(dir)];
+    while let Some(path) = paths.pop() {
+        if path == Path::new(dir).join("lock") || path.ends_with(".logweir-schema") {
+            continue;
+        }
+        if let Ok(names) = disk.list(&path) {
+            paths.extend(names.iter().map(|name| path.join(name)));
+        } else if let Ok(bytes) = disk.read(&path) {
+            files.insert(path, bytes);
+        }
+    }
+    files
 }
 
 #[derive(Debug)]

@@ -13,7 +13,7 @@ use logweir::sinks::dead_letters::Letter;
 use logweir::sinks::format::Orc;
 use logweir::sinks::{Decode, Delivery, FileSink, FileSinkOptions, Goal, OnMismatch, Step};
 use logweir::wal::{Channel, Transaction};
-use logweir_fuzz::{MemoryDisk, log_options};
+use logweir_fuzz::{SimDisk, files_under, log_options};
 use serde_json::{Map, Value};
 
 const PLAIN_PATH: &str = "/out";
@@ -78,7 +78,7 @@ fn options(line: &[u8]) -> Option<FileSinkOptions> {
 }
 
 fn check(options: &FileSinkOptions, lines: &[&[u8]]) {
-    let disk = MemoryDisk::default();
+    let disk = SimDisk::new(0);
     let channel = Channel::open("/log", log_options(&disk, 8 << 10)).unwrap();
     for bodies in lines.split(|line| line.is_empty()).filter(|bodies| !bodies.is_empty()) {
         let mut put = Transaction::new();
@@ -92,7 +92,7 @@ fn check(options: &FileSinkOptions, lines: &[&[u8]]) {
 
     let mut bodies: Vec<_> =
         lines.iter().filter(|line| !line.is_empty()).copied().map(Some).collect();
-    for file in disk.files("/log/dead-letters").into_values() {
+    for file in files_under(&disk, "/log/dead-letters").into_values() {
         let letters = Letter::parse_all(&file).unwrap();
         assert_eq!(write_all(&letters), file);
         for letter in letters {
@@ -100,7 +100,7 @@ fn check(options: &FileSinkOptions, lines: &[&[u8]]) {
         }
     }
     let mut rows = Vec::new();
-    for (path, file) in disk.files("/out") {
+    for (path, file) in files_under(&disk, "/out") {
         assert!(path.extension().is_some_and(|extension| extension == "orc"), "{path:?}");
         let is_skipped = |name: &std::ffi::OsStr| {
             let name = name.to_str().unwrap();

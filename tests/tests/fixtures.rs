@@ -4,7 +4,6 @@
 
 mod fixtures {
     mod configurations;
-    pub mod disk;
     mod routed;
     pub mod site;
     pub mod write;

@@ -10,7 +10,7 @@ mod sample;
 use std::ops::ControlFlow;
 
 use logweir::wal::{Channel, Consumer, Error, Inspection, Options, Transaction};
-use logweir_fuzz::{MemoryDisk, log_options};
+use logweir_fuzz::{disk_with, files_under, log_options};
 use sample::{DIR, Events, SAMPLE, SEGMENT_BYTES, note};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
@@ -21,20 +21,20 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     if is_forged {
         edit::repair_checksums(&mut files);
     }
-    let disk = MemoryDisk::with(files.clone());
+    let disk = disk_with(&files);
     if !Inspection::is_log(&disk, DIR.as_ref()) {
         return;
     }
     let options = log_options(&disk, SEGMENT_BYTES);
     match Inspection::new(DIR, options.clone()) {
         Ok(inspection) => {
-            assert!(disk.files(DIR) == files, "the inspection changed a file");
+            assert!(files_under(&disk, DIR) == files, "the inspection changed a file");
             compare(inspection, options, is_forged);
         }
         Err(predicted) => {
             let refusal = Channel::open(DIR, options).unwrap_err();
             assert_eq!(refusal.to_string(), predicted.to_string());
-            assert!(disk.files(DIR) == files, "a refused start changed a file");
+            assert!(files_under(&disk, DIR) == files, "a refused start changed a file");
         }
     }
 });

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
 use logweir::wal::{Channel, Event, Intent, Position, Rerouting, Routing, Transaction, Update};
-use logweir_fuzz::{Files, MemoryDisk, log_options};
+use logweir_fuzz::{Files, SimDisk, files_under, log_options};
 
 pub const DIR: &str = "/log";
 pub const SEGMENT_BYTES: u64 = 512;
@@ -29,7 +29,7 @@ pub fn note(events: &mut Events, event: Event<'_>) {
 }
 
 fn write() -> Sample {
-    let disk = MemoryDisk::default();
+    let disk = SimDisk::new(0);
     let channel = Channel::open(DIR, log_options(&disk, SEGMENT_BYTES)).unwrap();
     let [mut a, mut b] = ["a", "b"].map(|name| channel.consumer(name).unwrap());
     let mut events = Events::new();
@@ -64,7 +64,7 @@ fn write() -> Sample {
     channel.reroute(|_| Rerouting { routings, ..Rerouting::default() }).unwrap();
     (14..20).for_each(&mut commit);
 
-    let mut files = disk.files(DIR);
+    let mut files = files_under(&disk, DIR);
     for (_, bytes) in files.iter_mut().filter(|(path, _)| path.extension().is_none()) {
         bytes.truncate(bytes.iter().rposition(|byte| *byte != 0).unwrap() + ZERO_BYTES);
         bytes.shrink_to_fit();

@@ -5,9 +5,9 @@ mod room;
 use std::fs;
 
 use logweir_sinks::Step;
+use logweir_wal::sim::Call;
 use serde_json::json;
 
-use crate::disk::Call;
 use crate::rig::{Rig, seconds};
 
 #[test]

@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use logweir_sinks::store::LocalStore;
 use logweir_sinks::{FileNames, FileSink};
+use logweir_wal::sim::Call::*;
 use serde_json::json;
 
-use crate::disk::Call::*;
 use crate::rig::{Rig, seconds};
 
 fn try_destination(rig: &mut Rig) -> Result<(), String> {

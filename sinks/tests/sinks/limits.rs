@@ -23,7 +23,7 @@ fn many_interleaved_partitions_under_a_small_budget_give_one_file_each() {
     stream(&mut rig, 0..30_000, 200);
     rig.drain();
     assert_eq!(rig.row_counts(), [150; 200]);
-    assert!(rig.disk.open_max() <= 9);
+    assert!(rig.disk.open_max("/.part-") <= 9);
     rig.assert_once(0..30_000);
 }
 
@@ -54,7 +54,7 @@ fn the_cap_on_open_files_ends_files_to_make_room() {
     stream(&mut rig, 0..10_000, 6);
     assert!(matches!(rig.rolls()[..], [(RollReason::OpenFiles, _)]));
     rig.drain();
-    assert!(rig.disk.open_max() <= 3, "{} were open", rig.disk.open_max());
+    assert!(rig.disk.open_max("/.part-") <= 3, "{} were open", rig.disk.open_max("/.part-"));
     rig.assert_once(0..10_000);
 }
 
@@ -69,7 +69,7 @@ fn the_cap_on_open_files_holds_when_files_are_encoded_again() {
     rig.put([r#"{"id":6000,"p":0,"extra":1}"#]);
     rig.put_numbered(6001..13_000, 12);
     rig.drain();
-    assert!(rig.disk.open_max() <= 3, "{} were open", rig.disk.open_max());
+    assert!(rig.disk.open_max("/.part-") <= 3, "{} were open", rig.disk.open_max("/.part-"));
     rig.assert_once(0..13_000);
 }
 

@@ -3,7 +3,6 @@
 mod dead_letters;
 mod declared;
 mod destination;
-mod disk;
 #[cfg(feature = "elasticsearch")]
 mod elasticsearch;
 mod flume_names;

@@ -1,6 +1,7 @@
 //! When a time partition gets its `_SUCCESS` marker.
 
-use crate::disk::Call;
+use logweir_wal::sim::Call;
+
 use crate::rig::{Rig, seconds};
 
 const HOUR: u64 = 3600;

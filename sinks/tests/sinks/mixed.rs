@@ -1,11 +1,11 @@
 //! Failures, restarts, tight limits and changing schemas, all at once and in any order.
 
 use logweir_sinks::OnMismatch;
+use logweir_wal::sim::Call::{self, *};
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
 
-use crate::disk::Call::{self, *};
 use crate::rig::{Rig, numbered, seconds};
 
 #[derive(Debug, Clone)]
@@ -85,7 +85,7 @@ proptest! {
         ids.extend(rig.dead_letters().iter().map(|letter| letter["position"].as_u64().unwrap()));
         ids.sort();
         prop_assert!(ids.into_iter().eq(0..rig.channel.status().kept.end));
-        prop_assert!(rig.disk.open_max() <= open_files_max + 1, "{} open", rig.disk.open_max());
+        prop_assert!(rig.disk.open_max("/.part-") <= open_files_max + 1, "{} open", rig.disk.open_max("/.part-"));
         prop_assert!(rig.row_counts().iter().all(|rows| (1..=count.unwrap_or(u64::MAX)).contains(rows)));
     }
 }

@@ -1,8 +1,8 @@
 //! Settings that shape the paths of files, and paths that are refused.
 
 use logweir_sinks::Host;
+use logweir_wal::sim::Call;
 
-use crate::disk::Call;
 use crate::rig::Rig;
 
 #[test]

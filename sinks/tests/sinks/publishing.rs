@@ -3,7 +3,8 @@
 use std::fs;
 use std::io::ErrorKind;
 
-use crate::disk::Call::{self, *};
+use logweir_wal::sim::Call::{self, *};
+
 use crate::rig::{Rig, seconds};
 
 const ALL: &[Call] = &[Create, Write, Sync, SyncDir, Len, Rename, Remove];

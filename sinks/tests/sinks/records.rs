@@ -6,9 +6,9 @@ use std::path::Path;
 use logweir_sinks::dead_letters::DeadLetterWriter;
 use logweir_sinks::{Due, FileNames, TallyHandle};
 use logweir_wal::Update;
+use logweir_wal::sim::Call;
 use serde_json::json;
 
-use crate::disk::Call;
 use crate::rig::{Rig, seconds};
 
 /// An event for the table `t`, with columns whose names start with `prefix`.
@@ -19,9 +19,9 @@ fn wide(table: usize, prefix: &str, columns: usize) -> String {
 
 fn log_bytes_written_for(rig: &mut Rig, bodies: Vec<String>) -> usize {
     rig.put(bodies);
-    let before = rig.disk.log_bytes_written();
+    let before = rig.disk.written_bytes("/log/");
     rig.drain();
-    rig.disk.log_bytes_written() - before
+    rig.disk.written_bytes("/log/") - before
 }
 
 /// Every schema was stored again with each file.

@@ -10,11 +10,10 @@ use logweir_sinks::format::Orc;
 use logweir_sinks::{
     Delivery, FileSink, FileSinkOptions, Goal, RollReason, Step, Tally, TallyHandle,
 };
+use logweir_wal::sim::FaultyDisk;
 use logweir_wal::{Channel, Clock, Options, Transaction};
 use serde_json::Value;
 use tempfile::TempDir;
-
-use crate::disk::FaultyDisk;
 
 /// 2024-03-05 07:08:09 UTC.
 const START_UNIX_NANOS: i64 = 1_709_622_489_000_000_000;

@@ -7,11 +7,11 @@ use logweir_sinks::{
     Delivery, FileSink, FileSinkOptions, Filter, Goal, ONLY_FOR_HEADER, Route, Router, Routes,
     Rule, Step,
 };
+use logweir_wal::sim::Call;
 use logweir_wal::{Options, Transaction};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use crate::disk::Call;
 use crate::rig::{Rig, numbered, work};
 
 fn routes<const N: usize>(sinks: [(&str, Route); N]) -> Routes {

@@ -1,15 +1,14 @@
 //! Power cuts on real file systems.
 
-use std::path::Path;
+use std::fs;
 use std::process::Command;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use std::{fs, io};
 
-use logweir::wal::disk::{Access, File, Lock, Mapping};
 use logweir::wal::{Channel, Disk, LocalDisk, Options, Transaction};
 use logweir_crashtest::real::{Agent, FileSystem, Image, PATIENCE, logweir_binary};
 use logweir_crashtest::{Checker, Findings, Verdict, workload};
+use logweir_wal::sim::FaultyDisk;
 
 use crate::command::Harness;
 
@@ -95,66 +94,9 @@ fn cut_power_under_a_log(kind: FileSystem, disk: Arc<dyn Disk>) -> Verdict {
 fn a_power_cut_loses_events_exactly_when_syncs_are_dropped() {
     for kind in [FileSystem::Ext4, FileSystem::Xfs] {
         let honest = cut_power_under_a_log(kind, Arc::new(LocalDisk));
-        let careless = cut_power_under_a_log(kind, Arc::new(NoSync(LocalDisk)));
+        // This disk skips every fsync.
+        let careless = cut_power_under_a_log(kind, Arc::new(FaultyDisk::default()));
         println!("{kind:?} with syncs: {honest}\n{kind:?} without: {careless}");
         assert!(honest.passed() && !careless.lost.is_empty());
-    }
-}
-
-/// A disk or a file that only claims to sync.
-#[derive(Debug)]
-struct NoSync<T>(T);
-
-impl Disk for NoSync<LocalDisk> {
-    fn sync_dir(&self, _: &Path) -> io::Result<()> {
-        Ok(())
-    }
-    fn create(&self, path: &Path) -> io::Result<Box<dyn File>> {
-        Ok(Box::new(NoSync(self.0.create(path)?)))
-    }
-    fn open(&self, path: &Path) -> io::Result<Box<dyn File>> {
-        Ok(Box::new(NoSync(self.0.open(path)?)))
-    }
-    fn create_dirs(&self, dir: &Path, access: Access) -> io::Result<()> {
-        self.0.create_dirs(dir, access)
-    }
-    fn read(&self, path: &Path) -> io::Result<Vec<u8>> {
-        self.0.read(path)
-    }
-    fn map(&self, path: &Path, len: usize) -> io::Result<Mapping> {
-        self.0.map(path, len)
-    }
-    fn len(&self, path: &Path) -> io::Result<u64> {
-        self.0.len(path)
-    }
-    fn list(&self, dir: &Path) -> io::Result<Vec<String>> {
-        self.0.list(dir)
-    }
-    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
-        self.0.rename(from, to)
-    }
-    fn remove(&self, path: &Path) -> io::Result<()> {
-        self.0.remove(path)
-    }
-    fn free_bytes(&self, dir: &Path) -> io::Result<u64> {
-        self.0.free_bytes(dir)
-    }
-    fn lock(&self, path: &Path) -> io::Result<Lock> {
-        self.0.lock(path)
-    }
-}
-
-impl File for NoSync<Box<dyn File>> {
-    fn sync(&self) -> io::Result<()> {
-        Ok(())
-    }
-    fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
-        self.0.write_at(offset, bytes)
-    }
-    fn allocate(&self, len: u64) -> io::Result<()> {
-        self.0.allocate(len)
-    }
-    fn truncate(&self, len: u64) -> io::Result<()> {
-        self.0.truncate(len)
     }
 }

@@ -45,6 +45,8 @@ pub enum Call {
     Len,
     List,
     Rename,
+    /// The end of a rename that took effect. Only a [`FaultyDisk`](super::FaultyDisk) has it.
+    RenameReply,
     Remove,
     SyncDir,
     FreeBytes,

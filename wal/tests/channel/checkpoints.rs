@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use logweir_wal::sim::Call;
 use logweir_wal::{Error, Positions, Transaction, Update};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use crate::disk::Call;
 use crate::fixture::*;
 
 fn memo(key: impl ToString, value: &[u8]) -> Update {
@@ -32,11 +32,11 @@ fn an_update_writes_what_it_changed_however_large_the_state_is() {
     }
 
     // The state now takes over a megabyte, and each file may be due to start over once.
-    let before = folder.disk.written_bytes();
+    let before = folder.disk.written_bytes("");
     for position in 1..=1000 {
         consumers[position % 50].acknowledge(&(2 * position as u64..).take(1).collect()).unwrap();
     }
-    let written = folder.disk.written_bytes() - before;
+    let written = folder.disk.written_bytes("") - before;
     assert!(written < 4 << 20, "{written}");
     let restarted = folder.copy().open();
     assert_eq!(restarted.status().consumers, channel.status().consumers);
@@ -49,9 +49,9 @@ fn skipping_writes_nothing_until_another_update_or_a_release() {
     let channel = folder.open();
     let [mut sink, mut other] = ["sink", "other"].map(|name| channel.consumer(name).unwrap());
     put(&channel, 6);
-    let syncs = folder.disk.count(Call::SyncCheckpoint);
+    let syncs = folder.disk.count(Call::Sync, CHECKPOINT);
     sink.skip(&(0..2).into()).unwrap();
-    assert_eq!((sink.backlog(), folder.disk.count(Call::SyncCheckpoint)), (4, syncs));
+    assert_eq!((sink.backlog(), folder.disk.count(Call::Sync, CHECKPOINT)), (4, syncs));
     assert_eq!(pending(&folder.copy().open()), list(0..6));
 
     other.acknowledge(&(0..6).into()).unwrap();
@@ -73,7 +73,7 @@ fn what_an_update_without_space_carried_along_is_stored_by_the_next() {
     put.set_progress("read", b"2");
     channel.commit(&mut put).unwrap();
     sink.skip(&(0..1).into()).unwrap();
-    folder.disk.fail(Call::Allocate, std::io::ErrorKind::StorageFull);
+    folder.disk.fail_with(std::io::ErrorKind::StorageFull, &[Call::Allocate], "");
     assert!(matches!(sink.record(memo("large", &[1; 1 << 20])), Err(Error::Io { .. })));
     sink.record(memo("small", b"1")).unwrap();
 
@@ -96,7 +96,7 @@ fn an_overdraft_passes_the_cap_and_takes_only_half_of_the_reserved_space() {
     };
     assert_eq!(overdraw().unwrap(), end..end + 4);
     assert!(matches!(channel.try_commit(&mut next(&channel, 4)), Err(Error::Full { .. })));
-    folder.disk.set_free_bytes(BYTES_MAX / 4);
+    folder.disk.set_free_bytes(|| BYTES_MAX / 4);
     assert!(matches!(overdraw(), Err(Error::Full { .. })));
     assert_eq!(pending(&channel), list(0..end + 4));
 }

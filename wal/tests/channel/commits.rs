@@ -4,9 +4,9 @@ use std::thread;
 use std::time::Duration;
 
 use futures_lite::future::{block_on, poll_once};
+use logweir_wal::sim::Call;
 use logweir_wal::{Channel, Error, Options, Transaction};
 
-use crate::disk::Call;
 use crate::fixture::*;
 
 #[test]
@@ -89,7 +89,7 @@ fn waiting_commits_share_a_sync_and_none_is_answered_or_seen_before_it() {
     let mut transactions = [0..1, 1..2, 2..3, 3..4].map(transaction);
     let mut commits = transactions.iter_mut().map(|put| Box::pin(channel.commit_async(put)));
 
-    disk.hold_next(Call::SyncSegment);
+    disk.hold_next(Call::Sync, SEGMENT);
     let mut first = commits.next().unwrap();
     assert!(block_on(poll_once(&mut first)).is_none());
     disk.wait_until_held();
@@ -97,7 +97,7 @@ fn waiting_commits_share_a_sync_and_none_is_answered_or_seen_before_it() {
     assert!(group.iter_mut().all(|commit| block_on(poll_once(commit)).is_none()));
     assert!(take_all(&mut consumer).is_empty());
 
-    disk.hold_next(Call::SyncSegment);
+    disk.hold_next(Call::Sync, SEGMENT);
     disk.release();
     assert_eq!(block_on(first).unwrap(), 0..1);
     disk.wait_until_held();
@@ -107,7 +107,7 @@ fn waiting_commits_share_a_sync_and_none_is_answered_or_seen_before_it() {
     disk.release();
     let positions: Vec<_> = group.into_iter().map(|commit| block_on(commit).unwrap()).collect();
     assert_eq!(positions, [1..2, 2..3, 3..4]);
-    assert_eq!(disk.count(Call::SyncSegment), 2);
+    assert_eq!(disk.count(Call::Sync, SEGMENT), 2);
 }
 
 #[test]
@@ -116,7 +116,7 @@ fn a_commit_cancelled_while_it_is_written_lands_whole() {
     let channel = folder.open();
     let mut put = transaction(0..3);
     put.set_progress("offset", b"3");
-    folder.disk.hold_next(Call::SyncSegment);
+    folder.disk.hold_next(Call::Sync, SEGMENT);
     assert!(block_on(poll_once(channel.commit_async(&mut put))).is_none());
     assert!(put.is_empty());
 

@@ -4,9 +4,9 @@ use std::thread;
 use std::time::Duration;
 
 use futures_lite::future::{block_on, poll_once};
+use logweir_wal::sim::Call;
 use logweir_wal::{Error, Positions, Update};
 
-use crate::disk::Call;
 use crate::fixture::*;
 
 #[test]
@@ -154,7 +154,7 @@ fn a_wake_up_before_the_wait_is_not_lost() {
 fn a_rollback_does_not_overtake_a_cancelled_update() {
     let folder = Folder::closed_with(3);
     let mut consumer = folder.open().consumer("sink").unwrap();
-    folder.disk.hold_next(Call::SyncCheckpoint);
+    folder.disk.hold_next(Call::Sync, CHECKPOINT);
     let mut recording = Box::pin(consumer.record_async(intend("file", 0..2)));
     assert!(block_on(poll_once(&mut recording)).is_none());
     folder.disk.wait_until_held();

@@ -4,9 +4,9 @@ use std::ops::Range;
 use std::{fs, thread};
 
 use futures_lite::future::{block_on, poll_once};
+use logweir_wal::sim::Call;
 use logweir_wal::{Batch, Channel, Consumer, Error, OnDamage, Position};
 
-use crate::disk::Call;
 use crate::fixture::*;
 
 /// Checks that of the positions below `end` exactly `lost` are reported and the rest delivered,
@@ -56,7 +56,7 @@ fn an_intact_frame_after_a_tear_in_its_own_group_is_dropped_for_good() {
     let channel = folder.open();
     let mut transactions = [0..1, 1..2, 2..3].map(transaction);
     let mut commits = transactions.each_mut().map(|put| Box::pin(channel.commit_async(put)));
-    folder.disk.hold_next(Call::SyncSegment);
+    folder.disk.hold_next(Call::Sync, SEGMENT);
     for commit in &mut commits {
         assert!(block_on(poll_once(commit)).is_none());
         folder.disk.wait_until_held();
@@ -186,7 +186,7 @@ fn a_consumer_goes_on_when_another_writes_off_the_segment_that_it_is_about_to_re
         edit(&folder.segments()[0], |bytes| bytes.fill(0));
         let channel = folder.open();
         let [mut early, mut late] = ["early", "late"].map(|name| channel.consumer(name).unwrap());
-        folder.disk.hold_next(Call::Map);
+        folder.disk.hold_next(Call::Map, SEGMENT);
         thread::scope(|scope| {
             let reading = scope.spawn(|| read(&mut late));
             folder.disk.wait_until_held();

@@ -6,10 +6,9 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use logweir_wal::sim::FaultyDisk;
 use logweir_wal::{Channel, Consumer, Error, Intent, Options, Position, Transaction, Update};
 use tempfile::TempDir;
-
-use crate::disk::TestDisk;
 
 pub const SEGMENT_HEADER_BYTES: usize = 32;
 /// What [`transaction`] takes for one event.
@@ -18,16 +17,19 @@ pub const FRAMES_PER_SEGMENT: u64 = 4;
 pub const SEGMENT_BYTES: u64 = 512;
 pub const BYTES_MAX: u64 = 16 * SEGMENT_BYTES;
 pub const CHECKPOINTS: [&str; 2] = ["checkpoint-a", "checkpoint-b"];
+/// The parts of a path by which a [`FaultyDisk`] tells the two kinds of file apart.
+pub const SEGMENT: &str = ".log";
+pub const CHECKPOINT: &str = "/checkpoint-";
 
 pub struct Folder {
     dir: TempDir,
-    pub disk: TestDisk,
+    pub disk: FaultyDisk,
     pub options: Options,
 }
 
 impl Folder {
     pub fn new() -> Self {
-        let disk = TestDisk::default();
+        let disk = FaultyDisk::default();
         let options = Options {
             bytes_max: BYTES_MAX,
             segment_bytes: SEGMENT_BYTES,

@@ -5,7 +5,6 @@ mod commits;
 mod consumers;
 mod copies;
 mod damage;
-mod disk;
 mod failures;
 mod fixture;
 mod model;

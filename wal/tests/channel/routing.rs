@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
+use logweir_wal::sim::Call;
 use logweir_wal::{Channel, Error, Position, Rerouting, Routing};
 
-use crate::disk::Call;
 use crate::fixture::*;
 
 /// Adds a routing from the end of the log on, in which these consumers are a group.
@@ -75,7 +75,7 @@ fn no_event_is_committed_while_the_routing_changes() {
     let folder = Folder::new();
     let channel = folder.open();
     put(&channel, 1);
-    folder.disk.hold_next(Call::SyncCheckpoint);
+    folder.disk.hold_next(Call::Sync, CHECKPOINT);
     std::thread::scope(|scope| {
         scope.spawn(|| route(&channel, "new", &[]));
         folder.disk.wait_until_held();

@@ -5,9 +5,9 @@ use std::thread;
 use std::time::Duration;
 
 use futures_lite::future::{block_on, poll_once};
+use logweir_wal::sim::Call;
 use logweir_wal::{Channel, Error};
 
-use crate::disk::Call;
 use crate::fixture::*;
 
 #[test]
@@ -20,7 +20,7 @@ fn old_frames_in_a_reused_segment_are_never_replayed() {
         assert_eq!(pending(&folder.copy().open()), [position]);
         drain(&mut consumer);
     }
-    assert!(folder.disk.count(Call::Rename) > 0, "no segment was reused");
+    assert!(folder.disk.count(Call::Rename, SEGMENT) > 0, "no segment was reused");
 }
 
 #[test]
@@ -140,9 +140,9 @@ fn the_log_leaves_the_free_space_floor_alone() {
     folder.options.free_bytes_min = 2 * SEGMENT_BYTES;
     let channel = folder.open();
     put(&channel, 4 * FRAMES_PER_SEGMENT);
-    folder.disk.set_free_bytes(3 * SEGMENT_BYTES - 1);
+    folder.disk.set_free_bytes(|| 3 * SEGMENT_BYTES - 1);
     assert_eq!(fill(&channel), 4 * FRAMES_PER_SEGMENT);
-    folder.disk.set_free_bytes(3 * SEGMENT_BYTES);
+    folder.disk.set_free_bytes(|| 3 * SEGMENT_BYTES);
     put(&channel, 1);
 }
 
@@ -153,7 +153,7 @@ fn spare_segments_are_given_up_when_the_disk_fills() {
     put(&channel, 8 * FRAMES_PER_SEGMENT);
     channel.consumer("sink").unwrap().acknowledge(&(0..2 * FRAMES_PER_SEGMENT).into()).unwrap();
     assert_eq!(folder.segments().len(), 8);
-    folder.disk.set_free_bytes(0);
+    folder.disk.set_free_bytes(|| 0);
     fill(&channel);
     assert_eq!(folder.segments().len(), 6);
 }
@@ -165,7 +165,7 @@ fn a_failed_allocation_is_waiting_and_asks_consumers_to_finish() {
         let channel = folder.open();
         let mut consumer = channel.consumer("sink").unwrap();
         put(&channel, 5);
-        folder.disk.fail(Call::Allocate, kind);
+        folder.disk.fail_with(kind, &[Call::Allocate], "");
         assert_eq!((fill(&channel), folder.segments().len()), (8, 2));
 
         take_all(&mut consumer);
@@ -203,7 +203,7 @@ fn a_small_commit_is_not_refused_for_a_large_one_in_its_group() {
     let [mut first, mut large, mut small] = transactions
         .each_mut()
         .map(|put| Box::pin(channel.commit_timeout_async(put, Duration::ZERO)));
-    folder.disk.hold_next(Call::SyncSegment);
+    folder.disk.hold_next(Call::Sync, SEGMENT);
     assert!(block_on(poll_once(&mut first)).is_none());
     folder.disk.wait_until_held();
     assert!(block_on(poll_once(&mut large)).is_none() && block_on(poll_once(&mut small)).is_none());

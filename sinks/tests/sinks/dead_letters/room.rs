@@ -1,14 +1,13 @@
 //! Dead letters on a disk that fills up.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
-use std::{fs, io};
 
 use logweir_sinks::dead_letters::{DeadLetterWriter, NoRoom};
 use logweir_sinks::{Delivery, Due, FileSink, Goal, Router, Routes, TallyHandle};
-use logweir_wal::disk::{Access, File, Lock, Mapping};
-use logweir_wal::{Channel, Disk, LocalDisk, Options};
+use logweir_wal::Options;
 
 use crate::rig::{Rig, seconds, work};
 
@@ -16,8 +15,7 @@ const KIB: u64 = 1 << 10;
 const LOG_BYTES: u64 = 1024 * KIB;
 const FREE_BYTES_MIN: u64 = 512 * KIB;
 
-/// The local disk, as if it held only one folder and had this size.
-#[derive(Debug)]
+/// The free space of a disk that has this size and holds only one folder.
 struct SmallDisk {
     root: PathBuf,
     size_bytes: AtomicU64,
@@ -30,69 +28,20 @@ fn bytes_under(path: &Path) -> u64 {
     }
 }
 
-impl Disk for SmallDisk {
-    fn free_bytes(&self, _: &Path) -> io::Result<u64> {
-        Ok(self.size_bytes.load(SeqCst).saturating_sub(bytes_under(&self.root)))
-    }
-
-    fn create_dirs(&self, dir: &Path, access: Access) -> io::Result<()> {
-        LocalDisk.create_dirs(dir, access)
-    }
-
-    fn create(&self, path: &Path) -> io::Result<Box<dyn File>> {
-        LocalDisk.create(path)
-    }
-
-    fn open(&self, path: &Path) -> io::Result<Box<dyn File>> {
-        LocalDisk.open(path)
-    }
-
-    fn read(&self, path: &Path) -> io::Result<Vec<u8>> {
-        LocalDisk.read(path)
-    }
-
-    fn map(&self, path: &Path, len: usize) -> io::Result<Mapping> {
-        LocalDisk.map(path, len)
-    }
-
-    fn len(&self, path: &Path) -> io::Result<u64> {
-        LocalDisk.len(path)
-    }
-
-    fn list(&self, dir: &Path) -> io::Result<Vec<String>> {
-        LocalDisk.list(dir)
-    }
-
-    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
-        LocalDisk.rename(from, to)
-    }
-
-    fn remove(&self, path: &Path) -> io::Result<()> {
-        LocalDisk.remove(path)
-    }
-
-    fn sync_dir(&self, _: &Path) -> io::Result<()> {
-        Ok(())
-    }
-
-    fn lock(&self, path: &Path) -> io::Result<Lock> {
-        LocalDisk.lock(path)
+impl SmallDisk {
+    fn free_bytes(&self) -> u64 {
+        self.size_bytes.load(SeqCst).saturating_sub(bytes_under(&self.root))
     }
 }
 
 fn on_disk_of(size_bytes: u64, free_bytes_min: u64) -> (Rig, Arc<SmallDisk>) {
-    let mut rig = Rig::new("out");
+    let mut options = Options::default();
+    options.bytes_max = LOG_BYTES;
+    options.free_bytes_min = free_bytes_min;
+    let rig = Rig::with_log("out", options);
     let disk = Arc::new(SmallDisk { root: rig.path("log"), size_bytes: size_bytes.into() });
-    rig.channel.close().unwrap();
-    fs::remove_dir_all(rig.path("log")).unwrap();
-    let options = Options {
-        bytes_max: LOG_BYTES,
-        free_bytes_min,
-        disk: disk.clone(),
-        clock: rig.clock.clone(),
-        ..Options::default()
-    };
-    rig.channel = Channel::open(rig.path("log"), options).unwrap();
+    let measured = disk.clone();
+    rig.disk.set_free_bytes(move || measured.free_bytes());
     (rig, disk)
 }
 
@@ -122,7 +71,7 @@ fn without_room_bad_events_wait_and_good_ones_go_on() {
     let bad = fill_with_dead_letters(&mut rig);
     assert!(rig.trouble().contains(rig.path("log/dead-letters/lake").to_str().unwrap()));
     let log_growth = LOG_BYTES - rig.channel.status().kept_bytes;
-    let spare = disk.free_bytes(Path::new("")).unwrap() - log_growth;
+    let spare = disk.free_bytes() - log_growth;
     assert!((FREE_BYTES_MIN..FREE_BYTES_MIN + KIB).contains(&spare), "{spare}");
 
     rig.put(["bad"; 20_000]);
@@ -169,7 +118,7 @@ fn on_a_disk_smaller_than_the_default_they_take_half_of_what_is_free() {
     let (mut rig, disk) = on_disk_of(4 * LOG_BYTES, Options::default().free_bytes_min);
     fill_with_dead_letters(&mut rig);
     let taken = bytes_under(&rig.path("log/dead-letters"));
-    let free = disk.free_bytes(Path::new("")).unwrap();
+    let free = disk.free_bytes();
     assert!(taken > LOG_BYTES && (taken..taken + 200 * KIB).contains(&free), "{taken}, {free}");
 }
 

@@ -5,10 +5,10 @@ use std::sync::{Arc, Mutex};
 
 use logweir_sinks::Goal;
 use logweir_sinks::elasticsearch::{FailureHandler, Verdict};
+use logweir_wal::sim::Call;
 
 use super::rig::{IndexRig, side_by_side};
 use super::server::{Answer, CONFLICT, CREATED, REJECTED, Reply, UNMAPPABLE, bulk_reply, each};
-use crate::disk::Call;
 
 /// Answers event 1 in this way once, and accepts all else.
 fn refusing_once(answer: Answer) -> IndexRig {
