@@ -17,13 +17,12 @@ pub const IDENTITY: u128 = 0x0123_4567_89ab_cdef_0011_2233_4455_6677;
 
 /// Settings under which the same input always does the same.
 pub fn log_options(disk: &SimDisk, segment_bytes: u64) -> Options {
-    Options {
-        segment_bytes,
-        identity: Some(IDENTITY),
-        disk: Arc::new(disk.clone()),
-        clock: Arc::new(StoppedClock),
-        ..Options::default()
-    }
+    let mut options = Options::default();
+    options.segment_bytes = segment_bytes;
+    options.identity = Some(IDENTITY);
+    options.disk = Arc::new(disk.clone());
+    options.clock = Arc::new(StoppedClock);
+    options
 }
 
 /// A new disk that holds these files.

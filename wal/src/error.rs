@@ -25,12 +25,22 @@ pub enum Error {
 
     /// The operation had no effect, and may be tried again.
     #[error("cannot {action} {}: {cause}", path.display())]
-    Io { action: &'static str, path: PathBuf, cause: Arc<io::Error> },
+    Io {
+        action: &'static str,
+        path: PathBuf,
+        #[source]
+        cause: Arc<io::Error>,
+    },
 
     /// A write or a sync failed. What it covered may or may not survive, and the channel refuses
     /// all further work: drop it and open it again.
     #[error("cannot {action} {}: {cause}; the log accepts nothing more until it is opened again, so check the disk and restart", path.display())]
-    Failed { action: &'static str, path: PathBuf, cause: Arc<io::Error> },
+    Failed {
+        action: &'static str,
+        path: PathBuf,
+        #[source]
+        cause: Arc<io::Error>,
+    },
 
     /// A file of the open log was removed, moved or replaced. The channel takes no more events and
     /// hands out none, but consumers can still acknowledge those that they hold.

@@ -8,8 +8,14 @@ use crate::{Clock, Disk, Error, LocalDisk, Result, SystemClock};
 const SEGMENT_BYTES_MAX: u64 = 1 << 30;
 const SEGMENT_BYTES_MIN: u64 = 512;
 
-/// Settings for [`Channel::open`](crate::Channel::open).
+/// Options for [`Channel::open`](crate::Channel::open).
+///
+/// ```
+/// let mut options = logweir_wal::Options::default();
+/// options.bytes_max = 1 << 30;
+/// ```
 #[derive(Debug, Clone)]
+#[non_exhaustive]
 pub struct Options {
     /// The cap on all segments together, at which commits wait. Default: 10 GiB.
     pub bytes_max: u64,
@@ -41,6 +47,7 @@ pub struct Options {
 
 /// What to do when synced events cannot be read.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum OnDamage {
     /// Keep the bytes aside, report the positions, and deliver everything that is intact.
     #[default]

@@ -15,6 +15,7 @@ const ZLIB_LEVEL: u32 = 4;
 
 /// The codec for a file's streams and footers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Compression {
     /// No compression.
     None,

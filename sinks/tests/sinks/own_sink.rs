@@ -60,7 +60,9 @@ fn a_closed_log_ends_the_delivery() {
 /// Damage that the file sink met while looking ahead passed for its own failure, and was retried.
 #[test]
 fn damage_ends_the_delivery_when_the_log_is_set_to_stop() {
-    let options = Options { segment_bytes: 4096, on_damage: OnDamage::Stop, ..Options::default() };
+    let mut options = Options::default();
+    options.segment_bytes = 4096;
+    options.on_damage = OnDamage::Stop;
     let mut rig = Rig::with_log("out", options);
     rig.options.roll.count = Some(1);
     for marker in ["first", "SPOIL", "third", "final"] {

@@ -60,14 +60,16 @@ pub struct Rig {
 impl Rig {
     /// The sink starts at the first step, so `options` can be changed until then.
     pub fn new(path: &str) -> Self {
-        Self::with_log(path, Options { segment_bytes: 1 << 20, ..Options::default() })
+        let mut log_options = Options::default();
+        log_options.segment_bytes = 1 << 20;
+        Self::with_log(path, log_options)
     }
 
-    pub fn with_log(path: &str, log_options: Options) -> Self {
+    pub fn with_log(path: &str, mut log_options: Options) -> Self {
         let (dir, disk) = (tempfile::tempdir().unwrap(), FaultyDisk::default());
         let clock = Arc::new(FakeClock::default());
-        let log_options =
-            Options { disk: Arc::new(disk.clone()), clock: clock.clone(), ..log_options };
+        log_options.disk = Arc::new(disk.clone());
+        log_options.clock = clock.clone();
         let channel = Channel::open(dir.path().join("log"), log_options.clone()).unwrap();
         let mut options = FileSinkOptions::new(path).relative_to(dir.path());
         options.watch_interval = None;

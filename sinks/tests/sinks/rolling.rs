@@ -98,8 +98,9 @@ fn finishing_publishes_what_was_taken_and_leaves_the_rest() {
 
 /// Puts 5,000 events through a log that holds about 800, while no time passes.
 fn through_a_small_log(event: impl Fn(u64) -> String) -> Rig {
-    let mut rig =
-        Rig::with_log("out/p=%{p}", Options { bytes_max: 64 << 10, ..Options::default() });
+    let mut log_options = Options::default();
+    log_options.bytes_max = 64 << 10;
+    let mut rig = Rig::with_log("out/p=%{p}", log_options);
     rig.keep_up();
     for first in (0..5000).step_by(20) {
         let mut put = Transaction::new();

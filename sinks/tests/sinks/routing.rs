@@ -303,7 +303,9 @@ fn a_standby_works_only_while_the_first_choice_fails() {
 
 #[test]
 fn a_standby_gives_up_its_open_file_when_the_log_fills() {
-    let limits = Options { segment_bytes: 1 << 20, bytes_max: 4 << 20, ..Options::default() };
+    let mut limits = Options::default();
+    limits.segment_bytes = 1 << 20;
+    limits.bytes_max = 4 << 20;
     let rig = Rig::with_log("unused", limits);
     let mut members = group(&rig, &[1, 0]);
     rig.disk.fail(&[Call::Write], "out/first");

@@ -71,15 +71,11 @@ fn cast() -> Vec<Box<dyn Subject>> {
 
 fn costs(batches: u64) -> Result<Vec<Cost>, BoxError> {
     let (disk, clock): (Arc<dyn Disk>, _) = (Arc::new(SimDisk::new(0)), Arc::<SimClock>::default());
-    let channel = Channel::open(
-        LOG_DIR,
-        Options {
-            disk: disk.clone(),
-            clock: clock.clone(),
-            segment_bytes: 1 << 20,
-            ..Options::default()
-        },
-    )?;
+    let mut options = Options::default();
+    options.disk = disk.clone();
+    options.clock = clock.clone();
+    options.segment_bytes = 1 << 20;
+    let channel = Channel::open(LOG_DIR, options)?;
     let mut deliveries = Vec::new();
     for mut subject in cast() {
         let sink = subject.sink(disk.clone(), 0);

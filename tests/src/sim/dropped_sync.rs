@@ -195,7 +195,8 @@ impl Seen {
         let (copy, log_dir) = (&self.checkpoints, path.parent().unwrap_or(path));
         copy.create_dirs(log_dir, Access::Owner)?;
         copy.open(path).or_else(|_| copy.create(path))?.write_at(offset, bytes)?;
-        let options = Options { disk: Arc::new(copy.clone()), ..Options::default() };
+        let mut options = Options::default();
+        options.disk = Arc::new(copy.clone());
         let now = Inspection::new(log_dir, options).map_err(io::Error::other)?.status();
 
         self.checkpoint_adds.clear();

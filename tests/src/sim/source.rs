@@ -190,7 +190,8 @@ mod tests {
     #[test]
     fn transactions_that_arrive_during_a_write_share_the_next_sync() {
         let disk = SimDisk::new(0);
-        let options = Options { disk: Arc::new(disk.clone()), ..Options::default() };
+        let mut options = Options::default();
+        options.disk = Arc::new(disk.clone());
         let channel = Channel::open("/log", options).unwrap();
         disk.start_trace();
         let accepted = Source::default().commit(&channel, &disk, &[1; 5], &mut Rng::with_seed(0));

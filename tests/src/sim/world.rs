@@ -51,8 +51,9 @@ impl World {
         dropped_sync: Option<SyncKind>,
     ) -> Self {
         let (disk, clock) = (SimDisk::new(random.u64(..)).observer(), Arc::<SimClock>::default());
-        let options =
-            Options { identity: Some(random.u128(..)), clock: clock.clone(), ..Options::default() };
+        let mut options = Options::default();
+        options.identity = Some(random.u128(..));
+        options.clock = clock.clone();
         let source = Source::default();
         let mut world = Self {
             random,
@@ -102,8 +103,9 @@ impl World {
         if let Some(kind) = self.dropped_sync {
             seen = Arc::new(DroppedSync::new(seen, kind, LOG_DIR));
         }
-        let opening_salt = Some(self.random.u64(..));
-        let options = Options { disk: seen.clone(), opening_salt, ..self.options.clone() };
+        let mut options = self.options.clone();
+        options.disk = seen.clone();
+        options.opening_salt = Some(self.random.u64(..));
         let channel = match Channel::open(LOG_DIR, options) {
             Ok(channel) => channel,
             Err(error) => return excuse(error).map(Err),
@@ -147,7 +149,8 @@ impl World {
         if !Inspection::is_log(&self.disk, LOG_DIR.as_ref()) {
             return Ok(None);
         }
-        let options = Options { disk: Arc::new(self.disk.clone()), ..self.options.clone() };
+        let mut options = self.options.clone();
+        options.disk = Arc::new(self.disk.clone());
         let log = Inspection::new(LOG_DIR, options).map_err(|error| error.to_string())?;
         let found =
             log.scan(0, |_| ControlFlow::Continue(())).map_err(|error| error.to_string())?;

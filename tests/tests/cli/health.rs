@@ -43,7 +43,8 @@ impl Rig {
     fn start(add_parts: impl FnOnce(Builder, &Site) -> Builder) -> Self {
         let (site, runtime) = (Site::new(), Runtime::new().unwrap());
         let clock = Arc::new(SkippingClock::default());
-        let options = Options { clock: clock.clone(), ..Options::default() };
+        let mut options = Options::default();
+        options.clock = clock.clone();
         let builder = Pipeline::builder(site.path("data")).channel("main", options);
         let pipeline = runtime.block_on(add_parts(builder, &site).start()).unwrap();
         Self { pipeline, clock, _runtime: runtime, site }
@@ -233,7 +234,8 @@ fn drops_and_rescued_values_need_attention_until_a_quarter_of_an_hour_has_had_no
 #[test]
 fn events_that_a_start_finds_missing_need_attention() {
     let site = Site::with_config(&format!("{SOURCE}{SINK}"));
-    let options = Options { segment_bytes: 4096, ..Options::default() };
+    let mut options = Options::default();
+    options.segment_bytes = 4096;
     let channel = Channel::open(site.path("data/main"), options).unwrap();
     drop(channel.consumer("lake").unwrap());
     for _ in 0..3 {

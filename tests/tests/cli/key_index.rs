@@ -41,8 +41,11 @@ impl Machine {
 
     /// Every request has a segment of its own, so the log soon forgets its key.
     fn options(&self) -> Options {
-        let (disk, clock) = (Arc::new(self.disk.restart()), self.clock.clone());
-        Options { segment_bytes: 512, disk, clock, ..Options::default() }
+        let mut options = Options::default();
+        options.segment_bytes = 512;
+        options.disk = Arc::new(self.disk.restart());
+        options.clock = self.clock.clone();
+        options
     }
 
     /// `None` if a fault strikes the start.

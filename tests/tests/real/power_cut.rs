@@ -63,7 +63,9 @@ fn cut_power_under_a_log(kind: FileSystem, disk: Arc<dyn Disk>) -> Verdict {
     let scratch = tempfile::tempdir().unwrap();
     let mut image = Image::create(&scratch.path().join("disk"), kind, 512 << 20).unwrap();
     let (log, mut checker) = (image.dir().join("data/main"), Checker::default());
-    let channel = Channel::open(&log, Options { disk, ..Options::default() }).unwrap();
+    let mut options = Options::default();
+    options.disk = disk;
+    let channel = Channel::open(&log, options).unwrap();
     for _ in 0..10 {
         let (ids, mut put) = (checker.next_ids(10), Transaction::new());
         for id in ids.clone() {

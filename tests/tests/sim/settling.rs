@@ -44,8 +44,10 @@ impl Rig {
         self.process = None;
         let disk = self.disk.restart();
         self.options.store = Some(self.store.client(&disk, None));
-        let (disk, clock) = (Arc::new(disk), self.clock.clone());
-        let options = Options { disk, clock, segment_bytes: 4096, ..Options::default() };
+        let mut options = Options::default();
+        options.disk = Arc::new(disk);
+        options.clock = self.clock.clone();
+        options.segment_bytes = 4096;
         let channel = Channel::open(LOG_DIR, options).unwrap();
         let sink = Box::new(FileSink::new(self.options.clone()).unwrap());
         self.process = Some((Delivery::new(channel.consumer("lake").unwrap(), sink), channel));

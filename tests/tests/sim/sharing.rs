@@ -51,14 +51,12 @@ impl World {
 
     fn start(self: &Arc<Self>, index: usize) -> Option<Agent> {
         let (process, salt) = (self.disks[index].restart(), self.random.lock().u64(..));
-        let options = Options {
-            disk: Arc::new(process.clone()),
-            clock: self.clock.clone(),
-            identity: Some(index as u128),
-            opening_salt: Some(salt),
-            segment_bytes: 4096,
-            ..Options::default()
-        };
+        let mut options = Options::default();
+        options.disk = Arc::new(process.clone());
+        options.clock = self.clock.clone();
+        options.identity = Some(index as u128);
+        options.opening_salt = Some(salt);
+        options.segment_bytes = 4096;
         let channel = Channel::open(format!("/log{index}"), options).ok()?;
         let mut options = FileSinkOptions::new(format!("{}/dt=%Y", self.table()));
         options.watch_interval = None;

@@ -66,7 +66,9 @@ fn a_failed_allocation_or_mapping_can_be_tried_again() {
     let channel = folder.open();
     let mut put = transaction(0..1);
     folder.disk.fail_with(ErrorKind::PermissionDenied, &[Call::Allocate], "");
-    assert!(matches!(channel.commit(&mut put), Err(Error::Io { .. })));
+    let error = channel.commit(&mut put).unwrap_err();
+    assert!(matches!(error, Error::Io { .. }));
+    assert_eq!(std::error::Error::source(&error).unwrap().to_string(), "injected");
 
     folder.disk.heal();
     folder.disk.fail_with(rustix::io::Errno::MFILE, &[Call::SyncDir], "");

@@ -30,12 +30,10 @@ pub struct Folder {
 impl Folder {
     pub fn new() -> Self {
         let disk = FaultyDisk::default();
-        let options = Options {
-            bytes_max: BYTES_MAX,
-            segment_bytes: SEGMENT_BYTES,
-            disk: Arc::new(disk.clone()),
-            ..Options::default()
-        };
+        let mut options = Options::default();
+        options.bytes_max = BYTES_MAX;
+        options.segment_bytes = SEGMENT_BYTES;
+        options.disk = Arc::new(disk.clone());
         Self { dir: tempfile::tempdir().unwrap(), disk, options }
     }
 

@@ -23,6 +23,7 @@ const BATCH_ROWS: usize = 4096;
 
 /// What a file's footer says about it.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Summary {
     /// The root type, as an ORC type string.
     pub schema: String,

@@ -107,7 +107,9 @@ fn events_that_always_fail_become_dead_letters_and_block_no_others() {
 #[test]
 fn an_event_that_always_fails_does_not_pin_a_small_log() {
     let (options, record) = server(|_, numbers| ok_if(!numbers.contains(&0)));
-    let log = Options { bytes_max: 64 << 10, segment_bytes: 8 << 10, ..Options::default() };
+    let mut log = Options::default();
+    log.bytes_max = 64 << 10;
+    log.segment_bytes = 8 << 10;
     let mut rig = Forwarding::on(Rig::with_log("unused", log), AvroSink::new(options).unwrap());
     rig.put(0..1);
     rig.until_trouble("answers FAILED");
