@@ -13,7 +13,7 @@ use logweir_wal::Transaction;
 
 use crate::client::{CONNECTIONS, EVENTS_PER_BATCH};
 
-const PATIENCE: Duration = Duration::from_secs(120);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(120);
 const REPLY_BYTES_MAX: usize = 1 << 20;
 
 /// Builds whole requests, so that sending them costs next to nothing.
@@ -32,7 +32,7 @@ pub fn send_all(address: SocketAddr, requests: &[Vec<u8>]) -> Result<()> {
     let send = |first| {
         let stream = TcpStream::connect(address)?;
         stream.set_nodelay(true)?;
-        stream.set_read_timeout(Some(PATIENCE))?;
+        stream.set_read_timeout(Some(REPLY_TIMEOUT))?;
         let mut stream = BufReader::new(stream);
         Request::check_handshake(&call(&mut stream, &frame(Request::write_handshake)?)?)?;
         for request in requests.iter().skip(first).step_by(CONNECTIONS) {

@@ -11,7 +11,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
-use crate::agent::Agent;
+use crate::metered::MeteredAgent;
 use crate::paths::Workplace;
 use crate::peers::pyarrow::Pyarrow;
 
@@ -132,33 +132,32 @@ impl<'a> Bench<'a> {
     }
 
     /// Starts `logweir run` in `dir`, with `config` as its TOML.
-    pub fn agent(&self, dir: &Path, config: &str) -> Result<Agent> {
+    pub fn agent(&self, dir: &Path, config: &str) -> Result<MeteredAgent> {
         let path = dir.join("logweir.toml");
         fs::write(&path, config)?;
-        Agent::start(&self.logweir, &path)
+        MeteredAgent::start(&self.logweir, &path)
     }
 
     /// Fails unless the ORC files under `out` have `sent` rows, by pyarrow's count if it is here.
     pub fn check_orc_rows(&self, out: &Path, sent: u64) -> Result<()> {
         let landed = match &self.pyarrow {
             Some(pyarrow) => pyarrow.count(out)?.1,
-            None => self.count_rows(out)?,
+            None => count_rows(&self.logweir, out)?,
         };
         check_count(sent, landed)
     }
+}
 
-    /// Counts the events under `out`, in any format, with `logweir cat`.
-    pub fn count_rows(&self, out: &Path) -> Result<u64> {
-        let mut cat =
-            Command::new(&self.logweir).arg("cat").arg(out).stdout(Stdio::piped()).spawn()?;
-        let mut lines = BufReader::new(cat.stdout.take().context("cat has no output")?);
-        let mut rows = 0;
-        while lines.skip_until(b'\n')? > 0 {
-            rows += 1;
-        }
-        ensure!(cat.wait()?.success(), "logweir cat cannot read {}", out.display());
-        Ok(rows)
+/// Counts the events under `out`, in any format, with `logweir cat`.
+pub fn count_rows(logweir: &Path, out: &Path) -> Result<u64> {
+    let mut cat = Command::new(logweir).arg("cat").arg(out).stdout(Stdio::piped()).spawn()?;
+    let mut lines = BufReader::new(cat.stdout.take().context("cat has no output")?);
+    let mut rows = 0;
+    while lines.skip_until(b'\n')? > 0 {
+        rows += 1;
     }
+    ensure!(cat.wait()?.success(), "logweir cat cannot read {}", out.display());
+    Ok(rows)
 }
 
 /// Fails unless as many events landed as were sent.

@@ -5,11 +5,12 @@ use std::os::fd::AsFd;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use logweir_crashtest::real::Client;
 use nix::poll::{PollFd, PollFlags, ppoll};
 
-use crate::client::Connection;
+use crate::client;
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// When requests are due.
 #[derive(Clone, Copy)]
@@ -22,15 +23,15 @@ pub enum Schedule {
 
 /// Open connections, each of which is free or waits for a reply.
 pub struct Crowd {
-    free: Vec<Connection>,
+    free: Vec<Client>,
     /// With the time at which its request was due.
-    waiting: Vec<(Connection, Instant)>,
+    waiting: Vec<(Client, Instant)>,
 }
 
 impl Crowd {
     /// Opens the connections.
     pub fn connect(address: SocketAddr, connections: usize) -> Result<Self> {
-        let free = (0..connections).map(|_| Connection::open(address)).collect::<Result<_>>()?;
+        let free = (0..connections).map(|_| client::connect(address)).collect::<Result<_>>()?;
         Ok(Self { free, waiting: Vec::new() })
     }
 
@@ -55,8 +56,8 @@ impl Crowd {
             if is_over && self.waiting.is_empty() {
                 return Ok(latencies);
             } else if is_over || self.free.is_empty() {
-                let answered = self.receive(PATIENCE, &mut latencies)?;
-                ensure!(answered > 0, "no request was answered in {PATIENCE:?}");
+                let answered = self.receive(REPLY_TIMEOUT, &mut latencies)?;
+                ensure!(answered > 0, "no request was answered in {REPLY_TIMEOUT:?}");
             } else if due > now {
                 self.receive(due - now, &mut latencies)?;
             } else if let Some(mut connection) = self.free.pop() {
@@ -77,7 +78,7 @@ impl Crowd {
         let ready: Vec<_> = (0..polled.len()).filter(|&n| polled[n].any() != Some(false)).collect();
         for &index in ready.iter().rev() {
             let (mut connection, due) = self.waiting.swap_remove(index);
-            connection.receive()?;
+            client::check(&connection.receive()?)?;
             latencies.push(arrived - due);
             self.free.push(connection);
         }

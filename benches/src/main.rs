@@ -3,7 +3,6 @@
 //! A way through logweir is a module in `paths`, and a program to compare it with is one in `peers`.
 //! Memory is read from `/proc`, so the benchmarks need Linux.
 
-mod agent;
 mod avro_client;
 mod bench;
 mod bulk_server;
@@ -11,6 +10,7 @@ mod client;
 mod crowd;
 mod hdfs;
 mod input;
+mod metered;
 mod paths;
 mod peers;
 mod report;

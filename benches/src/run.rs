@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::{Duration, Instant};
 
-use crate::agent::Usage;
+use crate::metered::Usage;
 use crate::report::{Figure, number};
 
 /// One run of one side. What a row does not measure is zero.

@@ -7,8 +7,8 @@ use std::time::Instant;
 use anyhow::{Result, ensure};
 
 use super::Workplace;
-use crate::agent::Agent;
 use crate::client;
+use crate::metered::MeteredAgent;
 use crate::peers::pyarrow::Pyarrow;
 
 const EVENTS_PER_ROUND: u64 = 500_000;
@@ -59,15 +59,15 @@ pub fn run(options: &Options) -> Result<()> {
     // With a file in the output folder's place, nothing can be delivered.
     fs::write(&config, CONFIG)?;
     fs::write(&out, "")?;
-    let mut agent = Agent::start(&logweir, &config)?;
-    let address = agent.http_address()?;
+    let mut agent = MeteredAgent::start(&logweir, &config)?;
+    let address = agent.address()?;
     (0..rounds).try_for_each(|_| client::post_all(address, &requests, 4).map(drop))?;
     drop(agent);
     fs::remove_file(&out)?;
 
     let started = Instant::now();
-    let mut agent = Agent::start(&logweir, &config)?;
-    client::post_all(agent.http_address()?, &[client::request(&lines[..1])], 1)?;
+    let mut agent = MeteredAgent::start(&logweir, &config)?;
+    client::post_all(agent.address()?, &[client::request(&lines[..1])], 1)?;
     let until_accepted = started.elapsed();
     let usage = agent.stop()?;
 

@@ -77,16 +77,16 @@ fn measure(
     let (started, agent) = match origin {
         Origin::Log => {
             let mut filler = start(&BulkServer::start(0)?)?;
-            client::post_all(filler.http_address()?, requests, CONNECTIONS)?;
+            client::post_all(filler.address()?, requests, CONNECTIONS)?;
             drop(filler);
             let (started, mut agent) = (Instant::now(), start(&server)?);
             // Until it listens, a signal would not make it drain.
-            agent.http_address()?;
+            agent.address()?;
             (started, agent)
         }
         Origin::Http => {
             let mut agent = start(&server)?;
-            let (address, started) = (agent.http_address()?, Instant::now());
+            let (address, started) = (agent.address()?, Instant::now());
             client::post_all(address, requests, CONNECTIONS)?;
             (started, agent)
         }

@@ -8,16 +8,16 @@ use std::collections::HashSet;
 use std::fs;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
-use crate::agent::Agent;
 use crate::avro_client;
 use crate::bench::{Bench, Side};
 use crate::hdfs::Hdfs;
 use crate::input::{lines, write_input};
+use crate::metered::MeteredAgent;
 use crate::peers::flume;
 use crate::report::{Row, Target};
 use crate::run::{CPU_RATE, HEAP, RATE, Run};
@@ -97,21 +97,21 @@ impl Race<'_> {
         fs::write(&config, self.configuration(source, dir, address))?;
         command.args(["--name", "a1", "--no-reload-conf", "--conf-file"]).arg(config);
         command.env("HADOOP_CONF_DIR", &self.hdfs.conf_dir);
-        let mut agent = Agent::spawn(command, dir.join("stderr"))?;
+        let mut agent = MeteredAgent::spawn(command, Stdio::null())?;
 
-        let deliver = |agent: &mut Agent, part: &Part| {
+        let deliver = |agent: &mut MeteredAgent, part: &Part| {
             match source {
                 Source::Tail => {
                     fs::hard_link(&part.file, logs.join(part.file.file_name().unwrap_or_default()))?
                 }
                 Source::Avro => {
-                    let listens = |_: &Agent| Ok(TcpStream::connect(address).ok());
-                    agent.wait_for("it to listen", POLL_INTERVAL, listens)?;
+                    let listens = || Ok(TcpStream::connect(address).is_ok());
+                    agent.poll_until("it to listen", POLL_INTERVAL, listens)?;
                     avro_client::send_all(address, &part.requests)?;
                 }
             }
-            agent.wait_for("the files", POLL_INTERVAL, |_| {
-                Ok((self.hdfs.visible_bytes(FOLDER)? >= part.visible_bytes).then_some(()))
+            agent.poll_until("the files", POLL_INTERVAL, || {
+                Ok(self.hdfs.visible_bytes(FOLDER)? >= part.visible_bytes)
             })
         };
         deliver(&mut agent, &self.warm_up)?;

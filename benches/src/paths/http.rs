@@ -80,7 +80,7 @@ fn measure(
     dir: &Path,
 ) -> Result<Run> {
     let mut agent = bench.agent(dir, CONFIG)?;
-    let (address, started) = (agent.http_address()?, Instant::now());
+    let (address, started) = (agent.address()?, Instant::now());
     let retries = client::post_all(address, requests, client::CONNECTIONS)
         .with_context(|| format!("posting failed; the agent said:\n{}", agent.stderr()))?;
     let until_acknowledged = started.elapsed();

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use std::{fmt, thread};
 
 use anyhow::Result;
+use logweir_crashtest::real::Memory;
 
 use super::http::CONFIG;
 use crate::bench::{Bench, Side};
@@ -47,13 +48,13 @@ pub fn rows(bench: &Bench) -> Result<Vec<Row>> {
 fn measure(bench: &Bench, dir: &Path) -> Result<Idle> {
     let started = Instant::now();
     let mut agent = bench.agent(dir, CONFIG)?;
-    let (address, until_ready) = (agent.http_address()?, started.elapsed());
+    let (address, until_ready) = (agent.address()?, started.elapsed());
 
     thread::sleep(SETTLING_TIME);
     let (since, cpu_before) = (Instant::now(), agent.cpu()?);
     thread::sleep(bench.time(IDLE_TIME));
     let share_of_core = (agent.cpu()? - cpu_before).div_duration_f64(since.elapsed());
-    let resident_bytes = agent.resident_bytes()?;
+    let resident_bytes = agent.memory(Memory::Resident)?;
 
     // A broken agent would be idle too.
     client::post_all(address, &[client::request(&[&logweir_bench::standard_events(1, 1)])], 1)?;

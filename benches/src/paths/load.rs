@@ -3,14 +3,14 @@
 //! Our clock runs from the start of the process to its exit. The peers' leave out their start.
 
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use anyhow::Result;
 
-use crate::agent::Agent;
 use crate::bench::{Bench, Side};
 use crate::input::write_input;
+use crate::metered::MeteredAgent;
 use crate::peers::{duckdb, pyarrow};
 use crate::report::{Row, Target};
 use crate::run::{CPU, HEAP, Run, SECONDS};
@@ -46,7 +46,7 @@ fn measure(bench: &Bench, input: &Path, events: u64, dir: &Path) -> Result<Run> 
     let (mut load, out) = (Command::new(&bench.logweir), dir.join("out"));
     load.arg("load").arg(input).arg("--to").arg(&out);
     let started = Instant::now();
-    let usage = Agent::spawn(&mut load, dir.join("stderr"))?.wait()?;
+    let usage = MeteredAgent::spawn(&mut load, Stdio::null())?.wait()?;
     bench.check_orc_rows(&out, events)?;
     Ok(Run::until_exit(events, started, &usage))
 }

@@ -11,12 +11,12 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail};
 use clap::ValueEnum;
 use logweir_orc::{Column, Compression, Field, Rows, Timestamp, Type, Values, Writer};
-use nix::sys::resource::{UsageWho, getrusage};
-use nix::sys::time::TimeValLike;
+use nix::sys::resource::UsageWho;
 use serde_json::value::RawValue;
 use serde_json::{from_str, from_value};
 
 use crate::input::read_input;
+use crate::metered::cpu_time;
 use crate::peers::python;
 use crate::report::Spread;
 
@@ -82,9 +82,9 @@ pub fn run(options: &Options) -> Result<()> {
 
     let (mut file, mut ours) = (Vec::new(), Vec::new());
     for _ in 0..options.runs.get() {
-        let started = cpu_seconds()?;
+        let started = cpu_time(UsageWho::RUSAGE_SELF)?;
         file = encode(fields, columns, &rows, options)?;
-        ours.push(cpu_seconds()? - started);
+        ours.push((cpu_time(UsageWho::RUSAGE_SELF)? - started).as_secs_f64());
     }
     fs::write(&output, &file)?;
     peer("check", &[output.as_ref()])?;
@@ -135,12 +135,6 @@ fn encode(
     }
     writer.finish(&mut file)?;
     Ok(file)
-}
-
-/// User and system time of all threads.
-fn cpu_seconds() -> Result<f64> {
-    let usage = getrusage(UsageWho::RUSAGE_SELF)?;
-    Ok((usage.user_time() + usage.system_time()).num_microseconds() as f64 / 1e6)
 }
 
 /// Adds one row to a column of the type that pyarrow inferred.

@@ -4,21 +4,21 @@
 //! since memory and descriptors rise and fall with each roll.
 
 use std::fs;
-use std::io::{BufRead, BufReader};
+use std::net::SocketAddr;
 use std::num::NonZeroU32;
 use std::path::Path;
-use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use logweir_crashtest::real::{Client, Memory};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use nix::sys::signal::Signal;
 
 use super::Workplace;
-use crate::agent::Agent;
-use crate::client::{self, Connection};
+use crate::bench::count_rows;
+use crate::client;
+use crate::metered::MeteredAgent;
 use crate::report::Spread;
 
 const EVENTS_PER_REQUEST: usize = 10;
@@ -61,13 +61,13 @@ pub fn run(options: &Options) -> Result<()> {
     let (logweir, scratch) = (options.workplace.logweir()?, options.workplace.scratch()?);
     let config = scratch.path().join("logweir.toml");
     fs::write(&config, configuration(options, 0))?;
-    let mut agent = Agent::start(&logweir, &config)?;
-    let address = agent.http_address()?;
+    let mut agent = MeteredAgent::start(&logweir, &config)?;
+    let address = agent.address()?;
 
     let events = logweir_bench::standard_events(100_000, 1);
     let lines: Vec<_> = events.split_inclusive(|&byte| byte == b'\n').collect();
     let requests: Vec<_> = lines.chunks(EVENTS_PER_REQUEST).map(client::request).collect();
-    let connections = (0..options.connections.get()).map(|_| Connection::open(address));
+    let connections = (0..options.connections.get()).map(|_| client::connect(address));
     let mut connections = connections.collect::<Result<Vec<_>>>()?;
     let connections_per_sender = connections.len().div_ceil(SENDERS_MAX);
     let shares = connections.chunks_mut(connections_per_sender);
@@ -79,11 +79,12 @@ pub fn run(options: &Options) -> Result<()> {
         let (requests, is_over) = (&requests, &is_over);
         let sender = |share| {
             move || {
-                send(share, requests, pause, is_over).inspect_err(|_| is_over.store(true, Relaxed))
+                send(share, address, requests, pause, is_over)
+                    .inspect_err(|_| is_over.store(true, Relaxed))
             }
         };
         let senders: Vec<_> = shares.map(|share| scope.spawn(sender(share))).collect();
-        let watched = watch(options, &agent, &config, is_over);
+        let watched = watch(options, &mut agent, &config, is_over);
         is_over.store(true, Relaxed);
         let sent = senders.into_iter().map(|sender| sender.join().expect("a sender panicked"));
         (sent.sum::<Result<usize>>(), watched)
@@ -100,7 +101,7 @@ pub fn run(options: &Options) -> Result<()> {
         "{} connections for {} s, {reloads} reloads: {sent} events acknowledged, {rows} rows, {:.1?} CPU",
         options.connections, options.seconds, usage.cpu
     );
-    ensure!(rows == sent, "the rows are not the acknowledged events");
+    ensure!(rows == sent as u64, "the rows are not the acknowledged events");
     judge(&samples)
 }
 
@@ -124,7 +125,8 @@ roll = {{ interval = "5s" }}
 
 /// Posts on each connection in turn, and returns how many events were acknowledged.
 fn send(
-    connections: &mut [Connection],
+    connections: &mut [Client],
+    address: SocketAddr,
     requests: &[Vec<u8>],
     pause: Duration,
     is_over: &AtomicBool,
@@ -132,8 +134,9 @@ fn send(
     let (mut sent, mut due) = (0, Instant::now());
     while !is_over.load(Relaxed) {
         let request = &requests[fastrand::usize(..requests.len())];
-        connections[sent % connections.len()].deliver(request)?;
-        (sent, due) = (sent + 1, due + pause);
+        client::deliver(&mut connections[sent % connections.len()], address, request)?;
+        sent += 1;
+        due += pause;
         thread::sleep(due.saturating_duration_since(Instant::now()));
     }
     Ok(sent * EVENTS_PER_REQUEST)
@@ -142,14 +145,14 @@ fn send(
 /// Samples and reloads the agent until the time is up. Also returns the number of reloads.
 fn watch(
     options: &Options,
-    agent: &Agent,
+    agent: &mut MeteredAgent,
     config: &Path,
     is_over: &AtomicBool,
 ) -> Result<(Vec<Sample>, usize)> {
     let (started, mut samples, mut reloads) = (Instant::now(), Vec::new(), 0);
     let (end, period) = (u64::from(options.seconds), u64::from(options.reload_seconds.get()));
     while started.elapsed().as_secs() < end && !is_over.load(Relaxed) {
-        let heap_megabytes = agent.heap_bytes()? as f64 / 1e6;
+        let heap_megabytes = agent.memory(Memory::Heap)? as f64 / 1e6;
         let descriptors = agent.descriptors()? as f64;
         samples.push(Sample { heap_megabytes, descriptors });
         // In the middle of each period, so that the last is done before the end.
@@ -158,19 +161,11 @@ fn watch(
             eprintln!("{due:>5} s: {heap_megabytes:.1} MB, {descriptors} descriptors; reloading");
             reloads += 1;
             fs::write(config, configuration(options, reloads))?;
-            agent.signal(Signal::SIGHUP)?;
+            agent.hang_up()?;
         }
         thread::sleep(SAMPLE_INTERVAL);
     }
     Ok((samples, reloads))
-}
-
-fn count_rows(logweir: &Path, folder: &Path) -> Result<usize> {
-    let mut cat = Command::new(logweir).arg("cat").arg(folder).stdout(Stdio::piped()).spawn()?;
-    let mut lines = BufReader::new(cat.stdout.take().expect("it was piped")).split(b'\n');
-    let rows = lines.try_fold(0, |rows, line| line.map(|_| rows + 1));
-    ensure!(cat.wait()?.success(), "the output cannot be read");
-    Ok(rows?)
 }
 
 fn judge(samples: &[Sample]) -> Result<()> {

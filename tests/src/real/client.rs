@@ -1,76 +1,104 @@
-//! One HTTP/1.1 connection. It never reconnects or retries, since the checker must know of every
-//! attempt, and a dead agent's port may already be someone else's.
+//! A small HTTP/1.1 client for tests and benchmarks, which share the agent's cores.
+//!
+//! It never reconnects or retries, since the checker must know of every attempt, and another
+//! program may have taken a dead agent's port.
 
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::net::{SocketAddr, TcpStream};
+use std::os::fd::{AsFd, BorrowedFd};
 
 use super::PATIENCE;
 
-/// A keep-alive connection to an HTTP source.
+/// One keep-alive HTTP connection.
 #[derive(Debug)]
-pub struct Client {
-    address: SocketAddr,
-    stream: BufReader<TcpStream>,
-}
+pub struct Client(BufReader<TcpStream>);
 
-/// The answer to a request.
+/// The response to an HTTP request.
 #[derive(Debug, Clone)]
 pub struct Reply {
     /// The status code.
     pub status: u16,
-    /// Names and values, in the order in which they came.
-    pub headers: Vec<(String, String)>,
-    /// The body.
+    /// The body, with any invalid UTF-8 replaced.
     pub body: String,
+    head: String,
 }
 
 impl Reply {
     /// The value of a header, whose name may be in any letter case.
     pub fn header(&self, name: &str) -> Option<&str> {
-        let found = self.headers.iter().find(|(other, _)| other.eq_ignore_ascii_case(name));
-        found.map(|(_, value)| value.as_str())
+        header(&self.head, name)
     }
 }
 
 impl Client {
-    /// Connects. Reads and writes fail after [`PATIENCE`].
+    /// Connects to `address`. Reads and writes time out after [`PATIENCE`].
     pub fn connect(address: SocketAddr) -> io::Result<Self> {
         let stream = TcpStream::connect(address)?;
         stream.set_nodelay(true)?;
         stream.set_read_timeout(Some(PATIENCE))?;
         stream.set_write_timeout(Some(PATIENCE))?;
-        Ok(Self { address, stream: BufReader::new(stream) })
+        Ok(Self(BufReader::new(stream)))
+    }
+
+    /// The bytes of a whole POST request to `target`, for [`send`](Self::send).
+    pub fn encode_post(target: &str, headers: &[(&str, &str)], body: &[u8]) -> Vec<u8> {
+        let length = body.len();
+        let mut head =
+            format!("POST {target} HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Length: {length}\r\n");
+        head.extend(headers.iter().flat_map(|&(name, value)| [name, ": ", value, "\r\n"]));
+        [head.as_bytes(), b"\r\n", body].concat()
     }
 
     /// Posts a body to `/`. After an error, the request may or may not have been stored.
     pub fn post(&mut self, headers: &[(&str, &str)], body: impl AsRef<[u8]>) -> io::Result<Reply> {
-        let (host, body) = (self.address, body.as_ref());
-        let mut head =
-            format!("POST / HTTP/1.1\r\nHost: {host}\r\nContent-Length: {}\r\n", body.len());
-        head.extend(headers.iter().flat_map(|&(name, value)| [name, ": ", value, "\r\n"]));
-        self.stream.get_mut().write_all(&[head.as_bytes(), b"\r\n", body].concat())?;
-        self.read_reply()
+        self.request(Self::encode_post("/", headers, body.as_ref()))
     }
 
-    fn read_reply(&mut self) -> io::Result<Reply> {
-        let invalid =
-            |what| io::Error::new(ErrorKind::InvalidData, format!("a reply lacks {what}"));
-        let status = self.read_line()?.split(' ').nth(1).and_then(|code| code.parse().ok());
-        let status = status.ok_or_else(|| invalid("its status"))?;
-        let mut reply = Reply { status, headers: Vec::new(), body: String::new() };
-        while let Some((name, value)) = self.read_line()?.split_once(':') {
-            reply.headers.push((name.into(), value.trim().into()));
+    /// Sends the bytes of a whole request, and waits for the reply.
+    pub fn request(&mut self, request: impl AsRef<[u8]>) -> io::Result<Reply> {
+        self.send(request)?;
+        self.receive()
+    }
+
+    /// Sends a request or a part of one, without waiting for the reply.
+    pub fn send(&mut self, bytes: impl AsRef<[u8]>) -> io::Result<()> {
+        self.0.get_mut().write_all(bytes.as_ref())
+    }
+
+    /// Waits for the next reply, which must have a `Content-Length`.
+    pub fn receive(&mut self) -> io::Result<Reply> {
+        let lacks = |what| io::Error::new(ErrorKind::InvalidData, format!("a reply lacks {what}"));
+        let head = read_head(&mut self.0)?;
+        let status = head.split(' ').nth(1).and_then(|code| code.parse().ok());
+        let status = status.ok_or_else(|| lacks("its status"))?;
+        let mut body = vec![0; content_length(&head).ok_or_else(|| lacks("its length"))?];
+        self.0.read_exact(&mut body)?;
+        Ok(Reply { status, body: String::from_utf8_lossy(&body).into(), head })
+    }
+}
+
+impl AsFd for Client {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.get_ref().as_fd()
+    }
+}
+
+/// Reads the first line and the headers of a request or a reply.
+pub(super) fn read_head(stream: &mut impl BufRead) -> io::Result<String> {
+    let mut head = String::with_capacity(256);
+    while !head.ends_with("\r\n\r\n") {
+        if stream.read_line(&mut head)? == 0 {
+            return Err(ErrorKind::UnexpectedEof.into());
         }
-        let length = reply.header("content-length").and_then(|length| length.parse().ok());
-        let mut body = vec![0; length.ok_or_else(|| invalid("its length"))?];
-        self.stream.read_exact(&mut body)?;
-        reply.body = String::from_utf8_lossy(&body).into();
-        Ok(reply)
     }
+    Ok(head)
+}
 
-    fn read_line(&mut self) -> io::Result<String> {
-        let mut line = String::new();
-        self.stream.read_line(&mut line)?;
-        if line.ends_with('\n') { Ok(line) } else { Err(ErrorKind::UnexpectedEof.into()) }
-    }
+pub(super) fn content_length(head: &str) -> Option<usize> {
+    header(head, "content-length")?.parse().ok()
+}
+
+fn header<'a>(head: &'a str, name: &str) -> Option<&'a str> {
+    let mut headers = head.lines().skip(1).filter_map(|line| line.split_once(':'));
+    headers.find(|(other, _)| other.eq_ignore_ascii_case(name)).map(|(_, value)| value.trim())
 }

@@ -1,15 +1,14 @@
 //! A bulk server that keeps each document under its id, as Elasticsearch does.
 
 use std::collections::HashMap;
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
+use std::net::SocketAddr;
 use std::sync::Arc;
-use std::thread;
 
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
+use super::serve_http;
 use crate::{Findings, workload};
 
 type Documents = Mutex<HashMap<String, u64>>;
@@ -22,16 +21,9 @@ pub(super) struct Index {
 
 impl Index {
     pub(super) fn start() -> Result<Self> {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
-        let index = Self { address: listener.local_addr()?, documents: Arc::default() };
-        let documents = index.documents.clone();
-        thread::spawn(move || {
-            for stream in listener.incoming().flatten() {
-                let documents = documents.clone();
-                thread::spawn(move || serve(stream, &documents));
-            }
-        });
-        Ok(index)
+        let documents = Arc::<Documents>::default();
+        let stored = documents.clone();
+        Ok(Self { address: serve_http(move |body| index_bulk(body, &stored))?, documents })
     }
 
     pub(super) fn findings(&self) -> Findings {
@@ -42,33 +34,16 @@ impl Index {
     }
 }
 
-/// It ends with an error when the agent hangs up.
-fn serve(stream: TcpStream, documents: &Documents) -> Result<()> {
-    let mut stream = BufReader::new(stream);
-    loop {
-        let mut body = Vec::new();
-        loop {
-            let line =
-                stream.by_ref().lines().next().context("the agent has gone")??.to_lowercase();
-            match line.strip_prefix("content-length: ") {
-                Some(length) => body.resize(length.parse()?, 0),
-                None if line.is_empty() => break,
-                None => {}
-            }
-        }
-        stream.read_exact(&mut body)?;
-        let (mut lines, mut items) = (str::from_utf8(&body)?.lines(), Vec::new());
-        while let Some((action, document)) = lines.next().zip(lines.next()) {
-            let action: Value = serde_json::from_str(action)?;
-            let name = action["index"]["_id"].as_str().context("an action has no id")?;
-            documents.lock().insert(name.into(), id_of(document).context("it was never sent")?);
-            items.push(json!({ "index": { "_index": "events", "status": 201 } }));
-        }
-        // A request without a body asks for the index's settings, and finds none in this reply.
-        let json = json!({ "items": items }).to_string();
-        let reply = format!("HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n{json}", json.len());
-        stream.get_mut().write_all(reply.as_bytes())?;
+fn index_bulk(body: &[u8], documents: &Documents) -> Result<String> {
+    let (mut lines, mut items) = (str::from_utf8(body)?.lines(), Vec::new());
+    while let Some((action, document)) = lines.next().zip(lines.next()) {
+        let action: Value = serde_json::from_str(action)?;
+        let name = action["index"]["_id"].as_str().context("an action has no id")?;
+        documents.lock().insert(name.into(), id_of(document).context("it was never sent")?);
+        items.push(json!({ "index": { "_index": "events", "status": 201 } }));
     }
+    // A request without a body asks for the index's settings, and finds none in this reply.
+    Ok(json!({ "items": items }).to_string())
 }
 
 /// An event that is no JSON arrives as the text of one field.

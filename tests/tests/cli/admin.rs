@@ -1,12 +1,11 @@
 //! The admin server and `logweir status`: what they say, and to whom.
 
-use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::process::Command;
 
 use logweir::wal::Transaction;
 use logweir::{AdminOptions, AdminServer, Pipeline};
-use logweir_crashtest::real::{Agent, PATIENCE, logweir_binary};
+use logweir_crashtest::real::{Agent, Client, logweir_binary};
 use serde_json::Value;
 
 use crate::site::{SINK, SOURCE, Site, events, eventually, post};
@@ -30,11 +29,9 @@ impl Admin {
     }
 
     fn ask(self, request: &str, headers: &str) -> (u16, String) {
-        let (mut stream, mut answer) = (TcpStream::connect(self.0).unwrap(), String::new());
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
-        write!(stream, "{request} HTTP/1.1\r\nConnection: close\r\n{headers}\r\n").unwrap();
-        stream.read_to_string(&mut answer).unwrap();
-        (answer[9..12].parse().unwrap(), answer.split_once("\r\n\r\n").unwrap().1.into())
+        let request = format!("{request} HTTP/1.1\r\n{headers}\r\n");
+        let reply = Client::connect(self.0).unwrap().request(request).unwrap();
+        (reply.status, reply.body)
     }
 
     fn get(self, path: &str) -> (u16, String) {

@@ -3,7 +3,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use logweir::wal::{Channel, Intent, Transaction, Update};
-use logweir_crashtest::real::{Agent, logweir_binary};
+use logweir_crashtest::real::{Agent, Memory, logweir_binary};
 use serde_json::Value;
 
 use crate::site::{SINK, SOURCE, Site, events, eventually, post};
@@ -216,10 +216,8 @@ fn a_large_letter_is_written_shown_and_replayed_without_being_held_as_text() {
 
     let (agent, _) = site.start();
     eventually(|| site.run("status agent.toml").out.contains("1 because the body is not"));
-    let memory = fs::read_to_string(format!("/proc/{}/status", agent.id())).unwrap();
-    let peak = memory.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
-    let peak_bytes = peak.trim_end_matches("kB").trim().parse::<usize>().unwrap() << 10;
-    assert!(peak_bytes < 6 * BODY_BYTES, "the agent took {peak}");
+    let peak_bytes = agent.memory(Memory::ResidentPeak).unwrap() as usize;
+    assert!(peak_bytes < 6 * BODY_BYTES, "the agent took {peak_bytes} bytes");
 
     let run_within = |bodies: usize, arguments: &str| {
         let script = format!("ulimit -d {}; exec \"$0\" {arguments}", bodies * BODY_BYTES / 1024);

@@ -3,7 +3,7 @@
 use std::io::{Read, Write};
 use std::time::Duration;
 
-use logweir_crashtest::real::Client;
+use logweir_crashtest::real::{Client, Memory};
 
 use crate::lines::{address, bodies, connect, send, site_with, start};
 use crate::site::post;
@@ -69,24 +69,22 @@ fn many_large_requests_get_through_a_small_budget_in_bounded_memory() {
     let (agent, address) = site.start();
     // Blank lines, so that only the listener takes memory.
     let body = [vec![b' '; BODY_BYTES - 1], vec![b'\n']].concat();
+    let request = Client::encode_post("/", &[], &body);
+    let head = &request[..request.len() - BODY_BYTES];
     std::thread::scope(|scope| {
         for _ in 0..SENDERS {
             scope.spawn(|| {
-                let mut stream = connect(address);
-                write!(stream, "POST / HTTP/1.1\r\nContent-Length: {BODY_BYTES}\r\n\r\n").unwrap();
+                let mut client = Client::connect(address).unwrap();
+                client.send(head).unwrap();
                 for part in body.chunks(BODY_BYTES / 4) {
-                    stream.write_all(part).unwrap();
+                    client.send(part).unwrap();
                     std::thread::sleep(Duration::from_millis(5));
                 }
-                let mut status = [0; 12];
-                stream.read_exact(&mut status).unwrap();
-                assert_eq!(&status, b"HTTP/1.1 200");
+                assert_eq!(client.receive().unwrap().status, 200);
             });
         }
     });
-    let status = std::fs::read_to_string(format!("/proc/{}/status", agent.id())).unwrap();
-    let peak = status.split("VmHWM:").nth(1).and_then(|rest| rest.split_whitespace().next());
-    let peak_bytes = peak.unwrap().parse::<usize>().unwrap() << 10;
+    let peak_bytes = agent.memory(Memory::ResidentPeak).unwrap() as usize;
     assert!(peak_bytes < SENDERS * BODY_BYTES / 2, "{peak_bytes}");
 }
 

@@ -1,11 +1,9 @@
 //! The HTTP source with Flume's handlers.
 
-use std::io::{Read, Write};
-
 use logweir_crashtest::real::Client;
 use serde_json::{Value, json};
 
-use crate::lines::{connect, site_with, stored};
+use crate::lines::{site_with, stored};
 use crate::site::post;
 
 #[test]
@@ -77,11 +75,9 @@ fn a_blob_is_one_event_with_its_parameters() {
     let site = site_with("http", "handler = \"blob\"\nrequired_parameters = [\"name\"]");
     let (mut agent, address) = site.start();
     let status = |target: &str| {
-        let (mut stream, mut status) = (connect(address), [0; 12]);
-        let head = "Content-Type: text/csv\r\nIdempotency-Key: k\r\nContent-Length: 4";
-        write!(stream, "POST {target} HTTP/1.1\r\n{head}\r\n\r\na\nb\n").unwrap();
-        stream.read_exact(&mut status).unwrap();
-        str::from_utf8(&status[9..]).unwrap().parse::<u16>().unwrap()
+        let headers = [("Content-Type", "text/csv"), ("Idempotency-Key", "k")];
+        let request = Client::encode_post(target, &headers, b"a\nb\n");
+        Client::connect(address).unwrap().request(request).unwrap().status
     };
     let targets = ["/?other=1", "/x?name=a+b%2F&name=2&flag", "/?flag&name=a+b%2F", "/?name=c"];
     assert_eq!(targets.map(status), [400, 200, 200, 422]);

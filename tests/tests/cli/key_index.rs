@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use logweir::sinks::null::NullSink;
 use logweir::wal::{Channel, Disk, Options, Transaction, Update};
 use logweir::{HttpOptions, HttpSource, Pipeline};
-use logweir_crashtest::real::{Client, PATIENCE};
+use logweir_crashtest::real::{Client, Memory, PATIENCE};
 use logweir_crashtest::sim::{Fault, SimClock, SimDisk, Span};
 use tokio::runtime::Runtime;
 
@@ -266,9 +266,7 @@ fn measure(count: u64, fill: impl FnOnce(&Channel)) -> (u64, u64) {
         while Client::connect(address).unwrap().post(&[("Idempotency-Key", &key)], "other").is_err()
         {
         }
-        let status = fs::read_to_string(format!("/proc/{}/status", agent.id())).unwrap();
-        let kib = status.split("RssAnon:").nth(1).and_then(|rest| rest.split_whitespace().next());
-        heap_bytes = kib.unwrap().parse::<u64>().unwrap() << 10;
+        heap_bytes = agent.memory(Memory::Heap).unwrap();
         println!(
             "{life}: ready in {:.2?}, with {} MiB of heap",
             started.elapsed(),

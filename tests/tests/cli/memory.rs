@@ -8,7 +8,7 @@ use std::fs;
 use std::process::Command;
 use std::time::Duration;
 
-use logweir_crashtest::real::{Agent, logweir_binary};
+use logweir_crashtest::real::{Agent, Memory, logweir_binary};
 
 use crate::site::{SOURCE, Site, post};
 
@@ -188,16 +188,13 @@ fn large_among_full_drafts(size: usize) -> Vec<String> {
 
 /// Stops the agent, and returns the most anonymous memory that it had, in MiB.
 fn peak_until_stopped(agent: &mut Agent) -> usize {
-    let (path, mut peak_kib) = (format!("/proc/{}/status", agent.id()), 0);
+    let mut peak_mib = 0;
     agent.terminate().unwrap();
     loop {
-        let status = fs::read_to_string(&path).unwrap_or_default();
-        let value = status.lines().find_map(|line| line.strip_prefix("RssAnon:"));
-        peak_kib =
-            peak_kib.max(value.map_or(0, |kib| kib.trim_end_matches("kB").trim().parse().unwrap()));
+        peak_mib = peak_mib.max(agent.memory(Memory::Heap).unwrap_or(0) as usize >> 20);
         if let Some(exit) = agent.wait_for(Duration::ZERO).unwrap() {
-            assert!(exit.success(), "{exit} at {} MiB\n{}", peak_kib >> 10, agent.stderr());
-            return peak_kib >> 10;
+            assert!(exit.success(), "{exit} at {peak_mib} MiB\n{}", agent.stderr());
+            return peak_mib;
         }
         std::thread::sleep(Duration::from_millis(1));
     }

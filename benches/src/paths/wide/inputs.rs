@@ -171,12 +171,11 @@ impl Packing {
         })
     }
 
-    /// The line that says so in a request.
-    pub fn header(self) -> &'static str {
+    pub fn content_encoding(self) -> Option<&'static str> {
         match self {
-            Self::None => "",
-            Self::Gzip => "Content-Encoding: gzip\r\n",
-            Self::Zstd => "Content-Encoding: zstd\r\n",
+            Self::None => None,
+            Self::Gzip => Some("gzip"),
+            Self::Zstd => Some("zstd"),
         }
     }
 }

@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::configuration;
 use super::sources::listener;
-use crate::bench::Bench;
+use crate::bench::{Bench, count_rows};
 use crate::bulk_server::BulkServer;
 
 const TEXT: &str = "type = 'files'\npath = 'out'\nformat = 'text'\n";
@@ -26,7 +26,7 @@ pub enum Sink {
     Avro {
         compression: &'static str,
     },
-    /// Likewise.
+    /// To a second agent, as with `Avro`.
     Http {
         format: &'static str,
     },
@@ -38,17 +38,17 @@ pub struct Destination<'a> {
     count: Count<'a>,
 }
 
-/// Takes the file with the messages of the agent, which has ended.
-type Count<'a> = Box<dyn FnOnce(&Path) -> Result<u64> + 'a>;
+/// Counts the events that arrived, given the standard error of the agent, which has ended.
+type Count<'a> = Box<dyn FnOnce(&str) -> Result<u64> + 'a>;
 
 impl<'a> Destination<'a> {
-    fn new(keys: String, count: impl FnOnce(&Path) -> Result<u64> + 'a) -> Self {
+    fn new(keys: String, count: impl FnOnce(&str) -> Result<u64> + 'a) -> Self {
         Self { keys, count: Box::new(count) }
     }
 
     /// How many events arrived.
-    pub fn count(self, messages: &Path) -> Result<u64> {
-        (self.count)(messages)
+    pub fn count(self, stderr: &str) -> Result<u64> {
+        (self.count)(stderr)
     }
 }
 
@@ -59,17 +59,15 @@ impl Sink {
         events: u64,
         dir: &'a Path,
     ) -> Result<Destination<'a>> {
-        let in_files = move |_: &Path| bench.count_rows(&dir.join("out"));
-        let said = |messages: &Path, words: &str| -> Result<u64> {
-            Ok(fs::read_to_string(messages)?.matches(words).count() as u64)
-        };
+        let in_files = move |_: &str| count_rows(&bench.logweir, &dir.join("out"));
         let receiver = |scheme: &str, keys: &str| -> Result<(_, Count<'a>)> {
             let home = dir.join("receiver");
             fs::create_dir(&home)?;
             let mut agent = bench.agent(&home, &configuration(&(listener(scheme) + keys), TEXT))?;
-            let address = agent.address(scheme)?;
-            let count =
-                move |_: &Path| agent.stop().and_then(|_| bench.count_rows(&home.join("out")));
+            let address = agent.address_of(scheme)?;
+            let count = move |_: &str| {
+                agent.stop().and_then(|_| count_rows(&bench.logweir, &home.join("out")))
+            };
             Ok((address, Box::new(count)))
         };
         Ok(match self {
@@ -80,11 +78,15 @@ impl Sink {
                 Destination::new(format!("{TEXT}roll = {{ count = {events}, size = 0 }}"), in_files)
             }
             Self::Null => {
-                Destination::new(format!("type = 'null'\nlog_every = {events}"), move |m| {
-                    Ok(events * said(m, &format!(": {events} events are discarded"))?)
+                Destination::new(format!("type = 'null'\nlog_every = {events}"), move |stderr| {
+                    Ok(events
+                        * stderr.matches(&format!(": {events} events are discarded")).count()
+                            as u64)
                 })
             }
-            Self::Logger => Destination::new("type = 'logger'".into(), move |m| said(m, "Mozilla")),
+            Self::Logger => Destination::new("type = 'logger'".into(), |stderr| {
+                Ok(stderr.matches("Mozilla").count() as u64)
+            }),
             Self::Elasticsearch => {
                 let server = BulkServer::start(events)?;
                 let endpoint = format!("http://{}", server.address);

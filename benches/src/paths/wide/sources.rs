@@ -10,10 +10,10 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::inputs::{Input, Packing};
-use crate::agent::{Agent, Usage};
 use crate::avro_client;
 use crate::client::{self, CONNECTIONS, EVENTS_PER_BATCH};
 use crate::input::lines;
+use crate::metered::{MeteredAgent, Usage};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(2);
 
@@ -77,32 +77,35 @@ impl Source {
 }
 
 fn packed(packing: Packing, lines: &[&[u8]]) -> Result<Vec<u8>> {
-    Ok(client::request_with(packing.header(), &packing.pack(&lines.concat())?))
+    Ok(client::request_with(packing.content_encoding(), &packing.pack(&lines.concat())?))
 }
 
 fn flume_json(lines: &[&[u8]]) -> Vec<u8> {
     let event = |line: &&[u8]| json!({"headers": {"host": "web-01"}, "body": String::from_utf8_lossy(line.trim_ascii_end())});
-    client::request_with("", json!(Vec::from_iter(lines.iter().map(event))).to_string().as_bytes())
+    client::request_with(
+        None,
+        json!(Vec::from_iter(lines.iter().map(event))).to_string().as_bytes(),
+    )
 }
 
 impl Feed<'_> {
     /// Sends the input, and ends the agent. Where a source does not say that it has all of it, the
     /// sign is the sink's one file in `out`.
-    pub fn run(&self, mut agent: Agent, out: &Path) -> Result<Usage> {
+    pub fn run(&self, mut agent: MeteredAgent, out: &Path) -> Result<Usage> {
         match self.source {
             Source::Stdin | Source::Exec | Source::Sequence => return agent.wait(),
             Source::Tail | Source::Spooldir => wait_for_file(&mut agent, out)?,
             Source::Http(_) | Source::FlumeJson => {
-                client::post_all(agent.http_address()?, &self.requests, CONNECTIONS)?;
+                client::post_all(agent.address()?, &self.requests, CONNECTIONS)?;
             }
-            Source::Avro => avro_client::send_all(agent.address("avro")?, &self.requests)?,
+            Source::Avro => avro_client::send_all(agent.address_of("avro")?, &self.requests)?,
             Source::Tcp | Source::Syslog => {
-                TcpStream::connect(agent.address("tcp")?)?.write_all(&self.input.bytes)?;
+                TcpStream::connect(agent.address_of("tcp")?)?.write_all(&self.input.bytes)?;
                 wait_for_file(&mut agent, out)?;
             }
             Source::Udp => {
                 let socket = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0))?;
-                socket.connect(agent.address("udp")?)?;
+                socket.connect(agent.address_of("udp")?)?;
                 self.requests.iter().try_for_each(|datagram| socket.send(datagram).map(drop))?;
             }
         }
@@ -110,9 +113,9 @@ impl Feed<'_> {
     }
 }
 
-fn wait_for_file(agent: &mut Agent, out: &Path) -> Result<()> {
-    agent.wait_for("a published file", POLL_INTERVAL, |_| {
+fn wait_for_file(agent: &mut MeteredAgent, out: &Path) -> Result<()> {
+    agent.poll_until("a published file", POLL_INTERVAL, || {
         let mut files = fs::read_dir(out).into_iter().flatten().flatten();
-        Ok(files.find(|file| file.path().extension() == Some("txt".as_ref())).map(drop))
+        Ok(files.any(|file| file.path().extension() == Some("txt".as_ref())))
     })
 }
