@@ -1,6 +1,6 @@
 //! Schemas that the user gives, and what happens to values that do not fit them.
 
-use std::time::Instant;
+use std::time::Duration;
 
 use logweir_sinks::OnMismatch;
 use serde_json::json;
@@ -100,9 +100,15 @@ fn a_column_takes_a_key_in_any_case_but_prefers_its_own() {
 /// Each of the keys searched all of the others.
 #[test]
 fn a_key_repeated_in_another_case_takes_linear_time() {
-    let (mut rig, started) = (declare("struct<a:int>"), Instant::now());
-    rig.land(&[&format!(r#"{{{}"A":1}}"#, r#""A":1,"#.repeat(100_000))]);
-    assert!(started.elapsed() < seconds(10));
+    // On one thread, whose CPU time does not grow with the load of the machine.
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap();
+    let (rig, cpu_time) = pool.install(|| {
+        let mut rig = declare("struct<a:int>");
+        rig.land(&[&format!(r#"{{{}"A":1}}"#, r#""A":1,"#.repeat(100_000))]);
+        let statistics = std::fs::read_to_string("/proc/thread-self/schedstat").unwrap();
+        (rig, Duration::from_nanos(statistics.split(' ').next().unwrap().parse().unwrap()))
+    });
+    assert!(cpu_time < seconds(10), "{cpu_time:?}");
     assert_eq!((&rig.rows()[0]["a"], rig.tally().mismatches["A"]), (&json!(1), 100_000));
 }
 

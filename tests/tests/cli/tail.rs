@@ -79,8 +79,10 @@ fn a_long_line_is_handled_once_across_a_kill() {
 fn a_line_larger_than_a_read_comes_whole() {
     let (site, line) = (Tailing::tail(""), "x".repeat(900_000));
     site.append("app.log", format!("a\n{line}\nz\n"));
-    let _agent = site.start();
-    assert!(site.wait_for(3) == ["a", &line, "z"]);
+    let agent = site.start();
+    site.wait_for(3);
+    drop(agent);
+    assert!(site.events() == ["a", &line, "z"]);
 }
 
 #[test]

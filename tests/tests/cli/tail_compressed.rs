@@ -34,8 +34,8 @@ fn compress(site: &Tailing, from: &str, to: &str, (ending, pack): Codec, seconds
     fs::remove_file(from).unwrap();
 }
 
-/// Stops it once two more lines show that it has looked around, and returns the events before them.
-fn settle(site: &Tailing, agent: &mut Agent) -> String {
+/// Stops the agent once two marker lines show that it has polled, and returns the other events.
+fn stop_after_two_polls(site: &Tailing, agent: &mut Agent) -> String {
     for name in ["one.log", "two.log"] {
         let count = || site.events().iter().filter(|event| *event == "mark").count();
         let before = count();
@@ -49,7 +49,7 @@ fn settle(site: &Tailing, agent: &mut Agent) -> String {
 #[track_caller]
 fn expect_quietly(site: &Tailing, agent: &mut Agent, expected: &str) {
     site.wait_for(expected.lines().count());
-    assert!(settle(site, agent) == expected, "{:?}", site.events());
+    assert!(stop_after_two_polls(site, agent) == expected, "{:?}", site.events());
     assert!(!agent.stderr().contains("WARN"), "{}", agent.stderr());
 }
 
@@ -158,7 +158,7 @@ fn files_that_are_compressed_behind_a_full_log_outlast_a_kill() {
         agent = site.start();
     }
     site.wait_for(20_010);
-    assert!(settle(&site, &mut agent) == numbers(0..20_010));
+    assert!(stop_after_two_polls(&site, &mut agent) == numbers(0..20_010));
 }
 
 #[test]
@@ -178,7 +178,7 @@ fn lines_that_are_gone_always_bring_a_warning() {
         }
         let mut agent = site.start();
         agent.wait_for_words(warning).unwrap();
-        assert_eq!(settle(&site, &mut agent), expected);
+        assert_eq!(stop_after_two_polls(&site, &mut agent), expected);
     }
 }
 
@@ -186,16 +186,16 @@ fn lines_that_are_gone_always_bring_a_warning() {
 fn a_file_that_was_empty_at_the_stop_is_read_from_its_compressed_copy() {
     let site = Tailing::tail("rotated_timeout = '1ms'");
     site.append("app.log", "");
-    settle(&site, &mut site.start());
+    stop_after_two_polls(&site, &mut site.start());
     site.append("app.log", "a\n");
     compress(&site, "app.log", "app.log.1", GZIP, 0);
     let mut agent = site.start();
     agent.wait_for_words("app.log was rotated before any of it was read").unwrap();
-    assert_eq!(settle(&site, &mut agent), "a\n");
+    assert_eq!(stop_after_two_polls(&site, &mut agent), "a\n");
 
     // While an earlier file is there, rotation has removed nothing.
     site.append("app.log", "");
-    settle(&site, &mut site.start());
+    stop_after_two_polls(&site, &mut site.start());
     site.rename("app.log.1.gz", "app.log.2.gz");
     site.append("app.log", "b\n");
     compress(&site, "app.log", "app.log.1", GZIP, 2);
@@ -275,5 +275,6 @@ fn the_last_event_of_a_rotated_file_lands_before_the_next_with_its_own_offset() 
     site.append("app.log", "E3\nE4\n");
     site.wait_for(3);
     agent.stop().unwrap();
+    site.expect_in_any_order("E1 E2 E3");
     assert_eq!([site.lines("out/0"), site.lines("out/3")], [vec!["E1", "E3"], vec!["E2"]]);
 }

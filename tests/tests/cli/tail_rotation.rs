@@ -18,15 +18,28 @@ fn after_first_line(keys: &str) -> Tailing {
 
 #[test]
 fn a_renamed_file_is_followed_to_its_unfinished_end() {
-    let site = Tailing::tail("rotated_timeout = '200ms'");
+    let site = Tailing::tail("rotated_timeout = '1h'");
     site.append("app.log", "a\n");
-    let _agent = site.start();
+    let mut agent = site.start();
     site.expect("a");
     site.rename("app.log", "old");
     site.append("app.log", "b\n");
     site.expect("a b");
     site.append("old", "late\nlast");
+    site.expect("a b late");
+    site.edit_config("1h", "10ms");
+    agent.reload().unwrap();
     site.expect("a b late last");
+}
+
+#[test]
+fn the_unfinished_end_of_a_file_comes_once_the_file_is_renamed_and_quiet() {
+    let site = Tailing::tail("rotated_timeout = '10ms'");
+    site.append("app.log", "a\nlast");
+    let _agent = site.start();
+    site.expect("a");
+    site.rename("app.log", "old");
+    site.expect("a last");
 }
 
 #[test]

@@ -1,9 +1,11 @@
 //! An agent that reads the folder `in`, and writes each event as a line under `out`.
 
+use std::cell::RefCell;
 use std::fs::{self, File};
 use std::io::Write;
-use std::ops::{Deref, Range};
+use std::ops::{Deref, DerefMut, Range};
 use std::process::Command;
+use std::thread;
 use std::time::{Duration, Instant};
 
 use logweir_crashtest::real::{Agent, PATIENCE, logweir_binary};
@@ -21,13 +23,56 @@ format = "text"
 roll.interval = "10ms"
 "#;
 
-pub struct Tailing(Site);
+/// Ten polls, in which a source that is about to read something twice gets to do so.
+const LINGER: Duration = Duration::from_millis(50);
+
+/// Dropping it compares the output with the last expectation again. All agents have ended by then,
+/// so a duplicate that came after that expectation was met fails the test too.
+pub struct Tailing {
+    site: Site,
+    last_expected: RefCell<Option<Vec<String>>>,
+}
+
+impl Drop for Tailing {
+    fn drop(&mut self) {
+        if let Some(expected) = self.last_expected.take()
+            && !thread::panicking()
+        {
+            assert_eq!(sorted(self.events()), expected, "after the agent ended");
+        }
+    }
+}
+
+/// An agent that, if it still runs when dropped, is stopped and so delivers all that it has read.
+pub struct TailingAgent(Agent);
+
+impl Drop for TailingAgent {
+    fn drop(&mut self) {
+        if !thread::panicking() && self.0.wait_for(LINGER).unwrap().is_none() {
+            self.0.stop().unwrap();
+        }
+    }
+}
+
+impl Deref for TailingAgent {
+    type Target = Agent;
+
+    fn deref(&self) -> &Agent {
+        &self.0
+    }
+}
+
+impl DerefMut for TailingAgent {
+    fn deref_mut(&mut self) -> &mut Agent {
+        &mut self.0
+    }
+}
 
 impl Deref for Tailing {
     type Target = Site;
 
     fn deref(&self) -> &Site {
-        &self.0
+        &self.site
     }
 }
 
@@ -44,7 +89,7 @@ impl Tailing {
     fn new(keys: &str) -> Self {
         let site = Site::with_config(&format!("[sources.app]\n{keys}{REST}"));
         fs::create_dir(site.path("in")).unwrap();
-        Self(site)
+        Self { site, last_expected: RefCell::default() }
     }
 
     pub fn edit_config(&self, old: &str, new: &str) {
@@ -52,15 +97,15 @@ impl Tailing {
         self.write("agent.toml", config.replacen(old, new, 1));
     }
 
-    /// With few descriptors to spare.
-    pub fn start(&self) -> Agent {
+    /// Starts an agent that has few descriptors to spare.
+    pub fn start(&self) -> TailingAgent {
         let mut command = Command::new("sh");
         command.args(["-c", r#"ulimit -n 100; exec "$0" run "$1""#]).env("LOGWEIR_LOG", "info");
         let mut agent =
             Agent::spawn(command.arg(logweir_binary().unwrap()).arg(self.path("agent.toml")))
                 .unwrap();
         agent.wait_for_words("source app").unwrap();
-        agent
+        TailingAgent(agent)
     }
 
     pub fn append(&self, name: &str, bytes: impl AsRef<[u8]>) {
@@ -91,7 +136,7 @@ impl Tailing {
     pub fn wait_for(&self, count: usize) -> Vec<String> {
         let started = Instant::now();
         while self.events().len() < count && started.elapsed() < PATIENCE {
-            std::thread::sleep(Duration::from_millis(10));
+            thread::sleep(Duration::from_millis(10));
         }
         self.events()
     }
@@ -99,16 +144,16 @@ impl Tailing {
     /// `expected` has the events with spaces between them.
     #[track_caller]
     pub fn expect(&self, expected: &str) {
-        assert_eq!(self.wait_for(expected.split(' ').count()).join(" "), expected);
+        let events = self.wait_for(expected.split(' ').count());
+        assert_eq!(events.join(" "), expected);
+        self.last_expected.replace(Some(sorted(events)));
     }
 
     #[track_caller]
     pub fn expect_in_any_order(&self, expected: &str) {
-        let mut expected: Vec<_> = expected.split_whitespace().collect();
-        let mut events = self.wait_for(expected.len());
-        expected.sort();
-        events.sort();
-        assert_eq!(events, expected);
+        let expected = sorted(expected.split_whitespace().map(Into::into).collect());
+        assert_eq!(sorted(self.wait_for(expected.len())), expected);
+        self.last_expected.replace(Some(expected));
     }
 
     /// How many files the stopped agent remembers.
@@ -116,6 +161,11 @@ impl Tailing {
         let channel = logweir::wal::Channel::open(self.path("data/main"), Default::default());
         channel.unwrap().progress_under(&format!("{kind}/app/")).len()
     }
+}
+
+fn sorted(mut events: Vec<String>) -> Vec<String> {
+    events.sort();
+    events
 }
 
 pub fn numbers(range: Range<u32>) -> String {

@@ -211,8 +211,9 @@ fn closing_ends_every_wait() {
     let mut consumer = channel.consumer("sink").unwrap();
     take_all(&mut consumer);
     thread::scope(|scope| {
-        let taking = scope.spawn(|| consumer.take(1).unwrap_err());
-        let putting = scope.spawn(|| channel.commit(&mut transaction(0..1)).unwrap_err());
+        let taking = spawn_until_blocked(scope, || consumer.take(1).unwrap_err());
+        let putting =
+            spawn_until_blocked(scope, || channel.commit(&mut transaction(0..1)).unwrap_err());
         channel.close().unwrap();
         assert!(matches!(taking.join().unwrap(), Error::Closed));
         assert!(matches!(putting.join().unwrap(), Error::Closed));

@@ -137,8 +137,9 @@ fn a_take_that_gives_up_takes_nothing() {
     assert!(consumer.take_timeout(1, Duration::from_millis(2)).unwrap().is_none());
     assert!(block_on(poll_once(consumer.take_async(1))).is_none());
     thread::scope(|scope| {
-        scope.spawn(|| put(&channel, 1));
-        assert_eq!(consumer.take(1).unwrap().end_position(), 1);
+        let taking = spawn_until_blocked(scope, || consumer.take(1));
+        put(&channel, 1);
+        assert_eq!(taking.join().unwrap().unwrap().end_position(), 1);
     });
 }
 
@@ -147,7 +148,7 @@ fn a_wake_up_before_the_wait_is_not_lost() {
     let folder = Folder::new();
     let mut consumer = folder.open().consumer("sink").unwrap();
     consumer.channel().wake_consumers();
-    consumer.wait(Duration::MAX);
+    wait_for_wake_up(&mut consumer);
 }
 
 #[test]
@@ -161,12 +162,8 @@ fn a_rollback_does_not_overtake_a_cancelled_update() {
     drop(recording);
 
     thread::scope(|scope| {
-        scope.spawn(|| {
-            // Only to give a rollback that does not wait the time to go wrong.
-            thread::sleep(Duration::from_millis(20));
-            folder.disk.release();
-        });
-        consumer.rollback();
+        spawn_until_blocked(scope, || consumer.rollback());
+        folder.disk.release();
     });
     assert_eq!(take_all(&mut consumer), [2]);
 }

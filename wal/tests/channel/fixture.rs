@@ -1,10 +1,12 @@
 //! A small log in a temporary folder, whose events say what their positions should be.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+use std::thread::{Scope, ScopedJoinHandle};
+use std::time::{Duration, Instant};
+use std::{fs, thread};
 
 use logweir_wal::sim::FaultyDisk;
 use logweir_wal::{Channel, Consumer, Error, Intent, Options, Position, Transaction, Update};
@@ -20,6 +22,8 @@ pub const CHECKPOINTS: [&str; 2] = ["checkpoint-a", "checkpoint-b"];
 /// The parts of a path by which a [`FaultyDisk`] tells the two kinds of file apart.
 pub const SEGMENT: &str = ".log";
 pub const CHECKPOINT: &str = "/checkpoint-";
+/// No wait in a test that passes comes near this.
+pub const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Folder {
     dir: TempDir,
@@ -169,6 +173,37 @@ pub fn drain(consumer: &mut Consumer) -> Vec<Position> {
 /// What the consumer `sink` would get now.
 pub fn pending(channel: &Channel) -> Vec<Position> {
     take_all(&mut channel.consumer("sink").unwrap())
+}
+
+/// Waits for the consumer to be woken, and fails if it never is.
+pub fn wait_for_wake_up(consumer: &mut Consumer) {
+    let started = Instant::now();
+    consumer.wait(TIMEOUT);
+    assert!(started.elapsed() < TIMEOUT, "the consumer was not woken");
+}
+
+/// Runs `call` on a new thread, and returns once that thread is blocked. Fails if the call returns
+/// without blocking.
+#[track_caller]
+pub fn spawn_until_blocked<'scope, T: Send + 'scope>(
+    scope: &'scope Scope<'scope, '_>,
+    call: impl FnOnce() -> T + Send + 'scope,
+) -> ScopedJoinHandle<'scope, T> {
+    let stat_path = Arc::new(OnceLock::new());
+    let own_stat_path = stat_path.clone();
+    let handle = scope.spawn(move || {
+        own_stat_path.set(fs::canonicalize("/proc/thread-self/stat").unwrap()).unwrap();
+        call()
+    });
+    loop {
+        // The state follows the thread's name, and `S` means asleep.
+        let stat = stat_path.get().and_then(|path| fs::read_to_string(path).ok());
+        if stat.is_some_and(|stat| stat.contains(") S ")) {
+            return handle;
+        }
+        assert!(!handle.is_finished(), "the call did not wait");
+        thread::yield_now();
+    }
 }
 
 pub fn list(positions: impl IntoIterator<Item = Position>) -> Vec<Position> {

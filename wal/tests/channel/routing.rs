@@ -79,11 +79,10 @@ fn no_event_is_committed_while_the_routing_changes() {
     std::thread::scope(|scope| {
         scope.spawn(|| route(&channel, "new", &[]));
         folder.disk.wait_until_held();
-        let commit = scope.spawn(|| {
+        let commit = spawn_until_blocked(scope, || {
             put(&channel, 1);
             starts(&channel)
         });
-        std::thread::sleep(std::time::Duration::from_millis(20));
         folder.disk.release();
         assert_eq!(commit.join().unwrap(), [1]);
     });

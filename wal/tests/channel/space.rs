@@ -56,7 +56,9 @@ fn a_commit_waits_at_the_cap_until_a_consumer_catches_up() {
     let end = fill(&channel);
     assert_eq!(folder.segment_bytes(), BYTES_MAX);
     thread::scope(|scope| {
-        let waiting = scope.spawn(|| channel.commit(&mut transaction(end..end + 1)));
+        let waiting = spawn_until_blocked(scope, || {
+            channel.commit_timeout(&mut transaction(end..end + 1), TIMEOUT)
+        });
         channel.consumer("sink").unwrap().acknowledge(&(0..FRAMES_PER_SEGMENT).into()).unwrap();
         assert_eq!(waiting.join().unwrap().unwrap(), end..end + 1);
     });
@@ -101,11 +103,11 @@ fn commit_past_a_reluctant_consumer(channel: &Channel, count: u64) {
     let mut consumer = channel.consumer("sink").unwrap();
     let end = channel.status().kept.end + count;
     thread::scope(|scope| {
-        scope.spawn(|| channel.commit(&mut next(channel, count)).unwrap());
+        scope.spawn(|| channel.commit_timeout(&mut next(channel, count), TIMEOUT).unwrap());
         while take_all(&mut consumer).last() != Some(&(end - 1)) {
             match consumer.finish_wanted_below() {
                 Some(wanted_below) => consumer.acknowledge(&(0..wanted_below).into()).unwrap(),
-                None => consumer.wait(Duration::MAX),
+                None => wait_for_wake_up(&mut consumer),
             }
         }
     });
