@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use crate::disk::Lock;
 use crate::frame::Frame;
-use crate::index::Span;
-use crate::segment::View;
+use crate::index::FrameSpan;
+use crate::segment::SegmentView;
 use crate::{Event, Position, Positions};
 
 /// One or more events in ascending order of position, borrowed from the memory-mapped log.
@@ -15,22 +15,22 @@ use crate::{Event, Position, Positions};
 /// A batch stays valid after its events are acknowledged. It keeps the log's directory locked.
 #[derive(Clone)]
 pub struct Batch {
-    view: Arc<View>,
+    view: Arc<SegmentView>,
     runs: Vec<(Frame, Range<Position>)>,
     len: usize,
-    /// Keeps other channels from reusing the file under a batch that outlives ours.
+    /// Keeps another channel from reusing the file while this batch outlives its own channel.
     _lock: Arc<Lock>,
 }
 
 impl Batch {
-    /// Gathers up to `events_max` of the `wanted` events, the first of which `view` must cover.
-    /// Damage ends the batch, and is returned only if it comes first.
+    /// Collects up to `events_max` of the `wanted` events, the first of which `view` must cover.
+    /// The batch ends before any damage, which is an error only if the first event is damaged.
     pub(crate) fn gather(
-        view: Arc<View>,
+        view: Arc<SegmentView>,
         lock: Arc<Lock>,
         wanted: impl Iterator<Item = Range<Position>>,
         events_max: usize,
-    ) -> Result<Self, Span> {
+    ) -> Result<Self, FrameSpan> {
         let (mut runs, mut len) = (Vec::<(Frame, Range<Position>)>::new(), 0);
         let mut index = view.segment.index.lock();
         'wanted: for mut range in wanted {
@@ -71,7 +71,7 @@ impl Batch {
         self.len
     }
 
-    /// The events.
+    /// The events, in ascending order of position.
     pub fn iter(&self) -> impl Iterator<Item = Event<'_>> {
         let (bytes, identity) = (self.view.bytes(), &self.view.segment.identity);
         let runs = self.runs.iter();

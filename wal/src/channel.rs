@@ -1,4 +1,4 @@
-//! The handle through which events are put and consumers are made.
+//! The handle through which transactions are committed and consumers are made.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -7,8 +7,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::commit::Patience;
-use crate::log::Kept;
+use crate::commit::Deadline;
+use crate::log::KeptSegment;
 use crate::progress::Progress;
 use crate::shared::Shared;
 use crate::state::Change;
@@ -19,16 +19,16 @@ use crate::{
 
 /// An open log. Clones share it, and it closes when the last clone and consumer are dropped.
 #[derive(Clone)]
-pub struct Channel(Arc<Open>);
+pub struct Channel(Arc<OpenChannel>);
 
-/// Background commits hold `Shared` too, and must not keep the log open.
-struct Open(Arc<Shared>);
+/// Closes the log on drop. `Shared` cannot, since background commits hold it too.
+struct OpenChannel(Arc<Shared>);
 
 impl Channel {
     /// Opens the log in `dir`, recovering from any crash, or creates one that only its owner can
     /// read. Takes about the same time whatever the backlog.
     pub fn open(dir: impl AsRef<Path>, options: Options) -> Result<Self> {
-        Ok(Self(Arc::new(Open(Arc::new(recovery::open(dir.as_ref(), options)?)))))
+        Ok(Self(Arc::new(OpenChannel(Arc::new(recovery::open(dir.as_ref(), options)?)))))
     }
 
     pub(crate) fn shared(&self) -> &Arc<Shared> {
@@ -41,7 +41,7 @@ impl Channel {
     /// [`Error::Failed`] or [`Error::Vanished`] it may or may not be in the log; after any other
     /// error it is not.
     pub fn commit(&self, transaction: &mut Transaction) -> Result<Range<Position>> {
-        self.shared().commit(transaction, Patience::ENDLESS)
+        self.shared().commit(transaction, Deadline::NEVER)
     }
 
     /// Like [`commit`](Self::commit), but returns [`Error::Full`] rather than wait for room.
@@ -56,16 +56,16 @@ impl Channel {
         transaction: &mut Transaction,
         timeout: Duration,
     ) -> Result<Range<Position>> {
-        self.shared().commit(transaction, Patience::of(timeout))
+        self.shared().commit(transaction, Deadline::after(timeout))
     }
 
     /// Like [`commit`](Self::commit), without blocking the thread.
     ///
-    /// If the future is dropped, look at the transaction. If it still holds its events, nothing
-    /// was committed. If it is empty, they were handed to the log, and commit all together or not
-    /// at all with nobody to tell; progress that they carry shows which.
+    /// If the future is dropped, look at the transaction. If it still holds its events, nothing was
+    /// committed. If it is empty, the log has the events and will commit all of them or none.
+    /// Progress that the transaction carries shows afterwards which happened.
     pub async fn commit_async(&self, transaction: &mut Transaction) -> Result<Range<Position>> {
-        self.shared().commit_async(transaction, Patience::ENDLESS).await
+        self.shared().commit_async(transaction, Deadline::NEVER).await
     }
 
     /// Like [`commit_timeout`](Self::commit_timeout), without blocking the thread. It may wait up
@@ -75,7 +75,7 @@ impl Channel {
         transaction: &mut Transaction,
         timeout: Duration,
     ) -> Result<Range<Position>> {
-        self.shared().commit_async(transaction, Patience::of(timeout)).await
+        self.shared().commit_async(transaction, Deadline::after(timeout)).await
     }
 
     /// The largest [`Transaction::len_bytes`] that a commit accepts.
@@ -98,8 +98,8 @@ impl Channel {
         progress.0.into_iter().collect()
     }
 
-    /// The routings under which events may still wait, and the latest one, oldest first. Calls
-    /// return the same allocation for as long as nothing changes.
+    /// The routings that apply to any unacknowledged event, and the latest routing, oldest first.
+    /// Calls return the same allocation for as long as nothing changes.
     pub fn routings(&self) -> Arc<[Routing]> {
         self.shared().state().routings.clone()
     }
@@ -107,7 +107,7 @@ impl Channel {
     /// Changes the routings, adds consumers and edits progress, all or nothing.
     ///
     /// `decide` gets the position of the next event. No event is committed until the change is
-    /// durable, so a routing from that position on is the only one that its events ever meet.
+    /// durable, so no other routing ever applies to the events from that position on.
     pub fn reroute(&self, decide: impl FnOnce(Position) -> Rerouting) -> Result<()> {
         let shared = self.shared();
         let _no_commits = shared.writer.lock();
@@ -118,9 +118,9 @@ impl Channel {
             for (name, from) in consumers {
                 // Other consumers may have moved on since `decide` looked.
                 let from = from.max(state.low_mark());
-                changes.extend(
-                    (!state.cursors.contains_key(&name)).then_some(Change::Start(name, from)),
-                );
+                if !state.cursors.contains_key(&name) {
+                    changes.push(Change::Start(name, from));
+                }
             }
             changes.push(Change::Routings(routings.into()));
             changes
@@ -141,27 +141,29 @@ impl Channel {
         Consumer::open(self.clone(), name)
     }
 
-    /// Forgets a consumer with its backlog, intents and state, so that it no longer holds the log.
+    /// Removes a consumer with its backlog, intents and state, so that the log keeps no event for
+    /// it.
     pub fn remove_consumer(&self, name: &str) -> Result<()> {
         self.consumer(name)?.remove()
     }
 
     /// Ends the current or next [`Consumer::wait`] of every consumer.
     pub fn wake_consumers(&self) {
-        self.shared().log.lock().nudges += 1;
-        self.shared().news.notify(usize::MAX);
+        self.shared().log.lock().wake_up_count += 1;
+        self.shared().consumer_wake_up.notify(usize::MAX);
     }
 
-    /// What the log holds, and for whom.
+    /// A snapshot of what the log holds, and of each consumer's backlog.
     pub fn status(&self) -> Status {
         let state = self.shared().state();
         let log = self.shared().log.lock();
-        let in_use = |kept: &Kept| (kept.segment.name.first_position, kept.readable_bytes as u64);
+        let in_use =
+            |kept: &KeptSegment| (kept.segment.name.first_position, kept.readable_bytes as u64);
         let segments: Vec<_> = log.segments.iter().map(in_use).collect();
         Status::new(&state, log.tip.position, log.kept_bytes(), &segments)
     }
 
-    /// How commits have fared since the channel was opened.
+    /// The counts and latencies of commits since the channel was opened.
     pub fn commit_statistics(&self) -> CommitStatistics {
         self.shared().log.lock().statistics.clone()
     }
@@ -178,7 +180,7 @@ impl Channel {
         batch.iter().next().map(|event| event.received_unix_nanos())
     }
 
-    /// The cap on the log's size.
+    /// The cap on the log's size, as in [`Options::bytes_max`].
     pub fn bytes_max(&self) -> u64 {
         self.shared().options.bytes_max
     }
@@ -191,22 +193,24 @@ impl Channel {
     /// Returns the error with which the channel refuses events, once it has failed or closed, or
     /// one of its files has vanished.
     pub fn check(&self) -> Result<()> {
-        self.shared().log.lock().check_whole()
+        self.shared().log.lock().check_usable()
     }
 
-    /// Like [`check`](Self::check), after looking whether all of the log's files are still there.
-    /// By itself, a commit looks only for the segment that it writes, and at all when that is full.
+    /// Like [`check`](Self::check), after looking whether all of the log's files are still there. A
+    /// commit looks only for the segment that it writes, and for all files when it starts a new
+    /// one.
     pub fn check_files(&self) -> Result<()> {
         self.check().and_then(|()| self.shared().check_files())
     }
 
-    /// A random number that tells this log from every other, an earlier one in its place included.
-    /// A copy of the log has the same one, so name an event by its [`commit_id`](crate::Event::commit_id).
+    /// A random number that tells this log from every other, even an earlier one in the same
+    /// folder. A copy of the log has the same identity, so name an event by its
+    /// [`commit_id`](crate::Event::commit_id).
     pub fn identity(&self) -> u128 {
         self.shared().identity
     }
 
-    /// A random number that was drawn when the log was opened. Two copies of a log differ in it.
+    /// A random number that was drawn when the log was opened, and so differs between its copies.
     pub fn opening_salt(&self) -> u64 {
         self.shared().opening_salt
     }
@@ -226,8 +230,8 @@ impl Channel {
         &self.shared().options.clock
     }
 
-    /// Closes the channel for all of its handles and gives unused space back. Every waiting or
-    /// later call gets [`Error::Closed`]. Nothing is lost if a process never gets to do this.
+    /// Closes the channel for all of its handles and frees unused disk space. Every waiting or
+    /// later call gets [`Error::Closed`]. Nothing is lost if a process ends without closing.
     pub fn close(&self) -> Result<()> {
         self.0.close()
     }
@@ -243,21 +247,20 @@ pub(crate) fn under<'a, T: Clone>(
     entries.map(|(key, value)| (key.clone(), value.clone()))
 }
 
-impl Open {
+impl OpenChannel {
     fn close(&self) -> Result<()> {
         let shared = &self.0;
-        let mut writer = shared.writer.lock();
-        writer.take().map_or(Ok(()), |mut writer| {
-            // The writer holds the lock, so it must outlast the last checkpoint.
-            let closed = writer.close(shared);
-            shared.refuse(Error::Closed);
-            *shared.checkpoints.lock() = None;
-            closed
-        })
+        let mut guard = shared.writer.lock();
+        let Some(mut writer) = guard.take() else { return Ok(()) };
+        // The writer holds the lock, so it must outlast the last checkpoint.
+        let closed = writer.close(shared);
+        shared.set_fatal_error(Error::Closed);
+        *shared.checkpoints.lock() = None;
+        closed
     }
 }
 
-impl Drop for Open {
+impl Drop for OpenChannel {
     fn drop(&mut self) {
         if let Err(error) = self.close() {
             tracing::debug!("the log was not closed cleanly: {error}");

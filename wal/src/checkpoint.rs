@@ -1,7 +1,7 @@
-//! Stores the state in two preallocated files, which are written in turn.
+//! Checkpoints: the log's state, stored in two preallocated files that are written in turn.
 //!
-//! Each file is a snapshot of the state, followed by records of changes. An update appends to one
-//! file the changes that it lacks. Once those outgrow the snapshot, the file starts over.
+//! Each file holds a snapshot of the state, followed by records of changes. An update appends to
+//! one file the changes that it lacks. Once they outgrow the snapshot, a new snapshot replaces all.
 //!
 //! - An update writes about what it changed, however large the state is.
 //! - One copy is always whole and synced, so a torn write costs only the update that made it.
@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 
 use crate::disk::File;
 use crate::error::Context;
-use crate::state::{Change, State, version_1};
+use crate::state::{Change, LogState, version_1};
 use crate::wire::{Get, Put};
 use crate::{Disk, Error, Result};
 
@@ -24,19 +24,19 @@ const VERSION: u32 = 2;
 /// The most that a record takes besides its changes.
 const HEADER_BYTES: usize = 28;
 const RESERVED_BYTES: u64 = 256 << 10;
-/// This much may follow even the smallest snapshot.
+/// Even after the smallest snapshot, this many bytes of changes may be appended.
 const APPENDED_BYTES_MIN: u64 = 32 << 10;
 const STATE_BYTES_MAX: u64 = 1 << 30;
 
-/// The newest intact copy.
-pub(crate) struct Stored {
+/// Which file holds the newest intact copy of the state.
+pub(crate) struct NewestCopy {
     generation: u64,
     slot: usize,
-    /// The intact start of its file.
+    /// The bytes of the file's intact records.
     bytes: Vec<u8>,
 }
 
-pub(crate) fn read(disk: &dyn Disk, dir: &Path) -> Result<Option<(State, Stored)>> {
+pub(crate) fn read(disk: &dyn Disk, dir: &Path) -> Result<Option<(LogState, NewestCopy)>> {
     let mut files = Vec::new();
     for (slot, path) in FILE_NAMES.iter().map(|name| dir.join(name)).enumerate() {
         match disk.read(&path) {
@@ -46,31 +46,36 @@ pub(crate) fn read(disk: &dyn Disk, dir: &Path) -> Result<Option<(State, Stored)
     }
     let mut copies = Vec::new();
     for (slot, bytes, path) in &files {
-        match Records::find(bytes) {
-            Some(Records { version, .. }) if !(1..=VERSION).contains(&version) => {
+        match IntactRecords::find(bytes) {
+            Some(IntactRecords { version, .. }) if !(1..=VERSION).contains(&version) => {
                 return Err(Error::UnknownFormat { path: path.clone(), version });
             }
             found => copies.extend(found.map(|records| (*slot, records))),
         }
     }
     copies.sort_by_key(|(_, records)| Reverse(records.generation));
-    Ok(copies.into_iter().find_map(|(slot, Records { version, generation, payloads, bytes })| {
-        let state =
-            if version == 1 { version_1::decode(payloads[0]) } else { State::decode(payloads) };
-        Some((state?, Stored { generation, slot, bytes: bytes.into() }))
-    }))
+    Ok(copies.into_iter().find_map(
+        |(slot, IntactRecords { version, generation, payloads, bytes })| {
+            let state = if version == 1 {
+                version_1::decode(payloads[0])
+            } else {
+                LogState::decode(payloads)
+            };
+            Some((state?, NewestCopy { generation, slot, bytes: bytes.into() }))
+        },
+    ))
 }
 
 /// The intact records at the start of a file.
-struct Records<'a> {
+struct IntactRecords<'a> {
     version: u32,
-    /// That of the last record.
+    /// The generation of the last record.
     generation: u64,
     payloads: Vec<&'a [u8]>,
     bytes: &'a [u8],
 }
 
-impl<'a> Records<'a> {
+impl<'a> IntactRecords<'a> {
     fn find(file: &'a [u8]) -> Option<Self> {
         let mut rest = file.strip_prefix(&MAGIC)?;
         let (mut checksum, version) = (rest.get_u32()?, rest.get_u32()?);
@@ -87,15 +92,17 @@ impl<'a> Records<'a> {
             && let bytes = &file[..file.len() - rest.len()]
             && next_checksum == chained(checksum, &bytes[records.bytes.len() + 4..])
         {
-            (checksum, records.generation, records.bytes) = (next_checksum, generation, bytes);
+            checksum = next_checksum;
+            records.generation = generation;
+            records.bytes = bytes;
             records.payloads.push(payload);
         }
         Some(records)
     }
 }
 
-/// A record's checksum goes on from the one before it, so that a record which is left from before
-/// the file started over is not valid.
+/// Each record's checksum is seeded with the previous record's, so a stale record from before the
+/// file's latest snapshot is not valid.
 fn chained(previous: u32, bytes: &[u8]) -> u32 {
     let mut hasher = crc32fast::Hasher::new_with_initial(previous);
     hasher.update(bytes);
@@ -104,24 +111,24 @@ fn chained(previous: u32, bytes: &[u8]) -> u32 {
 
 /// Where a file's records end.
 #[derive(Clone, Copy)]
-struct End {
+struct RecordsEnd {
     offset: u64,
     checksum: u32,
     /// No record is appended that would end beyond this offset.
     offset_max: u64,
 }
 
-struct Slot {
+struct CheckpointFile {
     path: PathBuf,
     file: Box<dyn File>,
     len: u64,
     /// `None` if the next write must be a snapshot.
-    end: Option<End>,
+    end: Option<RecordsEnd>,
     /// Changes that the state has and this file lacks.
-    lacking: Vec<u8>,
+    unwritten: Vec<u8>,
 }
 
-impl Slot {
+impl CheckpointFile {
     fn open(disk: &dyn Disk, path: PathBuf) -> Result<Self> {
         let file = match disk.open(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => disk.create(&path),
@@ -132,7 +139,7 @@ impl Slot {
             len: disk.len(&path).or_io("inspect", &path)?,
             path,
             end: None,
-            lacking: Vec::new(),
+            unwritten: Vec::new(),
         };
         slot.reserve(RESERVED_BYTES)?;
         Ok(slot)
@@ -153,43 +160,45 @@ impl Slot {
 }
 
 /// An update that is ready to be written.
-pub(crate) struct Prepared {
+pub(crate) struct PreparedRecord {
     record: Vec<u8>,
-    end: End,
-    /// What the other copy will lack because of it.
+    end: RecordsEnd,
+    /// The encoded changes, which the other file will then lack.
     changes: Vec<u8>,
 }
 
 pub(crate) struct Checkpoints {
-    slots: [Slot; 2],
+    slots: [CheckpointFile; 2],
     newest_slot: usize,
     generation: u64,
 }
 
 impl Checkpoints {
     /// The caller syncs the directory, since the files may be new.
-    pub(crate) fn open(disk: &dyn Disk, dir: &Path, stored: Option<Stored>) -> Result<Self> {
-        let [a, b] = FILE_NAMES.map(|name| Slot::open(disk, dir.join(name)));
+    pub(crate) fn open(disk: &dyn Disk, dir: &Path, stored: Option<NewestCopy>) -> Result<Self> {
+        let [a, b] = FILE_NAMES.map(|name| CheckpointFile::open(disk, dir.join(name)));
         let mut checkpoints = Self { slots: [a?, b?], newest_slot: 0, generation: 0 };
         if let Some(stored) = stored {
-            // A killed process may have left this copy in the cache only, and we are about to
-            // overwrite the other. After a failed sync, only writing again marks it as unsynced.
+            // A killed process may have left this copy in the page cache only, and we are about to
+            // overwrite the other. After a failed fsync, only a new write marks the pages dirty.
             checkpoints.slots[stored.slot].write(0, &stored.bytes)?;
-            (checkpoints.newest_slot, checkpoints.generation) = (stored.slot, stored.generation);
+            checkpoints.newest_slot = stored.slot;
+            checkpoints.generation = stored.generation;
         }
         Ok(checkpoints)
     }
 
-    /// Keeps a change that the state has already, for the next write.
+    /// Remembers a change that was already applied to the state, so that each file's next write has
+    /// it.
     pub(crate) fn note(&mut self, change: &Change) {
         for slot in &mut self.slots {
-            change.encode(&mut slot.lacking);
+            change.encode(&mut slot.unwritten);
         }
     }
 
     /// Whether the newest copy lacks a change that was noted.
     pub(crate) fn is_behind(&self) -> bool {
-        !self.slots[self.newest_slot].lacking.is_empty()
+        !self.slots[self.newest_slot].unwritten.is_empty()
     }
 
     /// Makes the next write to each file a snapshot.
@@ -199,12 +208,14 @@ impl Checkpoints {
         }
     }
 
-    /// Makes the record that brings the older copy up to `state` with `changes`. It does no I/O.
-    pub(crate) fn prepare(&self, state: &mut State, changes: &[Change]) -> Prepared {
+    /// Encodes the record that brings the older file up to `state` plus `changes`. It does no I/O.
+    pub(crate) fn prepare(&self, state: &mut LogState, changes: &[Change]) -> PreparedRecord {
         let slot = &self.slots[1 - self.newest_slot];
         let mut encoded = Vec::new();
-        changes.iter().for_each(|change| change.encode(&mut encoded));
-        let appended_bytes = (HEADER_BYTES + slot.lacking.len() + encoded.len()) as u64;
+        for change in changes {
+            change.encode(&mut encoded);
+        }
+        let appended_bytes = (HEADER_BYTES + slot.unwritten.len() + encoded.len()) as u64;
         let follows =
             slot.end.filter(|end| end.offset + appended_bytes <= end.offset_max.min(slot.len));
 
@@ -218,7 +229,7 @@ impl Checkpoints {
         record.put_u32(0);
         let payload_at = record.len();
         match follows {
-            Some(_) => record.extend_from_slice(&slot.lacking),
+            Some(_) => record.extend_from_slice(&slot.unwritten),
             None => state.encode(&mut record),
         }
         record.extend_from_slice(&encoded);
@@ -227,29 +238,33 @@ impl Checkpoints {
 
         let len = record.len() as u64;
         let offset_max = len + len.max(APPENDED_BYTES_MIN);
-        let start = follows.unwrap_or(End { offset: 0, checksum: 0, offset_max });
+        let start = follows.unwrap_or(RecordsEnd { offset: 0, checksum: 0, offset_max });
         let checksum = chained(start.checksum, &record[checksum_at + 4..]);
         record[checksum_at..checksum_at + 4].copy_from_slice(&checksum.to_le_bytes());
-        let end = End { offset: start.offset + len, checksum, ..start };
-        Prepared { record, end, changes: encoded }
+        let end = RecordsEnd { offset: start.offset + len, checksum, ..start };
+        PreparedRecord { record, end, changes: encoded }
     }
 
-    pub(crate) fn write(&mut self, Prepared { record, end, changes }: Prepared) -> Result<()> {
+    pub(crate) fn write(
+        &mut self,
+        PreparedRecord { record, end, changes }: PreparedRecord,
+    ) -> Result<()> {
         let bytes = record.len() as u64;
         if bytes > STATE_BYTES_MAX {
             let (what, bytes_max) = ("the consumers' state", STATE_BYTES_MAX);
             return Err(Error::TooLarge { what, bytes, bytes_max });
         }
         for slot in &mut self.slots {
-            // Grow well before the room is needed, when the disk may have none to give.
+            // Grow early, since the disk may be full by the time the room is needed.
             if slot.len < 2 * end.offset && slot.reserve(3 * end.offset).is_err() {
                 slot.reserve(end.offset)?;
             }
         }
         let slot = &mut self.slots[1 - self.newest_slot];
         slot.write(end.offset - bytes, &record)?;
-        (slot.end, slot.lacking) = (Some(end), Vec::new());
-        self.slots[self.newest_slot].lacking.extend(changes);
+        slot.end = Some(end);
+        slot.unwritten = Vec::new();
+        self.slots[self.newest_slot].unwritten.extend(changes);
         self.newest_slot = 1 - self.newest_slot;
         self.generation = self.generation.saturating_add(1);
         Ok(())

@@ -1,4 +1,4 @@
-//! The one way in which time enters, so that a simulation can replace it.
+//! All time comes through this trait, so that a simulation can replace it.
 
 use std::fmt::Debug;
 use std::sync::LazyLock;
@@ -6,10 +6,10 @@ use std::time::{Duration, Instant, SystemTime};
 
 /// A source of time.
 pub trait Clock: Debug + Send + Sync {
-    /// Nanoseconds since 1970 in UTC. It stamps events, and may step in either direction.
+    /// Wall time, in nanoseconds since 1970 in UTC. It stamps events, and may jump either way.
     fn unix_nanos(&self) -> i64;
 
-    /// The time since some fixed moment. It drives timers, and never goes back.
+    /// Monotonic time, since some fixed moment. It drives timers, and never goes back.
     fn elapsed(&self) -> Duration;
 }
 

@@ -1,10 +1,11 @@
-//! Group commit: transactions that arrive during one sync share the next.
+//! Group commit: transactions that arrive during one fsync share the next.
 //!
 //! A blocking caller that finds the log idle writes its own transaction, with no change of thread.
 //! Whatever queues up behind it, and every async commit, is written by a pool thread.
 //!
-//! Callers that commit again at once would settle into two halves that take turns. So the writer
-//! waits for those that it has just answered, though never longer than a sync takes.
+//! Callers that commit in a loop would split into two groups that take turns, each of half the
+//! size. So the writer waits for the callers that it has just answered, for at most as long as the
+//! last write took. If they do not come, it backs off exponentially from waiting.
 
 use std::mem;
 use std::ops::Range;
@@ -15,37 +16,38 @@ use std::time::{Duration, Instant};
 use event_listener::{EventListener, Listener};
 
 use crate::shared::Shared;
-use crate::transaction::Staged;
+use crate::transaction::PendingFrame;
 use crate::{Error, Position, Result, Transaction};
 
-/// Nothing tells us when another program frees disk space, so waiting commits look this often.
+/// Nothing tells us when another program frees disk space, so commits under backpressure poll.
 const ROOM_POLL_INTERVAL: Duration = Duration::from_millis(100);
 
-const GATHER_TIME_MAX: Duration = Duration::from_millis(1);
-/// After waiting in vain, the writer skips that for up to 2 to this power groups.
-const GATHER_FAILURES_MAX: u32 = 8;
+const GROUP_WAIT_MAX: Duration = Duration::from_millis(1);
+/// After `n` waits in a row have timed out, the next `2^n - 1` groups do not wait. This caps `n`.
+const WAIT_TIMEOUTS_MAX: u32 = 8;
 
-type Outcome = Result<Range<Position>>;
-type Reply = (Staged, Outcome);
+type CommitResult = Result<Range<Position>>;
+/// The transaction goes back to its caller, emptied if it was written.
+type CommitReply = (Transaction, CommitResult);
 
 #[derive(Default)]
-pub(crate) struct Queue {
-    frames: Vec<Staged>,
-    replies: Vec<oneshot::Sender<Reply>>,
-    /// Whether some thread has taken on writing what is queued.
-    writing: bool,
-    /// How many frames the next group is worth waiting for, and for how long.
+pub(crate) struct CommitQueue {
+    frames: Vec<PendingFrame>,
+    replies: Vec<oneshot::Sender<CommitReply>>,
+    /// Whether some thread is responsible for writing what is queued.
+    has_writer: bool,
+    /// How many frames the next group should wait for, and for how long at most.
     expected: Option<(usize, Duration)>,
-    gather_failures: u32,
-    groups_without_gathering: u32,
+    wait_timeouts: u32,
+    groups_without_wait: u32,
 }
 
-impl Queue {
+impl CommitQueue {
     fn expect(&mut self, frames: usize, write_time: Duration) {
-        if frames > 1 && self.groups_without_gathering == 0 {
-            self.expected = Some((frames, write_time.min(GATHER_TIME_MAX)));
+        if frames > 1 && self.groups_without_wait == 0 {
+            self.expected = Some((frames, write_time.min(GROUP_WAIT_MAX)));
         }
-        self.groups_without_gathering = self.groups_without_gathering.saturating_sub(1);
+        self.groups_without_wait = self.groups_without_wait.saturating_sub(1);
     }
 
     fn lacks_frames(&self) -> bool {
@@ -53,23 +55,19 @@ impl Queue {
     }
 }
 
-/// How long a commit waits for room in a full log.
+/// The time at which a wait ends.
 #[derive(Clone, Copy)]
-pub(crate) struct Patience(Option<Instant>);
+pub(crate) struct Deadline(Option<Instant>);
 
-impl Patience {
-    pub(crate) const ENDLESS: Self = Self(None);
+impl Deadline {
+    pub(crate) const NEVER: Self = Self(None);
 
-    pub(crate) fn of(timeout: Duration) -> Self {
+    pub(crate) fn after(timeout: Duration) -> Self {
         Self(Instant::now().checked_add(timeout))
     }
 
-    pub(crate) fn left(self) -> Duration {
+    pub(crate) fn remaining(self) -> Duration {
         self.0.map_or(Duration::MAX, |deadline| deadline.saturating_duration_since(Instant::now()))
-    }
-
-    fn waits_after(self, outcome: &Outcome) -> bool {
-        matches!(outcome, Err(Error::Full { .. })) && !self.left().is_zero()
     }
 }
 
@@ -77,136 +75,142 @@ impl Shared {
     pub(crate) fn commit(
         self: &Arc<Self>,
         transaction: &mut Transaction,
-        patience: Patience,
-    ) -> Outcome {
-        if let Some(outcome) = self.decide_without_writing(transaction) {
-            return outcome;
-        }
+        deadline: Deadline,
+    ) -> CommitResult {
         loop {
-            let (reply, must_write) = self.enqueue(transaction);
-            if must_write && self.write_group() {
-                self.write_in_background();
+            let reply = self.submit(transaction, true).recv();
+            if let Some(result) = final_result(reply, transaction, deadline) {
+                return result;
             }
-            let outcome = hand_back(reply.recv(), transaction);
-            if !patience.waits_after(&outcome) {
-                return outcome;
-            }
-            self.room.listen().wait_timeout(patience.left().min(ROOM_POLL_INTERVAL));
+            self.room.listen().wait_timeout(deadline.remaining().min(ROOM_POLL_INTERVAL));
         }
     }
 
     pub(crate) async fn commit_async(
         self: &Arc<Self>,
         transaction: &mut Transaction,
-        patience: Patience,
-    ) -> Outcome {
-        if let Some(outcome) = self.decide_without_writing(transaction) {
-            return outcome;
-        }
+        deadline: Deadline,
+    ) -> CommitResult {
         loop {
-            let (reply, must_write) = self.enqueue(transaction);
-            if must_write {
-                self.write_in_background();
-            }
-            let outcome = hand_back(reply.await, transaction);
-            if !patience.waits_after(&outcome) {
-                return outcome;
+            let reply = self.submit(transaction, false).await;
+            if let Some(result) = final_result(reply, transaction, deadline) {
+                return result;
             }
             self.poll_for_room().await;
         }
     }
 
-    fn decide_without_writing(&self, transaction: &Transaction) -> Option<Outcome> {
-        let (bytes, bytes_max) = (transaction.len_bytes() as u64, self.options.frame_bytes_max());
-        if bytes > bytes_max {
-            return Some(Err(Error::TooLarge { what: "the transaction", bytes, bytes_max }));
+    /// Takes the transaction, queues it, and makes sure that some thread writes the queue. That is
+    /// this thread if it `may_block` and the log is idle.
+    fn submit(
+        self: &Arc<Self>,
+        transaction: &mut Transaction,
+        may_block: bool,
+    ) -> oneshot::Receiver<CommitReply> {
+        let (transaction, (sender, receiver)) = (mem::take(transaction), oneshot::channel());
+        if let Some(result) = self.decide_without_writing(&transaction) {
+            let _ = sender.send((transaction, result));
+            return receiver;
         }
-        transaction.is_empty().then(|| {
-            let log = self.log.lock();
-            log.check_whole().map(|()| log.tip.position..log.tip.position)
-        })
-    }
-
-    /// Also says whether it falls to the caller to get the queue written.
-    fn enqueue(&self, transaction: &mut Transaction) -> (oneshot::Receiver<Reply>, bool) {
         let now = self.options.clock.unix_nanos();
-        let frame = mem::take(transaction).stage(now, self.commit_id(now));
-        let (sender, receiver) = oneshot::channel();
+        let frame = transaction.into_frame(now, self.commit_id(now));
         let mut queue = self.queue.lock();
         queue.frames.push(frame);
         queue.replies.push(sender);
         if queue.expected.is_some_and(|(count, _)| queue.frames.len() == count) {
-            self.gathered.notify_one();
+            self.group_complete.notify_one();
         }
-        (receiver, !mem::replace(&mut queue.writing, true))
+        let mut needs_writer = !mem::replace(&mut queue.has_writer, true);
+        drop(queue);
+
+        if needs_writer && may_block {
+            needs_writer = self.write_group();
+        }
+        if needs_writer {
+            let shared = self.clone();
+            blocking::unblock(move || while shared.write_group() {}).detach();
+        }
+        receiver
     }
 
-    /// Copies of a log share its identity and hand out the same positions. They differ in the random
-    /// number that each drew when it was opened, or else, as snapshots of a running machine, in time.
+    fn decide_without_writing(&self, transaction: &Transaction) -> Option<CommitResult> {
+        let (bytes, bytes_max) = (transaction.len_bytes() as u64, self.options.frame_bytes_max());
+        if bytes > bytes_max {
+            return Some(Err(Error::TooLarge { what: "the transaction", bytes, bytes_max }));
+        }
+        if !transaction.is_empty() {
+            return None;
+        }
+        let log = self.log.lock();
+        Some(log.check_usable().map(|()| log.tip.position..log.tip.position))
+    }
+
+    /// Copies of a log share its identity and hand out the same positions. Their commit ids differ
+    /// by the salt that each drew when it was opened, or by the time if they are snapshots of one
+    /// running machine.
     ///
-    /// Ids that follow each other share their first bytes, which suits an index that is sorted by them.
+    /// Consecutive ids share their first bytes, which suits an index that is sorted by id.
     fn commit_id(&self, now_unix_nanos: i64) -> u128 {
         let moment = self.opening_salt.wrapping_add_signed(now_unix_nanos);
         u128::from(self.identity as u64) | u128::from(moment.swap_bytes()) << 64
     }
 
-    fn write_in_background(self: &Arc<Self>) {
-        let shared = self.clone();
-        blocking::unblock(move || while shared.write_group() {}).detach();
-    }
-
-    /// Writes what is queued, and says whether the caller must get another group written.
+    /// Writes what is queued, and returns whether the caller must get another group written.
     fn write_group(&self) -> bool {
-        let (mut frames, replies) = self.gather();
+        let (mut frames, replies) = self.take_group();
         let (mut replies, started) = (replies.into_iter(), Instant::now());
         while !frames.is_empty() {
             let appended = match &mut *self.writer.lock() {
                 Some(writer) => writer.append(self, &mut frames),
                 None => Err(Error::Closed),
             };
-            let count =
-                appended.as_ref().map_or_else(|_| self.count_refused(&frames), |count| *count);
+            let count = match &appended {
+                Ok(count) => *count,
+                Err(_) => self.count_refused(&frames),
+            };
             if appended.is_ok() && count == frames.len() {
                 let mut queue = self.queue.lock();
                 let callers = count + queue.frames.len();
                 queue.expect(callers, started.elapsed());
             }
             for (frame, reply) in frames.drain(..count).zip(&mut replies) {
-                let outcome = appended.clone().map(|_| frame.positions());
+                let result = appended.clone().map(|_| frame.positions());
+                let mut transaction = frame.into_transaction();
+                if result.is_ok() {
+                    transaction.clear();
+                }
                 // A cancelled commit no longer listens.
-                let _ = reply.send((frame, outcome));
+                let _ = reply.send((transaction, result));
             }
         }
         let mut queue = self.queue.lock();
-        queue.writing = !queue.frames.is_empty() || queue.expected.is_some();
-        queue.writing
+        queue.has_writer = !queue.frames.is_empty() || queue.expected.is_some();
+        queue.has_writer
     }
 
-    fn gather(&self) -> (Vec<Staged>, Vec<oneshot::Sender<Reply>>) {
+    fn take_group(&self) -> (Vec<PendingFrame>, Vec<oneshot::Sender<CommitReply>>) {
         let mut queue = self.queue.lock();
-        if let Some((_, patience)) = queue.expected {
-            self.gathered.wait_while_for(&mut queue, |queue| queue.lacks_frames(), patience);
-            queue.gather_failures = match queue.lacks_frames() {
-                true => GATHER_FAILURES_MAX.min(queue.gather_failures + 1),
-                false => 0,
-            };
-            (queue.expected, queue.groups_without_gathering) =
-                (None, (1 << queue.gather_failures) - 1);
+        if let Some((_, timeout)) = queue.expected {
+            self.group_complete.wait_while_for(&mut queue, |queue| queue.lacks_frames(), timeout);
+            let timeouts = if queue.lacks_frames() { queue.wait_timeouts + 1 } else { 0 };
+            queue.wait_timeouts = timeouts.min(WAIT_TIMEOUTS_MAX);
+            queue.groups_without_wait = (1 << queue.wait_timeouts) - 1;
+            queue.expected = None;
         }
         (mem::take(&mut queue.frames), mem::take(&mut queue.replies))
     }
 
-    /// A refusal of the first frame says nothing about one that needs a smaller segment, or that
-    /// may overdraw.
-    fn count_refused(&self, frames: &[Staged]) -> usize {
-        let needs = |frame: &Staged| self.options.file_bytes_for(frame.len_bytes());
-        let is_alike = |frame: &&Staged| {
+    /// How many frames fail together with the first. A later frame gets a try of its own if it
+    /// needs a smaller segment or may overdraw, since the log may have room for it.
+    fn count_refused(&self, frames: &[PendingFrame]) -> usize {
+        let needs = |frame: &PendingFrame| self.options.file_bytes_for(frame.len_bytes());
+        let is_alike = |frame: &&PendingFrame| {
             needs(frame) >= needs(&frames[0]) && (frames[0].may_overdraw() || !frame.may_overdraw())
         };
         frames.iter().take_while(is_alike).count()
     }
 
-    /// We have no runtime's timer, so one pool thread wakes all waiting async commits.
+    /// We have no async runtime's timer, so one pool thread wakes all waiting async commits.
     fn poll_for_room(self: &Arc<Self>) -> EventListener {
         let listener = self.room.listen();
         if !self.polling_for_room.swap(true, Ordering::SeqCst) {
@@ -222,12 +226,16 @@ impl Shared {
     }
 }
 
-/// Gives the transaction back to its owner, emptied if it committed.
-fn hand_back(reply: Result<Reply, oneshot::RecvError>, transaction: &mut Transaction) -> Outcome {
-    let (frame, outcome) = reply.map_err(|_| Error::Closed)?;
-    *transaction = frame.unstage();
-    if outcome.is_ok() {
-        transaction.clear();
+/// Puts the transaction back, and returns `None` if the commit should wait for room and retry.
+fn final_result(
+    reply: Result<CommitReply, oneshot::RecvError>,
+    transaction: &mut Transaction,
+    deadline: Deadline,
+) -> Option<CommitResult> {
+    let Ok((returned, result)) = reply else { return Some(Err(Error::Closed)) };
+    *transaction = returned;
+    match result {
+        Err(Error::Full { .. }) if !deadline.remaining().is_zero() => None,
+        result => Some(result),
     }
-    outcome
 }

@@ -8,31 +8,32 @@ use event_listener::{EventListener, Listener};
 use parking_lot::Mutex;
 
 use crate::channel::under;
-use crate::commit::Patience;
+use crate::commit::Deadline;
 use crate::disk::Lock;
-use crate::index::Span;
-use crate::segment::View;
+use crate::index::FrameSpan;
+use crate::segment::SegmentView;
 use crate::shared::Shared;
-use crate::state::{Change, Cursor, State};
+use crate::state::{Change, Cursor, LogState};
 use crate::{Acknowledged, Batch, Channel, Error, Intent, Position, Positions, Result, Update};
 
 /// A named reader of a [`Channel`], which sees every event until it acknowledges it.
 ///
-/// Taking changes nothing on disk. Dropping the consumer rolls back.
+/// Taking events changes nothing on disk. Dropping the consumer [rolls back](Self::rollback).
 pub struct Consumer {
     channel: Channel,
     name: String,
     label: String,
-    /// Everything below this position is taken or settled.
+    /// Every event below this position is taken, acknowledged or intended.
     next: Position,
-    /// Acknowledged or intended positions, of which those ahead of `next` matter.
-    settled: Positions,
-    view: Option<Arc<View>>,
-    /// The first position of the segment that it last took from.
+    /// Acknowledged or intended positions, which are not to be taken. Those below `next` are
+    /// dropped.
+    handled: Positions,
+    view: Option<Arc<SegmentView>>,
+    /// The first position of the segment from which the last batch came.
     segment_start: Position,
-    nudges_seen: u64,
-    /// The update that was last given to a pool thread, which keeps it locked while storing it.
-    handed_over: Option<Arc<Mutex<Option<Update>>>>,
+    wake_ups_seen: u64,
+    /// The last update of `record_async`. The pool thread that stores it holds the lock meanwhile.
+    async_update: Option<Arc<Mutex<Option<Update>>>>,
 }
 
 impl Consumer {
@@ -45,11 +46,11 @@ impl Consumer {
             name: name.into(),
             label: name.into(),
             next: 0,
-            settled: Positions::new(),
+            handled: Positions::new(),
             view: None,
             segment_start: 0,
-            nudges_seen: 0,
-            handed_over: None,
+            wake_ups_seen: 0,
+            async_update: None,
         };
         let exists = consumer.shared().state().cursors.contains_key(name);
         if !exists {
@@ -88,7 +89,7 @@ impl Consumer {
         self
     }
 
-    /// The channel that it reads.
+    /// The channel that the consumer reads.
     pub fn channel(&self) -> &Channel {
         &self.channel
     }
@@ -108,11 +109,11 @@ impl Consumer {
         self.channel.check()?;
         let lock = self.lock()?;
         loop {
-            // Its group, or damage that another consumer found, can move the mark and release what
-            // is below it.
+            // Another member of its group, or damage that another consumer found, can raise the low
+            // mark and release the segments below it.
             self.next = self.next_position();
             let end = self.end_position()?;
-            let Some(gap) = self.settled.gaps(self.next..end).next() else {
+            let Some(gap) = self.handled.gaps(self.next..end).next() else {
                 self.next = end;
                 return Ok(None);
             };
@@ -120,7 +121,7 @@ impl Consumer {
                 Err(_) if gap.start < self.low_mark() => continue,
                 view => view?,
             };
-            let wanted = self.settled.gaps(gap.start..end);
+            let wanted = self.handled.gaps(gap.start..end);
             match Batch::gather(view.clone(), lock.clone(), wanted, events_max.max(1)) {
                 Ok(batch) => {
                     self.next = batch.end_position();
@@ -130,20 +131,20 @@ impl Consumer {
                     }
                     return Ok(Some(batch));
                 }
-                Err(damage) => self.next = self.write_off(&view, damage)?,
+                Err(damage) => self.next = self.mark_lost(&view, damage)?,
             }
         }
     }
 
     /// Like [`take`](Self::take), but returns `None` after waiting `timeout`.
     pub fn take_timeout(&mut self, events_max: usize, timeout: Duration) -> Result<Option<Batch>> {
-        let patience = Patience::of(timeout);
+        let deadline = Deadline::after(timeout);
         loop {
             let batch = self.try_take(events_max)?;
-            if batch.is_some() || patience.left().is_zero() {
+            if batch.is_some() || deadline.remaining().is_zero() {
                 return Ok(batch);
             }
-            self.wait(patience.left());
+            self.wait(deadline.remaining());
         }
     }
 
@@ -154,8 +155,8 @@ impl Consumer {
             if let Some(batch) = self.try_take(events_max)? {
                 return Ok(batch);
             }
-            if let Some(news) = self.listen() {
-                news.await;
+            if let Some(wake_up) = self.listen() {
+                wake_up.await;
             }
         }
     }
@@ -163,22 +164,24 @@ impl Consumer {
     /// Waits at most `timeout` for a reason to look again: new events, a
     /// [request to finish](Self::finish_wanted_below), a failure, or [`Channel::wake_consumers`].
     pub fn wait(&mut self, timeout: Duration) {
-        if let Some(news) = self.listen() {
-            news.wait_timeout(timeout.min(Duration::from_secs(86_400)));
+        if let Some(wake_up) = self.listen() {
+            wake_up.wait_timeout(timeout.min(Duration::from_secs(86_400)));
         }
     }
 
-    /// `None` if there is news already.
+    /// `None` if there is already a reason to look again.
     fn listen(&mut self) -> Option<EventListener> {
         let shared = self.channel.shared();
-        let listener = shared.news.listen();
+        let listener = shared.consumer_wake_up.listen();
         let log = shared.log.lock();
-        let nudged = std::mem::replace(&mut self.nudges_seen, log.nudges) != log.nudges;
-        (!nudged && log.check_whole().is_ok() && log.tip.position <= self.next).then_some(listener)
+        let was_woken =
+            std::mem::replace(&mut self.wake_ups_seen, log.wake_up_count) != log.wake_up_count;
+        (!was_woken && log.check_usable().is_ok() && log.tip.position <= self.next)
+            .then_some(listener)
     }
 
-    /// Reads events again, or ahead of their turn, without taking them: the first of `positions`
-    /// at or after `from`, and up to `events_max` in all. Go on from [`Batch::end_position`].
+    /// Rereads events, or reads them early, without taking them: up to `events_max` of the
+    /// `positions` at or after `from`. To read on, pass [`Batch::end_position`] as `from`.
     ///
     /// The events must not be acknowledged yet. Any that were lost to damage are left out.
     pub fn read(
@@ -195,20 +198,20 @@ impl Consumer {
                 continue;
             }
             let view = match self.view_of(run.start) {
-                // Another consumer has just written it off, which released its segment.
+                // Another consumer has just marked the event lost, which released its segment.
                 Err(_) if self.shared().state().lost.contains(run.start) => continue,
                 view => view?,
             };
             let wanted = positions.runs_from(from);
             match Batch::gather(view.clone(), lock.clone(), wanted, events_max.max(1)) {
                 Ok(batch) => return Ok(Some(batch)),
-                Err(damage) => from = self.write_off(&view, damage)?,
+                Err(damage) => from = self.mark_lost(&view, damage)?,
             }
         }
         Ok(None)
     }
 
-    /// The position from which it takes next. No event need be there yet.
+    /// The position from which the next batch is taken. It may be the end of the log.
     pub fn next_position(&self) -> Position {
         self.next.max(self.low_mark())
     }
@@ -216,11 +219,11 @@ impl Consumer {
     /// The positions that are still to be taken.
     pub fn untaken(&self) -> Result<Positions> {
         let mut untaken = Positions::from(self.next_position()..self.end_position()?);
-        untaken.subtract(&self.settled);
+        untaken.subtract(&self.handled);
         Ok(untaken)
     }
 
-    /// Mapped bytes may be touched only while this is held.
+    /// The directory's lock, which must be held while mapped bytes are read.
     fn lock(&self) -> Result<Arc<Lock>> {
         self.shared().log.lock().check()?;
         self.shared().lock.upgrade().ok_or(Error::Closed)
@@ -230,32 +233,34 @@ impl Consumer {
         self.shared().log.lock().checked_end()
     }
 
-    fn view_of(&mut self, position: Position) -> Result<Arc<View>> {
-        match self.view.take().filter(|view| view.covers(position)) {
-            Some(view) => Ok(view),
-            None => self.shared().view(position),
-        }
-        .inspect(|view| self.view = Some(view.clone()))
+    fn view_of(&mut self, position: Position) -> Result<Arc<SegmentView>> {
+        let view = match self.view.take().filter(|view| view.covers(position)) {
+            Some(view) => view,
+            None => self.shared().view(position)?,
+        };
+        Ok(self.view.insert(view).clone())
     }
 
     /// Returns the position after the damage.
-    fn write_off(&mut self, view: &View, damage: Span) -> Result<Position> {
+    fn mark_lost(&mut self, view: &SegmentView, damage: FrameSpan) -> Result<Position> {
         let bytes = view.bytes().get(damage.bytes).unwrap_or_default();
-        self.shared().write_off(damage.positions.clone(), &view.segment.path, bytes)?;
+        self.shared().mark_lost(damage.positions.clone(), &view.segment.path, bytes)?;
         Ok(damage.positions.end)
     }
 
-    /// Forgets what was taken, so that whatever is neither acknowledged nor intended comes again.
+    /// Undoes all taking: events that are neither acknowledged nor intended are delivered again.
     pub fn rollback(&mut self) {
-        self.end_handover();
-        (self.next, self.settled) = self.with_cursor(|cursor| (cursor.low_mark, cursor.settled()));
+        self.end_async_update();
+        let (low_mark, handled) = self.with_cursor(|cursor| (cursor.low_mark, cursor.handled()));
+        self.next = low_mark;
+        self.handled = handled;
     }
 
     /// Durably starts over as a new consumer would: at the oldest event kept, with no intents,
     /// state or memos.
     pub fn rewind(&mut self) -> Result<()> {
-        self.end_handover();
-        let start = |state: &State| Change::Start(self.name.clone(), state.floor.first_position);
+        self.end_async_update();
+        let start = |state: &LogState| Change::Start(self.name.clone(), state.floor.first_position);
         self.shared().update(|state| vec![start(state)])?;
         self.rollback();
         Ok(())
@@ -268,8 +273,8 @@ impl Consumer {
 
     /// Acknowledges taken events that the consumer does not want, without a write of its own.
     ///
-    /// That becomes durable with any consumer's next update, with [`Channel::store_skipped`], or
-    /// when it frees a segment. Until then, a crash brings the events back.
+    /// The acknowledgement becomes durable with any consumer's next update, with
+    /// [`Channel::store_skipped`], or when it frees a segment. Until then, a crash undoes it.
     pub fn skip(&mut self, positions: &Positions) -> Result<()> {
         self.view = None;
         self.shared().skip(&self.name, positions)
@@ -283,10 +288,10 @@ impl Consumer {
 
     /// Makes acknowledgements, intents and the consumer's own state durable, all or nothing.
     pub fn record(&mut self, update: Update) -> Result<()> {
-        self.end_handover();
-        let settled = self.settled_ahead_by(&update);
+        self.end_async_update();
+        let handled = self.handled_ahead_by(&update);
         store(self.shared(), &self.name, update)?;
-        self.settle(&settled);
+        self.add_handled(&handled);
         Ok(())
     }
 
@@ -294,43 +299,44 @@ impl Consumer {
     /// update takes effect whole or not at all, and never after the consumer's next update,
     /// rollback or drop. Recording it again is safe if it has no intents.
     pub async fn record_async(&mut self, update: Update) -> Result<()> {
-        self.end_handover();
-        let settled = self.settled_ahead_by(&update);
+        self.end_async_update();
+        let handled = self.handled_ahead_by(&update);
         let (shared, name) = (self.shared().clone(), self.name.clone());
-        let slot = self.handed_over.insert(Arc::new(Mutex::new(Some(update)))).clone();
+        let slot = self.async_update.insert(Arc::new(Mutex::new(Some(update)))).clone();
         blocking::unblock(move || {
             let mut slot = slot.lock();
             slot.take().map_or(Ok(()), |update| store(&shared, &name, update))
         })
         .await?;
-        self.settle(&settled);
+        self.add_handled(&handled);
         Ok(())
     }
 
-    /// Waits for or calls off the update of a dropped future, so that it overtakes nothing.
-    fn end_handover(&mut self) {
-        if let Some(slot) = self.handed_over.take() {
+    /// Waits for or cancels the update of a dropped future, so that it cannot land after a later
+    /// one.
+    fn end_async_update(&mut self) {
+        if let Some(slot) = self.async_update.take() {
             *slot.lock() = None;
         }
     }
 
-    fn settle(&mut self, positions: &Positions) {
-        self.settled.add(positions);
-        self.settled.remove_below(self.next);
+    fn add_handled(&mut self, positions: &Positions) {
+        self.handled.add(positions);
+        self.handled.remove_below(self.next);
     }
 
-    /// The positions that `update` settles before they are taken.
-    fn settled_ahead_by(&mut self, update: &Update) -> Positions {
+    /// The positions that `update` acknowledges or intends before they are taken.
+    fn handled_ahead_by(&mut self, update: &Update) -> Positions {
         // Our mapping would keep a segment that is about to be released from being reused.
         self.view = None;
-        let mut settled = Positions::new();
+        let mut handled = Positions::new();
         for set in update.position_sets().filter(|set| set.last() >= Some(self.next)) {
-            settled.add(set);
+            handled.add(set);
         }
-        settled
+        handled
     }
 
-    /// The state that was last recorded. A new consumer's is empty.
+    /// The value that was last recorded as [`Update::state`]. A new consumer's is empty.
     pub fn state(&self) -> Arc<[u8]> {
         self.with_cursor(|cursor| cursor.state.clone())
     }
@@ -392,10 +398,12 @@ impl Consumer {
         })
     }
 
-    /// When the log is filling up and this consumer holds its oldest part, the position below
-    /// which it should finish and acknowledge what it has taken.
+    /// The position below which the consumer should deliver and acknowledge what it has taken, to
+    /// avoid backpressure. `None` unless the log is filling up and the consumer holds its oldest
+    /// part.
     ///
-    /// It is asked only once it has taken that far, so one that is behind still works in big steps.
+    /// A consumer is asked only once it has taken events up to that position, so one that lags
+    /// behind can still deliver in large units.
     pub fn finish_wanted_below(&self) -> Option<Position> {
         let wanted_below = self.shared().log.lock().wanted_below;
         (wanted_below <= self.next && self.low_mark() < wanted_below).then_some(wanted_below)
@@ -409,7 +417,7 @@ fn store(shared: &Shared, name: &str, mut update: Update) -> Result<()> {
 
 impl Drop for Consumer {
     fn drop(&mut self) {
-        self.end_handover();
+        self.end_async_update();
         self.shared().consumers_in_use.lock().remove(&self.name);
     }
 }

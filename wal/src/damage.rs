@@ -1,4 +1,4 @@
-//! Deals with synced events that can no longer be read: keep the bytes, report the loss, go on.
+//! Handles synced events that can no longer be read: keeps their bytes aside and reports the loss.
 
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -12,8 +12,8 @@ use crate::{Error, OnDamage, Position, Positions, Result};
 const FOLDER: &str = "damaged";
 
 impl Shared {
-    /// Gives up on `positions`, for every consumer. `bytes` is what `path` holds in their place.
-    pub(crate) fn write_off(
+    /// Marks `positions` as lost for every consumer. `bytes` is what `path` holds in their place.
+    pub(crate) fn mark_lost(
         &self,
         positions: Range<Position>,
         path: &Path,
@@ -27,7 +27,7 @@ impl Shared {
             return Err(Error::Damaged { path: path.into(), positions });
         }
         let (first, last) = (positions.start, positions.end - 1);
-        // Only the owner of the folder may write there.
+        // Only the process that holds the folder's lock may write there.
         let _lock = self.lock.upgrade().ok_or(Error::Closed)?;
         let kept = self.keep_aside(&format!("{first}-{last}.bin"), bytes)?;
         let lost = Positions::from(positions);

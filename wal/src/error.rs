@@ -1,4 +1,4 @@
-//! Errors, one for each next move that a caller can make.
+//! The log's errors. Each variant tells the caller what it can do next.
 
 use std::io;
 use std::ops::Range;
@@ -63,7 +63,7 @@ pub enum Error {
     #[error("both checkpoint files in {} are damaged; restore them from a copy, or run `logweir log repair` to deliver the whole log again", dir.display())]
     CheckpointDamaged { dir: PathBuf },
 
-    /// A consumer has one handle at a time.
+    /// The consumer is open already. Each has one handle at a time.
     #[error("the consumer `{name}` is in use; drop its other handle first")]
     ConsumerInUse { name: String },
 
@@ -78,7 +78,7 @@ pub enum Error {
 
 /// Names the action and the file behind an I/O error.
 pub(crate) trait Context<T> {
-    /// For a step that can be tried again.
+    /// For a step that can be retried.
     fn or_io(self, action: &'static str, path: &Path) -> Result<T>;
 
     /// For a step that leaves the disk in an unknown state.

@@ -6,7 +6,7 @@ use crate::Position;
 use crate::frame::COMMIT_ID_BYTES;
 use crate::wire::Get;
 
-/// In a segment of format version 1, an event's first header names its source if it has this name.
+/// The header that names an event's source in segments of format version 1, where it comes first.
 /// [`Event::headers`] leaves it out, so no sink passes it on.
 pub const SOURCE_HEADER: &str = "\0source";
 
@@ -45,7 +45,7 @@ impl<'a> Event<'a> {
         self.received_unix_nanos
     }
 
-    /// The body.
+    /// The event's body.
     pub fn body(&self) -> &'a [u8] {
         self.body
     }
@@ -56,7 +56,8 @@ impl<'a> Event<'a> {
         self.split_source().map_or(self.headers, |(_, rest)| rest)
     }
 
-    /// The name of its source, if its transaction [recorded one](crate::Transaction::set_source).
+    /// The name of the event's source, if its transaction [recorded
+    /// one](crate::Transaction::set_source).
     pub fn source(&self) -> Option<&'a str> {
         match self.origin.get(COMMIT_ID_BYTES..) {
             None | Some([]) => self.split_source().map(|(source, _)| source),
@@ -71,13 +72,13 @@ impl<'a> Event<'a> {
         Some((rest.get_str()?, Headers(rest)))
     }
 
-    /// The first header of this name.
+    /// The value of the event's first header of this name.
     #[inline]
     pub fn header(&self, name: &str) -> Option<&'a str> {
         self.headers().find(|(key, _)| *key == name).map(|(_, value)| value)
     }
 
-    /// The size of the body and the headers together.
+    /// The size of the body and the headers together, in bytes.
     pub fn len_bytes(&self) -> usize {
         self.body.len() + self.headers.0.len()
     }

@@ -1,4 +1,4 @@
-//! A frame is one put transaction on disk. `docs/formats.md` has the byte layout.
+//! A frame is one transaction on disk. `docs/internals/on-disk-formats.md` has the layout.
 //!
 //! The header's checksum also covers the log's identity, the segment's number and the frame's
 //! offset. So a frame left over in a reused segment is not valid there, and neither is an event
@@ -18,7 +18,7 @@ const ENTRY_BYTES: usize = 8;
 pub(crate) const ORIGIN_KEY: &str = "\0";
 pub(crate) const COMMIT_ID_BYTES: usize = 16;
 
-/// What ties a frame to one segment of one log.
+/// The seed of a header's checksum, which ties the frame to one segment of one log.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Binding(u32);
 
@@ -39,7 +39,7 @@ impl Binding {
 }
 
 #[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Header {
+pub(crate) struct FrameHeader {
     pub payload_checksum: u32,
     pub payload_bytes: u32,
     pub progress_bytes: u32,
@@ -50,7 +50,7 @@ pub(crate) struct Header {
     pub received_unix_nanos: i64,
 }
 
-impl Header {
+impl FrameHeader {
     pub(crate) fn encode(&self, binding: Binding, offset: usize) -> [u8; HEADER_BYTES] {
         let mut out = [0; HEADER_BYTES];
         out[4..8].copy_from_slice(&self.payload_checksum.to_le_bytes());
@@ -70,14 +70,14 @@ impl Header {
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Frame {
     pub offset: usize,
-    pub header: Header,
+    pub header: FrameHeader,
 }
 
 impl Frame {
     /// Reads the header at `offset` and checks its lengths, but no checksum.
     pub(crate) fn at(segment: &[u8], offset: usize) -> Option<Self> {
         let mut input = segment.get(offset + 4..)?;
-        let header = Header {
+        let header = FrameHeader {
             payload_checksum: input.get_u32()?,
             payload_bytes: input.get_u32()?,
             progress_bytes: input.get_u32()?,
@@ -109,7 +109,8 @@ impl Frame {
             })
     }
 
-    /// Whether this header was written in this place, whatever became of its payload.
+    /// Whether the header's checksum is right for this segment and offset. The payload is not
+    /// checked.
     pub(crate) fn belongs(&self, segment: &[u8], binding: Binding) -> bool {
         segment[self.offset..self.payload().start] == self.header.encode(binding, self.offset)
     }
@@ -146,8 +147,8 @@ impl Frame {
         self.header.first_position + u64::from(self.header.event_count)
     }
 
-    /// The events at `positions`, which must lie inside this frame. If it has no origin, the log's
-    /// `identity` stands in for one.
+    /// The events at `positions`, which must lie inside this frame. A frame of format version 1 has
+    /// no origin, and the log's `identity` serves as its commit id.
     pub(crate) fn events<'a>(
         &self,
         segment: &'a [u8],
@@ -157,7 +158,7 @@ impl Frame {
         let payload = &segment[self.payload()];
         let ends: &[[u8; 4]] = segment[self.table()].as_chunks().0;
         let end = move |index: usize| u32::from_le_bytes(ends[index]) as usize;
-        let Header { first_position, received_unix_nanos, .. } = self.header;
+        let FrameHeader { first_position, received_unix_nanos, .. } = self.header;
         let origin = self.origin(segment).unwrap_or(identity);
         positions.map(move |position| {
             let entry = 2 * (position - first_position) as usize;

@@ -1,6 +1,6 @@
 //! Finds the frame that holds a position, verifying each frame once, when it is first needed.
 //!
-//! A start therefore reads no old segment, whatever the backlog.
+//! Opening a log therefore reads no old segment, whatever the backlog.
 
 use std::ops::Range;
 
@@ -8,12 +8,12 @@ use crate::Position;
 use crate::frame::{Binding, Frame};
 use crate::segment;
 
-/// A lookup walks the frame headers of one span, so this trades its time for the index's memory.
+/// A lookup walks the frame headers of one span, so larger spans save memory and cost time.
 const SPAN_BYTES: usize = 16 << 10;
 
-/// Consecutive intact frames, or else damage.
+/// A run of intact frames, or a run of damaged bytes.
 #[derive(Debug, Clone)]
-pub(crate) struct Span {
+pub(crate) struct FrameSpan {
     pub positions: Range<Position>,
     pub bytes: Range<usize>,
     intact: bool,
@@ -21,7 +21,7 @@ pub(crate) struct Span {
 
 pub(crate) struct Index {
     /// Together they cover every position below `next_position`.
-    spans: Vec<Span>,
+    spans: Vec<FrameSpan>,
     next_position: Position,
     next_offset: usize,
 }
@@ -44,7 +44,7 @@ impl Index {
         end_position: Position,
         position: Position,
         previous: Option<Frame>,
-    ) -> Result<Frame, Span> {
+    ) -> Result<Frame, FrameSpan> {
         while self.next_position <= position {
             self.verify_next(segment, binding, end_position);
         }
@@ -61,7 +61,7 @@ impl Index {
             })
             .find(|frame| position < frame.end_position())
             // The file changed after we verified it.
-            .ok_or_else(|| Span { positions: position..span.positions.end, ..span.clone() })
+            .ok_or_else(|| FrameSpan { positions: position..span.positions.end, ..span.clone() })
     }
 
     fn verify_next(&mut self, segment: &[u8], binding: Binding, end_position: Position) {
@@ -79,14 +79,16 @@ impl Index {
     fn push(&mut self, end_position: Position, end_offset: usize, intact: bool) {
         match self.spans.last_mut() {
             Some(last) if intact && last.intact && last.bytes.len() < SPAN_BYTES => {
-                (last.positions.end, last.bytes.end) = (end_position, end_offset);
+                last.positions.end = end_position;
+                last.bytes.end = end_offset;
             }
-            _ => self.spans.push(Span {
+            _ => self.spans.push(FrameSpan {
                 positions: self.next_position..end_position,
                 bytes: self.next_offset..end_offset,
                 intact,
             }),
         }
-        (self.next_position, self.next_offset) = (end_position, end_offset);
+        self.next_position = end_position;
+        self.next_offset = end_offset;
     }
 }

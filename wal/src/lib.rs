@@ -17,16 +17,17 @@
 //! ```
 //!
 //! - A [`Transaction`] commits all of its events and its source's progress, or nothing.
-//!   Commits that wait at the same time share one sync.
+//!   Commits that wait at the same time share one fsync (group commit).
 //! - A [`Consumer`] sees only durable events, without copying them. It may read ahead as far as it
 //!   likes, and acknowledge any set of positions in any order. The rest is delivered again after a
 //!   rollback or a restart.
 //! - A segment is released once every consumer has acknowledged all of it. A full log makes
-//!   commits wait; nothing is dropped.
+//!   commits wait (backpressure); nothing is dropped.
 //! - A [`Routing`] records who gets the events from some position on, so that a change of rules
 //!   never applies to events that were accepted before it.
 //! - The `_async` calls work on any executor.
 //! - Every disk effect goes through [`Disk`] and time through [`Clock`], so tests can replace both.
+//!   The cargo feature `sim` adds the module `sim`, with disks that fail and lose power.
 
 mod batch;
 mod channel;

@@ -5,42 +5,42 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::progress::Progress;
-use crate::segment::{Name, Segment};
+use crate::segment::{Segment, SegmentName};
 use crate::state::Tip;
 use crate::{CommitStatistics, Error, Position, Result};
 
-pub(crate) struct Kept {
+pub(crate) struct KeptSegment {
     pub segment: Arc<Segment>,
     pub file_bytes: u64,
     pub readable_bytes: usize,
-    /// Whether it was dropped from the page cache.
+    /// Whether the segment was dropped from the page cache.
     pub is_cold: bool,
 }
 
-/// Holds only what is durable, so that no consumer sees an event that a crash could renumber.
+/// The durable part of the log. Consumers see no other, since a crash could renumber it.
 #[derive(Default)]
 pub(crate) struct Log {
     /// Oldest first. Each ends where the next begins, and the last at the tip.
-    pub segments: VecDeque<Kept>,
+    pub segments: VecDeque<KeptSegment>,
     /// Released files of the standard size, which still have their old names.
     pub spares: Vec<PathBuf>,
     pub tip: Tip,
-    /// Changes of progress that the state does not have yet.
+    /// Changes of progress that were committed since the state was last brought up to date.
     pub new_progress: Progress,
     /// Consumers are asked to acknowledge everything below this position.
     pub wanted_below: Position,
     /// Counts the times that waiting consumers were woken for something other than new events.
-    pub nudges: u64,
+    pub wake_up_count: u64,
     pub statistics: CommitStatistics,
     /// Set when the channel fails or closes.
-    pub refusal: Option<Error>,
+    pub fatal_error: Option<Error>,
     /// A file that someone has removed or replaced.
     pub vanished: Option<PathBuf>,
 }
 
 impl Log {
     pub(crate) fn check(&self) -> Result<()> {
-        self.refusal.clone().map_or(Ok(()), Err)
+        self.fatal_error.clone().map_or(Ok(()), Err)
     }
 
     /// The position after the last event's.
@@ -48,8 +48,9 @@ impl Log {
         self.check().map(|()| self.tip.position)
     }
 
-    /// Like [`check`](Self::check), for putting and taking, which a vanished file also ends.
-    pub(crate) fn check_whole(&self) -> Result<()> {
+    /// Like [`check`](Self::check), but also fails once a file has vanished. Commits and takes use
+    /// this.
+    pub(crate) fn check_usable(&self) -> Result<()> {
         self.check()?;
         self.vanished.clone().map_or(Ok(()), |path| Err(Error::Vanished { path }))
     }
@@ -59,13 +60,14 @@ impl Log {
     }
 
     /// The name of the segment at `index`, or else the name that the next one will get.
-    fn name(&self, index: usize) -> Name {
-        let next = Name { number: self.tip.segment_number, first_position: self.tip.position };
+    fn name(&self, index: usize) -> SegmentName {
+        let next =
+            SegmentName { number: self.tip.segment_number, first_position: self.tip.position };
         self.segments.get(index).map_or(next, |kept| kept.segment.name)
     }
 
     /// The segment that holds `position`, and the position at which it ends.
-    pub(crate) fn find(&self, position: Position) -> Option<(&Kept, Position)> {
+    pub(crate) fn find(&self, position: Position) -> Option<(&KeptSegment, Position)> {
         let after =
             self.segments.partition_point(|kept| kept.segment.name.first_position <= position);
         let end_position = self.name(after).first_position;
@@ -74,7 +76,7 @@ impl Log {
     }
 
     /// The oldest segment that is still being written or holds a position at or above `low_mark`.
-    pub(crate) fn floor(&self, low_mark: Position) -> Name {
+    pub(crate) fn floor(&self, low_mark: Position) -> SegmentName {
         let is_done = |index: &usize| {
             self.name(*index).number < self.tip.segment_number
                 && self.name(index + 1).first_position <= low_mark
@@ -82,8 +84,9 @@ impl Log {
         self.name((0..self.segments.len()).take_while(is_done).count())
     }
 
-    /// Asks consumers for the oldest `bytes` of the log, and says whether that is news.
-    pub(crate) fn want_back(&mut self, bytes: u64) -> bool {
+    /// Asks consumers to acknowledge the oldest `bytes` of the log. Returns whether that is more
+    /// than they were asked for before.
+    pub(crate) fn request_release(&mut self, bytes: u64) -> bool {
         let mut freed = 0;
         let count = self.segments.iter().take_while(|kept| {
             let more_needed = freed < bytes;
@@ -91,11 +94,11 @@ impl Log {
             more_needed
         });
         let wanted_below = self.name(count.count()).first_position;
-        let is_news = wanted_below > self.wanted_below;
-        if is_news {
+        let is_raised = wanted_below > self.wanted_below;
+        if is_raised {
             self.wanted_below = wanted_below;
-            self.nudges += 1;
+            self.wake_up_count += 1;
         }
-        is_news
+        is_raised
     }
 }

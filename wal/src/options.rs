@@ -1,4 +1,4 @@
-//! Settings of a channel. All of them may change between one opening and the next.
+//! A channel's options. All of them may change between one opening and the next.
 
 use std::sync::Arc;
 
@@ -17,15 +17,16 @@ const SEGMENT_BYTES_MIN: u64 = 512;
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Options {
-    /// The cap on all segments together, at which commits wait. Default: 10 GiB.
+    /// The cap on the size of all segments together, in bytes. At the cap, commits wait. Default:
+    /// 10 GiB.
     pub bytes_max: u64,
 
-    /// The size of a segment, the unit in which space returns. At most an eighth of the cap is
-    /// used, and a larger transaction gets a segment of its own. Default: 16 MiB.
+    /// The size of a segment in bytes, the unit in which disk space is freed. It is limited to an
+    /// eighth of `bytes_max`, and a larger transaction gets a segment of its own. Default: 16 MiB.
     pub segment_bytes: u64,
 
-    /// Disk space that the log leaves for output and dead letters. A smaller log leaves only as
-    /// much as it takes itself, so that small disks work. Default: 1 GiB.
+    /// The bytes of disk space that the log leaves free for output and dead letters. It leaves at
+    /// most half of the space that it could use, so that small disks work. Default: 1 GiB.
     pub free_bytes_min: u64,
 
     /// What to do when synced events cannot be read. Default: [`OnDamage::Skip`].
@@ -34,14 +35,15 @@ pub struct Options {
     /// The identity to give a new log. Default: a random one.
     pub identity: Option<u128>,
 
-    /// Goes into the [ids of commits](crate::Event::commit_id), and must differ each time that the
-    /// log or a copy of it is opened. Set it only to replay a simulation. Default: a random one.
+    /// A number that goes into the [ids of commits](crate::Event::commit_id), and must differ each
+    /// time that the log or a copy of it is opened. Set it only in a simulation. Default: a random
+    /// one.
     pub opening_salt: Option<u64>,
 
-    /// Default: [`LocalDisk`].
+    /// The file system that holds the log. Default: [`LocalDisk`].
     pub disk: Arc<dyn Disk>,
 
-    /// Default: [`SystemClock`].
+    /// The source of time for events' stamps and sinks' timers. Default: [`SystemClock`].
     pub clock: Arc<dyn Clock>,
 }
 
@@ -72,7 +74,7 @@ impl Default for Options {
 }
 
 impl Options {
-    pub(crate) fn settled(mut self) -> Result<Self> {
+    pub(crate) fn clamped(mut self) -> Result<Self> {
         self.segment_bytes = self.segment_bytes.min(self.bytes_max / 8).min(SEGMENT_BYTES_MAX);
         if self.segment_bytes < SEGMENT_BYTES_MIN {
             return Err(Error::Invalid(format!(

@@ -37,12 +37,12 @@ impl Positions {
         self.0.remove(position);
     }
 
-    /// Adds all of `other`.
+    /// Adds every position of `other`.
     pub fn add(&mut self, other: &Positions) {
         self.0 |= &other.0;
     }
 
-    /// Removes all of `other`.
+    /// Removes every position of `other`.
     pub fn subtract(&mut self, other: &Positions) {
         self.0 -= &other.0;
     }
@@ -121,7 +121,7 @@ impl Positions {
         })
     }
 
-    /// Removes all that are lower than `position`.
+    /// Removes every position below `position`.
     pub fn remove_below(&mut self, position: Position) {
         self.0.remove_range(..position);
     }
@@ -148,7 +148,7 @@ impl From<Range<Position>> for Positions {
 }
 
 impl Extend<Position> for Positions {
-    /// Fastest for ascending positions, whose runs go in at once.
+    /// Fastest for ascending positions, since each consecutive run is inserted at once.
     fn extend<I: IntoIterator<Item = Position>>(&mut self, positions: I) {
         let mut run = 0..0;
         for position in positions {

@@ -10,7 +10,7 @@ use crate::wire::Get;
 pub(crate) struct Progress(pub BTreeMap<String, Vec<u8>>);
 
 impl Progress {
-    /// Adds the changes that a frame carries to these changes.
+    /// Adds the key-value pairs that a frame carries to this set of changes.
     pub(crate) fn add_pairs(&mut self, mut pairs: &[u8]) {
         while let (Some(key), Some(value)) = (pairs.get_str(), pairs.get_bytes()) {
             if key != ORIGIN_KEY {

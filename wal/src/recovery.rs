@@ -1,4 +1,4 @@
-//! Opens a log: surveys the files without changing any, decides where it ends, makes that durable.
+//! Opens a log: reads the files without changing any, decides where it ends, makes that durable.
 //!
 //! | The newest segment has                               | So it is            | And we           |
 //! |------------------------------------------------------|---------------------|------------------|
@@ -13,48 +13,50 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::checkpoint::{self, Checkpoints, Stored};
+use crate::checkpoint::{self, Checkpoints, NewestCopy};
 use crate::disk::Access;
 use crate::error::Context;
 use crate::frame::{Binding, Frame};
-use crate::log::{Kept, Log};
+use crate::log::{KeptSegment, Log};
 use crate::progress::Progress;
-use crate::segment::{self, Name, Segment};
+use crate::segment::{self, Segment, SegmentName};
 use crate::shared::Shared;
-use crate::state::{State, Tip};
+use crate::state::{LogState, Tip};
 use crate::writer::Writer;
 use crate::{Disk, Error, OnDamage, Options, Result};
 
-/// Recording positions as lost takes memory. So many would fill terabytes, so a number is wrong.
+/// Recording positions as lost takes memory. More than this would have filled terabytes, so such a
+/// gap means that a segment's name or a checkpoint is wrong.
 const MISSING_POSITIONS_MAX: u64 = 1 << 34;
 
-/// What a start finds.
-pub(crate) struct Survey {
-    pub stored: Option<Stored>,
-    /// With the tip and the progress brought up to the end of the log.
-    pub state: State,
+/// What opening a log finds, and what it will cut or remove.
+pub(crate) struct RecoveryPlan {
+    pub stored: Option<NewestCopy>,
+    /// The state, with its tip and progress brought up to the end of the log.
+    pub state: LogState,
     /// The segments to keep, oldest first, with the lengths that they keep.
-    pub segments: Vec<(Name, u64)>,
-    released: Vec<Name>,
-    tail: Option<Tail>,
+    pub segments: Vec<(SegmentName, u64)>,
+    released: Vec<SegmentName>,
+    tail: Option<LogTail>,
 }
 
 /// The end of the segment that was being written.
-struct Tail {
+struct LogTail {
     path: PathBuf,
-    /// Whole frames that nothing proves to be synced, and their offset.
-    unproven: (usize, Vec<u8>),
+    /// The offset and the bytes of intact frames that are not known to be synced.
+    maybe_unsynced: (usize, Vec<u8>),
     keep_bytes: u64,
     /// Whether what is cut holds at least a part of a frame.
     is_torn: bool,
 }
 
-impl Survey {
-    pub(crate) fn take(dir: &Path, options: &Options) -> Result<Self> {
+impl RecoveryPlan {
+    pub(crate) fn read(dir: &Path, options: &Options) -> Result<Self> {
         let disk = &*options.disk;
         let (state, stored) = checkpoint::read(disk, dir)?.unzip();
         let file_names = disk.list(dir).or_io("list", dir)?;
-        let mut names: Vec<Name> = file_names.iter().filter_map(|name| Name::parse(name)).collect();
+        let mut names: Vec<SegmentName> =
+            file_names.iter().filter_map(|name| SegmentName::parse(name)).collect();
         names.sort();
         let mut state = match state {
             Some(state) => state,
@@ -69,14 +71,16 @@ impl Survey {
                 "{a} and {b} cannot be parts of one log; move the stranger away"
             )));
         }
-        if let Some(name) = kept.iter().find(|name| stored.is_some() && !fits(name, &state)) {
+        if let Some(name) =
+            kept.iter().find(|name| stored.is_some() && !agrees_with_state(name, &state))
+        {
             return Err(Error::Invalid(format!(
                 "the name of {} contradicts the checkpoints beside it; nothing was changed, so restore its name or move it away",
                 name.path(dir).display()
             )));
         }
 
-        // These are the files that a start may remove or cut.
+        // Opening may remove or cut these files, so make sure that they belong to this log.
         let unseen = kept.iter().filter(|name| name.number >= state.tip.segment_number);
         for path in names.iter().chain(unseen).map(|name| name.path(dir)) {
             if read_identity(disk, &path)?.is_some_and(|identity| identity != state.identity) {
@@ -93,10 +97,10 @@ impl Survey {
             let mut len = disk.len(&path).or_io("inspect", &path)?;
             if name.number >= state.tip.segment_number {
                 let is_newest = Some(name) == kept.last();
-                let replayed = replay(disk, path, *name, is_newest, &mut state)?;
+                let scanned = scan_segment(disk, path, *name, is_newest, &mut state)?;
                 if is_newest {
-                    len = replayed.keep_bytes;
-                    tail = Some(replayed);
+                    len = scanned.keep_bytes;
+                    tail = Some(scanned);
                 }
             }
             segments.push((*name, len));
@@ -107,7 +111,7 @@ impl Survey {
                 Tip { segment_number: state.tip.segment_number + 1, offset: 0, ..state.tip };
         }
         let (first, end) = (state.floor.first_position, state.tip.position);
-        // An event takes more than a byte.
+        // Each event takes more than a byte, so the segments' size bounds the number of positions.
         if end - first > segments.iter().map(|(_, len)| len).sum::<u64>() + MISSING_POSITIONS_MAX {
             return Err(Error::Invalid(format!(
                 "the log in {} claims the positions {first} to {end}, far more than its segments can hold; nothing was changed, so check their names or restore it from a copy",
@@ -118,12 +122,12 @@ impl Survey {
     }
 
     /// Where an unfinished write will be cut off.
-    pub(crate) fn tear(&self) -> Option<(&Path, u64)> {
+    pub(crate) fn torn_write(&self) -> Option<(&Path, u64)> {
         self.tail.as_ref().filter(|tail| tail.is_torn).map(|tail| (&*tail.path, tail.keep_bytes))
     }
 
-    /// The positions of missing segments before the oldest one: those that every consumer has
-    /// acknowledged, and the rest. Readers find any later gap.
+    /// The positions of missing segments before the oldest one: first those that every consumer has
+    /// acknowledged, then the rest. Consumers find any later gap when they reach it.
     pub(crate) fn missing_at_start(&self) -> [std::ops::Range<u64>; 2] {
         let oldest =
             self.segments.first().map_or(self.state.tip.position, |(name, _)| name.first_position);
@@ -133,7 +137,7 @@ impl Survey {
 }
 
 /// Whether a segment's first position is on the same side of the floor and the tip as its number.
-fn fits(name: &Name, State { floor, tip, .. }: &State) -> bool {
+fn agrees_with_state(name: &SegmentName, LogState { floor, tip, .. }: &LogState) -> bool {
     if name.number <= tip.segment_number {
         (floor.first_position..=tip.position).contains(&name.first_position)
     } else {
@@ -142,15 +146,15 @@ fn fits(name: &Name, State { floor, tip, .. }: &State) -> bool {
 }
 
 /// The state of a new log, or of one that has lost both checkpoints.
-fn first_state(dir: &Path, options: &Options, names: &[Name]) -> Result<State> {
+fn first_state(dir: &Path, options: &Options, names: &[SegmentName]) -> Result<LogState> {
     let Some(oldest) = names.first() else {
         let identity = options.identity.unwrap_or(u128::from_le_bytes(random_bytes(dir)?));
-        return Ok(State { identity, ..State::default() });
+        return Ok(LogState { identity, ..LogState::default() });
     };
     if options.on_damage == OnDamage::Skip {
         for path in names.iter().map(|name| name.path(dir)) {
             if let Some(identity) = read_identity(&*options.disk, &path)? {
-                return Ok(State { identity, floor: *oldest, ..State::default() });
+                return Ok(LogState { identity, floor: *oldest, ..LogState::default() });
             }
         }
     }
@@ -170,13 +174,13 @@ fn read_identity(disk: &dyn Disk, path: &Path) -> Result<Option<u128>> {
 }
 
 /// Applies the frames that the checkpoint has not seen, and moves the tip past their segment.
-fn replay(
+fn scan_segment(
     disk: &dyn Disk,
     path: PathBuf,
-    name: Name,
+    name: SegmentName,
     is_newest: bool,
-    state: &mut State,
-) -> Result<Tail> {
+    state: &mut LogState,
+) -> Result<LogTail> {
     let bytes = disk.read(&path).or_io("read", &path)?;
     let binding = Binding::new(state.identity, name.number);
     let first = Frame::find(&bytes, binding, segment::HEADER_BYTES, name.first_position);
@@ -200,14 +204,20 @@ fn replay(
     state.tip = Tip { segment_number: name.number + 1, offset: 0, position };
 
     let keep_bytes = whole.last().map_or(0, Frame::end_offset).max(synced_offset).min(bytes.len());
-    let unproven = bytes.get(synced_offset..keep_bytes).unwrap_or_default().to_vec();
+    let maybe_unsynced = bytes.get(synced_offset..keep_bytes).unwrap_or_default().to_vec();
     let is_torn = whole.len() < frames.len()
         || Frame::at(&bytes, keep_bytes.max(segment::HEADER_BYTES))
             .is_some_and(|frame| frame.belongs(&bytes, binding));
-    Ok(Tail { path, unproven: (synced_offset, unproven), keep_bytes: keep_bytes as u64, is_torn })
+    Ok(LogTail {
+        path,
+        maybe_unsynced: (synced_offset, maybe_unsynced),
+        keep_bytes: keep_bytes as u64,
+        is_torn,
+    })
 }
 
-/// An intact frame after a tear is dropped too: its source's progress may count the torn events.
+/// Counts the frames before a torn write. An intact frame after it is dropped too, since its
+/// source's progress may count the torn events.
 fn count_before_tear(frames: &[Frame], synced_offset: usize) -> usize {
     let mut expected = segment::HEADER_BYTES;
     let follows_on = |frame: &&Frame| {
@@ -217,10 +227,10 @@ fn count_before_tear(frames: &[Frame], synced_offset: usize) -> usize {
     frames.iter().take_while(follows_on).count()
 }
 
-impl Tail {
+impl LogTail {
     fn make_durable(&self, disk: &dyn Disk) -> Result<()> {
         if self.is_torn {
-            // Damage to the very last group looks the same, so leave a trace.
+            // Damage to the very last group commit looks the same, so log a warning.
             tracing::warn!(
                 "cutting an unfinished write from {} at byte {}, which is normal after a crash",
                 self.path.display(),
@@ -228,24 +238,25 @@ impl Tail {
             );
         }
         let file = disk.open(&self.path).or_io("open", &self.path)?;
-        // After a failed sync the cache shows bytes that no later sync would write.
-        file.write_at(self.unproven.0 as u64, &self.unproven.1).or_io("write", &self.path)?;
+        // After a failed fsync, the page cache holds bytes that no later fsync would write.
+        file.write_at(self.maybe_unsynced.0 as u64, &self.maybe_unsynced.1)
+            .or_io("write", &self.path)?;
         file.truncate(self.keep_bytes).or_io("trim", &self.path)?;
         file.sync().or_io("sync", &self.path)
     }
 }
 
 pub(crate) fn open(dir: &Path, options: Options) -> Result<Shared> {
-    let (options, dir) = (options.settled()?, std::path::absolute(dir).or_io("find", dir)?);
+    let (options, dir) = (options.clamped()?, std::path::absolute(dir).or_io("find", dir)?);
     let disk = options.disk.clone();
     disk.create_dirs(&dir, Access::Owner).or_io("create", &dir)?;
     let lock = match disk.lock(&dir.join("lock")) {
         Err(error) if error.kind() == ErrorKind::WouldBlock => return Err(Error::Locked { dir }),
         locked => Arc::new(locked.or_io("lock", &dir)?),
     };
-    let survey = Survey::take(&dir, &options)?;
-    let [_no_loss, missing] = survey.missing_at_start();
-    let Survey { stored, state, segments, released, tail } = survey;
+    let plan = RecoveryPlan::read(&dir, &options)?;
+    let [_no_loss, missing] = plan.missing_at_start();
+    let RecoveryPlan { stored, state, segments, released, tail } = plan;
     if stored.is_none() && !segments.is_empty() {
         tracing::error!(
             "both checkpoints in {} are damaged, so every event that is kept will be delivered again",
@@ -253,13 +264,17 @@ pub(crate) fn open(dir: &Path, options: Options) -> Result<Shared> {
         );
     }
 
-    // A killed process leaves unsynced bytes and names in plain view. Nothing may rest on them.
+    // A killed process leaves bytes and names that are visible but not durable. Sync them first.
     let checkpoints = Checkpoints::open(&*disk, &dir, stored)?;
-    tail.map_or(Ok(()), |tail| tail.make_durable(&*disk))?;
+    if let Some(tail) = tail {
+        tail.make_durable(&*disk)?;
+    }
     disk.sync_dir(&dir).or_io("sync", &dir)?;
-    dir.ancestors().skip(1).try_for_each(|above| disk.sync_ancestor(above).or_io("sync", above))?;
+    for ancestor in dir.ancestors().skip(1) {
+        disk.sync_ancestor(ancestor).or_io("sync", ancestor)?;
+    }
 
-    let keep = |(name, file_bytes): (Name, u64)| Kept {
+    let keep = |(name, file_bytes): (SegmentName, u64)| KeptSegment {
         segment: Segment::new(&dir, state.identity, name),
         file_bytes,
         readable_bytes: file_bytes as usize,
@@ -277,16 +292,18 @@ pub(crate) fn open(dir: &Path, options: Options) -> Result<Shared> {
         writer: Some(Writer::new(lock)).into(),
         checkpoints: Some(checkpoints).into(),
         queue: Default::default(),
-        gathered: Default::default(),
+        group_complete: Default::default(),
         consumers_in_use: Default::default(),
-        news: Default::default(),
+        consumer_wake_up: Default::default(),
         room: Default::default(),
         polling_for_room: Default::default(),
         dir,
         options,
     };
-    shared.write_off(missing, &shared.dir, &[])?;
+    shared.mark_lost(missing, &shared.dir, &[])?;
     shared.update(|_| Vec::new())?;
-    released.iter().for_each(|name| shared.discard(name.path(&shared.dir)));
+    for name in released {
+        shared.discard(name.path(&shared.dir));
+    }
     Ok(shared)
 }

@@ -1,6 +1,6 @@
 //! The record of which consumers get which events, and of the position from which that applies.
 //!
-//! The log acts only on groups. Any other rule is opaque to it, and belongs to its reader.
+//! The log acts only on groups. It stores all other rules as opaque bytes, for its caller.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -11,12 +11,13 @@ use crate::Position;
 /// The rules for the events from one position up to the next routing.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Routing {
-    /// The first position that it applies to. The oldest routing also covers all before it.
+    /// The first position that the routing applies to. The oldest also covers all earlier
+    /// positions.
     pub from: Position,
     /// Names of consumers that share these events. What one member of a group acknowledges is
     /// acknowledged for all of them, in the same write.
     pub groups: Vec<Vec<String>>,
-    /// The rest of the rules, in a format of the caller's.
+    /// All other rules, in a format that the caller chooses.
     pub rules: Arc<[u8]>,
 }
 
@@ -33,8 +34,8 @@ impl Routing {
 /// Changes that [`Channel::reroute`](crate::Channel::reroute) makes durable together.
 #[derive(Debug, Clone, Default)]
 pub struct Rerouting {
-    /// Replaces all routings, oldest first. The members of each group pool what they have
-    /// acknowledged under it.
+    /// The routings that replace all others, oldest first. Within each one's range, what any member
+    /// of a group has acknowledged becomes acknowledged for the whole group.
     pub routings: Vec<Routing>,
     /// New consumers, each with the first position that it gets.
     pub consumers: BTreeMap<String, Position>,

@@ -1,7 +1,8 @@
 //! A segment is one file of frames. Its name holds its number and its first position.
 //!
-//! Frames prove themselves, so the header matters only for its format version and the log's
-//! identity, which tells a stranger's file from ours and outlives the loss of both checkpoints.
+//! Each frame has its own checksums, so the header matters only for its format version and the
+//! log's identity. That tells another log's file from ours, and survives the loss of both
+//! checkpoints.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -20,12 +21,12 @@ const MAGIC: [u8; 8] = *b"LWSEGMNT";
 const VERSION: u32 = 2;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Name {
+pub(crate) struct SegmentName {
     pub number: u64,
     pub first_position: Position,
 }
 
-impl Name {
+impl SegmentName {
     pub(crate) fn parse(file_name: &str) -> Option<Self> {
         let (number, first_position) = file_name.strip_suffix(".log")?.split_once('-')?;
         let field = |text: &str| u64::try_from(text.parse::<i64>().ok()?).ok();
@@ -64,9 +65,9 @@ pub(crate) fn decode_header(segment: &[u8], path: &Path) -> Result<Option<u128>>
     }
 }
 
-/// A segment's file is not reused while anyone else holds this.
+/// One segment. Its file is not reused while a reader holds a reference to this.
 pub(crate) struct Segment {
-    pub name: Name,
+    pub name: SegmentName,
     pub path: PathBuf,
     pub binding: Binding,
     /// The log's identity, for frames that have no origin.
@@ -75,7 +76,7 @@ pub(crate) struct Segment {
 }
 
 impl Segment {
-    pub(crate) fn new(dir: &Path, identity: u128, name: Name) -> Arc<Self> {
+    pub(crate) fn new(dir: &Path, identity: u128, name: SegmentName) -> Arc<Self> {
         Arc::new(Self {
             name,
             path: name.path(dir),
@@ -87,14 +88,14 @@ impl Segment {
 }
 
 /// The durable part of a segment, mapped into memory.
-pub(crate) struct View {
+pub(crate) struct SegmentView {
     pub mapping: Mapping,
     pub segment: Arc<Segment>,
     /// Where the segment ended when it was mapped.
     pub end_position: Position,
 }
 
-impl View {
+impl SegmentView {
     pub(crate) fn bytes(&self) -> &[u8] {
         (*self.mapping).as_ref()
     }

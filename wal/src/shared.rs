@@ -10,16 +10,17 @@ use event_listener::Event;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use crate::checkpoint::Checkpoints;
-use crate::commit::Queue;
+use crate::commit::CommitQueue;
 use crate::disk::Lock;
 use crate::error::Context;
-use crate::log::{Kept, Log};
-use crate::segment::{self, Name, View};
-use crate::state::State;
+use crate::log::{KeptSegment, Log};
+use crate::segment::{self, SegmentName, SegmentView};
+use crate::state::LogState;
 use crate::writer::Writer;
 use crate::{Error, Options, Position, Positions, Result};
 
-/// Enough to keep a prompt consumer's log in written blocks, and little enough to go unnoticed.
+/// Released segments kept for reuse. While consumers keep up, two let the log write only into
+/// blocks that were written before, which syncs faster.
 const SPARES_MAX: usize = 2;
 
 /// This many segments behind the slowest consumer stay in the page cache.
@@ -35,56 +36,55 @@ pub(crate) struct Shared {
     pub opening_salt: u64,
     /// The directory's lock, which the writer and every batch hold.
     pub lock: Weak<Lock>,
-    /// `None` once the channel is closed, and likewise `checkpoints`.
+    /// `None` once the channel is closed, as `checkpoints` is.
     pub writer: Mutex<Option<Writer>>,
-    /// Held while damage is dealt with, so that two consumers never keep the same bytes aside at once.
+    /// Held while damage is handled, so that two consumers never keep the same bytes aside at once.
     pub damage: Mutex<()>,
     pub checkpoints: Mutex<Option<Checkpoints>>,
-    /// By consumer, the acknowledgements that the state has and the checkpoints were not told of.
+    /// By consumer, the skipped positions that are in the state and not yet in any checkpoint.
     pub skipped: Mutex<BTreeMap<String, Positions>>,
-    /// As last stored, and with `skipped`.
-    pub state: Mutex<State>,
+    /// The state of the last checkpoint, plus `skipped`.
+    pub state: Mutex<LogState>,
     pub log: Mutex<Log>,
-    pub queue: Mutex<Queue>,
-    /// Wakes the writer once the queue holds what it waits for.
-    pub gathered: Condvar,
-    /// Each with the position at which it last moved on to another segment.
+    pub queue: Mutex<CommitQueue>,
+    /// Wakes the writer once the queue holds as many frames as it waits for.
+    pub group_complete: Condvar,
+    /// The open consumers, each with the first position of the segment that it last took from.
     pub consumers_in_use: Mutex<BTreeMap<String, Position>>,
-    /// Wakes consumers.
-    pub news: Event,
+    pub consumer_wake_up: Event,
     /// Wakes commits that found the log full.
     pub room: Event,
     pub polling_for_room: AtomicBool,
 }
 
 impl Shared {
-    pub(crate) fn state(&self) -> MutexGuard<'_, State> {
+    pub(crate) fn state(&self) -> MutexGuard<'_, LogState> {
         self.state.lock()
     }
 
-    /// Makes a failure of the disk final.
-    pub(crate) fn latch<T>(&self, result: Result<T>) -> Result<T> {
+    /// If `result` is a failed write or fsync, makes every later call fail too.
+    pub(crate) fn record_failure<T>(&self, result: Result<T>) -> Result<T> {
         if let Err(failure @ Error::Failed { .. }) = &result {
-            self.refuse(failure.clone());
+            self.set_fatal_error(failure.clone());
         }
         result
     }
 
-    pub(crate) fn refuse(&self, refusal: Error) {
-        self.log.lock().refusal.get_or_insert(refusal);
-        self.news.notify(usize::MAX);
+    pub(crate) fn set_fatal_error(&self, fatal_error: Error) {
+        self.log.lock().fatal_error.get_or_insert(fatal_error);
+        self.consumer_wake_up.notify(usize::MAX);
         self.room.notify(usize::MAX);
     }
 
-    /// Ends all putting and taking, and returns the error that says why.
+    /// Makes all later commits and takes fail, and returns their error.
     pub(crate) fn note_vanished(&self, path: &Path) -> Error {
         let path = self.log.lock().vanished.get_or_insert_with(|| path.into()).clone();
-        self.news.notify(usize::MAX);
+        self.consumer_wake_up.notify(usize::MAX);
         self.room.notify(usize::MAX);
         Error::Vanished { path }
     }
 
-    /// Fails if a checkpoint or a kept segment is gone. A folder that cannot be listed proves nothing.
+    /// Fails if a checkpoint or a kept segment is gone. A folder that cannot be listed passes.
     pub(crate) fn check_files(&self) -> Result<()> {
         // While this is held, no segment is released.
         let checkpoints = self.checkpoints.lock();
@@ -93,15 +93,16 @@ impl Shared {
         }
         let kept = Vec::from_iter(self.log.lock().segments.iter().map(|kept| kept.segment.name));
         let Ok(file_names) = self.options.disk.list(&self.dir) else { return Ok(()) };
-        let present: HashSet<_> = file_names.iter().filter_map(|name| Name::parse(name)).collect();
+        let present: HashSet<_> =
+            file_names.iter().filter_map(|name| SegmentName::parse(name)).collect();
         match kept.iter().find(|name| !present.contains(name)) {
             Some(name) => Err(self.note_vanished(&name.path(&self.dir))),
             None => Ok(()),
         }
     }
 
-    pub(crate) fn release_before(&self, floor: Name) {
-        let released: Vec<Kept> = {
+    pub(crate) fn release_before(&self, floor: SegmentName) {
+        let released: Vec<KeptSegment> = {
             let mut log = self.log.lock();
             let count =
                 log.segments.partition_point(|kept| kept.segment.name.number < floor.number);
@@ -113,8 +114,8 @@ impl Shared {
         }
         let disk_is_tight =
             self.free_bytes().is_ok_and(|free| free < 4 * self.options.segment_bytes);
-        for Kept { segment, file_bytes, is_cold, .. } in released {
-            // Reuse would change the bytes under a reader. Removal does not.
+        for KeptSegment { segment, file_bytes, is_cold, .. } in released {
+            // Reuse would change the bytes under a reader's mapping. Removal does not.
             let reusable =
                 Arc::strong_count(&segment) == 1 && file_bytes == self.options.segment_bytes;
             let mut log = self.log.lock();
@@ -129,8 +130,8 @@ impl Shared {
         self.room.notify(usize::MAX);
     }
 
-    /// Drops what every consumer has taken from the page cache. It is seldom read again, and a
-    /// sink that holds minutes of events would otherwise push gigabytes of other data out.
+    /// Drops segments that every consumer has taken from the page cache. They are seldom reread,
+    /// and a sink that holds minutes of events would otherwise evict gigabytes of other data.
     pub(crate) fn note_taken(&self, consumer: &str, below: Position) {
         let slowest = {
             let mut consumers = self.consumers_in_use.lock();
@@ -143,33 +144,39 @@ impl Shared {
         let behind =
             log.segments.partition_point(|kept| kept.segment.name.first_position < slowest);
         let cold = log.segments.range_mut(..behind.saturating_sub(CACHED_SEGMENTS)).rev();
-        let newly_cold = cold.map_while(|kept| {
-            (!std::mem::replace(&mut kept.is_cold, true)).then(|| kept.segment.path.clone())
-        });
-        let paths: Vec<_> = newly_cold.collect();
+        let mut paths = Vec::new();
+        for kept in cold.take_while(|kept| !kept.is_cold) {
+            kept.is_cold = true;
+            paths.push(kept.segment.path.clone());
+        }
         drop(log);
-        paths.iter().for_each(|path| self.options.disk.drop_from_cache(path));
+        for path in paths {
+            self.options.disk.drop_from_cache(&path);
+        }
     }
 
     pub(crate) fn discard_spares(&self) {
         let spares = std::mem::take(&mut self.log.lock().spares);
-        spares.into_iter().for_each(|path| self.discard(path));
+        for path in spares {
+            self.discard(path);
+        }
     }
 
-    /// Needs no sync and may fail: the file is below the floor, so the next start removes it.
+    /// Removes a released segment. That needs no sync and may fail, since the next start removes
+    /// any file below the floor.
     pub(crate) fn discard(&self, path: PathBuf) {
         if let Err(error) = self.options.disk.remove_if_present(&path) {
             tracing::warn!("cannot remove the released segment {}: {error}", path.display());
         }
     }
 
-    /// Asks consumers for the oldest quarter of the log, or for `bytes_min` if that is more.
-    pub(crate) fn want_back(&self, bytes_min: u64) {
+    /// Asks consumers to acknowledge the oldest quarter of the log, or `bytes_min` if that is more.
+    pub(crate) fn request_release(&self, bytes_min: u64) {
         let mut log = self.log.lock();
         let bytes = (log.kept_bytes() / 4).max(bytes_min);
-        if log.want_back(bytes) {
+        if log.request_release(bytes) {
             drop(log);
-            self.news.notify(usize::MAX);
+            self.consumer_wake_up.notify(usize::MAX);
         }
     }
 
@@ -183,7 +190,7 @@ impl Shared {
     }
 
     /// Maps the segment that holds `position`.
-    pub(crate) fn view(&self, position: Position) -> Result<Arc<View>> {
+    pub(crate) fn view(&self, position: Position) -> Result<Arc<SegmentView>> {
         let found = self
             .log
             .lock()
@@ -192,7 +199,7 @@ impl Shared {
         let (segment, readable_bytes, end_position) = found
             .ok_or_else(|| Error::Invalid(format!("position {position} is not in the log")))?;
         let mapping = match self.options.disk.map(&segment.path, readable_bytes) {
-            // Unless it is still kept, we have just released it ourselves.
+            // A missing file that the log no longer keeps was just released, and has not vanished.
             Err(error)
                 if error.kind() == ErrorKind::NotFound
                     && self.log.lock().find(position).is_some() =>
@@ -201,7 +208,7 @@ impl Shared {
             }
             mapping => mapping.or_io("map", &segment.path)?,
         };
-        let view = View { mapping, segment, end_position };
+        let view = SegmentView { mapping, segment, end_position };
         segment::decode_header(view.bytes(), &view.segment.path)?;
         Ok(Arc::new(view))
     }

@@ -1,10 +1,10 @@
-//! Snapshots of what a log holds, and of how its commits fare.
+//! Snapshots of what a log holds, and statistics of its commits.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
 
-use crate::state::State;
+use crate::state::LogState;
 use crate::{Position, Positions};
 
 /// A snapshot of a channel.
@@ -13,7 +13,7 @@ use crate::{Position, Positions};
 pub struct Status {
     /// The positions that the log still holds.
     pub kept: Range<Position>,
-    /// The size of the segments that hold them.
+    /// The size of the log's segments, in bytes.
     pub kept_bytes: u64,
     /// Every position that was ever lost to damage.
     pub lost: Positions,
@@ -25,13 +25,13 @@ pub struct Status {
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct ConsumerStatus {
-    /// Its lowest position that is not acknowledged.
+    /// The lowest position that the consumer has not acknowledged.
     pub low_mark: Position,
-    /// How many events it has not acknowledged.
+    /// How many events the consumer has not acknowledged.
     pub backlog: u64,
-    /// Their size, going by the average of the events around them.
+    /// The size of the backlog in bytes, estimated from the average event in its segments.
     pub backlog_bytes: u64,
-    /// The names of its open intents.
+    /// The names of the consumer's open intents.
     pub intents: Vec<String>,
 }
 
@@ -39,18 +39,19 @@ pub struct ConsumerStatus {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Acknowledged {
-    /// All of them, from the log's very first position.
+    /// All acknowledged events, counted from the log's very first position.
     pub total: u64,
-    /// Those that another member of its group acknowledged since the channel was opened.
+    /// The events that another member of the consumer's group acknowledged since the channel was
+    /// opened.
     pub by_group: u64,
-    /// Those that were found damaged or missing when the channel was opened, or since.
+    /// The events that were found damaged or missing when the channel was opened, or since.
     pub lost: u64,
 }
 
 impl Status {
     /// `segments` are each segment's first position and the bytes that it has in use.
     pub(crate) fn new(
-        state: &State,
+        state: &LogState,
         end_position: Position,
         kept_bytes: u64,
         segments: &[(Position, u64)],
@@ -70,46 +71,42 @@ impl Status {
     }
 }
 
-/// How a channel's commits have fared since it was opened.
+/// The counts and latencies of a channel's commits since it was opened.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct CommitStatistics {
-    /// The events that they held.
+    /// How many events were committed.
     pub events: u64,
-    /// Their size in the log.
+    /// How many bytes the commits take in the log.
     pub bytes: u64,
-    /// How many took up to each of [`BOUNDS`](Self::BOUNDS) and no less, then how many took longer.
-    /// Waiting for room is left out.
+    /// A histogram of commit latency: a count for each bucket that ends at one of
+    /// [`BOUNDS`](Self::BOUNDS), and a last count of slower commits. Waits under backpressure are
+    /// left out.
     pub latency_counts: [u64; Self::BOUNDS.len() + 1],
-    /// The time that they took, added up.
+    /// The sum of all commits' latencies.
     pub latency_sum: Duration,
-    /// Whether the latest found no room, and none has been made since.
+    /// Whether the latest commit found the log full, and no segment has been released since.
     pub is_full: bool,
 }
 
 impl CommitStatistics {
     /// The upper bounds of the latency histogram's buckets.
-    pub const BOUNDS: [Duration; 14] = {
-        const fn micros(count: u64) -> Duration {
-            Duration::from_micros(count)
-        }
-        [
-            micros(100),
-            micros(250),
-            micros(500),
-            micros(1_000),
-            micros(2_500),
-            micros(5_000),
-            micros(10_000),
-            micros(25_000),
-            micros(50_000),
-            micros(100_000),
-            micros(250_000),
-            micros(500_000),
-            micros(1_000_000),
-            micros(5_000_000),
-        ]
-    };
+    pub const BOUNDS: [Duration; 14] = [
+        Duration::from_micros(100),
+        Duration::from_micros(250),
+        Duration::from_micros(500),
+        Duration::from_millis(1),
+        Duration::from_micros(2500),
+        Duration::from_millis(5),
+        Duration::from_millis(10),
+        Duration::from_millis(25),
+        Duration::from_millis(50),
+        Duration::from_millis(100),
+        Duration::from_millis(250),
+        Duration::from_millis(500),
+        Duration::from_secs(1),
+        Duration::from_secs(5),
+    ];
 
     pub(crate) fn count(&mut self, events: u64, bytes: usize, latency: Duration) {
         self.events += events;

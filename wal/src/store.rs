@@ -1,4 +1,4 @@
-//! The one path by which a channel's durable state changes.
+//! Every change to a channel's durable state goes through this module, which checkpoints it.
 //!
 //! A change is checked, then written and synced, and only then applied. So nobody acts on an
 //! acknowledgement that a crash could undo, except for skipped events, which may come again.
@@ -7,15 +7,15 @@ use std::collections::BTreeMap;
 use std::mem;
 
 use crate::checkpoint::Checkpoints;
-use crate::segment::Name;
+use crate::segment::SegmentName;
 use crate::shared::Shared;
-use crate::state::{Change, State};
+use crate::state::{Change, LogState};
 use crate::{Error, Positions, Result, Update};
 
 impl Shared {
     /// Stores the changes that `decide` returns, all or none, and releases what nobody needs.
     /// No change may depend on another of the same update.
-    pub(crate) fn update(&self, decide: impl FnOnce(&State) -> Vec<Change>) -> Result<()> {
+    pub(crate) fn update(&self, decide: impl FnOnce(&LogState) -> Vec<Change>) -> Result<()> {
         let mut checkpoints = self.checkpoints.lock();
         let checkpoints = checkpoints.as_mut().ok_or(Error::Closed)?;
         self.store(checkpoints, decide)?;
@@ -33,7 +33,8 @@ impl Shared {
         self.raise_floor(checkpoints)
     }
 
-    /// Leaves each copy up to date and in one record, where any later damage shows.
+    /// Rewrites each checkpoint file as one snapshot. Later damage then invalidates the whole file,
+    /// and cannot pass for a torn last record.
     pub(crate) fn store_snapshots(&self) -> Result<()> {
         self.store_pending()?;
         let mut checkpoints = self.checkpoints.lock();
@@ -43,7 +44,7 @@ impl Shared {
         self.store(checkpoints, |_| Vec::new())
     }
 
-    /// Acknowledges events at once, and stores that with the next update.
+    /// Acknowledges events in memory at once, and in the checkpoints with the next update.
     pub(crate) fn skip(&self, consumer: &str, positions: &Positions) -> Result<()> {
         let (mut skipped, mut state) = (self.skipped.lock(), self.state());
         let end_position = self.log.lock().checked_end()?;
@@ -52,36 +53,41 @@ impl Shared {
         state.apply(Change::Record(consumer.into(), update));
         skipped.entry(consumer.into()).or_default().add(positions);
         drop((skipped, state));
-        // A full log must not wait for another update that may never come.
+        // Store now if that frees a segment: a full log must not wait for an update that may never
+        // come.
         if self.higher_floor().is_some() { self.store_pending() } else { Ok(()) }
     }
 
     fn store(
         &self,
         checkpoints: &mut Checkpoints,
-        decide: impl FnOnce(&State) -> Vec<Change>,
+        decide: impl FnOnce(&LogState) -> Vec<Change>,
     ) -> Result<()> {
         let (mut skipped, mut state) = (self.skipped.lock(), self.state());
         self.catch_up(checkpoints, &mut skipped, &mut state)?;
         debug_assert!(state.is_consistent(), "a start would ignore {state:?}");
         let changes = decide(&state);
-        changes.iter().try_for_each(|change| state.check(change))?;
+        for change in &changes {
+            state.check(change)?;
+        }
         let prepared = checkpoints.prepare(&mut state, &changes);
         drop((skipped, state));
 
-        self.latch(checkpoints.write(prepared))?;
+        self.record_failure(checkpoints.write(prepared))?;
         let mut state = self.state();
-        changes.into_iter().for_each(|change| state.apply(change));
+        for change in changes {
+            state.apply(change);
+        }
         state.forget_old_routings();
         Ok(())
     }
 
-    /// Gives the state the log's tip and progress, and tells the checkpoints what they lack.
+    /// Brings the state up to the log's tip and progress, and notes all that the checkpoints lack.
     fn catch_up(
         &self,
         checkpoints: &mut Checkpoints,
         skipped: &mut BTreeMap<String, Positions>,
-        state: &mut State,
+        state: &mut LogState,
     ) -> Result<()> {
         let mut log = self.log.lock();
         log.check()?;
@@ -102,8 +108,8 @@ impl Shared {
         Ok(())
     }
 
-    /// The oldest segment that is needed, if anything before it is still kept.
-    fn higher_floor(&self) -> Option<Name> {
+    /// The oldest segment that is still needed, if an older one is still kept.
+    fn higher_floor(&self) -> Option<SegmentName> {
         let state = self.state();
         let (low_mark, log) = (state.low_mark(), self.log.lock());
         let floor = log.floor(low_mark);
@@ -113,13 +119,14 @@ impl Shared {
 
     fn raise_floor(&self, checkpoints: &mut Checkpoints) -> Result<()> {
         let Some(floor) = self.higher_floor() else { return Ok(()) };
-        // Twice: should the newest copy rot, the other must not ask for segments that are gone.
+        // Store the floor in both files: if the newer is damaged, the other must not name removed
+        // segments.
         let stored = self
             .store(checkpoints, |_| vec![Change::Floor(floor)])
             .and_then(|()| self.store(checkpoints, |_| Vec::new()));
         match stored {
             Ok(()) => self.release_before(floor),
-            // The caller's own update is stored, so it must not hear that it had no effect.
+            // The caller's own update is stored, and these errors would tell it that it was not.
             Err(Error::Io { .. } | Error::TooLarge { .. }) => {}
             Err(error) => return Err(error),
         }

@@ -1,10 +1,10 @@
-//! A put transaction, built in the layout of the frame that it becomes.
+//! A transaction, built in the layout of the frame that it becomes.
 
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
-use crate::frame::{self, COMMIT_ID_BYTES, Header, ORIGIN_KEY};
+use crate::frame::{self, COMMIT_ID_BYTES, FrameHeader, ORIGIN_KEY};
 use crate::wire::Put;
 use crate::{Event, Headers, Position};
 
@@ -29,9 +29,9 @@ impl Transaction {
         Self::default()
     }
 
-    /// Makes room for more bytes of bodies and headers.
+    /// Reserves memory for `bytes` more bytes of bodies and headers.
     pub fn reserve(&mut self, bytes: usize) {
-        // The event table is appended at the commit, and should not move everything again.
+        // Include the event table, so that appending it at the commit does not reallocate.
         self.bytes.reserve(frame::HEADER_BYTES + bytes + bytes / 8 + 128);
     }
 
@@ -87,7 +87,7 @@ impl Transaction {
         self.may_overdraw = true;
     }
 
-    /// The events so far. They have no position and no time of receipt yet.
+    /// The events added so far. They have no position and no time of receipt yet.
     pub fn events(&self) -> impl Iterator<Item = Event<'_>> {
         let payload = self.bytes.get(frame::HEADER_BYTES..).unwrap_or_default();
         let ends = self.table.as_chunks().0.iter().map(|end| u32::from_le_bytes(*end) as usize);
@@ -132,7 +132,7 @@ impl Transaction {
         2 * size_of::<u32>() + ORIGIN_KEY.len() + COMMIT_ID_BYTES + source_bytes
     }
 
-    /// Removes everything.
+    /// Removes all events, progress and settings, and keeps the memory.
     pub fn clear(&mut self) {
         self.bytes.clear();
         self.table.clear();
@@ -150,8 +150,8 @@ impl Transaction {
         }
     }
 
-    /// Completes the payload. This is the costly part of framing, so callers do it unlocked.
-    pub(crate) fn stage(mut self, now_unix_nanos: i64, commit_id: u128) -> Staged {
+    /// Completes the frame's payload and its checksum. That is costly, so callers hold no lock.
+    pub(crate) fn into_frame(mut self, now_unix_nanos: i64, commit_id: u128) -> PendingFrame {
         let frame_bytes = self.len_bytes();
         self.make_room_for_header();
         let events_end = self.bytes.len();
@@ -163,28 +163,28 @@ impl Transaction {
         self.bytes.extend_from_slice(source.as_bytes());
         self.bytes.extend_from_slice(&self.progress);
         let payload = &self.bytes[frame::HEADER_BYTES..];
-        let header = Header {
+        let header = FrameHeader {
             payload_checksum: crc32fast::hash(payload),
             payload_bytes: payload.len() as u32,
             progress_bytes: (self.origin_bytes() + self.progress.len()) as u32,
             event_count: self.event_count as u32,
             received_unix_nanos: self.received_unix_nanos.unwrap_or(now_unix_nanos),
-            ..Header::default()
+            ..FrameHeader::default()
         };
         self.bytes.resize(frame_bytes, 0);
-        Staged { transaction: self, events_end, header, staged_at: Instant::now() }
+        PendingFrame { transaction: self, events_end, header, queued_at: Instant::now() }
     }
 }
 
-/// A frame that lacks only its place in the log.
-pub(crate) struct Staged {
+/// A frame that is complete but for its position and its offset in a segment.
+pub(crate) struct PendingFrame {
     transaction: Transaction,
     events_end: usize,
-    pub header: Header,
-    pub staged_at: Instant,
+    pub header: FrameHeader,
+    pub queued_at: Instant,
 }
 
-impl Staged {
+impl PendingFrame {
     pub(crate) fn len_bytes(&self) -> usize {
         self.transaction.bytes.len()
     }
@@ -204,13 +204,13 @@ impl Staged {
         &self.transaction.bytes
     }
 
-    /// Meaningful once the frame is appended.
+    /// The events' positions, once the frame is appended.
     pub(crate) fn positions(&self) -> Range<Position> {
         let first = self.header.first_position;
         first..first + u64::from(self.header.event_count)
     }
 
-    pub(crate) fn unstage(mut self) -> Transaction {
+    pub(crate) fn into_transaction(mut self) -> Transaction {
         self.transaction.bytes.truncate(self.events_end);
         self.transaction
     }

@@ -11,11 +11,11 @@ use crate::Positions;
 /// until the intent is fulfilled or withdrawn.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Intent {
-    /// Tells this intent from the consumer's others.
+    /// A name that no other open intent of the consumer has.
     pub name: String,
-    /// The events that it covers.
+    /// The events that the intent covers.
     pub positions: Positions,
-    /// What the consumer needs to finish the job after a crash.
+    /// What the consumer needs to resolve the intent after a crash, in a format of its own.
     pub note: Vec<u8>,
 }
 
@@ -23,7 +23,7 @@ pub struct Intent {
 /// written grows with the update, and not with what the consumer has recorded before.
 #[derive(Debug, Clone, Default)]
 pub struct Update {
-    /// Events that were delivered.
+    /// The events to acknowledge.
     pub acknowledge: Positions,
     /// New intents.
     pub intend: Vec<Arc<Intent>>,
@@ -32,7 +32,7 @@ pub struct Update {
     /// Names of intents that are given up. Their positions count as taken, so a rollback or a
     /// restart delivers them again.
     pub withdraw: Vec<String>,
-    /// Replaces the consumer's own state.
+    /// A new value for the consumer's own state. `None` keeps the present one.
     pub state: Option<Arc<[u8]>>,
     /// Values that the consumer keeps by key, beside its state. Keys that are not named keep their
     /// values, and an empty value forgets its key. The channel holds all of them in memory.
@@ -44,7 +44,7 @@ impl Update {
         Self { acknowledge: positions, ..Self::default() }
     }
 
-    /// The sets of positions that it acknowledges or intends.
+    /// The sets of positions that the update acknowledges or intends.
     pub(crate) fn position_sets(&self) -> impl Iterator<Item = &Positions> {
         self.intend.iter().map(|intent| &intent.positions).chain([&self.acknowledge])
     }

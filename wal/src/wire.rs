@@ -3,7 +3,7 @@
 pub(crate) trait Put {
     fn put_u32(&mut self, value: u32);
     fn put_u64(&mut self, value: u64);
-    /// Oversized values are refused before they are stored, by the size of the whole record.
+    /// A length over 32 bits is never stored, since the whole record is then refused as too large.
     fn put_bytes(&mut self, bytes: &[u8]);
     fn put_list<I: IntoIterator<IntoIter: ExactSizeIterator>>(
         &mut self,

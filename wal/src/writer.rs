@@ -2,7 +2,7 @@
 //!
 //! - A segment is synced, and a checkpoint taken, before the next one is made. So only the newest
 //!   can be torn, and a start has only that one to read.
-//! - A full disk is met when a segment is allocated, where it can be turned into waiting.
+//! - A full disk shows when a segment is allocated, where it can be turned into backpressure.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -12,20 +12,20 @@ use rustix::io::Errno;
 use crate::Result;
 use crate::disk::{File, Lock};
 use crate::error::Context;
-use crate::log::Kept;
-use crate::segment::{self, Name, Segment};
+use crate::log::KeptSegment;
+use crate::segment::{self, Segment, SegmentName};
 use crate::shared::Shared;
 use crate::state::Tip;
-use crate::transaction::Staged;
+use crate::transaction::PendingFrame;
 
-/// Smaller frames are copied together into one write, and smaller groups write zeros ahead.
+/// Frames below this size are copied into one write. Groups below it also write zeros ahead.
 const SMALL_BYTES: usize = 64 << 10;
-/// A sync into blocks that were never written also syncs metadata, which takes two to three times
-/// as long. Small groups avoid that by writing this much ahead now and then.
+/// An fsync of blocks that were never written also syncs metadata, which takes two to three times
+/// as long. Small groups avoid that by writing this many zeros ahead now and then.
 const ZERO_AHEAD_BYTES: usize = 512 << 10;
 const OVERDRAFT_BYTES_MAX: u64 = 1 << 30;
 
-struct Active {
+struct ActiveSegment {
     segment: Arc<Segment>,
     file: Box<dyn File>,
     file_bytes: usize,
@@ -34,7 +34,7 @@ struct Active {
 }
 
 pub(crate) struct Writer {
-    active: Option<Active>,
+    active: Option<ActiveSegment>,
     scratch: Vec<u8>,
     _lock: Arc<Lock>,
 }
@@ -46,21 +46,21 @@ impl Writer {
 
     /// Makes the first of `frames` durable, with as many more as fit into its segment, and
     /// returns how many that is.
-    pub(crate) fn append(&mut self, shared: &Shared, frames: &mut [Staged]) -> Result<usize> {
-        shared.log.lock().check_whole()?;
+    pub(crate) fn append(&mut self, shared: &Shared, frames: &mut [PendingFrame]) -> Result<usize> {
+        shared.log.lock().check_usable()?;
         if self.fitting(shared, frames) == 0 {
             self.rotate(shared, &frames[0]).map_err(|error| {
                 if !error.is_out_of_space() {
                     return error;
                 }
                 // A quota or a lack of inodes does not show in the free space.
-                shared.want_back(0);
+                shared.request_release(0);
                 shared.full()
             })?;
         }
         let count = self.fitting(shared, frames);
         let frames = &mut frames[..count];
-        let tip = shared.latch(self.write_and_sync(shared, frames))?;
+        let tip = shared.record_failure(self.write_and_sync(shared, frames))?;
 
         let mut log = shared.log.lock();
         log.tip = tip;
@@ -70,37 +70,37 @@ impl Writer {
             log.statistics.count(
                 frame.header.event_count.into(),
                 frame.len_bytes(),
-                now - frame.staged_at,
+                now - frame.queued_at,
             );
             log.new_progress.add_pairs(frame.progress());
         }
         log.segments.back_mut().expect("the active segment is kept").readable_bytes = tip.offset;
         drop(log);
-        shared.news.notify(usize::MAX);
+        shared.consumer_wake_up.notify(usize::MAX);
         Ok(count)
     }
 
-    fn fitting(&self, shared: &Shared, frames: &[Staged]) -> usize {
+    fn fitting(&self, shared: &Shared, frames: &[PendingFrame]) -> usize {
         let Some(active) = &self.active else { return 0 };
         let mut end = shared.log.lock().tip.offset.max(segment::HEADER_BYTES);
-        let fits = |frame: &&Staged| {
+        let fits = |frame: &&PendingFrame| {
             end += frame.len_bytes();
             end <= active.file_bytes
         };
         frames.iter().take_while(fits).count()
     }
 
-    fn write_and_sync(&mut self, shared: &Shared, frames: &mut [Staged]) -> Result<Tip> {
+    fn write_and_sync(&mut self, shared: &Shared, frames: &mut [PendingFrame]) -> Result<Tip> {
         let active = self.active.as_mut().expect("frames fit only into an active segment");
         let (file, path) = (&active.file, &active.segment.path);
         let synced = shared.log.lock().tip;
         let (mut written, mut position) = (synced.offset, synced.position);
         let mut write = |bytes: &[u8]| {
             written += bytes.len();
-            match bytes {
-                [] => Ok(()),
-                _ => file.write_at((written - bytes.len()) as u64, bytes).or_failed("write", path),
+            if bytes.is_empty() {
+                return Ok(());
             }
+            file.write_at((written - bytes.len()) as u64, bytes).or_failed("write", path)
         };
 
         let scratch = &mut self.scratch;
@@ -136,7 +136,7 @@ impl Writer {
         Ok(Tip { offset, position, ..synced })
     }
 
-    fn rotate(&mut self, shared: &Shared, frame: &Staged) -> Result<()> {
+    fn rotate(&mut self, shared: &Shared, frame: &PendingFrame) -> Result<()> {
         if let Some(active) = self.active.as_ref().filter(|active| active.file.has_vanished()) {
             return Err(shared.note_vanished(&active.segment.path));
         }
@@ -148,11 +148,12 @@ impl Writer {
         }
         self.seal(shared);
         shared.store_pending()?;
-        self.active = Some(shared.latch(next_segment(shared, frame))?);
+        self.active = Some(shared.record_failure(next_segment(shared, frame))?);
         Ok(())
     }
 
-    /// Gives the active segment's unused space back. Once sealed, its file could become a spare.
+    /// Truncates the active segment to its used size. Do so before it is sealed and can become a
+    /// spare.
     fn trim(&mut self, shared: &Shared) -> Result<()> {
         let Some(active) = &mut self.active else { return Ok(()) };
         let mut log = shared.log.lock();
@@ -171,7 +172,7 @@ impl Writer {
         }
     }
 
-    /// Ends the active segment and gives its unused space back.
+    /// Ends the active segment, checkpoints, and frees unused disk space.
     pub(crate) fn close(&mut self, shared: &Shared) -> Result<()> {
         shared.log.lock().check()?;
         self.trim(shared)?;
@@ -182,7 +183,7 @@ impl Writer {
     }
 }
 
-fn next_segment(shared: &Shared, frame: &Staged) -> Result<Active> {
+fn next_segment(shared: &Shared, frame: &PendingFrame) -> Result<ActiveSegment> {
     let (disk, options) = (&shared.options.disk, &shared.options);
     let file_bytes = options.file_bytes_for(frame.len_bytes());
     if file_bytes > options.segment_bytes {
@@ -194,7 +195,7 @@ fn next_segment(shared: &Shared, frame: &Staged) -> Result<Active> {
         let mut log = shared.log.lock();
         (log.tip, if file_bytes == options.segment_bytes { log.spares.pop() } else { None })
     };
-    let name = Name { number: tip.segment_number, first_position: tip.position };
+    let name = SegmentName { number: tip.segment_number, first_position: tip.position };
     let segment = Segment::new(&shared.dir, shared.identity, name);
     let path = &segment.path;
     // An earlier attempt may have failed halfway.
@@ -203,11 +204,13 @@ fn next_segment(shared: &Shared, frame: &Staged) -> Result<Active> {
         None => disk.create(path).and_then(|file| file.allocate(file_bytes).map(|()| file)),
     });
     let file = made.or_io("allocate", path).inspect_err(|_| {
-        spare.iter().chain([path]).for_each(|path| shared.discard(path.clone()));
+        for path in spare.iter().chain([path]) {
+            shared.discard(path.clone());
+        }
     })?;
     // Without this, power loss could drop a segment that holds acknowledged events.
     match disk.sync_dir(&shared.dir) {
-        // The folder could not even be opened, so no sync has failed.
+        // The folder could not be opened, so no fsync has failed and a retry is safe.
         Err(error) if is_out_of_descriptors(&error) => {
             shared.discard(path.clone());
             return Err(error).or_io("sync", &shared.dir);
@@ -215,14 +218,14 @@ fn next_segment(shared: &Shared, frame: &Staged) -> Result<Active> {
         synced => synced.or_failed("sync", &shared.dir)?,
     }
 
-    shared.log.lock().segments.push_back(Kept {
+    shared.log.lock().segments.push_back(KeptSegment {
         segment: segment.clone(),
         file_bytes,
         readable_bytes: 0,
         is_cold: false,
     });
     let file_bytes = file_bytes as usize;
-    Ok(Active {
+    Ok(ActiveSegment {
         segment,
         file,
         file_bytes,
@@ -234,7 +237,8 @@ fn is_out_of_descriptors(error: &std::io::Error) -> bool {
     matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE))
 }
 
-/// Checks that the log may grow by `bytes`. From three quarters full, it asks for a quarter back.
+/// Checks that the log may grow by `bytes`. Once it is three quarters full, asks consumers to
+/// acknowledge its oldest quarter.
 fn claim_room(shared: &Shared, bytes: u64, may_overdraw: bool) -> Result<()> {
     let (options, free_bytes) = (&shared.options, shared.free_bytes()?);
     let (kept, spares) = {
@@ -246,12 +250,13 @@ fn claim_room(shared: &Shared, bytes: u64, may_overdraw: bool) -> Result<()> {
     let limit = options.bytes_max.min(available - left_free);
     let needed = kept + bytes;
     if needed > limit - limit / 4 {
-        shared.want_back(needed.saturating_sub(limit));
+        shared.request_release(needed.saturating_sub(limit));
     }
     let overdraft_limit =
         options.bytes_max.saturating_add(OVERDRAFT_BYTES_MAX).min(available - left_free / 2);
-    if needed > if may_overdraw { overdraft_limit } else { limit } {
-        // We may not fill them, and consumers may need their space to write what they hold.
+    let allowed = if may_overdraw { overdraft_limit } else { limit };
+    if needed > allowed {
+        // The log may not fill its spares now, and sinks may need that space for their output.
         shared.discard_spares();
         return Err(shared.full());
     }

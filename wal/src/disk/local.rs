@@ -100,7 +100,7 @@ impl Disk for LocalDisk {
         }
     }
 
-    /// Syncs that wait together share a commit of the file system's journal.
+    /// Concurrent fsyncs share one commit of the file system's journal.
     fn concurrency(&self) -> usize {
         16
     }
@@ -127,7 +127,7 @@ impl File for LocalFile {
 
     fn allocate(&self, len: u64) -> io::Result<()> {
         match rustix::fs::fallocate(&self.file, FallocateFlags::empty(), 0, len) {
-            // Such a file system cannot reserve space. The free-space floor has to do.
+            // This file system cannot reserve space, so only `free_bytes_min` protects the log.
             Err(Errno::OPNOTSUPP) => self.file.set_len(len.max(self.file.metadata()?.len())),
             allocated => Ok(allocated?),
         }
@@ -142,7 +142,7 @@ impl File for LocalFile {
     }
 
     fn has_vanished(&self) -> bool {
-        // Asking for the times too would make the kernel record a new one with each write.
+        // Ask only for the inode: asking for times makes the kernel update them with each write.
         let inode = |stats: Statx| (stats.stx_dev_major, stats.stx_dev_minor, stats.stx_ino);
         let opened = statx(&self.file, "", AtFlags::EMPTY_PATH, StatxFlags::INO).map(inode);
         match statx(CWD, &self.path, AtFlags::empty(), StatxFlags::INO).map(inode) {

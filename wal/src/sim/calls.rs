@@ -9,7 +9,7 @@ use std::sync::Arc;
 use super::content::Content;
 use super::disk::{Effect, SimDisk};
 use super::fault::Call;
-use super::tree::luck;
+use super::tree::random_survival;
 use crate::disk::{Access, Disk, File, Lock, Mapping};
 
 impl SimDisk {
@@ -88,20 +88,20 @@ impl Disk for SimDisk {
         })?;
         // Outside the call, since nobody could release a lock whose reply was lost.
         let mut machine = self.machine.lock();
-        match machine.locked.insert(file) {
-            true => Ok(Box::new(Held { disk: self.clone(), file, crashes: machine.crashes })),
-            false => Err(ErrorKind::WouldBlock.into()),
+        if !machine.locked.insert(file) {
+            return Err(ErrorKind::WouldBlock.into());
         }
+        Ok(Box::new(HeldLock { disk: self.clone(), file, crashes: machine.crashes }))
     }
 }
 
-struct Held {
+struct HeldLock {
     disk: SimDisk,
     file: usize,
     crashes: u64,
 }
 
-impl Drop for Held {
+impl Drop for HeldLock {
     fn drop(&mut self) {
         let mut machine = self.disk.machine.lock();
         // After a crash the lock may be another process's.
@@ -161,7 +161,7 @@ impl File for SimFile {
         self.disk.call(Call::Sync, &self.path, &"", |machine, effect| {
             machine.tree.edit(self.file, |content| match effect {
                 Effect::Whole => content.sync(),
-                Effect::Part => content.fail_sync(luck(&mut machine.random)),
+                Effect::Part => content.fail_sync(random_survival(&mut machine.random)),
             });
             Ok(())
         })

@@ -1,4 +1,4 @@
-//! One file's bytes, twice: as the cache shows them and as the medium holds them.
+//! One file's bytes, both as the page cache shows them and as the disk holds them.
 
 const SECTOR_BYTES: usize = 512;
 
@@ -30,7 +30,7 @@ impl Bytes {
     }
 }
 
-/// Reaches the medium whole or not at all.
+/// A change that reaches the disk whole or not at all.
 enum Change {
     Sector { offset: usize, bytes: Vec<u8> },
     Grow(usize),
@@ -90,11 +90,13 @@ impl Content {
     }
 
     pub(super) fn sync(&mut self) {
-        self.unsynced.drain(..).for_each(|change| self.durable.apply(&change));
+        for change in self.unsynced.drain(..) {
+            self.durable.apply(&change);
+        }
     }
 
-    /// As on Linux, the sectors that were not written count as clean all the same. The cache goes
-    /// on showing them, and no later sync writes them unless they are changed again.
+    /// As on Linux, sectors that a failed fsync did not write are marked clean all the same. The
+    /// page cache still shows them, and no later fsync writes them unless they change again.
     pub(super) fn fail_sync(&mut self, mut is_written: impl FnMut() -> bool) {
         self.unsynced.retain(|change| match change {
             Change::Sector { .. } => {

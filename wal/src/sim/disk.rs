@@ -11,8 +11,6 @@ use parking_lot::Mutex;
 use super::fault::{self, Call, Fault, Schedule};
 use super::tree::Tree;
 
-type Hook = Box<dyn FnOnce() + Send>;
-
 /// One process's view of a simulated [`Disk`](crate::Disk). Clones share the process.
 ///
 /// A file's sectors and length are durable after its sync, and a name after its folder's sync. A
@@ -53,7 +51,7 @@ pub(super) struct Machine {
     pub crashes: u64,
     failures: u64,
     trace: Option<Vec<String>>,
-    hook: Option<Hook>,
+    hook: Option<Box<dyn FnOnce() + Send>>,
 }
 
 /// How much of a call takes effect.
@@ -78,7 +76,7 @@ impl Machine {
         }
     }
 
-    /// Our mappings are copies, which would hide that a real one changes under its reader.
+    /// Our mappings are copies, so they would hide that a real mapping changes under its reader.
     pub(super) fn assert_unmapped(&mut self, file: usize, from_offset: u64) {
         self.mapped.retain(|(_, bytes)| bytes.strong_count() > 0);
         let mappings = self.mapped.iter().filter(|(mapped, _)| *mapped == file);
@@ -116,12 +114,13 @@ impl SimDisk {
         Self { machine: self.machine.clone(), born_after: Some(self.crashes()) }
     }
 
-    /// A view from outside. It outlives crashes, meets no fault, and its calls are not counted.
+    /// A view for the test itself. It outlives crashes, meets no fault, and its calls are not
+    /// counted.
     pub fn observer(&self) -> Self {
         Self { machine: self.machine.clone(), born_after: None }
     }
 
-    /// Kills every process. Their locks are freed and their later calls fail. The cache stays.
+    /// Kills every process. Their locks are freed and their later calls fail. The page cache stays.
     pub fn kill(&self) {
         self.machine.lock().crash(false);
     }
@@ -146,29 +145,31 @@ impl SimDisk {
         self.machine.lock().failures
     }
 
-    /// How many calls living processes have made, which is the number of the next.
+    /// How many calls live processes have made. Calls count from 0, so this is the next one's
+    /// number.
     pub fn calls(&self) -> u64 {
         self.machine.lock().calls
     }
 
-    /// Makes `fault` strike the call of this number, or else the first after it that is free.
+    /// Injects `fault` into the call of this number, or into the first later call without a fault.
     pub fn inject(&self, call: u64, fault: Fault) {
-        self.machine.lock().schedule.coming.push((call, fault));
+        self.machine.lock().schedule.scheduled.push((call, fault));
     }
 
-    /// Ends the faults that last, calls off those to come, and lifts the limit on space.
+    /// Ends lasting faults, cancels scheduled ones, and lifts the limit on space.
     pub fn heal(&self) {
         let mut machine = self.machine.lock();
-        (machine.schedule, machine.capacity_bytes) = (Schedule::default(), u64::MAX);
+        machine.schedule = Schedule::default();
+        machine.capacity_bytes = u64::MAX;
     }
 
-    /// Sizes the disk so that this much is free now. Files give their space back when removed.
+    /// Sizes the disk so that `bytes` are free now. Removing a file frees its space.
     pub fn leave_free(&self, bytes: u64) {
         let mut machine = self.machine.lock();
         machine.capacity_bytes = machine.tree.used_bytes.saturating_add(bytes);
     }
 
-    /// Removes a file for good, as a downstream job would, yet syncs nothing else in its folder.
+    /// Removes a file durably, as a downstream job would, and syncs nothing else in its folder.
     pub fn take_away(&self, path: &Path) -> io::Result<()> {
         self.machine.lock().tree.remove_durably(path)
     }
@@ -184,11 +185,12 @@ impl SimDisk {
     }
 
     /// Runs `hook` inside the next call, as if another thread ran while that call blocked.
-    pub fn during_next_call(&self, hook: Option<Hook>) {
+    pub fn during_next_call(&self, hook: Option<Box<dyn FnOnce() + Send>>) {
         self.machine.lock().hook = hook;
     }
 
-    /// A call to another machine, which takes effect whole or not at all.
+    /// Runs `act` as a call to another machine, which is counted, traced and failed like a call to
+    /// the disk. It takes effect whole or not at all.
     pub fn call_out<T>(
         &self,
         call: Call,
@@ -201,7 +203,7 @@ impl SimDisk {
         })
     }
 
-    /// The one path of every call. `detail` is only for the trace.
+    /// Every call goes through here. `detail` is only for the trace.
     pub(super) fn call<T>(
         &self,
         call: Call,
@@ -220,7 +222,7 @@ impl SimDisk {
         }
         let number = machine.calls;
         machine.calls += 1;
-        let fault = machine.schedule.strike(number, call, path);
+        let fault = machine.schedule.fault_for(number, call, path);
         machine.failures += u64::from(!matches!(fault, None | Some(Fault::Kill | Fault::PowerCut)));
         let effect = match fault {
             None | Some(Fault::LostReply(_)) => Some(Effect::Whole),

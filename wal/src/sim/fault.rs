@@ -14,13 +14,13 @@ pub enum Fault {
     PowerCut,
     /// `EIO`. A write stores only its first bytes, and a sync drops some of the dirty sectors.
     Io(Span),
-    /// The same with `ENOSPC`, in calls that can need space. Others give `EIO`.
+    /// Like [`Io`](Self::Io), but with `ENOSPC` in the calls that can need space.
     NoSpace(Span),
     /// The call takes effect, and yet gives `EIO`.
     LostReply(Span),
 }
 
-/// Which calls a [`Fault`] strikes. One that lasts ends with a crash or with
+/// Which calls a [`Fault`] applies to. A lasting fault ends with a crash or with
 /// [`heal`](super::SimDisk::heal).
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Span {
@@ -82,17 +82,17 @@ pub(super) fn dead() -> io::Error {
     io::Error::other("the process is dead")
 }
 
-/// The faults to come, and those that still last.
+/// The faults that are scheduled, and those that last.
 #[derive(Default)]
 pub(super) struct Schedule {
-    pub coming: Vec<(u64, Fault)>,
+    pub scheduled: Vec<(u64, Fault)>,
     pub lasting: Vec<(Fault, Call, PathBuf)>,
 }
 
 impl Schedule {
-    pub(super) fn strike(&mut self, number: u64, call: Call, path: &Path) -> Option<Fault> {
-        if let Some(due) = self.coming.iter().position(|(at, _)| *at <= number) {
-            let (_, fault) = self.coming.remove(due);
+    pub(super) fn fault_for(&mut self, number: u64, call: Call, path: &Path) -> Option<Fault> {
+        if let Some(due) = self.scheduled.iter().position(|(at, _)| *at <= number) {
+            let (_, fault) = self.scheduled.remove(due);
             if fault.span() != Span::Once {
                 self.lasting.push((fault, call, path.components().take(2).collect()));
             }

@@ -1,4 +1,4 @@
-//! Folders and their names, twice: as the cache shows them and as the medium holds them.
+//! Folders and their entries, both as the page cache shows them and as the disk holds them.
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
@@ -20,7 +20,8 @@ enum Node {
 struct Folder {
     cached: BTreeMap<String, Node>,
     durable: BTreeMap<String, Node>,
-    /// A rename is two of these, so power loss can leave both of its names, or neither.
+    /// Entries that were set or removed. A rename is two, so power loss can leave both names or
+    /// neither.
     unsynced: Vec<(String, Option<Node>)>,
 }
 
@@ -44,9 +45,9 @@ fn assign(names: &mut BTreeMap<String, Node>, name: String, node: Option<Node>) 
     };
 }
 
-/// Decides what survives of one file or folder. Independent coins alone would seldom keep or drop
-/// a long write whole.
-pub(super) fn luck(random: &mut Rng) -> impl FnMut() -> bool {
+/// Decides which unsynced changes of one file or folder survive. The odds are drawn first, since a
+/// fair coin for each sector would seldom keep or drop a long write whole.
+pub(super) fn random_survival(random: &mut Rng) -> impl FnMut() -> bool {
     let eighths = [0, 0, 1, 4, 7, 8][random.usize(..6)];
     move || random.u8(..8) < eighths
 }
@@ -94,10 +95,10 @@ impl Tree {
 
     fn vacant_entry<'a>(&self, path: &'a Path) -> io::Result<(usize, &'a str)> {
         let (folder, name) = self.entry(path)?;
-        match self.folders[folder].cached.contains_key(name) {
-            true => Err(ErrorKind::AlreadyExists.into()),
-            false => Ok((folder, name)),
+        if self.folders[folder].cached.contains_key(name) {
+            return Err(ErrorKind::AlreadyExists.into());
         }
+        Ok((folder, name))
     }
 
     pub(super) fn content(&self, file: usize) -> &Content {
@@ -176,7 +177,7 @@ impl Tree {
         while let Some(folder) = reached.pop() {
             let folder = &mut self.folders[folder];
             if !folder.unsynced.is_empty() {
-                folder.write_back(luck(random));
+                folder.write_back(random_survival(random));
                 folder.cached.clone_from(&folder.durable);
             }
             for node in folder.cached.values() {
@@ -190,7 +191,7 @@ impl Tree {
         for (content, links) in self.files.iter_mut().zip(links) {
             match links {
                 0 => *content = Content::default(),
-                _ => content.lose_power(luck(random)),
+                _ => content.lose_power(random_survival(random)),
             }
             content.links = links;
             self.used_bytes += content.len() as u64;

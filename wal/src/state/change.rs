@@ -1,22 +1,22 @@
-//! The steps by which the state changes, and their bytes. `docs/formats.md` has the layout.
+//! Changes to the state, and their encoding. `docs/internals/on-disk-formats.md` has the layout.
 
 use std::sync::Arc;
 
 use super::Tip;
 use crate::progress::Progress;
-use crate::segment::Name;
+use crate::segment::SegmentName;
 use crate::wire::{Get, Put};
 use crate::{Intent, Position, Positions, Routing, Update};
 
 #[derive(Debug)]
 pub(crate) enum Change {
     Identity(u128),
-    Floor(Name),
+    Floor(SegmentName),
     Tip(Tip),
     Progress(Progress),
-    /// Gives up on damaged events, for every consumer.
+    /// Marks damaged events as lost, for every consumer.
     Lose(Positions),
-    /// Makes a consumer, or makes it anew, that waits for the events from this position on.
+    /// Creates or resets a consumer, which then waits for the events from this position on.
     Start(String, Position),
     Record(String, Update),
     Remove(String),
@@ -134,8 +134,8 @@ pub(super) fn get_intent(input: &mut &[u8]) -> Option<Arc<Intent>> {
     Some(Arc::new(Intent { name, positions, note: input.get_bytes()?.into() }))
 }
 
-pub(super) fn get_floor(input: &mut &[u8]) -> Option<Name> {
-    Some(Name { number: get_number(input)?, first_position: get_number(input)? })
+pub(super) fn get_floor(input: &mut &[u8]) -> Option<SegmentName> {
+    Some(SegmentName { number: get_number(input)?, first_position: get_number(input)? })
 }
 
 pub(super) fn get_tip(input: &mut &[u8]) -> Option<Tip> {
@@ -154,7 +154,7 @@ pub(super) fn get_pair<'a, T: From<&'a [u8]>>(input: &mut &'a [u8]) -> Option<(S
     Some((get_name(input)?, input.get_bytes()?.into()))
 }
 
-/// A position or a segment number, with room left to count on from it.
+/// A position or a segment number, small enough that counting on from it cannot overflow.
 pub(super) fn get_number(input: &mut &[u8]) -> Option<u64> {
     input.get_u64().filter(|number| *number <= i64::MAX as u64)
 }

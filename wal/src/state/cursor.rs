@@ -1,4 +1,4 @@
-//! One consumer's durable record.
+//! One consumer's part of the state.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -16,7 +16,8 @@ pub(crate) struct Cursor {
     pub memos: BTreeMap<String, Arc<[u8]>>,
     /// How many of its events were lost to damage since the channel was opened.
     pub lost_count: u64,
-    /// How many were acknowledged by other members of its groups since the channel was opened.
+    /// How many of its events other members of its groups acknowledged since the channel was
+    /// opened.
     pub by_group_count: u64,
 }
 
@@ -85,11 +86,13 @@ impl Cursor {
         delivered
     }
 
-    /// The positions above the low mark that must not be delivered again.
-    pub(crate) fn settled(&self) -> Positions {
-        let mut settled = self.acknowledged.clone();
-        self.intents.values().for_each(|intent| settled.add(&intent.positions));
-        settled
+    /// The acknowledged and intended positions above the low mark, which are not delivered again.
+    pub(crate) fn handled(&self) -> Positions {
+        let mut handled = self.acknowledged.clone();
+        for intent in self.intents.values() {
+            handled.add(&intent.positions);
+        }
+        handled
     }
 
     pub(crate) fn acknowledged_count(&self) -> u64 {
