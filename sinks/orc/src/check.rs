@@ -1,4 +1,4 @@
-//! Checks a batch before any of it is encoded, so that a refused batch leaves no trace and the
+//! Checks a batch before any of it is encoded, so that a refused batch changes nothing and the
 //! encoders cannot fail.
 //!
 //! The work is proportional to the rows selected, since many writers may share one batch.
@@ -97,7 +97,7 @@ fn check_each<T: Copy + std::fmt::Debug>(
 }
 
 fn check_spans(ends: &[u32], rows: &[u32], available: usize) -> Result<(), String> {
-    // One sweep over neighbouring rows is far cheaper than a look at each.
+    // For nearby rows, checking their whole range at once is far cheaper than checking each row.
     if let [first, .., last] = *rows
         && (last - first) as usize / 8 < rows.len()
         && ends[last as usize] as usize <= available.min(LENGTH_MAX)
@@ -123,7 +123,8 @@ fn check_spans(ends: &[u32], rows: &[u32], available: usize) -> Result<(), Strin
 
 fn check_text(ends: &[u32], data: &[u8], rows: &[u32]) -> Result<(), String> {
     check_spans(ends, rows, data.len())?;
-    // One sweep over neighbouring rows is far cheaper than a call for each.
+    // For nearby rows, one ASCII check of their whole range is far cheaper than a call for each
+    // row.
     if let [first, .., last] = *rows
         && (last - first) as usize / 8 < rows.len()
         && data[span(ends, first).start..span(ends, last).end].is_ascii()

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use crate::{Timestamp, Type};
 
-/// The values of one column, by position: slot `i` is row `i`.
+/// The values of one column: slot `i` holds row `i`.
 ///
 /// A null has `present[i] == false` and a filler value, which is empty for bytes, lists and maps.
 /// A top-level column or a struct's child may be shorter than its parent: the missing rows are
@@ -40,14 +40,14 @@ pub enum Values {
     Timestamp(Vec<Timestamp>),
     /// For [`Type::List`].
     List {
-        /// The position in `items` at which each row ends.
+        /// The index in `items` at which each row ends.
         ends: Vec<u32>,
         /// The items of all rows.
         items: Box<Column>,
     },
     /// For [`Type::Map`].
     Map {
-        /// The position in `keys` and `values` at which each row ends.
+        /// The index in `keys` and `values` at which each row ends.
         ends: Vec<u32>,
         /// The keys of all rows.
         keys: Box<Column>,
@@ -108,7 +108,7 @@ impl Column {
         self.present.is_empty()
     }
 
-    /// The bytes that each row takes, null or not, without any text and items.
+    /// The bytes of memory that each row takes, null or not, without its text or items.
     pub fn slot_bytes(&self) -> usize {
         size_of::<bool>()
             + match self.values {
@@ -121,7 +121,7 @@ impl Column {
             }
     }
 
-    /// The bytes that the rows take, with everything inside them.
+    /// The bytes of memory that all rows take, with their text, items and fields.
     pub fn len_bytes(&self) -> usize {
         let inside = match &self.values {
             Values::Bytes { data, .. } => data.len(),
@@ -179,7 +179,11 @@ impl Column {
                 keys.truncate(entries);
                 values.truncate(entries);
             }
-            Values::Struct(children) => children.iter_mut().for_each(|child| child.truncate(rows)),
+            Values::Struct(children) => {
+                for child in children {
+                    child.truncate(rows);
+                }
+            }
         }
     }
 
@@ -210,7 +214,7 @@ pub(crate) fn span(ends: &[u32], row: u32) -> Range<usize> {
     start as usize..ends[row] as usize
 }
 
-/// The positions of all items of some rows of a list or map.
+/// The indexes of all items of some rows of a list or map.
 pub(crate) fn item_rows(ends: &[u32], rows: &[u32]) -> Vec<u32> {
     let items = rows.iter().flat_map(|&row| span(ends, row));
     items.map(|item| item as u32).collect()

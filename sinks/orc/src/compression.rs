@@ -42,45 +42,45 @@ impl Compression {
     }
 
     /// Whether the codec gives frequent bytes shorter codes, besides finding repeats.
-    pub(crate) fn codes_entropy(self) -> bool {
+    pub(crate) fn has_entropy_coding(self) -> bool {
         matches!(self, Compression::Zlib | Compression::Zstd)
     }
 }
 
-/// How hard zstd or zlib looks for repeats. Short chance matches in hashes and packed integers cost more
-/// than the literals they replace, so less searching is often both faster and smaller.
+/// How hard zstd or zlib searches for matches. Short chance matches in hashes and packed integers
+/// cost more than the literals that they replace, so less searching is often faster and smaller.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) enum Search {
-    /// Hardly at all, which leaves Huffman coding.
+pub(crate) enum MatchSearch {
+    /// Almost no search, which leaves only Huffman coding.
     Least,
-    /// With zstd, level 3 for repeats of six bytes or more.
+    /// A normal search. For zstd that is level 3, with matches of at least six bytes.
     #[default]
     Thorough,
 }
 
-impl Search {
+impl MatchSearch {
     /// Tries both searches on `sample`. The slower one must save 3% to be chosen.
-    pub(crate) fn best_for(compression: Compression, sample: &[u8]) -> Search {
+    pub(crate) fn best_for(compression: Compression, sample: &[u8]) -> MatchSearch {
         let [least, thorough] = CODECS.with_borrow_mut(|codecs| {
-            [Search::Least, Search::Thorough].map(|search| match compression {
+            [MatchSearch::Least, MatchSearch::Thorough].map(|search| match compression {
                 Compression::Zlib => codecs.zlib(sample, search).map_or(usize::MAX, <[u8]>::len),
                 _ => codecs.zstd(sample, search).map_or(usize::MAX, <[u8]>::len),
             })
         });
-        if thorough < least - least / 32 { Search::Thorough } else { Search::Least }
+        if thorough < least - least / 32 { MatchSearch::Thorough } else { MatchSearch::Least }
     }
 
     fn parameters(self) -> &'static [CParameter] {
         use CParameter::{CompressionLevel, HashLog, MinMatch};
         match self {
-            Search::Least => &[CompressionLevel(1), MinMatch(7), HashLog(6)],
-            Search::Thorough => &[CompressionLevel(3), MinMatch(6)],
+            MatchSearch::Least => &[CompressionLevel(1), MinMatch(7), HashLog(6)],
+            MatchSearch::Thorough => &[CompressionLevel(3), MinMatch(6)],
         }
     }
 }
 
 /// Turns at most [`BLOCK_BYTES`] into a chunk. A block that does not shrink is stored raw.
-pub(crate) fn chunk(compression: Compression, search: Search, block: &[u8]) -> Vec<u8> {
+pub(crate) fn chunk(compression: Compression, search: MatchSearch, block: &[u8]) -> Vec<u8> {
     debug_assert!(block.len() <= BLOCK_BYTES);
     CODECS.with_borrow_mut(|codecs| {
         let compressed = match compression {
@@ -111,7 +111,7 @@ struct Codecs {
 }
 
 impl Codecs {
-    fn zstd(&mut self, block: &[u8], search: Search) -> Option<&[u8]> {
+    fn zstd(&mut self, block: &[u8], search: MatchSearch) -> Option<&[u8]> {
         let context = self.zstd.get_or_insert_with(CCtx::create);
         context.reset(ResetDirective::SessionAndParameters).ok()?;
         for &parameter in search.parameters() {
@@ -122,9 +122,9 @@ impl Codecs {
         Some(&output[..length])
     }
 
-    fn zlib(&mut self, block: &[u8], search: Search) -> Option<&[u8]> {
+    fn zlib(&mut self, block: &[u8], search: MatchSearch) -> Option<&[u8]> {
         let output = at_least(&mut self.output, block.len() * 2 + 64);
-        if let Search::Least = search {
+        if let MatchSearch::Least = search {
             // flate2 has no setting for the strategy. Negative window bits mean raw deflate.
             let config = DeflateConfig {
                 window_bits: -15,

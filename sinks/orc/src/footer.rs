@@ -152,9 +152,9 @@ impl Footer {
 
 /// Adds a stream to an encoded `StripeFooter`.
 ///
-/// Hive 2.1 takes a kind that it does not know for a presence stream, and then cannot read the
-/// column. So a bloom filter first gets a kind that every reader passes over. Protobuf keeps the
-/// last value that it knows.
+/// Hive 2.1 takes an unknown kind of stream for a presence stream, and then cannot read the column.
+/// So a bloom filter's kind is written twice, first as one that every reader ignores. A protobuf
+/// decoder keeps the last value that it knows.
 fn describe_stream(footer: &mut Vec<u8>, kind: StreamKind, column: u32, length: u64) {
     const STREAMS_FIELD: u32 = 1;
     let mut message = Vec::new();
@@ -204,7 +204,8 @@ fn add_type(types: &mut Vec<proto::Type>, ty: &Type) -> u32 {
     let node = &mut types[id as usize];
     match *ty {
         Type::Decimal { precision, scale } => {
-            (node.precision, node.scale) = (Some(precision.into()), Some(scale.into()));
+            node.precision = Some(precision.into());
+            node.scale = Some(scale.into());
         }
         Type::Char(length) | Type::Varchar(length) => node.maximum_length = Some(length),
         _ => {}

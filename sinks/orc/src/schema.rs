@@ -31,7 +31,7 @@ pub enum Type {
     Decimal {
         /// The number of digits, from 1 to 38.
         precision: u8,
-        /// How many of them follow the point.
+        /// How many of the digits follow the decimal point.
         scale: u8,
     },
     /// `string`: UTF-8 text.
@@ -61,7 +61,7 @@ pub enum Type {
 pub struct Field {
     /// The name, unquoted.
     pub name: String,
-    /// The type of its values.
+    /// The type of the field's values.
     pub ty: Type,
 }
 
@@ -96,7 +96,7 @@ impl Type {
     }
 }
 
-/// Holds hand-built fields to the parser's rules. `depth` counts the struct that has them.
+/// Applies the parser's rules to fields that were built in code. `depth` includes their own struct.
 pub(crate) fn check_fields(fields: &[Field], depth: usize) -> Result<(), String> {
     if fields.is_empty() {
         return Err("a struct has no fields; give it at least one".into());
@@ -158,7 +158,7 @@ impl fmt::Display for Type {
                 f.write_str("struct<")?;
                 for (index, field) in fields.iter().enumerate() {
                     let comma = if index == 0 { "" } else { "," };
-                    write!(f, "{comma}{}:{}", Name(&field.name), field.ty)?;
+                    write!(f, "{comma}{}:{}", QuotedName(&field.name), field.ty)?;
                 }
                 f.write_str(">")
             }
@@ -167,9 +167,9 @@ impl fmt::Display for Type {
 }
 
 /// Displays a field name, in back-quotes unless every ORC parser takes it bare.
-pub(crate) struct Name<'a>(pub &'a str);
+pub(crate) struct QuotedName<'a>(pub &'a str);
 
-impl fmt::Display for Name<'_> {
+impl fmt::Display for QuotedName<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_';
         if !self.0.is_empty() && self.0.bytes().all(is_plain) {

@@ -1,7 +1,7 @@
 //! Counts, bounds and sums of a column, for one row group or merged over a stripe or the file.
 //!
-//! Query engines skip rows and answer aggregates from these, so a figure that cannot be exact
-//! is left out or marked as a bound.
+//! Query engines skip rows and answer aggregates from these, so a value that cannot be exact is
+//! left out or marked as a bound.
 
 use orc_rust::proto;
 
@@ -16,10 +16,10 @@ pub(crate) struct Statistics {
     /// Values that are not null.
     pub values: u64,
     pub has_null: bool,
-    pub detail: Detail,
+    pub by_type: TypeStatistics,
 }
 
-pub(crate) enum Detail {
+pub(crate) enum TypeStatistics {
     None,
     Boolean { trues: u64 },
     Integer(Integers),
@@ -36,21 +36,21 @@ impl Statistics {
     /// Adds other rows of the same column.
     pub fn merge(&mut self, other: &Statistics) {
         if other.values > 0 {
-            self.detail.merge(&other.detail);
+            self.by_type.merge(&other.by_type);
         }
         self.values += other.values;
         self.has_null |= other.has_null;
     }
 
     pub fn memory_bytes(&self) -> usize {
-        match &self.detail {
-            Detail::Text { bounds, .. } => bounds.memory_bytes(),
+        match &self.by_type {
+            TypeStatistics::Text { bounds, .. } => bounds.memory_bytes(),
             _ => 0,
         }
     }
 
     pub fn set_text_bounds(&mut self, found: TextBounds) {
-        if let Detail::Text { bounds, .. } = &mut self.detail {
+        if let TypeStatistics::Text { bounds, .. } = &mut self.by_type {
             *bounds = found;
         }
     }
@@ -73,25 +73,25 @@ impl Statistics {
             ..Default::default()
         };
         let any = self.values > 0;
-        match &self.detail {
-            Detail::None => {}
-            Detail::Boolean { trues } => {
+        match &self.by_type {
+            TypeStatistics::None => {}
+            TypeStatistics::Boolean { trues } => {
                 out.bucket_statistics = Some(proto::BucketStatistics { count: vec![*trues] });
             }
-            Detail::Integer(seen) => {
+            TypeStatistics::Integer(seen) => {
                 out.int_statistics = Some(proto::IntegerStatistics {
                     minimum: any.then_some(seen.min),
                     maximum: any.then_some(seen.max),
                     sum: seen.sum.try_into().ok(),
                 });
             }
-            Detail::Date(seen) => {
+            TypeStatistics::Date(seen) => {
                 out.date_statistics = Some(proto::DateStatistics {
                     minimum: any.then_some(seen.min as i32),
                     maximum: any.then_some(seen.max as i32),
                 });
             }
-            Detail::Float(seen) => {
+            TypeStatistics::Float(seen) => {
                 let (min, max) = seen.bounds.unwrap_or((f64::NAN, f64::NAN));
                 out.double_statistics = Some(proto::DoubleStatistics {
                     minimum: any.then_some(min),
@@ -100,7 +100,7 @@ impl Statistics {
                     sum: Some(seen.sum),
                 });
             }
-            Detail::Decimal(seen) => {
+            TypeStatistics::Decimal(seen) => {
                 let text = |value| decimal_text(value, seen.scale);
                 out.decimal_statistics = Some(proto::DecimalStatistics {
                     minimum: any.then(|| text(seen.min)),
@@ -108,17 +108,17 @@ impl Statistics {
                     sum: seen.sum.filter(|sum| sum.unsigned_abs() < 10u128.pow(38)).map(text),
                 });
             }
-            Detail::Text { bounds, total_bytes } => {
+            TypeStatistics::Text { bounds, total_bytes } => {
                 let sum = (*total_bytes).try_into().ok();
                 out.string_statistics =
                     bounds.to_proto().map(|bounds| proto::StringStatistics { sum, ..bounds });
             }
-            Detail::Binary { total_bytes } => {
+            TypeStatistics::Binary { total_bytes } => {
                 let sum = (*total_bytes).try_into().ok();
                 out.binary_statistics = Some(proto::BinaryStatistics { sum });
             }
-            Detail::Timestamp(seen) => out.timestamp_statistics = Some(seen.to_proto()),
-            Detail::Lengths(seen) => {
+            TypeStatistics::Timestamp(seen) => out.timestamp_statistics = Some(seen.to_proto()),
+            TypeStatistics::Lengths(seen) => {
                 out.collection_statistics = Some(proto::CollectionStatistics {
                     min_children: any.then_some(seen.min as u64),
                     max_children: any.then_some(seen.max as u64),
@@ -130,36 +130,39 @@ impl Statistics {
     }
 }
 
-impl Detail {
-    fn merge(&mut self, other: &Detail) {
+impl TypeStatistics {
+    fn merge(&mut self, other: &TypeStatistics) {
         match (self, other) {
-            (Detail::None, Detail::None) => {}
-            (Detail::Boolean { trues: total }, Detail::Boolean { trues: more })
-            | (Detail::Binary { total_bytes: total }, Detail::Binary { total_bytes: more }) => {
+            (TypeStatistics::None, TypeStatistics::None) => {}
+            (TypeStatistics::Boolean { trues: total }, TypeStatistics::Boolean { trues: more })
+            | (
+                TypeStatistics::Binary { total_bytes: total },
+                TypeStatistics::Binary { total_bytes: more },
+            ) => {
                 *total += more;
             }
-            (Detail::Integer(seen), Detail::Integer(more))
-            | (Detail::Date(seen), Detail::Date(more))
-            | (Detail::Lengths(seen), Detail::Lengths(more)) => {
+            (TypeStatistics::Integer(seen), TypeStatistics::Integer(more))
+            | (TypeStatistics::Date(seen), TypeStatistics::Date(more))
+            | (TypeStatistics::Lengths(seen), TypeStatistics::Lengths(more)) => {
                 seen.min = seen.min.min(more.min);
                 seen.max = seen.max.max(more.max);
                 seen.sum += more.sum;
             }
-            (Detail::Float(seen), Detail::Float(more)) => {
+            (TypeStatistics::Float(seen), TypeStatistics::Float(more)) => {
                 if let Some((min, max)) = more.bounds {
                     seen.widen(min);
                     seen.widen(max);
                 }
                 seen.sum += more.sum;
             }
-            (Detail::Decimal(seen), Detail::Decimal(more)) => {
+            (TypeStatistics::Decimal(seen), TypeStatistics::Decimal(more)) => {
                 seen.min = seen.min.min(more.min);
                 seen.max = seen.max.max(more.max);
                 seen.sum = seen.sum.zip(more.sum).and_then(|(sum, more)| sum.checked_add(more));
             }
             (
-                Detail::Text { bounds, total_bytes },
-                Detail::Text { bounds: more, total_bytes: more_bytes },
+                TypeStatistics::Text { bounds, total_bytes },
+                TypeStatistics::Text { bounds: more, total_bytes: more_bytes },
             ) => {
                 if let Some((min, max)) = &more.0 {
                     bounds.add(min);
@@ -167,7 +170,7 @@ impl Detail {
                 }
                 *total_bytes += more_bytes;
             }
-            (Detail::Timestamp(seen), Detail::Timestamp(more)) => {
+            (TypeStatistics::Timestamp(seen), TypeStatistics::Timestamp(more)) => {
                 if let Some((min, max)) = more.0 {
                     seen.add(min);
                     seen.add(max);
@@ -326,7 +329,7 @@ impl TextBounds {
     }
 }
 
-/// `left < right`, usually settled by the first eight bytes without a call to `memcmp`.
+/// `left < right`, usually decided by the first eight bytes without a call to `memcmp`.
 #[inline]
 fn precedes(left: &[u8], right: &[u8]) -> bool {
     match (left.first_chunk(), right.first_chunk()) {

@@ -19,8 +19,9 @@ pub struct Timestamp {
 impl Timestamp {
     /// Whether the Java and C++ readers would return this instant unchanged.
     ///
-    /// They would not from 1969-12-31T23:59:59.001Z until 1970 begins, nor beyond 292 million
-    /// years from 1970. [`Writer::append`](crate::Writer::append) refuses such instants.
+    /// Those readers change instants from 1969-12-31T23:59:59.001Z until 1970 begins, and those
+    /// more than 292 million years from 1970. [`Writer::append`](crate::Writer::append) refuses
+    /// both.
     #[inline]
     pub fn is_storable(self) -> bool {
         self.nanos < NANOS_PER_SECOND

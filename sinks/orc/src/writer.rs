@@ -5,7 +5,7 @@ use std::io::Write;
 use rayon::prelude::*;
 
 use crate::check::check_column;
-use crate::encode::{EncodedColumn, Encoder, Size, Wanted};
+use crate::encode::{BloomColumns, EncodedColumn, Encoder, Size};
 use crate::footer::{Footer, MAGIC, total_bytes};
 use crate::schema::check_fields;
 use crate::{Compression, Error, Field, Rows, Type};
@@ -15,12 +15,12 @@ const PARALLEL_VALUES_MIN: u64 = 32 * 1024;
 /// Chunks are gathered into writes of about this size.
 const WRITE_BYTES: usize = 1 << 20;
 
-/// How a file is written.
+/// Options for a [`Writer`].
 #[derive(Clone, Debug)]
 pub struct Options {
-    /// The codec. The default is zstd.
+    /// The codec that compresses the file. The default is zstd.
     pub compression: Compression,
-    /// The estimated encoded size at which a stripe is full. The default is 64 MiB.
+    /// The estimated encoded size, in bytes, at which a stripe is full. The default is 64 MiB.
     pub stripe_bytes: usize,
     /// The rows in a row group, which is the least that a reader can skip. The default is 10,000.
     /// Zero writes no row indexes and no bloom filters.
@@ -31,7 +31,7 @@ pub struct Options {
     /// A list, map or struct stands for all the columns inside it.
     /// Names that the schema lacks are ignored, since schemas evolve.
     pub bloom_filter_columns: Vec<String>,
-    /// How often a bloom filter may match an absent value, between 0 and 1. The default is 0.01.
+    /// The false positive rate of the bloom filters, between 0 and 1. The default is 0.01.
     pub bloom_filter_fpp: f64,
 }
 
@@ -51,21 +51,24 @@ impl Options {
     /// Fails if an option is out of its range, as [`Writer::new`] would.
     pub fn check(&self) -> Result<(), Error> {
         let Options { row_index_stride: stride, bloom_filter_fpp: fpp, .. } = *self;
-        let problem = if i32::try_from(stride).is_err() {
-            format!("the row index stride is {stride}, but readers take at most {}", i32::MAX)
-        } else if fpp > 0.0 && fpp < 1.0 {
+        if i32::try_from(stride).is_err() {
+            let problem =
+                format!("the row index stride is {stride}, but readers take at most {}", i32::MAX);
+            return Err(Error::Options(problem));
+        }
+        if fpp > 0.0 && fpp < 1.0 {
             return Ok(());
-        } else {
-            format!("the bloom filters' false positive rate is {fpp}; use one between 0 and 1")
-        };
-        Err(Error::Options(problem))
+        }
+        Err(Error::Options(format!(
+            "the bloom filters' false positive rate is {fpp}; use one between 0 and 1"
+        )))
     }
 }
 
 /// Writes one ORC file.
 ///
-/// It holds no file: pass the same output to each [`flush_stripe`](Self::flush_stripe) and to
-/// [`finish`](Self::finish). The same rows, flushed at the same points, give the same bytes.
+/// The writer holds no file: pass the same output to each [`flush_stripe`](Self::flush_stripe) and
+/// to [`finish`](Self::finish). The same rows, flushed at the same points, give the same bytes.
 pub struct Writer {
     fields: Vec<Field>,
     encoders: Vec<Encoder>,
@@ -75,10 +78,10 @@ pub struct Writer {
     stripe_bytes: usize,
     stripe_rows: u64,
     written_bytes: u64,
-    /// The open stripe, as of the last append or flush.
+    /// The size of the open stripe, as of the last append or flush.
     buffered: Size,
     /// Heap held by the schema and the footer, which appends do not change.
-    settled_memory_bytes: usize,
+    fixed_memory_bytes: usize,
     is_abandoned: bool,
 }
 
@@ -90,7 +93,7 @@ impl Writer {
     pub fn new(fields: &[Field], options: &Options) -> Result<Writer, Error> {
         check_fields(fields, 1).map_err(Error::Schema)?;
         options.check()?;
-        let filtered = Wanted::new(&options.bloom_filter_columns);
+        let filtered = BloomColumns::new(&options.bloom_filter_columns);
         let encoder =
             |field: &Field| Encoder::new(&field.ty, options, &filtered.within(&field.name));
         let mut writer = Writer {
@@ -103,7 +106,7 @@ impl Writer {
             stripe_rows: 0,
             written_bytes: 0,
             buffered: Size::default(),
-            settled_memory_bytes: fields_memory_bytes(fields),
+            fixed_memory_bytes: fields_memory_bytes(fields),
             is_abandoned: false,
         };
         writer.measure();
@@ -131,7 +134,8 @@ impl Writer {
                     let fitting = room.min(rest.len() as u64);
                     let (head, tail) = rest.split_at(fitting as usize);
                     encoder.append(&part.columns[index], head);
-                    (rest, room) = (tail, room - fitting);
+                    rest = tail;
+                    room -= fitting;
                     if room == 0 {
                         encoder.end_group();
                         room = group_rows;
@@ -155,9 +159,9 @@ impl Writer {
         self.stripe_rows > 0 && self.buffered.encoded >= self.stripe_bytes
     }
 
-    /// The heap that the writer holds now, by capacity.
+    /// The bytes of heap memory that the writer holds now, spare capacity included.
     pub fn memory_bytes(&self) -> usize {
-        self.settled_memory_bytes + self.buffered.memory
+        self.fixed_memory_bytes + self.buffered.memory
     }
 
     /// The bytes written so far, plus an estimate for the open stripe.
@@ -176,7 +180,7 @@ impl Writer {
             return Ok(());
         }
         let pieces = self.end_stripe();
-        self.settled_memory_bytes = fields_memory_bytes(&self.fields) + self.footer.memory_bytes();
+        self.fixed_memory_bytes = fields_memory_bytes(&self.fields) + self.footer.memory_bytes();
         self.measure();
         self.write(out, pieces)
     }
@@ -234,7 +238,9 @@ impl Writer {
     fn end_stripe(&mut self) -> Vec<Vec<u8>> {
         let rows = std::mem::take(&mut self.stripe_rows);
         if !rows.is_multiple_of(self.group_rows()) {
-            self.encoders.iter_mut().for_each(Encoder::end_group);
+            for encoder in &mut self.encoders {
+                encoder.end_group();
+            }
         }
         let mut columns = vec![EncodedColumn::root(rows, self.row_index_stride, self.compression)];
         if self.is_worth_threads(rows) {

@@ -12,7 +12,7 @@ use crate::column::{pad_into, pick, span};
 use crate::statistics::decimal_text;
 use crate::{Options, Type, Values};
 
-/// These bound the cost of a huge stride or a tiny probability.
+/// The two maxima bound the cost of a huge stride or a tiny false positive rate.
 const BITS_MAX: f64 = (1 << 26) as f64;
 const HASHES_MAX: f64 = 32.0;
 /// Says that text is hashed as UTF-8 and times in UTC. Readers ignore filters without it.
@@ -20,25 +20,25 @@ const BLOOM_ENCODING: u32 = 1;
 
 /// Which columns at or below one node of the schema get filters: the rest of each dotted name, in
 /// lower case, or `None` for all of them.
-pub(crate) struct Wanted(Option<Vec<String>>);
+pub(crate) struct BloomColumns(Option<Vec<String>>);
 
-impl Wanted {
-    pub fn new(names: &[String]) -> Wanted {
-        Wanted(Some(names.iter().map(|name| name.to_lowercase()).collect()))
+impl BloomColumns {
+    pub fn new(names: &[String]) -> BloomColumns {
+        BloomColumns(Some(names.iter().map(|name| name.to_lowercase()).collect()))
     }
 
     pub fn is_all(&self) -> bool {
         self.0.is_none()
     }
 
-    /// The same for a struct's field, whose own name may have dots.
-    pub fn within(&self, field: &str) -> Wanted {
+    /// The selection within one field of a struct. The field's own name may have dots.
+    pub fn within(&self, field: &str) -> BloomColumns {
         let Some(names) = self.0.as_ref().filter(|names| !names.is_empty()) else {
-            return Wanted(self.0.clone());
+            return BloomColumns(self.0.clone());
         };
         let field = field.to_lowercase();
         let below = names.iter().filter_map(|name| name.strip_prefix(&field)?.strip_prefix('.'));
-        Wanted((!names.contains(&field)).then(|| below.map(String::from).collect()))
+        BloomColumns((!names.contains(&field)).then(|| below.map(String::from).collect()))
     }
 }
 
@@ -50,7 +50,7 @@ pub(super) struct BloomEncoder {
 }
 
 impl BloomEncoder {
-    /// There is none for a type that readers never probe.
+    /// `None` for a type that readers never probe.
     pub fn new(ty: &Type, options: &Options) -> Option<BloomEncoder> {
         if matches!(ty, Type::Boolean | Type::List(_) | Type::Map(..) | Type::Struct(_)) {
             return None;
@@ -70,16 +70,24 @@ impl BloomEncoder {
         filter.allocate();
         match (&self.ty, values) {
             (_, Values::Integer(slots)) => {
-                pick(slots, rows).for_each(|value| filter.add(hash_integer(value)));
+                for value in pick(slots, rows) {
+                    filter.add(hash_integer(value));
+                }
             }
             (_, Values::Timestamp(slots)) => {
-                pick(slots, rows).for_each(|value| filter.add(hash_integer(value.millis())));
+                for value in pick(slots, rows) {
+                    filter.add(hash_integer(value.millis()));
+                }
             }
             (Type::Float, Values::Float(slots)) => {
-                pick(slots, rows).for_each(|value| filter.add_float((value as f32).into()));
+                for value in pick(slots, rows) {
+                    filter.add_float((value as f32).into());
+                }
             }
             (_, Values::Float(slots)) => {
-                pick(slots, rows).for_each(|value| filter.add_float(value))
+                for value in pick(slots, rows) {
+                    filter.add_float(value);
+                }
             }
             (Type::Decimal { scale, .. }, Values::Decimal(slots)) => {
                 for value in pick(slots, rows) {
@@ -94,7 +102,9 @@ impl BloomEncoder {
                 }
             }
             (_, Values::Bytes { ends, data }) => {
-                rows.iter().for_each(|&row| filter.add(hash_bytes(&data[span(ends, row)])));
+                for &row in rows {
+                    filter.add(hash_bytes(&data[span(ends, row)]));
+                }
             }
             _ => unreachable!("the batch was checked against the schema"),
         }

@@ -4,7 +4,7 @@
 //! by that many literal bytes.
 
 use super::Size;
-use super::index::Mark;
+use super::index::StreamPosition;
 use super::stream::Stream;
 use crate::Compression;
 
@@ -51,8 +51,8 @@ impl ByteEncoder {
         self.pending.clear();
     }
 
-    pub fn mark(&self) -> Mark {
-        Mark { values: Some(self.pending.len() as u16), ..self.stream.mark() }
+    pub fn mark(&self) -> StreamPosition {
+        StreamPosition { values: Some(self.pending.len() as u16), ..self.stream.mark() }
     }
 
     pub fn size(&self) -> Size {
@@ -101,8 +101,8 @@ impl BooleanEncoder {
         }
     }
 
-    pub fn mark(&self) -> Mark {
-        Mark { bits: Some(self.bit_count), ..self.bytes.mark() }
+    pub fn mark(&self) -> StreamPosition {
+        StreamPosition { bits: Some(self.bit_count), ..self.bytes.mark() }
     }
 
     pub fn size(&self) -> Size {

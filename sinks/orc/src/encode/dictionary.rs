@@ -12,19 +12,19 @@ use crate::short::are_equal;
 /// Bounds memory, and keeps offsets within 32 bits.
 const BYTES_MAX: usize = 16 << 20;
 const ENTRIES_MAX: usize = 1 << 20;
-/// After this many values, hardly any repeats mean more than about 65,000 distinct ones.
-const FIRST_REVIEW: usize = 4096;
-const REVIEW_INTERVAL: usize = 32_768;
+/// If this many values have hardly any repeats, the column has over about 65,000 distinct values.
+const FIRST_CHECK: usize = 4096;
+const CHECK_INTERVAL: usize = 32_768;
 
 #[derive(Clone, Copy)]
-struct Entry {
+struct DictionaryEntry {
     start: u32,
     end: u32,
     /// Counts up in order of first appearance.
     id: u32,
 }
 
-impl Entry {
+impl DictionaryEntry {
     #[inline]
     fn of(self, data: &[u8]) -> &[u8] {
         &data[self.start as usize..self.end as usize]
@@ -34,7 +34,7 @@ impl Entry {
 #[derive(Default)]
 pub(super) struct Dictionary {
     hasher: RandomState,
-    table: HashTable<Entry>,
+    table: HashTable<DictionaryEntry>,
     data: Vec<u8>,
     /// A varint for each value. Frequent strings tend to come early, so most take one byte.
     ids: Vec<u8>,
@@ -45,7 +45,7 @@ impl Dictionary {
     /// Records `value`, or returns false if the column is better off without a dictionary.
     #[inline]
     pub fn push(&mut self, value: &[u8]) -> bool {
-        if self.count.is_multiple_of(FIRST_REVIEW) && !self.passes_review() {
+        if self.count.is_multiple_of(FIRST_CHECK) && !self.has_enough_repeats() {
             return false;
         }
         let hash = self.hasher.hash_one(value);
@@ -64,21 +64,22 @@ impl Dictionary {
         }
         let start = self.data.len() as u32;
         self.data.extend_from_slice(value);
-        let entry = Entry { start, end: self.data.len() as u32, id: self.table.len() as u32 };
+        let entry =
+            DictionaryEntry { start, end: self.data.len() as u32, id: self.table.len() as u32 };
         self.table.insert_unique(hash, entry, |entry| self.hasher.hash_one(entry.of(&self.data)));
         Some(entry.id)
     }
 
-    fn passes_review(&self) -> bool {
+    fn has_enough_repeats(&self) -> bool {
         match self.count {
             0 => true,
-            FIRST_REVIEW => self.count - self.table.len() >= FIRST_REVIEW / 32,
-            count => !count.is_multiple_of(REVIEW_INTERVAL) || self.pays(),
+            FIRST_CHECK => self.count - self.table.len() >= FIRST_CHECK / 32,
+            count => !count.is_multiple_of(CHECK_INTERVAL) || self.is_worthwhile(),
         }
     }
 
     /// Whether at least one value in five is a repeat.
-    pub fn pays(&self) -> bool {
+    pub fn is_worthwhile(&self) -> bool {
         self.count > 0 && self.table.len() * 5 <= self.count * 4
     }
 

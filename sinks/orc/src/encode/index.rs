@@ -15,25 +15,30 @@ use crate::Compression;
 use crate::footer::total_bytes;
 use crate::statistics::Statistics;
 
-/// About what an entry takes in the file.
+/// About how many bytes an index entry takes in the file.
 const ENTRY_BYTES: usize = 24;
 
-/// A place in each of some streams, in their order.
-pub(super) type Position = Vec<Mark>;
+/// A position in each of a column's streams, in their order.
+pub(super) type StreamPositions = Vec<StreamPosition>;
 
-/// A place in one stream.
+/// A position in one stream.
 #[derive(Clone, Copy)]
-pub(super) struct Mark {
+pub(super) struct StreamPosition {
     pub chunk: u64,
     pub within: u64,
     pub values: Option<u16>,
     pub bits: Option<u8>,
 }
 
-impl Mark {
+impl StreamPosition {
     /// The start of the same stream.
-    fn origin(self) -> Mark {
-        Mark { chunk: 0, within: 0, values: self.values.and(Some(0)), bits: self.bits.and(Some(0)) }
+    fn origin(self) -> StreamPosition {
+        StreamPosition {
+            chunk: 0,
+            within: 0,
+            values: self.values.and(Some(0)),
+            bits: self.bits.and(Some(0)),
+        }
     }
 
     fn write(self, stream_bytes: u64, compression: Compression, out: &mut Vec<u64>) {
@@ -50,16 +55,20 @@ impl Mark {
 }
 
 /// A closed row group.
-pub(super) struct Group {
+pub(super) struct RowGroup {
     pub statistics: Statistics,
     /// Empty while the stripe has no presence stream.
-    pub present_end: Position,
-    pub data_end: Position,
+    pub present_end: StreamPositions,
+    pub data_end: StreamPositions,
 }
 
-impl Group {
-    pub fn new(statistics: Statistics) -> Group {
-        Group { statistics, present_end: Position::new(), data_end: Position::new() }
+impl RowGroup {
+    pub fn new(statistics: Statistics) -> RowGroup {
+        RowGroup {
+            statistics,
+            present_end: StreamPositions::new(),
+            data_end: StreamPositions::new(),
+        }
     }
 
     pub fn size(&self) -> Size {
@@ -72,7 +81,7 @@ impl Group {
 /// The chunks of the index stream, for a column whose data streams are complete.
 pub(super) fn encode(
     column: &EncodedColumn,
-    groups: &[Group],
+    groups: &[RowGroup],
     compression: Compression,
 ) -> Vec<Vec<u8>> {
     let lengths: Vec<_> = column.streams.iter().map(|(_, chunks)| total_bytes(chunks)).collect();

@@ -1,18 +1,18 @@
 //! Integer run-length encoding, version 2.
 //!
 //! Values are taken 512 at a time, the longest run. Long repeats are cut out, and each piece
-//! becomes the smallest of a delta, a patched-base and a direct run. Before a codec that codes
-//! entropy, widths are aligned to bytes and short repeats stay in: regular bytes compress better
-//! than tight ones.
+//! becomes the smallest of a delta, a patched-base and a direct run. If the codec has entropy
+//! coding, widths are aligned to bytes and short repeats stay in, since aligned values compress
+//! better.
 
 use super::Size;
-use super::index::Mark;
+use super::index::StreamPosition;
 use super::packing::{aligned_width, bits, pack, tight_width, width_code, write_varint, zigzag};
 use super::stream::Stream;
 use crate::Compression;
 
 const RUN_MAX: usize = 512;
-/// More than any split of [`RUN_MAX`] values takes.
+/// An upper bound on the encoded bytes of a value, however a run is split.
 const VALUE_BYTES_MAX: usize = 12;
 const DIRECT: u8 = 1;
 const PATCHED_BASE: u8 = 2;
@@ -22,7 +22,7 @@ const PATCHES_MAX: usize = 29;
 const GAP_BITS: u32 = 8;
 
 pub(super) struct IntegerEncoder {
-    format: Format,
+    format: RunFormat,
     pending: Vec<i64>,
     stream: Stream,
 }
@@ -30,9 +30,9 @@ pub(super) struct IntegerEncoder {
 impl IntegerEncoder {
     /// For a type whose largest value is `type_max`.
     pub fn signed(compression: Compression, type_max: i64) -> IntegerEncoder {
-        let is_aligned = compression.codes_entropy();
+        let is_aligned = compression.has_entropy_coding();
         IntegerEncoder {
-            format: Format { is_signed: true, is_aligned, range_max: type_max as u64 },
+            format: RunFormat { is_signed: true, is_aligned, range_max: type_max as u64 },
             pending: Vec::new(),
             stream: Stream::new(compression),
         }
@@ -64,9 +64,9 @@ impl IntegerEncoder {
 
     /// Ends the run. Java reads only one run's worth of bytes past a row group's end, which the
     /// pending values could exceed once they are split into several.
-    pub fn mark(&mut self) -> Mark {
+    pub fn mark(&mut self) -> StreamPosition {
         self.encode_pending();
-        Mark { values: Some(0), ..self.stream.mark() }
+        StreamPosition { values: Some(0), ..self.stream.mark() }
     }
 
     pub fn size(&self) -> Size {
@@ -82,22 +82,22 @@ impl IntegerEncoder {
 }
 
 #[derive(Clone, Copy)]
-struct Format {
+struct RunFormat {
     is_signed: bool,
     is_aligned: bool,
     /// Readers may add deltas and bases in the column's own type, so differences must fit it.
     range_max: u64,
 }
 
-/// A patched-base run: values less `base`, of which a few overflow `width` into a patch list.
-struct Patched {
+/// A patched-base run: each value minus `base`. The few that overflow `width` go into a patch list.
+struct PatchedRun {
     base: i64,
     width: u32,
     patch_width: u32,
     cost_bits: usize,
 }
 
-impl Format {
+impl RunFormat {
     fn write_runs(self, out: &mut Vec<u8>, values: &[i64]) {
         let repeat_min = if self.is_aligned { 64 } else { 16 };
         // Any repeat that is long enough covers a whole window of half that length.
@@ -200,7 +200,7 @@ impl Format {
         }
     }
 
-    fn plan_patched(self, values: &[i64], min: i64, max: i64) -> Option<Patched> {
+    fn plan_patched(self, values: &[i64], min: i64, max: i64) -> Option<PatchedRun> {
         let range_bits = bits(max.abs_diff(min));
         // The base needs a sign bit, and a patch shares 64 bits with its gap.
         if min == i64::MIN || range_bits > u64::BITS - GAP_BITS {
@@ -211,12 +211,12 @@ impl Format {
             if self.is_aligned && min > 0 && bits(max as u64) == range_bits { 0 } else { min };
         let plan = |width: u32, patches: usize| {
             let patch_width = tight_width(range_bits.saturating_sub(width));
-            // Patches hardly compress, so they count double before a codec that would try.
+            // Patches hardly compress, so they count double if the codec has entropy coding.
             let entry_bits = tight_width(patch_width + GAP_BITS) << u32::from(self.is_aligned);
             let cost_bits = values.len() * width as usize
                 + patches.max(1) * entry_bits as usize
                 + 8 * (2 + base_bytes(base));
-            Patched { base, width, patch_width, cost_bits }
+            PatchedRun { base, width, patch_width, cost_bits }
         };
         let mut best = plan(self.round(range_bits), 0);
         for bits in (1..range_bits).rev().filter(|&bits| self.round(bits) == bits) {
@@ -257,8 +257,8 @@ fn base_bytes(base: i64) -> usize {
     bits(base.unsigned_abs()) as usize / 8 + 1
 }
 
-fn write_patched(out: &mut Vec<u8>, values: &[i64], plan: &Patched) {
-    let Patched { base, width, patch_width, .. } = *plan;
+fn write_patched(out: &mut Vec<u8>, values: &[i64], plan: &PatchedRun) {
+    let PatchedRun { base, width, patch_width, .. } = *plan;
     let offsets = values.iter().map(|value| value.wrapping_sub(base) as u64);
 
     let mut entries = [0; PATCHES_MAX + 2];
@@ -274,7 +274,7 @@ fn write_patched(out: &mut Vec<u8>, values: &[i64], plan: &Patched) {
         count += 1;
         previous = index;
     }
-    // Readers need at least one entry. A zero patches the first value with nothing.
+    // Readers need at least one entry. A zero entry leaves the first value as it is.
     let entries = &entries[..count.max(1)];
 
     let bytes = base_bytes(base);

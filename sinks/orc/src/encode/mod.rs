@@ -20,22 +20,22 @@ use orc_rust::proto::ColumnEncoding;
 use orc_rust::proto::column_encoding::Kind as Encoding;
 use orc_rust::proto::stream::Kind;
 
+pub(crate) use self::bloom::BloomColumns;
 use self::bloom::BloomEncoder;
-pub(crate) use self::bloom::Wanted;
 use self::bytes::BooleanEncoder;
-use self::data::Data;
-use self::index::Group;
+use self::data::DataEncoder;
+use self::index::RowGroup;
 pub(crate) use self::stream::Stream;
 use crate::column::item_rows;
-use crate::statistics::{Detail, Statistics};
+use crate::statistics::{Statistics, TypeStatistics};
 use crate::{Column, Compression, Options, Type, Values};
 
-/// What buffered rows cost, in bytes.
+/// The size of buffered rows, in bytes.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Size {
-    /// On the heap now.
+    /// The heap memory that they hold now.
     pub memory: usize,
-    /// In the file, as an estimate.
+    /// An estimate of their size in the file.
     pub encoded: usize,
 }
 
@@ -75,10 +75,11 @@ impl EncodedColumn {
 
     /// The struct that holds the top-level fields. It has no nulls and no data of its own.
     pub fn root(rows: u64, stride: u32, compression: Compression) -> EncodedColumn {
-        let statistics = |values| Statistics { values, has_null: false, detail: Detail::None };
+        let statistics =
+            |values| Statistics { values, has_null: false, by_type: TypeStatistics::None };
         let mut column = EncodedColumn::new(statistics(rows));
         if stride > 0 {
-            let group = |start: u64| Group::new(statistics((rows - start).min(stride.into())));
+            let group = |start: u64| RowGroup::new(statistics((rows - start).min(stride.into())));
             let groups: Vec<_> = (0..rows).step_by(stride as usize).map(group).collect();
             column.indexes.push((Kind::RowIndex, index::encode(&column, &groups, compression)));
         }
@@ -94,21 +95,21 @@ impl EncodedColumn {
 pub(crate) struct Encoder {
     compression: Compression,
     is_indexed: bool,
-    /// Values in the open row group that are not null, and whether it has any that are.
+    /// How many values of the open row group are not null.
     values: u64,
     has_null: bool,
     /// Starts at the stripe's first null. A stripe without nulls has no such stream.
     present: Option<Box<BooleanEncoder>>,
-    data: Data,
+    data: DataEncoder,
     bloom: Option<Box<BloomEncoder>>,
-    /// The stripe's closed row groups, and a running total of what they cost.
-    groups: Vec<Group>,
+    /// The stripe's closed row groups. `groups_size` is the running total of their size.
+    groups: Vec<RowGroup>,
     groups_size: Size,
     children: Vec<Encoder>,
 }
 
 impl Encoder {
-    pub fn new(ty: &Type, options: &Options, filtered: &Wanted) -> Encoder {
+    pub fn new(ty: &Type, options: &Options, filtered: &BloomColumns) -> Encoder {
         let child = |ty: &Type| Encoder::new(ty, options, filtered);
         let children = match ty {
             Type::List(item) => vec![child(item)],
@@ -119,15 +120,16 @@ impl Encoder {
             _ => Vec::new(),
         };
         let is_indexed = options.row_index_stride > 0;
-        let bloom = (is_indexed && filtered.is_all()).then(|| BloomEncoder::new(ty, options));
+        let bloom =
+            if is_indexed && filtered.is_all() { BloomEncoder::new(ty, options) } else { None };
         Encoder {
             compression: options.compression,
             is_indexed,
             values: 0,
             has_null: false,
             present: None,
-            data: Data::new(ty, options.compression),
-            bloom: bloom.flatten().map(Box::new),
+            data: DataEncoder::new(ty, options.compression),
+            bloom: bloom.map(Box::new),
             groups: Vec::new(),
             groups_size: Size::default(),
             children,
@@ -184,7 +186,7 @@ impl Encoder {
 
     /// Closes the row group, here and in every descendant.
     pub fn end_group(&mut self) {
-        let mut group = Group::new(self.take_statistics());
+        let mut group = RowGroup::new(self.take_statistics());
         if let Some(present) = &self.present {
             group.present_end = vec![present.mark()];
         }
@@ -194,14 +196,16 @@ impl Encoder {
         }
         self.groups_size = self.groups_size + group.size();
         self.groups.push(group);
-        self.children.iter_mut().for_each(Encoder::end_group);
+        for child in &mut self.children {
+            child.end_group();
+        }
     }
 
     fn take_statistics(&mut self) -> Statistics {
         Statistics {
             values: take(&mut self.values),
             has_null: take(&mut self.has_null),
-            detail: self.data.take_detail(),
+            by_type: self.data.take_statistics(),
         }
     }
 
@@ -224,11 +228,12 @@ impl Encoder {
             column.streams.push((Kind::Present, present.finish()));
         }
         self.data.finish(&mut column, &mut groups);
-        groups.iter().for_each(|group| column.statistics.merge(&group.statistics));
+        for group in &groups {
+            column.statistics.merge(&group.statistics);
+        }
         if self.is_indexed {
-            column
-                .indexes
-                .push((Kind::RowIndex, index::encode(&column, &groups, self.compression)));
+            let index = index::encode(&column, &groups, self.compression);
+            column.indexes.push((Kind::RowIndex, index));
         }
         if let Some(bloom) = &mut self.bloom {
             bloom.finish(&mut column);

@@ -64,7 +64,10 @@ pub(super) fn pack(out: &mut Vec<u8>, width: u32, values: impl Iterator<Item = u
     }
     if width > 32 {
         let unused = 8 - width as usize / 8;
-        return values.for_each(|value| out.extend_from_slice(&value.to_be_bytes()[unused..]));
+        for value in values {
+            out.extend_from_slice(&value.to_be_bytes()[unused..]);
+        }
+        return;
     }
     let (mut held, mut held_bits) = (0u64, 0);
     for value in values {

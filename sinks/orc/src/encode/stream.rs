@@ -1,17 +1,17 @@
 //! A stream of bytes that is compressed as its blocks fill.
 
 use super::Size;
-use super::index::Mark;
-use crate::compression::{self, BLOCK_BYTES, Compression, Search};
+use super::index::StreamPosition;
+use crate::compression::{self, BLOCK_BYTES, Compression, MatchSearch};
 
-/// Blocks between two trials of zstd's searches.
-const TRIAL_INTERVAL: usize = 32;
-/// A smaller block has too little to gain from a trial.
-const TRIAL_BLOCK_BYTES_MIN: usize = 16 * 1024;
+/// The search is chosen again, from a sample, once in this many blocks.
+const SAMPLE_INTERVAL: usize = 32;
+/// A smaller block has too little to gain from sampling.
+const SAMPLED_BLOCK_BYTES_MIN: usize = 16 * 1024;
 
 pub(crate) struct Stream {
     compression: Compression,
-    search: Search,
+    search: MatchSearch,
     /// Bytes not yet compressed. Its capacity never passes [`BLOCK_BYTES`].
     block: Vec<u8>,
     chunks: Vec<Vec<u8>>,
@@ -24,7 +24,7 @@ impl Stream {
     pub fn new(compression: Compression) -> Stream {
         Stream {
             compression,
-            search: Search::default(),
+            search: MatchSearch::default(),
             block: Vec::new(),
             chunks: Vec::new(),
             sealed_input_bytes: 0,
@@ -67,11 +67,12 @@ impl Stream {
     }
 
     fn seal(&mut self) {
-        if self.compression.codes_entropy()
-            && self.chunks.len().is_multiple_of(TRIAL_INTERVAL)
-            && self.block.len() >= TRIAL_BLOCK_BYTES_MIN
+        if self.compression.has_entropy_coding()
+            && self.chunks.len().is_multiple_of(SAMPLE_INTERVAL)
+            && self.block.len() >= SAMPLED_BLOCK_BYTES_MIN
         {
-            self.search = Search::best_for(self.compression, &self.block[..self.block.len() / 8]);
+            self.search =
+                MatchSearch::best_for(self.compression, &self.block[..self.block.len() / 8]);
         }
         let chunk = compression::chunk(self.compression, self.search, &self.block);
         self.sealed_input_bytes += self.block.len();
@@ -81,9 +82,9 @@ impl Stream {
     }
 
     /// Where the next byte will go.
-    pub(super) fn mark(&self) -> Mark {
+    pub(super) fn mark(&self) -> StreamPosition {
         let (chunk, within) = (self.sealed_bytes as u64, self.block.len() as u64);
-        Mark { chunk, within, values: None, bits: None }
+        StreamPosition { chunk, within, values: None, bits: None }
     }
 
     pub fn size(&self) -> Size {

@@ -1,17 +1,17 @@
-//! Encodes string and binary columns, through a dictionary for as long as one pays.
+//! Encodes string and binary columns, with a dictionary for as long as values repeat enough.
 
 use std::mem::take;
 
 use orc_rust::proto::stream::Kind;
 
 use super::dictionary::Dictionary;
-use super::index::{Group, Position};
+use super::index::{RowGroup, StreamPositions};
 use super::integers::IntegerEncoder;
 use super::stream::Stream;
 use super::{EncodedColumn, Size};
 use crate::Compression;
 use crate::column::span;
-use crate::statistics::{Detail, TextBounds};
+use crate::statistics::{TextBounds, TypeStatistics};
 
 pub(super) struct StringEncoder {
     is_text: bool,
@@ -37,7 +37,7 @@ impl StringEncoder {
         }
     }
 
-    pub fn append(&mut self, ends: &[u32], data: &[u8], mut rows: &[u32], groups: &mut [Group]) {
+    pub fn append(&mut self, ends: &[u32], data: &[u8], mut rows: &[u32], groups: &mut [RowGroup]) {
         if let Some(dictionary) = &mut self.dictionary {
             while let [row, rest @ ..] = rows {
                 let value = &data[span(ends, *row)];
@@ -65,33 +65,35 @@ impl StringEncoder {
         }
     }
 
-    fn abandon_dictionary(&mut self, groups: &mut [Group]) {
+    fn abandon_dictionary(&mut self, groups: &mut [RowGroup]) {
         let Some(dictionary) = self.dictionary.take() else { return };
         let strings = dictionary.strings();
         let mut ids = dictionary.ids();
         for group in groups {
-            ids.by_ref()
-                .take(group.statistics.values as usize)
-                .for_each(|id| self.write(strings[id]));
+            for id in ids.by_ref().take(group.statistics.values as usize) {
+                self.write(strings[id]);
+            }
             group.data_end = self.mark();
             group.statistics.set_text_bounds(take(&mut self.bounds));
         }
-        ids.for_each(|id| self.write(strings[id]));
+        for id in ids {
+            self.write(strings[id]);
+        }
     }
 
-    pub fn mark(&mut self) -> Position {
+    pub fn mark(&mut self) -> StreamPositions {
         match self.dictionary {
-            Some(_) => Position::new(),
+            Some(_) => StreamPositions::new(),
             None => vec![self.data.mark(), self.lengths.mark()],
         }
     }
 
-    pub fn take_detail(&mut self) -> Detail {
+    pub fn take_statistics(&mut self) -> TypeStatistics {
         let total_bytes = take(&mut self.total_bytes);
         if self.is_text {
-            Detail::Text { bounds: take(&mut self.bounds), total_bytes }
+            TypeStatistics::Text { bounds: take(&mut self.bounds), total_bytes }
         } else {
-            Detail::Binary { total_bytes }
+            TypeStatistics::Binary { total_bytes }
         }
     }
 
@@ -101,8 +103,8 @@ impl StringEncoder {
         self.data.size() + self.lengths.size() + dictionary + bounds
     }
 
-    pub fn finish(&mut self, column: &mut EncodedColumn, groups: &mut [Group]) {
-        if let Some(dictionary) = self.dictionary.take_if(|dictionary| dictionary.pays()) {
+    pub fn finish(&mut self, column: &mut EncodedColumn, groups: &mut [RowGroup]) {
+        if let Some(dictionary) = self.dictionary.take_if(|dictionary| dictionary.is_worthwhile()) {
             self.finish_dictionary(&dictionary, column, groups);
         } else {
             self.abandon_dictionary(groups);
@@ -116,7 +118,7 @@ impl StringEncoder {
         &mut self,
         dictionary: &Dictionary,
         column: &mut EncodedColumn,
-        groups: &mut [Group],
+        groups: &mut [RowGroup],
     ) {
         let mut sorted: Vec<(&[u8], usize)> = dictionary.strings().into_iter().zip(0..).collect();
         sorted.sort_unstable();
@@ -133,7 +135,8 @@ impl StringEncoder {
             let (mut min, mut max) = (u32::MAX, 0);
             for id in ids.by_ref().take(group.statistics.values as usize) {
                 let rank = ranks[id];
-                (min, max) = (min.min(rank), max.max(rank));
+                min = min.min(rank);
+                max = max.max(rank);
                 references.push(rank.into());
             }
             group.data_end = vec![references.mark()];

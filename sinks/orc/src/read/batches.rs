@@ -18,7 +18,7 @@ thread_local!(static IS_CONTAINING: Cell<bool> = const { Cell::new(false) });
 /// What a column holds, where Arrow has no type that keeps all of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Meaning {
-    /// What its type says.
+    /// The value is what its Arrow type says.
     Plain,
     /// Nanoseconds since 1970 as a decimal, or the twelve bytes of Parquet's `INT96`. Arrow's own
     /// nanoseconds cover only the years 1677 to 2262.
@@ -30,7 +30,7 @@ pub enum Meaning {
 }
 
 /// Writes each row as a line of JSON, and returns the number of rows. `meanings` has one entry for
-/// each column that holds no others, in the order of the schema.
+/// each leaf column, in the order of the schema.
 pub fn write(
     mut batches: impl Iterator<Item = Result<RecordBatch, ArrowError>>,
     meanings: &[Meaning],

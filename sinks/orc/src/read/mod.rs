@@ -21,7 +21,7 @@ use crate::{Error, Field, Type};
 
 const BATCH_ROWS: usize = 4096;
 
-/// What a file's footer says about it.
+/// A summary of an ORC file, from its footer.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Summary {
@@ -38,7 +38,7 @@ pub fn inspect(bytes: &[u8]) -> Result<Summary, Error> {
     Ok(Summary { schema: tail.schema, stripe_rows })
 }
 
-/// The top-level columns of any writer's file, given its last bytes: at least the whole footer.
+/// The top-level columns of any ORC file. `tail` is its last bytes, at least the whole footer.
 ///
 /// Fails on a schema that [`Writer`](crate::Writer) cannot write, such as one with a union.
 pub fn read_fields(tail: &[u8]) -> Result<Vec<Field>, Error> {
@@ -89,7 +89,7 @@ fn copy_rows(file: impl ChunkReader, out: &mut dyn Write) -> Result<u64, Error> 
     let mut meanings = Vec::new();
     let batches = contain(|| {
         let tail = Tail::read(file.len(), |offset, length| file.get_bytes(offset, length))?;
-        let builder = ArrowReaderBuilder::try_new(tail.vet(file)?).map_err(unreadable)?;
+        let builder = ArrowReaderBuilder::try_new(tail.validate(file)?).map_err(unreadable)?;
         let root = builder.file_metadata().root_data_type().children();
         let schema = Arc::new(Schema::new(arrow_fields(root, &mut meanings)));
         Ok(builder.with_schema(schema).with_batch_size(BATCH_ROWS).build())

@@ -12,7 +12,7 @@ use prost::Message;
 
 use super::unreadable;
 use crate::footer::MAGIC;
-use crate::schema::Name;
+use crate::schema::QuotedName;
 use crate::{DEPTH_MAX, Error};
 
 /// A chunk header has 23 bits for the length.
@@ -28,14 +28,14 @@ pub(super) struct Tail {
     types: Vec<proto::Type>,
 }
 
-/// A file with another last few bytes.
-pub(super) struct Amended<R> {
+/// A file whose postscript is replaced by `ending`.
+pub(super) struct AmendedFile<R> {
     file: R,
     kept_bytes: u64,
     ending: Vec<u8>,
 }
 
-impl<R: ChunkReader> ChunkReader for Amended<R> {
+impl<R: ChunkReader> ChunkReader for AmendedFile<R> {
     type T = Chain<Take<R::T>, Cursor<Vec<u8>>>;
 
     fn len(&self) -> u64 {
@@ -70,8 +70,9 @@ impl Tail {
         Ok(Tail { postscript, stripes: footer.stripes, schema, types: footer.types })
     }
 
-    /// The file as orc-rust may see it, if it can read it.
-    pub fn vet<R: ChunkReader>(mut self, file: R) -> Result<Amended<R>, Error> {
+    /// Checks that orc-rust can safely read the file, and returns it with a postscript that it
+    /// accepts.
+    pub fn validate<R: ChunkReader>(mut self, file: R) -> Result<AmendedFile<R>, Error> {
         check_types(&self.types, &self.schema)?;
         self.check_stripes(&file)?;
         // Files from before there were stripe statistics leave out their length. orc-rust wants it.
@@ -79,7 +80,7 @@ impl Tail {
         let mut ending = self.postscript.encode_to_vec();
         ending.push(ending.len().try_into().map_err(|_| no_footer())?);
         let last = file.len() - 1;
-        Ok(Amended { kept_bytes: last - u64::from(file.get_bytes(last, 1)?[0]), file, ending })
+        Ok(AmendedFile { kept_bytes: last - u64::from(file.get_bytes(last, 1)?[0]), file, ending })
     }
 
     /// Checks the sizes in each stripe's footer, by which orc-rust allocates.
@@ -102,7 +103,7 @@ impl Tail {
     }
 }
 
-/// Refuses, by their true cause, the valid files that cannot be read as a table.
+/// Refuses valid files that cannot be read as a table, with a message that says why.
 pub(super) fn check_types(types: &[proto::Type], schema: &str) -> Result<(), Error> {
     if types.first().is_none_or(|root| root.kind() != Kind::Struct) {
         return Err(unreadable(format!(
@@ -225,7 +226,8 @@ pub(super) fn type_string(
         (Kind::Union, _) => format!("uniontype<{}>", children.join(",")),
         (Kind::Struct, _) if ty.field_names.len() == children.len() => {
             let fields = ty.field_names.iter().zip(&children);
-            let fields: Vec<_> = fields.map(|(name, ty)| format!("{}:{ty}", Name(name))).collect();
+            let fields: Vec<_> =
+                fields.map(|(name, ty)| format!("{}:{ty}", QuotedName(name))).collect();
             format!("struct<{}>", fields.join(","))
         }
         _ => return Err(malformed()),
