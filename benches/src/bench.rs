@@ -1,4 +1,4 @@
-//! What every row of the table works with: the binary, a scratch folder, sizes, and taking turns.
+//! What all benchmarks share: the binary, a scratch folder, the sizes of runs, and their order.
 
 use std::fmt::Display;
 use std::fs::{self, File};
@@ -12,7 +12,7 @@ use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
 use crate::metered::MeteredAgent;
-use crate::paths::Workplace;
+use crate::paths::Environment;
 use crate::peers::pyarrow::Pyarrow;
 
 /// `--quick` divides counts of events by this.
@@ -33,17 +33,17 @@ pub struct Options {
     #[arg(long)]
     events: Option<NonZeroU64>,
     #[command(flatten)]
-    workplace: Workplace,
+    environment: Environment,
 }
 
-/// The surroundings of one command's runs.
+/// The binary, the peers and the scratch folder of one command.
 pub struct Bench<'a> {
     options: &'a Options,
     /// The binary under test.
     pub logweir: PathBuf,
     /// The interpreter for the peers that are Python packages.
     pub python: &'a Path,
-    /// `None` if it is not installed.
+    /// pyarrow, or `None` if it is not installed.
     pub pyarrow: Option<Pyarrow<'a>>,
     scratch: TempDir,
 }
@@ -58,9 +58,9 @@ type RunIn<'a, T> = Box<dyn Fn(&Path) -> Result<T> + 'a>;
 
 /// The runs of one side. A peer that is missing has none.
 pub struct Series<T> {
-    /// What the table calls it.
+    /// The side's name in the table.
     pub name: String,
-    /// In the order in which they ran.
+    /// The results, in the order in which they ran.
     pub runs: Vec<T>,
 }
 
@@ -79,23 +79,23 @@ impl<'a, T> Side<'a, T> {
 impl<'a> Bench<'a> {
     /// Makes the scratch folder, which is removed on drop.
     pub fn new(options: &'a Options) -> Result<Self> {
-        let Options { workplace, .. } = options;
+        let Options { environment, .. } = options;
         Ok(Self {
             options,
-            logweir: workplace.logweir()?,
-            python: &workplace.python,
-            pyarrow: Pyarrow::find(&workplace.python).ok(),
-            scratch: workplace.scratch()?,
+            logweir: environment.logweir()?,
+            python: &environment.python,
+            pyarrow: Pyarrow::find(&environment.python).ok(),
+            scratch: environment.scratch()?,
         })
     }
 
-    /// How many events a run has that has `usual` by default.
+    /// The number of events in a run: `usual`, unless `--quick` or `--events` changes it.
     pub fn events(&self, usual: u64) -> u64 {
         let default = if self.options.quick { usual / QUICK_EVENTS_DIVISOR } else { usual };
         self.options.events.map_or(default, NonZeroU64::get)
     }
 
-    /// How long a run lasts that lasts `usual` by default.
+    /// The length of a run: `usual`, unless `--quick` shortens it.
     pub fn time(&self, usual: Duration) -> Duration {
         if self.options.quick { usual / QUICK_TIME_DIVISOR } else { usual }
     }

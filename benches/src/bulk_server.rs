@@ -12,14 +12,14 @@ const ITEM: &str = r#"{"index":{"_index":"events","status":201}},"#;
 
 /// Serves until the process ends.
 pub struct BulkServer {
-    /// Where it listens.
+    /// The address on which the server listens.
     pub address: SocketAddr,
     arrivals_by_id: Arc<[AtomicU8]>,
 }
 
 impl BulkServer {
-    /// Starts a server that takes the first `events` of the standard workload. It hangs up on
-    /// any other, so one for no events is a cluster that is down.
+    /// Starts a server that accepts the first `events` of the standard workload. It closes the
+    /// connection on any other event, so with 0 it acts as a cluster that is down.
     pub fn start(events: u64) -> Result<Self> {
         let arrivals_by_id: Arc<[_]> = (0..events).map(|_| AtomicU8::new(0)).collect();
         let counted = arrivals_by_id.clone();

@@ -17,28 +17,29 @@ const REPLY_TIMEOUT: Duration = Duration::from_secs(60);
 pub enum Schedule {
     /// Whenever a connection is free.
     Flat,
-    /// So many a second, evenly, whatever became of the earlier ones.
+    /// This many a second, evenly spaced, whether or not earlier requests were answered.
     Steady(f64),
 }
 
 /// Open connections, each of which is free or waits for a reply.
-pub struct Crowd {
+pub struct ConnectionPool {
     free: Vec<Client>,
-    /// With the time at which its request was due.
+    /// The busy connections, each with the time at which its request was due.
     waiting: Vec<(Client, Instant)>,
 }
 
-impl Crowd {
+impl ConnectionPool {
     /// Opens the connections.
     pub fn connect(address: SocketAddr, connections: usize) -> Result<Self> {
         let free = (0..connections).map(|_| client::connect(address)).collect::<Result<_>>()?;
         Ok(Self { free, waiting: Vec::new() })
     }
 
-    /// Sends what falls due within `time`, going round `requests`, and returns each one's latency.
+    /// Sends the requests that fall due within `time`, cycling through `requests`, and returns
+    /// their latencies.
     ///
-    /// That counts from when it was due, not from when a connection was free for it. So a stall
-    /// shows in every request that it held up.
+    /// Latency counts from when a request was due, not from when a connection was free for it. So a
+    /// stall shows in every request that it delayed, which avoids coordinated omission.
     pub fn post(
         &mut self,
         requests: &[Vec<u8>],

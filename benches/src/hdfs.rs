@@ -24,12 +24,12 @@ pub struct Hdfs {
 struct Script(Child);
 
 impl Hdfs {
-    /// Whether the programs that it needs are here.
+    /// Whether Java and Maven are installed.
     pub fn can_start() -> bool {
         ["java", "mvn"].iter().all(|name| Command::new(name).arg("-version").output().is_ok())
     }
 
-    /// Starts one in `home`. The first time, Maven fetches Hadoop and Flume.
+    /// Starts a cluster in `home`. The first time, Maven fetches Hadoop and Flume.
     pub fn start(python: &Path, home: &Path) -> Result<Self> {
         let mut command = Command::new(python);
         command.arg(SCRIPT).arg(home).stdin(Stdio::piped()).stdout(Stdio::piped());
@@ -45,7 +45,7 @@ impl Hdfs {
         Ok(from_value(self.script.borrow_mut().ask(json!(["bytes", folder]))?)?)
     }
 
-    /// Copies those files to a local folder, and removes `folder`.
+    /// Copies the visible files of `folder` to a local folder, and removes `folder`.
     pub fn take(&self, folder: &str, to: &Path) -> Result<()> {
         self.script.borrow_mut().ask(json!(["take", folder, to])).map(drop)
     }
@@ -58,7 +58,7 @@ impl Script {
     }
 
     fn answer(&mut self) -> Result<Value> {
-        // It prints nothing unasked, so the reader cannot take more than this line.
+        // The script prints only answers, so the buffered reader cannot take more than this line.
         let (output, mut line) = (self.0.stdout.as_mut(), String::new());
         BufReader::new(output.context("the script has no output")?).read_line(&mut line)?;
         serde_json::from_str(&line).with_context(|| format!("{SCRIPT} failed, as it says above"))
@@ -67,7 +67,7 @@ impl Script {
 
 impl Drop for Script {
     fn drop(&mut self) {
-        // This closes its input first, upon which it stops the daemons.
+        // Waiting closes the script's input, which makes it stop the daemons.
         let _ = self.0.wait();
     }
 }

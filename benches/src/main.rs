@@ -1,7 +1,7 @@
 //! Measures logweir beside its peers.
 //!
-//! A way through logweir is a module in `paths`, and a program to compare it with is one in `peers`.
-//! Memory is read from `/proc`, so the benchmarks need Linux.
+//! Each measured path through logweir is a module in `paths`, and each program that it is compared
+//! with is a module in `peers`. Memory is read from `/proc`, so the benchmarks need Linux.
 
 mod avro_client;
 mod bench;

@@ -11,7 +11,7 @@ use crate::report::{Figure, number};
 pub struct Run {
     /// How many events it handled.
     pub events: u64,
-    /// The time on the clock.
+    /// Wall time.
     pub wall: Duration,
     /// User and system time.
     pub cpu: Duration,
@@ -23,20 +23,20 @@ pub struct Run {
 
 /// Throughput.
 pub const RATE: Figure<Run> = Figure::more("events/s", |run| run.per_second(run.wall));
-/// The time on the clock.
+/// Wall time.
 pub const SECONDS: Figure<Run> = Figure::less("seconds", |run| run.wall.as_secs_f64());
-/// Cost.
+/// CPU time for a million events.
 pub const CPU: Figure<Run> = Figure::less("CPU s per million", |run| 1e6 / run.per_second(run.cpu));
-/// The same, turned over.
+/// Events for each second of CPU time.
 pub const CPU_RATE: Figure<Run> = Figure::more("events per CPU s", |run| run.per_second(run.cpu));
-/// Memory.
+/// The peak of the heap.
 pub const HEAP: Figure<Run> = Figure::less("heap, MiB", |run| mebibytes(run.heap_bytes));
-/// How well it compresses.
+/// The size of the output for each event.
 pub const OUTPUT: Figure<Run> =
     Figure::less("output bytes an event", |run| run.output_bytes as f64 / run.events as f64);
 
 impl Run {
-    /// A run whose clock went from `started` until a process exited.
+    /// A run that lasted from `started` until a process exited.
     pub fn until_exit(events: u64, started: Instant, usage: &Usage) -> Self {
         let (wall, cpu, heap_bytes) = (usage.exited - started, usage.cpu, usage.heap_bytes_peak);
         Self { events, wall, cpu, heap_bytes, output_bytes: 0 }

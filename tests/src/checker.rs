@@ -1,4 +1,4 @@
-//! The one judge of every kind of run. It lives outside whatever crashes.
+//! Compares what was acknowledged with what was delivered, in every kind of run. It never crashes.
 
 use std::fmt;
 use std::ops::Range;
@@ -8,7 +8,8 @@ use logweir::wal::Positions;
 use crate::Findings;
 use crate::operator::History;
 
-/// Remembers which events were sent and which were acknowledged.
+/// Remembers which events were sent and which were acknowledged, and judges a sink's output by
+/// that.
 #[derive(Debug, Clone, Default)]
 pub struct Checker {
     sent: u64,
@@ -40,12 +41,13 @@ impl Checker {
         self.unanswered.push(ids);
     }
 
-    /// Notes that the rules last proposed to the history hold for every later request.
+    /// Notes that the routing last proposed to the history is in force for every later request.
     pub(crate) fn confirm_rules(&mut self) {
         self.history.confirm(self.sent);
     }
 
-    /// Judges all of an operator's sinks together, each by the rules under which an event was accepted.
+    /// Judges all of an operator's sinks together, by the routing in force when each event was
+    /// accepted.
     pub(crate) fn judge_routed(
         &self,
         findings: &[(String, Findings)],
@@ -64,8 +66,8 @@ impl Checker {
         self.crashes += 1;
     }
 
-    /// Judges one sink, after faults have stopped and it has had its chance to drain. `backlog` is
-    /// what the log still holds for it.
+    /// Judges one sink, after faults have stopped and the sink has had time to drain. `backlog` is
+    /// the number of events that the log still holds for it.
     pub fn judge(&self, findings: &Findings, backlog: u64) -> Verdict {
         let mut verdict = self.judge_midway(findings);
         let found: Positions =
@@ -123,7 +125,7 @@ impl Checker {
     }
 }
 
-/// How a run went.
+/// The result of checking one sink's output.
 #[derive(Debug, Clone, Default)]
 pub struct Verdict {
     /// How many crashes there were.
@@ -134,12 +136,12 @@ pub struct Verdict {
     pub lost: Positions,
     /// Events that appear more than once.
     pub duplicated: Positions,
-    /// Every other broken promise.
+    /// A description of each other violation of the guarantees.
     pub problems: Vec<String>,
 }
 
 impl Verdict {
-    /// Whether every promise held.
+    /// Whether nothing was lost or duplicated, and there is no other problem.
     pub fn passed(&self) -> bool {
         self.lost.is_empty() && self.duplicated.is_empty() && self.problems.is_empty()
     }
@@ -190,14 +192,14 @@ mod tests {
         assert!(checker.judge(&found(&[1, 2, 3]), 0).passed());
         assert_eq!(checker.judge(&found(&[]), 0).lost, (1..2).into());
         assert_eq!(checker.judge(&found(&[0, 1]), 0).duplicated, (0..1).into());
-        let littered = Findings { temporaries: vec![".part.tmp".into()], ..found(&[1]) };
+        let with_temporary = Findings { temporaries: vec![".part.tmp".into()], ..found(&[1]) };
         let partial =
             Findings { bad_files: vec![("part.orc".into(), "cut off".into())], ..found(&[1]) };
         for (findings, backlog) in [
             (found(&[1, 2]), 0),
             (found(&[1, 4]), 0),
             (found(&[1]), 1),
-            (littered, 0),
+            (with_temporary, 0),
             (partial, 0),
         ] {
             assert_eq!(checker.judge(&findings, backlog).problems.len(), 1, "{findings:?}");

@@ -1,4 +1,4 @@
-//! What a reader finds where one sink writes: its files, its dead letters and its leftovers.
+//! What a reader finds where one sink writes: its files, its dead letters and its temporary files.
 
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
@@ -17,7 +17,7 @@ pub struct Findings {
     pub dead_letters: Vec<u64>,
     /// Visible files that are empty, cannot be read, or hold something that was never sent.
     pub bad_files: Vec<(PathBuf, String)>,
-    /// Temporary files.
+    /// The temporary files that the sink has not published or removed.
     pub temporaries: Vec<PathBuf>,
 }
 
@@ -36,8 +36,8 @@ impl InUse {
 }
 
 impl Findings {
-    /// Adds every file under `dir`, which may hold any format and dead letters, or not exist.
-    /// Hidden folders are skipped, as query engines skip them.
+    /// Adds every file under `dir`, in any format and dead letters included. The folder need not
+    /// exist. Hidden folders are skipped, as query engines skip them.
     pub fn read(&mut self, disk: &dyn Disk, dir: &Path) -> io::Result<()> {
         self.read_with(disk, dir, &InUse::default(), &mut Self::add_file)
     }
@@ -78,10 +78,11 @@ impl Findings {
         if !text.ends_with('\n') {
             return Err("it is empty or cut off".into());
         }
-        text.lines().try_for_each(|line| {
+        for line in text.lines() {
             self.add_line(line)
-                .ok_or_else(|| format!("it holds an event that was never sent: {line}"))
-        })
+                .ok_or_else(|| format!("it holds an event that was never sent: {line}"))?;
+        }
+        Ok(())
     }
 
     /// A line is an event as it was sent, a row with its fields or its body, or a dead letter.

@@ -8,8 +8,8 @@ pub(crate) const SERVICES: [&str; 3] = ["api", "auth", "cart"];
 
 /// One line of JSON, without its line feed, with the fields `id`, `ts`, `service` and `token`.
 ///
-/// Time moves on an hour every 4,096 ids, with stragglers. Now and then an event has a field that
-/// is new or of the wrong type, and one in 251 is [broken](is_broken).
+/// `ts` advances an hour every 4,096 ids, and is up to ten minutes late. Now and then an event has
+/// a field that is new or of the wrong type, and one in 251 is [broken](is_broken).
 pub fn event(id: u64) -> String {
     let mut random = fastrand::Rng::with_seed(id);
     let (time, service) = time_and_service(id, &mut random);

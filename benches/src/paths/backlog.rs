@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use anyhow::{Result, ensure};
 
-use super::Workplace;
+use super::Environment;
 use crate::client;
 use crate::metered::MeteredAgent;
 use crate::peers::pyarrow::Pyarrow;
@@ -38,13 +38,13 @@ pub struct Options {
     #[arg(long, default_value = "1")]
     partitions: NonZeroUsize,
     #[command(flatten)]
-    workplace: Workplace,
+    environment: Environment,
 }
 
 /// Runs the benchmark once.
 pub fn run(options: &Options) -> Result<()> {
-    let (logweir, scratch) = (options.workplace.logweir()?, options.workplace.scratch()?);
-    let pyarrow = Pyarrow::find(&options.workplace.python)?;
+    let (logweir, scratch) = (options.environment.logweir()?, options.environment.scratch()?);
+    let pyarrow = Pyarrow::find(&options.environment.python)?;
     let (config, out) = (scratch.path().join("logweir.toml"), scratch.path().join("out"));
     let events = logweir_bench::standard_events(EVENTS_PER_ROUND, 1);
     let keyed = |(number, line): (usize, &[u8])| {

@@ -36,11 +36,11 @@ enum Source {
 struct Part {
     file: PathBuf,
     requests: Vec<Vec<u8>>,
-    /// How much must be visible once it is delivered: everything so far, but for one event.
+    /// How many bytes must be visible once this part is delivered: all so far, less one event.
     visible_bytes: usize,
 }
 
-struct Race<'a> {
+struct Comparison<'a> {
     hdfs: Hdfs,
     lines: Vec<&'a [u8]>,
     events_per_file: usize,
@@ -66,7 +66,7 @@ pub fn rows(bench: &Bench) -> Result<Vec<Row>> {
         let so_far: usize = lines[..end].iter().map(|line| line.len()).sum();
         Ok(Part { file, requests: avro_client::batches(own)?, visible_bytes: so_far - longest })
     };
-    let race = Race {
+    let comparison = Comparison {
         warm_up: part("first.log", 0, events_per_file + 1)?,
         measured: part("second.log", events_per_file + 1, events)?,
         hdfs: Hdfs::start(bench.python, &folder.path().join("hdfs"))?,
@@ -77,10 +77,11 @@ pub fn rows(bench: &Bench) -> Result<Vec<Row>> {
     let mut rows = Vec::new();
     for (path, source) in sources {
         let ours = Side::new("logweir", |dir| {
-            race.run(Command::new(&bench.logweir).arg("agent"), source, dir)
+            comparison.run(Command::new(&bench.logweir).arg("agent"), source, dir)
         });
-        let theirs =
-            Side::new(flume::NAME, |dir| race.run(&mut flume::command(&race.hdfs), source, dir));
+        let theirs = Side::new(flume::NAME, |dir| {
+            comparison.run(&mut flume::command(&comparison.hdfs), source, dir)
+        });
         let series = bench.take_turns(path, 2, vec![ours, theirs])?;
         rows.extend([(CPU_RATE, 10.0), (RATE, 5.0), (HEAP, 0.2)].map(|(figure, ratio)| {
             figure.row_beside(path, &series[0], &series[1..]).target(Target::Ratio(ratio))
@@ -89,7 +90,7 @@ pub fn rows(bench: &Bench) -> Result<Vec<Row>> {
     Ok(rows)
 }
 
-impl Race<'_> {
+impl Comparison<'_> {
     fn run(&self, command: &mut Command, source: Source, dir: &Path) -> Result<Run> {
         let (config, logs) = (dir.join("flume.conf"), dir.join("logs"));
         let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;

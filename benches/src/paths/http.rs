@@ -17,10 +17,10 @@ use crate::report::{Row, Target};
 use crate::run::{CPU, HEAP, OUTPUT, RATE, Run};
 
 const PATH: &str = "HTTP to ORC";
-/// pyarrow's cost an event is the same for more, and it has three modes to run.
+/// pyarrow gets at most this many events: its cost for each stays the same, and it runs three modes.
 const PEER_EVENTS_MAX: usize = 2_000_000;
 
-/// An agent with hourly partitions and an inferred schema. It ends in the sink's table.
+/// An agent with hourly partitions and an inferred schema. Appended keys go to the sink.
 pub const CONFIG: &str = r#"data_dir = "data"
 stop_timeout = "10m"
 
@@ -34,7 +34,7 @@ path = "out/dt=%Y-%m-%d/hour=%H"
 time_field = "ts"
 "#;
 
-/// Measures it with the events of `input`, or else with the standard workload.
+/// Measures the path with the events of `input`, or else with the standard workload.
 pub fn rows(bench: &Bench, input: Option<&Path>) -> Result<Vec<Row>> {
     let folder = bench.folder()?;
     let (sample, ids) = (folder.path().join("sample.json"), folder.path().join("ids"));
@@ -55,7 +55,7 @@ pub fn rows(bench: &Bench, input: Option<&Path>) -> Result<Vec<Row>> {
     drop(bytes);
 
     let mut sides = vec![Side::new("logweir", |dir| measure(bench, &requests, &ids, events, dir))];
-    let modes = &pyarrow::FRUGAL_MODES;
+    let modes = &pyarrow::LOW_CPU_MODES;
     sides.extend(pyarrow::sides(bench.pyarrow.as_ref(), modes, &sample, sampled as u64));
     let series = bench.take_turns(PATH, 3, sides)?;
     let (ours, peers) = (&series[0], &series[1..]);

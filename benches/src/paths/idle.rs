@@ -13,8 +13,8 @@ use crate::client;
 use crate::report::{Figure, Row, Target};
 
 const PATH: &str = "An idle agent";
-/// What it does in this time after it is ready still belongs to its start.
-const SETTLING_TIME: Duration = Duration::from_millis(500);
+/// Work in this time after the agent is ready still counts as its start.
+const START_UP_TIME: Duration = Duration::from_millis(500);
 const IDLE_TIME: Duration = Duration::from_secs(5);
 
 struct Idle {
@@ -34,7 +34,7 @@ impl fmt::Display for Idle {
     }
 }
 
-/// Measures it.
+/// Measures an idle agent.
 pub fn rows(bench: &Bench) -> Result<Vec<Row>> {
     let ours =
         &bench.take_turns(PATH, 3, vec![Side::new("logweir", |dir| measure(bench, dir))])?[0];
@@ -50,7 +50,7 @@ fn measure(bench: &Bench, dir: &Path) -> Result<Idle> {
     let mut agent = bench.agent(dir, CONFIG)?;
     let (address, until_ready) = (agent.address()?, started.elapsed());
 
-    thread::sleep(SETTLING_TIME);
+    thread::sleep(START_UP_TIME);
     let (since, cpu_before) = (Instant::now(), agent.cpu()?);
     thread::sleep(bench.time(IDLE_TIME));
     let share_of_core = (agent.cpu()? - cpu_before).div_duration_f64(since.elapsed());

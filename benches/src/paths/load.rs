@@ -1,6 +1,6 @@
 //! `logweir load` of a file under an inferred schema, beside pyarrow and DuckDB.
 //!
-//! Our clock runs from the start of the process to its exit. The peers' leave out their start.
+//! Our clock runs from the start of the process to its exit. The peers' times leave out their start.
 
 use std::path::Path;
 use std::process::{Command, Stdio};
@@ -17,7 +17,7 @@ use crate::run::{CPU, HEAP, Run, SECONDS};
 
 const PATH: &str = "`load`";
 
-/// Measures it.
+/// Measures `load` and its peers.
 pub fn rows(bench: &Bench) -> Result<Vec<Row>> {
     let (events, folder) = (bench.events(1_000_000), bench.folder()?);
     let input = folder.path().join("events.json");

@@ -21,7 +21,7 @@ use tempfile::TempDir;
 
 /// The flags that every benchmark has.
 #[derive(clap::Args)]
-pub struct Workplace {
+pub struct Environment {
     /// The agent to measure [default: `logweir` beside this program].
     #[arg(long, value_name = "PATH")]
     logweir: Option<PathBuf>,
@@ -33,7 +33,7 @@ pub struct Workplace {
     dir: Option<PathBuf>,
 }
 
-impl Workplace {
+impl Environment {
     /// The binary under test.
     pub fn logweir(&self) -> Result<PathBuf> {
         Ok(self.logweir.clone().unwrap_or(env::current_exe()?.with_file_name("logweir")))

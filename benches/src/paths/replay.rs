@@ -33,7 +33,7 @@ impl fmt::Display for Replay {
     }
 }
 
-/// Measures it.
+/// Measures reading and acknowledging a backlog.
 pub fn rows(bench: &Bench) -> Result<Vec<Row>> {
     let commits = bench.events(5_000_000).div_ceil(EVENTS_PER_COMMIT);
     let bytes = logweir_bench::standard_events(EVENTS_PER_COMMIT, 1);

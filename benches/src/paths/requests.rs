@@ -9,7 +9,7 @@ use anyhow::Result;
 use super::http::CONFIG;
 use crate::bench::{Bench, Series, Side};
 use crate::client;
-use crate::crowd::{Crowd, Schedule};
+use crate::crowd::{ConnectionPool, Schedule};
 use crate::input::lines;
 use crate::report::{Figure, Row, Target, number};
 use crate::run::{CPU, RATE, Run};
@@ -71,7 +71,7 @@ pub fn rows(bench: &Bench) -> Result<Vec<Row>> {
 
 fn measure(bench: &Bench, requests: &[Vec<u8>], schedule: Schedule, dir: &Path) -> Result<Posted> {
     let mut agent = bench.agent(dir, &format!("{CONFIG}{ROLLING}"))?;
-    let mut crowd = Crowd::connect(agent.address()?, CONNECTIONS)?;
+    let mut crowd = ConnectionPool::connect(agent.address()?, CONNECTIONS)?;
     let warm_up = crowd.post(requests, schedule, WARM_UP_TIME)?.len() as u64;
 
     let (started, cpu_before) = (Instant::now(), agent.cpu()?);

@@ -15,7 +15,7 @@ use anyhow::{Context, Result, ensure};
 use logweir_crashtest::real::{Client, Memory};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
-use super::Workplace;
+use super::Environment;
 use crate::bench::count_rows;
 use crate::client;
 use crate::metered::MeteredAgent;
@@ -46,7 +46,7 @@ pub struct Options {
     #[arg(long, default_value = "60")]
     reload_seconds: NonZeroU32,
     #[command(flatten)]
-    workplace: Workplace,
+    environment: Environment,
 }
 
 struct Sample {
@@ -58,7 +58,7 @@ struct Sample {
 pub fn run(options: &Options) -> Result<()> {
     let (_, descriptors_max) = getrlimit(Resource::RLIMIT_NOFILE)?;
     setrlimit(Resource::RLIMIT_NOFILE, descriptors_max, descriptors_max)?;
-    let (logweir, scratch) = (options.workplace.logweir()?, options.workplace.scratch()?);
+    let (logweir, scratch) = (options.environment.logweir()?, options.environment.scratch()?);
     let config = scratch.path().join("logweir.toml");
     fs::write(&config, configuration(options, 0))?;
     let mut agent = MeteredAgent::start(&logweir, &config)?;

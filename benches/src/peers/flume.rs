@@ -4,7 +4,7 @@ use std::process::Command;
 
 use crate::hdfs::Hdfs;
 
-/// What the table calls it.
+/// Flume's name in the table.
 pub const NAME: &str = "Flume 1.11";
 
 /// What `flume-ng agent` would run, without the flags that name the agent and its file.

@@ -10,8 +10,8 @@ use crate::bench::Side;
 use crate::run::Run;
 
 /// The ways of converting that may take the least CPU. Which one does depends on the machine.
-pub const FRUGAL_MODES: [&str; 3] = ["one thread", "two threads", "streaming"];
-/// Those that may take the least time.
+pub const LOW_CPU_MODES: [&str; 3] = ["one thread", "two threads", "streaming"];
+/// The ways of converting that may take the least time.
 pub const FAST_MODES: [&str; 2] = ["two threads", "streaming on two threads"];
 
 /// A Python interpreter that has pyarrow.

@@ -15,7 +15,7 @@ use crate::run::Run;
 pub struct Converter<'a> {
     python: &'a Path,
     script: &'static str,
-    /// With its version.
+    /// The package's name and version.
     name: String,
 }
 

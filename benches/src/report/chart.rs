@@ -14,7 +14,7 @@ const LABELS_WIDTH: f64 = 490.0;
 const BARS_WIDTH: f64 = 310.0;
 const LINE: f64 = 22.0;
 
-/// How many times better we are, and should be.
+/// How many times better than the peer logweir is, and should be.
 struct Bar {
     label: String,
     lead: f64,

@@ -13,7 +13,7 @@ pub fn head(names: &[&str]) -> String {
     format!("| {} |\n{}|\n", names.join(" | "), "|---".repeat(names.len()))
 }
 
-/// A further line.
+/// A line of a table's body.
 pub fn line(cells: &[String]) -> String {
     format!("| {} |\n", cells.join(" | "))
 }

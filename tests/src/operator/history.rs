@@ -6,15 +6,15 @@ use std::ops::{Range, RangeInclusive};
 
 use logweir::wal::Positions;
 
-use super::layout::{Layout, Selection, SinkLayout};
+use super::layout::{ConfigModel, FilterModel, SinkModel};
 use crate::{Findings, Verdict, workload};
 
 /// Sinks of which exactly one gets each event that passes the filter.
 #[derive(Debug, Clone)]
-struct Share {
-    filter: Option<Selection>,
+struct DeliveryRule {
+    filter: Option<FilterModel>,
     sinks: BTreeSet<String>,
-    /// They were added later, so they get only the events that still waited by then.
+    /// Whether the sinks were added later, and so get only the events that still waited by then.
     is_optional: bool,
 }
 
@@ -29,21 +29,22 @@ struct Request {
 #[derive(Debug, Clone, Default)]
 pub(crate) struct History {
     /// Every version of the rules. The last may not be in force yet.
-    versions: Vec<Vec<Share>>,
+    versions: Vec<Vec<DeliveryRule>>,
     /// For each version that is known to have come into force, the first id that was sent after that.
     first_ids: Vec<u64>,
     /// By first id.
     requests: BTreeMap<u64, Request>,
     /// Sinks that need not deliver what waited for them.
     retired: BTreeSet<String>,
-    /// Retired sinks whose last files could not be finished, and which may so repeat their group's.
+    /// Retired sinks whose last files could not be finished. Their group may deliver those events
+    /// again.
     abandoned: BTreeSet<String>,
 }
 
 impl History {
     /// Notes rules that may come into force at any moment from now on.
-    pub(crate) fn propose(&mut self, layout: &Layout) {
-        let mut sets = BTreeMap::<_, Vec<&SinkLayout>>::new();
+    pub(crate) fn propose(&mut self, layout: &ConfigModel) {
+        let mut sets = BTreeMap::<_, Vec<&SinkModel>>::new();
         for sink in &layout.sinks {
             sets.entry(sink.group.ok_or(&sink.id)).or_default().push(sink);
         }
@@ -52,14 +53,16 @@ impl History {
         let mut version = Vec::new();
         for sinks in sets.into_values() {
             let ids: BTreeSet<_> = sinks.iter().map(|sink| sink.id.clone()).collect();
-            let share = Share { filter: sinks[0].filter.clone(), sinks: ids, is_optional: false };
-            // New members help the known one of the highest priority with its backlog.
+            let share =
+                DeliveryRule { filter: sinks[0].filter.clone(), sinks: ids, is_optional: false };
+            // New members of a group share the backlog of its existing member with the highest
+            // priority.
             let old_members = sinks.iter().filter(|sink| known.contains(&sink.id));
             let helped = old_members.min_by_key(|sink| (Reverse(sink.priority), &sink.id));
             let new_members = &share.sinks - &known;
             for earlier in self.versions.iter_mut().filter(|_| !new_members.is_empty()) {
                 match helped {
-                    None => earlier.push(Share { is_optional: true, ..share.clone() }),
+                    None => earlier.push(DeliveryRule { is_optional: true, ..share.clone() }),
                     Some(helped) => {
                         for share in earlier.iter_mut().filter(|it| it.sinks.contains(&helped.id)) {
                             share.sinks.extend(new_members.clone());
@@ -85,8 +88,9 @@ impl History {
 
     /// Takes back the proposal that was made since `earlier` was cloned.
     pub(crate) fn retract(&mut self, earlier: Self) {
-        (self.versions, self.retired) = (earlier.versions, earlier.retired);
-        // Requests may name the proposal's number.
+        self.versions = earlier.versions;
+        self.retired = earlier.retired;
+        // Requests may refer to the proposal's version number, so keep that number in use.
         self.versions.extend(self.versions.last().cloned());
     }
 
@@ -104,8 +108,8 @@ impl History {
         }
     }
 
-    /// Finds the events that are missing where the rules ask for them, if `is_drained`, and those
-    /// that are where the rules do not. `findings` has each sink's, by its id.
+    /// Finds the events that are in a sink against the rules and, if `is_drained`, those that are
+    /// missing from a sink. `findings` has each sink's output, by the sink's id.
     pub(crate) fn judge(&self, findings: &[(String, Findings)], is_drained: bool) -> Verdict {
         let mut copies = Vec::new();
         for (sink, found) in findings {
@@ -137,8 +141,8 @@ impl History {
                 }
                 (lost, surplus)
             });
-            let kindest = by_version.min_by_key(|(lost, surplus)| lost.len() + surplus.len());
-            let (lost, surplus) = kindest.unwrap_or_default();
+            let best = by_version.min_by_key(|(lost, surplus)| lost.len() + surplus.len());
+            let (lost, surplus) = best.unwrap_or_default();
             verdict.lost.add(&lost);
             verdict.duplicated.add(&surplus);
         }
@@ -159,7 +163,12 @@ impl History {
     }
 
     /// Whether a copy is missing, and whether there is one too many.
-    fn judge_event(&self, id: u64, copies: &[(u64, &str)], shares: &[Share]) -> (bool, bool) {
+    fn judge_event(
+        &self,
+        id: u64,
+        copies: &[(u64, &str)],
+        shares: &[DeliveryRule],
+    ) -> (bool, bool) {
         let service = (!workload::is_broken(id)).then(|| workload::service(id));
         let (mut is_lost, mut explained) = (false, 0);
         for share in
@@ -182,16 +191,19 @@ mod tests {
 
     #[test]
     fn an_event_is_judged_by_the_rules_of_its_time() {
-        let sink = |id: &str, excludes| SinkLayout {
+        let sink = |id: &str, excludes| SinkModel {
             id: id.into(),
-            filter: Some(Selection {
+            filter: Some(FilterModel {
                 source: FromSource::Any,
                 services: vec![workload::service(0)],
                 excludes,
             }),
-            ..SinkLayout::default()
+            ..SinkModel::default()
         };
-        let layout = |a, b| Layout { sinks: vec![sink("a", a), sink("b", b)], ..Layout::default() };
+        let layout = |a, b| ConfigModel {
+            sinks: vec![sink("a", a), sink("b", b)],
+            ..ConfigModel::default()
+        };
         let faults = |history: &History, [a, b]: [&[u64]; 2]| {
             let found = |ids: &[u64]| Findings { delivered: ids.into(), ..Findings::default() };
             let verdict = history.judge(&[("a".into(), found(a)), ("b".into(), found(b))], true);

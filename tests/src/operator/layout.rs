@@ -1,4 +1,4 @@
-//! A configuration of one channel, as the operator thinks of it.
+//! The operator's model of a configuration with one channel.
 
 use std::collections::BTreeSet;
 
@@ -8,25 +8,26 @@ use logweir::sinks::{Filter, Route, Routes, Rule};
 pub(crate) const IDLE_SOURCE: &str = "idle";
 
 #[derive(Debug, Clone, Default, PartialEq)]
-pub(crate) struct Layout {
+pub(crate) struct ConfigModel {
     /// The name of the source that gets all events.
     pub source: String,
-    pub sinks: Vec<SinkLayout>,
+    pub sinks: Vec<SinkModel>,
     /// Ids of sinks whose waiting events were given up.
     pub retired: Vec<String>,
-    /// Sinks that were removed without that, each by its id and its last name.
+    /// Sinks that were removed without being retired, each by its id and its last name.
     pub removed: Vec<(String, String)>,
-    /// How many of those a restored log is told to forget, since it may not know that they caught up.
+    /// How many of `removed` also count as retired, since a restored log may still hold events for
+    /// them.
     pub removed_before_restore: usize,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
-pub(crate) struct SinkLayout {
-    /// Its first name, which also names its destination. No other sink ever has it.
+pub(crate) struct SinkModel {
+    /// The sink's first name, which also names its destination. No other sink ever has it.
     pub id: String,
     pub name: String,
     pub renamed_from: Option<String>,
-    pub filter: Option<Selection>,
+    pub filter: Option<FilterModel>,
     pub group: Option<&'static str>,
     pub priority: i64,
     /// Whether it keeps each event under an id, as Elasticsearch does. Otherwise it writes files.
@@ -35,9 +36,9 @@ pub(crate) struct SinkLayout {
     pub is_down: bool,
 }
 
-/// A filter.
+/// A sink's filter.
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) struct Selection {
+pub(crate) struct FilterModel {
     pub source: FromSource,
     pub services: Vec<&'static str>,
     /// Whether it passes the events that have none of the services.
@@ -51,14 +52,14 @@ pub(crate) enum FromSource {
     Idle,
 }
 
-impl Selection {
+impl FilterModel {
     /// `service` is `None` for an event that is no JSON.
     pub(super) fn passes(&self, service: Option<&str>) -> bool {
         let is_listed = service.is_some_and(|service| self.services.contains(&service));
         self.source != FromSource::Idle && is_listed != self.excludes
     }
 
-    fn source<'a>(&self, layout: &'a Layout) -> Option<&'a str> {
+    fn source<'a>(&self, layout: &'a ConfigModel) -> Option<&'a str> {
         match self.source {
             FromSource::Any => None,
             FromSource::Busy => Some(&layout.source),
@@ -67,13 +68,13 @@ impl Selection {
     }
 }
 
-impl Layout {
-    pub(crate) fn sink(&self, id: &str) -> Option<&SinkLayout> {
+impl ConfigModel {
+    pub(crate) fn sink(&self, id: &str) -> Option<&SinkModel> {
         self.sinks.iter().find(|sink| sink.id == id)
     }
 
     /// Sets the filter of a sink, and of the rest of its group.
-    pub(super) fn set_filter(&mut self, index: usize, filter: Option<Selection>) {
+    pub(super) fn set_filter(&mut self, index: usize, filter: Option<FilterModel>) {
         let group = self.sinks[index].group;
         for (other, sink) in self.sinks.iter_mut().enumerate() {
             if other == index || (group.is_some() && sink.group == group) {
@@ -82,7 +83,8 @@ impl Layout {
         }
     }
 
-    /// Makes it fit any earlier log that is drained, which knows each sink by its first name.
+    /// Makes the configuration fit any drained backup of the log, which knows each sink by its
+    /// first name.
     pub(crate) fn prepare_for_restore(&mut self) {
         for sink in self.sinks.iter_mut().filter(|sink| sink.name != sink.id) {
             sink.renamed_from = Some(sink.id.clone());
@@ -101,7 +103,7 @@ impl Layout {
         self.sinks.iter().map(|sink| &sink.id).chain(gone).collect()
     }
 
-    /// As the library takes it.
+    /// The configuration as routes for the library.
     pub(crate) fn routes(&self) -> Routes {
         let mut routes = Routes::default();
         for sink in &self.sinks {
@@ -113,7 +115,8 @@ impl Layout {
                 let services = selection.services.iter().map(|service| service.to_string());
                 Filter::any_of([add(rule, "service", services.collect())])
             });
-            (route.group, route.priority) = (sink.group.map(Into::into), sink.priority);
+            route.group = sink.group.map(Into::into);
+            route.priority = sink.priority;
             route.renamed_from.clone_from(&sink.renamed_from);
             routes.sinks.insert(sink.name.clone(), route);
             routes.destinations.insert(sink.name.clone(), sink.id.clone());
@@ -122,8 +125,8 @@ impl Layout {
         routes
     }
 
-    /// As a configuration file. `keys_of` gives the lines for a sink's type and destination.
-    pub(crate) fn toml(&self, keys_of: impl Fn(&SinkLayout) -> String) -> String {
+    /// The configuration as TOML. `keys_of` gives the lines for a sink's type and destination.
+    pub(crate) fn toml(&self, keys_of: impl Fn(&SinkModel) -> String) -> String {
         let mut lines = vec![format!("retired_sinks = {:?}", Vec::from_iter(self.retired_sinks()))];
         for sink in &self.sinks {
             lines.extend([format!("\n[sinks.{}]", sink.name), keys_of(sink)]);

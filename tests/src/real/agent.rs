@@ -1,4 +1,4 @@
-//! One life of the `logweir` binary, from its start to its end.
+//! One run of the `logweir` binary, from its start to its end.
 
 use std::fs::{self, File};
 use std::net::{Ipv4Addr, SocketAddr};
@@ -68,7 +68,7 @@ pub struct Agent {
 impl Agent {
     /// Starts `logweir run CONFIG`, without waiting for it to listen.
     pub fn start(binary: &Path, config: &Path) -> Result<Self> {
-        // At a quieter level it would not tell its address.
+        // At a quieter log level, the agent would not print its address.
         Self::spawn(Command::new(binary).arg("run").arg(config).env("LOGWEIR_LOG", "info"))
     }
 
@@ -120,7 +120,7 @@ impl Agent {
                 return Ok(found);
             }
             self.check_running()?;
-            ensure!(started.elapsed() < PATIENCE, "logweir {failure}{}", self.last_words());
+            ensure!(started.elapsed() < PATIENCE, "logweir {failure}{}", self.stderr_tail());
             thread::sleep(POLL);
         }
     }
@@ -133,13 +133,13 @@ impl Agent {
     /// The process's memory in bytes. Fails if the process has ended.
     pub fn memory(&self, measure: Memory) -> Result<u64> {
         let bytes = measure.of_process(self.id());
-        bytes.with_context(|| format!("logweir has ended{}", self.last_words()))
+        bytes.with_context(|| format!("logweir has ended{}", self.stderr_tail()))
     }
 
     /// Fails, quoting the process, if it has ended.
     pub fn check_running(&mut self) -> Result<()> {
         match self.wait_for(Duration::ZERO)? {
-            Some(status) => bail!("logweir ended by itself ({status}){}", self.last_words()),
+            Some(status) => bail!("logweir ended by itself ({status}){}", self.stderr_tail()),
             None => Ok(()),
         }
     }
@@ -187,7 +187,7 @@ impl Agent {
     pub(super) fn stop_within(&mut self, patience: Duration) -> Result<()> {
         self.terminate()?;
         let status = self.wait_within(patience)?;
-        ensure!(status.success(), "logweir did not stop cleanly ({status}){}", self.last_words());
+        ensure!(status.success(), "logweir did not stop cleanly ({status}){}", self.stderr_tail());
         Ok(())
     }
 
@@ -204,7 +204,7 @@ impl Agent {
 
     fn wait_within(&mut self, patience: Duration) -> Result<ExitStatus> {
         let status = self.wait_for(patience)?;
-        status.with_context(|| format!("logweir does not end{}", self.last_words()))
+        status.with_context(|| format!("logweir does not end{}", self.stderr_tail()))
     }
 
     /// Waits for the process to end. Returns `None` if it still runs after `timeout`.
@@ -235,7 +235,7 @@ impl Agent {
     }
 
     /// The end of standard error, to append to a message.
-    pub(super) fn last_words(&self) -> String {
+    pub(super) fn stderr_tail(&self) -> String {
         let stderr = self.stderr();
         let skipped = stderr.lines().count().saturating_sub(QUOTED_LINES_MAX);
         stderr.lines().skip(skipped).flat_map(|line| ["\n    ", line]).collect()

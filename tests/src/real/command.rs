@@ -25,7 +25,7 @@ pub struct KillArguments {
     #[arg(long, conflicts_with_all = ["config", "fetch"])]
     operator: bool,
     #[command(flatten)]
-    common: Common,
+    common: TrialArguments,
 }
 
 impl KillArguments {
@@ -46,7 +46,7 @@ pub struct PowerCutArguments {
     #[arg(long, value_name = "N", default_value_t = 50, value_parser = value_parser!(u64).range(1..))]
     cuts: u64,
     #[command(flatten)]
-    common: Common,
+    common: TrialArguments,
 }
 
 impl PowerCutArguments {
@@ -57,7 +57,7 @@ impl PowerCutArguments {
 }
 
 #[derive(Debug, Args)]
-struct Common {
+struct TrialArguments {
     /// A configuration to test; a copy runs, in a scratch folder and on free ports [default: built in]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
@@ -78,9 +78,9 @@ struct Common {
     patience: u64,
 }
 
-impl Common {
+impl TrialArguments {
     fn run(&self, trial: Result<Trial>) -> ExitCode {
-        trial.and_then(|trial| self.hold(&trial)).unwrap_or_else(|error| {
+        trial.and_then(|trial| self.run_trial(&trial)).unwrap_or_else(|error| {
             eprintln!("logweir-crashtest: {error:#}");
             EXIT_UNTESTED.into()
         })
@@ -104,7 +104,7 @@ impl Common {
         })
     }
 
-    fn hold(&self, trial: &Trial) -> Result<ExitCode> {
+    fn run_trial(&self, trial: &Trial) -> Result<ExitCode> {
         for signal in [SIGINT, SIGTERM, SIGHUP] {
             signal_hook::flag::register(signal, trial.interrupt.clone())?;
         }
@@ -169,7 +169,7 @@ impl Common {
     }
 }
 
-/// As a shell needs it.
+/// Quotes a word for a shell, if it needs that.
 fn quoted(word: &str) -> String {
     let is_plain = word.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c));
     if is_plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }

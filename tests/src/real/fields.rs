@@ -8,9 +8,9 @@ use serde_json::Value;
 
 use crate::workload;
 
-/// An event is recognised by these, so they must reach a file as they were sent.
+/// The fields by which an event is recognised. They must reach a file as they were sent.
 const IDENTIFYING: [&str; 2] = [workload::ID_FIELD, "token"];
-/// The workload has these already, or else a row with one would look like text or a dead letter.
+/// Names that cannot be added: the workload has them, or they mark a row as text or a dead letter.
 const TAKEN: [&str; 5] = ["ts", "service", "size", "body", "reason"];
 const VALUES_PER_FIELD: u64 = 2;
 

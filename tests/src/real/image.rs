@@ -63,7 +63,7 @@ impl Image {
         Ok(image)
     }
 
-    /// Fails unless this process can hope to mount an image.
+    /// Fails unless this process runs as root on Linux, as mounting an image needs.
     pub fn check_privileges() -> Result<()> {
         ensure!(
             cfg!(target_os = "linux") && rustix::process::geteuid().is_root(),
@@ -72,15 +72,15 @@ impl Image {
         Ok(())
     }
 
-    /// Where it is mounted.
+    /// The folder on which the image is mounted.
     pub fn dir(&self) -> &Path {
         &self.dir
     }
 
     /// Stops the file system at once. Whatever was not synced may be gone after [`Self::remount`].
     pub fn cut_power(&self) -> Result<()> {
-        // On any other file system the call would take a real disk away. So the proof is about
-        // the very descriptor that gets the call, and not about a path, which could change.
+        // On any other file system this ioctl would shut down a real disk. So check the very
+        // descriptor that gets the call, and not a path, which could change.
         let root = File::open(&self.dir)?;
         let found = root.metadata()?.dev();
         ensure!(
@@ -97,7 +97,7 @@ impl Image {
         cut.with_context(|| format!("cannot shut {} down", self.dir.display()))
     }
 
-    /// Mounts it again, which replays its journal. Nothing in it may be open.
+    /// Mounts the image again, which recovers from its journal. No file in it may be open.
     pub fn remount(&mut self) -> Result<()> {
         self.unmount()?;
         self.mount()
@@ -139,12 +139,12 @@ impl Drop for Image {
 }
 
 fn run(command: &mut Command) -> Result<String> {
-    // In a group of its own, Ctrl-C cannot stop it halfway.
+    // In a process group of its own, the command cannot be stopped halfway by Ctrl-C.
     let output = command.process_group(0).output();
     let output = output.with_context(|| {
         format!("cannot run {}; is it installed?", command.get_program().display())
     })?;
-    let complaint = String::from_utf8_lossy(&output.stderr);
-    ensure!(output.status.success(), "{command:?} failed: {}", complaint.trim());
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    ensure!(output.status.success(), "{command:?} failed: {}", stderr.trim());
     Ok(String::from_utf8_lossy(&output.stdout).into())
 }

@@ -14,12 +14,12 @@ use crate::{Findings, workload};
 type Documents = Mutex<HashMap<String, u64>>;
 
 /// Serves until the process ends.
-pub(super) struct Index {
+pub(super) struct BulkIndex {
     pub address: SocketAddr,
     documents: Arc<Documents>,
 }
 
-impl Index {
+impl BulkIndex {
     pub(super) fn start() -> Result<Self> {
         let documents = Arc::<Documents>::default();
         let stored = documents.clone();

@@ -9,7 +9,7 @@ use logweir::wal::{Channel, LocalDisk, Options, Status};
 use parking_lot::Mutex;
 
 use super::setup::Sink;
-use super::watch::Watch;
+use super::watch::OutputWatch;
 use super::{Report, Trial};
 use crate::{Checker, Findings, Verdict};
 
@@ -22,7 +22,7 @@ pub(super) struct Judge<'a> {
     fetch: Option<&'a str>,
     sinks: &'a [Sink],
     checkers: &'a Checkers,
-    watches: Vec<Watch>,
+    watches: Vec<OutputWatch>,
 }
 
 impl<'a> Judge<'a> {
@@ -33,7 +33,7 @@ impl<'a> Judge<'a> {
         checkers: &'a Checkers,
     ) -> Self {
         let sinks = &trial.setup.sinks;
-        let watches = sinks.iter().map(|_| Watch::default()).collect();
+        let watches = sinks.iter().map(|_| OutputWatch::default()).collect();
         Self { scratch, run, fetch: trial.fetch.as_deref(), sinks, checkers, watches }
     }
 
@@ -52,16 +52,18 @@ impl<'a> Judge<'a> {
 
     /// Counts a crash, and tells whether there is still no duplicate and no partial file.
     pub(super) fn survived_crash(&mut self) -> Result<bool> {
-        self.checkers.values().for_each(|checker| checker.lock().crashed());
+        for checker in self.checkers.values() {
+            checker.lock().crashed();
+        }
         for (index, sink) in self.sinks.iter().enumerate() {
-            let mut is_sound = true;
+            let mut is_intact = true;
             for dir in sink.dirs(self.scratch) {
-                let looked = self.watches[index].is_sound(&dir, &sink.in_use);
-                is_sound &= looked.with_context(|| format!("cannot read {}", dir.display()))?;
+                let looked = self.watches[index].is_intact(&dir, &sink.in_use);
+                is_intact &= looked.with_context(|| format!("cannot read {}", dir.display()))?;
             }
             // An event that is seen again is no duplicate if its earlier file is gone.
             let checker = self.checkers[&sink.channel].lock();
-            if !is_sound && !checker.judge_midway(&self.findings(sink)?).passed() {
+            if !is_intact && !checker.judge_midway(&self.findings(sink)?).passed() {
                 return Ok(false);
             }
         }
@@ -81,7 +83,7 @@ impl<'a> Judge<'a> {
         self.sinks.iter().map(missing).sum()
     }
 
-    /// Judges a run that `cause` has cut short. It cannot tell what is lost.
+    /// Judges a run that `cause` has ended early. Lost events cannot be counted then.
     pub(super) fn cut_short(&self, cause: &anyhow::Error) -> Report {
         let judge = |sink: &Sink| {
             // The files may be out of reach for the same cause.

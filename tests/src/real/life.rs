@@ -1,4 +1,4 @@
-//! Starts the agent again and again, and chooses how each of its lives ends.
+//! Starts the agent again and again, and chooses how each of its runs ends.
 
 use std::fs::File;
 use std::io::Write;
@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, ensure};
 
-use super::feed::{Feeder, Run, Signals};
+use super::feed::{FeedContext, Feeder, Signals};
 use super::judge::Checkers;
 use super::sender::{EVENTS_PER_REQUEST_MAX, SENDERS_PER_SOURCE};
 use super::{Agent, Image, Trial};
@@ -21,26 +21,26 @@ const STOP_TIME_MAX: Duration = Duration::from_secs(5);
 
 /// When a crash comes.
 #[derive(Debug, Clone, Copy, PartialEq)]
-enum Moment {
+enum CrashMoment {
     /// While the agent starts and recovers from the crash before.
     Starting,
     /// While events arrive.
     Busy,
-    /// The same, but not before one is acknowledged, so that no run passes with nothing at stake.
+    /// While events arrive, and after one is acknowledged, so that no trial passes without any.
     Acknowledging,
-    /// After SIGTERM. That reaches the publishing of files however slowly they roll.
+    /// After SIGTERM, when the agent publishes its files however slowly they roll.
     Stopping,
 }
 
 #[derive(Debug, Clone, Copy)]
-struct Fate {
-    moment: Moment,
-    /// Shares of the longest waits before and after SIGTERM.
+struct CrashPlan {
+    moment: CrashMoment,
+    /// The waits before and after SIGTERM, as fractions of the longest.
     delays: [f64; 2],
     cuts_power: bool,
 }
 
-pub(super) struct Lives<'a> {
+pub(super) struct AgentRuns<'a> {
     trial: &'a Trial,
     config: PathBuf,
     log: File,
@@ -49,13 +49,14 @@ pub(super) struct Lives<'a> {
     /// Each with the name of its channel.
     feeders: Vec<(String, Box<dyn Feeder + 'a>)>,
     random: fastrand::Rng,
-    /// How long these took lately, so that crashes fall within them on a machine of any speed.
+    /// How long a start, a stop and the load last, adapted so that crashes fall within them on a
+    /// machine of any speed.
     start_time: Duration,
     stop_time: Duration,
     load_time: Duration,
 }
 
-impl<'a> Lives<'a> {
+impl<'a> AgentRuns<'a> {
     pub(super) fn new(
         trial: &'a Trial,
         scratch: &Path,
@@ -66,7 +67,7 @@ impl<'a> Lives<'a> {
         let (setup, mut random) = (&trial.setup, fastrand::Rng::with_seed(trial.seed));
         let mut feeders = Vec::new();
         let config = setup.write(scratch, run, |source, table| {
-            let run = Run {
+            let run = FeedContext {
                 name: &format!("{run}-{}", feeders.len()),
                 scratch,
                 checker: &checkers[&source.channel],
@@ -93,21 +94,22 @@ impl<'a> Lives<'a> {
     }
 
     /// Runs the agent once. Returns whether that ended in the kind of crash that the trial counts.
-    pub(super) fn live_and_crash(&mut self, is_last: bool) -> Result<bool> {
+    pub(super) fn run_and_crash(&mut self, is_last: bool) -> Result<bool> {
         let moment = match self.random.u8(..5) {
-            _ if is_last => Moment::Acknowledging,
-            0 => Moment::Starting,
-            1 => Moment::Stopping,
-            _ => Moment::Busy,
+            _ if is_last => CrashMoment::Acknowledging,
+            0 => CrashMoment::Starting,
+            1 => CrashMoment::Stopping,
+            _ => CrashMoment::Busy,
         };
-        // A plain kill leaves unsynced bytes readable. The cut after it shows if they were trusted.
+        // A plain kill leaves unsynced bytes readable. A later power cut shows if they were
+        // trusted.
         let cuts_power = self.image.is_some() && self.random.u8(..4) != 0;
-        let fate = Fate { moment, delays: [self.random.f64(), self.random.f64()], cuts_power };
+        let plan = CrashPlan { moment, delays: [self.random.f64(), self.random.f64()], cuts_power };
 
         let mut agent = Agent::start(&self.trial.binary, &self.config)?;
         let before = self.acknowledged();
-        let was_killed = self.meet(fate, &mut agent);
-        if self.trial.setup.is_remote() && moment != Moment::Starting {
+        let was_killed = self.feed_and_crash(plan, &mut agent);
+        if self.trial.setup.is_remote() && moment != CrashMoment::Starting {
             self.adapt_load_time(self.acknowledged() - before);
         }
         let crash = if cuts_power { "power cut" } else { "SIGKILL" };
@@ -120,13 +122,13 @@ impl<'a> Lives<'a> {
         }
     }
 
-    /// By the first source's channel.
+    /// How many events the first source's channel has acknowledged.
     fn acknowledged(&self) -> u64 {
         let first = self.feeders.first();
         first.map_or(0, |(channel, _)| self.checkers[channel].lock().acknowledged_count())
     }
 
-    /// A log that stays full shows that lives are too short to reach the end of publishing.
+    /// A log that stays full shows that the agent is killed before it can finish publishing.
     fn adapt_load_time(&mut self, acknowledged: u64) {
         // Even a full log acknowledges the requests that senders repeat.
         let had_room = acknowledged > EVENTS_PER_REQUEST_MAX * SENDERS_PER_SOURCE as u64;
@@ -136,7 +138,7 @@ impl<'a> Lives<'a> {
     }
 
     /// Runs the agent once, gives each feeder a turn, and stops it with SIGTERM after `linger`.
-    pub(super) fn live_quietly(
+    pub(super) fn run_without_crash(
         &mut self,
         linger: Duration,
         mut turn: impl FnMut(&str, &mut dyn Feeder) -> Result<()>,
@@ -155,8 +157,8 @@ impl<'a> Lives<'a> {
     }
 
     /// Returns whether the agent was still running when its end came.
-    fn meet(&mut self, fate: Fate, agent: &mut Agent) -> Result<bool> {
-        let is_fed = fate.moment != Moment::Starting;
+    fn feed_and_crash(&mut self, plan: CrashPlan, agent: &mut Agent) -> Result<bool> {
+        let is_fed = plan.moment != CrashMoment::Starting;
         if is_fed {
             self.connect(agent)?;
         }
@@ -165,9 +167,9 @@ impl<'a> Lives<'a> {
             let fed = feeders.iter_mut().filter(|_| is_fed);
             let threads: Vec<_> =
                 fed.map(|(_, feeder)| scope.spawn(|| feeder.keep_sending(&signals))).collect();
-            let waited = self.wait_for_moment(fate, agent, &signals);
-            let cut = self.image.as_ref().filter(|_| fate.cuts_power).map_or(Ok(()), |image| {
-                signals.is_powerless.store(true, Ordering::SeqCst);
+            let waited = self.wait_for_moment(plan, agent, &signals);
+            let cut = self.image.as_ref().filter(|_| plan.cuts_power).map_or(Ok(()), |image| {
+                signals.is_power_cut.store(true, Ordering::SeqCst);
                 image.cut_power()
             });
             // Whatever has failed, the feeders end only when the agent does.
@@ -184,26 +186,28 @@ impl<'a> Lives<'a> {
 
     fn wait_for_moment(
         &mut self,
-        Fate { moment, delays, .. }: Fate,
+        CrashPlan { moment, delays, .. }: CrashPlan,
         agent: &mut Agent,
         signals: &Signals,
     ) -> Result<()> {
         let started = Instant::now();
-        while moment == Moment::Acknowledging && !signals.got_through.load(Ordering::SeqCst) {
+        while moment == CrashMoment::Acknowledging
+            && !signals.was_acknowledged.load(Ordering::SeqCst)
+        {
             agent.check_running()?;
             self.trial.check_interrupt()?;
-            let is_patient = started.elapsed() < self.trial.longest_wait();
-            ensure!(is_patient, "nothing is acknowledged{}", agent.last_words());
+            let is_in_time = started.elapsed() < self.trial.longest_wait();
+            ensure!(is_in_time, "nothing is acknowledged{}", agent.stderr_tail());
             thread::sleep(Duration::from_millis(1));
         }
         // Sinks go on recovering after the sources have begun to listen.
         let needed = self.trial.setup.sources.iter().map(|source| source.feed.load_time());
         let load_time = needed.fold(self.load_time, Duration::max);
-        let longest = if moment == Moment::Starting { 2 * self.start_time } else { load_time };
+        let longest = if moment == CrashMoment::Starting { 2 * self.start_time } else { load_time };
         thread::sleep(longest.mul_f64(delays[0]));
         agent.check_running()?;
 
-        if moment == Moment::Stopping {
+        if moment == CrashMoment::Stopping {
             agent.terminate()?;
             let has_ended = agent.wait_for(self.stop_time.mul_f64(delays[1]))?.is_some();
             let factor = if has_ended { 0.5 } else { 1.2 };

@@ -14,10 +14,10 @@ use logweir::wal::{Inspection, LocalDisk, Options};
 use parking_lot::Mutex;
 
 use super::fields::Fields;
-use super::index::Index;
+use super::index::BulkIndex;
 use super::sender::Sender;
 use super::{Agent, Client, Report, Trial};
-use crate::operator::{Edit, IDLE_SOURCE, Layout, Operator, SinkLayout};
+use crate::operator::{ConfigModel, Edit, IDLE_SOURCE, Operator, SinkModel};
 use crate::{Checker, Findings};
 
 /// After at most this many edits, the log is drained, and then backed up or restored.
@@ -27,53 +27,57 @@ const REFUSAL: &str = "and there is no such sink now";
 
 /// How an edit reaches the agent.
 #[derive(Debug, Clone, Copy, PartialEq)]
-enum Way {
+enum EditMethod {
     Reload,
     Kill,
     KillWhileReloading,
     Stop,
 }
 
-pub(super) struct Operating<'a> {
+#[derive(Default)]
+struct EditTally {
+    by_reload: u64,
+    by_restart: u64,
+    refused: u64,
+    restores: u64,
+}
+
+pub(super) struct OperatorTrial<'a> {
     trial: &'a Trial,
     scratch: &'a Path,
     checker: &'a Mutex<Checker>,
     operator: Operator,
     random: Rng,
-    /// On a loopback address of its own, so that senders can keep trying while no agent listens.
+    /// The source's address. It has a loopback IP of its own, so that senders can safely keep
+    /// trying while no agent listens.
     address: SocketAddr,
-    index: Index,
+    index: BulkIndex,
     agent: Option<Agent>,
     messages: File,
     problems: Vec<String>,
-    counts: [(&'static str, u64); 4],
+    tally: EditTally,
 }
 
-impl<'a> Operating<'a> {
+impl<'a> OperatorTrial<'a> {
     /// Calls `on_edit` with the count so far.
     pub(super) fn run(trial: &Trial, scratch: &Path, on_edit: impl FnMut(u64)) -> Result<Report> {
         let (checker, mut random) = (Mutex::default(), Rng::with_seed(trial.seed));
         let host = Ipv4Addr::new(127, fastrand::u8(1..), fastrand::u8(..), fastrand::u8(1..255));
-        let mut operating = Operating {
+        let mut operating = OperatorTrial {
             trial,
             scratch,
             checker: &checker,
             operator: Operator::new(random.fork()),
             random,
             address: std::net::TcpListener::bind((host, 0))?.local_addr()?,
-            index: Index::start()?,
+            index: BulkIndex::start()?,
             agent: None,
             messages: File::create(scratch.join("agent.log"))?,
             problems: Vec::new(),
-            counts: [
-                ("by reload", 0),
-                ("by restart", 0),
-                ("more were refused", 0),
-                ("restores", 0),
-            ],
+            tally: EditTally::default(),
         };
         let outcome = operating.operate(on_edit);
-        operating.end_agent(Way::Kill)?;
+        operating.end_agent(EditMethod::Kill)?;
         trial.check_interrupt()?;
         operating.problems.extend(outcome.as_ref().err().map(|it| format!("cut short: {it:#}")));
         operating.judge(outcome.is_ok())
@@ -90,14 +94,16 @@ impl<'a> Operating<'a> {
         while self.edit_count() < self.trial.crashes {
             self.start_as_configured()?;
             let until = self.edit_count() + self.random.u64(1..=EDITS_BETWEEN_DRAINS_MAX);
-            let (address, is_over, got_through) =
+            let (address, is_over, was_acknowledged) =
                 (self.address, AtomicBool::new(false), AtomicBool::new(false));
             thread::scope(|scope| {
                 for sender in &mut senders {
                     scope.spawn(|| {
                         while !is_over.load(SeqCst) {
                             match Client::connect(address) {
-                                Ok(client) => sender.keep_sending(client, &is_over, &got_through),
+                                Ok(client) => {
+                                    sender.keep_sending(client, &is_over, &was_acknowledged)
+                                }
                                 Err(_) => thread::sleep(Duration::from_millis(1)),
                             }
                         }
@@ -105,7 +111,7 @@ impl<'a> Operating<'a> {
                 }
                 let mut edited = Ok(());
                 while edited.is_ok() && self.edit_count() < until.min(self.trial.crashes) {
-                    edited = self.wait_for_load(&got_through).and_then(|()| self.edit());
+                    edited = self.wait_for_load(&was_acknowledged).and_then(|()| self.edit());
                     on_edit(self.edit_count());
                 }
                 is_over.store(true, SeqCst);
@@ -121,7 +127,7 @@ impl<'a> Operating<'a> {
     }
 
     fn edit_count(&self) -> u64 {
-        self.counts[0].1 + self.counts[1].1
+        self.tally.by_reload + self.tally.by_restart
     }
 
     fn agent(&mut self) -> &mut Agent {
@@ -133,7 +139,11 @@ impl<'a> Operating<'a> {
         while !holds() {
             self.agent().check_running()?;
             self.trial.check_interrupt()?;
-            ensure!(started.elapsed() < self.trial.patience, "{what}{}", self.agent().last_words());
+            ensure!(
+                started.elapsed() < self.trial.patience,
+                "{what}{}",
+                self.agent().stderr_tail()
+            );
             thread::sleep(Duration::from_millis(1));
         }
         Ok(())
@@ -145,57 +155,60 @@ impl<'a> Operating<'a> {
         Ok(Client::connect(address)?)
     }
 
-    fn wait_for_load(&mut self, got_through: &AtomicBool) -> Result<()> {
-        got_through.store(false, SeqCst);
-        self.wait_until("nothing is acknowledged", || got_through.load(SeqCst))?;
+    fn wait_for_load(&mut self, was_acknowledged: &AtomicBool) -> Result<()> {
+        was_acknowledged.store(false, SeqCst);
+        self.wait_until("nothing is acknowledged", || was_acknowledged.load(SeqCst))?;
         thread::sleep(Duration::from_micros(self.random.u64(..LOAD_MICROS_MAX)));
         Ok(())
     }
 
     fn edit(&mut self) -> Result<()> {
         let Edit { layout, may_be_refused } = self.operator.propose();
-        let ways = [
-            Way::Reload,
-            Way::Reload,
-            Way::Reload,
-            Way::Kill,
-            Way::Kill,
-            Way::Stop,
-            Way::KillWhileReloading,
+        let methods = [
+            EditMethod::Reload,
+            EditMethod::Reload,
+            EditMethod::Reload,
+            EditMethod::Kill,
+            EditMethod::Kill,
+            EditMethod::Stop,
+            EditMethod::KillWhileReloading,
         ];
-        // After such a kill, nobody could tell whether a refused edit had been in force.
-        let way = ways[self.random.usize(..ways.len() - usize::from(may_be_refused))];
+        // After a kill during a reload, nobody could tell whether a refused edit had been in force.
+        let method = methods[self.random.usize(..methods.len() - usize::from(may_be_refused))];
         self.configure(&layout)?;
         let earlier = self.checker.lock().history.clone_rules();
         self.checker.lock().history.propose(&layout);
 
-        let refusal = if way == Way::Reload {
+        let refusal = if method == EditMethod::Reload {
             Some(self.agent().reload()?).filter(|said| !said.contains("reloaded the configuration"))
         } else {
-            self.end_agent(way)?;
+            self.end_agent(method)?;
             self.start()?
         };
         let Some(refusal) = refusal else {
             self.operator.layout = layout;
             self.checker.lock().confirm_rules();
-            self.counts[usize::from(way != Way::Reload)].1 += 1;
+            match method {
+                EditMethod::Reload => self.tally.by_reload += 1,
+                _ => self.tally.by_restart += 1,
+            }
             return Ok(());
         };
 
         self.checker.lock().history.retract(earlier);
         self.checker.lock().confirm_rules();
-        self.counts[2].1 += 1;
+        self.tally.refused += 1;
         let is_of_removed_sink = self.retire_if_asked(&refusal);
         let is_expected = is_of_removed_sink || (may_be_refused && refusal.contains(REFUSAL));
         if !is_expected {
             self.problems.push(format!("an edit was refused: {}", refusal.trim()));
         }
         ensure!(self.problems.len() < 100, "too many edits were refused");
-        if way == Way::Reload { Ok(()) } else { self.start_as_configured() }
+        if method == EditMethod::Reload { Ok(()) } else { self.start_as_configured() }
     }
 
-    /// A sink that was removed just as it got an event may not have delivered that yet. Its
-    /// events are then given up, as the message offers.
+    /// A sink that was removed just as it got an event may not have delivered it yet. The agent
+    /// then refuses to start or reload, and this retires the sink, as its message suggests.
     fn retire_if_asked(&mut self, refusal: &str) -> bool {
         let layout = &mut self.operator.layout;
         let Some((id, _)) =
@@ -209,8 +222,8 @@ impl<'a> Operating<'a> {
         true
     }
 
-    fn configure(&self, layout: &Layout) -> Result<()> {
-        let keys_of = |sink: &SinkLayout| {
+    fn configure(&self, layout: &ConfigModel) -> Result<()> {
+        let keys_of = |sink: &SinkModel| {
             if sink.is_index {
                 let endpoint = self.index.address;
                 return format!(
@@ -236,9 +249,9 @@ impl<'a> Operating<'a> {
         let agent =
             self.agent.insert(Agent::start(&self.trial.binary, &self.scratch.join("agent.toml"))?);
         let Err(error) = agent.addresses(2) else { return Ok(None) };
-        let refusal = agent.last_words();
+        let refusal = agent.stderr_tail();
         ensure!(agent.wait()?.code() == Some(1), error);
-        self.end_agent(Way::Kill)?;
+        self.end_agent(EditMethod::Kill)?;
         Ok(Some(refusal))
     }
 
@@ -253,17 +266,17 @@ impl<'a> Operating<'a> {
         }
     }
 
-    fn end_agent(&mut self, way: Way) -> Result<()> {
+    fn end_agent(&mut self, method: EditMethod) -> Result<()> {
         let Some(mut agent) = self.agent.take() else { return Ok(()) };
-        if way == Way::KillWhileReloading {
+        if method == EditMethod::KillWhileReloading {
             agent.hang_up()?;
             thread::sleep(Duration::from_micros(self.random.u64(..LOAD_MICROS_MAX / 4)));
         }
-        let ended = if way == Way::Stop { agent.stop() } else { agent.kill().map(drop) };
-        if way != Way::Stop {
+        let ended = if method == EditMethod::Stop { agent.stop() } else { agent.kill().map(drop) };
+        if method != EditMethod::Stop {
             self.checker.lock().crashed();
         }
-        writeln!(self.messages, "{}--- {way:?}", agent.stderr())?;
+        writeln!(self.messages, "{}--- {method:?}", agent.stderr())?;
         ended
     }
 
@@ -271,11 +284,13 @@ impl<'a> Operating<'a> {
         self.scratch.join(data_dir).join("main")
     }
 
-    /// Mends every sink, and stops the agent with nothing left in its log.
+    /// Repairs every sink's path, and stops the agent with nothing left in its log.
     fn drain(&mut self) -> Result<()> {
-        self.operator.layout.sinks.iter_mut().for_each(|sink| sink.is_down = false);
+        for sink in &mut self.operator.layout.sinks {
+            sink.is_down = false;
+        }
         for _ in 0..5 {
-            self.end_agent(Way::Stop)?;
+            self.end_agent(EditMethod::Stop)?;
             let log = Inspection::new(self.log_dir("data"), Options::default())?.status();
             ensure!(log.lost.is_empty(), "the log reports {} damaged events", log.lost.len());
             if log.consumers.values().all(|consumer| consumer.backlog == 0) {
@@ -291,7 +306,7 @@ impl<'a> Operating<'a> {
         if to.exists() && self.random.bool() {
             (from, to) = (to, from);
             self.operator.layout.prepare_for_restore();
-            self.counts[3].1 += 1;
+            self.tally.restores += 1;
         }
         replace_contents(&from, &to)
     }
@@ -308,8 +323,11 @@ impl<'a> Operating<'a> {
         }
         let mut verdict = self.checker.lock().judge_routed(&findings, is_drained);
         verdict.problems.splice(..0, self.problems.clone());
-        let counts = self.counts.map(|(what, count)| format!("{count} {what}")).join(", ");
-        let edits = format!("{} edits: {counts}", self.edit_count());
+        let EditTally { by_reload, by_restart, refused, restores } = self.tally;
+        let edits = format!(
+            "{} edits: {by_reload} by reload, {by_restart} by restart, {refused} more were refused, {restores} restores",
+            self.edit_count()
+        );
         Ok(Report { sinks: [("all".into(), verdict)].into(), edits: Some(edits) })
     }
 }

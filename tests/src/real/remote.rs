@@ -46,7 +46,7 @@ impl Remote {
             let (url, local) = (format!("{url}/{name}"), dir.join(&name));
             match self.store.list(&url)? {
                 Some(names) => self.copy_folder(&url, names, &local)?,
-                // Only the name of a leftover matters, and its bytes may be out of reach.
+                // Only the name of a temporary file matters, and its bytes may be unreadable.
                 None if name.starts_with('.') => drop(File::create(local)?),
                 None => {
                     let copied = self.store.download(&url, &mut File::create(local)?);
@@ -62,12 +62,7 @@ fn run(command: &str, url: &str, dir: &Path) -> Result<()> {
     let mut shell = Command::new("sh");
     shell.args(["-c", &format!("{command} \"$@\""), "sh", url]).arg(dir).stdin(Stdio::null());
     let output = shell.output().context("cannot start sh")?;
-    let complaint = String::from_utf8_lossy(&output.stderr);
-    ensure!(
-        output.status.success(),
-        "`{command}` failed ({}): {}",
-        output.status,
-        complaint.trim()
-    );
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    ensure!(output.status.success(), "`{command}` failed ({}): {}", output.status, stderr.trim());
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::fmt;
 
 use crate::Verdict;
 
-/// How a [`Trial`](super::Trial) went.
+/// The result of a [`Trial`](super::Trial).
 #[derive(Debug, Clone, Default)]
 pub struct Report {
     /// The verdict on each sink, by name.
@@ -15,7 +15,7 @@ pub struct Report {
 }
 
 impl Report {
-    /// Whether every promise held for every sink.
+    /// Whether every sink passed.
     pub fn passed(&self) -> bool {
         self.sinks.values().all(Verdict::passed)
     }

@@ -14,7 +14,7 @@ use crate::Checker;
 
 pub(super) const SENDERS_PER_SOURCE: usize = 4;
 pub(super) const EVENTS_PER_REQUEST_MAX: u64 = 100;
-/// Crashes find faults and volume does not, so senders leave the agent some of the machine.
+/// Senders pause, to leave the agent some CPU. Crashes find bugs here, and volume does not.
 const PAUSE_MICROS_MAX: u64 = 4000;
 
 /// One client of one source. It outlives the agent.
@@ -28,7 +28,7 @@ pub(super) struct Sender<'a> {
     pub unanswered: Option<Range<u64>>,
 }
 
-enum Outcome {
+enum RequestOutcome {
     Acknowledged,
     Failed(Reply),
     CutOff(io::Error),
@@ -40,14 +40,14 @@ impl Sender<'_> {
         &mut self,
         mut client: Client,
         is_over: &AtomicBool,
-        got_through: &AtomicBool,
+        was_acknowledged: &AtomicBool,
     ) {
         while !is_over.load(Ordering::SeqCst) {
             let count = self.random.u64(1..=EVENTS_PER_REQUEST_MAX);
             match self.send(&mut client, count, is_over).1 {
-                Outcome::Acknowledged => got_through.store(true, Ordering::SeqCst),
-                Outcome::Failed(_) => {}
-                Outcome::CutOff(_) => return,
+                RequestOutcome::Acknowledged => was_acknowledged.store(true, Ordering::SeqCst),
+                RequestOutcome::Failed(_) => {}
+                RequestOutcome::CutOff(_) => return,
             }
             std::thread::sleep(Duration::from_micros(self.random.u64(..PAUSE_MICROS_MAX)));
         }
@@ -60,9 +60,9 @@ impl Sender<'_> {
             let is_fresh = self.unanswered.is_none();
             // Of two events in a row, at most one is broken.
             match self.send(client, 2, &AtomicBool::new(false)) {
-                (ids, Outcome::Acknowledged) if is_fresh => return Ok(ids),
-                (_, Outcome::Acknowledged) => {}
-                (_, Outcome::Failed(Reply { status, body, .. })) => {
+                (ids, RequestOutcome::Acknowledged) if is_fresh => return Ok(ids),
+                (_, RequestOutcome::Acknowledged) => {}
+                (_, RequestOutcome::Failed(Reply { status, body, .. })) => {
                     ensure!(
                         (status == 503 || status == 413 && !is_fresh)
                             && started.elapsed() < patience,
@@ -71,7 +71,7 @@ impl Sender<'_> {
                     );
                     std::thread::sleep(Duration::from_millis(10));
                 }
-                (_, Outcome::CutOff(cause)) => bail!("no event gets through: {cause}"),
+                (_, RequestOutcome::CutOff(cause)) => bail!("no event gets through: {cause}"),
             }
         }
     }
@@ -81,24 +81,26 @@ impl Sender<'_> {
         client: &mut Client,
         count: u64,
         is_over: &AtomicBool,
-    ) -> (Range<u64>, Outcome) {
+    ) -> (Range<u64>, RequestOutcome) {
         let repeated = self.unanswered.take();
         let ids = repeated.clone().unwrap_or_else(|| self.checker.lock().next_ids(count));
         let key = format!("events-{}", ids.start);
         let header = self.has_keys.then_some(("Idempotency-Key", key.as_str()));
         let outcome = match client.post(header.as_slice(), self.fields.lines(ids.clone())) {
             // A machine without power answers nothing, but a process on a dead disk still can.
-            Ok(_) if is_over.load(Ordering::SeqCst) => Outcome::CutOff(ErrorKind::TimedOut.into()),
-            Ok(reply) if reply.status / 100 == 2 => Outcome::Acknowledged,
-            Ok(reply) => Outcome::Failed(reply),
-            Err(error) => Outcome::CutOff(error),
+            Ok(_) if is_over.load(Ordering::SeqCst) => {
+                RequestOutcome::CutOff(ErrorKind::TimedOut.into())
+            }
+            Ok(reply) if reply.status / 100 == 2 => RequestOutcome::Acknowledged,
+            Ok(reply) => RequestOutcome::Failed(reply),
+            Err(error) => RequestOutcome::CutOff(error),
         };
         match &outcome {
-            Outcome::Acknowledged => self.checker.lock().acknowledged(ids.clone()),
+            RequestOutcome::Acknowledged => self.checker.lock().acknowledged(ids.clone()),
             // A request that is too large will never pass.
-            Outcome::Failed(reply) if reply.status == 413 => {}
-            Outcome::Failed(reply) if stored_nothing(reply) => self.unanswered = repeated,
-            Outcome::Failed(_) | Outcome::CutOff(_) => {
+            RequestOutcome::Failed(reply) if reply.status == 413 => {}
+            RequestOutcome::Failed(reply) if stored_nothing(reply) => self.unanswered = repeated,
+            RequestOutcome::Failed(_) | RequestOutcome::CutOff(_) => {
                 if repeated.is_none() {
                     self.checker.lock().unanswered(ids.clone());
                 }
@@ -109,7 +111,7 @@ impl Sender<'_> {
     }
 }
 
-/// Any other failure may be a failed sync, after which not even the agent knows.
+/// Any other failure may be a failed fsync, after which not even the agent knows what is stored.
 fn stored_nothing(reply: &Reply) -> bool {
     reply.status / 100 == 4 || reply.body.contains("the log is full")
 }

@@ -34,7 +34,7 @@ const TOP_KEYS: [&str; 8] = [
     "sinks",
 ];
 
-/// The configuration to crash, with its folders and addresses moved.
+/// The configuration to test, with its folders and addresses replaced by harmless ones.
 #[derive(Debug, Clone)]
 pub struct Setup {
     top: Table,
@@ -55,7 +55,7 @@ pub(super) struct Sink {
     pub channel: String,
     pub in_use: InUse,
     pub remote: Option<Remote>,
-    /// The configured path, made fit to follow another folder.
+    /// The configured path, in a form that can be appended to another folder.
     below: String,
 }
 
@@ -147,7 +147,7 @@ impl Setup {
     }
 
     fn move_all(mut top: Table, config: &Config, base_dir: &Path) -> Result<Self> {
-        // It stores nothing, and its port may be a running agent's.
+        // The admin server stores nothing, and its port may be a running agent's.
         top.remove("admin");
         if let Some(key) = top.keys().find(|key| !TOP_KEYS.contains(&key.as_str())) {
             bail!("the harness cannot move `{key}` into its scratch folder; leave it out");
@@ -190,7 +190,8 @@ pub(super) fn unique_name() -> String {
     format!("{:012x}", fastrand::u64(..1 << 48))
 }
 
-/// Checks that the sink's events can be followed, and returns its path to put below a new folder.
+/// Checks that the harness can find its events in the sink's output, and returns the path to put
+/// below a new folder.
 fn follow_sink(name: &str, table: &Table, fields: &mut Fields) -> Result<String> {
     require_type(table, "files")?;
     ensure!(
@@ -205,14 +206,15 @@ fn follow_sink(name: &str, table: &Table, fields: &mut Fields) -> Result<String>
     fields.add_template(&prefix)?;
     value(table, "time_field").map_or(Ok(()), |field| fields.add_time(&field))?;
 
-    // Every folder is kept, since they name tables. One with a leading dot could climb out or hide.
+    // Keep every folder, since folders name tables. A leading dot could hide one or lead out, as
+    // `..` does.
     let folders = path.split('/').filter(|folder| !matches!(*folder, "" | "."));
     Ok(folders
         .flat_map(|folder| [if folder.starts_with('.') { "/dot" } else { "/" }, folder])
         .collect())
 }
 
-/// These are only read, so the copy names the originals.
+/// These files are only read, so the copied configuration names the originals.
 fn anchor_hdfs_files(sink: &mut Table, base_dir: &Path) {
     let Some(hdfs) = sink.get_mut("hdfs").and_then(Value::as_table_mut) else { return };
     for key in ["conf_dir", "kerberos_keytab"] {

@@ -1,4 +1,4 @@
-//! A whole run: a rehearsal, the crashes, a last quiet life, and the verdict.
+//! A whole trial: a rehearsal without crashes, the crashes, a last clean run, and the verdict.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -11,8 +11,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 
 use super::judge::{Checkers, Judge};
-use super::life::Lives;
-use super::operating::Operating;
+use super::life::AgentRuns;
+use super::operating::OperatorTrial;
 use super::setup::{DISK, unique_name};
 use super::{FileSystem, Image, PATIENCE, Report, Setup};
 
@@ -20,7 +20,7 @@ use super::{FileSystem, Image, PATIENCE, Report, Setup};
 const IMAGE_BYTES: u64 = 4 << 30;
 /// How long a remote store gets before the harness looks again.
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
-/// The shortest and longest life of an agent that has yet to fetch some events.
+/// The shortest and longest run of an agent that has yet to pull some events.
 const CATCH_UP_TIMES: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(16)];
 
 /// Crashes of one binary with one configuration.
@@ -39,7 +39,7 @@ const CATCH_UP_TIMES: [Duration; 2] = [Duration::from_millis(250), Duration::fro
 pub struct Trial {
     /// The `logweir` binary.
     pub binary: PathBuf,
-    /// Its configuration.
+    /// The configuration that the agent runs.
     pub setup: Setup,
     /// The file system that loses power at each crash. Default: none, so a crash is a SIGKILL.
     pub power_cuts: Option<FileSystem>,
@@ -56,7 +56,8 @@ pub struct Trial {
     /// A shell command that copies all under a URL, its first argument, into a folder, its second.
     /// Default: none, so remote files are fetched through logweir's own store.
     pub fetch: Option<String>,
-    /// How long delivery may stand still, beyond a store's settling time. Default: [`PATIENCE`].
+    /// How long delivery may make no progress, beyond a store's settling time. Default:
+    /// [`PATIENCE`].
     pub patience: Duration,
     /// Set it to end the run early, with an error.
     pub interrupt: Arc<AtomicBool>,
@@ -79,18 +80,20 @@ impl Trial {
         }
     }
 
-    /// Runs in the empty folder `scratch`, and calls `on_crash` with the count so far. A broken
-    /// promise is in the report; an error means that there was no test. Nothing stays mounted.
+    /// Runs in the empty folder `scratch`, and calls `on_crash` with the count so far. Lost or
+    /// duplicated events are in the report; an error means that nothing was tested. Nothing stays
+    /// mounted.
     pub fn run(&self, scratch: &Path, on_crash: impl FnMut(u64)) -> Result<Report> {
         if self.has_operator {
-            return Operating::run(self, scratch, on_crash);
+            return OperatorTrial::run(self, scratch, on_crash);
         }
         self.rehearse(&scratch.join("rehearsal"))?;
         let image = |kind| Image::create(&scratch.join(DISK), kind, IMAGE_BYTES);
         self.run_on(scratch, self.power_cuts.map(image).transpose()?, on_crash)
     }
 
-    /// Finds a configuration under which events cannot be followed, before a crash gets the blame.
+    /// Runs without crashes, so that a configuration that hides the events is not blamed on a
+    /// crash.
     fn rehearse(&self, scratch: &Path) -> Result<()> {
         fs::create_dir(scratch).with_context(|| format!("cannot create {}", scratch.display()))?;
         let report = Self { crashes: 0, ..self.clone() }.run_on(scratch, None, drop)?;
@@ -113,10 +116,10 @@ impl Trial {
         let checkers: Checkers = channels.map(|name| (name, Default::default())).collect();
         let run = format!("{}-crashes-{}", self.crashes, unique_name());
         let mut judge = Judge::new(self, scratch, &run, &checkers);
-        let mut lives = Lives::new(self, scratch, &run, image, &checkers)?;
+        let mut runs = AgentRuns::new(self, scratch, &run, image, &checkers)?;
         let report = self
-            .crash(&mut lives, &mut judge, on_crash)
-            .and_then(|()| self.drain(&mut lives, &judge));
+            .crash(&mut runs, &mut judge, on_crash)
+            .and_then(|()| self.drain(&mut runs, &judge));
         // Ctrl-C reaches the agent too, which then ends unasked.
         self.check_interrupt()?;
         Ok(report.unwrap_or_else(|cause| judge.cut_short(&cause)))
@@ -124,12 +127,12 @@ impl Trial {
 
     fn crash(
         &self,
-        lives: &mut Lives<'_>,
+        runs: &mut AgentRuns<'_>,
         judge: &mut Judge<'_>,
         mut on_crash: impl FnMut(u64),
     ) -> Result<()> {
         for count in 1..=self.crashes {
-            while !lives.live_and_crash(count == self.crashes)? {
+            while !runs.run_and_crash(count == self.crashes)? {
                 self.check_interrupt()?;
             }
             self.check_interrupt()?;
@@ -139,41 +142,43 @@ impl Trial {
         Ok(())
     }
 
-    fn drain(&self, lives: &mut Lives<'_>, judge: &Judge<'_>) -> Result<Report> {
+    fn drain(&self, runs: &mut AgentRuns<'_>, judge: &Judge<'_>) -> Result<Report> {
         let mut fresh = BTreeMap::new();
-        lives.live_quietly(Duration::ZERO, |channel, feeder| {
+        runs.run_without_crash(Duration::ZERO, |channel, feeder| {
             fresh.insert(channel.to_owned(), feeder.finish(self.longest_wait())?);
             Ok(())
         })?;
-        self.empty_logs(lives, judge)?;
+        self.empty_logs(runs, judge)?;
         let [mut linger, longest] = CATCH_UP_TIMES;
         let (mut fewest, mut progressed) = (u64::MAX, Instant::now());
         while self.setup.is_pulled() {
             let missing = judge.missing()?;
             if missing < fewest {
-                (fewest, progressed) = (missing, Instant::now());
+                fewest = missing;
+                progressed = Instant::now();
             }
             if missing == 0 || progressed.elapsed() >= self.patience {
                 break;
             }
-            lives.live_quietly(linger, |_, _| self.check_interrupt())?;
-            self.empty_logs(lives, judge)?;
+            runs.run_without_crash(linger, |_, _| self.check_interrupt())?;
+            self.empty_logs(runs, judge)?;
             linger = longest.min(2 * linger);
         }
         judge.conclude(&fresh)
     }
 
     /// Delivers what the logs hold, and fetches the remote files.
-    fn empty_logs(&self, lives: &mut Lives<'_>, judge: &Judge<'_>) -> Result<()> {
-        // A short `stop_timeout` may leave some for the next start, and that breaks no promise.
-        // Nor does a stop wait for files to settle, or for a server to come back.
-        let (linger, patience) = match self.setup.is_remote() {
-            true => (RETRY_PAUSE, self.longest_wait()),
-            false => (Duration::ZERO, Duration::ZERO),
+    fn empty_logs(&self, runs: &mut AgentRuns<'_>, judge: &Judge<'_>) -> Result<()> {
+        // A short `stop_timeout` may leave events for the next start, which is no failure. Nor does
+        // a stop wait for files to settle, or for a server to come back.
+        let (linger, patience) = if self.setup.is_remote() {
+            (RETRY_PAUSE, self.longest_wait())
+        } else {
+            (Duration::ZERO, Duration::ZERO)
         };
         let (mut backlog, mut progressed) = (judge.backlog()?, Instant::now());
         while backlog > 0 {
-            lives.live_quietly(linger, |_, _| self.check_interrupt())?;
+            runs.run_without_crash(linger, |_, _| self.check_interrupt())?;
             let before = std::mem::replace(&mut backlog, judge.backlog()?);
             if backlog < before {
                 progressed = Instant::now();
@@ -181,14 +186,14 @@ impl Trial {
                 break;
             }
         }
-        self.fetch_patiently(judge)
+        self.fetch_with_retries(judge)
     }
 
-    fn fetch_patiently(&self, judge: &Judge<'_>) -> Result<()> {
+    fn fetch_with_retries(&self, judge: &Judge<'_>) -> Result<()> {
         let started = Instant::now();
         loop {
             match judge.fetch() {
-                // In the rehearsal, the command itself is the likelier cause.
+                // No retry in the rehearsal, where a wrong fetch command is the likelier cause.
                 Err(_) if self.crashes > 0 && started.elapsed() < self.patience => {}
                 result => return result,
             }

@@ -1,4 +1,4 @@
-//! Looks at a sink's folders after every crash, at a cost that follows what is new in them.
+//! Checks a sink's folders after every crash, and reads only what is new in them.
 
 use std::collections::{HashMap, HashSet};
 use std::fs;
@@ -11,23 +11,24 @@ use logweir::wal::Positions;
 use crate::Findings;
 use crate::findings::InUse;
 
-/// Reads each published file once. It only raises the alarm: a verdict comes from reading them all.
+/// Reads each published file once. It only detects a suspicion, which the judge confirms by reading
+/// all files.
 #[derive(Default)]
-pub(super) struct Watch {
+pub(super) struct OutputWatch {
     /// When each folder had last changed, and the folders in it.
     folders: HashMap<PathBuf, (SystemTime, Vec<PathBuf>)>,
     files: HashSet<PathBuf>,
     ids: Positions,
 }
 
-impl Watch {
+impl OutputWatch {
     /// Whether each new file under `dir` is whole, and holds only events that were not seen before.
-    pub(super) fn is_sound(&mut self, dir: &Path, in_use: &InUse) -> io::Result<bool> {
+    pub(super) fn is_intact(&mut self, dir: &Path, in_use: &InUse) -> io::Result<bool> {
         let changed = match fs::metadata(dir) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(true),
             metadata => metadata?.modified()?,
         };
-        let mut is_sound = true;
+        let mut is_intact = true;
         if self.folders.get(dir).is_none_or(|(known, _)| *known != changed) {
             let mut inner = Vec::new();
             for entry in fs::read_dir(dir)? {
@@ -38,15 +39,15 @@ impl Watch {
                 } else if entry.file_type()?.is_dir() {
                     inner.push(entry.path());
                 } else if self.files.insert(entry.path()) {
-                    is_sound &= self.add_file(fs::read(entry.path())?);
+                    is_intact &= self.add_file(fs::read(entry.path())?);
                 }
             }
             self.folders.insert(dir.into(), (changed, inner));
         }
         for inner in self.folders[dir].1.clone() {
-            is_sound &= self.is_sound(&inner, in_use)?;
+            is_intact &= self.is_intact(&inner, in_use)?;
         }
-        Ok(is_sound)
+        Ok(is_intact)
     }
 
     fn add_file(&mut self, bytes: Vec<u8>) -> bool {

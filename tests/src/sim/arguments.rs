@@ -8,7 +8,7 @@ use clap::{Args, ValueEnum};
 use super::{Case, Comparison, Flaw, Safeguard, Simulation, StoreKind, SweepFault, SyncKind};
 
 /// An hour's worth, at one a second.
-const CALM_BATCHES: u64 = 3600;
+const CRASH_FREE_BATCHES: u64 = 3600;
 
 /// Crashes the real channel and file sink on a simulated disk that forgets.
 #[derive(Debug, Clone, Args)]
@@ -64,17 +64,17 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    /// Runs the command and prints how it went. Fails if a promise was broken.
+    /// Runs the command and prints the result. Fails if a guarantee was violated.
     pub fn run(self) -> ExitCode {
         let seed = self.seed.unwrap_or_else(|| fastrand::u32(..).into());
         let (text, passed) = if self.compare { self.compare(seed) } else { self.simulate(seed) };
-        // A reader that has seen enough of a trace changes nothing about the outcome.
+        // A closed pipe, as with `head`, does not change the outcome.
         let _ = writeln!(io::stdout(), "seed {seed}\n{text}");
         if passed { ExitCode::SUCCESS } else { ExitCode::FAILURE }
     }
 
     fn compare(&self, seed: u64) -> (String, bool) {
-        match Comparison::run(seed, self.crashes, CALM_BATCHES) {
+        match Comparison::run(seed, self.crashes, CRASH_FREE_BATCHES) {
             Ok(comparison) if comparison.passed() => (comparison.to_string(), true),
             Ok(comparison) => {
                 let flags = format!("--compare --seed {seed} --crashes {}", self.crashes);

@@ -19,7 +19,7 @@ struct Time {
 }
 
 impl SimClock {
-    /// Lets time pass, for timers and on the wall.
+    /// Advances both the monotonic and the wall time.
     pub fn advance(&self, by: Duration) {
         self.0.lock().elapsed += by;
     }
@@ -31,7 +31,8 @@ impl SimClock {
         time.stepped_forward += Duration::from_nanos(nanos.try_into().unwrap_or(0));
     }
 
-    /// The time elapsed, with each step forward. After a restart, a sink cannot tell the two apart.
+    /// The time elapsed, plus every forward step of the wall time. After a restart, a sink cannot
+    /// tell the two apart.
     pub(super) fn age(&self) -> Duration {
         let time = self.0.lock();
         time.elapsed + time.stepped_forward

@@ -20,11 +20,11 @@ const BATCH_INTERVAL: Duration = Duration::from_secs(1);
 /// What a sink wrote in a run without crashes.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Cost {
-    /// ORC files.
+    /// The number of ORC files.
     pub files: u64,
-    /// The stripes in all of them.
+    /// The number of stripes in all files.
     pub stripes: u64,
-    /// Their size.
+    /// The size of all files, in bytes.
     pub bytes: u64,
 }
 
@@ -32,23 +32,25 @@ pub struct Cost {
 /// same columns with the same ORC writer.
 #[derive(Debug, Clone)]
 pub struct Comparison {
-    /// The crashes.
+    /// The result of the scenarios with crashes.
     pub report: Report,
     /// How many events the run without crashes had, in batches of 100, one a second.
     pub calm_events: u64,
-    /// For our sink, [`Reference::EarlyAcknowledgement`] and [`Reference::StripePerBatch`].
+    /// The results of our sink, [`Reference::EarlyAcknowledgement`] and
+    /// [`Reference::StripePerBatch`].
     pub sinks: Vec<(Score, Cost)>,
 }
 
 impl Comparison {
-    /// Plays random scenarios from `seed` upwards, and then `calm_batches` without a crash.
-    pub fn run(seed: u64, crashes: u64, calm_batches: u64) -> Result<Self, BoxError> {
-        let (simulation, mut report) = (Simulation::with_cast(|_| cast()), Report::default());
+    /// Plays random scenarios from `seed` upwards, and then `crash_free_batches` without a crash.
+    pub fn run(seed: u64, crashes: u64, crash_free_batches: u64) -> Result<Self, BoxError> {
+        let (simulation, mut report) =
+            (Simulation::with_subjects(|_| subjects()), Report::default());
         while report.crashes < crashes.max(1) {
             simulation.play(Case::Random(seed.wrapping_add(report.scenarios)), &mut report);
         }
-        let sinks = report.scores.iter().cloned().zip(costs(calm_batches)?).collect();
-        Ok(Self { report, calm_events: calm_batches * BATCH_EVENTS as u64, sinks })
+        let sinks = report.scores.iter().cloned().zip(costs(crash_free_batches)?).collect();
+        Ok(Self { report, calm_events: crash_free_batches * BATCH_EVENTS as u64, sinks })
     }
 
     /// Whether our sink lost and duplicated nothing. The others are expected to.
@@ -57,7 +59,7 @@ impl Comparison {
     }
 }
 
-fn cast() -> Vec<Box<dyn Subject>> {
+fn subjects() -> Vec<Box<dyn Subject>> {
     let mut options = FileSinkOptions::new("events");
     options.watch_interval = None;
     (options.tables.schema, options.tables.on_mismatch) =
@@ -77,7 +79,7 @@ fn costs(batches: u64) -> Result<Vec<Cost>, BoxError> {
     options.segment_bytes = 1 << 20;
     let channel = Channel::open(LOG_DIR, options)?;
     let mut deliveries = Vec::new();
-    for mut subject in cast() {
+    for mut subject in subjects() {
         let sink = subject.sink(disk.clone(), 0);
         deliveries.push(Delivery::new(channel.consumer(subject.name())?, sink));
     }
@@ -87,11 +89,13 @@ fn costs(batches: u64) -> Result<Vec<Cost>, BoxError> {
             delivery.trouble().map_or(Ok(()), |trouble| Err(BoxError::from(&*trouble.message)))
         })
     };
-    // Ours would keep a broken event out of its files, and so write less than the others.
+    // Our sink would keep a broken event out of its files, and so write less than the others.
     let mut ids = (0..).filter(|id| !workload::is_broken(*id));
     for _ in 0..batches {
         let mut put = Transaction::new();
-        ids.by_ref().take(BATCH_EVENTS).for_each(|id| put.push(workload::event(id).as_bytes()));
+        for id in ids.by_ref().take(BATCH_EVENTS) {
+            put.push(workload::event(id).as_bytes());
+        }
         channel.try_commit(&mut put)?;
         step_all(Goal::KeepUp)?;
         clock.advance(BATCH_INTERVAL);
@@ -101,7 +105,7 @@ fn costs(batches: u64) -> Result<Vec<Cost>, BoxError> {
         let mut cost = Cost::default();
         cost.add(&*disk, &Path::new("/out").join(subject.name())).map(|()| cost)
     };
-    cast().into_iter().map(cost_of).collect()
+    subjects().into_iter().map(cost_of).collect()
 }
 
 impl Cost {
@@ -131,15 +135,9 @@ impl fmt::Display for Comparison {
             write!(f, "\n{name:<22}{lost:>8}{duplicated:>12}{files:>8}{stripes:>9}{bytes:>11}")
         };
         row([&"sink", &"lost", &"duplicated", &"files", &"stripes", &"bytes"])?;
-        self.sinks.iter().try_for_each(|(score, cost)| {
-            row([
-                &score.name,
-                &score.lost,
-                &score.duplicated,
-                &cost.files,
-                &cost.stripes,
-                &cost.bytes,
-            ])
-        })
+        for (Score { name, lost, duplicated }, Cost { files, stripes, bytes }) in &self.sinks {
+            row([name, lost, duplicated, files, stripes, bytes])?;
+        }
+        Ok(())
     }
 }

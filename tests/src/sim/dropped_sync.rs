@@ -1,4 +1,4 @@
-//! Takes one kind of sync away from the code under test, to show that the harness misses it.
+//! Disables one kind of fsync in the code under test, to show that the harness then fails.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -11,22 +11,22 @@ use parking_lot::Mutex;
 
 use super::SimDisk;
 
-/// A kind of sync on which the promises rest.
+/// A kind of fsync on which the guarantees depend.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum SyncKind {
-    /// Of a segment's bytes.
+    /// The sync of a segment's bytes.
     Segment,
-    /// Of the log's folder, after a segment got its name.
+    /// The sync of the log's folder, after a segment got its name.
     SegmentDirectory,
-    /// Of a checkpoint that acknowledges more than the one before it.
+    /// The sync of a checkpoint that acknowledges more than the one before it.
     Acknowledgement,
-    /// Of a checkpoint that holds a new intent.
+    /// The sync of a checkpoint that holds a new intent.
     Intent,
-    /// Of a file that a sink wrote.
+    /// The sync of a file that a sink wrote.
     OutputFile,
-    /// Of a folder in which a sink created or renamed a file.
+    /// The sync of a folder in which a sink created or renamed a file.
     OutputDirectory,
-    /// Of the folders above that one, unless they also lead to the log.
+    /// The syncs of an output folder's ancestors, except those that are also the log's.
     Ancestors,
 }
 

@@ -1,4 +1,4 @@
-//! The operator's moves in a simulated world: edits by reload and by restart, backups and restores.
+//! The operator's actions in a simulation: edits by reload and by restart, backups and restores.
 //!
 //! Sinks are replaced and released as in a pipeline, but one step at a time.
 
@@ -9,18 +9,19 @@ use fastrand::Rng;
 use logweir::sinks::{self, Delivery, Goal, Router, Step};
 use logweir::wal::{Disk, Error, Rerouting, Routing};
 
-use super::source::End;
+use super::source::LogEnd;
 use super::subjects::Index;
-use super::world::{Broken, World, excuse};
+use super::world::{Violation, World, expect_disk_error};
 use super::{Files, LOG_DIR, Subject};
-use crate::operator::{Edit, Operator, SinkLayout};
+use crate::operator::{Edit, Operator, SinkModel};
 
 /// A safeguard to do without, which should make a simulation with an operator fail.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Safeguard {
-    /// New rules then apply to the events that wait too, and new groups pool their past.
+    /// Without it, new rules also apply to waiting events, and new groups share old
+    /// acknowledgements.
     RoutingRecord,
-    /// The index then names events by the log's identity and their position.
+    /// Without them, the index names events by the log's identity and their position.
     CommitIds,
 }
 
@@ -28,23 +29,23 @@ pub enum Safeguard {
 struct Backup {
     /// The log's files, by name.
     files: Vec<(String, Vec<u8>)>,
-    end: End,
+    end: LogEnd,
 }
 
-pub(super) struct Operating {
+pub(super) struct OperatorState {
     operator: Operator,
     without: Option<Safeguard>,
-    /// It is in the configuration file, and not known to be in force.
+    /// An edit that is in the configuration file, and not yet known to be in force.
     pending: Option<Edit>,
     router: Option<Router>,
     /// What each running sink was made from, by its subject's index.
-    running: Vec<Option<SinkLayout>>,
+    running: Vec<Option<SinkModel>>,
     backup: Option<Backup>,
     pub edits: u64,
     pub restores: u64,
 }
 
-impl Operating {
+impl OperatorState {
     pub(super) fn new(random: Rng, without: Option<Safeguard>) -> Self {
         let operator = Operator::new(random);
         let pending = Some(Edit { layout: operator.layout.clone(), may_be_refused: false });
@@ -66,17 +67,18 @@ impl Operating {
 
     /// A router keeps its channel open, so it must go with its process.
     pub(super) fn forget_process(&mut self) {
-        (self.router, self.running) = (None, Vec::new());
+        self.router = None;
+        self.running.clear();
     }
 }
 
 impl World {
-    fn operating(&mut self) -> &mut Operating {
+    fn operating(&mut self) -> &mut OperatorState {
         self.operating.as_mut().expect("the scenario has an operator")
     }
 
-    /// Edits the configuration, unless an edit is waiting. It may then reload.
-    pub(super) fn edit(&mut self) -> Result<(), Broken> {
+    /// Edits the configuration, unless an edit is pending. Half of the time, it then reloads.
+    pub(super) fn edit(&mut self) -> Result<(), Violation> {
         let operating = self.operating();
         if operating.pending.is_none() {
             operating.pending = Some(operating.operator.propose());
@@ -87,8 +89,8 @@ impl World {
         Ok(())
     }
 
-    /// Does to a process that has just opened its log what a pipeline's start does.
-    pub(super) fn start_operated(&mut self) -> Result<Result<(), Error>, Broken> {
+    /// Applies the routes and starts the sinks of a process that has just opened its log.
+    pub(super) fn start_operated(&mut self) -> Result<Result<(), Error>, Violation> {
         let channel = self.process.as_ref().ok_or("nothing runs")?.channel.clone();
         let router = self.operating().router.insert(Router::new(channel)).clone();
         if let Err(error) = self.apply_routes()? {
@@ -103,7 +105,7 @@ impl World {
     }
 
     /// Applies the pending edit. If that is refused, or there is none, it applies the present rules.
-    fn apply_routes(&mut self) -> Result<Result<(), Error>, Broken> {
+    fn apply_routes(&mut self) -> Result<Result<(), Error>, Violation> {
         let operating = self.operating();
         let router = operating.router.clone().ok_or("nothing runs")?;
         let layout = operating.pending.as_ref().map_or(&operating.operator.layout, |it| &it.layout);
@@ -114,11 +116,11 @@ impl World {
             {
                 return self.apply_routes();
             }
-            Err(error) => return excuse_routing(error).map(Err),
+            Err(error) => return expect_disk_error_in_routing(error).map(Err),
             Ok(()) => {}
         }
         if let Err(error) = router.apply(&routes) {
-            return excuse_routing(error).map(Err);
+            return expect_disk_error_in_routing(error).map(Err);
         }
         if operating.without == Some(Safeguard::RoutingRecord) {
             let latest = router.channel().routings().last().cloned().unwrap_or_default();
@@ -127,11 +129,12 @@ impl World {
                 router.channel().reroute(|_| Rerouting { routings, ..Rerouting::default() });
         }
         if let Some(Edit { layout, .. }) = operating.pending.take() {
-            (operating.operator.layout, operating.edits) = (layout.clone(), operating.edits + 1);
+            operating.operator.layout = layout.clone();
+            operating.edits += 1;
             let ignores_commit_ids = operating.without == Some(Safeguard::CommitIds);
             self.source.checker.history.propose(&layout);
             self.source.checker.confirm_rules();
-            for SinkLayout { id, is_index, .. } in layout.sinks {
+            for SinkModel { id, is_index, .. } in layout.sinks {
                 if self.subjects.iter().all(|subject| subject.name() != id) {
                     let files = Box::new(Files::varying(&id)) as Box<dyn Subject>;
                     let index = Index { name: id, ignores_commit_ids, ..Index::default() };
@@ -142,7 +145,7 @@ impl World {
         Ok(Ok(()))
     }
 
-    fn start_missing_sinks(&mut self) -> Result<Result<(), Error>, Broken> {
+    fn start_missing_sinks(&mut self) -> Result<Result<(), Error>, Violation> {
         for sink in 0..self.subjects.len() {
             let id = self.subjects[sink].name().to_owned();
             let layout = self.operating().operator.layout.sink(&id).cloned();
@@ -166,7 +169,7 @@ impl World {
     }
 
     /// The goal of a running sink that was changed or removed by a reload.
-    pub(super) fn parting_goal(&self, sink: usize) -> Option<Goal> {
+    pub(super) fn goal_after_reload(&self, sink: usize) -> Option<Goal> {
         let operating = self.operating.as_ref()?;
         match operating.operator.layout.sink(self.subjects[sink].name()) {
             None => Some(Goal::Leave),
@@ -174,8 +177,13 @@ impl World {
         }
     }
 
-    /// Ends a sink that has reached its parting goal, and starts its successor or releases it.
-    pub(super) fn part_with(&mut self, sink: usize, goal: Goal) -> Result<Option<Step>, Broken> {
+    /// Ends a sink that has reached its goal after a reload, and starts its successor or releases
+    /// it.
+    pub(super) fn end_replaced_sink(
+        &mut self,
+        sink: usize,
+        goal: Goal,
+    ) -> Result<Option<Step>, Violation> {
         if let Some(process) = &mut self.process {
             process.deliveries[sink] = None;
         }
@@ -189,14 +197,14 @@ impl World {
         Ok(Some(Step::Busy))
     }
 
-    fn release(&mut self, consumer: &str) -> Result<Result<(), Error>, Broken> {
+    fn release(&mut self, consumer: &str) -> Result<Result<(), Error>, Violation> {
         let (router, failures) = (self.operating().router.clone(), self.disk.failures());
         let released = router.ok_or("nothing runs")?.release(consumer);
         // A sink is retired even if its destination fails, and its unconfirmed files stay there.
         if self.disk.failures() > failures {
             self.source.checker.history.abandon(consumer);
         }
-        released.map_or_else(|error| excuse_routing(error).map(Err), |()| Ok(Ok(())))
+        released.map_or_else(|error| expect_disk_error_in_routing(error).map(Err), |()| Ok(Ok(())))
     }
 
     /// Copies the files of a log that is drained and closed, or puts an earlier copy in their place.
@@ -214,10 +222,13 @@ impl World {
             operating.backup = Some(Backup { files, end });
             return Ok(());
         };
-        (operating.pending, operating.restores) = (None, operating.restores + 1);
+        operating.pending = None;
+        operating.restores += 1;
         operating.operator.layout.prepare_for_restore();
         self.source.end = earlier.end;
-        files.iter().try_for_each(|(name, _)| disk.remove(&dir.join(name)))?;
+        for (name, _) in &files {
+            disk.remove(&dir.join(name))?;
+        }
         for (name, bytes) in earlier.files {
             let file = disk.create(&dir.join(name))?;
             file.write_at(0, &bytes).and_then(|()| file.sync())?;
@@ -226,10 +237,10 @@ impl World {
     }
 }
 
-/// Lets an error pass if a failing disk explains it.
-fn excuse_routing(error: sinks::Error) -> Result<Error, Broken> {
+/// Returns the error if a failing disk explains it, and a violation otherwise.
+fn expect_disk_error_in_routing(error: sinks::Error) -> Result<Error, Violation> {
     match error {
-        sinks::Error::Log(error) => excuse(error),
+        sinks::Error::Log(error) => expect_disk_error(error),
         sinks::Error::Store { action, path, cause } => {
             Ok(Error::Io { action, path: path.into(), cause })
         }

@@ -1,4 +1,5 @@
-//! One story, told by a seed: runs that end in crashes, then calm, in which everything must arrive.
+//! One scenario, decided by a seed: runs that end in crashes, and then a run without faults, in
+//! which every event must arrive.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
@@ -7,12 +8,12 @@ use fastrand::Rng;
 use logweir::sinks::Goal;
 use logweir::wal::Disk;
 
-use super::world::{Broken, World};
+use super::world::{Violation, World};
 use super::{Fault, LOG_DIR, Span, pick};
 use crate::Verdict;
 
 const RANDOM_RUNS_MAX: usize = 40;
-/// An operator's sinks add up, and all are read after each crash.
+/// Fewer, since an operator adds ever more sinks, and all their output is read after each crash.
 const OPERATED_RUNS_MAX: usize = 12;
 const MOVES_MAX: usize = 60;
 /// Rounds of steps within which a stop, a commit or a drain must succeed on a healthy disk.
@@ -34,13 +35,12 @@ enum Ending {
     Stop,
 }
 
-/// How a scenario went.
-pub(super) struct Ended {
-    /// For each sink.
+pub(super) struct ScenarioResult {
+    /// A verdict for each sink.
     pub verdicts: Vec<Verdict>,
-    /// A broken promise that is no one sink's.
-    pub broken: Option<Broken>,
-    /// The calls made before the calm.
+    /// A violation that belongs to no single sink.
+    pub broken: Option<Violation>,
+    /// How many disk calls were made before the faults ended.
     pub calls: u64,
 }
 
@@ -52,18 +52,18 @@ pub(super) struct Scenario<'a> {
 }
 
 impl Scenario<'_> {
-    pub(super) fn play(world: &mut World, script: Script) -> Ended {
+    pub(super) fn play(world: &mut World, script: Script) -> ScenarioResult {
         let verdicts = vec![Verdict::default(); world.subjects.len().max(1)];
         let mut scenario = Scenario { world, script, verdicts, calls: 0 };
-        let broken = match catch_unwind(AssertUnwindSafe(|| scenario.unfold())) {
+        let broken = match catch_unwind(AssertUnwindSafe(|| scenario.play_script())) {
             Ok(played) => played.err(),
             Err(_) => Some("the log or the harness panicked".into()),
         };
         scenario.world.end_process();
-        Ended { verdicts: scenario.verdicts, broken, calls: scenario.calls }
+        ScenarioResult { verdicts: scenario.verdicts, broken, calls: scenario.calls }
     }
 
-    fn unfold(&mut self) -> Result<(), Broken> {
+    fn play_script(&mut self) -> Result<(), Violation> {
         match self.script {
             Script::Random => {
                 let has_operator = self.world.operating.is_some();
@@ -76,24 +76,26 @@ impl Scenario<'_> {
                 }
             }
             Script::Fixed(fault) => {
-                fault.into_iter().for_each(|(call, fault)| self.world.disk.inject(call, fault));
+                if let Some((call, fault)) = fault {
+                    self.world.disk.inject(call, fault);
+                }
                 for ending in [Ending::Kill, Ending::PowerCut, Ending::Stop, Ending::PowerCut] {
                     self.run(MOVES_MAX / 3)?;
                     self.end(ending)?;
                 }
             }
         }
-        // Half of the time the process that met the faults has to get over them by itself.
+        // Half of the time, the process that met the faults must recover without a restart.
         if matches!(self.script, Script::Random) && self.world.random.bool() {
             self.plan_failures(200);
             self.run(MOVES_MAX)?;
         }
         self.calls = self.world.disk.calls();
-        self.calm()
+        self.finish_without_faults()
     }
 
-    fn random_run(&mut self) -> Result<(), Broken> {
-        // The short horizons fall within recovery, the log's or the sinks'.
+    fn random_run(&mut self) -> Result<(), Violation> {
+        // With the short horizons, the crash falls within the recovery of the log or of the sinks.
         let horizon = pick(&mut self.world.random, [30, 60, 120, 120, 300, 600]);
         self.plan_failures(horizon);
         let World { disk, random, .. } = &mut *self.world;
@@ -111,7 +113,7 @@ impl Scenario<'_> {
         Ok(())
     }
 
-    fn back_up_or_restore(&mut self) -> Result<(), Broken> {
+    fn back_up_or_restore(&mut self) -> Result<(), Violation> {
         self.start()?;
         self.drain_and_judge()?;
         self.world.end_process();
@@ -130,8 +132,9 @@ impl Scenario<'_> {
         }
     }
 
-    /// A start after a failed sync sees bytes that are not on the disk, so aim a power cut at it.
-    fn plan_aftershock(&mut self) {
+    /// A start after a failed fsync sees bytes that are not on the disk, so cut the power during
+    /// it.
+    fn plan_power_cut_during_start(&mut self) {
         let World { disk, random, process, .. } = &mut *self.world;
         let has_failed = process.as_ref().is_some_and(|process| !process.disk.is_dead());
         if has_failed && matches!(self.script, Script::Random) && random.bool() {
@@ -140,7 +143,7 @@ impl Scenario<'_> {
     }
 
     /// Makes moves until they run out or the process crashes.
-    fn run(&mut self, moves: usize) -> Result<(), Broken> {
+    fn run(&mut self, moves: usize) -> Result<(), Violation> {
         let crashes = self.world.disk.crashes();
         if self.world.random.u8(..4) == 0 {
             self.world.change_log_options();
@@ -149,7 +152,7 @@ impl Scenario<'_> {
             if self.world.is_running() {
                 self.make_move()?;
             } else {
-                self.plan_aftershock();
+                self.plan_power_cut_during_start();
                 let _may_fail = self.world.start()?;
             }
             if self.world.disk.crashes() > crashes {
@@ -159,7 +162,7 @@ impl Scenario<'_> {
         Ok(())
     }
 
-    fn make_move(&mut self) -> Result<(), Broken> {
+    fn make_move(&mut self) -> Result<(), Violation> {
         let world = &mut *self.world;
         if world.operating.is_some() && world.random.u8(..12) == 0 {
             return world.edit();
@@ -187,12 +190,12 @@ impl Scenario<'_> {
         Ok(())
     }
 
-    fn end(&mut self, ending: Ending) -> Result<(), Broken> {
+    fn end(&mut self, ending: Ending) -> Result<(), Violation> {
         match ending {
             Ending::Kill => self.world.disk.kill(),
             Ending::PowerCut => self.world.disk.cut_power(),
             Ending::Stop => {
-                // Like the agent's, this stop has a deadline.
+                // Like the agent's own stop, this one has a timeout.
                 for _ in 0..3 {
                     if !self.world.is_running() || self.world.step_all(Goal::Finish)? {
                         break;
@@ -204,13 +207,13 @@ impl Scenario<'_> {
         self.judge_midway()
     }
 
-    fn judge_midway(&mut self) -> Result<(), Broken> {
+    fn judge_midway(&mut self) -> Result<(), Violation> {
         let verdicts = self.world.judge(None)?;
         self.note(verdicts);
         Ok(())
     }
 
-    /// Keeps whatever was ever wrong, though a later crash or repair may hide it.
+    /// Keeps every problem that was ever found, since a later crash or repair may hide it.
     fn note(&mut self, verdicts: Vec<Verdict>) {
         for (all, new) in self.verdicts.iter_mut().zip(verdicts) {
             all.acknowledged = new.acknowledged;
@@ -224,22 +227,24 @@ impl Scenario<'_> {
         }
     }
 
-    /// With the faults gone, senders get through, the sinks drain, and all of that is durable.
-    fn calm(&mut self) -> Result<(), Broken> {
+    /// Ends all faults, and checks that commits succeed, the sinks drain, and all of that is
+    /// durable.
+    fn finish_without_faults(&mut self) -> Result<(), Violation> {
         self.world.disk.heal();
         if !self.world.is_running() {
             self.start()?;
         }
-        // Time passes only for retries, so a full log has to ask the sinks for room.
+        // Time passes only for retries, so no roll timer fires and a full log must ask the sinks to
+        // finish.
         let size = self.world.random_size().max(1);
-        self.within_bound("a fresh commit is still refused", |world| {
+        self.repeat_until("a fresh commit is still refused", |world| {
             Ok(world.commit(&[size])? || world.step_all(Goal::KeepUp).map(|_| false)?)
         })?;
         for sink in 0..self.world.subjects.len() {
             // In a group, what a sink waits for depends on the others too.
             let is_alone = self.world.operating.is_none();
             if is_alone && self.world.subjects[sink].has_timers() && self.world.random.bool() {
-                self.within_bound("a sink's timers have not ended", |it| it.follow_timers(sink))?;
+                self.repeat_until("a sink's timers have not ended", |it| it.follow_timers(sink))?;
             }
         }
         self.drain_and_judge()?;
@@ -259,12 +264,12 @@ impl Scenario<'_> {
         }
     }
 
-    fn start(&mut self) -> Result<(), Broken> {
+    fn start(&mut self) -> Result<(), Violation> {
         self.world.start()?.map_err(|error| format!("a start on a healthy disk failed: {error}"))
     }
 
-    fn drain_and_judge(&mut self) -> Result<(), Broken> {
-        self.within_bound("the sinks have not drained", |world| world.step_all(Goal::Drain))?;
+    fn drain_and_judge(&mut self) -> Result<(), Violation> {
+        self.repeat_until("the sinks have not drained", |world| world.step_all(Goal::Drain))?;
         let status = self.world.process.as_ref().ok_or("nothing runs")?.channel.status();
         let backlogs = status.consumers.iter().map(|(name, it)| (name.clone(), it.backlog));
         let verdicts = self.world.judge(Some(backlogs.collect()))?;
@@ -276,11 +281,11 @@ impl Scenario<'_> {
         Ok(())
     }
 
-    fn within_bound(
+    fn repeat_until(
         &mut self,
         otherwise: &str,
-        mut round: impl FnMut(&mut World) -> Result<bool, Broken>,
-    ) -> Result<(), Broken> {
+        mut round: impl FnMut(&mut World) -> Result<bool, Violation>,
+    ) -> Result<(), Violation> {
         for _ in 0..ROUNDS_MAX {
             if round(self.world)? {
                 return Ok(());

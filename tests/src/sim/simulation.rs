@@ -1,23 +1,23 @@
-//! Plays many scenarios and adds up how they went.
+//! Plays many scenarios and adds up their results.
 
 use std::fmt;
 
 use clap::ValueEnum;
 use fastrand::Rng;
 
-use super::operating::{Operating, Safeguard};
+use super::operating::{OperatorState, Safeguard};
 use super::scenario::{Scenario, Script};
 use super::subjects::Plain;
 use super::world::World;
 use super::{Fault, Files, Flaw, Remote, Span, StoreKind, Subject, SyncKind};
 
-type Cast = dyn Fn(&mut Rng) -> Vec<Box<dyn Subject>>;
+type MakeSubjects = dyn Fn(&mut Rng) -> Vec<Box<dyn Subject>>;
 
 /// The real channel and some sinks, ready to be crashed.
 ///
 /// Each scenario starts from an empty disk, and its seed decides everything that happens in it.
 pub struct Simulation {
-    cast: Box<Cast>,
+    subjects: Box<MakeSubjects>,
     dropped_sync: Option<SyncKind>,
     /// Whether there is an operator, and the safeguard that the sinks then lack.
     operator: Option<Option<Safeguard>>,
@@ -33,7 +33,7 @@ pub enum SweepFault {
     PowerCut,
     /// The call fails.
     FailsOnce,
-    /// The call fails, and so do all like it until the next crash.
+    /// The call fails, and so do all similar calls until the next crash.
     FailsUntilRestart,
     /// The call takes effect and fails.
     LostReply,
@@ -60,10 +60,10 @@ pub enum Case {
     Swept(u64, Option<(u64, SweepFault)>),
 }
 
-/// The first scenario that broke a promise.
+/// The first scenario that violated a guarantee.
 #[derive(Debug, Clone)]
 pub struct Failure {
-    /// Which it was.
+    /// The scenario, for [`Simulation::replay`].
     pub case: Case,
     /// What went wrong, an item for each sink that failed and one for the log.
     pub problems: Vec<String>,
@@ -74,28 +74,28 @@ pub struct Failure {
 pub struct Score {
     /// The sink's name.
     pub name: String,
-    /// Acknowledged events that it did not deliver.
+    /// How many acknowledged events the sink did not deliver.
     pub lost: u64,
-    /// Events that it delivered more than once.
+    /// How many events the sink delivered more than once.
     pub duplicated: u64,
 }
 
-/// How some scenarios went.
+/// The results of some scenarios, added up.
 #[derive(Debug, Clone, Default)]
 pub struct Report {
-    /// How many were played.
+    /// How many scenarios were played.
     pub scenarios: u64,
-    /// Kills and power cuts.
+    /// How many kills and power cuts there were.
     pub crashes: u64,
     /// Events that the log acknowledged, or counted in its progress after a crash.
     pub acknowledged: u64,
-    /// Configurations that an operator has put in force.
+    /// How many configurations an operator put in force.
     pub edits: u64,
-    /// Copies of the log that an operator has restored.
+    /// How many backups of the log an operator restored.
     pub restores: u64,
-    /// For each sink.
+    /// A score for each sink.
     pub scores: Vec<Score>,
-    /// `None` if every promise held.
+    /// The first scenario that failed, if any.
     pub failure: Option<Failure>,
     /// If [asked for](Simulation::traced), every call and crash of the last scenario.
     pub trace: Vec<String>,
@@ -104,15 +104,15 @@ pub struct Report {
 impl Default for Simulation {
     /// One or two of our file sinks, at times beside a consumer that uses no intents.
     fn default() -> Self {
-        Self::with_cast(|random| {
-            let mut cast: Vec<Box<dyn Subject>> = vec![Box::new(Files::varying("lake"))];
+        Self::with_subjects(|random| {
+            let mut subjects: Vec<Box<dyn Subject>> = vec![Box::new(Files::varying("lake"))];
             if random.u8(..3) == 0 {
-                cast.push(Box::new(Files::varying("archive")));
+                subjects.push(Box::new(Files::varying("archive")));
             }
             if random.u8(..3) == 0 {
-                cast.push(Box::new(Plain::default()));
+                subjects.push(Box::new(Plain::default()));
             }
-            cast
+            subjects
         })
     }
 }
@@ -120,7 +120,7 @@ impl Default for Simulation {
 impl Simulation {
     /// Tests one sink. `subject` is called for each scenario.
     pub fn of<S: Subject + 'static>(subject: impl Fn() -> S + 'static) -> Self {
-        Self::with_cast(move |_| vec![Box::new(subject())])
+        Self::with_subjects(move |_| vec![Box::new(subject())])
     }
 
     /// Tests our file sink on a simulated HDFS or S3.
@@ -131,11 +131,13 @@ impl Simulation {
     /// Tests routing. Beside the crashes, an operator edits filters, groups, priorities and names,
     /// adds and retires sinks, reloads, and restores drained copies of the log.
     pub fn operated(without: Option<Safeguard>) -> Self {
-        Self { operator: Some(without), ..Self::with_cast(|_| Vec::new()) }
+        Self { operator: Some(without), ..Self::with_subjects(|_| Vec::new()) }
     }
 
-    pub(super) fn with_cast(cast: impl Fn(&mut Rng) -> Vec<Box<dyn Subject>> + 'static) -> Self {
-        Self { cast: Box::new(cast), dropped_sync: None, operator: None, traces: false }
+    pub(super) fn with_subjects(
+        subjects: impl Fn(&mut Rng) -> Vec<Box<dyn Subject>> + 'static,
+    ) -> Self {
+        Self { subjects: Box::new(subjects), dropped_sync: None, operator: None, traces: false }
     }
 
     /// Makes one kind of sync do nothing, which should make the simulation fail.
@@ -190,9 +192,10 @@ impl Simulation {
             }
         };
         let mut random = Rng::with_seed(seed);
-        let cast = (self.cast)(&mut random);
-        let mut world = World::new(random, cast, self.dropped_sync);
-        world.operating = self.operator.map(|without| Operating::new(world.random.fork(), without));
+        let subjects = (self.subjects)(&mut random);
+        let mut world = World::new(random, subjects, self.dropped_sync);
+        world.operating =
+            self.operator.map(|without| OperatorState::new(world.random.fork(), without));
         if self.traces {
             world.disk.start_trace();
         }
@@ -232,7 +235,7 @@ impl Simulation {
 }
 
 impl Report {
-    /// Whether every promise held.
+    /// Whether every scenario passed.
     pub fn passed(&self) -> bool {
         self.failure.is_none()
     }

@@ -1,4 +1,4 @@
-//! Commits events with progress, and holds each recovery to exactly what was committed.
+//! Commits events with progress, and checks that each recovery finds exactly what was committed.
 
 use std::ops::Range;
 use std::pin::Pin;
@@ -15,10 +15,10 @@ use crate::{Checker, workload};
 
 const PROGRESS_KEYS: [&str; 3] = ["first", "second", "third"];
 
-type Outcome = Result<Range<Position>, Error>;
+type CommitResult = Result<Range<Position>, Error>;
 
 /// One transaction.
-struct Put {
+struct PlannedCommit {
     ids: Range<u64>,
     key: usize,
     /// `None` forgets the key.
@@ -26,10 +26,12 @@ struct Put {
     source: Arc<str>,
 }
 
-impl Put {
+impl PlannedCommit {
     fn transaction(&self) -> Transaction {
         let mut transaction = Transaction::new();
-        self.ids.clone().for_each(|id| transaction.push(workload::event(id).as_bytes()));
+        for id in self.ids.clone() {
+            transaction.push(workload::event(id).as_bytes());
+        }
         transaction.set_source(self.source.clone());
         let progress = self.progress.as_deref().unwrap_or_default();
         transaction.set_progress(PROGRESS_KEYS[self.key], progress);
@@ -39,13 +41,13 @@ impl Put {
 
 /// Where the log ends.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub(super) struct End {
+pub(super) struct LogEnd {
     position: Position,
     progress: [Option<Vec<u8>>; PROGRESS_KEYS.len()],
 }
 
-impl End {
-    fn append(&mut self, put: &Put) {
+impl LogEnd {
+    fn append(&mut self, put: &PlannedCommit) {
         self.position += put.ids.end - put.ids.start;
         self.progress[put.key].clone_from(&put.progress);
     }
@@ -55,9 +57,9 @@ impl End {
 pub(super) struct Source {
     pub checker: Checker,
     pub name: Arc<str>,
-    pub end: End,
+    pub end: LogEnd,
     /// Transactions that met [`Error::Failed`], in order. The next start shows which are stored.
-    in_doubt: Vec<Put>,
+    in_doubt: Vec<PlannedCommit>,
     puts_made: u32,
 }
 
@@ -72,16 +74,18 @@ impl Source {
         random: &mut Rng,
     ) -> Result<bool, String> {
         let puts: Vec<_> = sizes.iter().map(|size| self.put(*size, random)).collect();
-        let followers = puts[1..].iter().map(|put| Follower::new(channel, put.transaction()));
+        let followers = puts[1..].iter().map(|put| QueuedCommit::new(channel, put.transaction()));
         let followers = Arc::new(Mutex::new(followers.collect::<Vec<_>>()));
         let arriving = followers.clone();
         disk.during_next_call(Some(Box::new(move || {
-            arriving.lock().iter_mut().for_each(|follower| follower.poll(Waker::noop()));
+            for follower in arriving.lock().iter_mut() {
+                follower.poll(Waker::noop());
+            }
         })));
         let mut outcomes = vec![channel.try_commit(&mut puts[0].transaction())];
         disk.during_next_call(None);
         // A pool thread writes the group. We do nothing meanwhile, so the order of calls is fixed.
-        outcomes.extend(followers.lock().drain(..).map(Follower::wait));
+        outcomes.extend(followers.lock().drain(..).map(QueuedCommit::wait));
 
         let all_accepted = outcomes.iter().all(Result::is_ok);
         for (put, outcome) in puts.into_iter().zip(outcomes) {
@@ -99,13 +103,14 @@ impl Source {
         Ok(all_accepted)
     }
 
-    fn put(&mut self, events: u64, random: &mut Rng) -> Put {
+    fn put(&mut self, events: u64, random: &mut Rng) -> PlannedCommit {
         self.puts_made += 1;
-        // Ids that are skipped count as refused. Without that, dead letters would be rare.
+        // Skip ahead to a broken event, or dead letters would be rare. Skipped ids count as
+        // refused.
         if random.u8(..16) == 0 {
             while !workload::is_broken(self.checker.next_ids(1).end) {}
         }
-        Put {
+        PlannedCommit {
             ids: self.checker.next_ids(events),
             key: random.usize(..PROGRESS_KEYS.len()),
             progress: (random.u8(..16) > 0).then(|| self.puts_made.to_le_bytes().into()),
@@ -113,7 +118,7 @@ impl Source {
         }
     }
 
-    fn accept(&mut self, put: Put) {
+    fn accept(&mut self, put: PlannedCommit) {
         self.end.append(&put);
         self.checker.acknowledged(put.ids);
     }
@@ -121,7 +126,7 @@ impl Source {
     /// Checks a log that was just opened. A source would not send again what its progress counts,
     /// so from here on that is as good as acknowledged, and the rest must never appear.
     pub(super) fn resume(&mut self, channel: &Channel) -> Result<(), String> {
-        let found = End {
+        let found = LogEnd {
             position: channel.status().kept.end,
             progress: PROGRESS_KEYS.map(|key| channel.progress(key)),
         };
@@ -140,12 +145,12 @@ impl Source {
 }
 
 /// A commit that joins the queue when it is first polled.
-struct Follower {
-    commit: Pin<Box<dyn Future<Output = Outcome> + Send>>,
-    outcome: Option<Outcome>,
+struct QueuedCommit {
+    commit: Pin<Box<dyn Future<Output = CommitResult> + Send>>,
+    outcome: Option<CommitResult>,
 }
 
-impl Follower {
+impl QueuedCommit {
     fn new(channel: &Channel, mut transaction: Transaction) -> Self {
         let channel = channel.clone();
         let commit =
@@ -161,7 +166,7 @@ impl Follower {
         }
     }
 
-    fn wait(mut self) -> Outcome {
+    fn wait(mut self) -> CommitResult {
         let waker = Arc::new(Unpark(thread::current())).into();
         loop {
             self.poll(&waker);

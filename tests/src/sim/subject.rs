@@ -46,7 +46,8 @@ pub trait Subject {
         false
     }
 
-    /// Called now and then between the sink's steps, to act as the programs around it would.
+    /// Called now and then between the sink's steps, to act as other programs would, such as a job
+    /// that collects files.
     fn meddle(&mut self, disk: &SimDisk, log: &Consumer, seed: u64) -> io::Result<()> {
         let _ = (disk, log, seed);
         Ok(())

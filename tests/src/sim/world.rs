@@ -1,6 +1,6 @@
 //! One disk with its log, its source and its sinks, and the moves that a scenario makes in it.
 //!
-//! A move returns an error only for a broken promise. Failures of the disk are part of the game.
+//! A move returns an error only if a guarantee is violated. Failures of the disk are expected.
 
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
@@ -11,7 +11,7 @@ use fastrand::Rng;
 use logweir::sinks::{Delivery, Goal, Step};
 use logweir::wal::{Channel, Disk, Error, Inspection, OnDamage, Options, Position};
 
-use super::operating::Operating;
+use super::operating::OperatorState;
 use super::source::Source;
 use super::{DroppedSync, LOG_DIR, SimClock, SimDisk, Subject, SyncKind, pick};
 use crate::Verdict;
@@ -19,11 +19,12 @@ use crate::Verdict;
 /// Less than any event takes in the log.
 const EVENT_BYTES_MIN: u64 = 100;
 
-pub(super) type Broken = String;
+pub(super) type Violation = String;
 
 /// What a crash wipes out.
 pub(super) struct Process {
-    /// By the index of their subjects. An operator's may have none.
+    /// By the index of their subjects. `None` for a sink that an operator has removed or not yet
+    /// started.
     pub deliveries: Vec<Option<Delivery>>,
     pub channel: Channel,
     pub disk: SimDisk,
@@ -33,14 +34,14 @@ pub(super) struct Process {
 
 pub(super) struct World {
     pub random: Rng,
-    /// An observer.
+    /// A view of the disk that outlives crashes and meets no fault.
     pub disk: SimDisk,
     pub clock: Arc<SimClock>,
     pub subjects: Vec<Box<dyn Subject>>,
     pub source: Source,
     pub options: Options,
     pub process: Option<Process>,
-    pub operating: Option<Operating>,
+    pub operating: Option<OperatorState>,
     dropped_sync: Option<SyncKind>,
 }
 
@@ -87,7 +88,9 @@ impl World {
     /// Drops the process. Unless it has crashed, that closes its log.
     pub(super) fn end_process(&mut self) {
         self.process = None;
-        self.operating.iter_mut().for_each(Operating::forget_process);
+        if let Some(operating) = &mut self.operating {
+            operating.forget_process();
+        }
     }
 
     pub(super) fn delivery(&self, sink: usize) -> Option<&Delivery> {
@@ -95,7 +98,7 @@ impl World {
     }
 
     /// Opens the log and makes the sinks. The inner error is the disk's.
-    pub(super) fn start(&mut self) -> Result<Result<(), Error>, Broken> {
+    pub(super) fn start(&mut self) -> Result<Result<(), Error>, Violation> {
         self.end_process();
         let predicted_end = if self.random.u8(..4) == 0 { self.inspect()? } else { None };
         let disk = self.disk.restart();
@@ -108,7 +111,7 @@ impl World {
         options.opening_salt = Some(self.random.u64(..));
         let channel = match Channel::open(LOG_DIR, options) {
             Ok(channel) => channel,
-            Err(error) => return excuse(error).map(Err),
+            Err(error) => return expect_disk_error(error).map(Err),
         };
         self.source.resume(&channel)?;
         let end = channel.status().kept.end;
@@ -129,14 +132,14 @@ impl World {
     }
 
     /// The inner error is the disk's.
-    pub(super) fn start_sink(&mut self, index: usize) -> Result<Result<(), Error>, Broken> {
+    pub(super) fn start_sink(&mut self, index: usize) -> Result<Result<(), Error>, Violation> {
         let (process, subject) =
             (self.process.as_ref().ok_or("nothing runs")?, &mut self.subjects[index]);
         subject.attach(&process.disk, &self.clock);
         let sink = subject.sink(process.seen.clone(), self.random.u64(..));
         let delivery = match process.channel.consumer(subject.name()) {
             Ok(consumer) => self.route(Delivery::new(consumer, sink)),
-            Err(error) => return excuse(error).map(Err),
+            Err(error) => return expect_disk_error(error).map(Err),
         };
         let deliveries = &mut self.process.as_mut().ok_or("nothing runs")?.deliveries;
         deliveries.resize_with(deliveries.len().max(index + 1), || None);
@@ -145,7 +148,7 @@ impl World {
     }
 
     /// Verifies the log as `logweir log verify` does, and returns where it ends, if there is one.
-    fn inspect(&self) -> Result<Option<Position>, Broken> {
+    fn inspect(&self) -> Result<Option<Position>, Violation> {
         if !Inspection::is_log(&self.disk, LOG_DIR.as_ref()) {
             return Ok(None);
         }
@@ -178,7 +181,7 @@ impl World {
     }
 
     /// Says whether all of the transactions were accepted.
-    pub(super) fn commit(&mut self, sizes: &[u64]) -> Result<bool, Broken> {
+    pub(super) fn commit(&mut self, sizes: &[u64]) -> Result<bool, Violation> {
         let Some(process) = &self.process else { return Ok(false) };
         if let Some(operating) = &self.operating {
             self.source.name = operating.source_name().into();
@@ -187,16 +190,18 @@ impl World {
     }
 
     /// Steps one sink. `None` if the log cannot go on.
-    pub(super) fn step(&mut self, sink: usize, goal: Goal) -> Result<Option<Step>, Broken> {
-        let parting_goal = self.parting_goal(sink);
+    pub(super) fn step(&mut self, sink: usize, goal: Goal) -> Result<Option<Step>, Violation> {
+        let goal_after_reload = self.goal_after_reload(sink);
         let Some(process) = &mut self.process else { return Ok(None) };
         let Some(Some(delivery)) = process.deliveries.get_mut(sink) else {
             return Ok(Some(Step::Done));
         };
-        let step = delivery.step(parting_goal.unwrap_or(goal));
-        // A successor does not wait for a failing destination.
-        let has_parted = matches!(step, Ok(Step::Done))
-            || (step.is_ok() && parting_goal == Some(Goal::Finish) && delivery.trouble().is_some());
+        let step = delivery.step(goal_after_reload.unwrap_or(goal));
+        // A replaced sink's successor does not wait for a failing destination.
+        let has_ended = matches!(step, Ok(Step::Done))
+            || (step.is_ok()
+                && goal_after_reload == Some(Goal::Finish)
+                && delivery.trouble().is_some());
         if let Some(panic) = delivery.trouble().filter(|trouble| trouble.message.contains("panic"))
         {
             return Err(format!("{}: {}", delivery.consumer().name(), panic.message));
@@ -205,20 +210,20 @@ impl World {
         if !lost.is_empty() {
             return Err(damaged(&lost));
         }
-        if let Some(goal) = parting_goal.filter(|_| has_parted) {
-            return self.part_with(sink, goal);
+        if let Some(goal) = goal_after_reload.filter(|_| has_ended) {
+            return self.end_replaced_sink(sink, goal);
         }
-        step.map(Some).or_else(|error| excuse(error).map(|_| None))
+        step.map(Some).or_else(|error| expect_disk_error(error).map(|_| None))
     }
 
     /// Steps every sink, and waits for retries and settling. Says whether all have reached the goal.
-    pub(super) fn step_all(&mut self, goal: Goal) -> Result<bool, Broken> {
+    pub(super) fn step_all(&mut self, goal: Goal) -> Result<bool, Violation> {
         let (mut all_done, mut longest_pause) = (true, Duration::ZERO);
         for sink in 0..self.subjects.len() {
             let step = self.step(sink, goal)?;
             let delivery = self.delivery(sink);
             let is_failing = delivery.is_some_and(|it| it.trouble().is_some());
-            // A stop does not wait for that.
+            // A stop does not wait for files to settle.
             let is_settling = goal != Goal::Finish
                 && self.subjects[sink].settles()
                 && delivery.is_some_and(|it| !it.consumer().intents().is_empty());
@@ -235,7 +240,7 @@ impl World {
     }
 
     /// Steps one sink, and waits exactly as long as it asks to. Says whether its backlog is gone.
-    pub(super) fn follow_timers(&mut self, sink: usize) -> Result<bool, Broken> {
+    pub(super) fn follow_timers(&mut self, sink: usize) -> Result<bool, Violation> {
         if let Some(Step::Idle(wait) | Step::Paused(wait)) = self.step(sink, Goal::KeepUp)?
             && wait < Duration::MAX
         {
@@ -244,7 +249,7 @@ impl World {
         Ok(self.delivery(sink).is_some_and(|delivery| delivery.consumer().backlog() == 0))
     }
 
-    pub(super) fn meddle(&mut self, sink: usize) -> Result<(), Broken> {
+    pub(super) fn meddle(&mut self, sink: usize) -> Result<(), Violation> {
         let delivery = self.process.as_ref().and_then(|process| process.deliveries.get(sink));
         let Some(Some(delivery)) = delivery else { return Ok(()) };
         self.subjects[sink]
@@ -252,12 +257,13 @@ impl World {
             .map_err(|error| format!("cannot act on the output: {error}"))
     }
 
-    /// A verdict for each sink, or one for all of an operator's sinks. `backlogs` has each consumer's
-    /// if they should be drained. Without it, only what must hold at any moment is judged.
+    /// A verdict for each sink, or one for all of an operator's sinks. `backlogs` has each
+    /// consumer's backlog if the sinks should be drained. Without it, only what must hold at any
+    /// moment is judged.
     pub(super) fn judge(
         &mut self,
         backlogs: Option<BTreeMap<String, u64>>,
-    ) -> Result<Vec<Verdict>, Broken> {
+    ) -> Result<Vec<Verdict>, Violation> {
         let mut findings = Vec::new();
         for subject in &mut self.subjects {
             let name = subject.name().to_owned();
@@ -282,12 +288,12 @@ impl World {
     }
 }
 
-fn damaged(positions: &dyn std::fmt::Debug) -> Broken {
+fn damaged(positions: &dyn std::fmt::Debug) -> Violation {
     format!("the log has lost the positions {positions:?}, which it had synced")
 }
 
-/// Lets an error pass if a failing disk explains it.
-pub(super) fn excuse(error: Error) -> Result<Error, Broken> {
+/// Returns the error if a failing disk explains it, and a violation otherwise.
+pub(super) fn expect_disk_error(error: Error) -> Result<Error, Violation> {
     match error {
         Error::Io { .. } | Error::Failed { .. } => Ok(error),
         error => Err(error.to_string()),

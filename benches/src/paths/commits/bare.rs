@@ -11,7 +11,7 @@ use super::{Log, join};
 const FILE_BYTES: usize = 64 << 20;
 const PAGE_BYTES: usize = 4096;
 
-/// A file that one thread writes round and round.
+/// A file that one thread writes as a ring buffer.
 pub struct Bare(File);
 
 impl Log for Bare {
@@ -30,7 +30,7 @@ impl Log for Bare {
     }
 
     fn commit(&self, events: &[Vec<u8>], (record, offset): &mut Self::Buffer) -> Result<()> {
-        // The first record serves for all, so that not even a copy is on the clock.
+        // The first record is reused for all commits, so that not even a copy is timed.
         if record.is_empty() {
             join(events, record);
         }

@@ -38,7 +38,7 @@ pub struct Pace {
     pool: Pool,
     events_max: u64,
     time: Duration,
-    /// Set by the first commit, so that starting a runtime is off the clock.
+    /// Set by the first commit, so that the start of a runtime is not timed.
     started: OnceLock<Instant>,
     handed_out: AtomicU64,
     release: Option<SyncSender<()>>,
@@ -46,8 +46,8 @@ pub struct Pace {
 
 impl Pace {
     pub fn new(pool: &Pool, shape: Shape, events_max: u64, time: Duration) -> Self {
-        let (started, handed_out, release) = Default::default();
-        Self { shape, pool: pool.clone(), events_max, time, started, handed_out, release }
+        let (started, handed_out) = (OnceLock::new(), AtomicU64::new(0));
+        Self { shape, pool: pool.clone(), events_max, time, started, handed_out, release: None }
     }
 
     /// The events of the next commit.
@@ -59,7 +59,7 @@ impl Pace {
         let (before, count) =
             (self.handed_out.fetch_add(self.shape.events, Relaxed), self.shape.events);
         if before % EVENTS_PER_RELEASE + count >= EVENTS_PER_RELEASE {
-            // If it is full, a release is due already.
+            // If the channel is full, a release is due already.
             let _ = self.release.as_ref()?.try_send(());
         }
         let start = before % (self.pool.len() as u64 - count);

@@ -21,7 +21,7 @@ pattern = '^(?<id>\d+) "(?<ts>[^"]*)" "(?<ip>[^"]*)" "(?<method>\w+)" "(?<path>[
 pub struct Case<'a> {
     pub name: String,
     pub shape: Shape<'a>,
-    /// A case that is slow by nature gets this much less input.
+    /// The size of the input is divided by this, for a case that is slow by nature.
     pub divisor: u32,
     pub route: Route,
 }
@@ -57,7 +57,7 @@ impl<'a> Case<'a> {
     }
 }
 
-/// All of them, with those on `file` if there is one.
+/// All cases, including those that read `file` if one is given.
 pub fn all(file: Option<&Path>) -> Vec<Case<'_>> {
     sources().into_iter().chain(sinks()).chain(formats()).chain(inputs(file)).collect()
 }

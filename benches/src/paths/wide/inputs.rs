@@ -50,7 +50,7 @@ pub struct Input {
 }
 
 impl Input {
-    /// Makes one of the size of so many standard events.
+    /// Makes an input of about as many bytes as `size` standard events have.
     pub fn new(shape: Shape, size: u64, dir: &Path) -> Result<Self> {
         let material = match shape {
             Shape::File(path) => read_input(path)?,

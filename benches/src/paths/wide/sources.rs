@@ -89,8 +89,8 @@ fn flume_json(lines: &[&[u8]]) -> Vec<u8> {
 }
 
 impl Feed<'_> {
-    /// Sends the input, and ends the agent. Where a source does not say that it has all of it, the
-    /// sign is the sink's one file in `out`.
+    /// Sends the input, and ends the agent. If a source does not acknowledge its input, this first
+    /// waits for the sink's one file in `out`.
     pub fn run(&self, mut agent: MeteredAgent, out: &Path) -> Result<Usage> {
         match self.source {
             Source::Stdin | Source::Exec | Source::Sequence => return agent.wait(),

@@ -14,13 +14,13 @@ use anyhow::{Result, ensure};
 use parking_lot::Mutex;
 use toml::{Table, Value};
 
-use super::{Feed, Feeder, Run, Signals};
+use super::{Feed, FeedContext, Feeder, Signals};
 use crate::Checker;
 use crate::real::Agent;
 use crate::real::fields::Fields;
 use crate::real::sender::EVENTS_PER_REQUEST_MAX;
 
-/// These name no file and choose none, so the copy keeps them.
+/// The keys that the copied configuration keeps, since they neither name nor choose a file.
 const KEPT_KEYS: [&str; 19] = [
     "type",
     "channel",
@@ -54,7 +54,7 @@ enum Files {
 
 /// How a writer's lines reach the source.
 #[derive(Debug, Clone, Copy, PartialEq)]
-enum Way {
+enum Handover {
     Renaming,
     /// Nothing is written between the copy and the truncation, since that would be destroyed.
     CopyTruncating,
@@ -78,7 +78,7 @@ fn adopt(table: &mut Table, files: Files) -> Result<Arc<dyn Feed>> {
     let first = groups.and_then(|groups| groups.get(0)).or(groups);
     let headers = first.and_then(|group| group.get("headers")).cloned();
     table.retain(|key, _| KEPT_KEYS.contains(&key));
-    // A life is too short for the usual waits.
+    // The agent crashes too soon for the default intervals.
     table.insert("poll_interval".into(), "5ms".into());
     match files {
         Files::Tail => {
@@ -94,17 +94,17 @@ impl Feed for Files {
     fn start<'a>(
         &self,
         table: &mut Table,
-        mut run: Run<'_, 'a>,
+        mut run: FeedContext<'_, 'a>,
     ) -> Result<Vec<Box<dyn Feeder + 'a>>> {
         let folder = format!("input/{}", run.name);
         let dir = run.scratch.join(&folder);
         fs::create_dir_all(&dir)?;
         // Rotated names leave the first glob, and stay within the second.
         let logs = [
-            ("renamed.log", Way::Renaming),
-            ("copied.log", Way::CopyTruncating),
-            ("renamed.out", Way::Renaming),
-            ("copied.out", Way::CopyTruncating),
+            ("renamed.log", Handover::Renaming),
+            ("copied.log", Handover::CopyTruncating),
+            ("renamed.out", Handover::Renaming),
+            ("copied.out", Handover::CopyTruncating),
         ];
         let writers = match table.get_mut("groups").and_then(Value::as_table_mut) {
             Some(group) => {
@@ -114,14 +114,14 @@ impl Feed for Files {
             }
             None => {
                 table.insert("dir".into(), folder.into());
-                &[("first", Way::Spooling), ("second", Way::Spooling)]
+                &[("first", Handover::Spooling), ("second", Handover::Spooling)]
             }
         };
-        let writer = |(name, way): &(&str, Way)| {
+        let writer = |(name, method): &(&str, Handover)| {
             let mut writer = Writer {
                 path: dir.join(name),
-                way: *way,
-                greeting: format!(
+                method: *method,
+                ready_message: format!(
                     "{}{}",
                     run.name,
                     if *self == Self::Tail { "/*.log" } else { "\n" }
@@ -132,7 +132,7 @@ impl Feed for Files {
                 unwritten: Vec::new(),
                 files: 0,
             };
-            if *way != Way::Spooling {
+            if *method != Handover::Spooling {
                 writer.append(0)?;
             }
             Ok(Box::new(writer) as Box<dyn Feeder>)
@@ -147,15 +147,15 @@ impl Feed for Files {
 
 struct Writer<'a> {
     path: PathBuf,
-    way: Way,
+    method: Handover,
     /// What the agent says once this source runs.
-    greeting: String,
+    ready_message: String,
     checker: &'a Mutex<Checker>,
     fields: &'a Fields,
     random: fastrand::Rng,
     /// The rest of the line at which the last write stopped.
     unwritten: Vec<u8>,
-    /// How many it has rotated or spooled.
+    /// How many files were rotated or spooled.
     files: u64,
 }
 
@@ -164,7 +164,7 @@ impl Writer<'_> {
     fn write(&mut self, count: u64, may_stop_short: bool) -> Result<Range<u64>> {
         let ids = self.checker.lock().next_ids(count);
         self.unwritten.extend(self.fields.lines(ids.clone()).bytes());
-        if self.way == Way::Spooling {
+        if self.method == Handover::Spooling {
             let hidden = self.path.with_file_name(format!(".{}", ids.start));
             let text = std::mem::take(&mut self.unwritten);
             fs::write(&hidden, if self.random.bool() { gzip(&text)? } else { text })?;
@@ -189,12 +189,12 @@ impl Writer<'_> {
     fn rotate(&mut self) -> Result<()> {
         self.append(0)?;
         let rotated = self.next_name();
-        match self.way {
-            Way::Renaming => fs::rename(&self.path, rotated)?,
+        match self.method {
+            Handover::Renaming => fs::rename(&self.path, rotated)?,
             _ => drop(fs::copy(&self.path, rotated)?),
         }
         File::create(&self.path)?;
-        // One of the last few, as logrotate does with and without `delaycompress`.
+        // Compress one of the last few files, as logrotate does with and without `delaycompress`.
         let number = self.files.saturating_sub(self.random.u64(..3));
         let plain = self.path.with_added_extension(number.to_string());
         if self.random.bool() && plain.exists() {
@@ -212,17 +212,17 @@ impl Writer<'_> {
 
 impl Feeder for Writer<'_> {
     fn connect(&mut self, agent: &mut Agent) -> Result<()> {
-        agent.wait_for_words(&self.greeting)
+        agent.wait_for_words(&self.ready_message)
     }
 
-    /// It writes and rotates a little longer than the agent lives.
+    /// Goes on writing and rotating for a while after the agent has died.
     fn keep_sending(&mut self, signals: &Signals) -> Result<()> {
         let mut writes_after_end = self.random.u32(..2 * WRITES_PER_ROTATION);
         loop {
             let count = self.random.u64(1..=EVENTS_PER_REQUEST_MAX / 2);
             self.write(count, true)?;
-            signals.got_through.store(true, Ordering::SeqCst);
-            if self.way != Way::Spooling && self.random.u32(..WRITES_PER_ROTATION) == 0 {
+            signals.was_acknowledged.store(true, Ordering::SeqCst);
+            if self.method != Handover::Spooling && self.random.u32(..WRITES_PER_ROTATION) == 0 {
                 self.rotate()?;
             }
             if !signals.is_over.load(Ordering::SeqCst) {

@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use toml::Table;
 
-use super::{Feed, Feeder, Run, Signals};
+use super::{Feed, FeedContext, Feeder, Signals};
 use crate::real::sender::{SENDERS_PER_SOURCE, Sender};
 use crate::real::{Agent, Client};
 
@@ -27,7 +27,7 @@ impl Feed for Http {
     fn start<'a>(
         &self,
         table: &mut Table,
-        mut run: Run<'_, 'a>,
+        mut run: FeedContext<'_, 'a>,
     ) -> Result<Vec<Box<dyn Feeder + 'a>>> {
         table.insert("listen".into(), format!("{}:0", self.host).into());
         let feeder = |index: usize| {
@@ -58,14 +58,14 @@ impl Feeder for Poster<'_> {
     fn connect(&mut self, agent: &mut Agent) -> Result<()> {
         let address = agent.address_on(self.host)?;
         let client = Client::connect(address)
-            .with_context(|| format!("cannot connect to {address}{}", agent.last_words()))?;
+            .with_context(|| format!("cannot connect to {address}{}", agent.stderr_tail()))?;
         self.client = Some(client);
         Ok(())
     }
 
     fn keep_sending(&mut self, signals: &Signals) -> Result<()> {
         let client = self.client.take().context("the sender is not connected")?;
-        self.sender.keep_sending(client, &signals.is_powerless, &signals.got_through);
+        self.sender.keep_sending(client, &signals.is_power_cut, &signals.was_acknowledged);
         Ok(())
     }
 

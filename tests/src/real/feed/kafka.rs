@@ -22,7 +22,7 @@ use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, Prod
 use rdkafka::types::RDKafkaType;
 use toml::Table;
 
-use super::{Feed, Feeder, Run, Signals};
+use super::{Feed, FeedContext, Feeder, Signals};
 use crate::Checker;
 use crate::real::Agent;
 use crate::real::fields::Fields;
@@ -31,7 +31,7 @@ use crate::real::sender::EVENTS_PER_REQUEST_MAX;
 const PARTITIONS: u64 = 3;
 const PAUSE_MILLIS_MAX: u64 = 10;
 const TIMEOUT: Duration = Duration::from_secs(30);
-/// These are not the source's own keys.
+/// The keys that every type of source has.
 const SHARED_KEYS: [&str; 3] = ["type", "channel", "interceptors"];
 
 #[derive(Debug)]
@@ -50,7 +50,11 @@ pub(super) fn adopt(table: &mut Table, _: u32, base_dir: &Path) -> Result<Arc<dy
 }
 
 impl Feed for Kafka {
-    fn start<'a>(&self, table: &mut Table, run: Run<'_, 'a>) -> Result<Vec<Box<dyn Feeder + 'a>>> {
+    fn start<'a>(
+        &self,
+        table: &mut Table,
+        run: FeedContext<'_, 'a>,
+    ) -> Result<Vec<Box<dyn Feeder + 'a>>> {
         let topic = format!("logweir-crashtest-{}", run.name);
         self.redirect(table, &topic);
         metadata_client(&self.connection)
@@ -66,7 +70,7 @@ impl Feed for Kafka {
         for created in block_on(admin.create_topics([&new], &admin_options()))? {
             created.map_err(|(_, code)| anyhow!("cannot create the topic {topic}: {code}"))?;
         }
-        let Run { checker, fields, random, .. } = run;
+        let FeedContext { checker, fields, random, .. } = run;
         Ok(vec![Box::new(Publisher { topic, admin, producer, checker, fields, random })])
     }
 
@@ -90,7 +94,8 @@ impl Kafka {
                 table.insert(key.into(), self.base_dir.join(path).display().to_string().into());
             }
         }
-        // A static member gets its partitions back without waiting for its dead self to time out.
+        // A static member gets its partitions back without waiting for the killed process's session
+        // timeout.
         let properties = table.entry("properties").or_insert(Table::new().into());
         if let Some(properties) = properties.as_table_mut() {
             properties.insert("group.instance.id".into(), name.into());
@@ -153,7 +158,7 @@ impl Feeder for Publisher<'_> {
         while !signals.is_over.load(Ordering::SeqCst) {
             let count = self.random.u64(1..=EVENTS_PER_REQUEST_MAX);
             self.send(count)?;
-            signals.got_through.store(true, Ordering::SeqCst);
+            signals.was_acknowledged.store(true, Ordering::SeqCst);
             thread::sleep(Duration::from_millis(self.random.u64(..PAUSE_MILLIS_MAX)));
         }
         Ok(())

@@ -7,7 +7,7 @@ use std::time::Duration;
 use logweir::sinks::store::{HdfsOptions, Store, Upload};
 use logweir_wal::sim::Call;
 
-use super::{Flaw, Server, SimStore, Site, StoreKind};
+use super::{Flaw, Server, SimNetwork, SimStore, StoreKind};
 use crate::sim::SimDisk;
 
 #[derive(Debug, Clone)]
@@ -22,9 +22,9 @@ impl Client {
         &self,
         call: Call,
         path: &str,
-        act: impl FnOnce(&mut Site) -> io::Result<T>,
+        act: impl FnOnce(&mut SimNetwork) -> io::Result<T>,
     ) -> io::Result<T> {
-        let answer = |site: &mut Site| site.admit_call().and_then(|()| act(site));
+        let answer = |site: &mut SimNetwork| site.admit_call().and_then(|()| act(site));
         self.process.call_out(call, path, || self.store.with_site(answer))
     }
 

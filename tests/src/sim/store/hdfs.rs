@@ -1,4 +1,4 @@
-//! A NameNode, whose names are durable at once, and DataNodes, whose blocks take a while.
+//! A NameNode, whose names are durable at once, and DataNodes, whose blocks become durable later.
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
@@ -80,11 +80,11 @@ impl Server for Hdfs {
     }
 
     fn read(&self, path: &str) -> io::Result<Option<Vec<u8>>> {
-        let read = |file: &File| match file.is_served(self.data_nodes_back_in) {
-            true => Ok(file.bytes.clone()),
-            false => Err(io::Error::other("no DataNode serves its block")),
-        };
-        self.files.get(path).map(read).transpose()
+        let Some(file) = self.files.get(path) else { return Ok(None) };
+        if !file.is_served(self.data_nodes_back_in) {
+            return Err(io::Error::other("no DataNode serves its block"));
+        }
+        Ok(Some(file.bytes.clone()))
     }
 
     fn reads_back(&mut self, path: &str, is_verdict: bool) -> bool {
@@ -97,7 +97,7 @@ impl Server for Hdfs {
     }
 
     fn files(&self) -> Vec<(String, Option<&[u8]>)> {
-        // An open file is not excused: under a visible name, it is a partial one.
+        // An open file's bytes count too, so that it is reported as partial if its name is visible.
         let is_reliable = |file: &File| !file.is_damaged && !file.failed_reading_back;
         let files = self.files.iter();
         files
@@ -105,7 +105,7 @@ impl Server for Hdfs {
             .collect()
     }
 
-    fn suffer(&mut self, mishap: Mishap, now: Duration) {
+    fn apply_mishap(&mut self, mishap: Mishap, now: Duration) {
         match mishap {
             Mishap::DataNodesDown(time) => self.data_nodes_back_in = time,
             Mishap::DataNodePowerCut(reach) => {

@@ -12,7 +12,7 @@ pub(super) struct S3 {
     /// By upload id: the path that was created, and the bytes so far.
     uploads: BTreeMap<u64, (String, Vec<u8>)>,
     uploads_made: u64,
-    /// The ids of those that can never be completed.
+    /// The ids of uploads that can never be completed.
     spoiled: BTreeSet<u64>,
 }
 
@@ -94,7 +94,7 @@ impl Server for S3 {
         objects.chain(self.multipart_uploads().map(|path| (path.clone(), None))).collect()
     }
 
-    fn suffer(&mut self, mishap: Mishap, _: Duration) {
+    fn apply_mishap(&mut self, mishap: Mishap, _: Duration) {
         match mishap {
             Mishap::UploadsExpire => self.uploads.clear(),
             Mishap::PartsAreLost => self.spoiled.extend(self.uploads.keys()),

@@ -35,15 +35,21 @@ pub struct Files {
     options: Option<FileSinkOptions>,
     varies: bool,
     collected: Findings,
-    /// By a file's bytes. Decoding every file after every crash would take most of the time.
+    /// A cache, by a file's bytes. Decoding every file after every crash would take most of the
+    /// time.
     decoded: HashMap<Vec<u8>, Findings>,
 }
 
 impl Files {
     /// A sink whose template, format, rolls and limits change between runs.
     pub fn varying(name: &str) -> Self {
-        let (collected, decoded) = Default::default();
-        Self { name: name.into(), options: None, varies: true, collected, decoded }
+        Self {
+            name: name.into(),
+            options: None,
+            varies: true,
+            collected: Findings::default(),
+            decoded: HashMap::new(),
+        }
     }
 
     /// A sink that always has these options. A relative path starts at its folder.

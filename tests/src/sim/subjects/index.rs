@@ -15,7 +15,7 @@ use crate::{Findings, workload};
 #[derive(Clone, Default)]
 pub(in crate::sim) struct Index {
     pub name: String,
-    /// Whether it goes by the log's identity, which a restored log has too.
+    /// Whether to name events by the log's identity, which a restored log shares, instead.
     pub ignores_commit_ids: bool,
     pub documents: Arc<Mutex<BTreeMap<(u128, Position), u64>>>,
 }

@@ -15,10 +15,10 @@ use crate::sim::Subject;
 use crate::{Findings, workload};
 
 #[derive(Default)]
-pub(in crate::sim) struct Plain(Arc<Mutex<Record>>);
+pub(in crate::sim) struct Plain(Arc<Mutex<Delivered>>);
 
 #[derive(Default)]
-struct Record {
+struct Delivered {
     ids: BTreeMap<Position, u64>,
     acknowledged: Positions,
     findings: Findings,
@@ -40,7 +40,7 @@ impl Subject for Plain {
 }
 
 struct PlainSink {
-    record: Arc<Mutex<Record>>,
+    record: Arc<Mutex<Delivered>>,
     random: Rng,
     held: Positions,
 }

@@ -64,10 +64,10 @@ struct ReferenceSink {
     kind: Reference,
     disk: Arc<dyn Disk>,
     next_name: u64,
-    open: Option<Open>,
+    open: Option<OpenFile>,
 }
 
-struct Open {
+struct OpenFile {
     writer: Writer,
     first_position: Position,
     due_at: Duration,
@@ -79,7 +79,7 @@ impl ReferenceSink {
     }
 
     fn publish(&mut self) -> Result<(), BoxError> {
-        let Some(Open { writer, first_position, .. }) = self.open.take() else { return Ok(()) };
+        let Some(OpenFile { writer, first_position, .. }) = self.open.take() else { return Ok(()) };
         let (folder, temporary, mut bytes) = (self.kind.folder(), self.temporary(), Vec::new());
         writer.finish(&mut bytes)?;
         self.disk.create_dirs(&folder, Access::Umask)?;
@@ -107,7 +107,7 @@ impl Sink for ReferenceSink {
             None => {
                 let Type::Struct(fields) = Reference::SCHEMA.parse()? else { unreachable!() };
                 let interval = Roll::default().interval.unwrap_or_default();
-                self.open.insert(Open {
+                self.open.insert(OpenFile {
                     writer: Writer::new(&fields, &Options::default())?,
                     first_position: batch.positions().first().unwrap_or(0),
                     due_at: log.channel().clock().elapsed() + interval,

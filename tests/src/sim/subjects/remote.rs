@@ -21,7 +21,7 @@ pub struct Remote {
     files: Files,
     kind: StoreKind,
     flaw: Option<Flaw>,
-    /// With the latest process. `None` until the first start.
+    /// The store, and the latest process. `None` until the first start.
     link: Option<(SimStore, SimDisk)>,
     collected: Findings,
 }
@@ -56,7 +56,8 @@ impl Remote {
     fn collect(&mut self, log: &Consumer, random: &mut Rng) {
         let intents = log.intents();
         for (path, bytes) in self.store().files() {
-            // Between a rename and its record, a file that is moved looks like one that is lost.
+            // Until the sink has recorded a rename, a file that is taken away looks like one that
+            // is lost.
             let is_on_record = log.memo(&format!("publish/settling/{path}")).is_some()
                 || intents.iter().all(|intent| intent.name != path);
             if let Some(bytes) = bytes.filter(|_| is_on_record && holds_events(&path))
@@ -113,7 +114,8 @@ impl Subject for Remote {
                     }
                 }
                 None if is_marker(&path) || path.contains("/.logweir-schema/") => {}
-                // A damaged file too may be there for a while, but not at the end.
+                // Like a temporary file, a damaged one may be there for a while, but not at the
+                // end.
                 None => findings.temporaries.push(path.into()),
             }
         }
