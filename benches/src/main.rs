@@ -7,7 +7,7 @@ mod avro_client;
 mod bench;
 mod bulk_server;
 mod client;
-mod crowd;
+mod connection_pool;
 mod hdfs;
 mod input;
 mod metered;

@@ -9,7 +9,7 @@ use anyhow::Result;
 use super::http::CONFIG;
 use crate::bench::{Bench, Series, Side};
 use crate::client;
-use crate::crowd::{ConnectionPool, Schedule};
+use crate::connection_pool::{ConnectionPool, Schedule};
 use crate::input::lines;
 use crate::report::{Figure, Row, Target, number};
 use crate::run::{CPU, RATE, Run};

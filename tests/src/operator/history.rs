@@ -6,7 +6,7 @@ use std::ops::{Range, RangeInclusive};
 
 use logweir::wal::Positions;
 
-use super::layout::{ConfigModel, FilterModel, SinkModel};
+use super::model::{ConfigModel, FilterModel, SinkModel};
 use crate::{Findings, Verdict, workload};
 
 /// Sinks of which exactly one gets each event that passes the filter.
@@ -186,7 +186,7 @@ impl History {
 
 #[cfg(test)]
 mod tests {
-    use super::super::layout::FromSource;
+    use super::super::model::FromSource;
     use super::*;
 
     #[test]

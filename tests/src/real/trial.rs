@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
+use super::agent_runs::AgentRuns;
 use super::judge::{Checkers, Judge};
-use super::life::AgentRuns;
 use super::operating::OperatorTrial;
 use super::setup::{DISK, unique_name};
 use super::{FileSystem, Image, PATIENCE, Report, Setup};
