@@ -40,3 +40,11 @@ fn a_power_cut_at_a_data_node_loses_events_without_either_safeguard() {
         assert!(Simulation::on(StoreKind::Hdfs, None).replay(case).passed());
     }
 }
+
+/// The model took the read-back after a successful read for a mere diagnosis, and so never noticed
+/// that the file was readable again. It then counted the file's events as lost.
+#[test]
+fn a_file_that_reads_back_after_an_outage_of_the_data_nodes_counts_as_delivered() {
+    let report = Simulation::on(StoreKind::Hdfs, None).replay(Case::Random(4369));
+    assert!(report.passed(), "{report}");
+}

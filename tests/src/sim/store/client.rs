@@ -2,10 +2,12 @@
 
 use std::collections::{BTreeSet, HashSet};
 use std::io::{self, ErrorKind};
+use std::sync::Arc;
 use std::time::Duration;
 
 use logweir::sinks::store::{HdfsOptions, Store, Upload};
 use logweir_wal::sim::Call;
+use parking_lot::Mutex;
 
 use super::{Flaw, Server, SimNetwork, SimStore, StoreKind};
 use crate::sim::SimDisk;
@@ -15,6 +17,8 @@ pub(super) struct Client {
     pub store: SimStore,
     pub process: SimDisk,
     pub flaw: Option<Flaw>,
+    /// The path that this process has just failed to read, until its next call.
+    pub failed_read: Arc<Mutex<Option<String>>>,
 }
 
 impl Client {
@@ -24,6 +28,7 @@ impl Client {
         path: &str,
         act: impl FnOnce(&mut SimNetwork) -> io::Result<T>,
     ) -> io::Result<T> {
+        *self.failed_read.lock() = None;
         let answer = |site: &mut SimNetwork| site.admit_call().and_then(|()| act(site));
         self.process.call_out(call, path, || self.store.with_site(answer))
     }
@@ -70,9 +75,11 @@ impl Store for Client {
     }
 
     fn read_tail(&self, path: &str, bytes: usize) -> io::Result<Option<Vec<u8>>> {
-        self.store.site.lock().last_read = Some(path.into());
-        let file = self.call(Call::Read, path, |site| site.server.read(path))?;
-        Ok(file.map(|file| file[file.len().saturating_sub(bytes)..].into()))
+        let file = self.call(Call::Read, path, |site| site.server.read(path));
+        if file.is_err() {
+            *self.failed_read.lock() = Some(path.into());
+        }
+        Ok(file?.map(|file| file[file.len().saturating_sub(bytes)..].into()))
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
@@ -119,8 +126,8 @@ impl Store for Client {
 
     fn reads_back(&self, path: &str) -> io::Result<bool> {
         let is_blind = self.flaw == Some(Flaw::NoReadBack);
-        // Right after a read, the sink only wants to know why that failed, and removes nothing.
-        let is_verdict = self.store.site.lock().last_read.take().is_none_or(|read| read != path);
+        // Right after a failed read, the sink only wants to know the cause, and removes nothing.
+        let is_verdict = self.failed_read.lock().as_deref() != Some(path);
         self.call(Call::Open, path, |site| Ok(is_blind || site.server.reads_back(path, is_verdict)))
     }
 }
