@@ -74,7 +74,7 @@ fn without_room_bad_events_wait_and_good_ones_go_on() {
     let spare = disk.free_bytes() - log_growth;
     assert!((FREE_BYTES_MIN..FREE_BYTES_MIN + KIB).contains(&spare), "{spare}");
 
-    rig.put(["bad"; 20_000]);
+    rig.put(vec!["bad"; 20_000]);
     rig.put_numbered(0..10, 1);
     work_for_ten_seconds(&mut rig);
     rig.assert_once(0..10);
