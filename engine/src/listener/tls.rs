@@ -52,11 +52,10 @@ impl ServerTls {
         let provider = Arc::new(aws_lc_rs::default_provider());
         let mut verifier = WebPkiClientVerifier::no_client_auth();
         if let Some(path) = &self.client_ca_file {
-            let roots = pem::authorities(path)?.roots;
-            let builder =
-                WebPkiClientVerifier::builder_with_provider(roots.into(), provider.clone());
-            verifier =
-                builder.build().map_err(io::Error::other).or_io("use the authorities in", path)?;
+            let roots = pem::authorities(path)?.roots.into();
+            let built =
+                WebPkiClientVerifier::builder_with_provider(roots, provider.clone()).build();
+            verifier = built.map_err(io::Error::other).or_io("use the authorities in", path)?;
         }
         let chain = pem::certificates(&self.cert_file)?;
         let key = pem::private_key(&self.key_file)?;

@@ -11,6 +11,9 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use logweir::sinks::{BoxError, Due, Outlook, Sink};
+use logweir::source::syslog::{SyslogOptions, SyslogProtocol, SyslogSource};
+use logweir::source::tail::{TailOptions, TailSource};
+use logweir::source::{LineEnd, ServerTls};
 use logweir::wal::{Batch, Consumer, Options, Positions, Transaction};
 use logweir::{Error, Intercepted, Pipeline, Source, SourceContext};
 
@@ -132,10 +135,19 @@ async fn a_blocking_source_commits_and_is_woken_by_a_stop() {
 
 #[test]
 fn a_source_of_files_refuses_a_line_end_that_it_cannot_find() {
-    let mut options = logweir::source::tail::TailOptions::new(["*.log"]);
-    options.read.lines.line_end = logweir::source::LineEnd::Any;
-    let refused = logweir::source::tail::TailSource::new(options);
+    let mut options = TailOptions::new(["*.log"]);
+    options.read.lines.line_end = LineEnd::Any;
+    let refused = TailSource::new(options);
     assert!(matches!(refused, Err(Error::Setting { key, .. }) if key == "line_end"));
+}
+
+#[test]
+fn a_syslog_source_that_wants_tls_never_listens_on_udp_alone() {
+    let mut options = SyslogOptions::default();
+    options.protocol = Some(SyslogProtocol::Udp);
+    options.listener.tls = Some(ServerTls::new("server.pem", "server.key"));
+    let refused = SyslogSource::bind(&["127.0.0.1:0"], options);
+    assert!(matches!(refused, Err(Error::Setting { key, .. }) if key == "tls"));
 }
 
 #[tokio::test]

@@ -8,7 +8,7 @@ use http_body_util::BodyExt;
 use hyper::StatusCode;
 use hyper::body::{Body, Incoming};
 
-use super::error::{RequestError, malformed, too_large};
+use super::error::{HttpError, malformed, too_large};
 use crate::listener::Lease;
 
 const DISCARD_TIME_MAX: Duration = Duration::from_secs(2);
@@ -20,13 +20,13 @@ pub(super) async fn receive(
     lease: &mut Lease,
     bytes_max: usize,
     waits_to_send: bool,
-) -> Result<Vec<u8>, RequestError> {
+) -> Result<Vec<u8>, HttpError> {
     let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
     let mut bytes = Vec::with_capacity(announced.min(RESERVED_BYTES_MAX));
     while announced.max(bytes.len()) <= bytes_max {
         let silent = |cause| {
             let problem = format!("the body stopped arriving: {cause}; nothing was stored");
-            RequestError::new(StatusCode::REQUEST_TIMEOUT, problem)
+            HttpError::new(StatusCode::REQUEST_TIMEOUT, problem)
         };
         let Some(frame) = lease.receive(body.frame()).await.map_err(silent)? else {
             return Ok(bytes);
@@ -56,7 +56,7 @@ pub(super) fn decompress(
     body: Vec<u8>,
     encoding: &str,
     bytes_max: usize,
-) -> Result<Vec<u8>, RequestError> {
+) -> Result<Vec<u8>, HttpError> {
     let broken = |error| malformed(format!("the body is not valid {encoding}: {error}"));
     let mut rest = &body[..];
     let decoder: Box<dyn Read> = match encoding {
@@ -68,7 +68,7 @@ pub(super) fn decompress(
         "zstd" => Box::new(zstd::Decoder::with_buffer(&mut rest).map_err(broken)?),
         _ => {
             let problem = "Content-Encoding must be gzip, deflate or zstd, or be left out";
-            return Err(RequestError::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, problem));
+            return Err(HttpError::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, problem));
         }
     };
     let mut plain = Vec::new();

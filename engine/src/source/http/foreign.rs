@@ -7,7 +7,7 @@
 use hyper::StatusCode;
 use jiter::Jiter;
 
-use super::error::RequestError;
+use super::error::HttpError;
 
 /// How much of a body shows whether it is text.
 const SAMPLE_BYTES: usize = 512;
@@ -58,7 +58,7 @@ impl ForeignProtocol {
     }
 
     /// The answer to this protocol. Its status is 415, which shippers do not retry.
-    pub(super) fn refusal(self) -> RequestError {
+    pub(super) fn refusal(self) -> HttpError {
         let as_lines = "have the sender POST JSON lines over HTTP/1.1";
         let (name, remedy) = match self {
             Self::Otlp => ("OTLP in protobuf", as_lines),
@@ -73,7 +73,7 @@ impl ForeignProtocol {
             ),
         };
         let problem = format!("this source does not speak {name}; nothing was stored, so {remedy}");
-        RequestError::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, problem)
+        HttpError::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, problem)
     }
 }
 

@@ -3,7 +3,7 @@
 use hyper::{Request, StatusCode, header};
 use logweir_wal::Transaction;
 
-use super::error::{RequestError, malformed, too_large};
+use super::error::{HttpError, malformed, too_large};
 use super::flume_json::{self, JsonCharset};
 use super::foreign::ForeignProtocol;
 use super::{HttpHandler, HttpOptions};
@@ -23,7 +23,7 @@ impl BodyFormat {
     pub(super) fn of<Body>(
         request: &Request<Body>,
         options: &HttpOptions,
-    ) -> Result<Self, RequestError> {
+    ) -> Result<Self, HttpError> {
         let content_type = request.headers().get(header::CONTENT_TYPE);
         let content_type =
             String::from_utf8_lossy(content_type.map_or(&[], |value| value.as_bytes()));
@@ -69,7 +69,7 @@ impl BodyFormat {
         &self,
         body: &[u8],
         mut first_headers: &[(&str, &str)],
-    ) -> Result<Transaction, RequestError> {
+    ) -> Result<Transaction, HttpError> {
         let mut transaction = Transaction::new();
         transaction.reserve(body.len());
         let mut first = || std::mem::take(&mut first_headers).iter().copied();
@@ -95,9 +95,7 @@ impl BodyFormat {
                 transaction.push_with_headers(&event.body, first.chain(event.headers()));
                 transaction.len() <= EVENTS_MAX
             })
-            .map_err(|problem| {
-                malformed(format!("the body is not an array of events: {problem}"))
-            })?,
+            .map_err(|why| malformed(format!("the body is not an array of events: {why}")))?,
             Self::Blob { .. } => transaction.push_with_headers(body, first().chain(self.headers())),
         }
         if transaction.len() > EVENTS_MAX {
@@ -108,11 +106,11 @@ impl BodyFormat {
 }
 
 /// An error with the status 500, which is Flume's answer to these mistakes of a sender.
-fn flume_error(cause: &str) -> RequestError {
-    RequestError::new(StatusCode::INTERNAL_SERVER_ERROR, format!("{cause}; nothing was stored"))
+fn flume_error(cause: &str) -> HttpError {
+    HttpError::new(StatusCode::INTERNAL_SERVER_ERROR, format!("{cause}; nothing was stored"))
 }
 
-fn syntax_of(body: &[u8], claims_json: bool) -> Result<Syntax, RequestError> {
+fn syntax_of(body: &[u8], claims_json: bool) -> Result<Syntax, HttpError> {
     if crate::input::decompress::is_compressed(body) {
         return Err(malformed("the body is compressed, but no Content-Encoding header says so"));
     }
@@ -121,9 +119,7 @@ fn syntax_of(body: &[u8], claims_json: bool) -> Result<Syntax, RequestError> {
     }
     match split::check_json(body) {
         Ok(()) => Ok(Syntax::Array),
-        Err(problem) if claims_json => {
-            Err(malformed(format!("the array is not valid JSON: {problem}")))
-        }
+        Err(why) if claims_json => Err(malformed(format!("the array is not valid JSON: {why}"))),
         // A line of text may start with a bracket too.
         Err(_) => Ok(Syntax::Mixed),
     }

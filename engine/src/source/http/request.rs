@@ -9,7 +9,7 @@ use hyper::{Method, Request, Response, StatusCode};
 use logweir_wal::{Error as LogError, Transaction};
 use tokio::task::spawn_blocking;
 
-use super::error::{RequestError, malformed, unavailable};
+use super::error::{HttpError, malformed, unavailable};
 use super::format::BodyFormat;
 use super::{HttpHandler, HttpOptions, body};
 use crate::SourceContext;
@@ -41,7 +41,7 @@ impl RequestHandler {
         let (status, body) = match self.store(request, lease).await {
             Ok(_) if self.answers_like_flume() => return Response::default(),
             Ok(count) => (StatusCode::OK, format!("{{\"accepted\":{count}}}\n")),
-            Err(RequestError { status, message }) => {
+            Err(HttpError { status, message }) => {
                 // Log it, since shippers drop such a request, often without showing the answer.
                 if status == StatusCode::UNSUPPORTED_MEDIA_TYPE {
                     self.context.warn_of_sender(peer, &message);
@@ -70,27 +70,23 @@ impl RequestHandler {
     fn check_head(
         &self,
         request: &Request<Incoming>,
-    ) -> Result<(BodyFormat, Option<String>), RequestError> {
+    ) -> Result<(BodyFormat, Option<String>), HttpError> {
         if !is_authorized(request.headers(), self.options.token.as_ref()) {
             let remedy = "send the source's token as `Authorization: Bearer TOKEN`";
-            return Err(RequestError::new(StatusCode::UNAUTHORIZED, remedy));
+            return Err(HttpError::new(StatusCode::UNAUTHORIZED, remedy));
         }
         match *request.method() {
             Method::POST | Method::PUT => {}
             Method::GET if self.answers_like_flume() => {}
             _ => {
                 let remedy = "POST lines or JSON to any path";
-                return Err(RequestError::new(StatusCode::METHOD_NOT_ALLOWED, remedy));
+                return Err(HttpError::new(StatusCode::METHOD_NOT_ALLOWED, remedy));
             }
         }
         Ok((BodyFormat::of(request, &self.options)?, idempotency_key(request)?))
     }
 
-    async fn store(
-        &self,
-        request: Request<Incoming>,
-        mut lease: Lease,
-    ) -> Result<u64, RequestError> {
+    async fn store(&self, request: Request<Incoming>, mut lease: Lease) -> Result<u64, HttpError> {
         let header = |name: HeaderName| {
             let value = request.headers().get(name).map(HeaderValue::as_bytes).unwrap_or_default();
             String::from_utf8_lossy(value).trim().to_ascii_lowercase()
@@ -133,7 +129,7 @@ impl RequestHandler {
         mut transaction: Transaction,
         key: Option<(String, Digest)>,
         lease: Lease,
-    ) -> Result<u64, RequestError> {
+    ) -> Result<u64, HttpError> {
         let (count, wait_max) = (transaction.len() as u64, self.options.wait_max);
         let outcome = match key.filter(|_| count > 0) {
             None => self.context.commit_again(&mut transaction, wait_max).await.map(|_| Stored),
@@ -150,7 +146,7 @@ impl RequestHandler {
         };
         match outcome {
             Ok(Stored) => Ok(count),
-            Ok(Conflict) => Err(RequestError::new(
+            Ok(Conflict) => Err(HttpError::new(
                 StatusCode::UNPROCESSABLE_ENTITY,
                 "another request had this Idempotency-Key; nothing was stored, so send it under a new key",
             )),
@@ -159,7 +155,7 @@ impl RequestHandler {
                 Err(unavailable("the log is full, and nothing of this request was stored"))
             }
             Err(error @ LogError::TooLarge { .. }) => {
-                Err(RequestError::new(StatusCode::PAYLOAD_TOO_LARGE, error))
+                Err(HttpError::new(StatusCode::PAYLOAD_TOO_LARGE, error))
             }
             Err(error) => {
                 tracing::error!("{error}");
@@ -169,12 +165,11 @@ impl RequestHandler {
     }
 }
 
-fn idempotency_key(request: &Request<Incoming>) -> Result<Option<String>, RequestError> {
+fn idempotency_key(request: &Request<Incoming>) -> Result<Option<String>, HttpError> {
     let read = |value: &HeaderValue| {
         let key = value.to_str().ok().filter(|key| (1..=KEY_BYTES_MAX).contains(&key.len()));
-        key.map(Into::into).ok_or_else(|| {
-            malformed(format!("an Idempotency-Key has 1 to {KEY_BYTES_MAX} ASCII characters"))
-        })
+        let problem = format_args!("an Idempotency-Key has 1 to {KEY_BYTES_MAX} ASCII characters");
+        key.map(Into::into).ok_or_else(|| malformed(problem))
     };
     request.headers().get(KEY_HEADER).map(read).transpose()
 }
@@ -192,7 +187,7 @@ fn prepare(
     format: &BodyFormat,
     body: &[u8],
     key: Option<&(String, Digest)>,
-) -> Result<Transaction, RequestError> {
+) -> Result<Transaction, HttpError> {
     let key = key.map(|(key, digest)| (key, digest.to_header()));
     let headers =
         key.as_ref().map(|(key, digest)| [(KEY_HEADER, key.as_str()), (DIGEST_HEADER, digest)]);

@@ -12,7 +12,7 @@ use logweir_sinks::common::time::zone_named;
 use logweir_wal::Transaction;
 
 use super::message::{self, Fields};
-use super::{SyslogField, SyslogOptions, SyslogParser, time};
+use super::{SyslogField, SyslogOptions, SyslogParser, SyslogProtocol, time};
 use crate::source::shared::lines::{
     DatagramMode, Framer, MessageFormat, Piece, Pushed, SenderInfo, encoding_named, is_trailer,
 };
@@ -33,12 +33,15 @@ pub(crate) struct SyslogFormat {
 
 impl SyslogFormat {
     pub(crate) fn new(options: &SyslogOptions) -> Result<Self> {
+        if options.protocol == Some(SyslogProtocol::Udp) && options.listener.tls.is_some() {
+            return Err(Error::setting("tls", "UDP has no TLS; set protocol = \"tcp\""));
+        }
         let zone = zone_named(&options.time_zone)?;
         let time_format = options.time_format.as_deref().map(Pattern::new).transpose()?;
         let pattern = options.pattern.as_ref().map(|pattern| {
             Regex::new(pattern)
                 .and_then(|_| Regex::new(&format!("^(?:{pattern})$")))
-                .map_err(|error| Error::setting("pattern", error.to_string()))
+                .map_err(|error| Error::setting("pattern", error))
         });
         let encoding = options.encoding.as_ref().map(|label| ascii_compatible("encoding", label));
         let port_encodings = (options.port_encodings.iter())

@@ -7,9 +7,8 @@ use logweir_sinks::settings::{Section, values};
 use super::{SyslogField, SyslogFormat, SyslogOptions, SyslogParser, SyslogProtocol, SyslogSource};
 use crate::source::shared::lines::keys::sender_headers;
 use crate::source::{SourceSettings, opener};
-use crate::{Error, Result, listener};
+use crate::{Result, listener};
 
-const UDP_HAS_NO_TLS: &str = r#"UDP has no TLS; set protocol = "tcp""#;
 const PROTOCOLS: &[(&str, SyslogProtocol)] =
     &[("both", SyslogProtocol::Both), ("tcp", SyslogProtocol::Tcp), ("udp", SyslogProtocol::Udp)];
 const PARSERS: &[(&str, SyslogParser)] =
@@ -50,8 +49,7 @@ pub(crate) fn read(table: &mut Section<'_>) -> Result<Arc<dyn SourceSettings>> {
     let protocol = match options.chosen_protocol() {
         SyslogProtocol::Tcp => "TCP",
         SyslogProtocol::Both => "TCP and UDP",
-        SyslogProtocol::Udp if options.listener.tls.is_none() => "UDP",
-        SyslogProtocol::Udp => return Err(Error::setting("tls", UDP_HAS_NO_TLS)),
+        SyslogProtocol::Udp => "UDP",
     };
     let origin = format!("syslog on {protocol} {}", addresses.join(", "));
     Ok(opener(origin, move || SyslogSource::bind(&addresses, options.clone())))

@@ -111,13 +111,9 @@ impl Manifest {
     ) -> Result<Vec<RecordLocation>> {
         let mut locations = Vec::with_capacity(records.len());
         while !records.is_empty() {
-            let mut listed = match self.files.pop_if(|last| last.records < RECORDS_PER_FILE) {
-                Some(unfilled) => unfilled,
-                None => {
-                    let number = self.files.last().map_or(0, |last| last.number.saturating_add(1));
-                    ListedFile { number, ..ListedFile::default() }
-                }
-            };
+            let number = self.files.last().map_or(0, |last| last.number.saturating_add(1));
+            let unfilled = self.files.pop_if(|last| last.records < RECORDS_PER_FILE);
+            let mut listed = unfilled.unwrap_or(ListedFile { number, ..ListedFile::default() });
             let path = folder.path(listed.number);
             let file = match listed.records {
                 0 => folder.create(listed.number)?,

@@ -53,12 +53,11 @@ impl IndexerState {
         if let Ok(position) = bytes.try_into() {
             return Ok(Self::Version1(Position::from_le_bytes(position)));
         }
-        match serde_json::from_slice::<serde_json::Value>(bytes) {
-            Ok(state) if state["version"] == VERSION => {
-                Ok(Self::Current(serde_json::from_value(state)?))
-            }
-            _ => Err("a newer logweir wrote the index of idempotency keys; run that".into()),
+        let state = serde_json::from_slice::<serde_json::Value>(bytes).unwrap_or_default();
+        if state["version"] != VERSION {
+            return Err("a newer logweir wrote the index of idempotency keys; run that".into());
         }
+        Ok(Self::Current(serde_json::from_value(state)?))
     }
 }
 
