@@ -12,8 +12,8 @@ use reqsign_aws_core::{Profile, SharedConfig};
 use reqsign_core::{Context, StaticEnv};
 use reqsign_crypto_rustcrypto::RustCryptoProvider;
 
+use super::reqsign_io::{SharedFile, Surroundings};
 use super::source::Source;
-use super::surroundings::{SharedFile, Surroundings};
 use super::{AwsOptions, variable};
 
 /// An instance's next credentials are sure to be ready this long before the old ones expire.

@@ -11,8 +11,8 @@ use std::time::{Duration, Instant};
 use hdfs_native::{Client, ClientBuilder, HdfsError};
 use parking_lot::Mutex;
 
+use super::client_config::Settings;
 use super::failures::Failures;
-use super::settings::Settings;
 use super::writer::Writer;
 use crate::Host;
 use crate::net::remote::{Deadline, Reactor};

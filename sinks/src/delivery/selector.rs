@@ -7,7 +7,7 @@ use std::time::Duration;
 use logweir_wal::{Batch, Consumer, Position, Positions};
 
 use super::ONLY_FOR_HEADER;
-use super::gauges::{DeliveryTally, UndeliveredTally};
+use super::tally::{DeliveryTally, UndeliveredTally};
 use crate::common::carried;
 use crate::event::json::Parser;
 use crate::routing::{Board, FieldWatch, Period, Turn};
