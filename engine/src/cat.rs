@@ -4,12 +4,12 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use logweir_sinks::format::Contents;
-use logweir_sinks::partitions;
+use logweir_sinks::internal::partitions;
 use logweir_sinks::store::is_visible;
 use walkdir::{DirEntry, WalkDir};
 #[cfg(feature = "cli")]
 use {
-    logweir_sinks::Restorer,
+    logweir_sinks::internal::Restorer,
     logweir_sinks::store::{LocalStore, Store, split_url},
     logweir_wal::LocalDisk,
     std::sync::Arc,

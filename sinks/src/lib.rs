@@ -1,7 +1,7 @@
 //! Sinks that land the events of a [`logweir_wal`] channel.
 //!
-//! A [`Sink`] takes events long before it acknowledges them, so it can build large files while the
-//! log keeps everything safe. [`Delivery`] drives one. [`FileSink`] publishes each event in exactly
+//! A [`Sink`] may take events long before it acknowledges them, so it can build large files while the
+//! log keeps them safe. [`Delivery`] drives a sink. [`FileSink`] publishes each event in exactly
 //! one file, in any [`Format`] and on any [`Store`].
 //!
 //! ```
@@ -21,6 +21,13 @@
 //! assert_eq!(dir.join("out/service=api").read_dir()?.count(), 1);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! | To | See |
+//! |---|---|
+//! | Write a sink | [`Sink`], and [`dead_letters`] for events that it cannot deliver |
+//! | Let a configuration file build that sink | [`SinkSettings`] and [`settings`] |
+//! | Give the file sink another format or store | [`format`](mod@format) and [`store`] |
+//! | Filter events, or share them among sinks | [`Router`] |
 
 #[doc(hidden)]
 pub mod common;
@@ -39,35 +46,35 @@ pub mod store;
 mod table;
 
 pub use common::error::{BoxError, Error, ErrorKind, Result};
-pub use common::host::Host;
-pub use common::local_path::{local_path, split_home, without_links};
 pub use common::secret::Secret;
-pub use common::time::TimeReader;
-#[doc(hidden)]
-pub use contract::IT_WORKS;
+pub(crate) use contract::IT_WORKS;
 pub use contract::settings::{ReadSink, SinkSettings};
 pub use contract::silence::Silence;
 pub use contract::tally::{PublishedFile, RollReason, Tally, TallyHandle};
 pub use contract::{Due, Outlook, Sink};
-pub use delivery::{
-    Delivery, DeliveryTally, DeliveryTallyHandle, Goal, ONLY_FOR_HEADER, Step, TimedError, Trouble,
-};
-pub use event::decode::{Decode, DecodeOptions, Delimited, Dialect, Remark, study_rows};
+pub use delivery::{Delivery, DeliveryTally, DeliveryTallyHandle, Goal, Step, TimedError, Trouble};
+pub use event::decode::{Decode, DecodeOptions, Dialect};
 pub use event::event_time::TimeOptions;
-pub use event::fields::FieldReader;
 pub use format::Format;
 pub use net::aws::{AwsAccessKey, AwsOptions};
 pub use net::tls::{TlsIdentity, TlsOptions};
 pub use publish::{FileId, FileNames};
-#[doc(hidden)]
-pub use routing::keys::read_route;
 pub use routing::{Filter, KnownSource, Route, Router, Routes, Rule};
 pub use sink::files::{
     DryRun, FileSink, FileSinkOptions, Preview, Roll, TableFolders, TableSchema,
 };
 pub use sink::*;
 pub use store::Store;
-pub use store::hadoop_site::HadoopSite;
-#[doc(hidden)]
-pub use table::restore::{Restorer, RowRestorer, partitions};
 pub use table::{OnMismatch, TableOptions};
+
+/// What only the `logweir` crate needs, besides `common` and `net`. Any release may change it.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::contract::IT_WORKS;
+    pub use crate::event::decode::{Delimited, Remark, study_rows};
+    pub use crate::event::fields::FieldReader;
+    pub use crate::routing::ONLY_FOR_HEADER;
+    pub use crate::routing::keys::read_route;
+    pub use crate::store::hadoop_site::HadoopSite;
+    pub use crate::table::restore::{Restorer, RowRestorer, partitions};
+}

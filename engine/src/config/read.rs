@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use logweir_sinks::read_route;
+use logweir_sinks::internal::read_route;
 use logweir_sinks::settings::{Document, Section, values};
 use logweir_wal::{OnDamage, Options};
 

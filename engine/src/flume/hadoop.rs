@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use logweir_sinks::HadoopSite;
+use logweir_sinks::internal::HadoopSite;
 use percent_encoding::percent_decode_str;
 
 use super::Launch;

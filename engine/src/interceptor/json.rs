@@ -2,7 +2,8 @@
 
 use std::cell::RefCell;
 
-use logweir_sinks::{FieldReader, TimeReader};
+use logweir_sinks::common::time::TimeReader;
+use logweir_sinks::internal::FieldReader;
 
 use super::{HeaderList, Incoming, Interceptor};
 

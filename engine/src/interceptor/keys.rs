@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use logweir_sinks::Result;
+use logweir_sinks::common::Host;
+use logweir_sinks::common::time::TimeReader;
 use logweir_sinks::settings::Section;
 use logweir_sinks::settings::values::{self, choice};
-use logweir_sinks::{Host, Result, TimeReader};
 
 use super::Interceptor;
 use super::json::JsonToHeaders;

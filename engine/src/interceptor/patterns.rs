@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use std::sync::Once;
 
 use fancy_regex::Regex;
-use logweir_sinks::TimeReader;
+use logweir_sinks::common::time::TimeReader;
 use tracing::warn;
 
 use super::json::set_time;

@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use logweir_sinks::Host;
+use logweir_sinks::common::Host;
 use uuid::Uuid;
 
 use super::{Incoming, Interceptor};

@@ -8,8 +8,8 @@ use std::io::{self, BufReader, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use logweir_sinks::ONLY_FOR_HEADER;
 use logweir_sinks::dead_letters::{self, Letter, LetterReader};
+use logweir_sinks::internal::ONLY_FOR_HEADER;
 use logweir_wal::{Channel, Disk, Error as LogError, Transaction};
 use serde::{Deserialize, Serialize};
 

@@ -6,11 +6,10 @@ use std::time::Duration;
 
 use logweir_wal::{Batch, Consumer, Position, Positions};
 
-use super::ONLY_FOR_HEADER;
 use super::tally::{DeliveryTally, UndeliveredTally};
 use crate::common::carried;
 use crate::event::json::Parser;
-use crate::routing::{Board, FieldWatch, Period, Turn};
+use crate::routing::{Board, FieldWatch, ONLY_FOR_HEADER, Period, Turn};
 use crate::{Filter, Result, Router};
 
 const BATCH_EVENTS_MAX: usize = 1 << 16;

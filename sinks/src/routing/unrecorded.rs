@@ -7,9 +7,9 @@ use std::collections::BTreeMap;
 
 use logweir_wal::{Channel, Consumer, Event, Position};
 
-use super::{Filter, Routes};
+use super::{Filter, ONLY_FOR_HEADER, Routes};
 use crate::event::json::Parser;
-use crate::{Error, ONLY_FOR_HEADER, Result};
+use crate::{Error, Result};
 
 /// How many waiting events are looked at for each sink.
 const EVENTS_MAX: usize = 1 << 16;

@@ -7,7 +7,7 @@ use std::time::Duration;
 use bytesize::ByteSize;
 use jiff::{Span, SpanRelativeTo};
 
-use crate::local_path;
+use crate::common::local_path;
 
 /// Any text but the empty one.
 pub fn text(text: &str) -> Result<String, String> {

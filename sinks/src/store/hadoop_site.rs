@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, ErrorKind};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use bumpalo::Bump;
 use roxmltree::{Document, Node, ParsingOptions};
@@ -22,6 +22,13 @@ pub struct HadoopSite {
 }
 
 impl HadoopSite {
+    /// The folder of the site files by the environment: `HADOOP_CONF_DIR`, or else
+    /// `HADOOP_HOME/etc/hadoop`. An empty variable counts as unset.
+    pub fn default_dir() -> Option<PathBuf> {
+        let dir = |name| std::env::var_os(name).filter(|it| !it.is_empty()).map(PathBuf::from);
+        dir("HADOOP_CONF_DIR").or_else(|| Some(dir("HADOOP_HOME")?.join("etc/hadoop")))
+    }
+
     /// Reads whichever of the two files exist in `dir`.
     pub fn read(dir: &Path) -> io::Result<Self> {
         let mut site = Self::default();

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Store, split_url};
+use super::{PathRules, Store, split_url};
 use crate::{AwsOptions, Error, Result, Secret};
 
 /// Settings for paths that are URLs.
@@ -166,9 +166,16 @@ impl Stores {
         Self(own.into_iter().chain(options.open_all()).collect())
     }
 
-    pub(crate) fn check_holds(&self, path: &str) -> Result<()> {
-        let is_unknown = split_url(path).is_some() && self.holding(path).is_err();
-        if is_unknown { Err(unknown_scheme(path)) } else { Ok(()) }
+    /// The rules of the store that holds `root`. It fails if `root` is a URL that no store can use.
+    pub(crate) fn path_rules(&self, root: &str) -> Result<PathRules> {
+        match (split_url(root), self.holding(root)) {
+            (Some(("s3://" | "s3a://", _)), _) => {
+                Err(Error::setting("path", "it has no bucket; write `s3://bucket/folder`"))
+            }
+            (_, Ok(store)) => Ok(store.path_rules(root)),
+            (Some(_), Err(_)) => Err(unknown_scheme(root)),
+            (None, Err(_)) => Ok(PathRules::by_scheme(root)),
+        }
     }
 
     pub(crate) fn with(&self, last: Arc<dyn Store>) -> Self {

@@ -1,6 +1,6 @@
 //! Settings that shape the paths of files, and paths that are refused.
 
-use logweir_sinks::Host;
+use logweir_sinks::common::Host;
 use logweir_wal::sim::Call;
 
 use crate::rig::Rig;

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
+use logweir_sinks::internal::ONLY_FOR_HEADER;
 use logweir_sinks::null::NullSink;
 use logweir_sinks::{
-    Delivery, FileSink, FileSinkOptions, Filter, Goal, ONLY_FOR_HEADER, Route, Router, Routes,
-    Rule, Step,
+    Delivery, FileSink, FileSinkOptions, Filter, Goal, Route, Router, Routes, Rule, Step,
 };
 use logweir_wal::sim::Call;
 use logweir_wal::{Options, Transaction};

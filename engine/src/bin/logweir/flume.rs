@@ -105,8 +105,7 @@ impl Surroundings {
         launch.hadoop_dirs.extend(self.conf.clone());
         let classpaths = self.classpath.iter().cloned().chain(variable("FLUME_CLASSPATH"));
         classpaths.for_each(|dirs| launch.hadoop_dirs.extend(std::env::split_paths(&dirs)));
-        let under_home = || Some(Path::new(&variable("HADOOP_HOME")?).join("etc/hadoop"));
-        let hadoop = variable("HADOOP_CONF_DIR").map(PathBuf::from).or_else(under_home);
+        let hadoop = logweir::sinks::internal::HadoopSite::default_dir();
         launch.hadoop_dirs.push(hadoop.unwrap_or("/etc/hadoop/conf".into()));
 
         let of_jvm = [

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use clap::{Arg, Command};
-use logweir::sinks::local_path;
+use logweir::sinks::common::local_path;
 
 pub(crate) fn in_paths_of(command: Command) -> Command {
     let parser = || PathBufValueParser::new().map(|path| local_path(Path::new(""), path));

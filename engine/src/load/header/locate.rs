@@ -4,7 +4,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use logweir_sinks::Delimited;
+use logweir_sinks::internal::Delimited;
 
 /// The line that is to blame, by its index, and what is wrong.
 pub(super) type Problem = (usize, &'static str);

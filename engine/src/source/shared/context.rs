@@ -6,9 +6,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use logweir_sinks::ONLY_FOR_HEADER;
 use logweir_sinks::common::carried;
 use logweir_sinks::common::throttle::Throttle;
+use logweir_sinks::internal::ONLY_FOR_HEADER;
 use logweir_wal::{Channel, Position, Transaction};
 use parking_lot::Mutex;
 

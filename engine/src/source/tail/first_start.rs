@@ -62,7 +62,7 @@ impl Follower {
     /// To start without them would deliver again all that Flume has delivered.
     fn wait_for_positions(&mut self) -> Result<(Vec<FlumePosition>, u64), Halt> {
         let Some(path) = &self.options.flume_position_file else { return Ok(Default::default()) };
-        let path = logweir_sinks::local_path(&self.options.base_dir, path);
+        let path = logweir_sinks::common::local_path(&self.options.base_dir, path);
         loop {
             match read_positions(&path) {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {

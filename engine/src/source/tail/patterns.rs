@@ -52,7 +52,7 @@ impl Selector {
             Pattern::new(text)
                 .map_err(|error| Error::setting(key, format!("it is no glob: {}", error.msg)))
         };
-        let (start, path) = logweir_sinks::split_home(base_dir, text.as_ref());
+        let (start, path) = logweir_sinks::common::split_home(base_dir, text.as_ref());
         let parts: Vec<_> = path.iter().map(|part| part.to_string_lossy()).collect();
         let literal = parts.iter().take_while(|part| !part.contains(['*', '?', '['])).count();
         let (literal, wild) = parts.split_at(literal);
@@ -103,7 +103,7 @@ impl Patterns {
             if let Some((dir, pattern)) = &group.named {
                 let below = Below::Name(WholeName::new(key, pattern)?);
                 let text = dir.join(pattern).display().to_string();
-                let root = absolute(&logweir_sinks::local_path(base_dir, dir))?;
+                let root = absolute(&logweir_sinks::common::local_path(base_dir, dir))?;
                 selectors.push((Selector { root, below, text }, index));
             }
             headers.push(group.headers.clone());

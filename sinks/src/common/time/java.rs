@@ -69,7 +69,7 @@ fn rewrite(java: &str, field: fn(char, usize) -> Option<&'static str>) -> Result
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::TimeReader;
+    use crate::common::time::TimeReader;
 
     #[test]
     fn a_pattern_reads_what_it_reads_in_java() {

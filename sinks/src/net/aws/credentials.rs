@@ -39,7 +39,7 @@ const PROFILE_KEYS: [&str; 12] = [
 
 /// One identity at AWS, and the settings that come with it. In an `Arc`, it is also object_store's
 /// `AwsCredentialProvider`.
-pub(crate) struct Credentials {
+pub(crate) struct AwsCredentials {
     region: String,
     profile: Profile,
     source: Source,
@@ -81,13 +81,13 @@ impl Fetched {
     }
 }
 
-impl fmt::Debug for Credentials {
+impl fmt::Debug for AwsCredentials {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Credentials").field("source", &self.source.name).finish_non_exhaustive()
+        f.debug_struct("AwsCredentials").field("source", &self.source.name).finish_non_exhaustive()
     }
 }
 
-impl Credentials {
+impl AwsCredentials {
     /// Reads the environment and the shared files, and asks no server yet. `ca_file` is for the
     /// servers that give credentials. Its default is `AWS_CA_BUNDLE`, or else the system's.
     pub(crate) fn new(options: &AwsOptions, ca_file: Option<PathBuf>) -> io::Result<Self> {
@@ -184,7 +184,7 @@ impl Credentials {
 }
 
 #[async_trait::async_trait]
-impl CredentialProvider for Credentials {
+impl CredentialProvider for AwsCredentials {
     type Credential = AwsCredential;
 
     async fn get_credential(&self) -> object_store::Result<Arc<AwsCredential>> {

@@ -16,7 +16,7 @@ pub(super) struct Signer {
     options: AwsOptions,
     pub service: AwsService,
     /// Looked for at the first request, so that a plain check of the settings needs none.
-    credentials: Mutex<Option<Arc<aws::Credentials>>>,
+    credentials: Mutex<Option<Arc<aws::AwsCredentials>>>,
 }
 
 /// The region and the service that a name such as `search-logs.eu-west-1.es.amazonaws.com` gives.
@@ -37,13 +37,13 @@ impl Signer {
         Self { options, service, credentials: Mutex::default() }
     }
 
-    fn credentials(&self) -> Result<Arc<aws::Credentials>, String> {
+    fn credentials(&self) -> Result<Arc<aws::AwsCredentials>, String> {
         let mut known = self.credentials.lock();
         if let Some(credentials) = &*known {
             return Ok(credentials.clone());
         }
         let found =
-            aws::Credentials::new(&self.options, None).map_err(|error| error.to_string())?;
+            aws::AwsCredentials::new(&self.options, None).map_err(|error| error.to_string())?;
         Ok(known.insert(found.into()).clone())
     }
 
@@ -59,7 +59,7 @@ impl Signer {
 
     /// The end of a message about a refusal.
     pub(super) fn advice(&self) -> String {
-        let advice = |credentials: &Arc<aws::Credentials>| {
+        let advice = |credentials: &Arc<aws::AwsCredentials>| {
             format!(
                 "; requests are signed for `{}` in {} with credentials from {}, so check those, the clock and the access policy",
                 self.service.name(),

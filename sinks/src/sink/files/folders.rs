@@ -1,8 +1,8 @@
 //! Where a file sink writes, for comparing it with other sinks and with sources.
 
 use super::{FileSink, FileSinkOptions};
+use crate::common::without_links;
 use crate::store::split_url;
-use crate::without_links;
 
 /// Where a file sink writes: a fixed folder, and the template below it.
 pub struct TableFolders {

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{FileSink, FileSinkOptions, Roll, TableFolders};
+use crate::common::local_path;
 use crate::format::{FormatSettings, format_named};
 use crate::settings::Section;
 use crate::settings::values::{self, choice, or_off};
 use crate::store::{self, split_url};
-use crate::{Decode, FileNames, OnMismatch, Result, Sink, SinkSettings, TimeOptions, local_path};
+use crate::{Decode, FileNames, OnMismatch, Result, Sink, SinkSettings, TimeOptions};
 
 impl SinkSettings for FileSinkOptions {
     fn destination(&self) -> String {

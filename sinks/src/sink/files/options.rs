@@ -16,7 +16,7 @@ use crate::event::event_time::EventTime;
 use crate::event::template::Template;
 use crate::format::Orc;
 use crate::publish::{FileNames, InUse};
-use crate::store::{LocalStore, StoreOptions, Stores, path_bytes_max};
+use crate::store::{LocalStore, StoreOptions, Stores};
 use crate::table::{Catalog, Rules, TableOptions, TableSetup};
 use crate::{Error, Format, Result, Store, TimeOptions};
 
@@ -186,8 +186,8 @@ impl Settings {
             options.file_suffix.as_deref().unwrap_or(options.format.extension()).to_owned();
         let (root, stores) =
             (template.root(), Stores::new(options.store.clone(), &options.store_options));
-        stores.check_holds(&root)?;
-        let in_use = match root.starts_with("s3") {
+        let path_rules = stores.path_rules(&root)?;
+        let in_use = match path_rules.hides_unfinished_files {
             // No reader sees an unfinished upload, and the store knows one by this name.
             true => InUse::default(),
             false => InUse {
@@ -197,7 +197,8 @@ impl Settings {
             },
         };
         let around_name = [in_use.prefix.as_str(), &in_use.suffix].concat();
-        let stem_bytes_max = path_bytes_max(&root)
+        let stem_bytes_max = path_rules
+            .bytes_max
             .saturating_sub(options.file_names.bytes_max() + suffix.len() + around_name.len());
         let Roll { size_bytes, count, .. } = options.roll;
         let problems = [
@@ -215,7 +216,7 @@ impl Settings {
                 "it keeps unfinished files apart from whole ones; give it or `in_use_prefix` a few characters, without a slash",
             ),
             (
-                root.starts_with("hdfs://") && template.has_colon(),
+                !path_rules.allows_colon && template.has_colon(),
                 "path",
                 "HDFS allows no `:` in a name; remove it from the path and the file prefix",
             ),

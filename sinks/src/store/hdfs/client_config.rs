@@ -4,12 +4,11 @@
 //! find. Such a client works until the first failover.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 use std::time::Duration;
 use std::{env, io};
 
-use crate::HadoopSite;
 use crate::store::HdfsOptions;
+use crate::store::hadoop_site::HadoopSite;
 
 const DEFAULT_PORT: &str = ":8020";
 const SOCKET_TIMEOUT: &str = "dfs.client.socket-timeout";
@@ -32,8 +31,8 @@ impl Settings {
         options: &HdfsOptions,
         patience: Duration,
     ) -> io::Result<Self> {
-        let mut site =
-            conf_dir(options).map_or(Ok(HadoopSite::default()), |dir| HadoopSite::read(&dir))?;
+        let dir = options.conf_dir.clone().or_else(HadoopSite::default_dir);
+        let mut site = dir.map_or(Ok(HadoopSite::default()), |dir| HadoopSite::read(&dir))?;
         for (name, value) in &options.properties {
             site.set(name, value.expose());
         }
@@ -65,12 +64,6 @@ impl Settings {
             keepalive: keepalive.filter(|period| !period.is_zero() && *period < HEARTBEAT),
         })
     }
-}
-
-fn conf_dir(options: &HdfsOptions) -> Option<PathBuf> {
-    let variable = |name| env::var_os(name).map(PathBuf::from);
-    let in_home = || Some(variable("HADOOP_HOME")?.join("etc/hadoop"));
-    options.conf_dir.clone().or_else(|| variable("HADOOP_CONF_DIR")).or_else(in_home)
 }
 
 /// Hadoop's `NAME`, `NAME:-DEFAULT` and `NAME-DEFAULT`.

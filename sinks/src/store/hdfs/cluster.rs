@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use super::client_config::Settings;
 use super::failures::Failures;
 use super::writer::Writer;
-use crate::Host;
+use crate::common::Host;
 use crate::net::remote::{Deadline, Reactor};
 use crate::store::{HdfsOptions, KerberosLogin};
 

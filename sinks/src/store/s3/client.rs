@@ -15,7 +15,7 @@ use serde::de::DeserializeOwned;
 
 use super::failure::Failure;
 use crate::TlsOptions;
-use crate::net::aws::{Credentials, domain_of, variable};
+use crate::net::aws::{AwsCredentials, domain_of, variable};
 use crate::net::http_client;
 use crate::store::S3Options;
 
@@ -106,7 +106,7 @@ pub(super) struct Client {
     /// Those of every new object.
     pub attributes: Attributes,
     pub endpoint: String,
-    pub credentials: Arc<Credentials>,
+    pub credentials: Arc<AwsCredentials>,
     pub sends_checksums: bool,
     http: reqwest::Client,
     /// What `ca_file` held.
@@ -122,7 +122,7 @@ impl fmt::Debug for Client {
 impl Client {
     fn new(connector: &Connector, authorities: Option<Vec<u8>>) -> io::Result<Self> {
         let (bucket, options) = (connector.bucket(), &*connector.options);
-        let credentials = Arc::new(Credentials::new(&options.aws, options.ca_file.clone())?);
+        let credentials = Arc::new(AwsCredentials::new(&options.aws, options.ca_file.clone())?);
         let builder = environment();
         let inherited = |setting: Setting| builder.get_config_value(&setting);
         let region = credentials.region();

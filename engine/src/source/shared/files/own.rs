@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use logweir_sinks::without_links;
+use logweir_sinks::common::without_links;
 
 use jiff::fmt::strtime;
 
