@@ -10,12 +10,12 @@ use parking_lot::{Condvar, Mutex};
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::bulk::{Bulk, Request};
+use super::check::{self, Outcome};
 use super::cluster::{Answer, Cluster};
-use super::evidence::{Evidence, Reach};
+use super::refused::{Standing, Suspects};
 use super::reply::{Refusal, Reply};
-use super::suspects::{Standing, Suspects};
+use super::successes::{Evidence, Reach};
 use super::translog::Translogs;
-use super::trial::{self, Outcome};
 use super::{ElasticsearchOptions, Operation, Verdict, policy};
 use crate::common::backoff::doubled;
 
@@ -179,10 +179,10 @@ impl Lane {
         let witness = self.suspects.witness(&lanes.evidence.lock());
         let witness = witness.filter(|_| lanes.news.lock().stopped.is_none());
         let Some((witness, has_succeeded)) = witness else { return };
-        let Some(lines) = trial::rehearsal(&witness) else { return };
+        let Some(lines) = check::rehearsal(&witness) else { return };
         for _ in 0..lanes.cluster.endpoint_count() {
             let sent_at = Instant::now();
-            let sent = trial::send(&lanes.cluster, self.endpoint, Operation::Index, lines.clone());
+            let sent = check::send(&lanes.cluster, self.endpoint, Operation::Index, lines.clone());
             match lanes.await_answer(sent).await {
                 Ok(Outcome::Arrived) => {
                     let now = lanes.clock.unix_nanos();

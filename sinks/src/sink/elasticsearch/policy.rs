@@ -1,7 +1,7 @@
 //! Decides what a failed action leads to.
 //!
 //! Few refusals say whose fault they are: a missing pipeline and a term that is too long have the
-//! same status and type. Those that do not are left to the [evidence](super::evidence).
+//! same status and type. Those that do not are left to the [evidence](super::successes).
 
 use std::fmt;
 use std::sync::Arc;

@@ -11,10 +11,10 @@ use tokio::sync::mpsc::{UnboundedSender, unbounded_channel};
 
 use super::ElasticsearchSink;
 use super::bulk::{Bulk, Request};
-use super::evidence::Evidence;
 use super::lane::{Lane, Lanes, News};
 use super::mapping::{Buffers, Mapping};
 use super::queue::Queue;
+use super::successes::Evidence;
 use crate::dead_letters::DeadLetterWriter;
 use crate::net::remote::Reactor;
 use crate::{BoxError, Due, Error, Outlook, Result, Silence, TallyHandle};
