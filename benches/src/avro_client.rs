@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use logweir_sinks::net::avro_rpc::{
-    FlumeEvent, FrameReader, FrameWriter, Progress, Reply, Request,
+    FlumeEvent, FrameReader, FrameStep, FrameWriter, Reply, Request,
 };
 use logweir_wal::Transaction;
 
@@ -62,7 +62,7 @@ fn call(stream: &mut BufReader<TcpStream>, request: &[u8]) -> Result<Vec<u8>> {
         ensure!(length > 0, "the connection was closed");
         let progress = frames.read(&mut input)?;
         stream.consume(length);
-        if let Progress::Frame(frame) = progress {
+        if let FrameStep::Frame(frame) = progress {
             return frame.payload.context("a reply is too large");
         }
     }

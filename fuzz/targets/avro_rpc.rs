@@ -2,7 +2,7 @@
 
 #![no_main]
 
-use logweir::sinks::net::avro_rpc::{FlumeEvent, Frame, FrameReader, Progress, Reply, Request};
+use logweir::sinks::net::avro_rpc::{FlumeEvent, Frame, FrameReader, FrameStep, Reply, Request};
 use logweir::wal::Transaction;
 
 const BYTES_MAX: usize = 4096;
@@ -33,9 +33,9 @@ fn frames(input: &[u8], is_deflated: bool, read_bytes: usize) -> (Vec<Frame>, bo
         loop {
             assert!(reader.held_bytes() <= BYTES_MAX);
             match reader.read(&mut read) {
-                Ok(Progress::Frame(frame)) => frames.push(frame),
-                Ok(Progress::Inflating) => {}
-                Ok(Progress::NeedsInput) => break assert!(read.is_empty()),
+                Ok(FrameStep::Frame(frame)) => frames.push(frame),
+                Ok(FrameStep::Inflating) => {}
+                Ok(FrameStep::NeedsInput) => break assert!(read.is_empty()),
                 Err(_) => return (frames, true),
             }
         }

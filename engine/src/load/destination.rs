@@ -32,8 +32,7 @@ impl Destination {
         #[cfg(feature = "elasticsearch")]
         if let Some(options) = &load.index {
             let sink = ElasticsearchSink::new(options.clone())?;
-            let tried = sink.try_endpoints().into_iter().reduce(Result::or);
-            tried.transpose().map_err(Error::Unreachable)?;
+            sink.check_any_endpoint().map_err(Error::Unreachable)?;
             return Ok(Self::Index(sink.into(), options.clone().into()));
         }
         let sink = FileSink::new(load.sink.clone())?;

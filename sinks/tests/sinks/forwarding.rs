@@ -2,6 +2,7 @@
 
 mod avro;
 mod http;
+mod keys;
 mod wire;
 
 use std::io;

@@ -3,7 +3,7 @@
 use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpStream};
 
-use logweir::sinks::net::avro_rpc::{FrameReader, FrameWriter, Progress, Reply, Request};
+use logweir::sinks::net::avro_rpc::{FrameReader, FrameStep, FrameWriter, Reply, Request};
 use logweir_crashtest::real::{Agent, PATIENCE, logweir_binary};
 
 use crate::site::{SINK, Site};
@@ -45,7 +45,7 @@ impl Sender {
         loop {
             let mut byte = [0];
             self.stream.read_exact(&mut byte).ok()?;
-            if let Progress::Frame(frame) = self.reader.read(&mut &byte[..]).unwrap() {
+            if let FrameStep::Frame(frame) = self.reader.read(&mut &byte[..]).unwrap() {
                 return frame.payload;
             }
         }

@@ -174,7 +174,9 @@ fn a_destination_that_hangs_shows_before_any_timeout() {
     let mut avro = AvroSinkOptions::new(at.to_string());
     let mut search = ElasticsearchOptions::new([format!("http://{at}")], "events");
     let kafka = KafkaSinkOptions::new(Connection::new([at.to_string()]), "events");
-    (http.request_timeout, avro.connect_timeout, search.request_timeout) = (never, never, never);
+    http.limits.request_timeout = never;
+    avro.limits.connect_timeout = never;
+    search.request_timeout = never;
     search.flush.interval = Duration::ZERO;
     let rig = Rig::start(|builder, _| {
         builder

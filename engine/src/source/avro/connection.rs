@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_lite::future::poll_once;
-use logweir_sinks::net::avro_rpc::{Frame, FrameReader, FrameWriter, Progress, Reply, Request};
+use logweir_sinks::net::avro_rpc::{Frame, FrameReader, FrameStep, FrameWriter, Reply, Request};
 use logweir_wal::{Error as LogError, Transaction};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 
@@ -119,8 +119,8 @@ impl AvroConnection<'_> {
             let mut input = self.stream.buffer();
             let progress = self.reader.read(&mut input).map_err(invalid)?;
             self.stream.consume(self.stream.buffer().len() - input.len());
-            let needs_input = progress == Progress::NeedsInput;
-            if let Progress::Frame(frame) = progress {
+            let needs_input = progress == FrameStep::NeedsInput;
+            if let FrameStep::Frame(frame) = progress {
                 gathered_bytes += frame.payload.as_ref().map_or(0, Vec::len);
                 frames.push(frame);
             }

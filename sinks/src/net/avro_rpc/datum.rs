@@ -5,7 +5,7 @@ use logweir_wal::Event;
 
 use crate::format::avro::{put_bytes, put_count, read_long};
 
-/// Up to this many headers are searched for a repeated name. More are hashed.
+/// Repeated names are found by a linear search among this many headers, and by a hash set beyond.
 const FEW_HEADERS: usize = 16;
 
 /// Why bytes are not what Flume would send.
@@ -16,21 +16,21 @@ pub struct Malformed(pub(super) &'static str);
 /// An `AvroFlumeEvent`, borrowed from its bytes.
 #[derive(Debug, Clone, Copy)]
 pub struct FlumeEvent<'a> {
-    /// The map, which is known to be valid.
-    headers: Reader<'a>,
+    /// Starts at the map of headers, which has been validated.
+    headers: DatumReader<'a>,
     body: &'a [u8],
 }
 
 impl<'a> FlumeEvent<'a> {
     /// Reads a bare datum, such as the value of a Kafka record. Nothing may follow it.
     pub fn decode(datum: &'a [u8]) -> Result<Self, Malformed> {
-        let mut reader = Reader(datum);
+        let mut reader = DatumReader(datum);
         let event = Self::read(&mut reader)?;
         reader.end().map(|()| event)
     }
 
     #[inline]
-    pub(super) fn read(reader: &mut Reader<'a>) -> Result<Self, Malformed> {
+    pub(super) fn read(reader: &mut DatumReader<'a>) -> Result<Self, Malformed> {
         let headers = *reader;
         reader.each_item(|reader| reader.text().and_then(|_| reader.text()).map(drop))?;
         Ok(Self { headers, body: reader.bytes()? })
@@ -55,8 +55,8 @@ impl<'a> FlumeEvent<'a> {
         .fuse()
     }
 
-    /// Appends an event as a bare datum. It gets the first header of each name, and none of those
-    /// that mean something only in this agent.
+    /// Appends an event as a bare datum. It gets the first header of each name, but none that starts
+    /// with `logweir-` or `idempotency-`, since those mean something only in this agent.
     #[inline]
     pub fn encode(event: &Event<'_>, out: &mut Vec<u8>) {
         let (start, mut count) = (out.len(), 0);
@@ -67,7 +67,8 @@ impl<'a> FlumeEvent<'a> {
             count += 1;
         }
         if count > 0 {
-            // The count stands before the entries, and only a large one needs more than its byte.
+            // One byte was reserved for the count, before the entries. The count is encoded at the
+            // end, its last byte goes into that slot, and any other bytes are rotated in front.
             let end = out.len();
             put_count(count, out);
             out[start] = out.pop().unwrap_or_default();
@@ -79,7 +80,7 @@ impl<'a> FlumeEvent<'a> {
     }
 }
 
-/// The headers that leave the agent. A map has room for only the first of each name.
+/// The headers that are sent out of the agent: the first of each name, except the agent's own.
 #[inline]
 pub(crate) fn passed_on<'a>(event: &Event<'a>) -> impl Iterator<Item = (&'a str, &'a str)> {
     let (mut few, mut count, mut many) = ([""; FEW_HEADERS], 0, None::<HashSet<&str>>);
@@ -99,9 +100,9 @@ pub(crate) fn passed_on<'a>(event: &Event<'a>) -> impl Iterator<Item = (&'a str,
 
 /// The bytes that are left to read. No length in them is trusted.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Reader<'a>(pub &'a [u8]);
+pub(super) struct DatumReader<'a>(pub &'a [u8]);
 
-impl<'a> Reader<'a> {
+impl<'a> DatumReader<'a> {
     #[inline]
     pub(super) fn long(&mut self) -> Result<i64, Malformed> {
         read_long(&mut self.0).map_err(|_| Malformed("a number is cut off or too long"))
@@ -134,7 +135,7 @@ impl<'a> Reader<'a> {
         Ok(count.unsigned_abs())
     }
 
-    /// Reads an array or a map. `item` must consume bytes, which is what ends a false count.
+    /// Reads an array or a map. `item` must consume bytes, so that a bogus count ends at the input's end.
     #[inline]
     pub(super) fn each_item<E: From<Malformed>>(
         &mut self,

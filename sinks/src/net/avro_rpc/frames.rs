@@ -20,28 +20,29 @@ const INFLATE_STEP_BYTES: usize = 32 << 10;
 /// One request or reply.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Frame {
-    /// A reply has that of its request.
+    /// The number that matches a reply to its request.
     pub serial: u32,
     /// The joined buffers. `None` if they were over the limit, and were skipped.
     pub payload: Option<Vec<u8>>,
 }
 
-/// What came of [`FrameReader::read`].
+/// The result of one call of [`FrameReader::read`].
 #[derive(Debug, PartialEq, Eq)]
-pub enum Progress {
+pub enum FrameStep {
     /// A frame is complete.
     Frame(Frame),
-    /// Read again. The pause lets the caller account for what was inflated.
+    /// Call `read` again. It returned so that the caller can count the memory of the inflated bytes.
     Inflating,
     /// All input is used up.
     NeedsInput,
 }
 
-/// Finds frames in bytes as they arrive. Its memory follows those bytes, not the lengths they claim.
+/// Finds frames in bytes as they arrive. It allocates for the bytes that came, and never for a
+/// length that a frame claims.
 #[derive(Debug)]
 pub struct FrameReader {
     inflater: Option<Inflater>,
-    partial: Partial,
+    partial: PartialFrame,
 }
 
 #[derive(Debug)]
@@ -52,11 +53,13 @@ struct Inflater {
 }
 
 #[derive(Debug, Default)]
-struct Partial {
+struct PartialFrame {
     bytes_max: usize,
+    /// The bytes so far of a serial, a count or a length.
     number: Vec<u8>,
     serial: Option<u32>,
     buffers_left: Option<u32>,
+    /// What is left of the current buffer.
     bytes_left: usize,
     payload: Vec<u8>,
     is_too_large: bool,
@@ -70,7 +73,7 @@ impl FrameReader {
             plain: vec![0; INFLATE_STEP_BYTES].into(),
             unread: 0..0,
         });
-        Self { inflater, partial: Partial { bytes_max, ..Partial::default() } }
+        Self { inflater, partial: PartialFrame { bytes_max, ..PartialFrame::default() } }
     }
 
     /// The size so far of the frame that is not complete.
@@ -78,23 +81,23 @@ impl FrameReader {
         self.partial.payload.len()
     }
 
-    /// Takes bytes from the start of `input`. After an error the connection is of no more use.
-    pub fn read(&mut self, input: &mut &[u8]) -> Result<Progress, Malformed> {
+    /// Takes bytes from the start of `input`. After an error the connection must be closed.
+    pub fn read(&mut self, input: &mut &[u8]) -> Result<FrameStep, Malformed> {
         let Some(inflater) = &mut self.inflater else {
-            return Ok(self.partial.read(input)?.map_or(Progress::NeedsInput, Progress::Frame));
+            return Ok(self.partial.read(input)?.map_or(FrameStep::NeedsInput, FrameStep::Frame));
         };
         if inflater.unread.is_empty() && !inflater.inflate(input)? {
-            return Ok(Progress::NeedsInput);
+            return Ok(FrameStep::NeedsInput);
         }
         let mut plain = &inflater.plain[inflater.unread.clone()];
         let frame = self.partial.read(&mut plain)?;
         inflater.unread.start = inflater.unread.end - plain.len();
-        Ok(frame.map_or(Progress::Inflating, Progress::Frame))
+        Ok(frame.map_or(FrameStep::Inflating, FrameStep::Frame))
     }
 }
 
 impl Inflater {
-    /// Returns whether it got any further.
+    /// Returns whether it consumed or produced any bytes.
     fn inflate(&mut self, input: &mut &[u8]) -> Result<bool, Malformed> {
         let (read, written) = (self.stream.total_in(), self.stream.total_out());
         let status = (self.stream.decompress(input, &mut self.plain, FlushDecompress::None))
@@ -109,7 +112,7 @@ impl Inflater {
     }
 }
 
-impl Partial {
+impl PartialFrame {
     fn read(&mut self, input: &mut &[u8]) -> Result<Option<Frame>, Malformed> {
         loop {
             let bytes = take(input, self.bytes_left);
@@ -118,7 +121,8 @@ impl Partial {
                 self.payload.extend_from_slice(bytes);
             }
             if let (0, Some(0), Some(serial)) = (self.bytes_left, self.buffers_left, self.serial) {
-                (self.serial, self.buffers_left) = (None, None);
+                self.serial = None;
+                self.buffers_left = None;
                 let is_kept = !mem::take(&mut self.is_too_large);
                 let payload = is_kept.then(|| mem::take(&mut self.payload));
                 return Ok(Some(Frame { serial, payload }));
@@ -134,9 +138,11 @@ impl Partial {
                     self.buffers_left = Some(number)
                 }
                 (_, Some(left)) if i32::try_from(number).is_ok() => {
-                    (self.buffers_left, self.bytes_left) = (Some(left - 1), number as usize);
+                    self.buffers_left = Some(left - 1);
+                    self.bytes_left = number as usize;
                     if self.bytes_left > self.bytes_max - self.payload.len() {
-                        (self.is_too_large, self.payload) = (true, Vec::new());
+                        self.is_too_large = true;
+                        self.payload = Vec::new();
                     }
                 }
                 _ => return Err(Malformed("the bytes are not frames of Avro RPC")),

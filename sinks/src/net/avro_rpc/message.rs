@@ -2,7 +2,7 @@
 
 use logweir_wal::Transaction;
 
-use super::datum::{FlumeEvent, Malformed, Reader};
+use super::datum::{DatumReader, FlumeEvent, Malformed};
 use crate::format::avro::{put_bytes, put_count};
 
 const PROTOCOL: &str = concat!(
@@ -15,10 +15,11 @@ const PROTOCOL: &str = concat!(
     r#""appendBatch":{"request":[{"name":"events","#,
     r#""type":{"type":"array","items":"AvroFlumeEvent"}}],"response":"Status"}}}"#,
 );
-/// The MD5 of that text, under which a server remembers it.
+/// The MD5 of `PROTOCOL`, under which a server caches it.
 const PROTOCOL_HASH: [u8; 16] = 0x30da_5405_9df7_2d95_84b8_67d5_202e_2069_u128.to_be_bytes();
-/// The match `BOTH`, without a protocol or a hash. Its metadata, which Flume ignores, promises that
-/// pipelined requests are stored in order. Flume's own source hands them to several threads.
+/// logweir's answer to a handshake: the match `BOTH`, without a protocol or a hash. Its metadata,
+/// which Flume ignores, promises that pipelined requests are stored in order. Flume's source cannot
+/// promise that, since it hands them to several threads.
 const HANDSHAKE_ACCEPTED: &[u8] = b"\0\0\0\x02\x02\x20logweir.in-order\0\0";
 const NO_MATCH: i64 = 2;
 /// Starts the error with which logweir says that a request will never fit.
@@ -33,11 +34,11 @@ const EVENTS_MAX: usize = 1_000_000;
 pub enum Reply {
     /// The events are stored.
     Ok,
-    /// They are not. Flume says this for any cause, passing or not.
+    /// The events are not stored. Flume gives this for any cause, transient or permanent.
     Failed,
-    /// They are not, since the request is over this limit.
+    /// The events are not stored, since the request is over the limit that the text describes.
     TooLarge(String),
-    /// They are not, for this reason.
+    /// The events are not stored, for this reason.
     Error(String),
 }
 
@@ -48,7 +49,7 @@ impl From<Malformed> for Reply {
 }
 
 impl Reply {
-    /// Appends it, after the answer to a handshake if its request had one.
+    /// Appends the answer to the handshake if the request had one, and then the reply if there is one.
     pub fn write(reply: Option<&Self>, to_handshake: bool, out: &mut Vec<u8>) {
         if to_handshake {
             out.extend(HANDSHAKE_ACCEPTED);
@@ -65,9 +66,9 @@ impl Reply {
         put_bytes(error.as_bytes(), out);
     }
 
-    /// Reads one that answers no handshake.
+    /// Reads the reply to a request that had no handshake.
     pub fn read(payload: &[u8]) -> Result<Self, Malformed> {
-        let mut reader = Reader(payload);
+        let mut reader = DatumReader(payload);
         skip_metadata(&mut reader)?;
         let reply = match (reader.fixed(1)?, reader.long()?) {
             ([0], 0) => Self::Ok,
@@ -88,14 +89,14 @@ impl Reply {
 #[derive(Debug, Clone, Copy)]
 pub struct Request<'a> {
     message: &'a str,
-    parameters: Reader<'a>,
+    parameters: DatumReader<'a>,
 }
 
 impl<'a> Request<'a> {
-    /// The first request of a connection has a handshake. Whatever hashes that names, the sender is
-    /// taken to speak Flume's protocol, whose text differs between versions of Avro.
+    /// The first request of a connection has a handshake. Its hashes are ignored, and the sender is
+    /// assumed to speak Flume's protocol, since the protocol's text differs between versions of Avro.
     pub fn read(payload: &'a [u8], has_handshake: bool) -> Result<Self, Malformed> {
-        let mut reader = Reader(payload);
+        let mut reader = DatumReader(payload);
         if has_handshake {
             reader.fixed(PROTOCOL_HASH.len())?;
             skip_optional(&mut reader, |reader| reader.bytes().map(drop))?;
@@ -111,10 +112,10 @@ impl<'a> Request<'a> {
         self.message.is_empty()
     }
 
-    /// Adds its events. After an error some of them may have been added.
+    /// Adds the request's events to a transaction. After an error some of them may have been added.
     pub fn read_events(&self, into: &mut Transaction) -> Result<(), Reply> {
         let (mut reader, len_max) = (self.parameters, into.len() + EVENTS_MAX);
-        let mut read_event = |reader: &mut Reader<'a>| {
+        let mut read_event = |reader: &mut DatumReader<'a>| {
             if into.len() == len_max {
                 return Err(Reply::TooLarge(format!("a request may hold {EVENTS_MAX} events")));
             }
@@ -142,15 +143,15 @@ impl<'a> Request<'a> {
         out.extend([0, 0, 0]);
     }
 
-    /// Checks the answer to that, and returns whether the server keeps pipelined requests in order.
+    /// Checks the answer to a handshake. Returns whether the server keeps pipelined requests in order.
     pub fn check_handshake(payload: &[u8]) -> Result<bool, Malformed> {
-        let mut reader = Reader(payload);
+        let mut reader = DatumReader(payload);
         if !(0..NO_MATCH).contains(&reader.long()?) {
             return Err(Malformed("the handshake is refused"));
         }
-        skip_optional(&mut reader, |reader| match reader.text()?.contains("AvroFlumeEvent") {
-            true => Ok(()),
-            false => Err(Malformed("the protocol is not Flume's")),
+        skip_optional(&mut reader, |reader| {
+            let is_flume = reader.text()?.contains("AvroFlumeEvent");
+            if is_flume { Ok(()) } else { Err(Malformed("the protocol is not Flume's")) }
         })?;
         Ok(payload == HANDSHAKE_ACCEPTED)
     }
@@ -159,7 +160,7 @@ impl<'a> Request<'a> {
     pub fn write_batch(count: usize, datums: &[u8], out: &mut Vec<u8>) {
         out.push(0);
         put_bytes(b"appendBatch", out);
-        // A block of none would already end the array.
+        // An empty block marks the end of the array, so none is written before that.
         if count > 0 {
             put_count(count, out);
             out.extend_from_slice(datums);
@@ -168,13 +169,13 @@ impl<'a> Request<'a> {
     }
 }
 
-fn skip_metadata(reader: &mut Reader<'_>) -> Result<(), Malformed> {
+fn skip_metadata(reader: &mut DatumReader<'_>) -> Result<(), Malformed> {
     reader.each_item(|reader| reader.bytes().and_then(|_| reader.bytes()).map(drop))
 }
 
 fn skip_optional<'a>(
-    reader: &mut Reader<'a>,
-    skip: impl FnOnce(&mut Reader<'a>) -> Result<(), Malformed>,
+    reader: &mut DatumReader<'a>,
+    skip: impl FnOnce(&mut DatumReader<'a>) -> Result<(), Malformed>,
 ) -> Result<(), Malformed> {
     match reader.long()? {
         0 => Ok(()),

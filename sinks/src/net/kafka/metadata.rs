@@ -40,11 +40,14 @@ pub fn fetch_metadata(
     metadata.map_err(|_| LastClientError::poll(client).explain_silence(connection).into())
 }
 
+pub(crate) fn no_such_topic(name: &str) -> BoxError {
+    format!("the topic {name} does not exist, or this user may not see it").into()
+}
+
 /// The topic of this name, if it exists and all of its partitions have a leader.
 pub fn usable_topic<'a>(metadata: &'a Metadata, name: &str) -> Result<&'a MetadataTopic, BoxError> {
     let topic = metadata.topics().iter().find(|topic| topic.name() == name);
-    let topic = topic
-        .ok_or_else(|| format!("the topic {name} does not exist, or this user may not see it"))?;
+    let topic = topic.ok_or_else(|| no_such_topic(name))?;
     if let Some(partition) = topic.partitions().iter().find(|partition| partition.leader() < 0) {
         let (id, advice) = (partition.id(), "bring back a broker with a replica");
         return Err(format!("Kafka has no leader for {name}/{id}, so {advice}").into());

@@ -1,4 +1,4 @@
-//! A client's connection. It blocks, and each call has a deadline.
+//! The Avro sink's connection. Its calls block, and each has a timeout.
 
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
@@ -10,7 +10,7 @@ use rustls::StreamOwned;
 use super::AvroSinkOptions;
 use super::tls;
 use crate::BoxError;
-use crate::net::avro_rpc::{Frame, FrameReader, FrameWriter, Progress, Request};
+use crate::net::avro_rpc::{Frame, FrameReader, FrameStep, FrameWriter, Request};
 
 const REPLY_BYTES_MAX: usize = 1 << 20;
 
@@ -18,24 +18,25 @@ trait Stream: Read + Write + Send {}
 
 impl<T: Read + Write + Send> Stream for T {}
 
-pub(crate) struct Connection {
-    /// A second handle, for the deadlines of what `stream` wraps.
+pub(super) struct AvroConnection {
+    /// A second handle on the socket inside `stream`, for setting timeouts.
     socket: TcpStream,
     stream: Box<dyn Stream>,
     writer: FrameWriter,
     reader: FrameReader,
     input: Vec<u8>,
+    /// The part of `input` that the reader has not seen yet.
     unread: Range<usize>,
     pub opened_at: Instant,
     /// Whether the server stores pipelined requests in order.
     pub keeps_order: bool,
 }
 
-impl Connection {
+impl AvroConnection {
     /// Connects and shakes hands.
-    pub(crate) fn open(options: &AvroSinkOptions) -> Result<Self, BoxError> {
+    pub(super) fn open(options: &AvroSinkOptions) -> Result<Self, BoxError> {
         let session = options.tls.as_ref().map(|tls| tls::session(tls, &options.address));
-        let (session, timeout) = (session.transpose()?, options.connect_timeout);
+        let (session, timeout) = (session.transpose()?, options.limits.connect_timeout);
         let mut connected = Err(io::Error::other("the name has no address"));
         for address in options.address.to_socket_addrs()? {
             connected = connected.or_else(|_| TcpStream::connect_timeout(&address, timeout));
@@ -63,12 +64,12 @@ impl Connection {
             };
             format!("{error}; {advice}")
         })?;
-        connection.socket.set_write_timeout(Some(options.request_timeout))?;
+        connection.socket.set_write_timeout(Some(options.limits.request_timeout))?;
         Ok(connection)
     }
 
     fn shake_hands(&mut self, timeout: Duration) -> Result<(), BoxError> {
-        // The first write also reads, for TLS.
+        // With TLS, the first write also reads the server's handshake.
         self.socket.set_read_timeout(Some(timeout))?;
         self.socket.set_write_timeout(Some(timeout))?;
         self.send(0, Request::write_handshake)?;
@@ -77,7 +78,7 @@ impl Connection {
         Ok(())
     }
 
-    pub(crate) fn send(
+    pub(super) fn send(
         &mut self,
         serial: u32,
         write: impl FnOnce(&mut Vec<u8>),
@@ -91,20 +92,20 @@ impl Connection {
     }
 
     /// The next frame, if it comes within `wait`.
-    pub(crate) fn receive(&mut self, wait: Duration) -> Result<Option<Frame>, BoxError> {
+    pub(super) fn receive(&mut self, wait: Duration) -> Result<Option<Frame>, BoxError> {
         let started = Instant::now();
         loop {
             let mut input = &self.input[self.unread.clone()];
-            let progress = self.reader.read(&mut input)?;
+            let step = self.reader.read(&mut input)?;
             self.unread.start = self.unread.end - input.len();
-            match progress {
-                Progress::Frame(frame) => return Ok(Some(frame)),
-                // A server that sends without end must not outlast the deadline.
+            match step {
+                FrameStep::Frame(frame) => return Ok(Some(frame)),
+                // A server that never stops sending must not keep the call from timing out.
                 _ if started.elapsed() > wait.saturating_add(Duration::from_secs(1)) => {
                     return Ok(None);
                 }
-                Progress::Inflating => continue,
-                Progress::NeedsInput => {}
+                FrameStep::Inflating => continue,
+                FrameStep::NeedsInput => {}
             }
             match self.read(wait.saturating_sub(started.elapsed())) {
                 Ok(count @ 1..) => self.unread = 0..count,

@@ -21,13 +21,8 @@ impl SinkSettings for AvroSinkOptions {
 pub(crate) fn read(table: &mut Section<'_>) -> Result<Arc<dyn SinkSettings>> {
     let address = table.value("address", values::address)?;
     let mut options = AvroSinkOptions::new("");
-    table.set("batch_size", &mut options.batch_events_max, values::positive::<usize>)?;
-    table.set("max_request_size", &mut options.request_bytes_max, |text| {
-        values::size_from::<usize>(text, 1)
-    })?;
-    table.set("concurrency", &mut options.concurrency, values::positive::<usize>)?;
-    table.set("connect_timeout", &mut options.connect_timeout, values::timeout)?;
-    table.set("request_timeout", &mut options.request_timeout, values::timeout)?;
+    options.limits.read_keys(table)?;
+    options.backoff.read_keys(table)?;
     table.set("reconnect_interval", &mut options.reconnect_interval, |text| {
         values::or_off(text, values::duration)
     })?;

@@ -1,6 +1,6 @@
 //! One action of the bulk API: what makes it valid, and its lines.
 //!
-//! The server refuses a whole request for some faults of one action, so those are caught here.
+//! Some faults of one action make the server refuse the whole request, so they are caught here.
 
 use std::sync::Arc;
 use std::{fmt, mem};
@@ -8,7 +8,7 @@ use std::{fmt, mem};
 use logweir_wal::{Event, Position};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::bulk::{Bulk, Item};
+use super::bulk::{ActionInfo, Bulk};
 use crate::BoxError;
 use crate::event::event_time::excerpt;
 use crate::event::json::Parser;
@@ -21,15 +21,15 @@ pub(super) const UPSERT_WRAPPING: (&str, &str) = (r#"{"doc_as_upsert":true,"doc"
 /// What an action does to its document.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Operation {
-    /// Adds it, or replaces it.
+    /// Adds the document, or replaces it.
     Index,
-    /// Adds it, unless its id exists. Data streams take only this.
+    /// Adds the document, unless its id exists. Data streams accept no other operation.
     Create,
-    /// Merges fields into it. It must exist.
+    /// Merges fields into the document, which must exist.
     Update,
-    /// Merges fields into it, or adds it.
+    /// Merges fields into the document, or adds it.
     Upsert,
-    /// Removes it, if it exists.
+    /// Removes the document, if it exists.
     Delete,
 }
 
@@ -75,8 +75,16 @@ pub struct Action<'a> {
 impl<'a> Action<'a> {
     /// An action whose id is made from the event's commit and position.
     pub fn new(operation: Operation, index: &'a str) -> Self {
-        let (id, routing, pipeline, version, document_type) = Default::default();
-        Self { operation, index, id, routing, pipeline, version, document_type, document: b"" }
+        Self {
+            operation,
+            index,
+            id: None,
+            routing: None,
+            pipeline: None,
+            version: None,
+            document_type: None,
+            document: b"",
+        }
     }
 
     /// Sets the id.
@@ -117,7 +125,7 @@ impl fmt::Debug for Mapper {
     }
 }
 
-/// Takes the actions of one event.
+/// Collects the actions that a [`Mapper`] makes of one event.
 pub struct Actions<'a> {
     pub(super) bulk: &'a mut Bulk,
     pub(super) parser: &'a mut Parser,
@@ -130,7 +138,7 @@ pub struct Actions<'a> {
 impl Actions<'_> {
     /// Adds an action, or says why no server would take it.
     pub fn push(&mut self, action: Action<'_>) -> Result<(), BoxError> {
-        // The document borrows from the parser, whose buffers serve the next one too.
+        // The document borrows from the parser, so that is moved out of `self` for the call.
         let mut parser = mem::take(self.parser);
         let document = match action.operation {
             Operation::Delete => action.document,
@@ -159,12 +167,12 @@ impl Actions<'_> {
         let start = self.bulk.lines.len();
         self.write_head(&action);
         write_document(&action, &mut self.bulk.lines);
-        self.bulk.items.push(Item {
+        self.bulk.actions.push(ActionInfo {
             position: self.position,
             number: self.count,
             len: self.bulk.lines.len() - start,
             operation: action.operation,
-            key: action.id.map(|id| xxh3_64(id.as_bytes())),
+            id_hash: action.id.map(|id| xxh3_64(id.as_bytes())),
             unix_nanos,
         });
         self.count += 1;
@@ -194,11 +202,11 @@ impl Actions<'_> {
         if let (None, Some(id_prefix)) = (action.id, self.id_prefix) {
             out.extend_from_slice(br#","_id":""#);
             out.extend_from_slice(id_prefix.as_bytes());
-            for number in
-                [self.position].into_iter().chain((self.count > 0).then_some(self.count.into()))
-            {
+            out.push(b'-');
+            out.extend_from_slice(digits.format(self.position).as_bytes());
+            if self.count > 0 {
                 out.push(b'-');
-                out.extend_from_slice(digits.format(number).as_bytes());
+                out.extend_from_slice(digits.format(self.count).as_bytes());
             }
             out.push(b'"');
         }
@@ -227,11 +235,13 @@ fn write_document(action: &Action<'_>, out: &mut Vec<u8>) {
     let start = out.len();
     out.extend_from_slice(action.document);
     // In valid JSON a raw line feed is only ever white space.
-    memchr::memchr_iter(b'\n', action.document).for_each(|at| out[start + at] = b' ');
+    for at in memchr::memchr_iter(b'\n', action.document) {
+        out[start + at] = b' ';
+    }
     out.extend_from_slice(after.as_bytes());
 }
 
-/// Besides what the server refuses, this keeps a value from being date math or a pattern.
+/// Refuses the names that the server refuses, and those that it would read as date math or a pattern.
 #[inline]
 pub(super) fn check_index(name: &str) -> Result<(), String> {
     let is_special = |byte| {
@@ -244,10 +254,11 @@ pub(super) fn check_index(name: &str) -> Result<(), String> {
         && !name.starts_with(['-', '_', '+'])
         && !matches!(name, "." | "..")
         && !name.bytes().any(is_special);
-    is_valid.then_some(()).ok_or_else(|| {
-        format!(
-            "{} is no name for an index, which has up to {INDEX_BYTES_MAX} bytes, no space, none of \\/*?\"<>|,#: and no -, _ or + in front",
-            excerpt(name.as_bytes())
-        )
-    })
+    if is_valid {
+        return Ok(());
+    }
+    Err(format!(
+        "{} is no name for an index, which has up to {INDEX_BYTES_MAX} bytes, no space, none of \\/*?\"<>|,#: and no -, _ or + in front",
+        excerpt(name.as_bytes())
+    ))
 }

@@ -12,51 +12,58 @@ use parking_lot::Mutex;
 use reqwest::header::{AUTHORIZATION, CONTENT_ENCODING, CONTENT_TYPE, HeaderValue};
 use reqwest::{Client, Method, Url};
 
-use super::bulk::Request;
-use super::reply::{self, Refusal, Reply};
+use super::reply::{self, ServerError};
 use super::signer::Signer;
 use super::{AwsService, Credentials, ElasticsearchOptions};
 use crate::net::http_client::{self, describe, shown};
+use crate::sink::shared::RetryAfter;
 use crate::{Error, Result, TlsOptions};
 
-/// Far above the answer to any request that a server takes.
-const ANSWER_BYTES_MAX: usize = 256 << 20;
+/// Far more than the reply to any request that a server accepts.
+const RESPONSE_BYTES_MAX: usize = 256 << 20;
 
 pub(super) struct Cluster {
     endpoints: Vec<Url>,
-    proof: Proof,
+    authentication: Authentication,
     tls: TlsOptions,
     timeout: Duration,
     gzip: bool,
     client: Mutex<Option<Client>>,
+    /// By endpoint. It is kept here so that it outlasts a restart of the sink.
+    retry_after: Mutex<Vec<RetryAfter>>,
 }
 
-/// How a request shows who sends it.
-enum Proof {
+enum Authentication {
     None,
     Header(HeaderValue),
     Signature(Box<Signer>),
 }
 
-pub(super) struct Answer {
+pub(super) struct EndpointResponse {
     pub status: u16,
     pub body: Vec<u8>,
+    pub retry_after: Option<Duration>,
 }
 
-/// A request that got no whole answer.
-pub(super) struct Silence {
+/// Why a request got no complete response.
+pub(super) struct NoResponse {
     pub problem: String,
     /// Whether the server was reached, so that the request itself may be the cause.
     pub was_connected: bool,
 }
 
+impl From<NoResponse> for String {
+    fn from(failure: NoResponse) -> Self {
+        failure.problem
+    }
+}
+
 impl Cluster {
     pub(super) fn new(options: &ElasticsearchOptions) -> Result<Self> {
-        let endpoints = options.endpoints.iter().map(|text| http_client::parse_url(text.expose()));
-        let endpoints: Result<Vec<_>, _> = endpoints.collect();
-        let endpoints = endpoints.map_err(|problem| Error::setting("endpoints", problem))?;
+        let endpoints = options.parsed_endpoints()?;
         Ok(Self {
-            proof: proof(options.credentials.as_ref(), &endpoints[0])?,
+            authentication: authentication(options.credentials.as_ref(), &endpoints[0])?,
+            retry_after: vec![RetryAfter::default(); endpoints.len()].into(),
             endpoints,
             tls: options.tls.clone(),
             timeout: options.request_timeout,
@@ -65,8 +72,8 @@ impl Cluster {
         })
     }
 
-    pub(super) fn endpoints(&self) -> Vec<String> {
-        self.endpoints.iter().map(shown).collect()
+    pub(super) fn uses_tls(&self, endpoint: usize) -> bool {
+        self.endpoints[endpoint].scheme() == "https"
     }
 
     pub(super) fn endpoint_count(&self) -> usize {
@@ -74,63 +81,67 @@ impl Cluster {
     }
 
     fn signer(&self) -> Option<&Signer> {
-        if let Proof::Signature(signer) = &self.proof { Some(signer) } else { None }
+        if let Authentication::Signature(signer) = &self.authentication {
+            Some(signer)
+        } else {
+            None
+        }
     }
 
     pub(super) fn is_serverless(&self) -> bool {
         self.signer().is_some_and(|signer| signer.service == AwsService::Serverless)
     }
 
-    /// Reads an answer other than 200.
-    pub(super) fn refusal(&self, status: u16, body: &[u8]) -> Refusal {
-        let mut refusal = Refusal::of_request(status, body);
+    /// Parses a response whose status is not 200.
+    pub(super) fn error(&self, status: u16, body: &[u8]) -> ServerError {
+        let mut error = ServerError::of_request(status, body);
         if let Some(signer) = self.signer().filter(|_| matches!(status, 401 | 403)) {
-            // A complaint about a signature quotes the request, and so its session token.
-            let shown = refusal.reason.split("x-amz-security-token").next().unwrap_or_default();
-            refusal.reason = format!("{}{}", shown.trim_end_matches('.'), signer.advice());
-            signer.reconsider();
+            // An error about a signature quotes the request, including its session token.
+            let shown = error.reason.split("x-amz-security-token").next().unwrap_or_default();
+            error.reason = format!("{}{}", shown.trim_end_matches('.'), signer.advice());
+            signer.forget_if_outdated();
         }
-        refusal
+        error
     }
 
-    /// A message about what an endpoint did.
-    pub(super) fn blame(&self, endpoint: usize, problem: impl std::fmt::Display) -> String {
+    /// Adds the endpoint's address to the message of a problem.
+    pub(super) fn explain(&self, endpoint: usize, problem: impl std::fmt::Display) -> String {
         format!("cannot deliver to {}: {problem}", shown(&self.endpoints[endpoint]))
     }
 
-    /// Sends a bulk request without actions. A writer or a gateway may be allowed nothing else.
-    pub(super) async fn greet(&self, endpoint: usize) -> Result<(), String> {
-        let is_plain = self.endpoints[endpoint].scheme() == "http";
-        let problem = match self.send_bulk(endpoint, Bytes::from_static(b"\n")).await {
-            Ok(Answer { status: 200, body }) => match Reply::parse(&body, &Request::default()) {
-                Ok(_) => return Ok(()),
-                Err(problem) => problem,
-            },
-            Ok(Answer { status, body }) => match self.refusal(status, &body) {
-                Refusal { status: 400, error_type, .. } if !error_type.is_empty() => return Ok(()),
-                refusal => refusal.to_string(),
-            },
-            Err(Silence { problem, was_connected: true }) if is_plain => {
-                format!("{problem}; if it uses TLS, write https://")
-            }
-            Err(silence) => silence.problem,
-        };
-        Err(self.blame(endpoint, problem))
+    /// The pause that an endpoint has asked for, unless it is over.
+    pub(super) fn retry_after(&self, endpoint: usize, now: Duration) -> Option<RetryAfter> {
+        let pause = &self.retry_after.lock()[endpoint];
+        pause.left(now).map(|_| pause.clone())
     }
 
-    pub(super) async fn send_bulk(&self, endpoint: usize, lines: Bytes) -> Result<Answer, Silence> {
+    pub(super) fn set_retry_after(
+        &self,
+        endpoint: usize,
+        now: Duration,
+        pause: Duration,
+        why: &str,
+    ) {
+        self.retry_after.lock()[endpoint].extend(now, pause, why);
+    }
+
+    pub(super) async fn send_bulk(
+        &self,
+        endpoint: usize,
+        lines: Bytes,
+    ) -> Result<EndpointResponse, NoResponse> {
         let body = if self.gzip { compress(lines).await? } else { lines };
-        self.ask(endpoint, Method::POST, &["_bulk"], Some(body)).await
+        self.request(endpoint, Method::POST, &["_bulk"], Some(body)).await
     }
 
     /// Each of `names` is one escaped segment of the path. Only a bulk request has a body.
-    pub(super) async fn ask(
+    pub(super) async fn request(
         &self,
         endpoint: usize,
         method: Method,
         names: &[&str],
         body: Option<Bytes>,
-    ) -> Result<Answer, Silence> {
+    ) -> Result<EndpointResponse, NoResponse> {
         let mut url = self.endpoints[endpoint].clone();
         if let Ok(mut path) = url.path_segments_mut() {
             path.pop_if_empty().extend(names);
@@ -141,7 +152,7 @@ impl Cluster {
             // Otherwise a closed or a hidden index would pass for an empty one.
             url.query_pairs_mut().append_pair("expand_wildcards", "all");
         }
-        let unsent = |problem| Silence { problem, was_connected: false };
+        let unsent = |problem| NoResponse { problem, was_connected: false };
         let client = self.client().map_err(unsent)?;
         let mut request = client.request(method, url);
         if let Some(body) = body.clone() {
@@ -151,29 +162,30 @@ impl Cluster {
             }
         }
         let mut request = request.build().map_err(|error| unsent(describe(&error)))?;
-        match &self.proof {
-            Proof::None => {}
-            Proof::Header(value) => {
-                drop(request.headers_mut().insert(AUTHORIZATION, value.clone()))
+        match &self.authentication {
+            Authentication::None => {}
+            Authentication::Header(value) => {
+                request.headers_mut().insert(AUTHORIZATION, value.clone());
             }
-            Proof::Signature(signer) => {
+            Authentication::Signature(signer) => {
                 signer.sign(&mut request, body.unwrap_or_default()).await.map_err(unsent)?
             }
         }
         let exchange = async {
             let mut response = client.execute(request).await?;
-            let mut answer = Answer { status: response.status().as_u16(), body: Vec::new() };
-            while answer.body.len() < ANSWER_BYTES_MAX
+            let mut body = Vec::new();
+            while body.len() < RESPONSE_BYTES_MAX
                 && let Some(chunk) = response.chunk().await?
             {
-                answer.body.extend_from_slice(&chunk);
+                body.extend_from_slice(&chunk);
             }
-            Ok(answer)
+            let retry_after = http_client::retry_after(response.headers());
+            Ok(EndpointResponse { status: response.status().as_u16(), body, retry_after })
         };
         exchange.await.map_err(|error: reqwest::Error| {
             // The next client reads the TLS files again.
             *self.client.lock() = None;
-            Silence { problem: describe(&error), was_connected: !error.is_connect() }
+            NoResponse { problem: describe(&error), was_connected: !error.is_connect() }
         })
     }
 
@@ -189,17 +201,14 @@ impl Cluster {
     /// Drops the connections, which belong to the runtime that made them.
     pub(super) fn disconnect(&self) {
         *self.client.lock() = None;
-        if let Some(signer) = self.signer() {
-            signer.disconnect();
-        }
     }
 }
 
-fn proof(credentials: Option<&Credentials>, endpoint: &Url) -> Result<Proof> {
-    let Some(credentials) = credentials else { return Ok(Proof::None) };
+fn authentication(credentials: Option<&Credentials>, endpoint: &Url) -> Result<Authentication> {
+    let Some(credentials) = credentials else { return Ok(Authentication::None) };
     let text = match credentials {
         Credentials::Aws(options, service) => {
-            return Ok(Proof::Signature(Signer::new(options, *service, endpoint).into()));
+            return Ok(Authentication::Signature(Signer::new(options, *service, endpoint).into()));
         }
         Credentials::Basic(user, password) => {
             format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{}", password.expose())))
@@ -212,10 +221,10 @@ fn proof(credentials: Option<&Credentials>, endpoint: &Url) -> Result<Proof> {
     let mut value = HeaderValue::try_from(text)
         .map_err(|_| Error::setting("api_key", "it has a control character; copy it again"))?;
     value.set_sensitive(true);
-    Ok(Proof::Header(value))
+    Ok(Authentication::Header(value))
 }
 
-async fn compress(lines: Bytes) -> Result<Bytes, Silence> {
+async fn compress(lines: Bytes) -> Result<Bytes, NoResponse> {
     let work = move || {
         let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
         encoder.write_all(&lines).and_then(|()| encoder.finish())
@@ -224,5 +233,5 @@ async fn compress(lines: Bytes) -> Result<Bytes, Silence> {
         tokio::task::spawn_blocking(work).await.unwrap_or_else(|error| Err(error.into()));
     compressed
         .map(Into::into)
-        .map_err(|error| Silence { problem: error.to_string(), was_connected: false })
+        .map_err(|error| NoResponse { problem: error.to_string(), was_connected: false })
 }

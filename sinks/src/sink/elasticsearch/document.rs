@@ -1,4 +1,4 @@
-//! The document that an event becomes, unless its body is one already.
+//! The document for an event whose body is not a JSON object.
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -13,9 +13,9 @@ pub enum DocumentShape {
     /// `headers`, with `message_base64` for one that is not UTF-8.
     #[default]
     Body,
-    /// As by Flume's `ElasticSearchLogStashEventSerializer`: `@message`, `@fields` and others.
+    /// The document of Flume's `ElasticSearchLogStashEventSerializer`: `@message`, `@fields` and others.
     FlumeLogstash,
-    /// As by Flume's `ElasticSearchDynamicSerializer`: `body`, and each header beside it.
+    /// The document of Flume's `ElasticSearchDynamicSerializer`: `body`, and each header beside it.
     FlumeDynamic,
 }
 
@@ -27,7 +27,7 @@ pub(super) fn write_wrapped(event: &Event<'_>, unix_nanos: i64, out: &mut Vec<u8
         Err(_) => document["message_base64"] = BASE64_STANDARD.encode(event.body()).into(),
     }
     let mut headers = Map::new();
-    // Those that logweir adds are of no use to a search.
+    // The headers that logweir adds are of no use in a search.
     for (name, value) in event.headers().filter(|(name, _)| !name.starts_with("logweir-")) {
         headers.entry(name).or_insert(value.into());
     }

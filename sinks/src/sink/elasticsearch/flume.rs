@@ -16,12 +16,12 @@ const LIFTED: [(&str, &str); 4] = [
 ];
 
 /// A JSON object that is being written.
-pub(super) struct Document<'a> {
+pub(super) struct FlumeDocument<'a> {
     pub out: &'a mut Vec<u8>,
     pub parser: &'a mut Parser,
 }
 
-impl Document<'_> {
+impl FlumeDocument<'_> {
     /// `unix_nanos` is the event's time, which stands in for a `timestamp` that is not a number.
     pub(super) fn write_logstash(mut self, event: &Event<'_>, unix_nanos: i64) {
         let filled = |name| event.header(name).filter(|value| !value.trim().is_empty());
@@ -40,7 +40,9 @@ impl Document<'_> {
         }
         self.key("@fields");
         self.out.push(b'{');
-        passed_on(event).for_each(|(name, value)| self.member(name, value.as_bytes()));
+        for (name, value) in passed_on(event) {
+            self.member(name, value.as_bytes());
+        }
         self.out.extend(b"}}");
     }
 
@@ -49,15 +51,16 @@ impl Document<'_> {
         self.open_with_body(names, event.body());
         for (name, value) in passed_on(event) {
             // The server refuses a document that has a name twice.
-            match names.contains(&name) {
-                true => self.member(&format!("_{name}"), value.as_bytes()),
-                false => self.member(name, value.as_bytes()),
+            if names.contains(&name) {
+                self.member(&format!("_{name}"), value.as_bytes());
+            } else {
+                self.member(name, value.as_bytes());
             }
         }
         self.out.push(b'}');
     }
 
-    /// Flume only replaces the bytes that are not UTF-8, which loses them.
+    /// A body that is not UTF-8 is also written in base64. Flume would lose its invalid bytes.
     fn open_with_body(&mut self, [name, name_for_bytes]: [&str; 2], body: &[u8]) {
         self.out.push(b'{');
         self.member(name, body);
@@ -69,10 +72,12 @@ impl Document<'_> {
     /// A value that is a JSON object stays one. Any other is a string.
     fn member(&mut self, name: &str, value: &[u8]) {
         self.key(name);
-        let may_be_object = value.trim_ascii_start().starts_with(b"{");
-        match may_be_object.then(|| self.parser.parse(value)) {
-            Some(Ok(object)) => self.out.extend_from_slice(object.text()),
-            _ => write_string(value, self.out),
+        if value.trim_ascii_start().starts_with(b"{")
+            && let Ok(object) = self.parser.parse(value)
+        {
+            self.out.extend_from_slice(object.text());
+        } else {
+            write_string(value, self.out);
         }
     }
 

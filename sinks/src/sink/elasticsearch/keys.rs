@@ -27,8 +27,7 @@ const SHAPES: [(&str, DocumentShape); 3] = [
 
 impl SinkSettings for ElasticsearchOptions {
     fn destination(&self) -> String {
-        let endpoints = ElasticsearchSink::new(self.clone()).map(|sink| sink.endpoints());
-        format!("index {} at {}", self.index, endpoints.unwrap_or_default().join(", "))
+        format!("index {} at {}", self.index, self.shown_endpoints().join(", "))
     }
 
     fn build(&self) -> Result<Box<dyn Sink>> {
@@ -46,7 +45,7 @@ pub(crate) fn read(table: &mut Section<'_>) -> Result<Arc<dyn SinkSettings>> {
 
 /// The options for `http://host:9200/INDEX`, with `KEY=VALUE` settings as in a configuration.
 pub fn index_options(url: &str, settings: &[String]) -> Result<ElasticsearchOptions> {
-    // The last `/` may be one in a password, whose rest must not be shown as a bad index name.
+    // The last `/` may be inside a password, whose end must not be shown as a bad index name.
     let has_host = |text: &str| text.contains('@') && text.contains(':') && !text.contains("%{");
     let parts = url.rsplit_once('/').filter(|(endpoint, index)| {
         !endpoint.ends_with('/') && !index.is_empty() && !has_host(index)
@@ -59,7 +58,7 @@ pub fn index_options(url: &str, settings: &[String]) -> Result<ElasticsearchOpti
     Ok(options)
 }
 
-fn signature(mut table: Section<'_>) -> Result<Credentials> {
+fn aws_credentials(mut table: Section<'_>) -> Result<Credentials> {
     let service = table.value("service", |text| choice(text, &AwsService::NAMED))?;
     Ok(Credentials::Aws(aws::keys::read_and_finish(&mut table)?, service))
 }
@@ -86,16 +85,7 @@ fn other_keys(table: &mut Section<'_>, options: &mut ElasticsearchOptions) -> Re
         table.set::<Duration, _>("interval", &mut flush.interval, values::duration)?;
         table.finish()?;
     }
-    if let Some(mut table) = table.table("backoff")? {
-        let backoff = &mut options.backoff;
-        let kinds = [("exponential", false), ("constant", true)];
-        let is_constant = table.value("type", |text| choice(text, &kinds))?;
-        table.set("delay", &mut backoff.delay, values::timeout)?;
-        table.set("max_delay", &mut backoff.delay_max, values::timeout)?;
-        let limit = if is_constant == Some(true) { Duration::ZERO } else { backoff.delay_max };
-        backoff.delay_max = limit.max(backoff.delay);
-        table.finish()?;
-    }
+    options.backoff.read_keys(table)?;
     table.set("concurrency", &mut options.concurrency, values::positive::<usize>)?;
     table.set("request_timeout", &mut options.request_timeout, values::timeout)?;
     table.set("compression", &mut options.gzip, |text| {
@@ -105,7 +95,7 @@ fn other_keys(table: &mut Section<'_>, options: &mut ElasticsearchOptions) -> Re
     let (user, password) =
         (table.value("user", values::text)?, table.value("password", values::text)?);
     let api_key = table.value("api_key", values::text)?;
-    let signed = table.table("aws")?.map(signature).transpose()?;
+    let signed = table.table("aws")?.map(aws_credentials).transpose()?;
     table.finish()?;
 
     options.credentials = match (user, password, api_key) {

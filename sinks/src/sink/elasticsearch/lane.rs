@@ -1,89 +1,41 @@
-//! Sends requests one after the other, each until every action in it has an outcome or stands
-//! aside as a suspect. Between requests, the suspects are tried again.
+//! A lane sends one request at a time, and retries it until each of its actions is finished or set
+//! aside. Between requests it retries the actions that are set aside, in rounds.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use logweir_wal::{Clock, Position};
-use parking_lot::{Condvar, Mutex};
 use tokio::sync::mpsc::UnboundedReceiver;
 
-use super::bulk::{Bulk, Request};
-use super::check::{self, Outcome};
-use super::cluster::{Answer, Cluster};
-use super::refused::{Standing, Suspects};
-use super::reply::{Refusal, Reply};
-use super::successes::{Evidence, Reach};
-use super::translog::Translogs;
-use super::{ElasticsearchOptions, Operation, Verdict, policy};
+use super::bulk::BulkRequest;
+use super::cluster::EndpointResponse;
+use super::lanes::Lanes;
+use super::probe::{self, ProbeOutcome};
+use super::refused::RefusedActions;
+use super::reply::{BulkReply, ServerError};
+use super::triage::Triage;
+use super::{Operation, Verdict};
 use crate::common::backoff::doubled;
 
-/// Rejections are how a busy cluster sets the pace, and no trouble unless they last.
+/// A busy cluster applies backpressure by rejecting actions, so that is reported only if it lasts.
 const QUIET_RETRIES_FOR: Duration = Duration::from_secs(10);
-/// The time that other events get to explain a refusal, before it is reported.
-const QUIET_DOUBT_FOR: Duration = Duration::from_millis(1500);
+/// How long other events have to show whose fault a refusal is, before it is reported.
+const QUIET_REFUSALS_FOR: Duration = Duration::from_millis(1500);
 /// Some proxies hang up on a large request rather than answer 413.
-const SILENCES_BEFORE_SPLIT: u32 = 3;
-/// A lane goes back to its own endpoint, or a rolling restart would leave them all on one node.
+const HANG_UPS_BEFORE_SPLIT: u32 = 3;
+/// After this long a lane returns to its own endpoint. Otherwise a rolling restart of the cluster
+/// would leave all lanes on one node.
 const AWAY_FOR: Duration = Duration::from_secs(300);
 
-/// What the lanes and the sink's thread share.
-pub(super) struct Lanes {
-    pub options: Arc<ElasticsearchOptions>,
-    pub cluster: Arc<Cluster>,
-    pub clock: Arc<dyn Clock>,
-    pub translogs: Translogs,
-    pub evidence: Mutex<Evidence>,
-    /// The size of the smallest request that got a 413.
-    pub too_large_bytes: AtomicUsize,
-    pub news: Mutex<News>,
-    pub has_news: Condvar,
-}
-
-impl Lanes {
-    async fn await_answer<T>(&self, exchange: impl Future<Output = T>) -> T {
-        self.news.lock().unanswered += 1;
-        let answer = exchange.await;
-        let mut news = self.news.lock();
-        news.unanswered -= 1;
-        news.has_answer = true;
-        answer
-    }
-}
-
-#[derive(Default)]
-pub(super) struct News {
-    /// A position for each action that is done.
-    pub done: Vec<Position>,
-    pub dead: Vec<(Position, String)>,
-    /// The size of the actions in those two.
-    pub ended_bytes: usize,
-    /// Why a lane sends nothing new.
-    pub trouble_by_lane: Vec<Option<String>>,
-    /// Why its suspects wait. It still wants new actions, since they may succeed.
-    pub doubt_by_lane: Vec<Option<String>>,
-    pub stopped: Option<String>,
-    /// How many lanes await an answer, and whether any has had one.
-    pub unanswered: usize,
-    pub has_answer: bool,
-}
-
-impl News {
-    pub(super) fn new(lane_count: usize) -> Self {
-        let (trouble_by_lane, doubt_by_lane) = (vec![None; lane_count], vec![None; lane_count]);
-        Self { trouble_by_lane, doubt_by_lane, ..Self::default() }
-    }
-}
-
-enum Next {
+/// What to do after one attempt at a request.
+enum NextStep {
     Done,
-    Split(Request),
-    /// `problem` is reported at once if it is `grave`.
-    Again {
-        request: Request,
+    Split(BulkRequest),
+    /// If `is_urgent`, the problem is reported at once.
+    Retry {
+        request: BulkRequest,
         problem: String,
-        is_grave: bool,
+        is_urgent: bool,
     },
 }
 
@@ -92,14 +44,15 @@ pub(super) struct Lane {
     number: usize,
     endpoint: usize,
     moved_at: Instant,
-    /// How often the actions in hand have been sent.
+    /// How often the current request has been sent.
     attempts: u32,
-    silences: u32,
-    suspects: Suspects,
-    /// When the last round of tries for the suspects ended, and how many in a row led nowhere.
+    /// How many of those attempts reached the server and got no response.
+    hang_ups: u32,
+    refused: RefusedActions,
     round_ended_at: Instant,
+    /// How many rounds in a row made no headway.
     vain_rounds: u32,
-    /// The first and the latest refusal that nothing has explained.
+    /// The times of the first and the latest refusal with `Blame::Unknown`.
     unexplained: Option<(Instant, Instant)>,
 }
 
@@ -111,15 +64,15 @@ impl Lane {
             number,
             moved_at: Instant::now(),
             attempts: 0,
-            silences: 0,
-            suspects: Suspects::default(),
+            hang_ups: 0,
+            refused: RefusedActions::default(),
             round_ended_at: Instant::now(),
             vain_rounds: 0,
             unexplained: None,
         }
     }
 
-    pub(super) async fn run(mut self, mut requests: UnboundedReceiver<Request>) {
+    pub(super) async fn run(mut self, mut requests: UnboundedReceiver<BulkRequest>) {
         loop {
             let received = match self.round_due_in() {
                 Some(pause) => tokio::time::timeout(pause, requests.recv()).await.ok(),
@@ -127,301 +80,227 @@ impl Lane {
             };
             if let Some(request) = received {
                 let Some(request) = request else { return };
-                if self.suspects.waiting_count() == 0 {
-                    (self.round_ended_at, self.vain_rounds) = (Instant::now(), 0);
+                if self.refused.waiting_count() == 0 {
+                    self.round_ended_at = Instant::now();
+                    self.vain_rounds = 0;
                 }
-                if let Some(request) = self.suspects.keep_followers(request) {
+                if let Some(request) = self.refused.hold_followers(request) {
                     self.deliver(request).await;
                 }
             }
             if self.round_due_in() == Some(Duration::ZERO) {
-                self.try_suspects().await;
+                self.run_round().await;
             }
         }
     }
 
     fn round_due_in(&self) -> Option<Duration> {
-        (self.suspects.waiting_count() > 0).then(|| {
-            // Even rounds that make headway are spread out, so that they outlast a passing fault.
-            let backoff = self.lanes.options.backoff;
-            doubled(backoff.delay, self.vain_rounds.max(2), backoff.delay_max)
-                .saturating_sub(self.round_ended_at.elapsed())
-        })
+        // Even rounds that make headway are spaced out, so that a transient fault has time to end.
+        let backoff = self.lanes.options.backoff;
+        let pause = doubled(backoff.delay, self.vain_rounds.max(2), backoff.delay_max);
+        (self.refused.waiting_count() > 0)
+            .then(|| pause.saturating_sub(self.round_ended_at.elapsed()))
     }
 
-    /// One round. It ends at the first request that leads nowhere, to spare a broken cluster.
-    async fn try_suspects(&mut self) {
+    /// Retries the actions that are set aside. To spare a broken cluster, the round ends at the first
+    /// request that makes no headway.
+    async fn run_round(&mut self) {
         let (started, flush) = (Instant::now(), self.lanes.options.flush);
         // The fault may be in one node's settings.
-        self.move_on();
-        self.call_witness().await;
+        self.next_endpoint();
+        self.send_probe().await;
         self.vain_rounds = self.vain_rounds.saturating_add(1);
-        let mut left = self.suspects.waiting_count();
-        while let Some(request) = self.suspects.take_waiting(left, &flush) {
-            left -= request.items.len();
-            let headway = self.suspects.headway;
+        let mut left = self.refused.waiting_count();
+        while let Some(request) = self.refused.take_waiting(left, &flush) {
+            left -= request.actions.len();
+            let headway = self.refused.headway;
             self.deliver(request).await;
-            if self.suspects.headway == headway {
+            if self.refused.headway == headway {
                 break;
             }
             self.vain_rounds = 0;
         }
         self.round_ended_at = Instant::now();
-        let is_over = self.suspects.waiting_count() == 0;
+        let is_over = self.refused.waiting_count() == 0;
         if self.unexplained.take_if(|(_, latest)| is_over || *latest < started).is_some() {
-            self.set_doubt(None);
+            self.lanes.report(|reports| reports.refusal_by_lane[self.number] = None);
         }
     }
 
-    /// Finds out whether the cluster would accept another action, where no new event has shown it.
-    async fn call_witness(&mut self) {
+    /// Finds out whether the cluster would accept another action, if no new event has shown that.
+    async fn send_probe(&mut self) {
         let lanes = self.lanes.clone();
-        let witness = self.suspects.witness(&lanes.evidence.lock());
-        let witness = witness.filter(|_| lanes.news.lock().stopped.is_none());
-        let Some((witness, has_succeeded)) = witness else { return };
-        let Some(lines) = check::rehearsal(&witness) else { return };
+        let chosen = self.refused.choose_probe(&lanes.successes.lock());
+        let Some((action, has_succeeded)) = chosen.filter(|_| !lanes.is_stopped()) else { return };
+        let Some(lines) = probe::lines_for(&action) else { return };
         for _ in 0..lanes.cluster.endpoint_count() {
             let sent_at = Instant::now();
-            let sent = check::send(&lanes.cluster, self.endpoint, Operation::Index, lines.clone());
-            match lanes.await_answer(sent).await {
-                Ok(Outcome::Arrived) => {
-                    let now = lanes.clock.unix_nanos();
-                    lanes.evidence.lock().accept_rehearsal(&witness, sent_at, now);
-                    return;
-                }
-                _ => self.move_on(),
+            let sent = probe::send(&lanes.cluster, self.endpoint, Operation::Index, lines.clone());
+            if lanes.cluster.retry_after(self.endpoint, lanes.clock.elapsed()).is_none()
+                && let Ok(ProbeOutcome::Arrived) = lanes.track(sent).await
+            {
+                lanes.successes.lock().record_probe(&action, sent_at, lanes.clock.unix_nanos());
+                return;
             }
+            self.next_endpoint();
         }
         if has_succeeded {
-            lanes.evidence.lock().refute();
+            lanes.successes.lock().invalidate();
         }
     }
 
-    /// Sends a request, and then the actions that have waited for those in it.
-    async fn deliver(&mut self, request: Request) {
+    /// Sends a request, and then the actions that were held behind those in it.
+    async fn deliver(&mut self, request: BulkRequest) {
         let (mut parts, flush) = (vec![request], self.lanes.options.flush);
-        while let Some(request) = parts.pop().or_else(|| self.suspects.take_released(&flush)) {
+        while let Some(request) = parts.pop().or_else(|| self.refused.take_released(&flush)) {
             let started = Instant::now();
-            parts.extend(self.finish(request).await.into_iter().flat_map(Request::halves));
-            // If the server refuses every request as a whole, the halving must not flood it.
+            if let Some(request) = self.send_with_retries(request).await {
+                parts.extend(request.halves());
+            }
+            // If the server refuses every request as a whole, the bisection must not flood it.
             if !parts.is_empty() && self.unexplained.is_some_and(|(_, latest)| latest > started) {
                 tokio::time::sleep(self.lanes.options.backoff.delay).await;
             }
         }
     }
 
-    /// Returns what must be sent in halves instead.
-    async fn finish(&mut self, mut request: Request) -> Option<Request> {
+    /// Returns any actions that must be sent in two halves instead.
+    async fn send_with_retries(&mut self, mut request: BulkRequest) -> Option<BulkRequest> {
         let lanes = self.lanes.clone();
         let (backoff, endpoints) = (lanes.options.backoff, lanes.cluster.endpoint_count());
-        let (mut progressed_at, mut failures) = (Instant::now(), 0);
-        (self.attempts, self.silences) = (0, 0);
+        let (mut advanced_at, mut failures) = (Instant::now(), 0);
+        self.attempts = 0;
+        self.hang_ups = 0;
         if self.moved_at.elapsed() > AWAY_FOR {
             self.endpoint = self.number % endpoints;
         }
-        while self.lanes.news.lock().stopped.is_none() {
-            let (count, endpoint) = (request.items.len(), self.endpoint);
-            let (problem, is_grave);
-            (request, problem, is_grave) = match lanes.await_answer(self.send(request)).await {
-                Next::Done => break,
-                Next::Split(request) => return Some(request),
-                Next::Again { request, problem, is_grave } => (request, problem, is_grave),
+        while !lanes.is_stopped() {
+            let (count, endpoint) = (request.actions.len(), self.endpoint);
+            let (rest, problem, is_urgent) = match lanes.track(self.attempt(request)).await {
+                NextStep::Done => break,
+                NextStep::Split(request) => return Some(request),
+                NextStep::Retry { request, problem, is_urgent } => (request, problem, is_urgent),
             };
-            if request.items.len() < count {
-                (progressed_at, failures) = (Instant::now(), 0);
+            request = rest;
+            if request.actions.len() < count {
+                advanced_at = Instant::now();
+                failures = 0;
             }
             failures += 1;
-            // Each endpoint gets its turn before any pause or report.
-            let turns = if self.endpoint == endpoint { 1 } else { endpoints as u32 };
-            if failures % turns == 0 {
-                if is_grave || progressed_at.elapsed() > QUIET_RETRIES_FOR {
-                    self.set_trouble(Some(self.lanes.cluster.blame(endpoint, problem)));
+            // If endpoints fail, each is tried once before any pause or report.
+            let tries = if self.endpoint == endpoint { 1 } else { endpoints as u32 };
+            if failures % tries == 0 {
+                if is_urgent || advanced_at.elapsed() > QUIET_RETRIES_FOR {
+                    let trouble = lanes.cluster.explain(endpoint, problem);
+                    lanes.report(|reports| reports.trouble_by_lane[self.number] = Some(trouble));
                 }
-                tokio::time::sleep(doubled(backoff.delay, failures / turns - 1, backoff.delay_max))
-                    .await;
+                let pause = doubled(backoff.delay, failures / tries - 1, backoff.delay_max);
+                tokio::time::sleep(pause).await;
             }
         }
-        self.set_trouble(None);
+        lanes.report(|reports| reports.trouble_by_lane[self.number] = None);
         None
     }
 
-    fn set_trouble(&self, trouble: Option<String>) {
-        self.lanes.news.lock().trouble_by_lane[self.number] = trouble;
-        self.lanes.has_news.notify_one();
-    }
-
-    fn set_doubt(&self, doubt: Option<String>) {
-        self.lanes.news.lock().doubt_by_lane[self.number] = doubt;
-        self.lanes.has_news.notify_one();
-    }
-
-    fn move_on(&mut self) {
+    fn next_endpoint(&mut self) {
         self.endpoint = (self.endpoint + 1) % self.lanes.cluster.endpoint_count();
         self.moved_at = Instant::now();
     }
 
-    async fn send(&mut self, request: Request) -> Next {
+    fn retry_elsewhere(&mut self, request: BulkRequest, problem: String, urgent: bool) -> NextStep {
+        self.next_endpoint();
+        NextStep::Retry { request, problem, is_urgent: urgent }
+    }
+
+    async fn attempt(&mut self, request: BulkRequest) -> NextStep {
         let lanes = self.lanes.clone();
-        let (can_split, bytes) = (request.items.len() > 1, request.lines.len());
+        let (can_split, bytes) = (request.actions.len() > 1, request.lines.len());
         let is_too_large = bytes >= lanes.too_large_bytes.load(Ordering::Relaxed);
-        if can_split && (is_too_large || self.silences >= SILENCES_BEFORE_SPLIT) {
-            return Next::Split(request);
+        if can_split && (is_too_large || self.hang_ups >= HANG_UPS_BEFORE_SPLIT) {
+            return NextStep::Split(request);
+        }
+        if let Some(pause) = lanes.cluster.retry_after(self.endpoint, lanes.clock.elapsed()) {
+            return self.retry_elsewhere(request, pause.reason, pause.is_long);
         }
         self.attempts += 1;
         let sent_at = Instant::now();
-        let (problem, is_grave) =
+        let EndpointResponse { status, body, retry_after } =
             match lanes.cluster.send_bulk(self.endpoint, request.lines.clone()).await {
-                Err(silence) => {
-                    self.silences += u32::from(silence.was_connected);
-                    (silence.problem, true)
-                }
-                Ok(Answer { status: 200, body }) => match self.read_reply(&body, &request).await {
-                    Ok(reply) => return self.judge(request, reply, sent_at),
-                    Err(problem) => (problem, true),
-                },
-                Ok(Answer { status, body }) => {
-                    let refusal = lanes.cluster.refusal(status, &body);
-                    if status == 413 {
-                        lanes.too_large_bytes.fetch_min(bytes, Ordering::Relaxed);
-                    }
-                    let may_be_an_action = matches!(status, 400 | 413)
-                        && !refusal.error_type.is_empty()
-                        && !refusal.is_of_id;
-                    match (may_be_an_action, can_split) {
-                        (true, true) => return Next::Split(request),
-                        (true, false) => {
-                            let reply = Reply { refusals: vec![(0, refusal)], ..Reply::default() };
-                            return self.judge(request, reply, sent_at);
-                        }
-                        (false, _) => (refusal.to_string(), status != 429),
-                    }
+                Ok(response) => response,
+                Err(failure) => {
+                    self.hang_ups += u32::from(failure.was_connected);
+                    return self.retry_elsewhere(request, failure.problem, true);
                 }
             };
-        self.move_on();
-        Next::Again { request, problem, is_grave }
+        if status == 200 {
+            return match self.read_reply(&body, &request).await {
+                Ok(reply) => self.handle_reply(&request, reply, sent_at),
+                Err(problem) => self.retry_elsewhere(request, problem, true),
+            };
+        }
+
+        let error = lanes.cluster.error(status, &body);
+        if status == 413 {
+            lanes.too_large_bytes.fetch_min(bytes, Ordering::Relaxed);
+        }
+        // One action may be the cause, so bisect until it is alone.
+        if matches!(status, 400 | 413) && !error.error_type.is_empty() && !error.refuses_ids {
+            if can_split {
+                return NextStep::Split(request);
+            }
+            let reply = BulkReply { errors: vec![(0, error)], ..BulkReply::default() };
+            return self.handle_reply(&request, reply, sent_at);
+        }
+        let problem = error.to_string();
+        if let Some(pause) = retry_after {
+            lanes.cluster.set_retry_after(self.endpoint, lanes.clock.elapsed(), pause, &problem);
+        }
+        self.retry_elsewhere(request, problem, status != 429)
     }
 
-    async fn read_reply(&self, body: &[u8], request: &Request) -> Result<Reply, String> {
-        let reply = Reply::parse(body, request)?;
-        self.lanes.translogs.secure(&reply.indexes, &self.lanes.cluster, self.endpoint).await?;
+    async fn read_reply(&self, body: &[u8], request: &BulkRequest) -> Result<BulkReply, String> {
+        let (reply, lanes) = (BulkReply::parse(body, request)?, &self.lanes);
+        lanes.translogs.make_durable(&reply.indexes, &lanes.cluster, self.endpoint).await?;
         Ok(reply)
     }
 
-    /// Records what the request got through, and returns the reach of that.
-    fn record_successes(
-        &mut self,
-        request: &Request,
-        reply: &Reply,
-        sent_at: Instant,
-    ) -> Option<Reach> {
-        let has_arrived = |number: &usize| match reply
-            .refusals
-            .binary_search_by_key(number, |(refused, _)| *refused)
-        {
-            Ok(at) => reply.refusals[at].1.error_type == policy::CONFLICT,
-            Err(_) => [&reply.unapplied, &reply.unclear]
-                .iter()
-                .all(|it| it.binary_search(number).is_err()),
-        };
-        let arrived = request.iter().enumerate().filter(|(number, _)| has_arrived(number));
-        let now = self.lanes.clock.unix_nanos();
-        let reach =
-            self.lanes.evidence.lock().accept(arrived.map(|(_, action)| action), sent_at, now)?;
-        // Now a round can tell something.
-        self.vain_rounds = 0;
-        Some(reach)
+    fn handle_reply(&mut self, request: &BulkRequest, reply: BulkReply, sent: Instant) -> NextStep {
+        let must_split = !reply.unclear.is_empty();
+        let triage =
+            Triage::new(request, reply, sent, self.attempts, &mut self.refused, &self.lanes);
+        if triage.has_success {
+            // The next round can now tell whose fault the refusals are.
+            self.vain_rounds = 0;
+        }
+        if let Some(error) = &triage.unexplained {
+            self.report_if_lasting(error);
+        }
+        self.lanes.report(|reports| {
+            reports.done.extend(triage.done);
+            reports.dead.extend(triage.dead);
+            reports.finished_bytes += triage.finished_bytes;
+            if let Some((Verdict::Stop, error)) = &triage.worst {
+                reports.stopped = Some(format!("the server answered {error}"));
+            }
+        });
+        if must_split {
+            return NextStep::Split(triage.again.seal());
+        }
+        let Some((verdict, error)) = triage.worst else { return NextStep::Done };
+        let (request, problem) = (triage.again.seal(), error.to_string());
+        NextStep::Retry { request, problem, is_urgent: verdict != Verdict::Retry }
     }
 
-    fn report_if_lasting(&mut self, refusal: &Refusal) {
+    fn report_if_lasting(&mut self, error: &ServerError) {
         let now = Instant::now();
         let since = self.unexplained.map_or(now, |(since, _)| since);
         self.unexplained = Some((since, now));
-        if now - since > QUIET_DOUBT_FOR {
+        if now - since > QUIET_REFUSALS_FOR {
             let problem = format!(
-                "no comparable event gets through, so these wait unless `on_error` says otherwise: {refusal}"
+                "no comparable event gets through, so these wait unless `on_error` says otherwise: {error}"
             );
-            self.set_doubt(Some(self.lanes.cluster.blame(self.endpoint, problem)));
-        }
-    }
-
-    fn judge(&mut self, request: Request, reply: Reply, sent_at: Instant) -> Next {
-        let (lanes, peers) = (self.lanes.clone(), self.record_successes(&request, &reply, sent_at));
-        let (mut done, mut dead, mut again) = (Vec::new(), Vec::new(), Bulk::default());
-        let (mut worst, mut unexplained, mut aside_bytes) = (None, None, 0);
-        let (mut refusals, mut refused) = (reply.refusals.into_iter().peekable(), Vec::new());
-        let mut acquits = false;
-        for (number, action @ (item, lines)) in request.iter().enumerate() {
-            match refusals.next_if(|(refused, _)| *refused == number) {
-                Some((_, refusal)) => refused.push((action, refusal)),
-                None if reply.unclear.binary_search(&number).is_ok() => again.push(item, lines),
-                None => {
-                    acquits |= self.suspects.end(&item);
-                    done.push(item.position);
-                }
-            }
-        }
-        if acquits {
-            lanes.evidence.lock().acquitted_at = Some(Instant::now());
-        }
-        for (action @ (item, lines), refusal) in refused {
-            let settled = policy::settled(item.operation, &refusal, &lanes.options);
-            let charge =
-                || self.suspects.charge(&item, &refusal, peers, &mut lanes.evidence.lock());
-            let standing = settled.is_none().then(charge);
-            let default = match standing {
-                Some(Standing::Guilty) => Verdict::DeadLetter,
-                _ => settled.unwrap_or(Verdict::Wait),
-            };
-            let attempts = self.attempts + self.suspects.attempts(&item);
-            match policy::verdict(action, &refusal, attempts, default, &lanes.options) {
-                Verdict::Ignore => {
-                    self.suspects.end(&item);
-                    done.push(item.position);
-                }
-                Verdict::DeadLetter => {
-                    self.suspects.end(&item);
-                    let proof = if standing == Some(Standing::Guilty) {
-                        ", while it took other events"
-                    } else {
-                        ""
-                    };
-                    dead.push((item.position, format!("the server answered {refusal}{proof}")));
-                }
-                Verdict::Wait if standing.is_some() && default == Verdict::Wait => {
-                    self.suspects.set_aside(item, lines, attempts);
-                    aside_bytes += lines.len();
-                    if standing == Some(Standing::Unexplained) {
-                        unexplained.get_or_insert(refusal);
-                    }
-                }
-                verdict => {
-                    again.push(item, lines);
-                    let rank =
-                        [Verdict::Wait, Verdict::Stop].iter().position(|grave| *grave == verdict);
-                    if worst.as_ref().is_none_or(|(worst, _)| rank > *worst) {
-                        worst = Some((rank, refusal));
-                    }
-                }
-            }
-        }
-        if let Some(refusal) = unexplained {
-            self.report_if_lasting(&refusal);
-        }
-        let mut news = self.lanes.news.lock();
-        news.done.append(&mut done);
-        news.dead.append(&mut dead);
-        news.ended_bytes += request.lines.len() - again.lines.len() - aside_bytes;
-        self.lanes.has_news.notify_one();
-        if let Some((Some(1), refusal)) = &worst {
-            news.stopped = Some(format!("the server answered {refusal}"));
-        }
-        match worst {
-            _ if !reply.unclear.is_empty() => Next::Split(again.seal()),
-            Some((rank, refusal)) => {
-                let (problem, is_grave) = (refusal.to_string(), rank.is_some());
-                Next::Again { request: again.seal(), problem, is_grave }
-            }
-            None => Next::Done,
+            let refusal = self.lanes.cluster.explain(self.endpoint, problem);
+            self.lanes.report(|reports| reports.refusal_by_lane[self.number] = Some(refusal));
         }
     }
 }

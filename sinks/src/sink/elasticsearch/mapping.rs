@@ -6,28 +6,30 @@ use logweir_wal::{Event, Position};
 
 use super::action::check_index;
 use super::bulk::Bulk;
-use super::flume::Document;
+use super::flume::FlumeDocument;
 use super::{Action, Actions, DocumentShape, ElasticsearchOptions, Mapper, Operation, document};
 use crate::common::error::contain;
 use crate::common::time::to_unix_nanos;
 use crate::event::event_time::{EventTime, excerpt};
 use crate::event::json::Parser;
 use crate::event::template::{Rendering, TextTemplate};
+use crate::sink::shared::require;
 use crate::{Error, Result};
 
-pub(super) struct Mapping {
-    by: By,
+pub(super) struct ActionMapping {
+    maker: ActionMaker,
     sends_ids: bool,
 }
 
-enum By {
+enum ActionMaker {
     Templates(Box<Templates>),
     Function(Mapper),
 }
 
 struct Templates {
     index: TextTemplate,
-    /// Whether the template itself starts with a dot. No value may lead into a system index.
+    /// Whether the template itself starts with a dot. Otherwise no event's value may put one there,
+    /// which could name a system index.
     is_hidden_index: bool,
     action: TextTemplate,
     operations: Vec<(String, Operation)>,
@@ -38,11 +40,11 @@ struct Templates {
     shape: DocumentShape,
 }
 
-/// The action of an event that came now, as far as the settings tell it.
-pub(super) struct Sample {
+/// The action for an event of this moment, as far as the options alone determine it.
+pub(super) struct SampleAction {
     pub operation: Operation,
     pub index: String,
-    /// Not so if events' values are part of the name.
+    /// False if events' values are part of the index's name, so that `index` is made up.
     pub is_index_real: bool,
     pub has_id: bool,
     pub routing: Option<String>,
@@ -52,15 +54,15 @@ pub(super) struct Sample {
 
 /// The actions of some events.
 #[derive(Default)]
-pub(super) struct Mapped<'a> {
+pub(super) struct MappedEvents<'a> {
     pub bulk: Bulk,
-    /// The events that have no action, or more than one.
-    pub uneven: Vec<(Position, u32)>,
+    /// The number of actions of each event that has none, or more than one.
+    pub action_counts: Vec<(Position, u32)>,
     pub rejected: Vec<(Event<'a>, String)>,
 }
 
 #[derive(Default)]
-pub(super) struct Buffers {
+pub(super) struct ActionBuffers {
     parser: Parser,
     index: Rendering,
     action: Rendering,
@@ -70,35 +72,35 @@ pub(super) struct Buffers {
     value_parser: Parser,
 }
 
-impl Mapping {
+impl ActionMapping {
     pub(super) fn new(options: &ElasticsearchOptions) -> Result<Self> {
-        let by = match &options.mapper {
-            Some(mapper) => By::Function(mapper.clone()),
-            None => By::Templates(Templates::new(options)?.into()),
+        let maker = match &options.mapper {
+            Some(mapper) => ActionMaker::Function(mapper.clone()),
+            None => ActionMaker::Templates(Templates::new(options)?.into()),
         };
-        Ok(Self { by, sends_ids: options.send_ids })
+        Ok(Self { maker, sends_ids: options.send_ids })
     }
 
-    /// The first time after this one that names another index.
+    /// The first time after `unix_nanos` that gives another index name.
     pub(super) fn period_end(&self, unix_nanos: i64) -> i64 {
-        match &self.by {
-            By::Templates(templates) => templates.index.next_change(unix_nanos),
-            By::Function(_) => i64::MAX,
+        match &self.maker {
+            ActionMaker::Templates(templates) => templates.index.next_change(unix_nanos),
+            ActionMaker::Function(_) => i64::MAX,
         }
     }
 
-    /// Matches every index that the settings can name.
+    /// A pattern that matches every index that the options can name.
     pub(super) fn index_wildcard(&self) -> Option<String> {
-        let By::Templates(templates) = &self.by else { return None };
+        let ActionMaker::Templates(templates) = &self.maker else { return None };
         Some(templates.index.wildcard().to_lowercase())
     }
 
-    pub(super) fn sample(&self, unix_nanos: i64) -> Option<Sample> {
-        let By::Templates(templates) = &self.by else { return None };
+    pub(super) fn sample(&self, unix_nanos: i64) -> Option<SampleAction> {
+        let ActionMaker::Templates(templates) = &self.maker else { return None };
         let [_, routing, pipeline, _, document_type] = &templates.optional;
         let operation = templates.action.literal().and_then(|word| templates.operation(word).ok());
         let text = |template: &TextTemplate| template.sample_at(unix_nanos);
-        Some(Sample {
+        Some(SampleAction {
             operation: operation.unwrap_or(Operation::Index),
             index: text(&templates.index).to_lowercase(),
             is_index_real: !templates.index.uses_values(),
@@ -109,8 +111,12 @@ impl Mapping {
         })
     }
 
-    pub(super) fn map<'a>(&self, events: &[Event<'a>], buffers: &mut Buffers) -> Mapped<'a> {
-        let (mut mapped, parser) = (Mapped::default(), &mut Parser::default());
+    pub(super) fn map<'a>(
+        &self,
+        events: &[Event<'a>],
+        buffers: &mut ActionBuffers,
+    ) -> MappedEvents<'a> {
+        let (mut mapped, parser) = (MappedEvents::default(), &mut Parser::default());
         mapped.bulk.lines.reserve(events.iter().map(|event| event.len_bytes() + 128).sum());
         let (mut commit_id, mut id_prefix) = (None, String::new());
         for event in events {
@@ -118,21 +124,21 @@ impl Mapping {
                 id_prefix = BASE64_URL_SAFE_NO_PAD.encode(event.commit_id().to_le_bytes());
             }
             let (bulk, position) = (&mut mapped.bulk, event.position());
-            let (lines_len, items_len) = (bulk.lines.len(), bulk.items.len());
+            let (lines_len, actions_len) = (bulk.lines.len(), bulk.actions.len());
             let id_prefix = self.sends_ids.then_some(&*id_prefix);
             let mut actions = Actions { bulk, parser, id_prefix, position, count: 0 };
-            let outcome = match &self.by {
-                By::Templates(templates) => templates.map(event, buffers, &mut actions),
-                By::Function(Mapper(map)) => {
+            let outcome = match &self.maker {
+                ActionMaker::Templates(templates) => templates.map(event, buffers, &mut actions),
+                ActionMaker::Function(Mapper(map)) => {
                     contain(|| map(event, &mut actions)).map_err(|error| error.to_string())
                 }
             };
             match (outcome, actions.count) {
                 (Ok(()), 1) => {}
-                (Ok(()), count) => mapped.uneven.push((position, count)),
+                (Ok(()), count) => mapped.action_counts.push((position, count)),
                 (Err(reason), _) => {
                     bulk.lines.truncate(lines_len);
-                    bulk.items.truncate(items_len);
+                    bulk.actions.truncate(actions_len);
                     mapped.rejected.push((*event, reason));
                 }
             }
@@ -167,12 +173,10 @@ impl Templates {
                 format!("it is the same for all events; did you mean \"%{{{version}}}\"?");
             return Err(Error::setting("version", problem));
         }
-        if options.id.is_some() && !options.send_ids {
-            return Err(Error::setting("id", "with `send_ids = false` it is not sent; remove one"));
-        }
-        if options.version.is_some() && options.id.is_none() {
-            return Err(Error::setting("version", "it orders the events of one id; set `id` too"));
-        }
+        let (has_id, has_version) = (options.id.is_some(), options.version.is_some());
+        let problem = "with `send_ids = false` it is not sent; remove one";
+        require(!has_id || options.send_ids, "id", problem)?;
+        require(has_id || !has_version, "version", "it orders the events of one id; set `id` too")?;
 
         let users = options.actions.iter().map(|(word, operation)| (word.clone(), *operation));
         let templates = Self {
@@ -188,7 +192,6 @@ impl Templates {
             optional,
         };
         if let Some(word) = templates.action.literal() {
-            let (has_id, has_version) = (options.id.is_some(), options.version.is_some());
             let checked =
                 templates.operation(word).and_then(|op| Ok(op.check(has_id, has_version)?));
             checked.map_err(|problem| Error::setting("action", problem))?;
@@ -209,7 +212,8 @@ impl Templates {
 
     fn version(&self, text: &str, event: &Event<'_>) -> Result<u64, String> {
         let micros = || {
-            // A fraction would count in another unit than the whole numbers beside it.
+            // A number with a fraction is refused. It would be read as a time in microseconds, and
+            // could not be compared with the whole numbers of other events.
             let time = self.time.reader.read(text.as_bytes(), event.received_unix_nanos());
             let time = time.filter(|_| text.parse::<f64>().is_err());
             u64::try_from(to_unix_nanos(time?)? / 1000).ok()
@@ -224,7 +228,7 @@ impl Templates {
     fn map(
         &self,
         event: &Event<'_>,
-        buffers: &mut Buffers,
+        buffers: &mut ActionBuffers,
         actions: &mut Actions<'_>,
     ) -> Result<(), String> {
         let fields = buffers.parser.parse(event.body()).ok();
@@ -232,9 +236,10 @@ impl Templates {
         let time = if needs_time { self.time.of(event, fields)? } else { 0 };
 
         let index = self.index.render(event, fields, time, &mut buffers.index)?;
-        match index.is_ascii() {
-            true => index.make_ascii_lowercase(),
-            false => *index = index.to_lowercase(),
+        if index.is_ascii() {
+            index.make_ascii_lowercase();
+        } else {
+            *index = index.to_lowercase();
         }
         if index.starts_with('.') && !self.is_hidden_index {
             return Err(format!("the index {} would be a hidden one", excerpt(index.as_bytes())));
@@ -252,16 +257,19 @@ impl Templates {
         let [id, routing, pipeline, version, document_type] = texts;
         let version = version.map(|text| self.version(text, event)).transpose()?;
         let object = fields.filter(|_| self.shape == DocumentShape::Body);
-        let document = object.map(|object| object.text()).unwrap_or_else(|| {
+        let document = if let Some(object) = object {
+            object.text()
+        } else {
             buffers.wrapped.clear();
-            let new = Document { out: &mut buffers.wrapped, parser: &mut buffers.value_parser };
+            let new =
+                FlumeDocument { out: &mut buffers.wrapped, parser: &mut buffers.value_parser };
             match self.shape {
                 DocumentShape::Body => document::write_wrapped(event, time, new.out),
                 DocumentShape::FlumeLogstash => new.write_logstash(event, time),
                 DocumentShape::FlumeDynamic => new.write_dynamic(event),
             }
             &buffers.wrapped
-        });
+        };
         let action =
             Action { operation, index, id, routing, pipeline, version, document_type, document };
         actions.push_parsed(action, time)

@@ -1,15 +1,16 @@
-//! The Elasticsearch sink's settings.
+//! The Elasticsearch sink's options.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use reqwest::Url;
+
 use super::{DocumentShape, FailureHandler, Mapper, Operation, Verdict};
+use crate::net::http_client;
+use crate::sink::shared::{BackoffOptions, require};
 use crate::{AwsOptions, Error, Result, Secret, TimeOptions, TlsOptions};
 
-const CONCURRENCY_MAX: usize = 256;
-const FLUSH_BYTES_MAX: usize = 1 << 30;
-
-/// Settings for [`ElasticsearchSink::new`](super::ElasticsearchSink::new).
+/// The options of an [`ElasticsearchSink`](super::ElasticsearchSink).
 ///
 /// `index`, `id`, `routing`, `pipeline`, `version`, `action` and `document_type` are templates.
 #[derive(Debug, Clone)]
@@ -17,20 +18,20 @@ const FLUSH_BYTES_MAX: usize = 1 << 30;
 pub struct ElasticsearchOptions {
     /// Nodes of one cluster, such as `https://host:9200`. They may have `user:password@` in them.
     pub endpoints: Vec<Secret>,
-    /// Default: none.
+    /// How the sink logs in. Default: no login.
     pub credentials: Option<Credentials>,
-    /// For `https://`.
+    /// The TLS files for `https://` endpoints. Default: the system's authorities.
     pub tls: TlsOptions,
-    /// Whether requests are compressed. Default: no.
+    /// Whether requests are compressed with gzip. Default: false.
     pub gzip: bool,
     /// The index, alias or data stream, such as `orders-%Y-%m`. It is put in lower case.
     pub index: String,
-    /// Default: the id of the event's commit, and its position.
+    /// The document's id. Default: the id of the event's commit, and the event's position.
     pub id: Option<String>,
     /// Whether an action without an id of its own gets the default one. Turn it off for a target
-    /// that refuses ids. A retry can then make a second document. Default: yes.
+    /// that refuses ids. A retry can then make a second document. Default: true.
     pub send_ids: bool,
-    /// Default: none.
+    /// The routing value, which chooses the shard. Default: none.
     pub routing: Option<String>,
     /// An ingest pipeline. Default: none.
     pub pipeline: Option<String>,
@@ -42,7 +43,7 @@ pub struct ElasticsearchOptions {
     pub actions: BTreeMap<String, Operation>,
     /// The `_type` that Elasticsearch 5 and 6 need. Default: none.
     pub document_type: Option<String>,
-    /// Default: [`DocumentShape::Body`].
+    /// What is indexed for an event. Default: [`DocumentShape::Body`].
     pub document: DocumentShape,
     /// How the time of an event is found. Default: its `timestamp` header or else the time
     /// received, in UTC.
@@ -51,15 +52,15 @@ pub struct ElasticsearchOptions {
     pub mapper: Option<Mapper>,
     /// When a request is sent.
     pub flush: Flush,
-    /// How many requests are in flight. Default: 4.
+    /// The most requests in flight, up to 256. Default: 4.
     pub concurrency: usize,
-    /// The deadline of each request. Default: 90 seconds, above the server's wait for a shard.
+    /// The timeout of each request. Default: 90 seconds, longer than the server waits for a shard.
     pub request_timeout: Duration,
     /// The pause before a retry.
-    pub backoff: Backoff,
+    pub backoff: BackoffOptions,
     /// Verdicts that replace the default ones, by error type. Default: none.
     pub on_error: BTreeMap<String, Verdict>,
-    /// Has the last word on each failed action. Default: none.
+    /// Decides about each failed action, overriding `on_error`. Default: none.
     pub failure_handler: Option<FailureHandler>,
 }
 
@@ -71,8 +72,8 @@ pub enum Credentials {
     Basic(String, Secret),
     /// An API key, either encoded or as `ID:KEY`.
     ApiKey(Secret),
-    /// Signs each request with SigV4. Where the region or the service is left out, the first
-    /// endpoint's name may give it. Failing that, the service is a domain.
+    /// Signs each request with SigV4. If the region or the service is left out, it is taken from
+    /// the first endpoint's host name. If that names no service, it is [`AwsService::Domain`].
     Aws(AwsOptions, Option<AwsService>),
 }
 
@@ -87,7 +88,7 @@ pub enum AwsService {
 }
 
 impl AwsService {
-    /// Each with its name in a signature, a host name and a configuration.
+    /// Each service with its name in signatures, host names and configurations.
     pub const NAMED: [(&str, Self); 2] =
         [(Self::Domain.name(), Self::Domain), (Self::Serverless.name(), Self::Serverless)];
 
@@ -99,26 +100,16 @@ impl AwsService {
     }
 }
 
-/// A request is sent as soon as any of these is reached.
+/// When a bulk request is sent: as soon as it reaches any of these limits.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Flush {
-    /// Its number of actions. Default: 1,000.
+    /// The most actions in a request. Default: 1,000.
     pub actions: usize,
-    /// Its size before compression. Default: 5 MiB.
+    /// The size of a full request in bytes, before compression. Default: 5 MiB.
     pub bytes: usize,
-    /// The time since its first action. Default: 1 second.
+    /// How long a request waits for more actions after its first. Default: 1 second.
     pub interval: Duration,
-}
-
-/// The pause starts at `delay`, and doubles up to `delay_max`. Make them equal for a constant one.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Backoff {
-    /// Default: 50 milliseconds.
-    pub delay: Duration,
-    /// Default: 10 seconds.
-    pub delay_max: Duration,
 }
 
 impl ElasticsearchOptions {
@@ -144,26 +135,29 @@ impl ElasticsearchOptions {
             flush: Flush { actions: 1000, bytes: 5 << 20, interval: Duration::from_secs(1) },
             concurrency: 4,
             request_timeout: Duration::from_secs(90),
-            backoff: Backoff {
-                delay: Duration::from_millis(50),
-                delay_max: Duration::from_secs(10),
-            },
+            backoff: BackoffOptions::from_millis(50),
             on_error: BTreeMap::new(),
             failure_handler: None,
         }
     }
 
     pub(super) fn check(&self) -> Result<()> {
-        let problems = [
-            (self.endpoints.is_empty(), "endpoints", "give one, such as \"http://127.0.0.1:9200\""),
-            (!(1..=CONCURRENCY_MAX).contains(&self.concurrency), "concurrency", "give 1 to 256"),
-            (self.flush.actions == 0, "flush.actions", "give 1 or more"),
-            (!(1..=FLUSH_BYTES_MAX).contains(&self.flush.bytes), "flush.size", "give up to 1GiB"),
-            (self.backoff.delay.is_zero(), "backoff.delay", "give more than 0"),
-            (self.backoff.delay_max.is_zero(), "backoff.max_delay", "give more than 0"),
-            (self.request_timeout.is_zero(), "request_timeout", "give more than 0"),
-        ];
-        let found = problems.into_iter().find(|(applies, ..)| *applies);
-        found.map_or(Ok(()), |(_, key, problem)| Err(Error::setting(key, problem)))
+        let example = "give one, such as \"http://127.0.0.1:9200\"";
+        require(!self.endpoints.is_empty(), "endpoints", example)?;
+        require((1..=256).contains(&self.concurrency), "concurrency", "give 1 to 256")?;
+        require(self.flush.actions > 0, "flush.actions", "give 1 or more")?;
+        require((1..=1 << 30).contains(&self.flush.bytes), "flush.size", "give up to 1GiB")?;
+        self.backoff.check()?;
+        require(!self.request_timeout.is_zero(), "request_timeout", "give more than 0")
+    }
+
+    pub(super) fn parsed_endpoints(&self) -> Result<Vec<Url>> {
+        let urls = self.endpoints.iter().map(|text| http_client::parse_url(text.expose()));
+        urls.collect::<Result<_, _>>().map_err(|problem| Error::setting("endpoints", problem))
+    }
+
+    /// The endpoints without their secrets, or none if any is invalid.
+    pub(super) fn shown_endpoints(&self) -> Vec<String> {
+        self.parsed_endpoints().unwrap_or_default().iter().map(http_client::shown).collect()
     }
 }

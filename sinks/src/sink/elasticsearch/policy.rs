@@ -1,15 +1,15 @@
 //! Decides what a failed action leads to.
 //!
-//! Few refusals say whose fault they are: a missing pipeline and a term that is too long have the
-//! same status and type. Those that do not are left to the [evidence](super::successes).
+//! Few errors say whose fault they are: a missing pipeline and a term that is too long have the same
+//! status and type. Such errors are decided by whether [other actions succeed](super::successes).
 
 use std::fmt;
 use std::sync::Arc;
 
 use logweir_wal::Position;
 
-use super::bulk::Item;
-use super::reply::Refusal;
+use super::bulk::ActionInfo;
+use super::reply::ServerError;
 use super::{ElasticsearchOptions, Operation};
 use crate::common::error::contain;
 
@@ -19,13 +19,13 @@ pub(super) const CONFLICT: &str = "version_conflict_engine_exception";
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Verdict {
-    /// Send it again after a pause, and report it if that goes on.
+    /// Send the action again after a pause, and report the error if it lasts.
     Retry,
-    /// Like `Retry`, but report it at once, since someone has to act.
+    /// Send the action again after a pause, and report the error at once, since someone has to act.
     Wait,
-    /// Count it as delivered.
+    /// Count the action as delivered.
     Ignore,
-    /// Make its event a dead letter.
+    /// Make the action's event a dead letter.
     DeadLetter,
     /// Deliver nothing more until the sink is made anew. The events stay in the log.
     Stop,
@@ -35,19 +35,19 @@ pub enum Verdict {
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Failure<'a> {
-    /// Its event's position.
+    /// The position of the action's event.
     pub position: Position,
-    /// What it was to do.
+    /// The action's operation.
     pub operation: Operation,
-    /// Its one or two lines of the request.
+    /// The action's one or two lines in the bulk request.
     pub lines: &'a [u8],
     /// The HTTP status.
     pub status: u16,
-    /// Such as `mapper_parsing_exception`. It is `request_too_large` for a 413.
+    /// The error's type, such as `mapper_parsing_exception`. It is `request_too_large` for a 413.
     pub error_type: &'a str,
-    /// The server's words.
+    /// The server's description of the error.
     pub reason: &'a str,
-    /// How often it has been sent.
+    /// How often the action has been sent.
     pub attempts: u32,
     /// What would happen without a handler. Where the fault may be the cluster's, it is `Wait`
     /// until the success of other actions shows that it is not, and then `DeadLetter`.
@@ -71,21 +71,21 @@ impl fmt::Debug for FailureHandler {
     }
 }
 
-/// Gives the handler the last word.
+/// The verdict of the user's handler, or without one `default_verdict`.
 pub(super) fn verdict(
-    (item, lines): (Item, &[u8]),
-    refusal: &Refusal,
+    (action, lines): (ActionInfo, &[u8]),
+    error: &ServerError,
     attempts: u32,
     default_verdict: Verdict,
     options: &ElasticsearchOptions,
 ) -> Verdict {
     let failure = Failure {
-        position: item.position,
-        operation: item.operation,
+        position: action.position,
+        operation: action.operation,
         lines,
-        status: refusal.status,
-        error_type: &refusal.error_type,
-        reason: &refusal.reason,
+        status: error.status,
+        error_type: &error.error_type,
+        reason: &error.reason,
         attempts,
         default_verdict,
     };
@@ -95,9 +95,9 @@ pub(super) fn verdict(
     }
 }
 
-/// Advice for a message. It decides nothing.
-pub(super) fn remedy(refusal: &Refusal) -> Option<&'static str> {
-    if refusal.is_of_id {
+/// Advice to add to an error's message.
+pub(super) fn remedy(error: &ServerError) -> Option<&'static str> {
+    if error.refuses_ids {
         return Some("this target refuses ids, so set `send_ids = false`");
     }
     let remedies = [
@@ -110,14 +110,14 @@ pub(super) fn remedy(refusal: &Refusal) -> Option<&'static str> {
         ("User: anonymous is not authorized", "set `aws`, so that requests are signed"),
         ("this action would add", "raise the cluster's shard limit, or remove indexes"),
     ];
-    // Only the start counts. Further on the server quotes the document, which could say anything.
-    let reason = refusal.reason.trim_start_matches("Validation Failed: 1: ");
+    // Only the start is matched, since the server quotes the document further on.
+    let reason = error.reason.trim_start_matches("Validation Failed: 1: ");
     let found = remedies.into_iter().find(|(words, _)| reason.starts_with(words));
-    found.map(|(_, remedy)| remedy).or((refusal.status == 401).then_some("check the credentials"))
+    found.map(|(_, remedy)| remedy).or((error.status == 401).then_some("check the credentials"))
 }
 
-/// Whether the server came as far as to read the document, or to look for it, and says so.
-pub(super) fn is_of_document(refusal: &Refusal) -> bool {
+/// Whether the error is about the document itself: it is too large, malformed, unmappable or missing.
+pub(super) fn is_about_document(error: &ServerError) -> bool {
     let kinds = [
         "parsing_exception",
         "parse_exception",
@@ -125,32 +125,33 @@ pub(super) fn is_of_document(refusal: &Refusal) -> bool {
         "strict_dynamic_mapping_exception",
         "document_missing_exception",
     ];
-    // A broken index template gets the type of a document that does not fit.
-    let is_of_template = refusal.reason.starts_with("Failed to parse mapping");
-    let is_such = kinds.iter().any(|kind| refusal.error_type.ends_with(kind));
-    refusal.error_type == "request_too_large"
-        || (is_such && !refusal.is_of_request && !is_of_template)
+    // A broken index template gives the same error type as a document that does not fit its mapping.
+    let is_about_template = error.reason.starts_with("Failed to parse mapping");
+    let is_such_type = kinds.iter().any(|kind| error.error_type.ends_with(kind));
+    error.error_type == "request_too_large"
+        || (is_such_type && !error.is_whole_request && !is_about_template)
 }
 
-/// The verdict on a refusal that needs no evidence.
-pub(super) fn settled(
+/// The verdict by `on_error` or by a built-in rule. `None` if it depends on other actions.
+pub(super) fn by_rule(
     operation: Operation,
-    refusal: &Refusal,
+    error: &ServerError,
     options: &ElasticsearchOptions,
 ) -> Option<Verdict> {
     use Operation::{Delete, Update, Upsert};
-    let configured = options.on_error.get(&refusal.error_type).copied();
-    // It has the type of a malformed document, and a rule for those must not drop every event.
-    if refusal.is_of_id {
+    let configured = options.on_error.get(&error.error_type).copied();
+    // This error has the same type as a malformed document's, and a rule that is meant for such
+    // documents must not drop every event.
+    if error.refuses_ids {
         return Some(configured.filter(|it| *it == Verdict::Stop).unwrap_or(Verdict::Wait));
     }
-    configured.or(match (refusal.error_type.as_str(), operation, refusal.status) {
-        // An update has no version of ours: another writer came between its read and its write.
+    configured.or(match (error.error_type.as_str(), operation, error.status) {
+        // An update has no external version, so the conflict is with a concurrent writer.
         (CONFLICT, Update | Upsert, _) => Some(Verdict::Retry),
         (CONFLICT, ..) | ("index_not_found_exception", Delete, _) => Some(Verdict::Ignore),
         // A full disk, or no master. It may hit only some indexes, and is still no event's fault.
         ("cluster_block_exception", _, 429 | 503) | (.., 401) => Some(Verdict::Wait),
         (.., 408 | 429 | 502..) => Some(Verdict::Retry),
-        _ => is_of_document(refusal).then_some(Verdict::DeadLetter),
+        _ => is_about_document(error).then_some(Verdict::DeadLetter),
     })
 }

@@ -1,7 +1,7 @@
 //! Gathers one lane's actions into requests, none of which holds an id twice.
 //!
-//! The server answers each action by itself, so of two on one id it could reject the first and
-//! apply the second.
+//! The server answers each action by itself, so of two actions on one id it could reject the first
+//! and apply the second.
 
 use std::collections::VecDeque;
 use std::time::Duration;
@@ -9,23 +9,23 @@ use std::time::Duration;
 use foldhash::HashMap;
 
 use super::Flush;
-use super::bulk::{Bulk, Item, Request};
+use super::bulk::{ActionInfo, Bulk, BulkRequest};
 
 #[derive(Default)]
-pub(super) struct Queue {
-    /// Each with the time of its first action.
+pub(super) struct LaneQueue {
+    /// The requests that are being filled, each with the time of its first action.
     open: VecDeque<(Bulk, Duration)>,
-    /// How many requests have left, which is also the number of the first open one.
+    /// How many requests have been sent, which is also the number of the first open one.
     sent: u64,
-    /// The number of the last request that holds each id.
-    holder_by_key: HashMap<u64, u64>,
-    open_items: usize,
+    /// For the hash of each id, the number of the last request that holds it.
+    request_by_id: HashMap<u64, u64>,
+    open_actions: usize,
 }
 
-impl Queue {
+impl LaneQueue {
     #[inline]
-    pub(super) fn push(&mut self, item: Item, lines: &[u8], flush: &Flush, now: Duration) {
-        let holder = item.key.and_then(|key| self.holder_by_key.get(&key));
+    pub(super) fn push(&mut self, action: ActionInfo, lines: &[u8], flush: &Flush, now: Duration) {
+        let holder = action.id_hash.and_then(|id| self.request_by_id.get(&id));
         let mut index = holder.map_or(0, |holder| (holder + 1).saturating_sub(self.sent) as usize);
         while self.open.get(index).is_some_and(|(bulk, _)| bulk.is_full(flush)) {
             index += 1;
@@ -33,23 +33,23 @@ impl Queue {
         if index == self.open.len() {
             self.open.push_back((Bulk::default(), now));
         }
-        self.open[index].0.push(item, lines);
-        self.open_items += 1;
-        if let Some(key) = item.key {
-            self.holder_by_key.insert(key, self.sent + index as u64);
+        self.open[index].0.push(action, lines);
+        self.open_actions += 1;
+        if let Some(id) = action.id_hash {
+            self.request_by_id.insert(id, self.sent + index as u64);
         }
     }
 
     /// The next request, if it is full or was begun no later than `begun_by`.
     #[inline]
-    pub(super) fn pop(&mut self, flush: &Flush, begun_by: Option<Duration>) -> Option<Request> {
+    pub(super) fn pop(&mut self, flush: &Flush, begun_by: Option<Duration>) -> Option<BulkRequest> {
         let (bulk, _) = self
             .open
             .pop_front_if(|(bulk, begun)| bulk.is_full(flush) || Some(*begun) <= begun_by)?;
         self.sent += 1;
-        self.open_items -= bulk.items.len();
-        if self.holder_by_key.len() > 2 * self.open_items + 4096 {
-            self.holder_by_key.retain(|_, holder| *holder >= self.sent);
+        self.open_actions -= bulk.actions.len();
+        if self.request_by_id.len() > 2 * self.open_actions + 4096 {
+            self.request_by_id.retain(|_, holder| *holder >= self.sent);
         }
         Some(bulk.seal())
     }

@@ -15,7 +15,7 @@ use crate::net::aws;
 pub(super) struct Signer {
     options: AwsOptions,
     pub service: AwsService,
-    /// Looked for at the first request, so that a plain check of the settings needs none.
+    /// Looked up at the first request, so that checking a configuration needs no credentials.
     credentials: Mutex<Option<Arc<aws::AwsCredentials>>>,
 }
 
@@ -47,17 +47,12 @@ impl Signer {
         Ok(known.insert(found.into()).clone())
     }
 
-    /// Call it after a refusal. The next request then uses the shared files as they are now.
-    pub(super) fn reconsider(&self) {
+    /// Call it after a refusal. If AWS's shared files have changed, the next request rereads them.
+    pub(super) fn forget_if_outdated(&self) {
         self.credentials.lock().take_if(|credentials| credentials.is_outdated());
     }
 
-    /// Drops the connections to whoever gives the credentials.
-    pub(super) fn disconnect(&self) {
-        *self.credentials.lock() = None;
-    }
-
-    /// The end of a message about a refusal.
+    /// Advice to append to the message of a refusal.
     pub(super) fn advice(&self) -> String {
         let advice = |credentials: &Arc<aws::AwsCredentials>| {
             format!(
@@ -70,11 +65,11 @@ impl Signer {
         self.credentials.lock().as_ref().map(advice).unwrap_or_default()
     }
 
-    /// `body` is the request's, as it is sent. A signature expires, so each try needs its own.
+    /// `body` is the request's, as it is sent. A signature expires, so each attempt needs its own.
     pub(super) async fn sign(&self, request: &mut Request, body: Bytes) -> Result<(), String> {
         let credentials = self.credentials()?;
-        let keys = credentials.get().await.inspect_err(|_| self.reconsider())?;
-        // The signature covers the query in its strictest encoding. Sent so, it has one reading.
+        let keys = credentials.get().await.inspect_err(|_| self.forget_if_outdated())?;
+        // The signature covers the query with `*` escaped. Sending it that way leaves no ambiguity.
         let query = request.url().query().map(|query| query.replace('*', "%2A"));
         request.url_mut().set_query(query.as_deref());
 
@@ -87,7 +82,9 @@ impl Signer {
             .try_authorize(&mut copy, None)
             .map_err(|error| failed(&error))?;
         *request.headers_mut() = copy.into_parts().0.headers;
-        request.headers_mut().values_mut().for_each(|value| value.set_sensitive(true));
+        for value in request.headers_mut().values_mut() {
+            value.set_sensitive(true);
+        }
         Ok(())
     }
 }

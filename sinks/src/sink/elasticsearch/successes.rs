@@ -1,8 +1,9 @@
-//! What the lanes have seen succeed, which tells an event's fault from the cluster's.
+//! Which actions the lanes have seen succeed. That tells an event's fault from the cluster's.
 //!
-//! A refusal counts against an action only if the cluster has accepted a comparable one since it
-//! first refused this one. A success from before proves nothing, since a fault may have begun in
-//! between. Nor does one success settle it, since a fault may have ended: the action is tried again.
+//! A refusal is a strike against an action only if the cluster has accepted a comparable action
+//! since it first refused this one. An earlier success proves nothing, since the cluster may have
+//! broken in between. Nor is one later success enough, since the cluster may have been repaired in
+//! between. So the refused action is tried again.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -11,78 +12,77 @@ use std::time::Instant;
 use logweir_wal::Position;
 
 use super::Operation;
-use super::bulk::{Held, Item};
-use super::mapping::Mapping;
+use super::bulk::{ActionInfo, OwnedAction};
+use super::mapping::ActionMapping;
 
 /// How far a sender's clock may be ahead.
 const SKEW_NANOS: i64 = 300_000_000_000;
 
-/// A rehearsal writes nothing, so it can pass while every real write fails. So rehearsals make at
-/// most this many dead letters of the events after the last one that was written.
-const REHEARSED_CONVICTIONS_MAX: usize = 10;
+/// A probe writes nothing, so it can succeed while every real write fails. Probes therefore make at
+/// most this many dead letters among the events after the last one that was written.
+const PROBE_DEAD_LETTERS_MAX: usize = 10;
 
-/// The actions that are comparable to one that was accepted.
+/// The actions that are comparable to one that succeeded.
 ///
-/// Where indexes are named by time, those are the ones of its period or an earlier one. So a few
-/// late events that succeed say nothing about the current index. Events from the future are strays:
-/// they prove nothing about the present, and any success counts against them.
+/// If indexes are named by time, they are the actions of the same period or an earlier one. So a few
+/// late events that succeed say nothing about the current index. An event dated in a future period
+/// is an outlier: its success proves nothing about the present, and any success counts against it.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Reach {
+pub(super) struct Coverage {
     period_end: i64,
     future_start: i64,
-    /// Updates and deletes skip the pipelines, so they prove nothing about those.
-    passed_pipelines: bool,
+    /// Updates and deletes skip ingest pipelines, so their success does not show that those work.
+    ran_pipelines: bool,
 }
 
-fn passes_pipelines(item: &Item) -> bool {
-    !matches!(item.operation, Operation::Update | Operation::Delete)
+fn runs_pipelines(action: &ActionInfo) -> bool {
+    !matches!(action.operation, Operation::Update | Operation::Delete)
 }
 
-impl Reach {
-    pub(super) fn covers(&self, item: &Item) -> bool {
-        (self.passed_pipelines || !passes_pipelines(item))
-            && !(self.period_end..self.future_start).contains(&item.unix_nanos)
+impl Coverage {
+    pub(super) fn covers(&self, action: &ActionInfo) -> bool {
+        (self.ran_pipelines || !runs_pipelines(action))
+            && !(self.period_end..self.future_start).contains(&action.unix_nanos)
     }
 
     fn includes(&self, other: &Self) -> bool {
-        self.passed_pipelines >= other.passed_pipelines && self.period_end >= other.period_end
+        self.ran_pipelines >= other.ran_pipelines && self.period_end >= other.period_end
     }
 }
 
-pub(super) struct Evidence {
-    mapping: Arc<Mapping>,
-    /// The last periods that were looked up: that of the present, and that of an action.
+pub(super) struct Successes {
+    mapping: Arc<ActionMapping>,
+    /// A cache of the two periods last looked up: that of the present, and that of an action.
     periods: [Range<i64>; 2],
-    /// When the latest request with each reach was sent.
-    accepted: Vec<(Reach, Instant)>,
-    /// An accepted action, by which the cluster can be tried when no new events come.
-    witness: Option<(Reach, Held)>,
-    /// When the cluster last looked broken. Successes from before then are out of date.
-    refuted_at: Option<Instant>,
-    /// When a suspect was last accepted. The fault was not its own, which may explain the others.
-    pub acquitted_at: Option<Instant>,
-    /// A bit for each operation that has ever been accepted, and so is permitted.
+    /// Each coverage, with when its latest successful request was sent.
+    latest: Vec<(Coverage, Instant)>,
+    /// An action that succeeded, from which a probe is made when no new events come.
+    example: Option<(Coverage, OwnedAction)>,
+    /// When the cluster last looked broken. Successes from before then do not count.
+    invalidated_at: Option<Instant>,
+    /// When a refused action last succeeded on a retry. Its refusal was the cluster's fault, which
+    /// may be true of the other refusals until then.
+    pub retry_succeeded_at: Option<Instant>,
+    /// A bit for each operation that has ever succeeded, and so is permitted.
     operations: u8,
     /// The position after the last event that was written.
     written_end: Position,
-    /// The dead letters beyond that since a rehearsal was accepted, unless a real write has followed.
-    rehearsed_convictions: Option<usize>,
+    /// If the latest success is a probe: the dead letters beyond `written_end` that probes have made.
+    probe_dead_letters: Option<usize>,
 }
 
-impl Evidence {
-    pub(super) fn new(mapping: Arc<Mapping>) -> Self {
-        let (periods, accepted, witness, refuted_at, acquitted_at) = Default::default();
-        let (operations, written_end, rehearsed_convictions) = (0, 0, None);
+impl Successes {
+    pub(super) fn new(mapping: Arc<ActionMapping>) -> Self {
         Self {
             mapping,
-            periods,
-            accepted,
-            witness,
-            refuted_at,
-            acquitted_at,
-            operations,
-            written_end,
-            rehearsed_convictions,
+            periods: [0..0, 0..0],
+            latest: Vec::new(),
+            example: None,
+            invalidated_at: None,
+            retry_succeeded_at: None,
+            operations: 0,
+            written_end: 0,
+            probe_dead_letters: None,
         }
     }
 
@@ -93,77 +93,83 @@ impl Evidence {
         self.periods[slot].end
     }
 
-    /// Records the actions that one request got through, and returns their reach.
-    pub(super) fn accept<'a>(
+    /// Records the actions that succeeded in one request, and returns their widest coverage.
+    pub(super) fn record<'a>(
         &mut self,
-        actions: impl Iterator<Item = (Item, &'a [u8])>,
+        actions: impl Iterator<Item = (ActionInfo, &'a [u8])>,
         sent_at: Instant,
         now_unix_nanos: i64,
-    ) -> Option<Reach> {
+    ) -> Option<Coverage> {
         let future_start = self.period_end(0, now_unix_nanos.saturating_add(SKEW_NANOS));
-        let time = |item: &Item| Some(item.unix_nanos).filter(|time| *time < future_start);
-        let actions = actions.inspect(|(item, _)| {
-            self.operations |= 1 << item.operation as u8;
-            self.written_end = self.written_end.max(item.position + 1);
-        });
-        let (item, lines) = actions.max_by_key(|(item, _)| (passes_pipelines(item), time(item)))?;
-        self.rehearsed_convictions = None;
-        let period_end = time(&item).map_or(i64::MIN, |time| self.period_end(1, time));
-        let reach = Reach { period_end, future_start, passed_pipelines: passes_pipelines(&item) };
-
-        self.accepted.retain(|(known, at)| *at > sent_at || !reach.includes(known));
-        self.accepted.push((reach, sent_at));
-        if self.witness.as_ref().is_none_or(|(known, _)| reach.includes(known)) {
-            self.witness = Some((reach, (item, lines.into())));
+        let time = |action: &ActionInfo| Some(action.unix_nanos).filter(|it| *it < future_start);
+        let rank = |action: &ActionInfo| (runs_pipelines(action), time(action));
+        let mut widest = None;
+        for (action, lines) in actions {
+            self.operations |= 1 << action.operation as u8;
+            self.written_end = self.written_end.max(action.position + 1);
+            if widest.as_ref().is_none_or(|(best, _)| rank(&action) >= rank(best)) {
+                widest = Some((action, lines));
+            }
         }
-        Some(reach)
+        let (action, lines) = widest?;
+        self.probe_dead_letters = None;
+        let period_end = time(&action).map_or(i64::MIN, |time| self.period_end(1, time));
+        let coverage =
+            Coverage { period_end, future_start, ran_pipelines: runs_pipelines(&action) };
+
+        self.latest.retain(|(known, at)| *at > sent_at || !coverage.includes(known));
+        self.latest.push((coverage, sent_at));
+        if self.example.as_ref().is_none_or(|(known, _)| coverage.includes(known)) {
+            self.example = Some((coverage, (action, lines.into())));
+        }
+        Some(coverage)
     }
 
-    pub(super) fn accept_rehearsal(
-        &mut self,
-        action: &Held,
-        sent_at: Instant,
-        now_unix_nanos: i64,
-    ) {
-        let (written_end, convictions) =
-            (self.written_end, self.rehearsed_convictions.unwrap_or(0));
-        self.accept([(action.0, &*action.1)].into_iter(), sent_at, now_unix_nanos);
-        (self.written_end, self.rehearsed_convictions) = (written_end, Some(convictions));
+    /// Records a successful probe. It counts as a success, but not as a write.
+    pub(super) fn record_probe(&mut self, from: &OwnedAction, sent_at: Instant, now_nanos: i64) {
+        let (written_end, dead_letters) = (self.written_end, self.probe_dead_letters.unwrap_or(0));
+        self.record([(from.0, &*from.1)].into_iter(), sent_at, now_nanos);
+        self.written_end = written_end;
+        self.probe_dead_letters = Some(dead_letters);
     }
 
-    pub(super) fn may_rehearse_for<'a>(&self, suspects: impl Iterator<Item = &'a Item>) -> bool {
-        let count = suspects.filter(|item| item.position >= self.written_end).count();
-        self.rehearsed_convictions.unwrap_or(0) + count <= REHEARSED_CONVICTIONS_MAX
+    /// Whether all of `refused` could become dead letters within [`PROBE_DEAD_LETTERS_MAX`].
+    pub(super) fn may_probe_for<'a>(&self, refused: impl Iterator<Item = &'a ActionInfo>) -> bool {
+        let count = refused.filter(|action| action.position >= self.written_end).count();
+        self.probe_dead_letters.unwrap_or(0) + count <= PROBE_DEAD_LETTERS_MAX
     }
 
-    pub(super) fn count_conviction(&mut self, item: &Item) {
-        let Some(count) = &mut self.rehearsed_convictions else { return };
-        *count += usize::from(item.position >= self.written_end);
-        if *count >= REHEARSED_CONVICTIONS_MAX {
-            self.refute();
+    pub(super) fn count_dead_letter(&mut self, action: &ActionInfo) {
+        let Some(count) = &mut self.probe_dead_letters else { return };
+        *count += usize::from(action.position >= self.written_end);
+        if *count >= PROBE_DEAD_LETTERS_MAX {
+            self.invalidate();
         }
     }
 
-    pub(super) fn has_accepted(&self, operation: Operation) -> bool {
+    pub(super) fn has_operation(&self, operation: Operation) -> bool {
         self.operations & 1 << operation as u8 != 0
     }
 
-    /// A new action or the witness was refused, and nothing comparable was accepted with it.
-    pub(super) fn refute(&mut self) {
-        self.refuted_at = Some(Instant::now());
+    /// Discounts all successes so far. Call it when a new action or a probe is refused, and no
+    /// comparable action succeeds with it.
+    pub(super) fn invalidate(&mut self) {
+        self.invalidated_at = Some(Instant::now());
     }
 
-    pub(super) fn is_refuted_since(&self, since: Instant) -> bool {
-        self.refuted_at > Some(since)
+    pub(super) fn is_invalidated_since(&self, since: Instant) -> bool {
+        self.invalidated_at > Some(since)
     }
 
-    pub(super) fn has_accepted_the_like_of(&self, item: &Item, since: Instant) -> bool {
-        let since = self.refuted_at.map_or(since, |at| at.max(since));
-        self.accepted.iter().any(|(reach, sent_at)| *sent_at > since && reach.covers(item))
+    /// Whether a comparable action that was sent after `since` has succeeded.
+    pub(super) fn has_comparable(&self, action: &ActionInfo, since: Instant) -> bool {
+        let since = self.invalidated_at.map_or(since, |at| at.max(since));
+        self.latest.iter().any(|(coverage, sent_at)| *sent_at > since && coverage.covers(action))
     }
 
-    pub(super) fn witness_for(&self, item: &Item) -> Option<Held> {
-        let (reach, witness) = self.witness.as_ref()?;
-        reach.covers(item).then(|| witness.clone())
+    /// A comparable action that has succeeded.
+    pub(super) fn example_for(&self, action: &ActionInfo) -> Option<OwnedAction> {
+        let (coverage, example) = self.example.as_ref()?;
+        coverage.covers(action).then(|| example.clone())
     }
 }

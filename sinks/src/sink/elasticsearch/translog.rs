@@ -1,6 +1,6 @@
-//! Makes a bulk reply durable where the server has not.
+//! Flushes the indexes whose writes are not yet durable when the server replies.
 //!
-//! An index with `index.translog.durability: async` answers before it syncs, and a crash of its
+//! An index with `index.translog.durability: async` replies before its fsync, and a crash of its
 //! node then loses documents that were reported as written.
 
 use std::collections::{BTreeSet, HashMap};
@@ -10,45 +10,48 @@ use parking_lot::Mutex;
 use reqwest::Method;
 use serde_json::Value;
 
-use super::cluster::{Answer, Cluster};
+use super::cluster::{Cluster, EndpointResponse};
 
 const SETTING: &str = "index.translog.durability";
-const KNOWN_FOR: Duration = Duration::from_secs(5);
-const KNOWN_MAX: usize = 10_000;
-/// A flush waits for a shard that is down, and would then succeed without the lost documents.
-/// No node dies, starts and recovers within this time.
+const CACHE_TIME: Duration = Duration::from_secs(5);
+const CACHED_INDEXES_MAX: usize = 10_000;
+/// A slower flush does not count. A flush waits for a shard that is down, and would then succeed
+/// without the lost documents. No node can crash, restart and recover within this time.
 const FLUSH_TIME_MAX: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Durability {
     Request,
     Async,
+    /// The user may not read the setting.
     Hidden,
 }
 
 #[derive(Default)]
 pub(super) struct Translogs {
-    known: Mutex<HashMap<String, (Durability, Instant)>>,
+    cache: Mutex<HashMap<String, (Durability, Instant)>>,
     warned: Mutex<Vec<Durability>>,
 }
 
 impl Translogs {
     /// Call this right after the reply. On an error, the request must be sent again.
-    pub(super) async fn secure(
+    pub(super) async fn make_durable(
         &self,
         indexes: &BTreeSet<String>,
         cluster: &Cluster,
         endpoint: usize,
     ) -> Result<(), String> {
         // Serverless has neither the setting nor the flush.
-        for index in indexes.iter().filter(|_| !cluster.is_serverless()) {
+        if cluster.is_serverless() {
+            return Ok(());
+        }
+        for index in indexes {
             let started = Instant::now();
             if self.durability(index, cluster, endpoint).await? == Durability::Async {
-                let flushed = flush(index, cluster, endpoint).await.and_then(|()| {
-                    (started.elapsed() < FLUSH_TIME_MAX)
-                        .then_some(())
-                        .ok_or("it was too slow".into())
-                });
+                let mut flushed = flush(index, cluster, endpoint).await;
+                if flushed.is_ok() && started.elapsed() >= FLUSH_TIME_MAX {
+                    flushed = Err("it was too slow".into());
+                }
                 flushed.map_err(|problem| {
                     format!("the index {index} needs a flush, which failed ({problem}); set its {SETTING} to `request`")
                 })?;
@@ -63,28 +66,27 @@ impl Translogs {
         cluster: &Cluster,
         endpoint: usize,
     ) -> Result<Durability, String> {
-        let known = self.known.lock().get(index).copied();
-        if let Some((durability, _)) = known.filter(|(_, asked)| asked.elapsed() < KNOWN_FOR) {
+        let cached = self.cache.lock().get(index).copied();
+        if let Some((durability, _)) = cached.filter(|(_, asked)| asked.elapsed() < CACHE_TIME) {
             return Ok(durability);
         }
         let path = [index, "_settings", SETTING];
-        let answer = cluster.ask(endpoint, Method::GET, &path, None).await;
-        let durability = match answer.map_err(|silence| silence.problem)? {
-            Answer { status: 200, body } if says_async(&body) => Durability::Async,
-            Answer { status: 200, .. } => Durability::Request,
-            // Not remembered, since the index may be made at any moment.
-            Answer { status: 404, .. } => return Ok(Durability::Request),
-            Answer { status: status @ (408 | 429 | 500 | 502..), body } => {
-                return Err(cluster.refusal(status, &body).to_string());
-            }
-            Answer { .. } => Durability::Hidden,
+        let EndpointResponse { status, body, .. } =
+            cluster.request(endpoint, Method::GET, &path, None).await?;
+        let durability = match status {
+            200 if says_async(&body) => Durability::Async,
+            200 => Durability::Request,
+            // Not cached, since the index may be created at any moment.
+            404 => return Ok(Durability::Request),
+            408 | 429 | 500 | 502.. => return Err(cluster.error(status, &body).to_string()),
+            _ => Durability::Hidden,
         };
         self.warn_once(durability, index);
-        let mut known = self.known.lock();
-        if known.len() == KNOWN_MAX {
-            known.clear();
+        let mut cache = self.cache.lock();
+        if cache.len() == CACHED_INDEXES_MAX {
+            cache.clear();
         }
-        known.insert(index.into(), (durability, Instant::now()));
+        cache.insert(index.into(), (durability, Instant::now()));
         Ok(durability)
     }
 
@@ -113,10 +115,10 @@ fn says_async(body: &[u8]) -> bool {
 }
 
 async fn flush(index: &str, cluster: &Cluster, endpoint: usize) -> Result<(), String> {
-    let answer = cluster.ask(endpoint, Method::POST, &[index, "_flush"], None).await;
-    let Answer { status, body } = answer.map_err(|silence| silence.problem)?;
+    let EndpointResponse { status, body, .. } =
+        cluster.request(endpoint, Method::POST, &[index, "_flush"], None).await?;
     let shards = serde_json::from_slice::<Value>(&body).unwrap_or_default()["_shards"].take();
     let is_whole =
         status == 200 && shards["failed"] == 0 && shards["successful"].as_u64() > Some(0);
-    is_whole.then_some(()).ok_or_else(|| cluster.refusal(status, &body).to_string())
+    if is_whole { Ok(()) } else { Err(cluster.error(status, &body).to_string()) }
 }

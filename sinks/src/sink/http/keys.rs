@@ -17,16 +17,13 @@ const OUTCOMES: [(&str, StatusOutcome); 3] = [
 
 impl SinkSettings for HttpSinkOptions {
     fn destination(&self) -> String {
-        HttpSink::new(self.clone()).map(|sink| sink.server()).unwrap_or_default()
+        self.parsed_url().map(|url| url.origin().ascii_serialization()).unwrap_or_default()
     }
 
-    /// The rest of the URL is often a secret, so only a short checksum of it is kept.
+    /// A URL's path is often a secret, so only a short checksum of the URL is added to the server.
     fn destination_key(&self) -> String {
-        format!(
-            "{} {:04x}",
-            self.destination(),
-            crc32fast::hash(self.url.expose().as_bytes()) >> 16
-        )
+        let checksum = crc32fast::hash(self.url.expose().as_bytes()) >> 16;
+        format!("{} {checksum:04x}", self.destination())
     }
 
     fn build(&self) -> Result<Box<dyn Sink>> {
@@ -38,18 +35,13 @@ pub(crate) fn read(table: &mut Section<'_>) -> Result<Arc<dyn SinkSettings>> {
     let url = table.value("url", values::text)?;
     let mut options = HttpSinkOptions::new("");
     table.set("format", &mut options.format, |text| values::choice(text, &FORMATS))?;
-    table.set("batch_size", &mut options.batch_events_max, values::positive::<usize>)?;
-    table.set("max_request_size", &mut options.request_bytes_max, |text| {
-        values::size_from::<usize>(text, 1)
-    })?;
+    options.limits.read_keys(table)?;
+    options.backoff.read_keys(table)?;
     table.set("content_type", &mut options.content_type, values::text)?;
     if let Some(headers) = table.table("headers")? {
         options.headers.extend(headers.entries()?.into_iter().map(|(name, it)| (name, it.into())));
     }
     table.set("idempotency_key", &mut options.sends_idempotency_key, values::boolean)?;
-    table.set("concurrency", &mut options.concurrency, values::positive::<usize>)?;
-    table.set("connect_timeout", &mut options.connect_timeout, values::timeout)?;
-    table.set("request_timeout", &mut options.request_timeout, values::timeout)?;
     options.on_status = table.choices("on_status", &OUTCOMES)?;
     options.tls = tls::keys::client(table)?;
     table.finish()?;

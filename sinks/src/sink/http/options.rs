@@ -1,39 +1,37 @@
-//! The HTTP sink's settings.
+//! The HTTP sink's options.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use reqwest::Url;
 use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
 
+use super::{BackoffOptions, RequestLimits};
+use crate::net::http_client;
+use crate::sink::shared::require;
 use crate::{Error, Result, Secret, TlsOptions};
 
-/// Settings for [`HttpSink::new`](super::HttpSink::new).
+/// The options of an [`HttpSink`](super::HttpSink).
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct HttpSinkOptions {
-    /// Where to POST. It may have `user:password@` in it.
+    /// Where to POST. The URL may have `user:password@` in it.
     pub url: Secret,
-    /// Default: [`RequestFormat::Body`].
+    /// What one request holds. Default: [`RequestFormat::Body`].
     pub format: RequestFormat,
-    /// The most lines in a request. Default: 10,000.
-    pub batch_events_max: usize,
-    /// A request ends before it passes this size, and a larger event goes alone. Default: 1 MiB.
-    pub request_bytes_max: usize,
-    /// Default: `text/plain`.
+    /// The size, number and timeouts of requests.
+    pub limits: RequestLimits,
+    /// The pause before a retry.
+    pub backoff: BackoffOptions,
+    /// The `Content-Type` of requests. Default: `text/plain`.
     pub content_type: String,
-    /// Further request headers. Default: none.
-    pub headers: Vec<(String, Secret)>,
-    /// Whether each request has an `Idempotency-Key`, which its retries repeat. Default: yes.
+    /// Further request headers, by name. Default: none.
+    pub headers: BTreeMap<String, Secret>,
+    /// Whether each request has an `Idempotency-Key`, which its retries repeat. Default: true.
     pub sends_idempotency_key: bool,
-    /// How many requests are in flight. Only 1 keeps the order of events. Default: 4.
-    pub concurrency: usize,
-    /// Default: 5 seconds.
-    pub connect_timeout: Duration,
-    /// The deadline of a whole request. Default: 30 seconds.
-    pub request_timeout: Duration,
     /// Outcomes that replace the default ones, for a status such as `404` or a class such as `4xx`.
     pub on_status: BTreeMap<String, StatusOutcome>,
-    /// For `https://`.
+    /// The TLS files for an `https://` URL. Default: the system's authorities.
     pub tls: TlsOptions,
 }
 
@@ -51,11 +49,12 @@ pub enum RequestFormat {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum StatusOutcome {
-    /// They are delivered. The default for 2xx.
+    /// The events are delivered. The default for 2xx.
     Acknowledge,
-    /// They are sent again, for ever.
+    /// The request is sent again, without a limit.
     Retry,
-    /// Those that get this status alone become dead letters. The default for 400, 413 and 422.
+    /// The request is bisected, and an event that gets this status alone becomes a dead letter. The
+    /// default for 400, 413 and 422.
     DeadLetter,
 }
 
@@ -65,30 +64,37 @@ impl HttpSinkOptions {
         Self {
             url: url.into(),
             format: RequestFormat::Body,
-            batch_events_max: 10_000,
-            request_bytes_max: 1 << 20,
+            limits: RequestLimits {
+                events_max: 10_000,
+                bytes_max: 1 << 20,
+                concurrency: None,
+                connect_timeout: Duration::from_secs(5),
+                request_timeout: Duration::from_secs(30),
+            },
+            backoff: BackoffOptions::from_millis(100),
             content_type: "text/plain".into(),
-            headers: Vec::new(),
+            headers: BTreeMap::new(),
             sends_idempotency_key: true,
-            concurrency: 4,
-            connect_timeout: Duration::from_secs(5),
-            request_timeout: Duration::from_secs(30),
             on_status: BTreeMap::new(),
             tls: TlsOptions::default(),
         }
     }
 
-    pub(super) fn check_statuses(&self) -> Result<()> {
-        let is_status = |key: &str| {
-            matches!(
+    pub(super) fn parsed_url(&self) -> Result<Url> {
+        http_client::parse_url(self.url.expose()).map_err(|problem| Error::setting("url", problem))
+    }
+
+    pub(super) fn check(&self) -> Result<()> {
+        for key in self.on_status.keys() {
+            let is_status = matches!(
                 key.as_bytes(),
                 [b'1'..=b'5', b'0'..=b'9', b'0'..=b'9'] | [b'1'..=b'5', b'x' | b'X', b'x' | b'X']
-            )
-        };
-        self.on_status.keys().find(|key| !is_status(key)).map_or(Ok(()), |key| {
+            );
             let problem = "name a status such as 404, or a class such as 4xx";
-            Err(Error::setting(&format!("on_status.{key}"), problem))
-        })
+            require(is_status, &format!("on_status.{key}"), problem)?;
+        }
+        self.limits.check()?;
+        self.backoff.check()
     }
 
     pub(super) fn outcome_of(&self, status: u16) -> StatusOutcome {

@@ -1,4 +1,4 @@
-//! Tries what delivery takes, short of writing a record or creating a topic.
+//! Checks what delivery needs, without writing a record or creating a topic.
 
 use futures_lite::future::block_on;
 use rdkafka::admin::{AdminClient, AdminOptions, ResourceSpecifier};
@@ -7,28 +7,30 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::metadata::{Metadata, MetadataBroker, MetadataTopic};
 
 use super::KafkaSink;
-use crate::BoxError;
 use crate::net::kafka::{self, CHECK_TIMEOUT, LastClientError, raw, usable_topic};
+use crate::{BoxError, IT_WORKS};
 
 type Admin = AdminClient<LastClientError>;
 
-pub(super) fn run(sink: &KafkaSink) -> Result<Option<&'static str>, BoxError> {
-    let client = kafka::metadata_client(&sink.options.connection)?;
-    let metadata = kafka::fetch_metadata(&sink.options.connection, &client)?;
+pub(super) fn run(sink: &KafkaSink) -> Result<String, BoxError> {
+    let options = &sink.mapping.options;
+    let client = kafka::metadata_client(&options.connection)?;
+    let metadata = kafka::fetch_metadata(&options.connection, &client)?;
     let admin: Admin = sink.config.create_with_context(LastClientError::default())?;
     let name = sink.mapping.fixed_topic();
     let exists = |name: &&str| metadata.topics().iter().any(|topic| topic.name() == *name);
     let Some(name) = name.filter(exists) else {
-        // Any broker may come to lead a partition.
+        // Any broker may become a partition's leader, so each must be reachable.
         let mut creates_topics = false;
         for broker in metadata.brokers() {
-            creates_topics |= reach(&admin, broker)?;
+            creates_topics |= auto_creates_topics(&admin, broker)?;
         }
-        return match name {
-            Some(name) if !creates_topics => usable_topic(&metadata, name).map(|_| None),
-            Some(_) => Ok(Some("the topic does not exist yet, so they will be asked to create it")),
-            None => Ok(Some("events choose their topics, so none was tried")),
+        let caveat = match name {
+            Some(name) if !creates_topics => return Err(kafka::no_such_topic(name)),
+            Some(_) => "the topic does not exist yet, so they will be asked to create it",
+            None => "events choose their topics, so none was tried",
         };
+        return Ok(format!("the brokers answer; {caveat}"));
     };
 
     let topic = usable_topic(&metadata, name)?;
@@ -37,25 +39,30 @@ pub(super) fn run(sink: &KafkaSink) -> Result<Option<&'static str>, BoxError> {
         return Err(format!("this user may not write to the topic {name}; {advice}").into());
     }
     let count = topic.partitions().len();
-    if let Some(partition) = sink.options.partition.filter(|it| *it as usize >= count) {
+    if let Some(partition) = options.partition.filter(|it| *it as usize >= count) {
         let advice = format!("give a `partition` below {count}");
         return Err(format!("the topic {name} has no partition {partition}; {advice}").into());
     }
-    try_leaders(&admin, &metadata, topic).map(|()| None)
+    check_leaders(&admin, &metadata, topic)?;
+    Ok(IT_WORKS.into())
 }
 
-fn try_leaders(admin: &Admin, metadata: &Metadata, topic: &MetadataTopic) -> Result<(), BoxError> {
+fn check_leaders(
+    admin: &Admin,
+    metadata: &Metadata,
+    topic: &MetadataTopic,
+) -> Result<(), BoxError> {
     let leads = |broker: &&MetadataBroker| {
         topic.partitions().iter().any(|partition| partition.leader() == broker.id())
     };
     for broker in metadata.brokers().iter().filter(leads) {
-        reach(admin, broker)?;
+        auto_creates_topics(admin, broker)?;
     }
     let name = topic.name();
     let wanted = setting(admin, ResourceSpecifier::Topic(name), "min.insync.replicas");
     let wanted: usize = wanted.ok().flatten().and_then(|text| text.parse().ok()).unwrap_or(1);
     for partition in topic.partitions() {
-        // Kafka asks for no more replicas than there are.
+        // Kafka caps `min.insync.replicas` at the number of replicas.
         let (in_sync, wanted) = (partition.isr().len(), wanted.min(partition.replicas().len()));
         if in_sync < wanted {
             return Err(format!(
@@ -68,8 +75,8 @@ fn try_leaders(admin: &Admin, metadata: &Metadata, topic: &MetadataTopic) -> Res
     Ok(())
 }
 
-/// Asks a broker, at the address that it advertises, whether it creates topics on first use.
-fn reach(admin: &Admin, broker: &MetadataBroker) -> Result<bool, BoxError> {
+/// Whether a broker creates topics on first use. Asking also checks the address that it advertises.
+fn auto_creates_topics(admin: &Admin, broker: &MetadataBroker) -> Result<bool, BoxError> {
     let (id, host, port) = (broker.id(), broker.host(), broker.port());
     let creates = setting(admin, ResourceSpecifier::Broker(id), "auto.create.topics.enable");
     let creates = creates.map_err(|error| {
@@ -80,7 +87,7 @@ fn reach(admin: &Admin, broker: &MetadataBroker) -> Result<bool, BoxError> {
     Ok(creates.as_deref() == Some("true"))
 }
 
-/// `None` if the broker does not tell this user.
+/// A setting of a broker or a topic. `None` if the broker does not show it to this user.
 fn setting(admin: &Admin, of: ResourceSpecifier<'_>, key: &str) -> KafkaResult<Option<String>> {
     let options = AdminOptions::new().request_timeout(Some(CHECK_TIMEOUT));
     let described = match block_on(admin.describe_configs([&of], &options)) {

@@ -31,7 +31,8 @@ pub(crate) fn read(table: &mut Section<'_>) -> Result<Arc<dyn SinkSettings>> {
     let topic = table.value("topic", values::text)?;
     table.set("topic_header", &mut options.topic_header, values::text)?;
     if let Some(key) = table.value("key", |text| or_off(text, values::text))? {
-        (options.keeps_keys, options.key) = (key.is_some(), key);
+        options.keeps_keys = key.is_some();
+        options.key = key;
     }
     table.set("key_header", &mut options.key_header, values::text)?;
     table.set("partition", &mut options.partition, values::count::<i32>)?;

@@ -1,10 +1,11 @@
-//! The settings of a Kafka sink.
+//! The options of a Kafka sink.
 
 use rdkafka::ClientConfig;
 use rdkafka::types::RDKafkaType;
 
 use crate::net::kafka::{self, Connection, CopyHeaders, ValueFormat};
-use crate::{Error, Result, TimeOptions};
+use crate::sink::shared::require;
+use crate::{Result, TimeOptions};
 
 /// Well under a broker's default limit, which applies to a whole batch.
 const BATCH_BYTES_MAX: usize = 512 << 10;
@@ -21,46 +22,46 @@ pub enum Compression {
     Zstd,
 }
 
-/// The settings of a [`KafkaSink`](super::KafkaSink).
+/// The options of a [`KafkaSink`](super::KafkaSink).
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct KafkaSinkOptions {
-    /// The cluster.
+    /// The cluster, and how to log in to it.
     pub connection: Connection,
     /// The topic, as a template.
     pub topic: String,
     /// A header that overrides the topic. Default: none.
     pub topic_header: Option<String>,
-    /// The key, as a template. Default: none.
+    /// The record's key, as a template. Default: none.
     pub key: Option<String>,
     /// A header that overrides the key. Default: none.
     pub key_header: Option<String>,
     /// Whether an event from a Kafka source keeps its record's key, if neither `key` nor
     /// `key_header` is given. Default: true.
     pub keeps_keys: bool,
-    /// Default: the one that the Java client would choose for the key.
+    /// The partition of every record. Default: the one that the Java client would choose for the key.
     pub partition: Option<i32>,
     /// A header that overrides the partition. Default: none.
     pub partition_header: Option<String>,
-    /// A header with the record's time in milliseconds. Default: none, so it is the time received.
+    /// A header with the record's time in milliseconds. Default: the time received is used.
     pub timestamp_header: Option<String>,
     /// The event's headers that the record gets. Default: none.
     pub copy_headers: CopyHeaders,
-    /// Default: the body.
+    /// What a record's value holds. Default: the event's body.
     pub format: ValueFormat,
     /// How the time of an event is found. Default: its `timestamp` header or else the time
     /// received, in UTC.
     pub time: TimeOptions,
-    /// Default: LZ4.
+    /// How batches of records are compressed. Default: LZ4.
     pub compression: Compression,
-    /// A larger record becomes a dead letter. Default: 1 MiB.
+    /// The most bytes in a record. A larger event becomes a dead letter. Default: 1 MiB.
     pub record_bytes_max: usize,
-    /// With this much on its way to the brokers, the sink takes no more. Default: 32 MiB.
+    /// With this many bytes in flight, the sink takes no more events. Default: 32 MiB.
     pub memory_bytes: usize,
 }
 
 impl KafkaSinkOptions {
-    /// The defaults.
+    /// The defaults, for this cluster and topic.
     pub fn new(connection: Connection, topic: impl Into<String>) -> Self {
         Self {
             connection,
@@ -82,19 +83,16 @@ impl KafkaSinkOptions {
     }
 
     pub(super) fn client_config(&self) -> Result<ClientConfig> {
-        if !(1000..=1_000_000_000).contains(&self.record_bytes_max) {
-            return Err(Error::setting("max_record_size", "give a size from 1KB to 1GB"));
-        }
-        if self.partition.is_some_and(i32::is_negative) {
-            return Err(Error::setting("partition", "give a whole number, 0 or more"));
-        }
+        let is_in_range = (1000..=1_000_000_000).contains(&self.record_bytes_max);
+        require(is_in_range, "max_record_size", "give a size from 1KB to 1GB")?;
+        require(self.partition.unwrap_or(0) >= 0, "partition", "give a whole number, 0 or more")?;
         let defaults = [
             ("compression.type", &*format!("{:?}", self.compression).to_lowercase()),
             ("message.max.bytes", &self.record_bytes_max.to_string()),
             ("batch.size", &self.record_bytes_max.min(BATCH_BYTES_MAX).to_string()),
-            // The Java client's, so that a key has one partition whoever produces it.
+            // As in the Java client, so that a key has the same partition with either client.
             ("partitioner", "murmur2_random"),
-            // The sink keeps to its own bound.
+            // The sink enforces `memory_bytes` itself.
             ("queue.buffering.max.messages", "0"),
             ("queue.buffering.max.kbytes", "2147483647"),
         ];
@@ -102,7 +100,7 @@ impl KafkaSinkOptions {
             ("enable.idempotence", "true"),
             ("acks", "all"),
             ("retries", "2147483647"),
-            // A record that timed out may be stored, and sending it anew would make a copy.
+            // A record that timed out may have been stored, so sending it again could duplicate it.
             ("message.timeout.ms", "0"),
             ("delivery.report.only.error", "false"),
         ];

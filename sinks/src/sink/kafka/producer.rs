@@ -1,4 +1,4 @@
-//! The client, and the account of the records that it holds.
+//! The librdkafka producer, with a count of the records in flight.
 
 use std::mem;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -11,27 +11,27 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::producer::{BaseProducer, DeliveryResult, Producer as _, ProducerContext};
 use rdkafka::{ClientConfig, ClientContext, Message};
 
-use super::record::Record;
+use super::record::KafkaRecord;
 use crate::BoxError;
 use crate::net::kafka::LastClientError;
 
 /// About what librdkafka needs for a record, besides its bytes.
 const RECORD_OVERHEAD_BYTES: usize = 256;
 
-/// What became of records.
+/// The delivery reports since the last poll.
 #[derive(Default)]
-pub(super) struct Reports {
+pub(super) struct DeliveryReports {
     pub stored: Vec<Position>,
-    pub failed: Vec<Failure>,
+    pub failed: Vec<FailedRecord>,
 }
 
-pub(super) struct Failure {
+pub(super) struct FailedRecord {
     pub position: Position,
     pub topic: String,
     pub code: Code,
 }
 
-impl Failure {
+impl FailedRecord {
     fn new(position: usize, topic: &str, error: &KafkaError) -> Self {
         let code = error.rdkafka_error_code().unwrap_or(Code::Unknown);
         Self { position: position as Position, topic: topic.into(), code }
@@ -39,14 +39,14 @@ impl Failure {
 }
 
 #[derive(Default)]
-struct Inbox {
-    reports: Mutex<Reports>,
+struct ReportCollector {
+    reports: Mutex<DeliveryReports>,
     last_error: LastClientError,
-    /// Counts all callbacks, since a poll does not say whether it served one.
+    /// Counts all callbacks, since `poll` does not say whether it ran one.
     calls: AtomicU64,
 }
 
-impl ClientContext for Inbox {
+impl ClientContext for ReportCollector {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
         self.calls.fetch_add(1, Ordering::Relaxed);
         self.last_error.log(level, facility, message);
@@ -58,7 +58,7 @@ impl ClientContext for Inbox {
     }
 }
 
-impl ProducerContext for Inbox {
+impl ProducerContext for ReportCollector {
     type DeliveryOpaque = usize;
 
     fn delivery(&self, result: &DeliveryResult<'_>, position: usize) {
@@ -67,7 +67,7 @@ impl ProducerContext for Inbox {
         match result {
             Ok(_) => reports.stored.push(position as Position),
             Err((error, record)) => {
-                reports.failed.push(Failure::new(position, record.topic(), error));
+                reports.failed.push(FailedRecord::new(position, record.topic(), error));
             }
         }
     }
@@ -75,16 +75,16 @@ impl ProducerContext for Inbox {
 
 /// Each record that is sent gets exactly one report.
 pub(super) struct Producer {
-    client: BaseProducer<Inbox>,
-    pub held_count: usize,
-    /// Reports do not give all of a record's size, so each takes an equal share away.
-    pub held_bytes: usize,
+    client: BaseProducer<ReportCollector>,
+    pub in_flight: usize,
+    /// An estimate. A report does not give a record's whole size, so each subtracts the average.
+    pub in_flight_bytes: usize,
 }
 
 impl Producer {
     pub(super) fn new(config: &ClientConfig) -> KafkaResult<Self> {
-        let client = config.create_with_context(Inbox::default())?;
-        Ok(Self { client, held_count: 0, held_bytes: 0 })
+        let client = config.create_with_context(ReportCollector::default())?;
+        Ok(Self { client, in_flight: 0, in_flight_bytes: 0 })
     }
 
     pub(super) fn last_error(&self) -> &LastClientError {
@@ -92,9 +92,13 @@ impl Producer {
     }
 
     /// The error says why the record can never be sent.
-    pub(super) fn send(&mut self, record: Record<'_>, event_bytes: usize) -> Result<(), String> {
+    pub(super) fn send(
+        &mut self,
+        record: KafkaRecord<'_>,
+        event_bytes: usize,
+    ) -> Result<(), String> {
         if let Err((error, record)) = self.client.send(record) {
-            let failure = Failure::new(record.delivery_opaque, record.topic, &error);
+            let failure = FailedRecord::new(record.delivery_opaque, record.topic, &error);
             if failure.code == Code::MessageSizeTooLarge {
                 return Err(format!(
                     "its {event_bytes} bytes make a record over `max_record_size`"
@@ -102,25 +106,29 @@ impl Producer {
             }
             self.client.context().reports.lock().failed.push(failure);
         }
-        self.held_count += 1;
-        self.held_bytes += event_bytes + RECORD_OVERHEAD_BYTES;
+        self.in_flight += 1;
+        self.in_flight_bytes += event_bytes + RECORD_OVERHEAD_BYTES;
         Ok(())
     }
 
-    /// The reports that have come. After an error, this producer is of no more use.
-    pub(super) fn collect(&mut self) -> Result<Reports, BoxError> {
-        let inbox = self.client.context();
-        let mut calls = None;
-        while calls.replace(inbox.calls.load(Ordering::Relaxed)) != calls {
+    /// Returns the reports that have come. After an error, the producer must be replaced.
+    pub(super) fn poll(&mut self) -> Result<DeliveryReports, BoxError> {
+        let collector = self.client.context();
+        loop {
+            let calls = collector.calls.load(Ordering::Relaxed);
             self.client.poll(Duration::ZERO);
+            if collector.calls.load(Ordering::Relaxed) == calls {
+                break;
+            }
         }
         if let Some((_, reason)) = self.client.client().fatal_error() {
             return Err(format!("the Kafka producer must start anew: {reason}").into());
         }
-        let reports = mem::take(&mut *inbox.reports.lock());
-        let left = self.held_count - reports.stored.len() - reports.failed.len();
-        self.held_bytes = (self.held_bytes * left).checked_div(self.held_count).unwrap_or(0);
-        self.held_count = left;
+        let reports = mem::take(&mut *collector.reports.lock());
+        let left = self.in_flight - reports.stored.len() - reports.failed.len();
+        self.in_flight_bytes =
+            (self.in_flight_bytes * left).checked_div(self.in_flight).unwrap_or(0);
+        self.in_flight = left;
         Ok(reports)
     }
 }

@@ -15,10 +15,10 @@ use crate::net::avro_rpc::{FlumeEvent, passed_on};
 use crate::net::kafka::check_topic;
 use crate::{Error, Result};
 
-/// It carries its event's position, which comes back in the delivery report.
-pub(super) type Record<'a> = BaseRecord<'a, [u8], [u8], usize>;
+/// Its opaque value is the event's position, which comes back in the delivery report.
+pub(super) type KafkaRecord<'a> = BaseRecord<'a, [u8], [u8], usize>;
 
-pub(super) struct Mapping {
+pub(super) struct RecordMapping {
     pub options: KafkaSinkOptions,
     topic: TextTemplate,
     key: Option<TextTemplate>,
@@ -28,7 +28,7 @@ pub(super) struct Mapping {
 }
 
 #[derive(Default)]
-pub(super) struct Buffers {
+pub(super) struct RecordBuffers {
     parser: Parser,
     topic: Rendering,
     key: Rendering,
@@ -36,8 +36,8 @@ pub(super) struct Buffers {
     value: Vec<u8>,
 }
 
-impl Mapping {
-    pub(super) fn new(options: &KafkaSinkOptions) -> Result<Self> {
+impl RecordMapping {
+    pub(super) fn new(options: KafkaSinkOptions) -> Result<Self> {
         let time = EventTime::new(&options.time)?;
         let topic = TextTemplate::new("topic", &options.topic, &time.reader.zone)?;
         check_topic(&topic.sample()).map_err(|problem| Error::setting("topic", problem))?;
@@ -47,15 +47,15 @@ impl Mapping {
         let time = templates().any(TextTemplate::uses_time).then_some(time);
         let reads_fields = templates().any(TextTemplate::uses_fields)
             || time.as_ref().is_some_and(EventTime::uses_fields);
-        Ok(Self { options: options.clone(), topic, key, time, reads_fields })
+        Ok(Self { options, topic, key, time, reads_fields })
     }
 
-    /// The topic of events that name none, unless it is a template.
+    /// The option `topic`, unless it is a template.
     pub(super) fn fixed_topic(&self) -> Option<&str> {
         self.topic.literal()
     }
 
-    /// Whether the event named its topic, so that others may fare better.
+    /// Whether the event's own values chose its topic, so that other events may go to other topics.
     pub(super) fn chooses_topic(&self, event: &Event<'_>) -> bool {
         let named = header(event, &self.options.topic_header);
         named.map_or(self.topic.uses_values(), |named| self.topic.literal() != Some(named))
@@ -69,8 +69,8 @@ impl Mapping {
     pub(super) fn record<'a>(
         &'a self,
         event: &Event<'a>,
-        buffers: &'a mut Buffers,
-    ) -> Result<Record<'a>, String> {
+        buffers: &'a mut RecordBuffers,
+    ) -> Result<KafkaRecord<'a>, String> {
         let options = &self.options;
         let fields = self.reads_fields.then(|| buffers.parser.fields_of(event.body())).flatten();
         let time = self.time.as_ref().map_or(Ok(0), |time| time.of(event, fields))?;
@@ -106,7 +106,7 @@ impl Mapping {
             }
         };
         let received_millis = event.received_unix_nanos() / 1_000_000;
-        Ok(Record {
+        Ok(KafkaRecord {
             topic,
             partition: number(event, &options.partition_header)?.or(options.partition),
             payload,

@@ -113,7 +113,7 @@ fn a_lone_event_waits_until_another_succeeds_even_after_a_restart() {
 }
 
 #[test]
-fn on_a_quiet_stream_an_earlier_event_is_rehearsed_and_not_written_again() {
+fn on_a_quiet_stream_an_earlier_event_is_a_probe_and_not_written_again() {
     for (action, version) in [("index", None), ("index", Some("%{n}")), ("upsert", None)] {
         let mut rig = refusing(VAGUE, |n| n == 1);
         (rig.options.action, rig.options.id) = (action.into(), Some("%{n}".into()));
@@ -123,15 +123,15 @@ fn on_a_quiet_stream_an_earlier_event_is_rehearsed_and_not_written_again() {
             rig.drain();
         }
         assert_eq!((rig.dead_positions(), rig.server.applied_numbers()), (vec![1], vec![0]));
-        let rehearsal = rig.server.record().requests[2].1[0].clone();
-        assert!(rehearsal.is_rehearsal() && rehearsal.head.get("version").is_none());
-        assert_eq!((&*rehearsal.operation, &*rehearsal.source), ("index", r#"{"n":0,"key":"k"}"#));
+        let probe = rig.server.record().requests[2].1[0].clone();
+        assert!(probe.is_probe() && probe.head.get("version").is_none());
+        assert_eq!((&*probe.operation, &*probe.source), ("index", r#"{"n":0,"key":"k"}"#));
     }
 }
 
 /// As at the shard limit, where the old index still answers and no new one can be made.
 #[test]
-fn rehearsals_alone_make_few_dead_letters() {
+fn probes_alone_make_few_dead_letters() {
     let start = || {
         let (mut rig, is_mended) = answering(|item| if item.n() == 0 { CREATED } else { VAGUE });
         rig.put(0..1);
@@ -190,7 +190,7 @@ fn a_parse_error_that_is_not_about_a_document_makes_all_wait() {
     });
 }
 
-/// `create` has no rehearsal.
+/// `create` has no probe.
 #[test]
 fn the_last_request_of_a_load_is_judged_by_itself_if_nothing_else_can_be_tried() {
     let mut rig = refusing(VAGUE, |n| n == 1);
@@ -274,7 +274,7 @@ fn a_busy_cluster_a_missing_shard_and_a_full_disk_are_never_an_events_fault() {
 }
 
 #[test]
-fn later_actions_on_a_suspects_id_wait_behind_it() {
+fn later_actions_on_a_refused_id_wait_behind_it() {
     let (mut rig, is_mended) = answering(|item| if item.n() == 0 { BLOCKED } else { CREATED });
     put_by_day(&mut rig, &[0]);
     // For an earlier day, so they are no evidence.
@@ -330,7 +330,7 @@ fn a_handler_sees_the_default_change_with_the_evidence() {
 }
 
 #[test]
-fn suspects_take_no_more_memory_than_other_actions() {
+fn refused_actions_take_no_more_memory_than_other_actions() {
     let mut rig = refusing(BLOCKED, |_| true);
     rig.options.flush.bytes = 1000;
     rig.put(0..100);

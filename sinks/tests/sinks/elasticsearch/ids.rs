@@ -1,5 +1,6 @@
 //! Targets that refuse ids, with the replies of Elasticsearch's source and of OpenSearch Serverless.
 
+use logweir_sinks::Sink;
 use logweir_sinks::elasticsearch::{ElasticsearchSink, Verdict};
 use serde_json::{Value, json};
 
@@ -55,8 +56,7 @@ fn a_check_gives_the_same_advice() {
     let reason = "Error extracting routing: source didn't contain any routing fields";
     for error in [serverless(), json!({"type": "illegal_argument_exception", "reason": reason})] {
         let mut rig = refusing_ids(error);
-        let check =
-            |rig: &IndexRig| ElasticsearchSink::new(rig.options.clone()).unwrap().try_delivery();
+        let check = |rig: &IndexRig| ElasticsearchSink::new(rig.options.clone()).unwrap().check();
         assert!(check(&rig).unwrap_err().to_string().contains("set `send_ids = false`"));
         rig.options.send_ids = false;
         check(&rig).unwrap();

@@ -8,7 +8,7 @@ use logweir_sinks::elasticsearch::ElasticsearchSink;
 use logweir_sinks::{Goal, Step};
 
 use super::rig::IndexRig;
-use super::server::{CREATED, REJECTED, Reply, each};
+use super::server::{CREATED, Item, REJECTED, Reply, Server, each};
 use crate::rig::seconds;
 
 const DAY: Duration = Duration::from_secs(86_400);
@@ -94,6 +94,36 @@ fn pauses_double_or_stay_the_same() {
             assert!(pair[1].0 - pair[0].0 >= delay * factor.pow(earlier));
         }
     }
+}
+
+#[test]
+fn an_endpoint_gets_no_request_until_its_retry_after_is_over() {
+    let mut rig = IndexRig::new(|number, items| match number {
+        0 => Reply::RetryAfter(60),
+        _ => each(items, |_| CREATED),
+    });
+    rig.put(0..1);
+    assert!(rig.until_trouble().contains("the sink waits 60s for its `Retry-After`"));
+    rig.put(1..2);
+    // Each step takes at least as long as the backoff, and adds 20 milliseconds to the log's clock.
+    for _ in 0..50 {
+        rig.step(Goal::KeepUp);
+    }
+    assert_eq!(rig.server.requests(), [[0]]);
+    rig.log.clock.advance(seconds(60));
+    rig.drain();
+    assert_eq!(rig.server.applied_numbers(), [0, 1]);
+}
+
+#[test]
+fn retry_after_from_one_endpoint_does_not_hold_up_another() {
+    let mut rig = IndexRig::new(|_, _| Reply::RetryAfter(300));
+    let other = Server::start(|_, items: &[Item]| each(items, |_| CREATED));
+    rig.options.endpoints.push(other.new_endpoint().into());
+    rig.put(0..3);
+    rig.drain();
+    assert_eq!((rig.server.requests().len(), other.applied_numbers()), (1, vec![0, 1, 2]));
+    assert!(rig.log.channel.clock().elapsed() < seconds(300));
 }
 
 #[test]

@@ -33,7 +33,7 @@ impl Item {
     }
 
     /// Whether it has a condition, which no document here meets.
-    pub fn is_rehearsal(&self) -> bool {
+    pub fn is_probe(&self) -> bool {
         self.head.get("if_seq_no").is_some()
     }
 
@@ -51,6 +51,8 @@ pub enum Reply {
     CutOff(Vec<Answer>),
     /// Applies nothing.
     Whole(u16, String),
+    /// A 429 with `Retry-After`, in seconds.
+    RetryAfter(u64),
     HangUp,
 }
 
@@ -123,12 +125,18 @@ fn serve(stream: TcpStream, record: &Mutex<Record>, script: &impl Script) -> io:
             true => answer(&path, &parse_items(&body), record, script),
             false => Reply::Whole(200, "{}".into()),
         };
+        let mut head = String::new();
         let (status, body) = match &reply {
             Reply::Items(answers) | Reply::CutOff(answers) => (200, bulk_reply(answers)),
             Reply::Whole(status, body) => (*status, body.clone()),
+            Reply::RetryAfter(seconds) => {
+                head = format!("Retry-After: {seconds}\r\n");
+                (429, "busy".into())
+            }
             Reply::HangUp => break,
         };
-        let text = format!("HTTP/1.1 {status} -\r\nContent-Length: {}\r\n\r\n{body}", body.len());
+        let text =
+            format!("HTTP/1.1 {status} -\r\n{head}Content-Length: {}\r\n\r\n{body}", body.len());
         if matches!(reply, Reply::CutOff(_)) {
             return stream.get_mut().write_all(&text.as_bytes()[..text.len() - body.len() / 2]);
         }
@@ -145,8 +153,8 @@ fn answer(path: &str, items: &[Item], record: &Mutex<Record>, script: &impl Scri
     };
     let mut reply = script(number, items);
     if let Reply::Items(answers) | Reply::CutOff(answers) = &mut reply {
-        let rehearsed = answers.iter_mut().zip(items).filter(|(_, item)| item.is_rehearsal());
-        rehearsed.filter(|(it, _)| **it == CREATED).for_each(|(answer, _)| *answer = CONFLICT);
+        let probes = answers.iter_mut().zip(items).filter(|(_, item)| item.is_probe());
+        probes.filter(|(it, _)| **it == CREATED).for_each(|(answer, _)| *answer = CONFLICT);
     }
     let mut record = record.lock().unwrap();
     if !path.starts_with(&format!("/{}/", record.address_count)) {

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use logweir_sinks::Sink;
 use logweir_sinks::avro::*;
 use logweir_sinks::net::avro_rpc::*;
 use logweir_sinks::{Goal, Step};
@@ -34,10 +35,10 @@ fn server(
         let (mut stream, mut is_first) = (BufReader::new(stream), true);
         let (mut reader, mut writer) = (FrameReader::new(false, 1 << 24), FrameWriter::new(None));
         while let mut input @ [_, ..] = stream.fill_buf()? {
-            let (available, progress) = (input.len(), reader.read(&mut input).unwrap());
+            let (available, step) = (input.len(), reader.read(&mut input).unwrap());
             let used = available - input.len();
             stream.consume(used);
-            let Progress::Frame(Frame { serial, payload: Some(payload) }) = progress else {
+            let FrameStep::Frame(Frame { serial, payload: Some(payload) }) = step else {
                 continue;
             };
             let (mut events, mut reply) = (Transaction::new(), None);
@@ -93,7 +94,7 @@ fn events_that_always_fail_become_dead_letters_and_block_no_others() {
     let bad = [0, 1, 2, 700];
     let (mut options, record) =
         server(move |_, numbers| ok_if(!numbers.iter().any(|n| bad.contains(n))));
-    options.batch_events_max = 50;
+    options.limits.events_max = 50;
     let mut rig = start(options);
     rig.put(0..8000);
     rig.until_delivered();
@@ -124,7 +125,7 @@ fn an_event_that_always_fails_does_not_pin_a_small_log() {
 }
 
 #[test]
-fn a_full_channel_is_an_outage_and_condemns_nothing() {
+fn a_full_channel_is_an_outage_and_makes_no_dead_letter() {
     let is_full = Arc::new(AtomicBool::new(true));
     let is_full_now = is_full.clone();
     let (options, record) = server(move |_, _| ok_if(!is_full_now.load(Relaxed)));
@@ -142,10 +143,10 @@ fn a_full_channel_is_an_outage_and_condemns_nothing() {
 }
 
 #[test]
-fn a_channel_that_is_full_at_every_other_request_condemns_nothing() {
+fn a_channel_that_is_full_at_every_other_request_makes_no_dead_letter() {
     for period in 2..5 {
         let (mut options, record) = server(move |record, _| ok_if(record.requests % period != 0));
-        (options.batch_events_max, options.concurrency) = (1, Some(1));
+        (options.limits.events_max, options.limits.concurrency) = (1, Some(1));
         let mut rig = start(options);
         rig.put(0..150);
         rig.until_delivered();
@@ -168,7 +169,7 @@ fn an_event_that_is_too_large_is_a_dead_letter_at_once() {
 #[test]
 fn only_what_had_no_answer_is_sent_again_after_a_hang_up() {
     let (mut options, record) = server(|record, _| (record.requests != 5).then_some(Reply::Ok));
-    (options.batch_events_max, options.concurrency) = (10, Some(1));
+    (options.limits.events_max, options.limits.concurrency) = (10, Some(1));
     let mut rig = start(options);
     rig.put(0..100);
     rig.until_trouble("it closed the connection");
@@ -184,22 +185,22 @@ fn silence_ends_at_the_deadline() {
             std::thread::park()
         }
     });
-    options.request_timeout = Duration::from_millis(50);
+    options.limits.request_timeout = Duration::from_millis(50);
     let mut rig = start(options);
     rig.put(0..1);
     rig.until_trouble("`request_timeout`");
 
     let mute = listen(|mut stream| std::io::copy(&mut stream, &mut std::io::sink()).map(drop));
     let mut options = AvroSinkOptions::new(mute.to_string());
-    options.connect_timeout = Duration::from_millis(200);
-    let error = AvroSink::new(options).unwrap().try_connection().unwrap_err().to_string();
+    options.limits.connect_timeout = Duration::from_millis(200);
+    let error = AvroSink::new(options).unwrap().check().unwrap_err().to_string();
     assert!(error.contains("`connect_timeout`"), "{error}");
 }
 
 #[test]
 fn an_old_connection_is_replaced_between_requests() {
     let (mut options, record) = server(|_, _| Some(Reply::Ok));
-    (options.batch_events_max, options.reconnect_interval) = (10, Some(Duration::from_nanos(1)));
+    (options.limits.events_max, options.reconnect_interval) = (10, Some(Duration::from_nanos(1)));
     let mut rig = start(options);
     rig.put(0..50);
     rig.until_delivered();
@@ -208,10 +209,10 @@ fn an_old_connection_is_replaced_between_requests() {
 }
 
 #[test]
-fn a_trial_needs_a_batch_without_events_to_be_accepted() {
+fn a_check_needs_a_batch_without_events_to_be_accepted() {
     let (options, record) = server(|record, _| ok_if(record.requests == 1));
     let sink = AvroSink::new(options).unwrap();
-    sink.try_connection().unwrap();
-    assert!(sink.try_connection().unwrap_err().to_string().contains("answers FAILED"));
+    sink.check().unwrap();
+    assert!(sink.check().unwrap_err().to_string().contains("answers FAILED"));
     assert!(sorted(&record).is_empty());
 }

@@ -63,8 +63,8 @@ fn bodies(requests: &Requests) -> Vec<String> {
 #[test]
 fn a_retry_keeps_its_place_and_its_key() {
     let (mut options, requests) = server(|number, _| [200, 0, 503, 401, 202, 200][number]);
-    options.concurrency = 1;
-    options.headers.push(("X-Token".into(), "t".into()));
+    options.limits.concurrency = Some(1);
+    options.headers.insert("X-Token".into(), "t".into());
     let mut rig = start(options);
     rig.log.put(["a", "b\nb", "a"]);
     rig.until_delivered();
@@ -93,7 +93,7 @@ fn a_status_outranks_its_class_which_outranks_the_default() {
 fn only_the_bad_line_of_a_refused_batch_is_a_dead_letter() {
     let is_bad = |body: &str| body.lines().any(|line| line == "77");
     let (mut options, requests) = server(move |_, body| if is_bad(body) { 400 } else { 200 });
-    (options.format, options.request_bytes_max) = (RequestFormat::Lines, 1000);
+    (options.format, options.limits.bytes_max) = (RequestFormat::Lines, 1000);
     let mut rig = start(options);
     rig.put(0..1000);
     rig.log.put(["two\nlines", "{\"a\":\n1}\n", &"x".repeat(2000)]);
@@ -133,6 +133,28 @@ fn nothing_is_sent_until_retry_after_is_over() {
     }
 }
 
+#[test]
+fn retries_follow_the_backoff_and_it_starts_again_after_a_success() {
+    let (mut options, requests) = server(|number, _| if number % 4 == 3 { 200 } else { 503 });
+    options.backoff.delay = Duration::from_secs(20);
+    options.backoff.delay_max = Duration::from_secs(50);
+    let (rig, mut sink) = (Rig::new("unused"), HttpSink::new(options).unwrap());
+    let mut log = rig.channel.consumer("out").unwrap();
+    sink.start(&mut log).unwrap();
+    for body in ["a", "b"] {
+        rig.put([body]);
+        let batch = log.take(1).unwrap();
+        sink.write(&batch, &mut log).unwrap();
+        for seconds in [20, 40, 50] {
+            let pause = sink.flush(Due::All, &mut log).unwrap().flush_in.unwrap();
+            assert_eq!(pause, Duration::from_secs(seconds));
+            rig.clock.advance(pause);
+        }
+        assert!(sink.flush(Due::All, &mut log).unwrap().stalled.is_none());
+    }
+    assert_eq!((bodies(&requests).concat(), log.backlog()), ("aaaabbbb".into(), 0));
+}
+
 /// As it does in a group, at each outage.
 #[test]
 fn a_sink_that_starts_over_still_waits_for_retry_after() {
@@ -152,7 +174,7 @@ fn a_sink_that_starts_over_still_waits_for_retry_after() {
 }
 
 #[test]
-fn a_trial_sends_no_event_and_claims_only_what_it_saw() {
+fn a_check_sends_no_event_and_claims_only_what_it_saw() {
     let unproven = Ok("only an event can show");
     for (format, status, expected) in [
         (RequestFormat::Lines, 200, Ok("answers 200 OK to a POST without events")),
@@ -167,7 +189,7 @@ fn a_trial_sends_no_event_and_claims_only_what_it_saw() {
     ] {
         let (mut options, requests) = server(move |_, _| status);
         options.format = format;
-        let tried = HttpSink::new(options).unwrap().try_connection();
+        let tried = HttpSink::new(options).unwrap().check();
         assert_eq!(tried.is_ok(), expected.is_ok(), "{tried:?}");
         let said = tried.unwrap_or_else(|error| error.to_string());
         let (Ok(words) | Err(words)) = expected;

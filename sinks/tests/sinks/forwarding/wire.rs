@@ -61,9 +61,9 @@ proptest! {
         for mut input in wire.chunks(read_bytes) {
             loop {
                 match reader.read(&mut input).unwrap() {
-                    Progress::Frame(frame) => frames.push(frame),
-                    Progress::Inflating => prop_assert!(reader.held_bytes() <= BYTES_MAX),
-                    Progress::NeedsInput => break,
+                    FrameStep::Frame(frame) => frames.push(frame),
+                    FrameStep::Inflating => prop_assert!(reader.held_bytes() <= BYTES_MAX),
+                    FrameStep::NeedsInput => break,
                 }
             }
         }
