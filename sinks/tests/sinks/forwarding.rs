@@ -1,7 +1,9 @@
-//! The Avro and HTTP sinks, against servers that answer as a script says.
+//! The Avro, HTTP and Kafka sinks, against servers that answer as a script says.
 
 mod avro;
 mod http;
+#[cfg(feature = "kafka")]
+mod kafka;
 mod keys;
 mod wire;
 
