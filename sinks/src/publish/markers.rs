@@ -8,7 +8,7 @@ use std::io::ErrorKind;
 use logweir_wal::Consumer;
 
 use super::Publisher;
-use super::record::MARKER_KEYS;
+use super::memos::MARKER_KEYS;
 use crate::common::error::Context;
 use crate::{Error, Result};
 

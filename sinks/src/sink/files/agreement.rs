@@ -10,7 +10,7 @@ use std::{io, mem};
 use logweir_wal::{Consumer, Positions};
 
 use super::RollReason;
-use super::draft::Draft;
+use super::drafts::draft::Draft;
 use super::run::Run;
 use super::tables::{Found, contradiction};
 use crate::table::{Comparison, Definition, SchemaStore, TABLE_KEYS};

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use logweir_wal::Event;
 
-use super::intake::{Intake, Pending};
+use super::rounds::{Intake, Pending};
 use super::tally::TableRemedies;
 use super::{FileSink, Preview, Tally, existing};
 use crate::Result;

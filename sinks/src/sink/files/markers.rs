@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use logweir_wal::Consumer;
 
-use super::draft::Draft;
+use super::drafts::draft::Draft;
 use super::run::Run;
 use super::steady_time::nanos;
 use crate::{Due, Result};

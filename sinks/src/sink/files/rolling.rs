@@ -7,7 +7,7 @@ use std::time::Duration;
 use logweir_wal::Consumer;
 use serde::{Deserialize, Serialize};
 
-use super::draft::Draft;
+use super::drafts::draft::Draft;
 use super::run::Run;
 use super::{PublishedFile, RollReason};
 use crate::common::backoff::Backoff;

@@ -8,9 +8,9 @@ use logweir_wal::{Batch, Clock, Consumer, Event, Position, Positions};
 use rayon::prelude::*;
 
 use super::RollReason;
-use super::draft::{Draft, Schema};
-use super::intake::{self, Intake, PARALLEL_BYTES_MIN, Pending};
+use super::drafts::draft::{Draft, Schema};
 use super::options::Settings;
+use super::rounds::{self, Intake, PARALLEL_BYTES_MIN, Pending};
 use super::scan::Scanned;
 use crate::common::backoff::Backoff;
 use crate::dead_letters::DeadLetters;
@@ -183,7 +183,7 @@ impl Run {
             if thawing.is_empty() {
                 pending.advance(&round);
                 self.note_round(&round);
-                return Ok(self.encode_parts(parts_by_place, intake::total_bytes(&round)));
+                return Ok(self.encode_parts(parts_by_place, rounds::total_bytes(&round)));
             }
             // A replay decodes too, and there is room for only one round at a time.
             drop(parts_by_place);

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::intake::Intake;
 use super::options::Settings;
+use super::rounds::Intake;
 use super::{FileSink, existing, sample};
 use crate::table::{Definition, FolderSchemas, SchemaStore, Stored};
 use crate::{Error, Result};

@@ -6,13 +6,13 @@ use std::collections::BinaryHeap;
 use logweir_wal::{Batch, Consumer, Event, Position, Positions};
 use rayon::prelude::*;
 
-use super::RollReason;
 use super::draft::{self, Draft};
-use super::intake::{self, PARALLEL_BYTES_MIN, Pending};
-use super::run::Run;
-use super::scan::Scanned;
 use crate::Result;
 use crate::format::Rows;
+use crate::sink::files::RollReason;
+use crate::sink::files::rounds::{self, PARALLEL_BYTES_MIN, Pending};
+use crate::sink::files::run::Run;
+use crate::sink::files::scan::Scanned;
 use crate::table::Sheet;
 
 /// Each batch keeps a segment mapped.
@@ -33,7 +33,7 @@ impl Run {
     ///
     /// If memory runs out, a draft ends early or even empty, and a new sealed draft gets the rest
     /// of its events.
-    pub(super) fn replay(&mut self, drafts: &mut [Draft], log: &mut Consumer) -> Result<()> {
+    pub(crate) fn replay(&mut self, drafts: &mut [Draft], log: &mut Consumer) -> Result<()> {
         let is_cold = |draft: &Draft| !draft.is_warm() && draft.failure.is_none();
         if !drafts.iter().any(is_cold) {
             return Ok(());
@@ -161,7 +161,7 @@ impl Run {
                 draft.encode(parts);
             }
         };
-        match intake::total_bytes(round) >= PARALLEL_BYTES_MIN && drafts.len() > 1 {
+        match rounds::total_bytes(round) >= PARALLEL_BYTES_MIN && drafts.len() > 1 {
             true => drafts.par_iter_mut().zip(&parts).for_each(encode),
             false => drafts.iter_mut().zip(&parts).for_each(encode),
         }
@@ -253,7 +253,7 @@ impl Run {
     }
 
     /// Shows inference what is still to come, since a settled column can no longer widen.
-    pub(super) fn look_ahead(&mut self, log: &mut Consumer) -> Result<()> {
+    pub(crate) fn look_ahead(&mut self, log: &mut Consumer) -> Result<()> {
         let settings = self.settings.clone();
         // First, so that an event that leaves the preview meanwhile is found in the log.
         if let Some(preview) = settings.options.preview.as_ref().filter(|_| !self.previewed) {
@@ -277,7 +277,7 @@ impl Run {
     }
 
     /// Grows the schemas to fit these events, shows `visit` their rows, and returns their size.
-    pub(super) fn survey(
+    pub(crate) fn survey(
         &mut self,
         events: &[Event<'_>],
         log: &mut Consumer,
@@ -289,7 +289,7 @@ impl Run {
             let mut round = self.scan(&pending, &settings, log)?;
             round.iter_mut().for_each(|scanned| visit(&mut scanned.sheets));
             pending.advance(&round);
-            bytes += intake::total_bytes(&round);
+            bytes += rounds::total_bytes(&round);
         }
         Ok(bytes)
     }

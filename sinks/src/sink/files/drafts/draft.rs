@@ -6,17 +6,17 @@ use std::io::{self, Write};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::options::Settings;
 use super::position_list::PositionList;
-use super::{FileSinkOptions, Roll, RollReason};
 use crate::common::error::contain;
 use crate::event::template::Place;
 use crate::format::{Encoder, Field, Format, Rows, TimeUnit};
 use crate::publish::Temporary;
+use crate::sink::files::options::Settings;
+use crate::sink::files::{FileSinkOptions, Roll, RollReason};
 use crate::{BoxError, Error};
 
 /// A table's columns as they stand.
-pub(super) struct Schema {
+pub(crate) struct Schema {
     pub fields: Arc<[Field]>,
     pub time_unit: TimeUnit,
     pub revision: u64,
@@ -28,7 +28,7 @@ struct Warm {
 }
 
 /// There can be a hundred thousand cold ones, so what those lack is boxed.
-pub(super) struct Draft {
+pub(crate) struct Draft {
     pub place: Arc<Place>,
     pub positions: PositionList,
     pub event_count: u64,
@@ -55,7 +55,7 @@ pub(super) struct Draft {
 
 impl Draft {
     /// A cold draft.
-    pub(super) fn new(place: Arc<Place>, roll: &Roll, now: Duration) -> Self {
+    pub(crate) fn new(place: Arc<Place>, roll: &Roll, now: Duration) -> Self {
         Self {
             place,
             positions: PositionList::default(),
@@ -75,25 +75,25 @@ impl Draft {
         }
     }
 
-    pub(super) fn is_warm(&self) -> bool {
+    pub(crate) fn is_warm(&self) -> bool {
         self.warm.is_some()
     }
 
-    pub(super) fn is_block_full(&self) -> bool {
+    pub(crate) fn is_block_full(&self) -> bool {
         self.warm.as_ref().is_some_and(|warm| warm.encoder.is_block_full())
     }
 
-    pub(super) fn encoder_bytes(&self) -> usize {
+    pub(crate) fn encoder_bytes(&self) -> usize {
         self.warm.as_ref().map_or(0, |warm| warm.encoder.memory_bytes())
     }
 
     /// What the draft takes even when cold. The nodes of the map that holds it are half full.
-    pub(super) fn bookkeeping_bytes(&self) -> usize {
+    pub(crate) fn bookkeeping_bytes(&self) -> usize {
         2 * size_of::<Self>() + self.place.memory_bytes() + self.positions.memory_bytes()
     }
 
     /// Starts encoding from nothing.
-    pub(super) fn warm_up(
+    pub(crate) fn warm_up(
         &mut self,
         format: &dyn Format,
         Schema { fields, time_unit, revision }: &Schema,
@@ -106,7 +106,7 @@ impl Draft {
     }
 
     /// Drops the encoded rows and abandons the file.
-    pub(super) fn freeze(&mut self, roll: &Roll) {
+    pub(crate) fn freeze(&mut self, roll: &Roll) {
         if let Some(warm) = &self.warm {
             let input_per_byte = self.input_bytes as f64 / warm.encoder.file_bytes().max(1) as f64;
             self.thaw_at_bytes =
@@ -116,7 +116,7 @@ impl Draft {
     }
 
     /// Freezes the draft if its table's schema has changed.
-    pub(super) fn follow_schema(&mut self, revision: u64, roll: &Roll) {
+    pub(crate) fn follow_schema(&mut self, revision: u64, roll: &Roll) {
         if self.warm.as_ref().is_some_and(|warm| warm.revision != revision) {
             self.freeze(roll);
             // Waiting for twice the input keeps the work linear, however often the schema changes.
@@ -124,7 +124,7 @@ impl Draft {
         }
     }
 
-    pub(super) fn fail(&mut self, error: Error) {
+    pub(crate) fn fail(&mut self, error: Error) {
         (self.warm, self.file, self.failure, self.thaw_at_bytes) =
             (None, None, Some(error.into()), u64::MAX);
     }
@@ -139,7 +139,7 @@ impl Draft {
     }
 
     /// How many more rows and bytes the file may take, or why it is full.
-    pub(super) fn room_left(
+    pub(crate) fn room_left(
         &self,
         FileSinkOptions { roll, .. }: &FileSinkOptions,
     ) -> Result<(u64, u64), RollReason> {
@@ -158,7 +158,7 @@ impl Draft {
     }
 
     /// Takes rows from the front of `parts` until they run out or the file is full.
-    pub(super) fn take_from(
+    pub(crate) fn take_from(
         &mut self,
         parts: &mut VecDeque<Rows<'_>>,
         options: &FileSinkOptions,
@@ -180,7 +180,7 @@ impl Draft {
     }
 
     /// Counts rows whose positions the draft holds, and encodes them unless it is cold.
-    pub(super) fn encode(&mut self, parts: &[Rows<'_>]) {
+    pub(crate) fn encode(&mut self, parts: &[Rows<'_>]) {
         for event in parts.iter().flat_map(Rows::selected_events) {
             self.event_count += 1;
             self.input_bytes += event.len_bytes() as u64 + 1;
@@ -194,7 +194,7 @@ impl Draft {
     }
 
     /// Writes the current block, if the draft has a file.
-    pub(super) fn flush_block(&mut self) {
+    pub(crate) fn flush_block(&mut self) {
         self.has_blocks = true;
         if let (Some(warm), Some(file)) = (&mut self.warm, &mut self.file)
             && let Err(error) = contain(|| warm.encoder.flush_block(file))
@@ -204,7 +204,7 @@ impl Draft {
     }
 
     /// Ends the file and gives it up. `None` if that failed.
-    pub(super) fn finish(&mut self) -> Option<Temporary> {
+    pub(crate) fn finish(&mut self) -> Option<Temporary> {
         let (warm, file) = (self.warm.take()?, self.file.as_mut()?);
         if let Err(error) = contain(|| warm.encoder.finish(file)) {
             self.fail_in_encoder(error);
@@ -213,7 +213,7 @@ impl Draft {
     }
 
     /// When a timer ends the draft, and which.
-    pub(super) fn deadline(&self, roll: &Roll) -> Option<(Duration, RollReason)> {
+    pub(crate) fn deadline(&self, roll: &Roll) -> Option<(Duration, RollReason)> {
         let by_interval = roll
             .interval
             .map(|interval| (self.opened_at.saturating_add(interval), RollReason::Interval));
@@ -253,7 +253,7 @@ fn split_off<'a>(
 }
 
 /// Whether a file of just these rows can be written.
-pub(super) fn try_alone(
+pub(crate) fn try_alone(
     settings: &Settings,
     Schema { fields, time_unit, .. }: &Schema,
     rows: Rows<'_>,

@@ -5,7 +5,7 @@ use logweir_wal::{Position, Positions};
 
 /// Holds varints. One that is not zero is the step to the next position, in zigzag form. A zero is
 /// followed by a count of steps of one.
-pub(super) struct PositionList {
+pub(crate) struct PositionList {
     steps: Vec<u8>,
     lowest: Position,
     latest: Position,
@@ -19,16 +19,16 @@ impl Default for PositionList {
 }
 
 impl PositionList {
-    pub(super) fn first(&self) -> Option<Position> {
+    pub(crate) fn first(&self) -> Option<Position> {
         (!self.steps.is_empty()).then_some(self.lowest)
     }
 
-    pub(super) fn memory_bytes(&self) -> usize {
+    pub(crate) fn memory_bytes(&self) -> usize {
         self.steps.capacity()
     }
 
     /// Adds positions that the list does not hold yet.
-    pub(super) fn extend(&mut self, positions: impl Iterator<Item = Position>) {
+    pub(crate) fn extend(&mut self, positions: impl Iterator<Item = Position>) {
         let mut single_steps = 0;
         positions.for_each(|position| {
             let step = position.wrapping_sub(self.latest) as i64;
@@ -62,7 +62,7 @@ impl PositionList {
         self.steps.push(value as u8);
     }
 
-    pub(super) fn to_set(&self) -> Positions {
+    pub(crate) fn to_set(&self) -> Positions {
         let (mut set, mut position, mut rest) = (Positions::new(), Position::MAX, &self.steps[..]);
         while !rest.is_empty() {
             match take_varint(&mut rest) {

@@ -20,7 +20,7 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::home::Home;
-use super::record::SETTLING_KEYS;
+use super::memos::SETTLING_KEYS;
 use super::{Note, Publisher, decode};
 use crate::common::error::Context;
 use crate::store::folder_of;

@@ -8,19 +8,19 @@ use std::sync::Arc;
 
 use logweir_wal::Consumer;
 
-use super::RollReason;
-use super::allocator::release_free_memory;
-use super::budget::encoder_bytes;
 use super::draft::Draft;
-use super::intake::Pending;
-use super::options::Settings;
-use super::run::Run;
-use super::scan::Scanned;
 use crate::Result;
 use crate::event::template::Place;
+use crate::sink::files::RollReason;
+use crate::sink::files::allocator::release_free_memory;
+use crate::sink::files::budget::encoder_bytes;
+use crate::sink::files::options::Settings;
+use crate::sink::files::rounds::Pending;
+use crate::sink::files::run::Run;
+use crate::sink::files::scan::Scanned;
 
 impl Run {
-    pub(super) fn drafts(&self) -> impl Iterator<Item = &Draft> {
+    pub(crate) fn drafts(&self) -> impl Iterator<Item = &Draft> {
         self.growing.values().chain(&self.sealed).chain(&self.failed)
     }
 
@@ -30,11 +30,11 @@ impl Run {
     }
 
     /// About the most that the drafts and the schemas take, without a look at each draft.
-    pub(super) fn held_bytes(&self) -> usize {
+    pub(crate) fn held_bytes(&self) -> usize {
         self.weighed_bytes + self.unweighed_bytes + self.intake.catalog.memory_bytes()
     }
 
-    pub(super) fn keep_to_budget(&mut self, log: &mut Consumer) -> Result<()> {
+    pub(crate) fn keep_to_budget(&mut self, log: &mut Consumer) -> Result<()> {
         if self.unweighed_bytes < self.settings.options.memory_bytes / 128 {
             return Ok(());
         }
@@ -66,7 +66,7 @@ impl Run {
     }
 
     /// Decodes the next round of events, and first makes room if that is one large event.
-    pub(super) fn scan<'a>(
+    pub(crate) fn scan<'a>(
         &mut self,
         pending: &Pending<'a>,
         settings: &'a Settings,
@@ -80,7 +80,7 @@ impl Run {
     }
 
     /// Frees an event's share of the budget. The caller's own drafts take `held_bytes`.
-    pub(super) fn make_room_for_event(
+    pub(crate) fn make_room_for_event(
         &mut self,
         held_bytes: usize,
         log: &mut Consumer,
@@ -96,7 +96,7 @@ impl Run {
     }
 
     /// Shrinks the drafts until `bytes` of their share are free.
-    pub(super) fn make_room(&mut self, bytes: usize, log: &mut Consumer) -> Result<()> {
+    pub(crate) fn make_room(&mut self, bytes: usize, log: &mut Consumer) -> Result<()> {
         self.shrink_to(self.settings.budget().drafts().saturating_sub(bytes), log)
     }
 
@@ -166,7 +166,7 @@ impl Run {
 
     /// Writes a growing draft's current block. At the cap on open files, it ends the file that was
     /// written to longest ago instead, so that a later call can succeed.
-    pub(super) fn spill(&mut self, place: &Arc<Place>, log: &mut Consumer) -> Result<()> {
+    pub(crate) fn spill(&mut self, place: &Arc<Place>, log: &mut Consumer) -> Result<()> {
         let Some(mut draft) = self.growing.remove(place) else { return Ok(()) };
         if draft.file.is_some()
             || self.publisher.open_files() < self.settings.options.open_files_max
@@ -191,20 +191,20 @@ impl Run {
 
     /// An encoder keeps a little of each block for the file's footer. Given drafts that have just
     /// written their blocks, this says whether that has added up to so much that they must end.
-    pub(super) fn keeps_too_much(&self, drafts: &[Draft]) -> bool {
+    pub(crate) fn keeps_too_much(&self, drafts: &[Draft]) -> bool {
         let kept = |draft| {
             Draft::encoder_bytes(draft).saturating_sub(self.new_encoder_bytes(&draft.place))
         };
         drafts.iter().map(kept).sum::<usize>() > self.settings.budget().encoders()
     }
 
-    pub(super) fn new_encoder_bytes(&self, place: &Place) -> usize {
+    pub(crate) fn new_encoder_bytes(&self, place: &Place) -> usize {
         encoder_bytes(self.intake.catalog.width(&place.table))
     }
 
     /// A replay may open one file beyond the cap, which must not stay open. Its draft holds a full
     /// block by then, so it is worth publishing.
-    pub(super) fn keep_thawed(&mut self, mut draft: Draft) {
+    pub(crate) fn keep_thawed(&mut self, mut draft: Draft) {
         let options = &self.settings.options;
         if draft.positions.first().is_none() {
             return;
@@ -221,7 +221,7 @@ impl Run {
     }
 
     /// Removes drafts from the end of `drafts` that can be encoded and written together.
-    pub(super) fn next_group(&self, drafts: &mut Vec<Draft>) -> Vec<Draft> {
+    pub(crate) fn next_group(&self, drafts: &mut Vec<Draft>) -> Vec<Draft> {
         let mut files_left =
             self.settings.options.open_files_max.saturating_sub(self.publisher.open_files());
         let mut bytes_left = self.settings.budget().group();
@@ -237,7 +237,7 @@ impl Run {
     /// What a draft needs, beyond what it holds, to be encoded and written. For a cold one that goes
     /// by the last replay. Each group of drafts costs a pass over the log, so groups should be as
     /// large as memory allows.
-    pub(super) fn memory_for(&self, draft: &Draft) -> usize {
+    pub(crate) fn memory_for(&self, draft: &Draft) -> usize {
         // Writing a file takes a few times as much for each column as its encoder does.
         let columns_bytes = 4 * self.new_encoder_bytes(&draft.place);
         if draft.is_warm() {
