@@ -20,7 +20,7 @@ const PLAIN_PATH: &str = "/out";
 
 libfuzzer_sys::fuzz_target!(init: use_one_thread(), |input: &[u8]| {
     if let Ok(letters) = Letter::parse_all(input) {
-        assert_eq!(Letter::parse_all(&write_all(&letters)), Ok(letters));
+        assert_eq!(Letter::parse_all(&write_all(&letters)).unwrap(), letters);
     }
     let lines: Vec<&[u8]> = input.split(|byte| *byte == b'\n').collect();
     if let Some(options) = options(lines[0]) {

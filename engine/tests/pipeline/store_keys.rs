@@ -36,7 +36,7 @@ fn hdfs_keys_reach_their_options() {
     let keys = "[sinks.lake.hdfs]\nconf_dir = \"conf\"\nproxy_user = \"etl\"\nblock_size = \"1MiB\"\n\
         kerberos_principal = \"me@EXAMPLE.COM\"\nkerberos_keytab = \"me.keytab\"";
     let config = parse(&format!("{HDFS}{keys}")).unwrap();
-    let hdfs = &config.sink_options(None).unwrap()[0].stores.hdfs;
+    let hdfs = &config.sink_options(None).unwrap()[0].store_options.hdfs;
     assert_eq!((&hdfs.conf_dir, &hdfs.user), (&Some("etc/conf".into()), &Some("etl".into())));
     let login = hdfs.kerberos.clone().map(|login| (login.principal, login.keytab));
     assert_eq!(login, Some(("me@EXAMPLE.COM".into(), "etc/me.keytab".into())));

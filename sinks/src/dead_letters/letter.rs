@@ -11,11 +11,10 @@ use logweir_wal::{Event, Position};
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
+use super::LetterReader;
 use crate::BoxError;
 
 const VERSION: u32 = 1;
-/// Some editors put it at the start of a file.
-pub(super) const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// A whole event, and why it could not be delivered.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -23,18 +22,18 @@ pub(super) const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 pub struct Letter<'a> {
     /// The event's position in its log.
     pub position: Position,
-    /// When it was received.
+    /// When the event was received.
     pub received: jiff::Timestamp,
-    /// Why it is a dead letter. Empty for an event that is none.
+    /// Why the event could not be delivered. It is empty if the event is not a dead letter.
     pub reason: Cow<'a, str>,
-    /// Its headers, in order.
+    /// The event's headers, in order.
     pub headers: Vec<(Cow<'a, str>, Cow<'a, str>)>,
-    /// Its body.
+    /// The event's body.
     pub body: Cow<'a, [u8]>,
 }
 
 #[derive(Deserialize)]
-struct Line {
+struct LetterLine {
     version: u32,
     position: Position,
     received: String,
@@ -46,7 +45,7 @@ struct Line {
 }
 
 impl<'a> Letter<'a> {
-    /// Borrows an event.
+    /// A letter that borrows the event and the reason.
     pub fn new(event: &Event<'a>, reason: &'a str) -> Self {
         Self {
             position: event.position(),
@@ -57,31 +56,29 @@ impl<'a> Letter<'a> {
         }
     }
 
-    /// Writes one line of JSON.
+    /// Writes the letter as one line of JSON.
     pub fn write(&self, out: impl Write) -> io::Result<()> {
         let headers = self.headers.iter().map(|(name, value)| (&**name, &**value));
         write_line(self.position, self.received, &self.reason, headers, &self.body, out)
     }
 
-    /// Reads all the lines of a file, which someone may have edited.
-    pub fn parse_all(file: &[u8]) -> Result<Vec<Self>, String> {
-        let lines = file.strip_prefix(BYTE_ORDER_MARK).unwrap_or(file).split(|byte| *byte == b'\n');
-        let lines = lines.zip(1..).filter(|(line, _)| !line.trim_ascii().is_empty());
-        lines
-            .map(|(line, number)| Self::parse(line).map_err(|why| not_a_letter(number, why)))
-            .collect()
+    /// Reads all the letters of a file. A line that is no letter is an error of the kind
+    /// `InvalidData`. [`LetterReader`] reads one letter at a time.
+    pub fn parse_all(file: &[u8]) -> io::Result<Vec<Self>> {
+        let mut reader = LetterReader::new(file);
+        std::iter::from_fn(|| reader.next_letter().transpose()).collect()
     }
 
     pub(super) fn parse(line: &[u8]) -> Result<Self, BoxError> {
         Self::from_line(serde_json::from_slice(line)?)
     }
 
-    /// Slower than [`parse`](Self::parse), but it holds only what the line decodes to.
+    /// Slower than [`parse`](Self::parse), but it never holds the whole line in memory.
     pub(super) fn read(line: impl Read) -> Result<Self, BoxError> {
         Self::from_line(serde_json::from_reader(line)?)
     }
 
-    fn from_line(line: Line) -> Result<Self, BoxError> {
+    fn from_line(line: LetterLine) -> Result<Self, BoxError> {
         let body = match (line.version, line.body, line.body_base64) {
             (VERSION, Some(text), None) => text.into_bytes(),
             (VERSION, None, Some(base64)) => BASE64_STANDARD.decode(base64)?,
@@ -98,10 +95,6 @@ impl<'a> Letter<'a> {
             body: body.into(),
         })
     }
-}
-
-pub(super) fn not_a_letter(line_number: u64, problem: BoxError) -> String {
-    format!("line {line_number} is no dead letter: {problem}")
 }
 
 fn received(event: &Event<'_>) -> jiff::Timestamp {

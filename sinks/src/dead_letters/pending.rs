@@ -4,19 +4,18 @@ use std::io::{BufWriter, Write};
 use std::time::Duration;
 
 use logweir_wal::{Channel, Consumer, Event, Position, Positions};
-use serde::Serialize;
 
 use super::reasons::Reasons;
-use super::room::{self, NoRoom, Usage};
+use super::room::{self, DiskUsage, NoRoom};
 use super::{PREFIX, SUFFIX, folder, letter};
 use crate::common::backoff::Backoff;
 use crate::event::template::absolute_text;
-use crate::publish::Publisher;
-use crate::{BoxError, Due, Result};
+use crate::publish::{FileContent, Publisher};
+use crate::{BoxError, Due, FileNames, Result};
 
 /// A file ends with the letter that takes it past this size.
 const FILE_BYTES: u64 = 8 << 20;
-/// Soon enough to be noticed, yet a steady trickle makes no flood of files.
+/// How long a letter waits for others, so that a steady trickle does not make a file for each.
 const DELAY: Duration = Duration::from_secs(5);
 /// About what a letter adds to its event and its reason.
 const FRAMING_BYTES: usize = 100;
@@ -29,21 +28,21 @@ const REASON_NOT_KEPT: &str = "its reason was not kept, since too many dead lett
 
 /// Holds positions and reasons. The events themselves stay in the log until their file is written.
 #[derive(Default)]
-pub(crate) struct DeadLetters {
+pub(super) struct PendingLetters {
     reasons: Reasons,
     /// About how large the letters are, before any escaping.
     bytes: u64,
     due_at: Option<Duration>,
-    usage: Usage,
-    /// Whether the latest try to write a file failed, for any cause.
+    usage: DiskUsage,
+    /// Whether the latest attempt to write a file failed, for any cause.
     is_held_up: bool,
     no_room: Option<NoRoom>,
     /// When to look for room again.
     backoff: Backoff,
 }
 
-impl DeadLetters {
-    pub(crate) fn add(&mut self, event: &Event<'_>, mut reason: &str, now: Duration) {
+impl PendingLetters {
+    pub(super) fn add(&mut self, event: &Event<'_>, mut reason: &str, now: Duration) {
         // The alternative is to take no more events, which would stop the good ones too.
         if self.is_held_up && self.reasons.memory_bytes() >= REASONS_BYTES_MAX {
             reason = REASON_NOT_KEPT;
@@ -53,17 +52,17 @@ impl DeadLetters {
         self.reasons.insert(event.position(), reason);
     }
 
-    pub(crate) fn first(&self) -> Option<Position> {
+    pub(super) fn first(&self) -> Option<Position> {
         self.reasons.positions().first()
     }
 
-    /// Set from a try that found no room until one that finds some.
-    pub(crate) fn no_room(&self) -> Option<BoxError> {
+    /// The error of the latest attempt, if it found no room on the disk.
+    pub(super) fn no_room(&self) -> Option<BoxError> {
         self.no_room.clone().map(Into::into)
     }
 
     /// How long until the next file should be written. `None` if there is nothing to write.
-    pub(crate) fn due_in(&self, due: Due, now: Duration) -> Option<Duration> {
+    pub(super) fn due_in(&self, due: Due, now: Duration) -> Option<Duration> {
         let (first, due_at) = (self.first()?, self.due_at?);
         if self.no_room.is_some() {
             Some(self.backoff.left(now))
@@ -74,35 +73,36 @@ impl DeadLetters {
         }
     }
 
-    /// Writes the next file if there is room, and records its intent. `detail` gets the reason of
-    /// its first letter. The outer error is the log's.
-    pub(crate) fn intend_file<D: Serialize>(
+    /// Writes the next file if there is room, and records its intent. The outer error is the log's,
+    /// and the inner one the file's.
+    pub(super) fn intend_file(
         &mut self,
         publisher: &mut Publisher,
-        detail: impl FnOnce(String) -> D,
         log: &mut Consumer,
     ) -> Result<Result<()>> {
         let channel = log.channel().clone();
         let folder = folder(channel.dir(), log.name());
-        (self.is_held_up, self.no_room) = (true, None);
+        self.is_held_up = true;
+        self.no_room = None;
 
         let Some(first) = log.read(self.reasons.positions(), 0, 1)? else {
-            // They were lost to damage.
+            // All of the events were lost to damage in the log.
             *self = Self::default();
             return Ok(Ok(()));
         };
         let mut space = match self.usage.free_bytes_min(&channel) {
-            Ok(free_bytes_min) => Space { channel: &channel, free_bytes_min, step_left: 0 },
+            Ok(free_bytes_min) => FileSpace { channel: &channel, free_bytes_min, step_left: 0 },
             Err(error) => return Ok(Err(error)),
         };
-        // Before the file is made, so that a try without room writes nothing at all.
+        // Before the file is made, so that an attempt without room writes nothing at all.
         if !space.fits(first.iter().map(|event| self.letter_bytes(&event)).sum()) {
             self.wait_for_room(NoRoom { folder }, &channel);
             return Ok(Ok(()));
         }
 
         let stem = absolute_text(&folder.join(PREFIX))?;
-        let path = publisher.new_path(&stem, SUFFIX, self.reasons.positions(), log);
+        let first = self.first().unwrap_or(0);
+        let path = publisher.new_path(FileNames::Unique, &stem, SUFFIX, first, log);
         let mut file = match publisher.create(vec![path], log)?.remove(0) {
             Ok(file) => file,
             Err(error) => return Ok(Err(error)),
@@ -116,20 +116,24 @@ impl DeadLetters {
             Ok(file) => file,
             Err(error) => return Ok(Err(error)),
         };
-        publisher.intend(vec![(file, positions, detail(self.reasons.get(first).into()))], log)?;
+        let content = FileContent::DeadLetters { first_reason: self.reasons.get(first).into() };
+        publisher.intend(vec![(file, positions, content)], log)?;
 
         self.usage.add_file(bytes);
         self.reasons.remove_below(last + 1);
-        (self.is_held_up, self.backoff) = (false, Backoff::default());
+        self.is_held_up = false;
+        self.backoff = Backoff::default();
         if self.first().is_none() {
-            (self.bytes, self.due_at) = (0, None);
+            self.bytes = 0;
+            self.due_at = None;
         }
         Ok(Ok(()))
     }
 
     fn wait_for_room(&mut self, no_room: NoRoom, channel: &Channel) {
-        // A replay or a discard may have removed files by the next try.
-        (self.no_room, self.usage) = (Some(no_room), Usage::default());
+        // A replay or a discard may have removed files by the next attempt.
+        self.usage = DiskUsage::default();
+        self.no_room = Some(no_room);
         self.backoff.fail(channel.clock().elapsed());
     }
 
@@ -142,7 +146,7 @@ impl DeadLetters {
     fn write_letters(
         &self,
         file: impl Write,
-        space: &mut Space<'_>,
+        space: &mut FileSpace<'_>,
         log: &mut Consumer,
     ) -> Result<(Positions, u64)> {
         let mut out = BufWriter::with_capacity(64 << 10, file);
@@ -150,7 +154,7 @@ impl DeadLetters {
         'file: while let Some(batch) = log.read(self.reasons.positions(), from, BATCH_EVENTS_MAX)? {
             for event in batch.iter() {
                 let bytes = self.letter_bytes(&event);
-                // The disk's free space must show what was written so far.
+                // Flush before the free space is measured again, so that it counts these letters.
                 let is_failing = bytes > space.step_left && out.flush().is_err();
                 if is_failing || !space.take(bytes) {
                     break 'file;
@@ -173,14 +177,14 @@ impl DeadLetters {
 }
 
 /// The disk space that one file may take.
-struct Space<'a> {
+struct FileSpace<'a> {
     channel: &'a Channel,
     free_bytes_min: u64,
     /// How much can be written before the disk is asked again.
     step_left: u64,
 }
 
-impl Space<'_> {
+impl FileSpace<'_> {
     fn fits(&mut self, bytes: u64) -> bool {
         if bytes > self.step_left {
             let free = room::free_bytes(self.channel).unwrap_or(0);

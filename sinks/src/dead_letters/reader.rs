@@ -6,16 +6,17 @@
 use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 
 use super::Letter;
-use super::letter::{BYTE_ORDER_MARK, not_a_letter};
 use crate::BoxError;
 
+/// Some editors put it at the start of a file.
+const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 /// A line up to this long is parsed in one piece.
 const SHORT_LINE_BYTES: usize = 64 << 10;
-/// How much of each string a shortened line keeps. It is a whole number of base64's groups.
+/// How much of each string a shortened line keeps. It is a multiple of 4, so cut base64 still decodes.
 const STRING_BYTES_KEPT: usize = 2048;
 
-/// Reads the letters of a file, which someone may have edited. After the error of a line that is no
-/// letter, which has the kind `InvalidData`, reading goes on with the next line.
+/// Reads the letters of a file, which someone may have edited. A line that is no letter is an error
+/// of the kind `InvalidData`, after which reading goes on with the next line.
 #[derive(Debug)]
 pub struct LetterReader<R> {
     input: R,
@@ -28,15 +29,15 @@ pub struct LetterReader<R> {
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct LetterStart {
-    /// If the letter is large, this has no headers, and only the first 1,500 bytes or more of the
-    /// reason and of the body.
+    /// The letter. A large one has no headers here, and its reason and its body are cut after at
+    /// least 1,500 bytes.
     pub letter: Letter<'static>,
-    /// The size of the whole body.
+    /// The size of the whole body, in bytes.
     pub body_bytes: u64,
 }
 
 impl<R: BufRead> LetterReader<R> {
-    /// Starts at the first line.
+    /// A reader that starts at the first line of `input`.
     pub fn new(input: R) -> Self {
         Self { input, line: Vec::new(), line_number: 0 }
     }
@@ -79,7 +80,8 @@ impl<R: BufRead> LetterReader<R> {
             parsed
         };
         let invalid = |problem| {
-            io::Error::new(ErrorKind::InvalidData, not_a_letter(self.line_number, problem))
+            let message = format!("line {} is no dead letter: {problem}", self.line_number);
+            io::Error::new(ErrorKind::InvalidData, message)
         };
         parsed.map(Some).map_err(invalid)
     }
@@ -116,7 +118,8 @@ impl<R: BufRead> Read for RestOfLine<'_, R> {
         let available = self.input.fill_buf()?;
         let mut len = available.len().min(out.len());
         if let Some(end) = memchr::memchr(b'\n', &available[..len]) {
-            (len, self.has_ended) = (end + 1, true);
+            len = end + 1;
+            self.has_ended = true;
         }
         out[..len].copy_from_slice(&available[..len]);
         self.input.consume(len);
@@ -143,10 +146,14 @@ fn shortened(line: &mut dyn Read) -> Result<LetterStart, BoxError> {
             }
             b'{' | b'[' => {
                 depth += 1;
-                json.extend((depth <= 2).then_some(byte));
+                if depth <= 2 {
+                    json.push(byte);
+                }
             }
             b'}' | b']' => {
-                json.extend((depth <= 2).then_some(byte));
+                if depth <= 2 {
+                    json.push(byte);
+                }
                 depth -= 1_i64;
             }
             _ if depth > 1 || byte.is_ascii_whitespace() => {}
@@ -162,10 +169,10 @@ fn shortened(line: &mut dyn Read) -> Result<LetterStart, BoxError> {
 
 /// The part of a string that was not copied.
 #[derive(Default)]
-struct Cut {
+struct CutTail {
     /// Its size once it is decoded.
     bytes: u64,
-    /// They are padding if the string is base64.
+    /// Its count of `=`, which are padding if the string is base64.
     equals_signs: u64,
 }
 
@@ -175,9 +182,9 @@ fn copy_string(
     bytes: &mut impl Iterator<Item = io::Result<u8>>,
     out: &mut Vec<u8>,
     kept_bytes: usize,
-) -> Result<Cut, BoxError> {
+) -> Result<CutTail, BoxError> {
     let mut next = || Ok::<_, BoxError>(bytes.next().ok_or("a string has no end")??);
-    let (mut copied_bytes, mut cut) = (0, Cut::default());
+    let (mut copied_bytes, mut cut) = (0, CutTail::default());
     out.push(b'"');
     loop {
         // One byte or one escape, with the size of what it stands for.
@@ -189,7 +196,8 @@ fn copy_string(
             return Ok(cut);
         }
         if unit[0] == b'\\' {
-            (unit[1], len) = (next()?, 2);
+            unit[1] = next()?;
+            len = 2;
         }
         if unit[1] == b'u' {
             let mut code = 0;
@@ -198,7 +206,8 @@ fn copy_string(
                 code = code * 16 + char::from(*digit).to_digit(16).ok_or("an escape is invalid")?;
             }
             // Each half of a surrogate pair stands for two of its character's four bytes.
-            (len, decoded_bytes) = (6, char::from_u32(code).map_or(2, char::len_utf8));
+            decoded_bytes = char::from_u32(code).map_or(2, char::len_utf8);
+            len = 6;
             continues_character = (0xdc00..0xe000).contains(&code);
         }
         let limit = if continues_character { kept_bytes + 3 } else { kept_bytes };

@@ -10,7 +10,7 @@ const REASON_BYTES_MAX: usize = 2048;
 /// About what an entry of the map takes besides its text.
 const ENTRY_BYTES: usize = 64;
 
-/// Neighbours that have the same reason share one entry, however many they are.
+/// Consecutive events with the same reason share one entry, however many they are.
 #[derive(Default)]
 pub(super) struct Reasons {
     positions: Positions,
@@ -40,7 +40,7 @@ impl Reasons {
         if self.covering(position).is_some_and(|covering| **covering == *reason) {
             return;
         }
-        // The new entry must not take over the positions after it.
+        // The new entry must not change the reason of the positions after it.
         let next = self.positions.runs_from(position + 1).next().map(|run| run.start);
         if let Some(next) = next
             && let Some(its_reason) = self.covering(next).cloned()

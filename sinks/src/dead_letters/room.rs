@@ -1,18 +1,18 @@
 //! How much of the log's disk dead letters may take.
 //!
-//! They leave free what the log may still grow by, plus `min_free_space`. On a disk that is too
-//! small for that they follow the log's own rule, and leave as much as they take themselves. So a
-//! few letters still fit when the log has used all of its share, which matters because the log
-//! cannot shrink past an event until its letter is written.
+//! They leave free the space by which the log may still grow, plus `min_free_space`. On a disk that
+//! is too small for that, they leave as much free as they take themselves, as the log does. So a few
+//! letters fit even when the log is full. That matters, because the log cannot release an event
+//! until its letter is written.
 
 use std::fmt;
 use std::path::PathBuf;
 
 use logweir_wal::Channel;
 
-use super::ROOT;
 use crate::Result;
 use crate::common::error::Context;
+use crate::publish::DEAD_LETTERS_FOLDER;
 
 /// Even a tiny file takes a block of the disk.
 const BLOCK_BYTES: u64 = 4096;
@@ -20,7 +20,8 @@ const BLOCK_BYTES: u64 = 4096;
 const UNMEASURED_BYTES_MAX: u64 = 1 << 20;
 const NO_ROOM: &str = "there is no room for more dead letters";
 
-/// Why a sink's bad events wait in the log. The sink goes on delivering the others.
+/// The disk has no room for more dead letters, so a sink's rejected events wait in the log. The
+/// sink goes on delivering its other events.
 #[derive(Debug, Clone)]
 pub struct NoRoom {
     pub(super) folder: PathBuf,
@@ -47,13 +48,13 @@ impl std::error::Error for NoRoom {}
 
 /// What the dead letters of all of a log's sinks take together.
 #[derive(Default)]
-pub(super) struct Usage {
+pub(super) struct DiskUsage {
     measured_bytes: Option<u64>,
-    /// What this sink has written since.
+    /// What this sink has written since that measurement.
     unmeasured_bytes: u64,
 }
 
-impl Usage {
+impl DiskUsage {
     /// The free space that the next file must leave.
     pub(super) fn free_bytes_min(&mut self, channel: &Channel) -> Result<u64> {
         let log_growth = channel.bytes_max().saturating_sub(channel.status().kept_bytes);
@@ -81,9 +82,9 @@ pub(super) fn free_bytes(channel: &Channel) -> Result<u64> {
 
 /// A file that cannot be seen counts as gone, since a replay may be removing it.
 fn measure(channel: &Channel) -> u64 {
-    let (disk, root) = (channel.disk(), channel.dir().join(ROOT));
+    let (disk, root) = (channel.disk(), channel.dir().join(DEAD_LETTERS_FOLDER));
     let mut sinks = disk.list(&root).unwrap_or_default();
-    // A seed must replay a simulation, so the calls keep one order.
+    // A simulation must be repeatable, so the calls keep one order.
     sinks.sort();
     let mut bytes = 0;
     for sink in sinks {

@@ -1,110 +1,106 @@
 //! Dead letters for a sink that publishes no files of its own.
 
-use std::time::Duration;
-
 use logweir_wal::{Consumer, Event, Position};
-use serde::{Deserialize, Serialize};
 
-use super::DeadLetters;
-use crate::common::backoff::Backoff;
+use super::Outbox;
 use crate::publish::{InUse, Publisher};
 use crate::store::{StoreOptions, Stores};
-use crate::{Due, Error, Outlook, Result, TallyHandle};
+use crate::{Due, Outlook, Result, TallyHandle};
 
-/// Spelled as the file sink spells it, so that either can finish the other's intents.
-#[derive(Serialize, Deserialize)]
-struct Detail {
-    dead_letters: Option<FirstReason>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct FirstReason {
-    first_reason: String,
-}
-
-/// Makes events dead letters, and acknowledges each once its letter is durable. It keeps its
-/// records in the consumer's intents and in memos under `publish/`. The state is the sink's own,
-/// though until the first flush it may still hold a version 1 record.
-pub struct DeadLetterWriter {
-    publisher: Publisher,
-    letters: DeadLetters,
-    tally: TallyHandle,
-    is_settled: bool,
-    stalled: Option<Error>,
-    backoff: Backoff,
-}
+/// Writes the events that a sink can never deliver to its dead letters, exactly once.
+///
+/// The writer acknowledges each event that it is given, once the event's letter is durable. The sink
+/// acknowledges only the others. It may also record a state, intents and memos of its own, except
+/// for memos whose keys start with `publish/`.
+///
+/// ```
+/// use logweir_sinks::dead_letters::DeadLetterWriter;
+/// use logweir_sinks::{BoxError, Due, Outlook, Sink, TallyHandle};
+/// use logweir_wal::{Batch, Consumer};
+///
+/// /// Prints the events that are UTF-8, and rejects the others.
+/// #[derive(Default)]
+/// struct Printer {
+///     letters: Option<DeadLetterWriter>,
+///     tally: TallyHandle,
+/// }
+///
+/// impl Sink for Printer {
+///     fn start(&mut self, log: &mut Consumer) -> Result<(), BoxError> {
+///         self.letters = Some(DeadLetterWriter::recover(log, self.tally.clone())?);
+///         Ok(())
+///     }
+///
+///     fn write(&mut self, batch: &Batch, log: &mut Consumer) -> Result<(), BoxError> {
+///         let letters = self.letters.as_mut().ok_or("not started")?;
+///         let mut delivered = batch.positions();
+///         for event in batch.iter() {
+///             if let Ok(text) = str::from_utf8(event.body()) {
+///                 println!("{text}");
+///             } else {
+///                 letters.add(&event, "it is not UTF-8", log);
+///                 delivered.remove(event.position());
+///             }
+///         }
+///         Ok(log.acknowledge(&delivered)?)
+///     }
+///
+///     fn flush(&mut self, due: Due, log: &mut Consumer) -> Result<Outlook, BoxError> {
+///         Ok(self.letters.as_mut().ok_or("not started")?.flush(due, log)?)
+///     }
+///
+///     // Without this, dead letters would count as delivered.
+///     fn counts(&self) -> Option<TallyHandle> {
+///         Some(self.tally.clone())
+///     }
+/// }
+/// # use logweir_sinks::{Delivery, Goal};
+/// # use logweir_wal::{Channel, Options, Transaction};
+/// # let dir = tempfile::tempdir()?;
+/// # let channel = Channel::open(dir.path(), Options::default())?;
+/// # let mut put = Transaction::new();
+/// # put.push(b"good");
+/// # put.push(b"\xff");
+/// # channel.commit(&mut put)?;
+/// # let printer = Printer::default();
+/// # let tally = printer.tally.clone();
+/// # let mut delivery = Delivery::new(channel.consumer("printer")?, Box::new(printer));
+/// # delivery.run(|_| Some(Goal::Drain))?;
+/// # assert_eq!((tally.get().dead_letters, delivery.consumer().backlog()), (1, 0));
+/// # Ok::<(), BoxError>(())
+/// ```
+pub struct DeadLetterWriter(Outbox);
 
 impl DeadLetterWriter {
-    /// Takes over from an earlier run. Call it in [`Sink::start`](crate::Sink::start).
+    /// Makes a writer that finishes the files of any earlier run, and counts its letters in `tally`.
+    /// Make a new one in each call of [`Sink::start`](crate::Sink::start).
     pub fn recover(log: &Consumer, tally: TallyHandle) -> Result<Self> {
+        // The sink may have been a file sink before, and have left intents in any store.
         let stores = Stores::new(None, &StoreOptions::default());
-        Ok(Self {
-            publisher: Publisher::recover(&stores, 1, InUse::default(), log)?,
-            letters: DeadLetters::default(),
-            tally,
-            is_settled: false,
-            stalled: None,
-            backoff: Backoff::default(),
-        })
+        let publisher = Publisher::recover(&stores, 1, InUse::default(), log)?;
+        Ok(Self(Outbox::new(publisher, tally, log)))
     }
 
-    /// Adds an event that the sink has taken, and will not acknowledge itself. Only its position
-    /// and the first 2 KiB of the reason are kept, and the rest is read from the log later.
-    pub fn add(&mut self, event: &Event<'_>, reason: &str, log: &Consumer) {
-        self.tally.edit().sample_dead_letter(event.position(), reason);
-        self.letters.add(event, reason, log.channel().clock().elapsed());
+    /// Rejects an event that the sink has taken. The sink must not acknowledge it, because its
+    /// letter is written later, from the log. The first 2 KiB of `reason` are kept.
+    pub fn add(&mut self, event: &Event<'_>, reason: &str, _log: &Consumer) {
+        self.0.reject(event, reason);
     }
 
-    /// The first event whose letter is not written yet, so that a crash would bring it back.
+    /// The position of the first rejected event whose letter is not written yet. After a restart,
+    /// the sink would be given that event again.
     pub fn first_waiting(&self) -> Option<Position> {
-        self.letters.first()
+        self.0.first_letter()
     }
 
-    /// Publishes the letters if they are due. Call it in [`Sink::flush`](crate::Sink::flush).
-    /// While the disk has no room for them, the outlook is stalled by [`NoRoom`](super::NoRoom).
+    /// Writes the letters that are due: after 5 seconds, at 8 MiB, or when `due` covers them. Call it
+    /// in each [`Sink::flush`](crate::Sink::flush), and pass its outlook on.
+    ///
+    /// If a file cannot be written, the outlook is stalled and the writer retries by itself. On a
+    /// full disk the cause is [`NoRoom`](super::NoRoom). Pass an error on, so that the sink restarts.
     pub fn flush(&mut self, due: Due, log: &mut Consumer) -> Result<Outlook> {
-        let now = log.channel().clock().elapsed();
-        if self.backoff.left(now).is_zero() {
-            let is_due = |writer: &Self| writer.letters.due_in(due, now) == Some(Duration::ZERO);
-            let mut has_work = is_due(self) || !self.is_settled;
-            while has_work {
-                self.stalled = self.publish(is_due(self), log)?;
-                self.is_settled = self.stalled.is_none() && log.intents().is_empty();
-                has_work = self.stalled.is_none() && is_due(self);
-            }
-            match self.stalled {
-                Some(_) => self.backoff.fail(now),
-                None => self.backoff = Backoff::default(),
-            }
-        }
-        let retry_in = self.stalled.as_ref().map(|_| self.backoff.left(now));
-        Ok(Outlook {
-            flush_in: retry_in.or(self.letters.due_in(due, now)),
-            stalled: self.stalled.clone().map(Into::into).or_else(|| self.letters.no_room()),
-            saturated: false,
-        })
-    }
-
-    /// Returns why something is left to do. The outer error is the log's.
-    fn publish(&mut self, is_due: bool, log: &mut Consumer) -> Result<Option<Error>> {
-        if is_due {
-            let detail = |first_reason| Detail { dead_letters: Some(FirstReason { first_reason }) };
-            if let Err(error) = self.letters.intend_file(&mut self.publisher, detail, log)? {
-                return Ok(Some(error));
-            }
-        }
-        let unswept = self.publisher.sweep();
-        let (outcomes, unsettled) = self.publisher.settle::<Detail>(log)?;
-        let mut loss = None;
-        for outcome in outcomes {
-            match (outcome.loss, outcome.detail.dead_letters) {
-                (None, Some(FirstReason { first_reason })) => {
-                    super::announce(&outcome.intent, &first_reason, &self.tally, log)
-                }
-                (lost, _) => loss = loss.or(lost),
-            }
-        }
-        // The sink starts over, and so meets those events again.
-        loss.map_or(Ok(unswept.or(unsettled)), Err)
+        self.0.begin_flush();
+        self.0.publish(due, log, &mut |file, _, _| file.loss.map_or(Ok(()), Err))?;
+        Ok(self.0.end_flush(due))
     }
 }

@@ -1,11 +1,11 @@
-//! Works on several files at once, since a store mostly keeps its caller waiting.
+//! Works on several files at once, since calls to a store mostly wait for I/O.
 
 use std::thread;
 
 use parking_lot::Mutex;
 
 /// Maps `items` on up to `threads` threads, this one among them, and keeps their order.
-pub(crate) fn map<T: Send, R: Send>(
+pub(super) fn map<T: Send, R: Send>(
     threads: usize,
     items: Vec<T>,
     work: impl Fn(T) -> R + Sync,
@@ -21,7 +21,7 @@ pub(crate) fn map<T: Send, R: Send>(
     };
     thread::scope(|scope| {
         for _ in 0..helpers {
-            // If no thread can be had, the others do its share.
+            // If a thread cannot be started, the others do its share.
             let _ = thread::Builder::new().name("logweir-store".into()).spawn_scoped(scope, drain);
         }
         drain();

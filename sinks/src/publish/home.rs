@@ -1,26 +1,27 @@
 //! Finds a file of dead letters after the log's folder was moved, copied or renamed.
 //!
-//! Records name files by absolute paths. Dead letters lie inside the log's folder and go wherever
-//! that goes, so only the end of such a path counts. Otherwise a moved log would take its files for
-//! lost, and a copy would rename or remove those of the original.
-
-use std::path::Path;
+//! Memos and intents name files by absolute paths. Dead letters lie inside the log's folder and move
+//! with it, so only the end of their paths counts. Otherwise a moved log would think its files lost,
+//! and a copy would rename or remove those of the original.
 
 use logweir_wal::Consumer;
 use serde::{Deserialize, Serialize};
 
+use crate::Result;
 use crate::event::template::absolute_text;
-use crate::{Result, dead_letters};
 
-/// What a file belongs to. It is stored in the log.
+/// The folder in the log's folder that holds a folder of dead letters for each sink.
+pub(crate) const DEAD_LETTERS_FOLDER: &str = "dead-letters";
+
+/// Whether a file lies at the destination or inside the log's folder. It is stored in memos.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Home {
+pub(super) enum FileHome {
     Destination,
     Log,
 }
 
-impl Home {
+impl FileHome {
     /// For a file that is made now.
     pub(super) fn of(path: &str, log: &Consumer) -> Self {
         match Self::Log.locate(path, log) {
@@ -29,10 +30,10 @@ impl Home {
         }
     }
 
-    /// For a temporary file of which the first version of the format recorded only the path.
+    /// For a temporary file of which version 1 recorded only the path.
     pub(super) fn guess(path: &str) -> Self {
         match path.rsplit('/').take(3).collect::<Vec<_>>()[..] {
-            [name, _, "dead-letters"] if name.contains("dead-") && name.contains(".jsonl") => {
+            [name, _, DEAD_LETTERS_FOLDER] if name.contains("dead-") && name.contains(".jsonl") => {
                 Self::Log
             }
             _ => Self::Destination,
@@ -45,8 +46,6 @@ impl Home {
         let (Self::Log, Some(name), Some(sink)) = (self, names.next(), names.next()) else {
             return Ok(path.into());
         };
-        // The folder's name is escaped already, so it replaces the sink's and is not made anew.
-        let folder = dead_letters::folder(log.channel().dir(), log.name()).with_file_name(sink);
-        absolute_text(&Path::join(&folder, name))
+        absolute_text(&log.channel().dir().join(DEAD_LETTERS_FOLDER).join(sink).join(name))
     }
 }

@@ -1,7 +1,6 @@
-//! Deals with what a sink has left on record, without that sink or its settings.
+//! Finishes the files that a sink has left behind, without that sink or its settings.
 
 use logweir_wal::Consumer;
-use serde::de::IgnoredAny;
 
 use super::{InUse, Publisher};
 use crate::Result;
@@ -13,18 +12,18 @@ use crate::store::Stores;
 pub(crate) fn finish_leftovers(log: &mut Consumer) -> Result<()> {
     let mut publisher = Publisher::recover(&Stores::default(), 1, InUse::default(), log)?;
     let is_local = |path: &str| path.starts_with('/');
-    for path in publisher.litter.take() {
+    for path in publisher.abandoned.take() {
         if is_local(&path) {
-            publisher.litter.add(path);
+            publisher.abandoned.add(path);
         }
     }
     let mut intents = log.intents();
     intents.retain(|intent| is_local(&intent.name));
-    let (_, unsettled) = publisher.settle_these::<IgnoredAny>(intents, log)?;
-    // Last, since settling can itself abandon a file.
+    let unresolved = publisher.resolve(intents, log)?.failure;
+    // Last, since resolving can itself abandon a file.
     let unswept = publisher.sweep();
-    publisher.record.store(log)?;
-    unsettled.or(unswept).map_or(Ok(()), Err)
+    publisher.memos.store(log)?;
+    unresolved.or(unswept).map_or(Ok(()), Err)
 }
 
 #[cfg(test)]
@@ -48,7 +47,9 @@ mod tests {
         fs::write(local(".litter"), "").unwrap();
         fs::write(local(".whole"), "1").unwrap();
         let intent = |name: String, temporary: String, position| {
-            let note = json!({ "temporary": temporary, "bytes": 1, "detail": { "events": {} } });
+            let place = json!({ "stem": "", "table": "", "lossy": false });
+            let detail = json!({ "events": { "place": place, "layout": "" } });
+            let note = json!({ "temporary": temporary, "bytes": 1, "detail": detail });
             let positions = (position..position + 1).into();
             Intent { name, positions, note: note.to_string().into() }.into()
         };

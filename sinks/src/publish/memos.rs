@@ -1,5 +1,5 @@
 //! What the publisher keeps in the log beside its intents: one memo for each fact, so that storing
-//! a change costs only that change. `docs/formats.md` lists the memos.
+//! a change costs only that change. `docs/internals/on-disk-formats.md` lists the memos.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -9,12 +9,12 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::home::Home;
+use super::home::FileHome;
 use super::{decode, unknown_state};
 use crate::Result;
 use crate::table::TABLE_KEYS;
 
-/// Covers the memos, the notes of intents, and what sinks put inside both.
+/// The version of the stored memos and of the notes of intents.
 const VERSION: u32 = 2;
 /// Keeps these memos apart from any that a sink has of its own.
 const PREFIX: &str = "publish/";
@@ -33,17 +33,19 @@ pub(super) const SETTLING_KEYS: &str = "settling/";
 
 /// The memos that the log has, together with the changes that the next update will store.
 #[derive(Default)]
-pub(super) struct Record {
-    /// By their whole keys. An empty value forgets a key.
+pub(super) struct PublishMemos {
+    /// The changes, by key with its prefix. An empty value forgets a key.
     changes: BTreeMap<String, Arc<[u8]>>,
     has_stored_version: bool,
-    /// The consumer's state in the first version of the format, until memos have replaced it.
+    /// The consumer's state of version 1, until memos have replaced it.
     migrated_state: Option<Arc<[u8]>>,
 }
 
-/// The first version kept the whole record as JSON in the consumer's state.
+/// Version 1 kept all of this as JSON in the consumer's state.
 #[derive(Deserialize)]
-struct FirstVersion {
+#[serde(deny_unknown_fields)]
+struct StateVersion1 {
+    version: u32,
     temporaries: BTreeSet<String>,
     memos: BTreeMap<String, Box<RawValue>>,
     #[serde(default)]
@@ -53,34 +55,40 @@ struct FirstVersion {
     number: Option<i64>,
 }
 
-/// Tells a publisher's record from a state that a sink keeps for itself.
-#[derive(Deserialize)]
-struct Heading {
-    version: u32,
-    #[serde(rename = "temporaries")]
-    _temporaries: serde::de::IgnoredAny,
+impl StateVersion1 {
+    /// `None` for a state that a sink keeps for itself, which may be any JSON, or none.
+    fn parse(state: &[u8]) -> Option<Self> {
+        let parsed = serde_json::from_slice::<Self>(state).ok()?;
+        // Serde would also read a struct from an array.
+        (parsed.version == 1 && state.starts_with(b"{")).then_some(parsed)
+    }
 }
 
-impl Record {
+/// Turns a version 1 state into memos, so that a sink which starts next finds only its own state.
+pub(crate) fn migrate_state(log: &mut Consumer) -> Result<()> {
+    if StateVersion1::parse(&log.state()).is_some() {
+        PublishMemos::open(log)?.store(log)
+    } else {
+        Ok(())
+    }
+}
+
+impl PublishMemos {
     pub(super) fn open(log: &Consumer) -> Result<Self> {
-        let mut record = Self::default();
-        match record.get::<u32>(VERSION_KEY, log)? {
-            Some(VERSION) => record.has_stored_version = true,
+        let mut memos = Self::default();
+        match memos.get::<u32>(VERSION_KEY, log)? {
+            Some(VERSION) => memos.has_stored_version = true,
             Some(version) => return Err(unknown_state(format!("version {version}"), log)),
-            None => record.migrate(log)?,
+            None => memos.migrate(log),
         }
-        Ok(record)
+        Ok(memos)
     }
 
-    fn migrate(&mut self, log: &Consumer) -> Result<()> {
+    fn migrate(&mut self, log: &Consumer) {
         let state = log.state();
-        let Ok(Heading { version, .. }) = serde_json::from_slice(&state) else { return Ok(()) };
-        if version != 1 {
-            return Err(unknown_state(format!("version {version}"), log));
-        }
-        let old: FirstVersion = decode(&state, log)?;
+        let Some(old) = StateVersion1::parse(&state) else { return };
         for path in &old.temporaries {
-            self.set(&format!("{TEMPORARY_KEYS}{path}"), &Home::guess(path));
+            self.set(&format!("{TEMPORARY_KEYS}{path}"), &FileHome::guess(path));
         }
         for (folder, due) in &old.markers {
             self.set(&format!("{MARKER_KEYS}{folder}"), due);
@@ -95,7 +103,6 @@ impl Record {
             self.set(&format!("{TABLE_KEYS}{table}"), schema);
         }
         self.migrated_state = Some(state);
-        Ok(())
     }
 
     fn set_bytes(&mut self, key: &str, value: Arc<[u8]>) {

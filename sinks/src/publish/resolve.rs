@@ -1,10 +1,10 @@
-//! Steps 4 and 5: takes each open intent to its end.
+//! Steps 4 and 5: resolves each open intent, by fulfilling or withdrawing it.
 //!
 //! | The file | Its intent |
 //! |---|---|
 //! | Has its final name, in a store without a settling time | Is fulfilled |
-//! | Has its final name, in any other | Stays open until that time is over |
-//! | Has then been moved, or reads back | Is fulfilled |
+//! | Has its final name, in any other store | Stays open until the settling time is over |
+//! | Reads back after that time, or has been moved away | Is fulfilled |
 //! | Does not read back, though the store takes new files | Is withdrawn, and the file removed |
 //! | Finds a name of Flume's style taken | Is withdrawn, and the temporary file removed |
 //! | Is refused its final name for good | Is withdrawn, once the temporary file is removed |
@@ -15,203 +15,117 @@ use std::io::{self, ErrorKind, Write};
 use std::sync::Arc;
 use std::time::Duration;
 
-use logweir_wal::{Clock, Consumer, Intent, Update};
-use serde::de::{DeserializeOwned, IgnoredAny};
-use xxhash_rust::xxh3::xxh3_64;
+use logweir_wal::{Consumer, Intent, Update};
 
-use super::home::Home;
-use super::memos::SETTLING_KEYS;
-use super::{Note, Publisher, decode};
+use super::{IntendedFile, Publisher};
 use crate::common::error::Context;
 use crate::store::folder_of;
 use crate::{Error, Result};
 
-/// Settled files are confirmed in batches, since each batch costs a write to the log.
-const CONFIRMATION_PAUSE_MIN: Duration = Duration::from_millis(250);
-
-/// A file whose intent has ended.
-pub(crate) struct Outcome<D> {
-    /// Its name is where the file is now, which differs from the record if the log was moved.
-    pub intent: Arc<Intent>,
-    pub bytes: u64,
-    pub detail: D,
-    /// If so, the events are the sink's to deliver again.
-    pub loss: Option<Error>,
-}
-
-/// Reads an intent's note, and gives both of the file's paths as they are now.
-fn locate<D: DeserializeOwned>(intent: &Intent, log: &Consumer) -> Result<(Note<D>, String)> {
-    let Note { detail, .. } = decode::<Note<BTreeMap<String, IgnoredAny>>>(&intent.note, log)?;
-    let home = if detail.contains_key("dead_letters") { Home::Log } else { Home::Destination };
-    let mut note: Note<D> = decode(&intent.note, log)?;
-    note.temporary = home.locate(&note.temporary, log)?;
-    Ok((note, home.locate(&intent.name, log)?))
+/// The result of one pass over the open intents.
+#[derive(Default)]
+pub(crate) struct Resolution {
+    /// The files whose intents were fulfilled or withdrawn.
+    pub files: Vec<IntendedFile>,
+    /// Why an intent that was due is still open.
+    pub failure: Option<Error>,
 }
 
 impl Publisher {
-    /// Also returns why any intent that is due is still open.
-    pub(crate) fn settle<D: DeserializeOwned>(
-        &mut self,
-        log: &mut Consumer,
-    ) -> Result<(Vec<Outcome<D>>, Option<Error>)> {
-        self.settle_these(log.intents(), log)
-    }
-
-    pub(super) fn settle_these<D: DeserializeOwned>(
+    /// Resolves those of `intents` that are the publisher's and are due. An error is the log's.
+    pub(crate) fn resolve(
         &mut self,
         intents: Vec<Arc<Intent>>,
         log: &mut Consumer,
-    ) -> Result<(Vec<Outcome<D>>, Option<Error>)> {
+    ) -> Result<Resolution> {
         let clock = log.channel().clock().clone();
-        let (mut settling, fresh): (Vec<_>, Vec<_>) =
-            intents.into_iter().partition(|intent| self.timers.contains_key(&intent.name));
-        let is_time = self.next_confirmation.is_some_and(|at| at <= clock.elapsed());
-        settling.retain(|intent| is_time && self.timers[&intent.name] <= clock.elapsed());
-
-        let mut trouble = None;
-        let mut ended = self.publish_all(fresh, &mut trouble, log)?;
-        ended.extend(self.confirm_all(settling, &mut trouble, log)?);
-
-        let (mut outcomes, mut update) = (Vec::new(), Update::default());
-        for (mut intent, loss) in ended {
-            let (Note { temporary, bytes, detail, .. }, path) = locate(&intent, log)?;
-            self.timers.remove(&intent.name);
-            if self.settling.remove(&intent.name).is_some() {
-                self.record.forget(&format!("{SETTLING_KEYS}{}", intent.name));
+        let now = clock.elapsed();
+        let (mut staged, mut settled) = (Vec::new(), Vec::new());
+        for intent in intents {
+            if !self.settling.contains(&intent.name) {
+                staged.extend(IntendedFile::of(intent, log)?);
+            } else if self.settling.is_due(&intent.name, now) {
+                settled.extend(IntendedFile::of(intent, log)?);
             }
-            // In the same record, so the damaged copy goes whatever crashes, and before a new one.
-            let litter = match &loss {
-                Some(Error::Unreadable { path }) => Some(path.clone()),
-                Some(Error::NameTaken { .. }) => Some(temporary.clone()),
-                _ => None,
-            };
-            if let Some(path) = litter {
-                self.note_temporary(&path, log);
-                self.litter.add(path);
-            }
-            match &loss {
-                // Or two busy writers would meet again at every number.
-                Some(Error::NameTaken { .. }) => {
-                    let skip = 1 + xxh3_64(temporary.as_bytes()) % 1000;
-                    if let Some(number) = self.number {
-                        self.set_number(number + skip as i64);
-                    }
-                    self.names_made += skip;
-                }
-                Some(_) => drop(self.vacated.insert(intent.name.clone())),
-                None => {}
-            }
-            let names = if loss.is_some() { &mut update.withdraw } else { &mut update.fulfil };
-            names.push(intent.name.clone());
-            if intent.name != path {
-                Arc::make_mut(&mut intent).name = path;
-            }
-            outcomes.push(Outcome { intent, bytes, detail, loss });
         }
-        if outcomes.is_empty() {
-            self.record.store(log)?;
+        let mut resolution = Resolution::default();
+        self.rename_all(staged, &mut resolution, log);
+        self.confirm_all(settled, &mut resolution, log)?;
+
+        let mut update = Update::default();
+        for file in &resolution.files {
+            let name = file.intent.name.clone();
+            self.settling.remove(&name, &mut self.memos);
+            if file.loss.is_some() {
+                self.prepare_rewrite(file, log);
+                update.withdraw.push(name);
+            } else {
+                update.fulfil.push(name);
+            }
+        }
+        if resolution.files.is_empty() {
+            self.memos.store(log)?;
         } else {
-            self.record.store_with(update, log)?;
+            self.memos.store_with(update, log)?;
         }
-        if is_time || self.next_confirmation.is_none() {
-            // After a failure the sink sets the pace, and a retry that did nothing would pass for
-            // a success.
-            let pause = if trouble.is_some() { Duration::ZERO } else { CONFIRMATION_PAUSE_MIN };
-            let soonest = clock.elapsed() + pause;
-            self.next_confirmation = self.timers.values().min().map(|at| soonest.max(*at));
+        self.settling.schedule(now, clock.elapsed(), resolution.failure.is_some());
+        Ok(resolution)
+    }
+
+    /// Marks what is left of a lost file for removal. That is stored together with the withdrawal,
+    /// so it is removed whatever crashes, and before a new copy is made.
+    fn prepare_rewrite(&mut self, file: &IntendedFile, log: &Consumer) {
+        if let Some(Error::NameTaken { .. }) = file.loss {
+            self.abandon(&file.note.temporary, log);
+            self.names.skip_ahead(&file.note.temporary, &mut self.memos);
+            return;
         }
-        Ok((outcomes, trouble))
-    }
-
-    /// When [`settle`](Self::settle) next has files to confirm.
-    pub(crate) fn next_confirmation(&self) -> Option<Duration> {
-        self.next_confirmation
-    }
-
-    pub(crate) fn settling_files(&self) -> usize {
-        self.timers.len()
-    }
-
-    pub(super) fn is_settling_under(&self, folder: &str) -> bool {
-        let prefix = format!("{folder}/");
-        let first = self.settling.range(prefix.clone()..).next();
-        first.is_some_and(|(path, _)| path.starts_with(&prefix))
-    }
-
-    /// Timers ignore the wall clock, which only says how much of them an earlier run has served.
-    pub(super) fn resume_timers(&mut self, clock: &dyn Clock) {
-        // After a step back, a sink that keeps starting over would never serve its time.
-        let now = clock.unix_nanos();
-        for (path, since) in self.settling.iter_mut().filter(|(_, since)| **since > now) {
-            *since = now;
-            self.record.set(&format!("{SETTLING_KEYS}{path}"), since);
+        if let Some(Error::Unreadable { path }) = &file.loss {
+            self.abandon(path, log);
         }
-        for (path, since) in &self.settling {
-            let served = now.saturating_sub(*since).try_into().unwrap_or(0);
-            let left = self.settling_time(path).saturating_sub(Duration::from_nanos(served));
-            self.timers.insert(path.clone(), clock.elapsed().saturating_add(left));
-        }
-        self.next_confirmation = self.timers.values().min().copied();
+        self.vacated.insert(file.intent.name.clone());
     }
 
-    fn settling_time(&self, path: &str) -> Duration {
-        self.stores.holding(path).map_or(Duration::ZERO, |store| store.settling_time())
-    }
+    fn rename_all(&mut self, files: Vec<IntendedFile>, done: &mut Resolution, log: &Consumer) {
+        let renamed =
+            self.for_each(files, |file| (self.rename(&file).or_store("publish", &file.path), file));
 
-    fn publish_all(
-        &mut self,
-        intents: Vec<Arc<Intent>>,
-        trouble: &mut Option<Error>,
-        log: &Consumer,
-    ) -> Result<Vec<(Arc<Intent>, Option<Error>)>> {
-        let located = |intent: Arc<Intent>| Ok((locate(&intent, log)?, intent));
-        let files = intents.into_iter().map(located).collect::<Result<Vec<_>>>()?;
-        let published = self.for_each(files, |((note, path), intent)| {
-            (self.publish(&note, &path).or_store("publish", &path), path, intent)
-        });
+        // Also if an earlier run did the renaming, since it may have died before this sync.
+        let changed = renamed.iter().filter(|(loss, _)| loss.is_ok());
+        let folders: BTreeSet<_> = changed.map(|(_, file)| folder_of(&file.path)).collect();
+        let sync = |folder: &str| (folder.to_owned(), self.sync_folder(folder));
+        let synced = BTreeMap::from_iter(self.for_each(Vec::from_iter(folders), sync));
 
-        // Also when an earlier run did the renaming, since it may have died before this sync.
-        let renamed = published.iter().filter(|(loss, ..)| loss.is_ok());
-        let folders: BTreeSet<_> = renamed.map(|(_, path, _)| folder_of(path).to_owned()).collect();
-        let synced = self.for_each(Vec::from_iter(folders), |folder| {
-            (folder.clone(), self.sync_folder(&folder))
-        });
-        let (mut ended, synced, clock) =
-            (Vec::new(), BTreeMap::from_iter(synced), log.channel().clock());
-        for (loss, path, intent) in published {
-            let loss = loss.and_then(|loss| synced[folder_of(&path)].clone().map(|()| loss));
-            let wait = self.settling_time(&path);
-            match loss {
-                Err(error) => *trouble = Some(error),
-                Ok(loss) if loss.is_some() || wait.is_zero() => ended.push((intent, loss)),
-                Ok(_) => {
-                    let (name, now) = (&intent.name, clock.unix_nanos());
-                    self.timers.insert(name.clone(), clock.elapsed().saturating_add(wait));
-                    self.settling.insert(name.clone(), now);
-                    self.record.set(&format!("{SETTLING_KEYS}{name}"), &now);
+        for (loss, file) in renamed {
+            let wait = self.stores.holding(&file.path).map(|store| store.settling_time());
+            let wait = wait.unwrap_or_default();
+            match loss.and_then(|loss| synced[folder_of(&file.path)].clone().map(|()| loss)) {
+                Err(error) => done.failure = Some(error),
+                Ok(None) if !wait.is_zero() => {
+                    self.settling.add(&file.intent.name, wait, &mut self.memos, log);
                 }
+                Ok(loss) => done.files.push(IntendedFile { loss, ..file }),
             }
         }
-        Ok(ended)
     }
 
-    /// Gives the file its final name, or else says why it can never have that.
-    fn publish(&self, note: &Note<IgnoredAny>, path: &str) -> io::Result<Option<Error>> {
+    /// Gives the file its final name, or else returns why it can never have that name.
+    fn rename(&self, IntendedFile { path, note, .. }: &IntendedFile) -> io::Result<Option<Error>> {
         let (store, temporary) = (self.stores.holding(path)?, &note.temporary);
         let Err(error) = store.publish(temporary, &note.receipt, path) else { return Ok(None) };
-        // Before the look, so that no earlier try can land after it.
+        // Remove it before looking at the final name, so that no earlier attempt can land later.
         let is_refused = error.kind() == ErrorKind::InvalidData;
         if is_refused {
             store.remove(temporary)?;
         }
-        // This try or an earlier one may have worked all the same.
+        // This attempt or an earlier one may have worked despite the error.
         let is_gone =
             is_refused || error.kind() == ErrorKind::NotFound || store.len(temporary)?.is_none();
         match store.len(path)? {
             Some(len) if is_gone && (len == note.bytes || !note.contested) => Ok(None),
             _ if is_refused => Ok(Some(Error::Refused { path: path.into(), cause: error.into() })),
             _ if is_gone => Ok(Some(Error::Vanished { path: path.into() })),
-            // Our rename may have landed between the two looks.
+            // Look again, since our rename may have landed between the two calls of `len`.
             Some(_) if note.contested && store.len(temporary)?.is_some() => {
                 Ok(Some(Error::NameTaken { path: path.into() }))
             }
@@ -220,55 +134,55 @@ impl Publisher {
         }
     }
 
+    /// Reads back the files whose settling time is over.
     fn confirm_all(
         &mut self,
-        intents: Vec<Arc<Intent>>,
-        trouble: &mut Option<Error>,
+        files: Vec<IntendedFile>,
+        done: &mut Resolution,
         log: &mut Consumer,
-    ) -> Result<Vec<(Arc<Intent>, Option<Error>)>> {
-        let mut ended = Vec::new();
-        let suspects = self.read_back(intents, &mut ended, trouble);
-        let Some(first) = suspects.first() else { return Ok(ended) };
-        // Servers that are merely down serve no file either, and no new copy could be written.
-        if let Err(error) = self.write_trial_file(&first.name, log)? {
-            *trouble = Some(error);
-            return Ok(ended);
+    ) -> Result<()> {
+        let unreadable = self.read_back(files, done);
+        let Some(first) = unreadable.first() else { return Ok(()) };
+        // Files are also unreadable while the servers are merely down. A write tells the two apart.
+        let written = self.create(vec![first.path.clone()], log)?.remove(0).and_then(|mut file| {
+            // `finish` reports a failed write. The file is then dropped, and so removed.
+            let _ = file.write_all(b"\n");
+            file.finish().map(drop)
+        });
+        if let Err(error) = written {
+            done.failure = Some(error);
+            return Ok(());
         }
-        for intent in self.read_back(suspects, &mut ended, trouble) {
-            let path = intent.name.clone();
-            ended.push((intent, Some(Error::Unreadable { path })));
+        for mut file in self.read_back(unreadable, done) {
+            file.loss = Some(Error::Unreadable { path: file.path.clone() });
+            done.files.push(file);
         }
-        Ok(ended)
+        Ok(())
     }
 
-    /// Adds the files that read back to `ended`, and returns those that do not.
-    fn read_back(
-        &self,
-        intents: Vec<Arc<Intent>>,
-        ended: &mut Vec<(Arc<Intent>, Option<Error>)>,
-        trouble: &mut Option<Error>,
-    ) -> Vec<Arc<Intent>> {
-        let read = |intent: Arc<Intent>| {
-            let answer = self.stores.holding(&intent.name).and_then(|s| s.reads_back(&intent.name));
-            (answer.or_store("read back", &intent.name), intent)
+    /// Adds the files that read back to `done`, and returns those that do not.
+    fn read_back(&self, files: Vec<IntendedFile>, done: &mut Resolution) -> Vec<IntendedFile> {
+        let read = |file: IntendedFile| {
+            let answer = self.stores.holding(&file.path).and_then(|it| it.reads_back(&file.path));
+            (answer.or_store("read back", &file.path), file)
         };
         let mut unreadable = Vec::new();
-        for (answer, intent) in self.for_each(intents, read) {
+        for (answer, file) in self.for_each(files, read) {
             match answer {
-                Ok(true) => ended.push((intent, None)),
-                Ok(false) => unreadable.push(intent),
-                Err(error) => *trouble = Some(error),
+                Ok(true) => done.files.push(file),
+                Ok(false) => unreadable.push(file),
+                Err(error) => done.failure = Some(error),
             }
         }
         unreadable
     }
 
-    /// Writes a byte beside `path`, and abandons it. The outer error is the log's.
-    fn write_trial_file(&mut self, path: &str, log: &mut Consumer) -> Result<Result<()>> {
-        Ok(self.create(vec![path.into()], log)?.remove(0).and_then(|mut file| {
-            // Finishing reports a failed write.
-            let _ = file.write_all(b"\n");
-            file.finish().map(drop)
-        }))
+    /// When [`resolve`](Self::resolve) next has files to read back, by the monotonic clock.
+    pub(crate) fn next_confirmation(&self) -> Option<Duration> {
+        self.settling.next_confirmation()
+    }
+
+    pub(crate) fn settling_files(&self) -> usize {
+        self.settling.len()
     }
 }

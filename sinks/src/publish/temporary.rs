@@ -12,14 +12,14 @@ use crate::{Error, Result};
 
 /// Temporary files that nobody will finish.
 #[derive(Default)]
-pub(super) struct Litter(Arc<Mutex<Vec<String>>>);
+pub(super) struct AbandonedFiles(Arc<Mutex<Vec<String>>>);
 
-impl Litter {
+impl AbandonedFiles {
     pub(super) fn add(&self, path: String) {
         self.0.lock().push(path);
     }
 
-    /// Sorted, since threads drop files in no fixed order and a seed must replay a run.
+    /// Sorted, since threads drop files in no fixed order and a simulation must be repeatable.
     pub(super) fn take(&self) -> Vec<String> {
         let mut paths = mem::take(&mut *self.0.lock());
         paths.sort();
@@ -30,13 +30,13 @@ impl Litter {
         self.0.lock().is_empty()
     }
 
-    /// How many claims are alive.
-    pub(super) fn claims(&self) -> usize {
+    /// How many [`ReservedPath`]s exist. Each shares this list.
+    pub(super) fn reserved_count(&self) -> usize {
         Arc::strong_count(&self.0) - 1
     }
 }
 
-/// What stands around a file's name until it is published.
+/// The prefix and the suffix that a file's name has until it is published.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct InUse {
     pub prefix: String,
@@ -46,29 +46,29 @@ pub(crate) struct InUse {
 }
 
 impl Default for InUse {
-    /// Query engines skip hidden names, and globs on the extension miss this one.
+    /// Query engines skip hidden names, and a glob such as `*.orc` does not match `.tmp`.
     fn default() -> Self {
         Self { prefix: ".".into(), suffix: ".tmp".into(), is_contested: false }
     }
 }
 
-/// A final path and the temporary one that goes with it.
-pub(super) struct Claim {
+/// A final path and its temporary path. Dropping it abandons the temporary file.
+pub(super) struct ReservedPath {
     path: String,
     pub temporary: String,
-    litter: Litter,
+    abandoned: AbandonedFiles,
 }
 
-impl Claim {
+impl ReservedPath {
     pub(super) fn new(
         path: String,
         mark: &str,
         InUse { prefix, suffix, .. }: &InUse,
-        litter: &Litter,
+        abandoned: &AbandonedFiles,
     ) -> Self {
         let (folder, name) = path.rsplit_once('/').unwrap_or(("", &path));
         let temporary = format!("{folder}/{prefix}{name}{mark}{suffix}");
-        Self { temporary, path, litter: Litter(litter.0.clone()) }
+        Self { temporary, path, abandoned: AbandonedFiles(abandoned.0.clone()) }
     }
 
     /// Returns the final and the temporary path, and leaves the file where it is.
@@ -77,50 +77,51 @@ impl Claim {
     }
 }
 
-impl Drop for Claim {
+impl Drop for ReservedPath {
     fn drop(&mut self) {
         if !self.temporary.is_empty() {
-            self.litter.add(mem::take(&mut self.temporary));
+            self.abandoned.add(mem::take(&mut self.temporary));
         }
     }
 }
 
 /// A file that is being written.
-pub(crate) struct Temporary {
+pub(crate) struct TemporaryFile {
     upload: Box<dyn Upload>,
-    claim: Claim,
+    reserved: ReservedPath,
     bytes: u64,
     failure: Option<Error>,
 }
 
 /// A file that is whole and synced.
-pub(super) struct Finished {
-    pub(super) claim: Claim,
+pub(super) struct FinishedFile {
+    pub(super) reserved: ReservedPath,
     pub(super) receipt: String,
     pub(super) bytes: u64,
 }
 
-impl Temporary {
-    pub(super) fn new(upload: Box<dyn Upload>, claim: Claim) -> Self {
-        Self { upload, claim, bytes: 0, failure: None }
+impl TemporaryFile {
+    pub(super) fn new(upload: Box<dyn Upload>, reserved: ReservedPath) -> Self {
+        Self { upload, reserved, bytes: 0, failure: None }
     }
 
-    /// The error of any write so far, whatever an encoder made of it.
+    /// The error of any write so far, even if an encoder ignored or wrapped it.
     pub(crate) fn check(&self) -> Result<()> {
         self.failure.clone().map_or(Ok(()), Err)
     }
 
-    pub(super) fn finish(self) -> Result<Finished> {
+    pub(super) fn finish(self) -> Result<FinishedFile> {
         self.check()?;
-        let receipt = self.upload.stage().or_store("sync", &self.claim.temporary)?;
-        Ok(Finished { claim: self.claim, receipt, bytes: self.bytes })
+        let receipt = self.upload.stage().or_store("sync", &self.reserved.temporary)?;
+        Ok(FinishedFile { reserved: self.reserved, receipt, bytes: self.bytes })
     }
 }
 
-impl Write for Temporary {
+impl Write for TemporaryFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if self.failure.is_none() {
-            self.failure = self.upload.append(bytes).or_store("write", &self.claim.temporary).err();
+            self.failure =
+                self.upload.append(bytes).or_store("write", &self.reserved.temporary).err();
         }
         self.check().map_err(io::Error::other)?;
         self.bytes += bytes.len() as u64;

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use super::OnMismatch;
 use crate::event::template::Template;
-use crate::{DecodeOptions, Format, TimeOptions};
+use crate::settings::Section;
+use crate::settings::values::{self, choice};
+use crate::{DecodeOptions, Format, Result, TimeOptions};
 
 /// Which columns a sink's tables have, and what happens to values that do not fit them.
 #[derive(Debug, Clone)]
@@ -32,6 +34,28 @@ impl Default for TableOptions {
             on_mismatch: OnMismatch::default(),
             columns_max: 1000,
         }
+    }
+}
+
+impl TableOptions {
+    /// Reads the keys for columns from a sink's table.
+    pub(crate) fn read(table: &mut Section<'_>) -> Result<Self> {
+        let mut options = Self::default();
+        table.set("schema", &mut options.schema, values::text)?;
+        if let Some(schemas) = table.table("schemas")? {
+            options.schemas = schemas.entries()?.into_iter().collect();
+        }
+        if let Some(types) = table.table("types")? {
+            options.types = types.dotted_entries()?.into_iter().collect();
+        }
+        let policies = [
+            ("rescue", OnMismatch::Rescue),
+            ("dead-letter", OnMismatch::DeadLetter),
+            ("ignore", OnMismatch::Ignore),
+        ];
+        table.set("on_mismatch", &mut options.on_mismatch, |text| choice(text, &policies))?;
+        table.set("max_columns", &mut options.columns_max, values::count::<usize>)?;
+        Ok(options)
     }
 }
 

@@ -1,32 +1,32 @@
-//! What a destination holds or forbids, and the trial that finds it out beforehand.
+//! What a destination holds or forbids, and the check that finds it out beforehand.
 
 use std::fs;
 use std::io::ErrorKind::PermissionDenied;
 use std::sync::Arc;
 
 use logweir_sinks::store::LocalStore;
-use logweir_sinks::{FileNames, FileSink};
+use logweir_sinks::{FileNames, FileSink, Sink};
 use logweir_wal::sim::Call::*;
 use serde_json::json;
 
 use crate::rig::{Rig, seconds};
 
-fn try_destination(rig: &mut Rig) -> Result<(), String> {
+fn check(rig: &mut Rig) -> Result<(), String> {
     rig.options.store = Some(Arc::new(LocalStore(Arc::new(rig.disk.clone()))));
-    FileSink::new(rig.options.clone()).unwrap().try_destination().map_err(|error| error.to_string())
+    FileSink::new(rig.options.clone()).unwrap().check().map(drop).map_err(|error| error.to_string())
 }
 
 #[test]
-fn the_trial_fails_at_any_step_of_delivery_and_leaves_nothing() {
+fn the_check_fails_at_any_step_of_delivery_and_leaves_nothing() {
     for call in [Create, Write, Sync, SyncDir, Len, Rename, RenameReply, Map] {
         let mut rig = Rig::new("out/dt=%Y");
         rig.options.success_marker = Some(seconds(1));
         rig.disk.fail(&[call], "/out");
-        let problem = try_destination(&mut rig).expect_err(&format!("{call:?} is not tried"));
+        let problem = check(&mut rig).expect_err(&format!("{call:?} is not tried"));
         assert!(problem.contains("injected") && problem.contains("/out"), "{problem}");
 
         rig.disk.heal();
-        assert_eq!(try_destination(&mut rig), Ok(()));
+        assert_eq!(check(&mut rig), Ok(()));
         assert_eq!(fs::read_dir(rig.path("out")).unwrap().count(), 0, "{call:?}");
     }
 }

@@ -4,7 +4,7 @@ use std::fs;
 use std::sync::Arc;
 
 use logweir_sinks::format::{Lines, Parquet};
-use logweir_sinks::{Decode, FileSink, FileSinkOptions};
+use logweir_sinks::{Decode, FileSink, FileSinkOptions, Sink};
 use serde_json::json;
 
 use crate::rig::{Rig, seconds};
@@ -103,7 +103,7 @@ fn assert_refused((edit, cause): (Edit, &str), has_definition: bool) {
     let right = rig.options.clone();
     rig.restart();
     edit(&mut rig.options);
-    let refusal = FileSink::new(rig.options.clone()).unwrap().try_destination().unwrap_err();
+    let refusal = FileSink::new(rig.options.clone()).unwrap().check().unwrap_err();
     let refusal = refusal.to_string();
     assert!(refusal.contains(cause) && refusal.contains("logweir cat TABLE --events"), "{refusal}");
 

@@ -1,6 +1,9 @@
 //! The options that say how a body is split into named values.
 
 use super::Dialect;
+use crate::Result;
+use crate::settings::Section;
+use crate::settings::values::{self, choice};
 
 /// How an event's body is read.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -53,5 +56,29 @@ impl Default for DecodeOptions {
             keeps_null_like_text: true,
             dialect: Dialect::default(),
         }
+    }
+}
+
+impl DecodeOptions {
+    /// Reads the keys for decoding from a sink's table.
+    pub(crate) fn read(table: &mut Section<'_>) -> Result<Self> {
+        let mut options = Self::default();
+        let names = [
+            ("json", Decode::Json),
+            ("text", Decode::Text),
+            ("regex", Decode::Regex),
+            ("delimited", Decode::Delimited),
+        ];
+        table.set("decode", &mut options.decode, |text| choice(text, &names))?;
+        table.set("record", &mut options.record, values::text)?;
+        table.set("pattern", &mut options.pattern, values::text)?;
+        options.fields = table.list("fields")?;
+        table.set("delimiter", &mut options.delimiter, values::delimiter_named)?;
+        let null_values = table.list("null_values")?;
+        if table.has("null_values") {
+            options.null_values = null_values;
+            options.keeps_null_like_text = false;
+        }
+        Ok(options)
     }
 }

@@ -1,93 +1,135 @@
 //! Makes sure that a table has a file's columns before that file is published.
 //!
-//! The table is read again for each round of files. If we have columns that it lacks, they are added
-//! by compare-and-swap. If another writer was first, we adopt its columns, learn again from the
-//! events in our drafts, and try once more. The drafts are then encoded again from the log.
+//! The table's definition is read again whenever drafts are sealed. If we have columns that it
+//! lacks, they are added by compare-and-swap. If another writer was first, we adopt its columns,
+//! learn again from the events in our drafts, and retry. The drafts are then encoded again from the log.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::{io, mem};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::io;
 
 use logweir_wal::{Consumer, Positions};
 
-use super::RollReason;
-use super::drafts::draft::Draft;
-use super::run::Run;
-use super::tables::{Found, contradiction};
-use crate::table::{Comparison, Definition, SchemaStore, TABLE_KEYS};
+use super::context::RunContext;
+use super::drafts::{Draft, Drafts};
+use super::look_ahead::LookAhead;
+use super::tables::{FoundTable, contradiction};
+use crate::table::{Catalog, Comparison, Definition, SchemaStore, TABLE_KEYS};
 use crate::{Error, Result};
 
-/// Each lost race is another writer's progress, so this many are only seen if a store misbehaves.
-const ROUNDS_MAX: usize = 32;
+/// A race is lost only when another writer succeeds, so only a faulty store causes this many.
+const ATTEMPTS_MAX: usize = 32;
 /// A parsed definition can be large, so only this many are held at once.
 const TABLES_AT_ONCE: usize = 32;
-/// How many folders a sink without columns remembers to be no tables.
-const CHECKED_FOLDERS_MAX: usize = 10_000;
+const PLAIN_FOLDERS_MAX: usize = 10_000;
 
-/// What one round found. Its tables are in none of the sets if they lost a race.
+/// By table: the keys whose types changed when the table's columns replaced ours.
+type ChangedKeys = BTreeMap<String, BTreeSet<String>>;
+
+/// The result of one attempt. A table that is in none of its fields has lost a race.
 #[derive(Default)]
-struct Outcome {
+struct AgreementAttempt {
     agreed: BTreeSet<String>,
     failed: BTreeMap<String, Error>,
-    /// Tables whose columns we have replaced, each with the keys whose types that changed.
-    adopted: BTreeMap<String, BTreeSet<String>>,
+    adopted: ChangedKeys,
 }
 
-impl Run {
-    /// Afterwards, each sealed draft's table has that draft's columns. The others wait for a retry.
-    pub(super) fn agree_on_schemas(&mut self, log: &mut Consumer) -> Result<()> {
-        // A file that is written again may be from before this run.
-        let rewritten = self.positions_where(|draft| draft.path.is_some() && !draft.is_warm());
-        if self.settings.options.format.is_columnar() {
-            self.learn_again(&rewritten, &BTreeMap::new(), log)?;
+#[derive(Default)]
+pub(super) struct SchemaAgreement {
+    /// For a format without columns: a cache of the folders that hold no table with columns.
+    plain_folders: HashSet<String>,
+}
+
+impl SchemaAgreement {
+    /// Afterwards, each sealed draft's table has that draft's columns. Drafts whose tables could not
+    /// be given them are postponed.
+    pub(super) fn agree(
+        &mut self,
+        look_ahead: &mut LookAhead,
+        drafts: &mut Drafts,
+        cx: &mut RunContext,
+        log: &mut Consumer,
+    ) -> Result<()> {
+        let is_columnar = cx.settings.options.format.is_columnar();
+        if is_columnar {
+            // A lost file may be from an earlier run, so inference may not have seen its events.
+            let positions = drafts.positions_where(Draft::awaits_rewrite);
+            learn_again(&positions, &ChangedKeys::new(), drafts, cx, log)?;
         }
         let mut agreed = BTreeSet::new();
-        for round in 1.. {
-            if self.sealed.iter().any(|draft| !self.intake.catalog.is_settled(&draft.place.table)) {
-                self.look_ahead(log)?;
+        for number in 1.. {
+            if drafts.sealed().iter().any(|it| !cx.decoder.catalog.is_settled(&it.place.table)) {
+                look_ahead.read(drafts, cx, log)?;
             }
-            agreed.retain(|table: &String| self.intake.catalog.is_settled(table));
-            let tables = self.sealed.iter().map(|draft| &draft.place.table);
-            let open =
-                BTreeSet::from_iter(tables.filter(|table| !agreed.contains(*table)).cloned());
+            agreed.retain(|table: &String| cx.decoder.catalog.is_settled(table));
+            let tables = drafts.sealed().iter().map(|draft| &draft.place.table);
+            let open = BTreeSet::from_iter(tables.filter(|it| !agreed.contains(*it)).cloned());
             if open.is_empty() {
                 break;
             }
-            let mut outcome = Outcome::default();
+            let mut attempt = AgreementAttempt::default();
             for tables in Vec::from_iter(open).chunks(TABLES_AT_ONCE) {
-                match round > ROUNDS_MAX {
-                    true => outcome.failed.extend(tables.iter().map(|table| gave_up(table))),
-                    false => self.agree(tables, &mut outcome, log),
+                if number > ATTEMPTS_MAX {
+                    attempt.failed.extend(tables.iter().map(|table| gave_up(table)));
+                } else if is_columnar {
+                    attempt.add_columns(tables, cx, log);
+                } else {
+                    self.keep_out_of_tables(tables, &mut attempt, cx);
                 }
             }
-            agreed.append(&mut outcome.agreed);
-            self.postpone_tables(&outcome.failed);
-            if !outcome.adopted.is_empty() {
+            agreed.append(&mut attempt.agreed);
+            drafts.postpone_tables(&attempt.failed, &mut cx.outbox.retry);
+            if !attempt.adopted.is_empty() {
                 let positions =
-                    self.positions_where(|draft| outcome.adopted.contains_key(&draft.place.table));
-                self.learn_again(&positions, &outcome.adopted, log)?;
-                // What lies ahead has taught the columns that were just dropped.
-                (self.seen_below, self.previewed) = (0, false);
+                    drafts.positions_where(|it| attempt.adopted.contains_key(&it.place.table));
+                learn_again(&positions, &attempt.adopted, drafts, cx, log)?;
+                // What inference had learned from the events ahead was dropped with our columns.
+                look_ahead.rewind();
             }
         }
         Ok(())
     }
 
-    fn agree(&mut self, tables: &[String], outcome: &mut Outcome, log: &Consumer) {
-        if !self.settings.options.format.is_columnar() {
-            return self.keep_out_of_tables(tables, outcome);
+    /// Files without columns would break a table that has them.
+    fn keep_out_of_tables(
+        &mut self,
+        tables: &[String],
+        attempt: &mut AgreementAttempt,
+        cx: &RunContext,
+    ) {
+        if self.plain_folders.len() >= PLAIN_FOLDERS_MAX {
+            self.plain_folders.clear();
         }
+        let unchecked = tables.iter().filter(|table| !self.plain_folders.contains(*table));
+        for (table, found) in look_up_each(unchecked, cx) {
+            match found {
+                Ok(_) => _ = self.plain_folders.insert(table.clone()),
+                Err(error @ Error::Contradiction { .. }) => {
+                    attempt.failed.insert(table.clone(), error);
+                }
+                // Such a sink may be allowed only to write. Any other failure shows when it writes.
+                Err(_) => {}
+            }
+        }
+        let passed = tables.iter().filter(|table| !attempt.failed.contains_key(*table));
+        attempt.agreed.extend(passed.cloned());
+    }
+}
+
+impl AgreementAttempt {
+    fn add_columns(&mut self, tables: &[String], cx: &mut RunContext, log: &Consumer) {
         let mut changes = Vec::new();
-        for (table, found) in self.look_up_each(tables.iter()) {
-            self.intake.tables.unadopted.remove(table);
-            match found.and_then(|found| self.propose(table, found, outcome)) {
+        for (table, found) in look_up_each(tables.iter(), cx) {
+            cx.decoder.tables.unadopted.remove(table);
+            match found.and_then(|found| self.propose(table, found, &mut cx.decoder.catalog)) {
                 Ok(change) => changes.extend(change.map(|change| (table, change))),
-                Err(error) => drop(outcome.failed.insert(table.clone(), error)),
+                Err(error) => _ = self.failed.insert(table.clone(), error),
             }
         }
 
-        let catalog = &self.intake.catalog;
-        let schemas = self.intake.schema_store(self.publisher.new_mark(log));
-        let apply = |table: &str, (found, proposal): (Found, Option<Definition>)| {
+        let catalog = &cx.decoder.catalog;
+        let schemas = cx.decoder.schema_store(cx.outbox.publisher.new_mark(log));
+        // Returns the durable version that has our columns, or `None` after a lost race.
+        let apply = |table: &str, (found, proposal): (FoundTable, Option<Definition>)| {
             let mut version = found.stored.version;
             if let Some(definition) = proposal {
                 if !schemas.swap(table, &found.stored, &definition)? {
@@ -100,40 +142,31 @@ impl Run {
             schemas.secure(table, version).map(|()| Some(version))
         };
         let apply = |(table, change): (&String, _)| (table.clone(), apply(table, change));
-        let versions = self.publisher.for_each(changes, apply);
+        let versions = cx.outbox.publisher.for_each(changes, apply);
         drop(schemas);
         for (table, version) in versions {
             match version {
                 Ok(None) => {}
                 Ok(Some(version)) => {
-                    self.intake.catalog.note_secured(&table, version);
-                    if self.intake.tables.memos.remove(&table).is_some() {
-                        self.publisher.forget(&format!("{TABLE_KEYS}{table}"));
+                    cx.decoder.catalog.note_secured(&table, version);
+                    if cx.decoder.tables.memos.remove(&table).is_some() {
+                        cx.outbox.publisher.forget(&format!("{TABLE_KEYS}{table}"));
                     }
-                    outcome.agreed.insert(table);
+                    self.agreed.insert(table);
                 }
-                Err(error) => drop(outcome.failed.insert(table, error)),
+                Err(error) => _ = self.failed.insert(table, error),
             }
         }
     }
 
-    fn look_up_each<'t>(
-        &self,
-        tables: impl Iterator<Item = &'t String>,
-    ) -> Vec<(&'t String, Result<Found>)> {
-        let (intake, settings) = (&self.intake, &*self.settings);
-        self.publisher.for_each(tables.collect(), |table| (table, intake.look_up(table, settings)))
-    }
-
-    /// Settles our columns, and gives the definition that the table needs for them, if it needs a new
-    /// one. `None` if we had to adopt the table's columns instead.
+    /// Makes our columns final. Returns `found`, with the new definition that the table needs for
+    /// them, if any. Returns `None` if we had to adopt the table's columns instead.
     fn propose(
         &mut self,
         table: &str,
-        found: Found,
-        outcome: &mut Outcome,
-    ) -> Result<Option<(Found, Option<Definition>)>> {
-        let catalog = &mut self.intake.catalog;
+        found: FoundTable,
+        catalog: &mut Catalog,
+    ) -> Result<Option<(FoundTable, Option<Definition>)>> {
         let is_known = !catalog.is_new(table);
         if is_known {
             catalog.settle(table);
@@ -154,104 +187,53 @@ impl Run {
             }
             Comparison::Diverged => {
                 catalog.adopt(table, found.definition()).map_err(contradiction(table))?;
-                outcome.adopted.insert(table.into(), ours.keys_unlike(&catalog.table(table)));
+                self.adopted.insert(table.into(), ours.keys_unlike(&catalog.table(table)));
                 return Ok(None);
             }
         };
         Ok(Some((found, proposal)))
     }
-
-    /// Files without columns would break a table that has them.
-    fn keep_out_of_tables(&mut self, tables: &[String], outcome: &mut Outcome) {
-        if self.plain_folders.len() >= CHECKED_FOLDERS_MAX {
-            self.plain_folders.clear();
-        }
-        let unchecked = tables.iter().filter(|table| !self.plain_folders.contains(*table));
-        for (table, found) in self.look_up_each(unchecked) {
-            match found {
-                Ok(_) => drop(self.plain_folders.insert(table.clone())),
-                Err(error @ Error::Contradiction { .. }) => {
-                    outcome.failed.insert(table.clone(), error);
-                }
-                // Such a sink may be allowed only to write, and any other failure shows when it does.
-                Err(_) => {}
-            }
-        }
-        let passed = tables.iter().filter(|table| !outcome.failed.contains_key(*table));
-        outcome.agreed.extend(passed.cloned());
-    }
-
-    fn postpone_tables(&mut self, failed: &BTreeMap<String, Error>) {
-        for mut draft in mem::take(&mut self.sealed) {
-            match failed.get(&draft.place.table) {
-                Some(error) => {
-                    draft.fail(error.clone());
-                    self.postpone(draft);
-                }
-                None => self.sealed.push(draft),
-            }
-        }
-    }
-
-    /// Ends the drafts of tables that could not be adopted, so that the cause is reported at once.
-    pub(super) fn seal_unadopted(&mut self) {
-        if self.intake.tables.unadopted.is_empty() {
-            return;
-        }
-        let unadopted = mem::take(&mut self.intake.tables.unadopted);
-        let is_affected = |draft: &Draft| unadopted.contains_key(&draft.place.table);
-        self.seal_where(|draft| is_affected(draft).then_some(RollReason::Failure));
-    }
-
-    /// Declared tables have no limit on their number, so those that are not in use may be forgotten.
-    pub(super) fn forget_idle_tables(&mut self) {
-        if self.intake.catalog.has_too_many_declared() {
-            let in_use = BTreeSet::from_iter(self.drafts().map(|draft| draft.place.table.clone()));
-            self.intake.catalog.forget_declared_except(&in_use);
-        }
-    }
-
-    fn positions_where(&self, is_wanted: impl Fn(&Draft) -> bool) -> Positions {
-        let mut positions = Positions::new();
-        for draft in self.drafts().filter(|draft| is_wanted(draft)) {
-            positions.add(&draft.positions.to_set());
-        }
-        positions
-    }
-
-    /// Shows inference these events once more. Values that no longer fit, since their keys' types
-    /// have `changed`, are counted now.
-    fn learn_again(
-        &mut self,
-        positions: &Positions,
-        changed: &BTreeMap<String, BTreeSet<String>>,
-        log: &mut Consumer,
-    ) -> Result<()> {
-        let settings = self.settings.clone();
-        let mut from = 0;
-        while let Some(batch) = log.read(positions, from, 1 << 16)? {
-            self.survey(&batch.iter().collect::<Vec<_>>(), log, |sheets| {
-                for sheet in &mut *sheets {
-                    let keys = changed.get(&sheet.table_path);
-                    sheet.mismatches.retain(|name, _| keys.is_some_and(|it| is_under(name, it)));
-                }
-                settings.tally.edit().count_mismatches(sheets, &settings.remedies);
-            })?;
-            from = batch.end_position();
-        }
-        Ok(())
-    }
 }
 
-/// Whether a dotted name is one of the keys, or that of a field inside one.
+fn look_up_each<'t>(
+    tables: impl Iterator<Item = &'t String>,
+    RunContext { settings, decoder, outbox }: &RunContext,
+) -> Vec<(&'t String, Result<FoundTable>)> {
+    outbox.publisher.for_each(tables.collect(), |table| (table, decoder.look_up(table, settings)))
+}
+
+/// Shows inference these events once more. Values that no longer fit, because the types of their
+/// keys have `changed`, are counted as mismatches now.
+fn learn_again(
+    positions: &Positions,
+    changed: &ChangedKeys,
+    drafts: &mut Drafts,
+    cx: &mut RunContext,
+    log: &mut Consumer,
+) -> Result<()> {
+    let (settings, mut from) = (cx.settings.clone(), 0);
+    while let Some(batch) = log.read(positions, from, 1 << 16)? {
+        drafts.survey(&Vec::from_iter(batch.iter()), cx, log, |sheets| {
+            for sheet in &mut *sheets {
+                let keys = changed.get(&sheet.table_path);
+                sheet.mismatches.retain(|name, _| keys.is_some_and(|it| is_under(name, it)));
+            }
+            settings.tally.edit().count_mismatches(sheets, &settings.remedies);
+        })?;
+        from = batch.end_position();
+    }
+    Ok(())
+}
+
+/// Whether a dotted name is one of the keys, or names a field inside one.
 fn is_under(name: &[u8], keys: &BTreeSet<String>) -> bool {
     let name = String::from_utf8_lossy(name);
-    let ends = name.match_indices('.').map(|(dot, _)| dot).chain([name.len()]);
-    ends.into_iter().any(|end| keys.contains(&name[..end]))
+    let mut ends = name.match_indices('.').map(|(dot, _)| dot).chain([name.len()]);
+    ends.any(|end| keys.contains(&name[..end]))
 }
 
 fn gave_up(table: &str) -> (String, Error) {
-    let problem = format!("other writers were first {ROUNDS_MAX} times in a row");
+    let problem = format!("other writers were first {ATTEMPTS_MAX} times in a row");
     let cause = io::Error::other(problem).into();
     (table.into(), Error::Store { action: "add columns to", path: table.into(), cause })
 }

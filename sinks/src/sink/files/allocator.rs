@@ -1,7 +1,7 @@
 //! Keeps the memory that the process holds close to what the sink uses.
 //!
 //! glibc keeps what a thread has freed for that thread's next allocations. After the sink has
-//! emptied its drafts to make room for something else, the process would hold both. With any
+//! emptied its drafts to make room for a large event, say, the process would hold the memory of both. With any
 //! other C library this module does nothing.
 
 use super::budget::Budget;
@@ -23,12 +23,12 @@ mod glibc {
 }
 
 /// Counts memory that the next allocations are unlikely to reuse, such as what another thread freed.
-pub(super) struct Turnover {
+pub(super) struct FreedMemory {
     bytes: usize,
     budget: Budget,
 }
 
-impl Turnover {
+impl FreedMemory {
     pub(super) fn new(budget: Budget) -> Self {
         Self { bytes: 0, budget }
     }
@@ -37,7 +37,7 @@ impl Turnover {
     /// Released pages must be faulted in again, which costs a busy agent about 4% of its speed.
     pub(super) fn add(&mut self, bytes: usize) {
         self.bytes += bytes;
-        if self.bytes >= self.budget.turnover() {
+        if self.bytes >= self.budget.freed_before_release() {
             self.bytes = 0;
             let limit = self.budget.heap_before_release();
             if heap_bytes().is_none_or(|bytes| bytes > limit) {

@@ -17,7 +17,7 @@ const FLOOR_BYTES: usize = 32 << 20;
 const ENCODER_BYTES_PER_COLUMN: usize = 1 << 10;
 
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Budget(pub usize);
+pub(super) struct Budget(pub usize);
 
 impl Budget {
     fn floored(self) -> usize {
@@ -25,69 +25,69 @@ impl Budget {
     }
 
     /// For drafts and schemas together.
-    pub(crate) fn drafts(self) -> usize {
+    pub(super) fn drafts(self) -> usize {
         self.0 / 8 * 5
     }
 
     /// For the drafts that are being encoded from the log or finished, as part of `drafts`.
-    pub(crate) fn group(self) -> usize {
+    pub(super) fn group(self) -> usize {
         self.drafts() / 2
     }
 
-    /// For the drafts' places and positions, which no writing of blocks can free.
-    pub(crate) fn bookkeeping(self, schemas_bytes: usize) -> usize {
+    /// For the drafts' places and positions, which spilling cannot free.
+    pub(super) fn bookkeeping(self, schemas_bytes: usize) -> usize {
         (self.0 / 4).saturating_sub(schemas_bytes).max(self.0 / 8)
     }
 
     /// For packed schemas. Once they take this much, inference adds no more columns.
-    pub(crate) fn schemas(self) -> usize {
+    pub(super) fn schemas(self) -> usize {
         self.floored() / 8
     }
 
     /// For the cache of parsed schemas.
-    pub(crate) fn parsed_schemas(self) -> usize {
+    pub(super) fn parsed_schemas(self) -> usize {
         self.floored() / 32
     }
 
     /// For the buffers and the caches of places that all cores together keep between rounds.
-    pub(crate) fn scanners(self) -> usize {
+    pub(super) fn scanners(self) -> usize {
         self.floored() / 16
     }
 
-    /// For decoding and encoding the events of one round, while drafts take `held_bytes`. It gives
-    /// way to full drafts, since growing buffers take more from the allocator than they hold.
-    pub(crate) fn round(self, held_bytes: usize) -> usize {
+    /// For decoding and encoding the events of one round, while drafts take `held_bytes`. It shrinks
+    /// when the drafts are full, since growing buffers take more from the allocator than they hold.
+    pub(super) fn round(self, held_bytes: usize) -> usize {
         let eighth = self.floored() / 8;
         (6 * eighth).saturating_sub(held_bytes).clamp(eighth, 2 * eighth)
     }
 
-    /// The size of the events with which a round is first tried.
-    pub(crate) fn round_input(self) -> usize {
+    /// The size of the events in the first attempt at a round.
+    pub(super) fn round_input(self) -> usize {
         self.0 / 16
     }
 
     /// How much may be freed before the allocator is told to give memory back.
-    pub(crate) fn turnover(self) -> usize {
+    pub(super) fn freed_before_release(self) -> usize {
         self.floored() / 8
     }
 
-    /// A process with a smaller heap is far enough from the budget to keep what it has freed.
-    pub(crate) fn heap_before_release(self) -> usize {
-        self.floored() - self.turnover()
+    /// The heap size below which freed memory is not given back, since the budget is far off.
+    pub(super) fn heap_before_release(self) -> usize {
+        self.floored() - self.freed_before_release()
     }
 
-    /// For an event that is too large for a round.
-    pub(crate) fn event(self) -> usize {
+    /// For decoding one event that is too large for a round.
+    pub(super) fn event(self) -> usize {
         self.floored() / 4 * 3
     }
 
-    /// For drafts and schemas while such an event is decoded.
-    pub(crate) fn beside_event(self) -> usize {
+    /// For drafts and schemas while one large event is decoded.
+    pub(super) fn beside_event(self) -> usize {
         self.floored() / 4
     }
 
     /// For the encoders that one round starts, and the most that an encoder may keep between blocks.
-    pub(crate) fn encoders(self) -> usize {
+    pub(super) fn encoders(self) -> usize {
         self.floored() / 16
     }
 }

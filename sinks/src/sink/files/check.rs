@@ -1,54 +1,51 @@
-//! Tries a sink's destination, without a log.
+//! Checks a sink's destination, without a log.
 
 use std::collections::HashSet;
 use std::io;
 
 use logweir_wal::{Clock, SystemClock};
 
-use super::FileSink;
+use super::settings::FileSettings;
 use crate::common::error::Context;
 use crate::{Result, Store};
 
 /// Even a reader that does not skip hidden files finds no row in it.
 const CONTENT: &[u8] = b"\n";
 
-impl FileSink {
-    /// Takes hidden files in the [`root`](Self::root), which it creates, through every step that
-    /// delivery takes, and removes them. Delivery never has to delete what it has published, so a
-    /// store that forbids only that passes, with a warning that names what is left.
-    pub fn try_destination(&self) -> Result<()> {
-        let (store, root) = (self.store(), self.root());
-        let (store, now) = (&*store, SystemClock.unix_nanos());
-        store.reach(&root).or_store("reach", &root)?;
-        let trial = |kind: &str| Trial::new(store, &root, &format!(".logweir-check-{now}-{kind}"));
+/// Creates the sink's root, takes hidden files there through every step of delivery, and removes
+/// them. Delivery never deletes what it has published, so a store that forbids only that passes,
+/// with a warning that names the file that is left.
+pub(super) fn check_destination(settings: &FileSettings, store: &dyn Store) -> Result<()> {
+    let (root, now) = (settings.template.root(), SystemClock.unix_nanos());
+    store.reach(&root).or_store("reach", &root)?;
+    let file = |kind: &str| CheckFile::new(store, &root, &format!(".logweir-check-{now}-{kind}"));
 
-        // First, since a trial that fails later has to clean up in the same way.
-        let abandoned = trial("abandoned");
-        abandoned.with_staged(|_| store.len(&abandoned.temporary).or_store("look for", &root))?;
+    // Removing a temporary file is checked first, since a later step that fails relies on it.
+    let abandoned = file("abandoned");
+    abandoned.with_staged(|_| store.len(&abandoned.temporary).or_store("look for", &root))?;
 
-        let published = trial("published");
-        published.with_staged(|receipt| published.tidily(|| published.publish(receipt)))?;
+    let published = file("published");
+    published.with_staged(|receipt| published.remove_after(|| published.publish(receipt)))?;
 
-        if self.settings.options.success_marker.is_some() {
-            let marker = trial("marker");
-            let write = || store.create(&marker.path)?.finish();
-            marker.tidily(|| write().or_store("write a marker in", &root))?;
-        }
-        if self.settings.options.format.is_columnar() {
-            trial("schema").put_twice()?;
-        }
-        self.check_tables()
+    if settings.options.success_marker.is_some() {
+        let marker = file("marker");
+        let write = || store.create(&marker.path)?.finish();
+        marker.remove_after(|| write().or_store("write a marker in", &root))?;
     }
+    if settings.options.format.is_columnar() {
+        file("schema").put_twice()?;
+    }
+    Ok(())
 }
 
-struct Trial<'a> {
+struct CheckFile<'a> {
     store: &'a dyn Store,
     root: &'a str,
     temporary: String,
     path: String,
 }
 
-impl<'a> Trial<'a> {
+impl<'a> CheckFile<'a> {
     fn new(store: &'a dyn Store, root: &'a str, name: &str) -> Self {
         let folder = root.trim_end_matches('/');
         let (temporary, path) = (format!("{folder}/.{name}.tmp"), format!("{folder}/{name}"));
@@ -80,7 +77,7 @@ impl<'a> Trial<'a> {
                 && store.reads_back(path)?;
             let problem =
                 "it is missing or differs from what was written; check the store's health";
-            is_whole.then_some(()).ok_or_else(|| io::Error::other(problem))
+            if is_whole { Ok(()) } else { Err(io::Error::other(problem)) }
         };
         read_back().or_store("read back a file in", root)
     }
@@ -88,7 +85,7 @@ impl<'a> Trial<'a> {
     /// Writers share a table's schema through a write that must fail if its file exists.
     fn put_twice(&self) -> Result<()> {
         let put = || self.store.put_new(&self.temporary, &self.path, CONTENT);
-        self.tidily(|| {
+        self.remove_after(|| {
             put().or_store("write a schema in", self.root)?;
             match put() {
                 Ok(()) => tracing::warn!(
@@ -102,8 +99,8 @@ impl<'a> Trial<'a> {
         })
     }
 
-    /// Removes the final path afterwards. A call that has failed may still have made it.
-    fn tidily(&self, make: impl FnOnce() -> Result<()>) -> Result<()> {
+    /// Calls `make`, and then removes the final path, which even a failed call may have made.
+    fn remove_after(&self, make: impl FnOnce() -> Result<()>) -> Result<()> {
         let (made, path) = (make(), &self.path);
         if let Err(error) = self.store.remove(path) {
             let verb = match self.store.len(path) {

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use logweir_wal::Event;
 
-use super::rounds::{Intake, Pending};
+use super::rounds::{PendingEvents, RoundDecoder};
 use super::tally::TableRemedies;
-use super::{FileSink, Preview, Tally, existing};
-use crate::Result;
+use super::{FileSink, Preview, existing};
 use crate::format::Field;
 use crate::store::folder_of;
+use crate::{Result, Tally};
 
 /// A table's columns, as the sink's next file would have them.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -17,19 +17,19 @@ use crate::store::folder_of;
 pub struct TableSchema {
     /// The table's absolute folder.
     pub folder: String,
-    /// The columns in its files.
+    /// The columns in the table's files.
     pub fields: Vec<Field>,
-    /// The keys of its `key=value` folders, outermost first.
+    /// The keys of the table's `key=value` folders, outermost first.
     pub partition_keys: Vec<String>,
-    /// Whether any folder below the table is not of that form, which hides its files from Hive.
+    /// Whether any folder below the table is not `key=value`, which hides its files from Hive.
     pub has_plain_folders: bool,
 }
 
-/// Where some events would go.
+/// Where the events of a [`FileSink::dry_run`] would go.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct DryRun {
-    /// Their tables. There are none for a format without columns.
+    /// The tables of the events. There are none for a format without columns.
     pub tables: Vec<TableSchema>,
     /// How many events each folder would get.
     pub folders: BTreeMap<String, u64>,
@@ -38,14 +38,14 @@ pub struct DryRun {
 }
 
 impl FileSink {
-    pub(super) fn intake(&self) -> Intake {
-        Intake::new(self.settings.catalog.clone(), self.store(), self.settings.budget())
+    pub(super) fn decoder(&self) -> RoundDecoder {
+        RoundDecoder::new(&self.settings, self.store())
     }
 
-    fn describe(&self, intake: &Intake, folders: BTreeSet<String>) -> Vec<TableSchema> {
+    fn describe(&self, decoder: &RoundDecoder, folders: BTreeSet<String>) -> Vec<TableSchema> {
         let template = &self.settings.template;
         let describe = |folder: String| TableSchema {
-            fields: intake.catalog.table(&folder).fields.to_vec(),
+            fields: decoder.catalog.table(&folder).fields.to_vec(),
             partition_keys: template.partition_keys(),
             has_plain_folders: template.has_plain_folders(),
             folder,
@@ -56,8 +56,8 @@ impl FileSink {
     /// The tables whose columns are known before any event comes: the declared ones, and those
     /// that have files at the destination.
     pub fn tables(&self) -> Result<Vec<TableSchema>> {
-        let mut intake = self.intake();
-        let mut folders = BTreeSet::from_iter(existing::tables(&*intake.store, &self.settings)?);
+        let mut decoder = self.decoder();
+        let mut folders = BTreeSet::from_iter(existing::tables(&*decoder.store, &self.settings)?);
         if self.settings.template.table_names().1.contains(&None) {
             let unseen =
                 self.settings.options.tables.schemas.keys().filter(|name| {
@@ -66,28 +66,32 @@ impl FileSink {
             folders
                 .extend(unseen.map(|name| format!("{}/{name}", self.root())).collect::<Vec<_>>());
         }
-        folders.iter().try_for_each(|folder| intake.adopt(folder, &self.settings).map(drop))?;
-        for (folder, error) in std::mem::take(&mut intake.tables.unadopted) {
+        for folder in &folders {
+            decoder.adopt(folder, &self.settings)?;
+        }
+        for (folder, error) in std::mem::take(&mut decoder.tables.unadopted) {
             self.refuse_table(error)?;
             folders.remove(&folder);
         }
-        folders.retain(|folder| intake.catalog.width(folder) > 0);
-        Ok(self.describe(&intake, folders))
+        folders.retain(|folder| decoder.catalog.width(folder) > 0);
+        Ok(self.describe(&decoder, folders))
     }
 
     /// Routes and decodes events as a run would. It reads the destination, and changes nothing.
     pub fn dry_run(&self, events: &dyn Preview) -> Result<DryRun> {
-        let (mut intake, mut found, mut tables) =
-            (self.intake(), DryRun::default(), BTreeSet::new());
+        let (mut decoder, mut found, mut tables) =
+            (self.decoder(), DryRun::default(), BTreeSet::new());
         let remedies = TableRemedies::default();
         let mut add = |events: &[Event<'_>]| {
-            let mut pending = Pending::new(events);
+            let mut pending = PendingEvents::new(events);
             while pending.first().is_some() {
-                let round = match intake.scan(&pending, 0, &self.settings)? {
+                let round = match decoder.scan(&pending, 0, &self.settings)? {
                     Some(round) => round,
-                    None => intake.scan_alone(&pending, &self.settings)?,
+                    None => decoder.scan_alone(&pending, &self.settings)?,
                 };
-                intake.tables.unadopted.pop_first().map_or(Ok(()), |(_, error)| Err(error))?;
+                if let Some((_, error)) = decoder.tables.unadopted.pop_first() {
+                    return Err(error);
+                }
                 pending.advance(&round);
                 for scanned in round {
                     for group in &scanned.groups {
@@ -107,8 +111,12 @@ impl FileSink {
             Ok(())
         };
         let mut outcome = Ok(());
-        events.preview(&mut |events| outcome = outcome.clone().and_then(|()| add(events)));
+        events.preview(&mut |events| {
+            if outcome.is_ok() {
+                outcome = add(events);
+            }
+        });
         found.tally.absent_fields = self.settings.tally.get().absent_fields;
-        outcome.map(|()| DryRun { tables: self.describe(&intake, tables), ..found })
+        outcome.map(|()| DryRun { tables: self.describe(&decoder, tables), ..found })
     }
 }

@@ -18,14 +18,14 @@ impl FileSink {
         let mut publisher = Publisher::recover(&settings.stores, 1, settings.in_use.clone(), log)?;
         publisher.follow_mount(&root, log);
         match has_file(&*publisher.store(&root)?, &root) {
-            // A writer need not be allowed to look.
+            // A writer need not have permission to list.
             Err(error) if error.kind() == ErrorKind::PermissionDenied => Ok(false),
             found => found.map(|found| !found).or_store("list", &root),
         }
     }
 }
 
-/// Stops at the first, since a table may have millions.
+/// Stops at the first file, since a table may have millions.
 fn has_file(store: &dyn Store, path: &str) -> io::Result<bool> {
     // Other tools mark folders on S3 with empty objects.
     let Some(names) = store.list(path)? else { return Ok(store.len(path)? > Some(0)) };

@@ -2,8 +2,8 @@
 
 use std::io::ErrorKind::{InvalidData, PermissionDenied};
 
-use super::options::Settings;
 use super::sample;
+use super::settings::FileSettings;
 use crate::Result;
 use crate::common::error::{Context, contain};
 use crate::store::{Store, is_visible};
@@ -26,7 +26,7 @@ pub(super) fn visible_names(store: &dyn Store, folder: &str) -> Result<Option<Ve
 }
 
 /// The folders of the tables that the template can make and that exist.
-pub(super) fn tables(store: &dyn Store, settings: &Settings) -> Result<Vec<String>> {
+pub(super) fn tables(store: &dyn Store, settings: &FileSettings) -> Result<Vec<String>> {
     let (base, names) = settings.template.table_names();
     let mut folders = vec![base.to_owned()];
     for name in names {
@@ -44,10 +44,10 @@ pub(super) fn tables(store: &dyn Store, settings: &Settings) -> Result<Vec<Strin
 }
 
 /// The schemas of a sample of a table's files, and a warning about any that cannot be read. Fails if
-/// none of them lies as the sink's would.
+/// none of the files has the sink's format and partitioning.
 pub(super) fn schemas(
     store: &dyn Store,
-    settings: &Settings,
+    settings: &FileSettings,
     table: &str,
 ) -> Result<(Vec<FileSchema>, Option<String>)> {
     let format = &settings.options.format;
@@ -63,7 +63,7 @@ pub(super) fn schemas(
     let mut damaged = Vec::new();
     for path in sample::files(store, settings, table)? {
         let tail = match store.read_tail(&path, TAIL_BYTES) {
-            // It is archived, say, or under a key that we may not use. Waiting would not help.
+            // It is archived, say, or encrypted with a key that we may not use. Waiting would not help.
             Err(error) if matches!(error.kind(), PermissionDenied | InvalidData) => {
                 has_refusals = true;
                 Err(error.into())
@@ -88,8 +88,8 @@ pub(super) fn schemas(
         }
         unreadable.push((path, error.into()));
     }
-    // If every look is refused, the fault is not those files'. Columns that we settled without
-    // them would still clash with theirs after the repair.
+    // If every read in the table is refused, the permissions are at fault and not those files. Columns
+    // made final without them would clash with theirs once the permissions are repaired.
     if has_refusals {
         store.len(&format!("{table}/_SUCCESS")).or_store("read the files in", table)?;
     }

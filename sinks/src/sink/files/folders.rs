@@ -23,8 +23,8 @@ impl TableFolders {
         Some(Self { root, pattern: sink.pattern() })
     }
 
-    /// The path without the partitions at its end. Sinks that each have a fixed partition of their
-    /// own are kept apart on purpose.
+    /// The path without the partitions at its end. A fixed partition such as `host=a` stays,
+    /// so that sinks which differ only in that count as different destinations.
     pub fn table(&self) -> String {
         let mut folders = Vec::from_iter(self.pattern.split_terminator('/'));
         while folders.pop_if(|folder| folder.contains('=') && folder.contains('%')).is_some() {}

@@ -10,7 +10,7 @@ use crate::format::{FormatSettings, format_named};
 use crate::settings::Section;
 use crate::settings::values::{self, choice, or_off};
 use crate::store::{self, split_url};
-use crate::{Decode, FileNames, OnMismatch, Result, Sink, SinkSettings, TimeOptions};
+use crate::{DecodeOptions, FileNames, Result, Sink, SinkSettings, TableOptions, TimeOptions};
 
 impl SinkSettings for FileSinkOptions {
     fn destination(&self) -> String {
@@ -45,44 +45,12 @@ pub(crate) fn read(table: &mut Section<'_>) -> Result<Arc<dyn SinkSettings>> {
     table.set("in_use_prefix", &mut options.in_use_prefix, |text| Ok(text.to_owned()))?;
     table.set("in_use_suffix", &mut options.in_use_suffix, |text| Ok(text.to_owned()))?;
     options.store_options = store::keys::read(table)?;
-    table.set("decode", &mut options.decoding.decode, |text| {
-        choice(
-            text,
-            &[
-                ("json", Decode::Json),
-                ("text", Decode::Text),
-                ("regex", Decode::Regex),
-                ("delimited", Decode::Delimited),
-            ],
-        )
-    })?;
-    table.set("record", &mut options.decoding.record, values::text)?;
-    table.set("pattern", &mut options.decoding.pattern, values::text)?;
-    options.decoding.fields = table.list("fields")?;
-    table.set("delimiter", &mut options.decoding.delimiter, values::delimiter_named)?;
-    let null_values = table.list("null_values")?;
-    if table.has("null_values") {
-        (options.decoding.null_values, options.decoding.keeps_null_like_text) =
-            (null_values, false);
-    }
-    table.set("schema", &mut options.tables.schema, values::text)?;
-    if let Some(schemas) = table.table("schemas")? {
-        options.tables.schemas = schemas.entries()?.into_iter().collect();
-    }
-    if let Some(types) = table.table("types")? {
-        options.tables.types = types.dotted_entries()?.into_iter().collect();
-    }
-    let policies = [
-        ("rescue", OnMismatch::Rescue),
-        ("dead-letter", OnMismatch::DeadLetter),
-        ("ignore", OnMismatch::Ignore),
-    ];
-    table.set("on_mismatch", &mut options.tables.on_mismatch, |text| choice(text, &policies))?;
-    table.set("max_columns", &mut options.tables.columns_max, values::count::<usize>)?;
+    options.decoding = DecodeOptions::read(table)?;
+    options.tables = TableOptions::read(table)?;
     options.time = TimeOptions::read(table)?;
     table.set("round", &mut options.round, |text| or_off(text, values::duration))?;
     if let Some(mut roll_table) = table.table("roll")? {
-        roll(&mut roll_table, &mut options.roll)?;
+        read_roll(&mut roll_table, &mut options.roll)?;
     }
     table.set("success_marker", &mut options.success_marker, |text| match text {
         "true" => Ok(Some(Duration::from_secs(600))),
@@ -100,7 +68,7 @@ pub(crate) fn read(table: &mut Section<'_>) -> Result<Arc<dyn SinkSettings>> {
     Ok(Arc::new(options))
 }
 
-fn roll(table: &mut Section<'_>, roll: &mut Roll) -> Result<()> {
+fn read_roll(table: &mut Section<'_>, roll: &mut Roll) -> Result<()> {
     table.set("interval", &mut roll.interval, |text| or_off(text, values::duration))?;
     table.set("size", &mut roll.size_bytes, |text| or_off(text, values::size))?;
     table.set("body_size", &mut roll.body_bytes, |text| or_off(text, values::size))?;

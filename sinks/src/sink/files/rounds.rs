@@ -1,7 +1,7 @@
-//! Spreads decoding over all cores, within the memory budget, and grows schemas between tries.
+//! Spreads decoding over all cores, within the memory budget, and grows schemas between attempts.
 //!
 //! Events are decoded in rounds. What a round takes in memory depends on what its events hold, so
-//! one that runs out of room is tried again with fewer. An event that does not fit into a round by
+//! a round that runs out of room is retried with fewer. An event that does not fit into a round by
 //! itself is decoded alone, with most of the budget. Only there does a lack of memory change how an
 //! event lands, so that never depends on its neighbours or on the number of cores.
 
@@ -12,10 +12,10 @@ use logweir_wal::Event;
 use parking_lot::Mutex;
 use rayon::prelude::*;
 
-use super::allocator::{Turnover, release_free_memory};
-use super::budget::{Budget, encoder_bytes};
-use super::options::Settings;
-use super::scan::{Chunk, Scanned, Scanner};
+use super::allocator::{FreedMemory, release_free_memory};
+use super::budget::encoder_bytes;
+use super::scan::{EventChunk, ScannedChunk, Scanner};
+use super::settings::FileSettings;
 use super::tables::TableNotes;
 use crate::event::json::Folding;
 use crate::event::room::Room;
@@ -24,27 +24,28 @@ use crate::table::Catalog;
 use crate::{Result, Store};
 
 /// A chunk's columns should stay in one core's cache.
-const CHUNK: Limit = Limit { events: 2048, bytes: 512 << 10 };
+const CHUNK: RoundSize = RoundSize { events: 2048, bytes: 512 << 10 };
 /// Below this, waking other threads costs more than it saves.
 pub(super) const PARALLEL_BYTES_MIN: usize = 512 << 10;
 /// The most files that one round may fill.
 const FILES_PER_ROUND_MAX: usize = 512;
-/// What is tried in turn for a large event, from keeping all of it in columns to keeping none.
+/// The ways to parse a large event, in order: from all of it in columns to none of it.
 const FOLDINGS: [Folding; 4] =
     [Folding::Nothing, Folding::Above(1 << 16), Folding::Above(1 << 8), Folding::Everything];
 
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Limit {
+pub(super) struct RoundSize {
     pub events: usize,
     pub bytes: usize,
 }
 
-impl Limit {
+impl RoundSize {
     /// How many of the first events reach the limit, and their size. It is at least one event.
     fn measure(self, events: &[Event<'_>]) -> (usize, usize) {
         let (mut count, mut bytes) = (0, 0);
         for event in events.iter().take(self.events.max(1)) {
-            (count, bytes) = (count + 1, bytes + event.len_bytes());
+            count += 1;
+            bytes += event.len_bytes();
             if bytes >= self.bytes {
                 break;
             }
@@ -55,9 +56,12 @@ impl Limit {
 
 /// Events that wait to be decoded, in order.
 #[derive(Default)]
-pub(super) struct Pending<'a>(VecDeque<Chunk<'a>>);
+pub(super) struct PendingEvents<'a> {
+    chunks: VecDeque<EventChunk<'a>>,
+    last_decoded: Option<&'a Event<'a>>,
+}
 
-impl<'a> Pending<'a> {
+impl<'a> PendingEvents<'a> {
     /// Events that have not been routed yet.
     pub(super) fn new(events: &'a [Event<'a>]) -> Self {
         let mut pending = Self::default();
@@ -65,7 +69,7 @@ impl<'a> Pending<'a> {
         pending
     }
 
-    /// `draft` is as in [`Chunk`].
+    /// `draft` is as in [`EventChunk`].
     pub(super) fn push(
         &mut self,
         mut events: &'a [Event<'a>],
@@ -73,38 +77,45 @@ impl<'a> Pending<'a> {
     ) {
         while !events.is_empty() {
             let (count, bytes) = CHUNK.measure(events);
-            self.0.push_back(Chunk { events: &events[..count], bytes, draft });
+            self.chunks.push_back(EventChunk { events: &events[..count], bytes, draft });
             events = &events[count..];
         }
     }
 
-    pub(super) fn first(&self) -> Option<&Chunk<'a>> {
-        self.0.front()
+    pub(super) fn first(&self) -> Option<&EventChunk<'a>> {
+        self.chunks.front()
     }
 
-    pub(super) fn retain(&mut self, is_wanted: impl FnMut(&Chunk<'a>) -> bool) {
-        self.0.retain(is_wanted);
+    pub(super) fn last_decoded(&self) -> Option<&Event<'a>> {
+        self.last_decoded
+    }
+
+    pub(super) fn retain(&mut self, is_wanted: impl FnMut(&EventChunk<'a>) -> bool) {
+        self.chunks.retain(is_wanted);
     }
 
     /// Removes the events of a round.
-    pub(super) fn advance(&mut self, round: &[Scanned<'a>]) {
-        for Scanned { chunk: done, .. } in round {
-            if let Some(chunk) = self.0.pop_front()
-                && done.events.len() < chunk.events.len()
-            {
-                let (events, bytes) =
-                    (&chunk.events[done.events.len()..], chunk.bytes - done.bytes);
-                self.0.push_front(Chunk { events, bytes, ..chunk });
+    pub(super) fn advance(&mut self, round: &[ScannedChunk<'_>]) {
+        for ScannedChunk { chunk: done, .. } in round {
+            let Some(chunk) = self.chunks.pop_front() else { return };
+            let (decoded, events) = chunk.events.split_at(done.events.len());
+            self.last_decoded = decoded.last();
+            if !events.is_empty() {
+                self.chunks.push_front(EventChunk {
+                    events,
+                    bytes: chunk.bytes - done.bytes,
+                    ..chunk
+                });
             }
         }
     }
 
-    /// The first events, up to the one that reaches the limit.
-    fn front(&self, mut left: Limit) -> Vec<Chunk<'a>> {
+    /// The first events, up to the event that reaches the limit `left`.
+    fn front(&self, mut left: RoundSize) -> Vec<EventChunk<'a>> {
         let mut chunks = Vec::new();
-        for chunk in &self.0 {
+        for chunk in &self.chunks {
             if chunk.events.len() < left.events && chunk.bytes < left.bytes {
-                left = Limit {
+                left = RoundSize {
                     events: left.events - chunk.events.len(),
                     bytes: left.bytes - chunk.bytes,
                 };
@@ -112,35 +123,35 @@ impl<'a> Pending<'a> {
                 continue;
             }
             let (count, bytes) = left.measure(chunk.events);
-            chunks.push(Chunk { events: &chunk.events[..count], bytes, ..*chunk });
+            chunks.push(EventChunk { events: &chunk.events[..count], bytes, ..*chunk });
             break;
         }
         chunks
     }
 }
 
-pub(super) fn total_bytes(round: &[Scanned<'_>]) -> usize {
+pub(super) fn total_bytes(round: &[ScannedChunk<'_>]) -> usize {
     round.iter().map(|scanned| scanned.chunk.bytes).sum()
 }
 
-pub(super) struct Intake {
+/// Decodes events into rows, and keeps the schemas that it learns from them.
+pub(super) struct RoundDecoder {
     pub catalog: Catalog,
     pub store: Arc<dyn Store>,
     pub tables: TableNotes,
-    turnover: Turnover,
+    pub freed: FreedMemory,
     scanners: Mutex<Vec<Scanner>>,
-    /// Falls when a round runs out of room, and rises again when there is room to spare.
+    /// The most events in a round. It falls when a round runs out of room, and rises when it has room to spare.
     events_max: usize,
 }
 
-impl Intake {
-    pub(super) fn new(catalog: Catalog, store: Arc<dyn Store>, budget: Budget) -> Self {
-        let turnover = Turnover::new(budget);
+impl RoundDecoder {
+    pub(super) fn new(settings: &FileSettings, store: Arc<dyn Store>) -> Self {
         Self {
-            catalog,
+            catalog: settings.catalog.clone(),
             store,
             tables: TableNotes::default(),
-            turnover,
+            freed: FreedMemory::new(settings.budget),
             scanners: Mutex::default(),
             events_max: usize::MAX,
         }
@@ -148,15 +159,15 @@ impl Intake {
 
     /// How much to decode at once: enough for every core, yet little beside the memory budget,
     /// however wide the tables and however small the files.
-    pub(super) fn round(&self, settings: &Settings) -> Limit {
-        let (roll, budget) = (settings.options.roll, settings.budget());
+    pub(super) fn round_size(&self, settings: &FileSettings) -> RoundSize {
+        let (roll, budget) = (settings.options.roll, settings.budget);
         let files = (budget.encoders() / encoder_bytes(self.catalog.width_max))
             .clamp(1, FILES_PER_ROUND_MAX);
         let in_files = |limit: Option<u64>| {
             limit.map_or(usize::MAX, |limit| limit.saturating_mul(files as u64) as usize)
         };
         let chunks = 4 * rayon::current_num_threads().max(2);
-        Limit {
+        RoundSize {
             events: (chunks * CHUNK.events).min(self.events_max).min(in_files(roll.count)),
             bytes: (chunks * CHUNK.bytes).min(budget.round_input()).min(in_files(roll.size_bytes)),
         }
@@ -167,16 +178,16 @@ impl Intake {
     /// the drafts take meanwhile.
     pub(super) fn scan<'a>(
         &mut self,
-        pending: &Pending<'a>,
+        pending: &PendingEvents<'a>,
         held_bytes: usize,
-        settings: &'a Settings,
-    ) -> Result<Option<Vec<Scanned<'a>>>> {
-        let room_bytes = settings.budget().round(held_bytes);
+        settings: &'a FileSettings,
+    ) -> Result<Option<Vec<ScannedChunk<'a>>>> {
+        let room_bytes = settings.budget.round(held_bytes);
         loop {
-            let chunks = pending.front(self.round(settings));
+            let chunks = pending.front(self.round_size(settings));
             let count: usize = chunks.iter().map(|chunk| chunk.events.len()).sum();
             let results = self.scan_each(&chunks, room_bytes, settings);
-            self.note_swelling(&results, room_bytes);
+            self.count_large_chunks(&results, room_bytes);
             if let Some(Err(fitted)) = results.first() {
                 self.events_max = (*fitted).max(1);
                 if count == 1 {
@@ -196,30 +207,29 @@ impl Intake {
     }
 
     /// Ordinary chunks are small and alike, so each reuses the memory of the last on its thread. A
-    /// chunk that swells leaves much more behind, and on another thread each time.
-    fn note_swelling(&mut self, results: &[Result<Scanned<'_>, usize>], room_bytes: usize) {
-        let swollen_bytes = |result: &Result<Scanned<'_>, usize>| match result {
+    /// chunk that needs much more leaves that memory unused, on a different thread each time.
+    fn count_large_chunks(
+        &mut self,
+        results: &[Result<ScannedChunk<'_>, usize>],
+        room_bytes: usize,
+    ) {
+        let freed_bytes = |result: &Result<ScannedChunk<'_>, usize>| match result {
             Ok(scanned) if scanned.memory_bytes < 8 * CHUNK.bytes => 0,
             Ok(scanned) => scanned.memory_bytes,
             Err(_) => room_bytes / results.len(),
         };
-        self.add_turnover(results.iter().map(swollen_bytes).sum());
-    }
-
-    /// Counts freed memory that the next allocations are unlikely to reuse.
-    pub(super) fn add_turnover(&mut self, bytes: usize) {
-        self.turnover.add(bytes);
+        self.freed.add(results.iter().map(freed_bytes).sum());
     }
 
     fn scan_each<'a>(
         &self,
-        chunks: &[Chunk<'a>],
+        chunks: &[EventChunk<'a>],
         room_bytes: usize,
-        settings: &'a Settings,
-    ) -> Vec<Result<Scanned<'a>, usize>> {
+        settings: &'a FileSettings,
+    ) -> Vec<Result<ScannedChunk<'a>, usize>> {
         let total_bytes: usize = chunks.iter().map(|chunk| chunk.bytes).sum();
-        let cache_bytes = settings.budget().scanners() / rayon::current_num_threads().min(32);
-        let scan = |chunk: &Chunk<'a>| {
+        let cache_bytes = settings.budget.scanners() / rayon::current_num_threads().min(32);
+        let scan = |chunk: &EventChunk<'a>| {
             // Half of the room is shared equally, and half by size.
             let by_size = (chunk.bytes + 1) as f64 / (total_bytes + chunks.len()) as f64;
             let share = (1.0 / chunks.len() as f64 + by_size) / 2.0;
@@ -246,19 +256,19 @@ impl Intake {
     /// budget, which the caller must have made free.
     pub(super) fn scan_alone<'a>(
         &mut self,
-        pending: &Pending<'a>,
-        settings: &'a Settings,
-    ) -> Result<Vec<Scanned<'a>>> {
-        let Some(chunk) = pending.front(Limit { events: 1, bytes: 1 }).pop() else {
+        pending: &PendingEvents<'a>,
+        settings: &'a FileSettings,
+    ) -> Result<Vec<ScannedChunk<'a>>> {
+        let Some(chunk) = pending.front(RoundSize { events: 1, bytes: 1 }).pop() else {
             return Ok(Vec::new());
         };
-        let room_bytes = settings.budget().event();
+        let room_bytes = settings.budget.event();
         for folding in FOLDINGS {
             loop {
                 let room = Room::for_one_event(room_bytes);
                 let scanned =
                     Scanner::default().scan(chunk, room, folding, settings, &self.catalog);
-                // The parser's buffers, or all of a try that failed.
+                // The parser's buffers are free now, and after a failed attempt so are its columns.
                 release_free_memory();
                 let Ok(scanned) = scanned else { break };
                 if let Some(round) = self.learn(vec![scanned], folding, settings)? {
@@ -266,7 +276,7 @@ impl Intake {
                 }
             }
         }
-        let mut scanned = Scanned::new(chunk);
+        let mut scanned = ScannedChunk::new(chunk);
         let reason = format!(
             "the event is too large: writing it would take more than {} MiB of memory, which is the most that the sink has for one event; raise the sink's `memory`, or send smaller events",
             room_bytes >> 20
@@ -275,28 +285,30 @@ impl Intake {
         Ok(vec![scanned])
     }
 
-    /// Gives the round back if it changes no schema. Otherwise it has to be decoded again.
+    /// Updates the schemas, and returns the round if it changed none. Otherwise it has to be decoded again.
     fn learn<'a>(
         &mut self,
-        round: Vec<Scanned<'a>>,
+        round: Vec<ScannedChunk<'a>>,
         folding: Folding,
-        settings: &Settings,
-    ) -> Result<Option<Vec<Scanned<'a>>>> {
+        settings: &FileSettings,
+    ) -> Result<Option<Vec<ScannedChunk<'a>>>> {
         let mut has_adopted = false;
-        let mut lessons = BTreeMap::<String, Vec<Event<'_>>>::new();
+        let mut examples = BTreeMap::<String, Vec<Event<'_>>>::new();
         for sheet in round.iter().flat_map(|scanned| &scanned.sheets) {
             has_adopted |= self.adopt(&sheet.table_path, settings)?;
             if !sheet.teachers.is_empty() {
-                lessons.entry(sheet.table_path.clone()).or_default().extend(&sheet.teachers);
+                examples.entry(sheet.table_path.clone()).or_default().extend(&sheet.teachers);
             }
         }
-        if !has_adopted && lessons.is_empty() {
+        if !has_adopted && examples.is_empty() {
             return Ok(Some(round));
         }
         drop(round);
-        // What the events would teach an empty table says nothing about one that has columns.
+        // The examples were picked before the adopted table had its columns, so pick them again.
         if !has_adopted {
-            lessons.iter().for_each(|(path, teachers)| self.catalog.learn(path, teachers, folding));
+            for (path, events) in &examples {
+                self.catalog.learn(path, events, folding);
+            }
         }
         Ok(None)
     }

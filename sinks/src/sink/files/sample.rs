@@ -1,9 +1,9 @@
-//! Picks some of a table's files, and checks that they lie as the sink's own would.
+//! Picks some of a table's files, and checks their format and partitioning against the sink's.
 
 use std::collections::HashSet;
 
 use super::existing::visible_names;
-use super::options::Settings;
+use super::settings::FileSettings;
 use super::tables::contradiction;
 use crate::table::{fixed_words, other_format, other_partitioning, partitions_agree};
 use crate::{Result, Store};
@@ -16,7 +16,11 @@ const COLUMNAR_EXTENSIONS: [&str; 2] = [".orc", ".parquet"];
 
 /// A sample of the table's files, from the folders that sort last. One file that agrees with the
 /// settings is enough, so that a table which is mixed already stays open.
-pub(super) fn files(store: &dyn Store, settings: &Settings, table: &str) -> Result<Vec<String>> {
+pub(super) fn files(
+    store: &dyn Store,
+    settings: &FileSettings,
+    table: &str,
+) -> Result<Vec<String>> {
     let (partitioning, format) = (settings.template.partitioning(), &settings.options.format);
     let is_ours = |name: &str| {
         let has = |ending: &str| !ending.is_empty() && name.ends_with(ending);
@@ -24,13 +28,15 @@ pub(super) fn files(store: &dyn Store, settings: &Settings, table: &str) -> Resu
         let is_hives = name.starts_with("00") && name.contains('_') && !name.contains('.');
         !name.contains('=') && (has(&settings.suffix) || has(format.extension()) || is_hives)
     };
-    let (mut files, mut stranger, mut pending) = (Vec::new(), None, vec![(table.to_owned(), 0)]);
+    let (mut files, mut foreign_extension, mut pending) =
+        (Vec::new(), None, vec![(table.to_owned(), 0)]);
     for _ in 0..FOLDERS_MAX {
         let Some((path, depth)) = pending.pop().filter(|_| files.len() < FILES_MAX) else { break };
         let Some(names) = visible_names(store, &path)? else { continue };
         let (found, others): (Vec<_>, Vec<_>) = names.into_iter().partition(|name| is_ours(name));
         files.extend(latest(&found).map(|name| format!("{path}/{name}")));
-        stranger = stranger.or_else(|| others.iter().find_map(|name| table_extension(name)));
+        foreign_extension =
+            foreign_extension.or_else(|| others.iter().find_map(|name| table_extension(name)));
         let partitions = others.iter().rev().filter(|it| is_partition(it, partitioning.get(depth)));
         pending.extend(partitions.map(|name| (format!("{path}/{name}"), depth + 1)));
     }
@@ -39,7 +45,7 @@ pub(super) fn files(store: &dyn Store, settings: &Settings, table: &str) -> Resu
         let folders = path[table.len()..].rsplit_once('/').unwrap_or_default().0;
         folders.split('/').skip(1).map(Into::into).collect()
     };
-    let problem = match (files.first(), stranger) {
+    let problem = match (files.first(), foreign_extension) {
         (None, Some(extension)) => other_format(extension, format.extension()),
         (Some(file), _) if !files.iter().any(|it| could_make(settings, &folders_of(it))) => {
             other_partitioning(&folders_of(file), &partitioning)
@@ -53,7 +59,7 @@ pub(super) fn files(store: &dyn Store, settings: &Settings, table: &str) -> Resu
 /// It lists one folder at each level, since such a sink may have very many tables.
 pub(super) fn check_has_no_columns(
     store: &dyn Store,
-    settings: &Settings,
+    settings: &FileSettings,
     table: &str,
 ) -> Result<()> {
     let mut path = table.to_owned();
@@ -85,7 +91,7 @@ fn is_partition(name: &str, template: Option<&String>) -> bool {
     }
 }
 
-/// The first few of these names, and the first of each writer. Names sort by their positions in the
+/// Of names sorted latest first: the first few, and the first of each writer. Names sort by their positions in the
 /// writers' logs, so the busiest writer would otherwise hide the others.
 fn latest(names: &[String]) -> impl Iterator<Item = &String> {
     let mut writers = HashSet::new();
@@ -104,7 +110,7 @@ fn table_extension(name: &str) -> Option<&'static str> {
 }
 
 /// Whether the sink's template could have made these folders below a table.
-fn could_make(settings: &Settings, folders: &[String]) -> bool {
+fn could_make(settings: &FileSettings, folders: &[String]) -> bool {
     let template = &settings.template;
     let fits = |value: &str, spelling: &str| {
         digits_of_time(spelling).is_none_or(|digits| digits == as_zeros(value))

@@ -1,11 +1,11 @@
-//! Takes a chunk of events through one parse to their places and their columns, on one thread.
+//! Parses each event of a chunk once, to find both its place and its columns. It runs on one thread.
 
 use std::sync::Arc;
 
 use foldhash::HashMap;
 use logweir_wal::Event;
 
-use super::options::Settings;
+use super::settings::FileSettings;
 use crate::event::decode::{Decode, Reader};
 use crate::event::json::{Folding, Value};
 use crate::event::room::{Refusal, Room};
@@ -22,25 +22,25 @@ const LARGE_BODY_BYTES: usize = 256 << 10;
 
 /// Some events to scan.
 #[derive(Clone, Copy)]
-pub(super) struct Chunk<'a> {
+pub(super) struct EventChunk<'a> {
     pub events: &'a [Event<'a>],
-    /// Their size.
+    /// The size of the events.
     pub bytes: usize,
-    /// For events that were routed and learned from before: their draft's index and its place.
+    /// For events that are reread: their draft's index and its place. Inference skips such events.
     pub draft: Option<(usize, &'a Arc<Place>)>,
 }
 
 /// The rows of one sheet that go to one place.
-pub(super) struct Group {
+pub(super) struct PlaceRows {
     pub place: Arc<Place>,
     sheet: usize,
     rows: Vec<u32>,
 }
 
-pub(super) struct Scanned<'a> {
-    pub chunk: Chunk<'a>,
+pub(super) struct ScannedChunk<'a> {
+    pub chunk: EventChunk<'a>,
     pub sheets: Vec<Sheet<'a>>,
-    pub groups: Vec<Group>,
+    pub groups: Vec<PlaceRows>,
     /// Dead letters, with their reasons.
     pub rejected: Vec<(Event<'a>, String)>,
     /// The most that decoding the chunk took, or that encoding it will take.
@@ -49,8 +49,8 @@ pub(super) struct Scanned<'a> {
     group_by_place: HashMap<Arc<Place>, usize>,
 }
 
-impl<'a> Scanned<'a> {
-    pub(super) fn new(chunk: Chunk<'a>) -> Self {
+impl<'a> ScannedChunk<'a> {
+    pub(super) fn new(chunk: EventChunk<'a>) -> Self {
         Self {
             chunk,
             sheets: Vec::new(),
@@ -62,7 +62,7 @@ impl<'a> Scanned<'a> {
         }
     }
 
-    pub(super) fn rows(&self, group: &'a Group) -> Rows<'_> {
+    pub(super) fn rows(&self, group: &'a PlaceRows) -> Rows<'_> {
         let sheet = &self.sheets[group.sheet];
         Rows { columns: &sheet.columns, events: &sheet.events, selected: &group.rows }
     }
@@ -71,7 +71,7 @@ impl<'a> Scanned<'a> {
         &mut self,
         place: &Arc<Place>,
         room: &mut Room,
-        settings: &'a Settings,
+        settings: &'a FileSettings,
         catalog: &Catalog,
     ) -> Result<usize, Refusal> {
         if let Some(group) = self.group_by_place.get(place) {
@@ -90,13 +90,13 @@ impl<'a> Scanned<'a> {
                 self.sheets.len() - 1
             }
         };
-        self.groups.push(Group { place: place.clone(), sheet, rows: Vec::new() });
+        self.groups.push(PlaceRows { place: place.clone(), sheet, rows: Vec::new() });
         self.group_by_place.insert(place.clone(), self.groups.len() - 1);
         Ok(self.groups.len() - 1)
     }
 
-    /// Takes the room in which the rows will be encoded.
-    fn reserve_encoding(&self, room: &mut Room, settings: &Settings) -> Result<(), Refusal> {
+    /// Reserves the memory that encoding the rows will need.
+    fn reserve_encoding(&self, room: &mut Room, settings: &FileSettings) -> Result<(), Refusal> {
         for sheet in &self.sheets {
             room.take_overhead(sheet.overhead_bytes())?;
             if sheet.teachers.is_empty() {
@@ -110,11 +110,11 @@ impl<'a> Scanned<'a> {
 
 struct CachedPlace {
     place: Arc<Place>,
-    /// The place's group, and the scan for which that holds.
+    /// The number of the latest scan that had this place, and the place's group in that scan.
     group: Option<(u64, usize)>,
 }
 
-/// Spares formatting a folder's name for every event.
+/// A cache of places, so that a folder's name is not formatted for every event.
 #[derive(Default)]
 struct PlaceCache {
     key: Vec<u8>,
@@ -131,7 +131,7 @@ impl PlaceCache {
         event: &Event<'_>,
         fields: Option<Value<'_>>,
         room: &mut Room,
-        settings: &Settings,
+        settings: &FileSettings,
     ) -> Result<&mut CachedPlace, Refusal> {
         let unix_nanos = settings.time.of(event, fields)?;
         self.key.clear();
@@ -172,19 +172,19 @@ impl Scanner {
     /// If the chunk does not fit into `room`, the error is how many of its first events may fit.
     pub(super) fn scan<'a>(
         &mut self,
-        chunk: Chunk<'a>,
+        chunk: EventChunk<'a>,
         whole_room: Room,
         folding: Folding,
-        settings: &'a Settings,
+        settings: &'a FileSettings,
         catalog: &Catalog,
-    ) -> Result<Scanned<'a>, usize> {
+    ) -> Result<ScannedChunk<'a>, usize> {
         self.scans += 1;
         let has_fields = settings.options.decoding.decode != Decode::Text;
         let needs_fields = has_fields && settings.options.format.is_columnar();
         let routes_by_fields = settings.template.uses_fields() || settings.time.uses_fields();
         let parses = needs_fields || (has_fields && routes_by_fields && chunk.draft.is_none());
 
-        let (mut scanned, mut room) = (Scanned::new(chunk), whole_room);
+        let (mut scanned, mut room) = (ScannedChunk::new(chunk), whole_room);
         let fixed_group = match chunk.draft {
             Some((_, place)) => {
                 Some(scanned.group_for(place, &mut room, settings, catalog).map_err(|_| 0_usize)?)
@@ -205,8 +205,8 @@ impl Scanner {
                     let bytes_max = room.left_bytes() + reader_bytes;
                     match settings.rules.decoder.read(&mut self.reader, event, bytes_max, folding) {
                         Ok(read) => fields = Some(read),
-                        // A format that stores bodies as they are takes any body, and routes by
-                        // headers then.
+                        // A format that stores bodies as they are takes any body. One that
+                        // does not parse is routed by its headers.
                         Err(Refusal::Invalid(_)) if !needs_fields => {}
                         Err(refusal) => return Err(refusal),
                     }
@@ -245,10 +245,12 @@ impl Scanner {
                 Err(Refusal::TooLarge) => return Err(index),
             }
         }
-        scanned.sheets.iter_mut().for_each(Sheet::finish);
+        for sheet in &mut scanned.sheets {
+            sheet.finish();
+        }
         scanned.groups.retain(|group| !group.rows.is_empty());
 
-        // Large buffers of the reader are freed by then, so encoding has the whole room again.
+        // The reader's large buffers are freed before encoding, so encoding has the whole room.
         let mut later = whole_room;
         scanned.reserve_encoding(&mut later, settings).map_err(|_| chunk.events.len() / 2)?;
         scanned.memory_bytes = whole_room.left_bytes() - room.left_bytes().min(later.left_bytes());

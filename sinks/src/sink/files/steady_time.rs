@@ -6,10 +6,10 @@
 
 use std::time::Duration;
 
-use logweir_wal::Clock;
+use logweir_wal::Consumer;
 
-/// By then an hourly or a daily partition that was open at the jump is really over.
-const PROBATION: Duration = Duration::from_secs(24 * 3600);
+/// After this long, an hourly or a daily partition that was open at the jump is really over.
+const TRUST_AFTER: Duration = Duration::from_secs(24 * 3600);
 /// A smaller difference may be a delay between the readings of the two clocks.
 const JUMP_NANOS_MIN: u64 = 5_000_000_000;
 
@@ -21,20 +21,22 @@ pub(super) fn nanos(duration: Duration) -> i64 {
 pub(super) struct SteadyTime {
     /// How far the wall clock is believed to be ahead of the monotonic one. The first reading sets it.
     offset_nanos: Option<i64>,
-    /// Another offset, and when it was first seen.
+    /// The offset since a jump that is not trusted yet, and when it was first seen.
     jump: Option<(i64, Duration)>,
 }
 
 impl SteadyTime {
-    /// Nanoseconds since 1970. It is never later than the wall clock.
-    pub(super) fn unix_nanos(&mut self, clock: &dyn Clock, sink: &str) -> i64 {
+    /// The time in nanoseconds since 1970. It is never later than the wall clock.
+    pub(super) fn unix_nanos(&mut self, log: &Consumer) -> i64 {
+        let (clock, sink) = (log.channel().clock(), log.label());
         let (wall, elapsed) = (clock.unix_nanos(), clock.elapsed());
         let offset = wall.saturating_sub(nanos(elapsed));
         let is_near = |other: i64| offset.abs_diff(other) < JUMP_NANOS_MIN;
         let believed = self.offset_nanos.unwrap_or(offset);
         let jumped_at = self.jump.filter(|(seen, _)| is_near(*seen)).map(|(_, at)| at);
-        if is_near(believed) || jumped_at.is_some_and(|at| elapsed - at >= PROBATION) {
-            (self.offset_nanos, self.jump) = (Some(offset), None);
+        if is_near(believed) || jumped_at.is_some_and(|at| elapsed - at >= TRUST_AFTER) {
+            self.offset_nanos = Some(offset);
+            self.jump = None;
             return wall;
         }
         if jumped_at.is_none() {

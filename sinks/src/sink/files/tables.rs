@@ -3,32 +3,32 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::options::Settings;
-use super::rounds::Intake;
+use super::rounds::RoundDecoder;
+use super::settings::FileSettings;
 use super::{FileSink, existing, sample};
 use crate::table::{Definition, FolderSchemas, SchemaStore, Stored};
 use crate::{Error, Result};
 
-/// What a sink keeps on tables beside their columns.
+/// What a sink knows about tables besides their columns.
 #[derive(Default)]
 pub(super) struct TableNotes {
-    /// The schemas in a log of the first version, by their tables' folders.
+    /// The schemas that version 1 kept in the log, by their tables' folders.
     pub memos: BTreeMap<String, Arc<[u8]>>,
-    /// Tables that could not be adopted, and why. They go by their events alone until their first
-    /// file is due, which then waits for the table.
+    /// Tables that could not be adopted, and why. Their columns are inferred from their events
+    /// alone, and their first file then waits until the table can be adopted.
     pub unadopted: BTreeMap<String, Error>,
 }
 
 /// A table whose definition the settings do not contradict.
-pub(super) struct Found {
+pub(super) struct FoundTable {
     pub stored: Stored,
-    /// If none is stored, what the table's files amount to.
+    /// If no definition is stored, the one that the table's files imply.
     reconstructed: Option<Definition>,
-    /// Names the files that were passed over for that.
+    /// Names the files that could not be read for `reconstructed`.
     warning: Option<String>,
 }
 
-impl Found {
+impl FoundTable {
     /// `None` for a new table.
     pub(super) fn definition(&self) -> Option<&Definition> {
         self.stored.definition.as_ref().or(self.reconstructed.as_ref())
@@ -39,14 +39,14 @@ pub(super) fn contradiction(table: &str) -> impl Fn(String) -> Error {
     move |problem| Error::Contradiction { table: table.into(), problem }
 }
 
-impl Intake {
+impl RoundDecoder {
     /// `mark` is as for [`FolderSchemas::new`], and matters only for a swap.
     pub(super) fn schema_store(&self, mark: u64) -> impl SchemaStore {
         FolderSchemas::new(&*self.store, &self.catalog.blank().partitioning, mark)
     }
 
     /// Reads what the table is now. It changes nothing.
-    pub(super) fn look_up(&self, table: &str, settings: &Settings) -> Result<Found> {
+    pub(super) fn look_up(&self, table: &str, settings: &FileSettings) -> Result<FoundTable> {
         let mut stored = self.schema_store(0).load(table)?;
         let (mut reconstructed, mut warning) = (None, None);
         if stored.definition.is_none() && !settings.options.format.is_columnar() {
@@ -58,25 +58,25 @@ impl Intake {
             (files, warning) = existing::schemas(&*self.store, settings, table)?;
             reconstructed = self.catalog.reconstruct(table, known, files);
         }
-        let found = Found { stored, reconstructed, warning };
+        let found = FoundTable { stored, reconstructed, warning };
         if let Some(definition) = found.definition() {
             self.catalog.check(table, definition).map_err(contradiction(table))?;
         }
         Ok(found)
     }
 
-    /// Starts a table that is new to us from its definition, and says whether it was new.
-    pub(super) fn adopt(&mut self, table: &str, settings: &Settings) -> Result<bool> {
+    /// Takes over a table's definition if the table is new to this run, and returns whether it was.
+    pub(super) fn adopt(&mut self, table: &str, settings: &FileSettings) -> Result<bool> {
         let is_new = self.catalog.is_new(table) && self.catalog.refusal(table).is_none();
         if is_new {
             // One table that is refused or cannot be read must not hold up the others.
-            let found = self.look_up(table, settings).inspect_err(|error| {
-                self.tables.unadopted.insert(table.into(), error.clone());
-            });
-            if let Ok(Found { warning: Some(warning), .. }) = &found {
-                tracing::warn!("{warning}");
+            let found = self.look_up(table, settings);
+            match &found {
+                Ok(FoundTable { warning: Some(warning), .. }) => tracing::warn!("{warning}"),
+                Ok(_) => {}
+                Err(error) => _ = self.tables.unadopted.insert(table.into(), error.clone()),
             }
-            let definition = found.as_ref().ok().and_then(Found::definition);
+            let definition = found.as_ref().ok().and_then(FoundTable::definition);
             self.catalog.adopt(table, definition).map_err(contradiction(table))?;
         }
         Ok(is_new)
@@ -85,14 +85,14 @@ impl Intake {
 
 impl FileSink {
     /// Fails if the settings contradict the types, the partitioning or the format of the table at the
-    /// destination. It changes nothing. If the path makes many tables, others' may lie beside them,
-    /// so there each contradiction is only a warning.
+    /// destination. It changes nothing. If the path makes many tables, other programs' tables may
+    /// lie beside them, so each contradiction is then only a warning.
     pub fn check_tables(&self) -> Result<()> {
-        let intake = self.intake();
-        for table in existing::tables(&*intake.store, &self.settings)? {
-            match intake.look_up(&table, &self.settings) {
+        let decoder = self.decoder();
+        for table in existing::tables(&*decoder.store, &self.settings)? {
+            match decoder.look_up(&table, &self.settings) {
                 Err(error @ Error::Contradiction { .. }) => self.refuse_table(error)?,
-                // Files without columns need only be written, which may be all that is allowed.
+                // A sink without columns needs no permission to read.
                 Err(_) if !self.settings.options.format.is_columnar() => {}
                 found => drop(found?),
             }

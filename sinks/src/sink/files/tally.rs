@@ -48,7 +48,7 @@ impl Tally {
         }
     }
 
-    /// Takes each name in the templates, with whether one event has a value for it.
+    /// Notes, for each field that the templates name, whether one event has a value for it.
     pub(super) fn note_fields(&mut self, fields: &[(&str, bool)]) {
         if !self.has_placed_event {
             self.has_placed_event = true;

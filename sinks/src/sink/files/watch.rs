@@ -1,29 +1,38 @@
-//! Looks at the destination while files are open, so that an outage shows long before they roll.
+//! Probes the destination while files are open, so that an outage shows long before they roll.
 
 use std::time::Duration;
 
-use super::run::Run;
+use super::context::RunContext;
+use super::drafts::Drafts;
 use crate::common::error::Context;
 
-impl Run {
-    /// Says how soon to look again.
-    pub(super) fn watch_destination(&mut self) -> Option<Duration> {
-        let interval = self.settings.options.watch_interval?;
+#[derive(Default)]
+pub(super) struct DestinationWatch {
+    next_probe: Duration,
+}
+
+impl DestinationWatch {
+    /// Returns the time until the next probe, if there is to be one.
+    pub(super) fn probe_if_due(
+        &mut self,
+        drafts: &Drafts,
+        cx: &mut RunContext,
+    ) -> Option<Duration> {
+        let (interval, outbox) = (cx.settings.options.watch_interval?, &mut cx.outbox);
         // A missing mount is worth reporting before any event comes, such as just after a boot.
-        if self.stalled.is_some() || (self.growing.is_empty() && !self.publisher.is_unmounted()) {
+        let is_idle =
+            || drafts.growing_places().next().is_none() && !outbox.publisher.is_unmounted();
+        if outbox.retry.is_waiting() || is_idle() {
             return None;
         }
-        if self.now() >= self.next_watch {
-            let root = self.settings.template.root();
-            match self.intake.store.probe(&root).or_store("create files in", &root) {
-                Ok(()) => self.next_watch = self.now() + interval,
-                Err(error) => {
-                    self.stall(error);
-                    self.only_watch_failed = true;
-                    return None;
-                }
+        if outbox.now() >= self.next_probe {
+            let root = cx.settings.template.root();
+            if let Err(error) = cx.decoder.store.probe(&root).or_store("create files in", &root) {
+                outbox.retry.fail_probe(error);
+                return None;
             }
+            self.next_probe = outbox.now().saturating_add(interval);
         }
-        Some(self.next_watch.saturating_sub(self.now()))
+        Some(self.next_probe.saturating_sub(outbox.now()))
     }
 }

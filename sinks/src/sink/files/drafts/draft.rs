@@ -1,61 +1,72 @@
 //! A file in the making. A warm draft encodes events as they come. A cold one keeps only their
-//! positions, and is encoded from the log later.
+//! positions, and is encoded from the log later. Freezing makes a draft cold, and thawing or
+//! rereading makes it warm.
 
 use std::collections::VecDeque;
 use std::io::{self, Write};
 use std::sync::Arc;
 use std::time::Duration;
 
+use logweir_wal::Positions;
+
 use super::position_list::PositionList;
 use crate::common::error::contain;
 use crate::event::template::Place;
 use crate::format::{Encoder, Field, Format, Rows, TimeUnit};
-use crate::publish::Temporary;
-use crate::sink::files::options::Settings;
-use crate::sink::files::{FileSinkOptions, Roll, RollReason};
-use crate::{BoxError, Error};
+use crate::publish::TemporaryFile;
+use crate::sink::files::context::RunContext;
+use crate::{BoxError, Error, Roll, RollReason};
 
 /// A table's columns as they stand.
-pub(crate) struct Schema {
-    pub fields: Arc<[Field]>,
-    pub time_unit: TimeUnit,
-    pub revision: u64,
+pub(super) struct DraftSchema {
+    fields: Arc<[Field]>,
+    time_unit: TimeUnit,
+    revision: u64,
 }
 
-struct Warm {
+impl DraftSchema {
+    pub(super) fn of(place: &Place, cx: &RunContext) -> Self {
+        let catalog = &cx.decoder.catalog;
+        let (table, revision) = (catalog.table(&place.table), catalog.revision(&place.table));
+        Self { fields: table.fields.clone(), time_unit: table.time_unit, revision }
+    }
+}
+
+struct WarmEncoder {
     encoder: Box<dyn Encoder>,
     revision: u64,
 }
 
-/// There can be a hundred thousand cold ones, so what those lack is boxed.
-pub(crate) struct Draft {
+/// There can be a hundred thousand cold drafts, so the fields that they do not use are boxed.
+pub(in crate::sink::files) struct Draft {
     pub place: Arc<Place>,
-    pub positions: PositionList,
-    pub event_count: u64,
-    pub input_bytes: u64,
+    pub(super) positions: PositionList,
+    pub(super) event_count: u64,
+    pub(super) input_bytes: u64,
     body_bytes: u64,
     opened_at: Duration,
     pub written_at: Duration,
-    warm: Option<Box<Warm>>,
+    warm: Option<Box<WarmEncoder>>,
     /// A cold draft is encoded again once it has this much input, to see whether it is full.
-    pub thaw_at_bytes: u64,
+    pub(super) thaw_at_bytes: u64,
     /// Made when the first block is written.
-    pub file: Option<Box<Temporary>>,
+    pub(super) file: Option<Box<TemporaryFile>>,
     /// Whether the encoder has written a block.
-    pub has_blocks: bool,
-    /// Set for a file that vanished and must come back under its name.
-    pub path: Option<Box<str>>,
+    pub(super) has_blocks: bool,
+    /// The final path of a lost file. Its new copy gets the same name where that is safe, so that
+    /// whoever moved the first copy can recognize it.
+    pub(super) path: Option<Box<str>>,
     /// Why the draft went cold and has to wait for a retry.
-    pub failure: Option<Box<Error>>,
+    pub(super) failure: Option<Box<Error>>,
     /// Whether its encoder has failed, so that each event must be tried alone first.
-    pub suspect: bool,
-    /// Whether it may need all the memory that a replay has.
-    pub is_replayed_alone: bool,
+    pub(super) has_encoder_failed: bool,
+    /// Whether it may need all the memory that rereading has.
+    pub(super) is_reread_alone: bool,
 }
 
 impl Draft {
     /// A cold draft.
-    pub(crate) fn new(place: Arc<Place>, roll: &Roll, now: Duration) -> Self {
+    pub(super) fn new(place: Arc<Place>, roll: &Roll, now: Duration) -> Self {
         Self {
             place,
             positions: PositionList::default(),
@@ -70,68 +81,101 @@ impl Draft {
             has_blocks: false,
             path: None,
             failure: None,
-            suspect: false,
-            is_replayed_alone: false,
+            has_encoder_failed: false,
+            is_reread_alone: false,
         }
     }
 
-    pub(crate) fn is_warm(&self) -> bool {
+    /// A cold draft for the events of a file that was lost after its intent.
+    pub(crate) fn rewriting(
+        path: String,
+        positions: &Positions,
+        place: Place,
+        roll: &Roll,
+        now: Duration,
+    ) -> Self {
+        Self {
+            positions: positions.into(),
+            path: Some(path.into()),
+            // Its size is unknown.
+            is_reread_alone: true,
+            ..Self::new(place.into(), roll, now)
+        }
+    }
+
+    pub(crate) fn awaits_rewrite(&self) -> bool {
+        self.path.is_some() && !self.is_warm()
+    }
+
+    pub(super) fn is_warm(&self) -> bool {
         self.warm.is_some()
     }
 
-    pub(crate) fn is_block_full(&self) -> bool {
+    pub(super) fn is_block_full(&self) -> bool {
         self.warm.as_ref().is_some_and(|warm| warm.encoder.is_block_full())
     }
 
-    pub(crate) fn encoder_bytes(&self) -> usize {
+    pub(super) fn encoder_bytes(&self) -> usize {
         self.warm.as_ref().map_or(0, |warm| warm.encoder.memory_bytes())
     }
 
     /// What the draft takes even when cold. The nodes of the map that holds it are half full.
-    pub(crate) fn bookkeeping_bytes(&self) -> usize {
+    pub(super) fn bookkeeping_bytes(&self) -> usize {
         2 * size_of::<Self>() + self.place.memory_bytes() + self.positions.memory_bytes()
     }
 
     /// Starts encoding from nothing.
-    pub(crate) fn warm_up(
+    pub(super) fn warm_up(
         &mut self,
         format: &dyn Format,
-        Schema { fields, time_unit, revision }: &Schema,
+        DraftSchema { fields, time_unit, revision }: &DraftSchema,
     ) {
-        (self.event_count, self.input_bytes, self.body_bytes, self.has_blocks) = (0, 0, 0, false);
+        self.event_count = 0;
+        self.input_bytes = 0;
+        self.body_bytes = 0;
+        self.has_blocks = false;
         match contain(|| format.encoder_in(fields, *time_unit)) {
-            Ok(encoder) => self.warm = Some(Warm { encoder, revision: *revision }.into()),
+            Ok(encoder) => self.warm = Some(WarmEncoder { encoder, revision: *revision }.into()),
             Err(error) => self.fail_in_encoder(error),
         }
     }
 
     /// Drops the encoded rows and abandons the file.
-    pub(crate) fn freeze(&mut self, roll: &Roll) {
+    pub(super) fn freeze(&mut self, roll: &Roll) {
         if let Some(warm) = &self.warm {
             let input_per_byte = self.input_bytes as f64 / warm.encoder.file_bytes().max(1) as f64;
             self.thaw_at_bytes =
                 roll.size_bytes.map_or(u64::MAX, |size| (size as f64 * input_per_byte) as u64);
         }
-        (self.warm, self.file) = (None, None);
+        self.warm = None;
+        self.file = None;
     }
 
     /// Freezes the draft if its table's schema has changed.
-    pub(crate) fn follow_schema(&mut self, revision: u64, roll: &Roll) {
+    pub(super) fn follow_schema(&mut self, cx: &RunContext) {
+        let revision = cx.decoder.catalog.revision(&self.place.table);
         if self.warm.as_ref().is_some_and(|warm| warm.revision != revision) {
-            self.freeze(roll);
+            self.freeze(&cx.settings.options.roll);
             // Waiting for twice the input keeps the work linear, however often the schema changes.
             self.thaw_at_bytes = self.thaw_at_bytes.min(2 * self.input_bytes);
         }
     }
 
-    pub(crate) fn fail(&mut self, error: Error) {
-        (self.warm, self.file, self.failure, self.thaw_at_bytes) =
-            (None, None, Some(error.into()), u64::MAX);
+    /// Makes the draft cold until it is published, and abandons its file.
+    pub(super) fn discard_output(&mut self) {
+        self.warm = None;
+        self.file = None;
+        self.thaw_at_bytes = u64::MAX;
+    }
+
+    pub(super) fn fail(&mut self, error: Error) {
+        self.discard_output();
+        self.failure = Some(error.into());
     }
 
     fn fail_in_encoder(&mut self, cause: BoxError) {
         let store_error = self.file.as_ref().and_then(|file| file.check().err());
-        self.suspect |= store_error.is_none();
+        self.has_encoder_failed |= store_error.is_none();
         self.fail(store_error.unwrap_or_else(|| Error::Encoder {
             path: self.place.stem.clone(),
             cause: cause.into(),
@@ -139,10 +183,7 @@ impl Draft {
     }
 
     /// How many more rows and bytes the file may take, or why it is full.
-    pub(crate) fn room_left(
-        &self,
-        FileSinkOptions { roll, .. }: &FileSinkOptions,
-    ) -> Result<(u64, u64), RollReason> {
+    pub(super) fn room_left(&self, roll: &Roll) -> Result<(u64, u64), RollReason> {
         let rows_left = roll.count.map_or(u64::MAX, |count| count.saturating_sub(self.event_count));
         let file_bytes = self.warm.as_ref().map(|warm| warm.encoder.file_bytes());
         let bytes_left = roll
@@ -158,20 +199,20 @@ impl Draft {
     }
 
     /// Takes rows from the front of `parts` until they run out or the file is full.
-    pub(crate) fn take_from(
+    pub(super) fn take_from(
         &mut self,
         parts: &mut VecDeque<Rows<'_>>,
-        options: &FileSinkOptions,
+        roll: &Roll,
         now: Duration,
     ) -> Option<RollReason> {
         self.written_at = now;
         loop {
-            let (rows_left, bytes_left) = match self.room_left(options) {
+            let (rows_left, bytes_left) = match self.room_left(roll) {
                 Err(reason) => return Some(reason),
                 Ok(_) if parts.is_empty() => return None,
                 Ok(left) => left,
             };
-            // Rows seldom grow when encoded, so this much input does not overshoot.
+            // Rows seldom grow when encoded, so this much input does not overfill the file.
             let taken = split_off(parts, rows_left, bytes_left.max(1));
             self.positions
                 .extend(taken.iter().flat_map(Rows::selected_events).map(|event| event.position()));
@@ -180,7 +221,7 @@ impl Draft {
     }
 
     /// Counts rows whose positions the draft holds, and encodes them unless it is cold.
-    pub(crate) fn encode(&mut self, parts: &[Rows<'_>]) {
+    pub(super) fn encode(&mut self, parts: &[Rows<'_>]) {
         for event in parts.iter().flat_map(Rows::selected_events) {
             self.event_count += 1;
             self.input_bytes += event.len_bytes() as u64 + 1;
@@ -194,7 +235,7 @@ impl Draft {
     }
 
     /// Writes the current block, if the draft has a file.
-    pub(crate) fn flush_block(&mut self) {
+    pub(super) fn flush_block(&mut self) {
         self.has_blocks = true;
         if let (Some(warm), Some(file)) = (&mut self.warm, &mut self.file)
             && let Err(error) = contain(|| warm.encoder.flush_block(file))
@@ -203,8 +244,8 @@ impl Draft {
         }
     }
 
-    /// Ends the file and gives it up. `None` if that failed.
-    pub(crate) fn finish(&mut self) -> Option<Temporary> {
+    /// Writes the end of the file, and returns the file. `None` if that failed.
+    pub(super) fn finish(&mut self) -> Option<TemporaryFile> {
         let (warm, file) = (self.warm.take()?, self.file.as_mut()?);
         if let Err(error) = contain(|| warm.encoder.finish(file)) {
             self.fail_in_encoder(error);
@@ -212,8 +253,8 @@ impl Draft {
         self.file.take().map(|file| *file)
     }
 
-    /// When a timer ends the draft, and which.
-    pub(crate) fn deadline(&self, roll: &Roll) -> Option<(Duration, RollReason)> {
+    /// When the first of the timers rolls the draft, and which timer that is.
+    pub(super) fn deadline(&self, roll: &Roll) -> Option<(Duration, RollReason)> {
         let by_interval = roll
             .interval
             .map(|interval| (self.opened_at.saturating_add(interval), RollReason::Interval));
@@ -231,19 +272,19 @@ fn split_off<'a>(
 ) -> Vec<Rows<'a>> {
     let mut taken = Vec::new();
     while let Some(part) = parts.pop_front() {
-        let has_room = |bytes: &u64| {
-            let had_room = rows_left > 0 && bytes_left > 0;
-            (rows_left, bytes_left) =
-                (rows_left.saturating_sub(1), bytes_left.saturating_sub(*bytes));
-            had_room
-        };
-        let count = part
-            .selected_events()
-            .map(|event| event.len_bytes() as u64 + 1)
-            .take_while(has_room)
-            .count();
+        let mut count = 0;
+        for event in part.selected_events() {
+            if rows_left == 0 || bytes_left == 0 {
+                break;
+            }
+            rows_left -= 1;
+            bytes_left = bytes_left.saturating_sub(event.len_bytes() as u64 + 1);
+            count += 1;
+        }
         let (selected, rest) = part.selected.split_at(count);
-        taken.extend((count > 0).then_some(Rows { selected, ..part }));
+        if count > 0 {
+            taken.push(Rows { selected, ..part });
+        }
         if !rest.is_empty() {
             parts.push_front(Rows { selected: rest, ..part });
             break;
@@ -252,14 +293,14 @@ fn split_off<'a>(
     taken
 }
 
-/// Whether a file of just these rows can be written.
-pub(crate) fn try_alone(
-    settings: &Settings,
-    Schema { fields, time_unit, .. }: &Schema,
+/// Fails if a file of just these rows cannot be encoded.
+pub(super) fn try_alone(
+    format: &dyn Format,
+    DraftSchema { fields, time_unit, .. }: &DraftSchema,
     rows: Rows<'_>,
 ) -> Result<(), BoxError> {
-    let Ok(mut encoder) = contain(|| settings.options.format.encoder_in(fields, *time_unit)) else {
-        // No event is to blame for that.
+    let Ok(mut encoder) = contain(|| format.encoder_in(fields, *time_unit)) else {
+        // The rows are not to blame if no encoder can be made.
         return Ok(());
     };
     contain(|| {

@@ -3,9 +3,9 @@
 
 use logweir_wal::{Position, Positions};
 
-/// Holds varints. One that is not zero is the step to the next position, in zigzag form. A zero is
+/// Holds varints. A varint other than zero is the step to the next position, in zigzag form. A zero is
 /// followed by a count of steps of one.
-pub(crate) struct PositionList {
+pub(super) struct PositionList {
     steps: Vec<u8>,
     lowest: Position,
     latest: Position,
@@ -19,17 +19,18 @@ impl Default for PositionList {
 }
 
 impl PositionList {
-    pub(crate) fn first(&self) -> Option<Position> {
+    pub(super) fn first(&self) -> Option<Position> {
         (!self.steps.is_empty()).then_some(self.lowest)
     }
 
-    pub(crate) fn memory_bytes(&self) -> usize {
+    pub(super) fn memory_bytes(&self) -> usize {
         self.steps.capacity()
     }
 
     /// Adds positions that the list does not hold yet.
-    pub(crate) fn extend(&mut self, positions: impl Iterator<Item = Position>) {
+    pub(super) fn extend(&mut self, positions: impl Iterator<Item = Position>) {
         let mut single_steps = 0;
+        // The callers' iterators are nested, and `for_each` runs those faster than a loop does.
         positions.for_each(|position| {
             let step = position.wrapping_sub(self.latest) as i64;
             if step == 1 {
@@ -38,7 +39,8 @@ impl PositionList {
                 self.put_single_steps(std::mem::take(&mut single_steps));
                 self.put(((step << 1) ^ (step >> 63)) as u64);
             }
-            (self.latest, self.lowest) = (position, self.lowest.min(position));
+            self.latest = position;
+            self.lowest = self.lowest.min(position);
         });
         self.put_single_steps(single_steps);
     }
@@ -62,7 +64,7 @@ impl PositionList {
         self.steps.push(value as u8);
     }
 
-    pub(crate) fn to_set(&self) -> Positions {
+    pub(super) fn to_set(&self) -> Positions {
         let (mut set, mut position, mut rest) = (Positions::new(), Position::MAX, &self.steps[..]);
         while !rest.is_empty() {
             match take_varint(&mut rest) {
@@ -113,7 +115,9 @@ mod tests {
         for parts in [&parts[..], &parts[4..]] {
             let mut list = PositionList::default();
             assert_eq!(list.first(), None);
-            parts.iter().for_each(|part| list.extend(part.iter().copied()));
+            for part in parts {
+                list.extend(part.iter().copied());
+            }
             assert_eq!(
                 (list.to_set(), list.first()),
                 (Positions::from_iter(parts.concat()), Some(0))
