@@ -3,6 +3,7 @@
 mod contract;
 mod faults;
 mod operator;
+mod own_state;
 mod scenarios;
 mod sensitivity;
 mod settling;
