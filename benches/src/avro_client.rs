@@ -20,8 +20,12 @@ const REPLY_BYTES_MAX: usize = 1 << 20;
 pub fn batches(lines: &[&[u8]]) -> Result<Vec<Vec<u8>>> {
     let batch = |lines: &[&[u8]]| {
         let (mut events, mut datums) = (Transaction::new(), Vec::new());
-        lines.iter().for_each(|line| events.push(line.trim_ascii_end()));
-        events.events().for_each(|event| FlumeEvent::encode(&event, &mut datums));
+        for line in lines {
+            events.push(line.trim_ascii_end());
+        }
+        for event in events.events() {
+            FlumeEvent::encode(&event, &mut datums);
+        }
         frame(|out| Request::write_batch(lines.len(), &datums, out))
     };
     lines.chunks(EVENTS_PER_BATCH).map(batch).collect()

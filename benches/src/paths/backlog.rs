@@ -61,7 +61,9 @@ pub fn run(options: &Options) -> Result<()> {
     fs::write(&out, "")?;
     let mut agent = MeteredAgent::start(&logweir, &config)?;
     let address = agent.address()?;
-    (0..rounds).try_for_each(|_| client::post_all(address, &requests, 4).map(drop))?;
+    for _ in 0..rounds {
+        client::post_all(address, &requests, client::CONNECTIONS)?;
+    }
     drop(agent);
     fs::remove_file(&out)?;
 

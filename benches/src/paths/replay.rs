@@ -49,7 +49,9 @@ pub fn rows(bench: &Bench) -> Result<Vec<Row>> {
 fn fill(dir: &Path, lines: &[&[u8]], commits: u64) -> Result<()> {
     let (channel, mut transaction) = (Channel::open(dir, Options::default())?, Transaction::new());
     for _ in 0..commits {
-        lines.iter().for_each(|line| transaction.push(line.trim_ascii_end()));
+        for line in lines {
+            transaction.push(line.trim_ascii_end());
+        }
         channel.commit(&mut transaction)?;
     }
     Ok(channel.close()?)

@@ -145,9 +145,9 @@ impl<'a> AgentRuns<'a> {
     ) -> Result<()> {
         let mut agent = Agent::start(&self.trial.binary, &self.config)?;
         let lived = self.connect(&mut agent).and_then(|()| {
-            self.feeders
-                .iter_mut()
-                .try_for_each(|(channel, feeder)| turn(channel, &mut **feeder))?;
+            for (channel, feeder) in &mut self.feeders {
+                turn(channel, &mut **feeder)?;
+            }
             agent.wait_for(linger)?;
             agent.check_running()?;
             agent.stop_within(self.trial.longest_wait())
@@ -222,7 +222,9 @@ impl<'a> AgentRuns<'a> {
     /// Waits for an agent that has just been started, and connects each feeder to its source.
     fn connect(&mut self, agent: &mut Agent) -> Result<()> {
         let started = Instant::now();
-        self.feeders.iter_mut().try_for_each(|(_, feeder)| feeder.connect(agent))?;
+        for (_, feeder) in &mut self.feeders {
+            feeder.connect(agent)?;
+        }
         self.start_time = started.elapsed();
         Ok(())
     }

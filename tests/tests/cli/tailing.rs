@@ -171,3 +171,14 @@ fn sorted(mut events: Vec<String>) -> Vec<String> {
 pub fn numbers(range: Range<u32>) -> String {
     range.map(|number| format!("{number}\n")).collect()
 }
+
+#[test]
+#[should_panic(expected = "after the agent ended")]
+fn an_event_after_the_last_expectation_fails_the_test() {
+    let site = Tailing::tail("");
+    site.append("app.log", "a\n");
+    let _agent = site.start();
+    site.expect("a");
+    site.append("app.log", "a\n");
+    site.wait_for(2);
+}

@@ -26,7 +26,9 @@ impl Log for Logweir {
     }
 
     fn commit(&self, events: &[Vec<u8>], transaction: &mut Transaction) -> Result<()> {
-        events.iter().for_each(|event| transaction.push(event));
+        for event in events {
+            transaction.push(event);
+        }
         self.channel.commit(transaction)?;
         Ok(())
     }
@@ -50,7 +52,9 @@ impl Logweir {
         let write = |channel: Channel, pace: Arc<Pace>| async move {
             let mut transaction = Transaction::new();
             while let Some(events) = pace.next() {
-                events.iter().for_each(|event| transaction.push(event));
+                for event in events {
+                    transaction.push(event);
+                }
                 channel.commit_async(&mut transaction).await?;
             }
             Ok(())

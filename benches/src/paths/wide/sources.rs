@@ -106,7 +106,9 @@ impl Feed<'_> {
             Source::Udp => {
                 let socket = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0))?;
                 socket.connect(agent.address_of("udp")?)?;
-                self.requests.iter().try_for_each(|datagram| socket.send(datagram).map(drop))?;
+                for datagram in &self.requests {
+                    socket.send(datagram)?;
+                }
             }
         }
         agent.stop()

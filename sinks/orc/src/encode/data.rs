@@ -40,56 +40,49 @@ pub(super) enum DataEncoder {
 }
 
 impl DataEncoder {
-    pub fn new(ty: &Type, compression: Compression) -> DataEncoder {
+    pub fn new(ty: &Type, compression: Compression) -> Self {
         let signed = || IntegerEncoder::signed(compression, ty.integer_max());
         let unsigned = || IntegerEncoder::unsigned(compression);
         match ty {
-            Type::Boolean => {
-                DataEncoder::Boolean { bits: BooleanEncoder::new(compression), trues: 0 }
+            Type::Boolean => Self::Boolean { bits: BooleanEncoder::new(compression), trues: 0 },
+            Type::Byte => Self::Byte(ByteEncoder::new(compression), Integers::default()),
+            Type::Short | Type::Int | Type::Long => Self::Integer(signed(), Integers::default()),
+            Type::Date => Self::Date(signed(), Integers::default()),
+            Type::Float => Self::Float(Stream::new(compression), Floats::default()),
+            Type::Double => Self::Double(Stream::new(compression), Floats::default()),
+            Type::Decimal { scale, .. } => {
+                Self::Decimal(DecimalEncoder::new(compression, *scale), Decimals::new(*scale))
             }
-            Type::Byte => DataEncoder::Byte(ByteEncoder::new(compression), Integers::default()),
-            Type::Short | Type::Int | Type::Long => {
-                DataEncoder::Integer(signed(), Integers::default())
-            }
-            Type::Date => DataEncoder::Date(signed(), Integers::default()),
-            Type::Float => DataEncoder::Float(Stream::new(compression), Floats::default()),
-            Type::Double => DataEncoder::Double(Stream::new(compression), Floats::default()),
-            Type::Decimal { scale, .. } => DataEncoder::Decimal(
-                DecimalEncoder::new(compression, *scale),
-                Decimals::new(*scale),
-            ),
-            Type::Char(length) => DataEncoder::Char(StringEncoder::new(compression, true), *length),
-            Type::String | Type::Varchar(_) => {
-                DataEncoder::Bytes(StringEncoder::new(compression, true))
-            }
-            Type::Binary => DataEncoder::Bytes(StringEncoder::new(compression, false)),
-            Type::Timestamp | Type::TimestampInstant => DataEncoder::Timestamp {
+            Type::Char(length) => Self::Char(StringEncoder::new(compression, true), *length),
+            Type::String | Type::Varchar(_) => Self::Bytes(StringEncoder::new(compression, true)),
+            Type::Binary => Self::Bytes(StringEncoder::new(compression, false)),
+            Type::Timestamp | Type::TimestampInstant => Self::Timestamp {
                 seconds: signed(),
                 nanos: unsigned(),
                 bounds: Instants::default(),
             },
-            Type::List(_) | Type::Map(..) => DataEncoder::Lengths(unsigned(), Integers::default()),
-            Type::Struct(_) => DataEncoder::Struct,
+            Type::List(_) | Type::Map(..) => Self::Lengths(unsigned(), Integers::default()),
+            Type::Struct(_) => Self::Struct,
         }
     }
 
     /// A string column that abandons its dictionary updates the positions in its earlier `groups`.
     pub fn append(&mut self, values: &Values, rows: &[u32], groups: &mut [RowGroup]) {
         match (self, values) {
-            (DataEncoder::Boolean { bits, trues }, Values::Boolean(slots)) => {
+            (Self::Boolean { bits, trues }, Values::Boolean(slots)) => {
                 for value in pick(slots, rows) {
                     bits.push(value);
                     *trues += u64::from(value);
                 }
             }
-            (DataEncoder::Byte(bytes, seen), Values::Integer(slots)) => {
+            (Self::Byte(bytes, seen), Values::Integer(slots)) => {
                 for value in pick(slots, rows) {
                     bytes.push(value as u8);
                     seen.add(value);
                 }
             }
             (
-                DataEncoder::Integer(integers, seen) | DataEncoder::Date(integers, seen),
+                Self::Integer(integers, seen) | Self::Date(integers, seen),
                 Values::Integer(slots),
             ) => {
                 for value in pick(slots, rows) {
@@ -97,35 +90,35 @@ impl DataEncoder {
                     seen.add(value);
                 }
             }
-            (DataEncoder::Float(stream, seen), Values::Float(slots)) => {
+            (Self::Float(stream, seen), Values::Float(slots)) => {
                 for value in pick(slots, rows).map(|value| value as f32) {
                     stream.write(&value.to_le_bytes());
                     seen.add(value.into());
                 }
             }
-            (DataEncoder::Double(stream, seen), Values::Float(slots)) => {
+            (Self::Double(stream, seen), Values::Float(slots)) => {
                 for value in pick(slots, rows) {
                     stream.write(&value.to_le_bytes());
                     seen.add(value);
                 }
             }
-            (DataEncoder::Decimal(decimals, seen), Values::Decimal(slots)) => {
+            (Self::Decimal(decimals, seen), Values::Decimal(slots)) => {
                 for value in pick(slots, rows) {
                     decimals.push(value);
                     seen.add(value);
                 }
             }
-            (DataEncoder::Char(strings, length), Values::Bytes { ends, data }) => {
+            (Self::Char(strings, length), Values::Bytes { ends, data }) => {
                 let mut padded = Vec::new();
                 for &row in rows {
                     pad_into(&mut padded, &data[span(ends, row)], *length);
                     strings.append(&[padded.len() as u32], &padded, &[0], groups);
                 }
             }
-            (DataEncoder::Bytes(strings), Values::Bytes { ends, data }) => {
+            (Self::Bytes(strings), Values::Bytes { ends, data }) => {
                 strings.append(ends, data, rows, groups);
             }
-            (DataEncoder::Timestamp { seconds, nanos, bounds }, Values::Timestamp(slots)) => {
+            (Self::Timestamp { seconds, nanos, bounds }, Values::Timestamp(slots)) => {
                 for value in pick(slots, rows) {
                     seconds.push(value.stored_seconds());
                     nanos.push(value.stored_nanos());
@@ -133,7 +126,7 @@ impl DataEncoder {
                 }
             }
             (
-                DataEncoder::Lengths(lengths, seen),
+                Self::Lengths(lengths, seen),
                 Values::List { ends, .. } | Values::Map { ends, .. },
             ) => {
                 for &row in rows {
@@ -142,64 +135,56 @@ impl DataEncoder {
                     seen.add(length);
                 }
             }
-            (DataEncoder::Struct, Values::Struct(_)) => {}
+            (Self::Struct, Values::Struct(_)) => {}
             _ => unreachable!("the batch was checked against the schema"),
         }
     }
 
     pub fn size(&self) -> Size {
         match self {
-            DataEncoder::Boolean { bits, .. } => bits.size(),
-            DataEncoder::Byte(bytes, _) => bytes.size(),
-            DataEncoder::Integer(integers, _)
-            | DataEncoder::Date(integers, _)
-            | DataEncoder::Lengths(integers, _) => integers.size(),
-            DataEncoder::Float(stream, _) | DataEncoder::Double(stream, _) => stream.size(),
-            DataEncoder::Decimal(decimals, _) => decimals.size(),
-            DataEncoder::Bytes(strings) | DataEncoder::Char(strings, _) => strings.size(),
-            DataEncoder::Timestamp { seconds, nanos, .. } => seconds.size() + nanos.size(),
-            DataEncoder::Struct => Size::default(),
+            Self::Boolean { bits, .. } => bits.size(),
+            Self::Byte(bytes, _) => bytes.size(),
+            Self::Integer(integers, _) | Self::Date(integers, _) | Self::Lengths(integers, _) => {
+                integers.size()
+            }
+            Self::Float(stream, _) | Self::Double(stream, _) => stream.size(),
+            Self::Decimal(decimals, _) => decimals.size(),
+            Self::Bytes(strings) | Self::Char(strings, _) => strings.size(),
+            Self::Timestamp { seconds, nanos, .. } => seconds.size() + nanos.size(),
+            Self::Struct => Size::default(),
         }
     }
 
     /// Ends a row group, and returns where the next starts.
     pub fn mark(&mut self) -> StreamPositions {
         match self {
-            DataEncoder::Boolean { bits, .. } => vec![bits.mark()],
-            DataEncoder::Byte(bytes, _) => vec![bytes.mark()],
-            DataEncoder::Integer(integers, _)
-            | DataEncoder::Date(integers, _)
-            | DataEncoder::Lengths(integers, _) => {
+            Self::Boolean { bits, .. } => vec![bits.mark()],
+            Self::Byte(bytes, _) => vec![bytes.mark()],
+            Self::Integer(integers, _) | Self::Date(integers, _) | Self::Lengths(integers, _) => {
                 vec![integers.mark()]
             }
-            DataEncoder::Float(stream, _) | DataEncoder::Double(stream, _) => vec![stream.mark()],
-            DataEncoder::Decimal(decimals, _) => {
+            Self::Float(stream, _) | Self::Double(stream, _) => vec![stream.mark()],
+            Self::Decimal(decimals, _) => {
                 vec![decimals.digits.mark(), decimals.scales.mark()]
             }
-            DataEncoder::Bytes(strings) | DataEncoder::Char(strings, _) => strings.mark(),
-            DataEncoder::Timestamp { seconds, nanos, .. } => vec![seconds.mark(), nanos.mark()],
-            DataEncoder::Struct => StreamPositions::new(),
+            Self::Bytes(strings) | Self::Char(strings, _) => strings.mark(),
+            Self::Timestamp { seconds, nanos, .. } => vec![seconds.mark(), nanos.mark()],
+            Self::Struct => StreamPositions::new(),
         }
     }
 
     /// The statistics since the last call.
     pub fn take_statistics(&mut self) -> TypeStatistics {
         match self {
-            DataEncoder::Boolean { trues, .. } => TypeStatistics::Boolean { trues: take(trues) },
-            DataEncoder::Byte(_, seen) | DataEncoder::Integer(_, seen) => {
-                TypeStatistics::Integer(take(seen))
-            }
-            DataEncoder::Date(_, seen) => TypeStatistics::Date(take(seen)),
-            DataEncoder::Float(_, seen) | DataEncoder::Double(_, seen) => {
-                TypeStatistics::Float(take(seen))
-            }
-            DataEncoder::Decimal(_, seen) => TypeStatistics::Decimal(seen.take()),
-            DataEncoder::Bytes(strings) | DataEncoder::Char(strings, _) => {
-                strings.take_statistics()
-            }
-            DataEncoder::Timestamp { bounds, .. } => TypeStatistics::Timestamp(take(bounds)),
-            DataEncoder::Lengths(_, seen) => TypeStatistics::Lengths(take(seen)),
-            DataEncoder::Struct => TypeStatistics::None,
+            Self::Boolean { trues, .. } => TypeStatistics::Boolean { trues: take(trues) },
+            Self::Byte(_, seen) | Self::Integer(_, seen) => TypeStatistics::Integer(take(seen)),
+            Self::Date(_, seen) => TypeStatistics::Date(take(seen)),
+            Self::Float(_, seen) | Self::Double(_, seen) => TypeStatistics::Float(take(seen)),
+            Self::Decimal(_, seen) => TypeStatistics::Decimal(seen.take()),
+            Self::Bytes(strings) | Self::Char(strings, _) => strings.take_statistics(),
+            Self::Timestamp { bounds, .. } => TypeStatistics::Timestamp(take(bounds)),
+            Self::Lengths(_, seen) => TypeStatistics::Lengths(take(seen)),
+            Self::Struct => TypeStatistics::None,
         }
     }
 
@@ -208,36 +193,32 @@ impl DataEncoder {
         // "V2" names the integer encoding, so types without integer streams do not take it.
         if !matches!(
             self,
-            DataEncoder::Boolean { .. }
-                | DataEncoder::Byte(..)
-                | DataEncoder::Float(..)
-                | DataEncoder::Double(..)
-                | DataEncoder::Struct
+            Self::Boolean { .. }
+                | Self::Byte(..)
+                | Self::Float(..)
+                | Self::Double(..)
+                | Self::Struct
         ) {
             column.encoding.set_kind(Encoding::DirectV2);
         }
         let stream = match self {
-            DataEncoder::Boolean { bits, .. } => (Kind::Data, bits.finish()),
-            DataEncoder::Byte(bytes, _) => (Kind::Data, bytes.finish()),
-            DataEncoder::Integer(integers, _) | DataEncoder::Date(integers, _) => {
-                (Kind::Data, integers.finish())
-            }
-            DataEncoder::Float(stream, _) | DataEncoder::Double(stream, _) => {
-                (Kind::Data, stream.finish())
-            }
-            DataEncoder::Decimal(decimals, _) => {
+            Self::Boolean { bits, .. } => (Kind::Data, bits.finish()),
+            Self::Byte(bytes, _) => (Kind::Data, bytes.finish()),
+            Self::Integer(integers, _) | Self::Date(integers, _) => (Kind::Data, integers.finish()),
+            Self::Float(stream, _) | Self::Double(stream, _) => (Kind::Data, stream.finish()),
+            Self::Decimal(decimals, _) => {
                 column.streams.push((Kind::Data, decimals.digits.finish()));
                 (Kind::Secondary, decimals.scales.finish())
             }
-            DataEncoder::Timestamp { seconds, nanos, .. } => {
+            Self::Timestamp { seconds, nanos, .. } => {
                 column.streams.push((Kind::Data, seconds.finish()));
                 (Kind::Secondary, nanos.finish())
             }
-            DataEncoder::Lengths(lengths, _) => (Kind::Length, lengths.finish()),
-            DataEncoder::Bytes(strings) | DataEncoder::Char(strings, _) => {
+            Self::Lengths(lengths, _) => (Kind::Length, lengths.finish()),
+            Self::Bytes(strings) | Self::Char(strings, _) => {
                 return strings.finish(column, groups);
             }
-            DataEncoder::Struct => return,
+            Self::Struct => return,
         };
         column.streams.push(stream);
     }
