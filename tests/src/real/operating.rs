@@ -139,11 +139,8 @@ impl<'a> OperatorTrial<'a> {
         while !holds() {
             self.agent().check_running()?;
             self.trial.check_interrupt()?;
-            ensure!(
-                started.elapsed() < self.trial.patience,
-                "{what}{}",
-                self.agent().stderr_tail()
-            );
+            let is_in_time = started.elapsed() < self.trial.patience;
+            ensure!(is_in_time, "{what}{}", self.agent().stderr_tail());
             thread::sleep(Duration::from_millis(1));
         }
         Ok(())
@@ -164,15 +161,8 @@ impl<'a> OperatorTrial<'a> {
 
     fn edit(&mut self) -> Result<()> {
         let Edit { layout, may_be_refused } = self.operator.propose();
-        let methods = [
-            EditMethod::Reload,
-            EditMethod::Reload,
-            EditMethod::Reload,
-            EditMethod::Kill,
-            EditMethod::Kill,
-            EditMethod::Stop,
-            EditMethod::KillWhileReloading,
-        ];
+        use EditMethod::{Kill, KillWhileReloading, Reload, Stop};
+        let methods = [Reload, Reload, Reload, Kill, Kill, Stop, KillWhileReloading];
         // After a kill during a reload, nobody could tell whether a refused edit had been in force.
         let method = methods[self.random.usize(..methods.len() - usize::from(may_be_refused))];
         self.configure(&layout)?;

@@ -45,6 +45,7 @@ fn the_starting_configuration_runs_quietly() {
     site.write("logs/app.log", events(2..4));
     eventually(|| !site.files("out", ".orc").is_empty() && site.ids("out").len() == 4);
     agent.stop().unwrap();
+    assert_eq!(site.ids("out"), [0, 1, 2, 3]);
     let said = agent.stderr();
     assert!(said.lines().count() <= 5 && said.lines().all(|line| line.contains("INFO")), "{said}");
 }
