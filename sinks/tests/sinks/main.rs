@@ -26,6 +26,8 @@ mod rig;
 mod rolling;
 mod round_trip;
 mod routing;
+#[cfg(feature = "s3")]
+mod s3;
 mod shared_schema;
 mod spellings;
 mod types;
