@@ -1,4 +1,4 @@
-//! When to try again after failures.
+//! Exponential backoff.
 
 use std::time::Duration;
 
@@ -37,7 +37,7 @@ impl Backoff {
         self.failures = self.failures.saturating_add(1);
     }
 
-    /// Zero once a try is due.
+    /// The time until the next retry, or zero once it is due.
     pub(crate) fn left(&self, now: Duration) -> Duration {
         self.retry_at.saturating_sub(now)
     }

@@ -13,7 +13,7 @@ use logweir_wal::Event;
 const PREFIX: &str = "logweir-record-";
 const KEY: &str = "logweir-record-key";
 const KEY_BASE64: &str = "logweir-record-key-base64";
-/// Its value says which sinks get the event.
+/// Marks a record without a value. The header's value says which sinks get the event.
 const TOMBSTONE: &str = "logweir-record-tombstone";
 const FOR_KAFKA: &str = "kafka";
 const FOR_ALL: &str = "all";
@@ -43,7 +43,7 @@ pub fn for_tombstone(is_for_all_sinks: bool) -> (&'static str, &'static str) {
     (TOMBSTONE, if is_for_all_sinks { FOR_ALL } else { FOR_KAFKA })
 }
 
-/// For a header whose text cannot say what its value was.
+/// The header that carries the value of a record's header, where that is missing or is not text.
 pub fn for_value(name: &str, value: Option<&[u8]>) -> (String, String) {
     let value = value.map_or(NO_VALUE.into(), |bytes| BASE64_STANDARD.encode(bytes));
     ([VALUE_PREFIX, name].concat(), value)
@@ -57,13 +57,13 @@ pub fn key<'a>(event: &Event<'a>) -> Option<Cow<'a, [u8]>> {
     })
 }
 
-/// The bytes of a key with this text: the record's own, if that is how they read.
+/// The bytes to send for the key `text`: the record's original key if `text` was made from it.
 pub fn key_for<'a>(event: &Event<'a>, text: &'a str) -> Cow<'a, [u8]> {
-    let original = text.contains(char::REPLACEMENT_CHARACTER).then(|| key(event)).flatten();
+    let original = if text.contains(char::REPLACEMENT_CHARACTER) { key(event) } else { None };
     original.filter(|key| String::from_utf8_lossy(key) == text).unwrap_or(text.as_bytes().into())
 }
 
-/// The value of a header with this text: the record's own, unless an interceptor has changed it.
+/// The bytes to send for a header: the record's original value, unless an interceptor changed `text`.
 pub fn value_for<'a>(event: &Event<'a>, name: &str, text: &'a str) -> Option<Cow<'a, [u8]>> {
     if text.is_empty() || text.contains(char::REPLACEMENT_CHARACTER) {
         let carried = event.headers().find(|(it, _)| it.strip_prefix(VALUE_PREFIX) == Some(name));
@@ -78,10 +78,10 @@ pub fn value_for<'a>(event: &Event<'a>, name: &str, text: &'a str) -> Option<Cow
     Some(text.as_bytes().into())
 }
 
-/// One that an interceptor has given a body is a tombstone no more.
+/// An event stops being a tombstone if an interceptor gives it a body.
 #[inline]
 fn tombstone<'a>(event: &Event<'a>) -> Option<&'a str> {
-    event.body().is_empty().then(|| event.header(TOMBSTONE)).flatten()
+    if event.body().is_empty() { event.header(TOMBSTONE) } else { None }
 }
 
 pub fn is_tombstone(event: &Event<'_>) -> bool {

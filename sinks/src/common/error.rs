@@ -11,6 +11,8 @@ pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a sink could not be made, or could not deliver.
+///
+/// The message is complete: it includes the cause that `source()` also returns.
 #[derive(Debug, Clone, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant's message explains its fields")]
@@ -32,7 +34,7 @@ pub enum Error {
         cause: Arc<io::Error>,
     },
 
-    /// The settings contradict what a table is. The events stay in the log.
+    /// The settings contradict an existing table. The events stay in the log.
     #[error("cannot write to the table {table}: {problem}")]
     Contradiction { table: String, problem: String },
 
@@ -63,7 +65,7 @@ pub enum Error {
     )]
     SinkMissing { dir: PathBuf, sink: String, what: String },
 
-    /// As [`SinkMissing`](Self::SinkMissing), where the sink's name was retired before it took it.
+    /// New routes lack a sink, and `retired_sinks` listed its name already before the sink had it.
     #[error(
         "the log in {} holds {what} for a sink named `{sink}`, which is gone; `retired_sinks` listed that name before this sink had it, so it does not count; put the sink back and take the name off the list, and to give up on the sink, list it again in a later edit",
         dir.display()
@@ -111,7 +113,7 @@ pub enum Error {
 }
 
 impl Error {
-    /// Makes an [`Error::Setting`].
+    /// Makes an [`Error::Setting`]. Say in `problem` what to write instead.
     pub fn setting(key: &str, problem: impl ToString) -> Self {
         Self::Setting { key: key.into(), problem: problem.to_string() }
     }

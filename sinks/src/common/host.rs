@@ -1,4 +1,5 @@
-//! The escapes that name this machine. Each is looked up at its first use, never by a mere check.
+//! The names of this machine, for templates. Each is looked up at its first use, so that checking a
+//! configuration makes no DNS query.
 
 use std::net::IpAddr;
 use std::sync::LazyLock;
@@ -17,11 +18,11 @@ static CANONICAL_NAME: LazyLock<String> =
 /// A way to name this machine.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Host {
-    /// Its host name.
+    /// The machine's host name.
     Name,
-    /// The address that its name resolves to, IPv4 for choice.
+    /// The address that the host name resolves to, preferring IPv4.
     Address,
-    /// The name that this address resolves to.
+    /// The name that the machine's address resolves to.
     CanonicalName,
 }
 
@@ -39,7 +40,7 @@ impl Host {
         }
     }
 
-    /// The name or the address.
+    /// The name or the address, which is cached after the first call.
     pub fn look_up(self) -> String {
         match self {
             Self::Name => NAME.clone(),

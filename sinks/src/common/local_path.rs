@@ -8,7 +8,7 @@ use std::sync::Once;
 pub fn split_home<'a>(base_dir: &Path, path: &'a Path) -> (PathBuf, &'a Path) {
     let in_home = path.strip_prefix("~").ok().and_then(|rest| Some((std::env::home_dir()?, rest)));
     let Some((home, rest)) = in_home else { return (base_dir.into(), path) };
-    // The first release took `~` for a name. The events that it keeps there must not be left behind.
+    // The first release read `~` as a folder's name. If that folder exists, it may hold events.
     let old = base_dir.join(PathBuf::from_iter(path.iter().take(2)));
     if old.exists() {
         static WARNED: Once = Once::new();

@@ -7,7 +7,7 @@ use std::fmt;
 pub struct Secret(String);
 
 impl Secret {
-    /// The text, for the one place that sends it.
+    /// The secret text. Call this only where the text is sent.
     pub fn expose(&self) -> &str {
         &self.0
     }

@@ -1,11 +1,11 @@
-//! How long a destination has owed an answer.
+//! How long a destination has left requests unanswered.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 
-/// Tells other threads since when a sink's destination has owed an answer and given none.
+/// Tells other threads since when a sink has been waiting for any answer from its destination.
 ///
 /// A destination that hangs causes no error until a timeout ends, which can take minutes. This lets
 /// a monitor say so sooner, while the sink goes on waiting as its timeouts tell it to.
@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 pub struct Silence(Arc<Mutex<Option<Duration>>>);
 
 impl Silence {
-    /// When it began, by the channel's clock. `None` if no answer is owed.
+    /// When the wait began, by the channel's clock. `None` if the sink is not waiting.
     pub fn since(&self) -> Option<Duration> {
         *self.0.lock()
     }

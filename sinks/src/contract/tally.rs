@@ -13,28 +13,28 @@ const SAMPLES_MAX: usize = 5;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 pub enum RollReason {
-    /// It reached [`Roll::interval`](crate::Roll::interval).
+    /// The file reached [`Roll::interval`](crate::Roll::interval).
     Interval,
-    /// It reached [`Roll::size_bytes`](crate::Roll::size_bytes).
+    /// The file reached [`Roll::size_bytes`](crate::Roll::size_bytes).
     Size,
-    /// It reached [`Roll::count`](crate::Roll::count).
+    /// The file reached [`Roll::count`](crate::Roll::count).
     Count,
-    /// It reached [`Roll::idle`](crate::Roll::idle).
+    /// The file reached [`Roll::idle`](crate::Roll::idle).
     Idle,
-    /// It held the oldest part of a log that was filling up.
+    /// The file held the oldest part of a log that was filling up.
     LogFull,
     /// Another file needed its place under the cap on open files.
     OpenFiles,
     /// There were too many files to keep even their positions in memory.
     Memory,
-    /// Writing it failed, so it waits to be written again.
+    /// Writing the file failed, so it waits to be written again.
     Failure,
     /// The sink stopped.
     Stop,
 }
 
 impl RollReason {
-    /// Its name in metrics.
+    /// The reason's name in metrics.
     pub fn name(self) -> &'static str {
         match self {
             Self::Interval => "interval",
@@ -50,7 +50,7 @@ impl RollReason {
     }
 }
 
-/// A sink's counts.
+/// What a sink has done since it was made. A sink leaves the counts that do not apply to it at zero.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Tally {
@@ -58,9 +58,9 @@ pub struct Tally {
     pub files: u64,
     /// Delivered events.
     pub events: u64,
-    /// The size of the files.
+    /// The total size of the published files, in bytes.
     pub bytes: u64,
-    /// The latest ten, newest first.
+    /// The latest ten published files, newest first.
     pub recent_files: VecDeque<PublishedFile>,
     /// How many files were ended for each reason.
     pub rolls: BTreeMap<RollReason, u64>,
@@ -74,18 +74,21 @@ pub struct Tally {
     pub(crate) has_placed_event: bool,
     /// Published dead letters.
     pub dead_letters: u64,
-    /// The positions and reasons of the first few.
+    /// The positions and reasons of the first five dead letters.
     pub dead_letter_samples: BTreeMap<Position, String>,
 }
 
 /// A file whose events have left the log.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
-#[allow(missing_docs, reason = "the names say it")]
 pub struct PublishedFile {
+    /// The file's absolute path or URL.
     pub path: String,
+    /// How many events the file holds.
     pub events: u64,
+    /// The file's size in bytes.
     pub bytes: u64,
+    /// When the file was published, in nanoseconds since 1970.
     pub unix_nanos: i64,
 }
 
@@ -102,7 +105,7 @@ impl Tally {
 pub struct TallyHandle(Arc<Mutex<Tally>>);
 
 impl TallyHandle {
-    /// The counts as they stand.
+    /// A snapshot of the tally.
     pub fn get(&self) -> Tally {
         self.0.lock().clone()
     }

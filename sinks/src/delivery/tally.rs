@@ -10,45 +10,46 @@ use parking_lot::{Mutex, MutexGuard};
 use super::Trouble;
 use crate::TallyHandle;
 
-/// Shares a delivery's [`DeliveryTally`] between threads. A later delivery of the same consumer can carry
-/// them on.
+/// Shares a delivery's [`DeliveryTally`] between threads. A later delivery of the same
+/// consumer can continue it.
 #[derive(Debug, Clone, Default)]
 pub struct DeliveryTallyHandle(Arc<Mutex<DeliveryTally>>);
 
-/// Each acknowledged event is in exactly one of the first five counts.
+/// What became of a sink's events, and how the sink is doing. Each acknowledged event is in exactly
+/// one of `delivered`, `filtered`, `for_others`, `dead_letters` and `lost`.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct DeliveryTally {
     /// Events that the sink delivered.
     pub delivered: u64,
-    /// Those that its filter refused.
+    /// Events that the sink's filter refused.
     pub filtered: u64,
-    /// Those that another sink of its group delivered, or that were replayed for another sink.
+    /// Events that another sink of its group delivered, or that were replayed for another sink.
     pub for_others: u64,
-    /// Those that became dead letters.
+    /// Events that became dead letters.
     pub dead_letters: u64,
-    /// Those that were lost to damage of the log.
+    /// Events that were lost to damage of the log.
     pub lost: u64,
-    /// Those that every sink of the channel refused. One sink or group counts them for all.
+    /// Events that every sink of the channel refused. One sink or group counts them for all.
     pub unwanted: u64,
-    /// Whether it has counted such events under the latest rules, and no others.
+    /// Whether this sink has counted events under the latest rules, and all of them were `unwanted`.
     pub is_all_unwanted: bool,
-    /// Names in its filter that no event has had so far.
+    /// Names in the sink's filter that no event has had so far.
     pub absent_fields: BTreeSet<String>,
     /// Whether a working member of its group has a higher priority, and so gets the events.
     pub is_standing_by: bool,
-    /// The consumer's [`acknowledged_count`](Consumer::acknowledged_count) at the time of the rest,
-    /// once there is a delivery.
+    /// The consumer's [`acknowledged_count`](Consumer::acknowledged_count) when this tally was
+    /// taken. `None` before the first delivery starts.
     pub acknowledged: Option<u64>,
     /// Why events are waiting, if the sink is failing.
     pub trouble: Option<Trouble>,
-    /// How often it has begun to fail.
+    /// How often the sink has begun to fail.
     pub outages: u64,
     /// The latest error, even if the sink has recovered since.
     pub last_error: Option<TimedError>,
     /// When the step under way began, by the channel's clock.
     pub busy_since: Option<Duration>,
-    /// The sink's own counts, if it keeps any.
+    /// The sink's own tally, if it keeps one.
     pub sink_tally: Option<TallyHandle>,
     /// What the log said when `acknowledged` was set.
     of_log: Acknowledged,
@@ -65,7 +66,7 @@ pub struct TimedError {
 }
 
 impl DeliveryTallyHandle {
-    /// The counts as they stood after the latest step.
+    /// A snapshot of the tally, as of the latest step.
     pub fn get(&self) -> DeliveryTally {
         self.0.lock().clone()
     }
@@ -75,11 +76,12 @@ impl DeliveryTallyHandle {
     }
 }
 
-/// A delivery's running totals, whose growth over a step goes into the gauges.
+/// The events that one delivery has acknowledged without delivering them. Its growth over a step goes
+/// into the shared tally.
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct UndeliveredTally {
     pub filtered: u64,
-    /// Only those that it skipped itself. The log counts what its group delivered.
+    /// Only the events that this sink skipped itself. The log counts what its group delivered.
     pub for_others: u64,
     pub unwanted: u64,
     pub dead_letters: u64,

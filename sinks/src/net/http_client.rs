@@ -8,6 +8,7 @@ use reqwest::redirect::Policy;
 use reqwest::{Certificate, Client, Identity, Url};
 
 use super::tls::pem;
+use crate::common::error::root_cause;
 use crate::{BoxError, TlsIdentity, TlsOptions};
 
 #[cfg(any(feature = "elasticsearch", feature = "s3"))]
@@ -19,7 +20,7 @@ pub(crate) fn client(
     client_within(tls, uses_tls, Duration::from_secs(5), timeout)
 }
 
-/// Follows no redirect, which could take credentials or events elsewhere.
+/// The client follows no redirect, since one could take credentials or events elsewhere.
 pub(crate) fn client_within(
     tls: &TlsOptions,
     uses_tls: bool,
@@ -37,7 +38,7 @@ pub(crate) fn client_within(
             authorities.iter().map(|der| Certificate::from_der(der)).collect();
         builder = builder.tls_certs_only(authorities.map_err(|error| describe(&error))?);
     } else if !uses_tls {
-        // A small container has no authorities to load.
+        // A minimal container has no system authorities, and loading them would fail.
         builder = builder.tls_certs_only([]);
     }
     if let Some(files) = &tls.identity {
@@ -54,7 +55,7 @@ fn identity(TlsIdentity { cert_file, key_file }: &TlsIdentity) -> Result<Identit
     Ok(Identity::from_pem(&text).map_err(|error| describe(&error))?)
 }
 
-/// Takes `host:port` for `http://host:port`. The message never repeats the text, which may hold a
+/// Reads `host:port` as `http://host:port`. The message never repeats the text, which may hold a
 /// password.
 pub(crate) fn parse_url(text: &str) -> Result<Url, String> {
     let text = text.trim();
@@ -70,7 +71,7 @@ pub(crate) fn parse_url(text: &str) -> Result<Url, String> {
         .ok_or_else(|| format!("give an address such as \"https://host:9200\"{advice}"))
 }
 
-/// The address without what may be secret.
+/// The URL without its user, password and query, which may be secret.
 #[cfg(any(feature = "elasticsearch", feature = "s3"))]
 pub(crate) fn shown(url: &Url) -> String {
     format!("{}{}", url.origin().ascii_serialization(), url.path().trim_end_matches('/'))
@@ -92,28 +93,30 @@ pub(crate) fn retry_after(headers: &reqwest::header::HeaderMap) -> Option<Durati
     };
     let asked = text("retry-after")?;
     let seconds = asked.parse::<f64>().ok().or_else(|| {
-        // By the server's own clock if it tells it, since ours may differ.
+        // Count from the server's `Date` if there is one, since our clock may differ.
         let now = text("date").and_then(date).unwrap_or_else(jiff::Timestamp::now);
         Some(date(asked)?.duration_since(now).as_secs_f64().ceil())
     })?;
     (seconds > 0.0).then(|| Duration::from_secs_f64(seconds.min(RETRY_AFTER_MAX.as_secs_f64())))
 }
 
-/// The innermost cause, which is the telling one, and which has no address in it.
+/// The root cause of a failed request, which says the most and holds no URL, or else its remedy.
 pub(crate) fn describe(error: &reqwest::Error) -> String {
-    let cause = std::iter::successors(error.source(), |cause| (*cause).source()).last();
-    let cause = cause.map_or("the request failed".into(), ToString::to_string);
-    match () {
-        () if error.is_timeout() => "no answer in time".into(),
-        () if cause.contains("UnknownIssuer") => {
-            "its certificate has an unknown issuer; set `ca_file` to that authority's".into()
-        }
-        () if cause.contains("CertificateRequired") => {
-            "it wants a client certificate; set `cert_file` and `key_file`".into()
-        }
-        () if cause.contains("InvalidContentType") => "it does not speak TLS; try http://".into(),
-        () => cause,
+    if error.is_timeout() {
+        return "no answer in time".into();
     }
+    let Some(source) = error.source() else { return "the request failed".into() };
+    let cause = root_cause(source).to_string();
+    let remedies = [
+        (
+            "UnknownIssuer",
+            "its certificate has an unknown issuer; set `ca_file` to that authority's",
+        ),
+        ("CertificateRequired", "it wants a client certificate; set `cert_file` and `key_file`"),
+        ("InvalidContentType", "it does not speak TLS; try http://"),
+    ];
+    let remedy = remedies.into_iter().find(|(sign, _)| cause.contains(sign));
+    remedy.map_or(cause, |(_, remedy)| remedy.into())
 }
 
 #[cfg(all(test, feature = "http"))]

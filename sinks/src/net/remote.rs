@@ -11,9 +11,8 @@ use tokio::runtime::{Builder, Handle, Runtime};
 
 use crate::common::error::contain;
 
-/// After a missed deadline, calls fail at once for this long. Otherwise each of a thousand waiting
-/// files would wait for a deadline of its own.
-pub(crate) const REST: Duration = Duration::from_secs(1);
+/// How long a store's calls fail at once after a missed deadline or an outage.
+pub(crate) const FAIL_FAST_TIME: Duration = Duration::from_secs(1);
 
 /// A thread that drives a client's sockets and tasks. Dropping it ends them all.
 #[derive(Debug)]
@@ -49,42 +48,63 @@ impl Drop for Reactor {
     }
 }
 
-/// The deadline of a store's calls.
+/// Fails calls at once for a while after a failure that they would all share. Otherwise each of a
+/// thousand waiting files would wait for its own timeout.
+#[derive(Debug)]
+pub(crate) struct CircuitBreaker {
+    open_for: Duration,
+    /// The latest failure, with its time.
+    failure: Mutex<Option<(Instant, ErrorKind, String)>>,
+}
+
+impl CircuitBreaker {
+    pub(crate) fn new(open_for: Duration) -> Self {
+        Self { open_for, failure: Mutex::default() }
+    }
+
+    /// Repeats the latest failure, if it is recent.
+    pub(crate) fn check(&self) -> io::Result<()> {
+        match &*self.failure.lock() {
+            Some((at, kind, problem)) if at.elapsed() < self.open_for => {
+                Err(io::Error::new(*kind, problem.clone()))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Records a failure, and returns it as later calls will see it.
+    pub(crate) fn trip(&self, kind: ErrorKind, problem: String) -> io::Error {
+        *self.failure.lock() = Some((Instant::now(), kind, problem.clone()));
+        io::Error::new(kind, problem)
+    }
+}
+
+/// The timeout of a store's calls. After one call has missed it, the next ones fail fast.
 #[derive(Debug)]
 pub(crate) struct Deadline {
     timeout: Duration,
-    missed_at: Mutex<Option<Instant>>,
+    breaker: CircuitBreaker,
 }
 
 impl Deadline {
     pub(crate) fn new(timeout: Duration) -> Self {
-        Self { timeout, missed_at: Mutex::default() }
+        Self { timeout, breaker: CircuitBreaker::new(FAIL_FAST_TIME) }
     }
 
-    /// The error is a missed deadline or a panic of the client.
-    pub(crate) fn call<T>(&self, on: &Reactor, call: impl Future<Output = T>) -> io::Result<T> {
-        self.long_call(1, on, call)
-    }
-
-    /// For a call that may take several times the timeout.
-    pub(crate) fn long_call<T>(
+    /// Waits for `call`, at most `timeouts` times the timeout. The error is a missed deadline or a
+    /// panic of the client.
+    pub(crate) fn call<T>(
         &self,
         timeouts: u32,
         on: &Reactor,
         call: impl Future<Output = T>,
     ) -> io::Result<T> {
-        let missed = || {
-            let problem = format!("no answer within the `call_timeout` of {:?}", self.timeout);
-            io::Error::new(ErrorKind::TimedOut, problem)
-        };
-        if self.missed_at.lock().is_some_and(|at| at.elapsed() < REST) {
-            return Err(missed());
-        }
+        self.breaker.check()?;
         let timed =
             async { tokio::time::timeout(self.timeout.saturating_mul(timeouts), call).await };
         contain(|| Ok(on.block_on(timed))).map_err(io::Error::other)?.map_err(|_| {
-            *self.missed_at.lock() = Some(Instant::now());
-            missed()
+            let problem = format!("no answer within the `call_timeout` of {:?}", self.timeout);
+            self.breaker.trip(ErrorKind::TimedOut, problem)
         })
     }
 }

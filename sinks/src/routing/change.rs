@@ -1,11 +1,11 @@
 //! Works out how a log's record must change for new routes.
 //!
-//! | A sink that is | Gets, of the events that wait already |
+//! | A sink that is | Gets these of the waiting events |
 //! |---|---|
-//! | Known by its name or `renamed_from`, or put in place of a known one at its destination | What the rules of their time gave it |
+//! | Known by its name or `renamed_from`, or put in place of a known one at its destination | Those that were routed to it when they were accepted |
 //! | New, in a group with a known sink | A share of what waits for that sink |
-//! | New, with the name or destination that another sink has given up | Those that came after that |
-//! | New otherwise | All from the oldest that some sink waits for, by its own filter, except where it is split off from a sink that still gets them |
+//! | New, with the name or destination that another sink has given up | Those accepted after the other sink stopped |
+//! | New otherwise | All that pass its filter, from the oldest that any sink waits for. Not so if its filter is split off from a sink that still gets them |
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -13,40 +13,42 @@ use std::collections::BTreeMap;
 use logweir_wal::{Channel, Position, Rerouting, Status};
 
 use super::matching::assign_consumers;
-use super::rules::{Branch, KnownSink, Rules};
+use super::rules::{Branch, KnownSink, RoutingRules};
 use super::{Routes, unrecorded};
 use crate::common::error::Context;
 use crate::{Error, Result, dead_letters};
 
-pub(super) struct Change<'a> {
+pub(super) struct RoutingChange<'a> {
     routes: &'a Routes,
     log: Status,
     /// The earlier rules, each with its first position.
-    history: Vec<(Position, Rules)>,
+    history: Vec<(Position, RoutingRules)>,
     /// The sinks that have a consumer.
     present: Vec<KnownSink>,
     /// Removed sinks whose consumers are gone.
     gone: Vec<KnownSink>,
-    /// For each sink of the new routes.
+    /// The consumer of each sink of the new routes.
     consumers: BTreeMap<String, String>,
 }
 
-impl<'a> Change<'a> {
+impl<'a> RoutingChange<'a> {
     pub(super) fn new(channel: &Channel, routes: &'a Routes) -> Result<Self> {
         let log = channel.status();
         let mut history = Vec::new();
         for routing in channel.routings().iter() {
-            history.push((routing.from, Rules::decode(routing)?));
+            history.push((routing.from, RoutingRules::decode(routing)?));
         }
         let known = history.last().map(|(_, rules)| rules.sinks.clone()).unwrap_or_default();
         let (mut present, mut gone): (Vec<_>, Vec<_>) =
             known.into_iter().partition(|sink| log.consumers.contains_key(&sink.consumer));
         gone.retain(|sink| sink.left_at.is_some());
-        // A log without rules knows its sinks only as consumers. A leading dot marks one that is no sink.
+        // A log without rules knows its sinks only as consumers. A name with a leading dot is no sink.
         for name in log.consumers.keys().filter(|name| !name.starts_with('.')) {
             if present.iter().all(|sink| sink.consumer != *name) {
                 let everything = Branch { filter: None, members: [(name.clone(), 0)].into() };
-                history.iter_mut().for_each(|(_, rules)| rules.branches.push(everything.clone()));
+                for (_, rules) in &mut history {
+                    rules.branches.push(everything.clone());
+                }
                 let (name, consumer) = (name.clone(), name.clone());
                 present.push(KnownSink { name, consumer, ..KnownSink::default() });
             }
@@ -105,12 +107,11 @@ impl<'a> Change<'a> {
                 _ if !letters.is_empty() => "dead letters".into(),
                 _ => continue,
             };
-            let (dir, KnownSink { name: sink, has_stale_listing, .. }) =
-                (channel.dir().into(), sink);
-            return Err(match has_stale_listing {
-                true => Error::StaleRetirement { dir, sink, what },
-                false => Error::SinkMissing { dir, sink, what },
-            });
+            let dir = channel.dir().into();
+            if sink.has_stale_listing {
+                return Err(Error::StaleRetirement { dir, sink: sink.name, what });
+            }
+            return Err(Error::SinkMissing { dir, sink: sink.name, what });
         }
         if self.history.is_empty() {
             unrecorded::check_filters(channel, self.routes, &self.consumers)?;
@@ -125,15 +126,18 @@ impl<'a> Change<'a> {
         for sink in &mut removed {
             sink.left_at.get_or_insert(end_position);
         }
-        // One that is gone matters only while a successor could repeat its events.
+        // A sink that is gone stays on record only while a successor could deliver its events again.
         removed.extend(self.gone.drain(..).filter(|sink| sink.left_at > Some(oldest_waiting)));
-        let mut rules = Rules::default();
+        let mut rules = RoutingRules::default();
         rules.sinks.extend(self.routes.sinks.keys().map(|name| self.staying(name)));
         rules.vacated = self.vacated(&rules.sinks, end_position);
         rules.vacated.retain(|_, position| *position > oldest_waiting);
 
         for (_, rules) in &mut self.history {
-            *rules = Rules { branches: std::mem::take(&mut rules.branches), ..Rules::default() };
+            *rules = RoutingRules {
+                branches: std::mem::take(&mut rules.branches),
+                ..RoutingRules::default()
+            };
             for branch in &mut rules.branches {
                 branch.members.retain(|member, _| self.log.consumers.contains_key(member));
             }
@@ -144,7 +148,8 @@ impl<'a> Change<'a> {
         for (names, branch) in sets.iter().zip(&rules.branches) {
             let starts =
                 names.iter().map(|name| self.end_of_predecessor(name, &removed, &rules.vacated));
-            // A member that starts later than another would pass for having delivered the difference.
+            // All members must start at one position. The events before a later start would count as
+            // acknowledged, and so as delivered for the whole group.
             let has_known_member =
                 branch.members.keys().any(|it| self.log.consumers.contains_key(it));
             let start = if has_known_member { 0 } else { starts.max().unwrap_or(0) };
@@ -178,7 +183,7 @@ impl<'a> Change<'a> {
         Branch { filter, members: names.iter().map(member).collect() }
     }
 
-    /// The destinations that sinks have turned away from, now or earlier.
+    /// The destinations that sinks have stopped using, now or earlier.
     fn vacated(&self, staying: &[KnownSink], end_position: Position) -> BTreeMap<String, Position> {
         let mut vacated = self.history.last().map(|it| it.1.vacated.clone()).unwrap_or_default();
         for known in self.present.iter().filter(|known| !known.destination.is_empty()) {
@@ -204,8 +209,8 @@ impl<'a> Change<'a> {
         ends.chain(destination.and_then(|it| vacated.get(it).copied())).max().unwrap_or(0)
     }
 
-    /// Gives the branch's new members a place in the earlier rules. Where its members shared events
-    /// before, they now do so by its priorities.
+    /// Adds the branch's new members to the earlier rules. Its priorities also replace those of an
+    /// earlier branch whose members all belong to it.
     fn extend_history(&mut self, branch: &Branch, latest: &[Branch]) {
         let members = branch.members.clone().into_iter();
         let (known, new): (BTreeMap<_, _>, BTreeMap<_, _>) =

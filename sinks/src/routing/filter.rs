@@ -11,7 +11,8 @@ use crate::event::json::Value;
 use crate::event::template::Reference;
 use crate::{Error, Result};
 
-/// An event passes if it meets every condition of any one rule. The log stores its serialized form.
+/// Selects the events that a sink gets. An event passes if it meets every condition of any one
+/// [`Rule`]. The log stores the filter's serialized form.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Filter(Vec<Rule>);
 
@@ -20,36 +21,36 @@ pub struct Filter(Vec<Rule>);
 #[must_use]
 pub struct Rule {
     sources: Vec<String>,
-    conditions: Vec<(Name, Test)>,
+    conditions: Vec<(FieldName, Condition)>,
 }
 
 /// A reference, with the text that it was made from.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(from = "String", into = "String")]
-struct Name(String, Reference);
+struct FieldName(String, Reference);
 
-impl From<String> for Name {
+impl From<String> for FieldName {
     fn from(text: String) -> Self {
         let reference = Reference::new(&text);
         Self(text, reference)
     }
 }
 
-impl From<Name> for String {
-    fn from(Name(text, _): Name) -> Self {
+impl From<FieldName> for String {
+    fn from(FieldName(text, _): FieldName) -> Self {
         text
     }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
-enum Test {
+enum Condition {
     Equals(Vec<String>),
     Differs(Vec<String>),
-    Matches(Pattern),
+    Matches(LazyRegex),
 }
 
-impl Test {
+impl Condition {
     fn holds_for(&self, value: &[u8]) -> bool {
         let is_among = |values: &[String]| values.iter().any(|other| other.as_bytes() == value);
         match self {
@@ -60,50 +61,51 @@ impl Test {
     }
 }
 
-/// A stored one is compiled on first use, since each edit reads the rules of all waiting events.
+/// A pattern from the log is compiled at its first use, since every change of routes decodes the
+/// rules of all waiting events.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(transparent)]
-struct Pattern(String, #[serde(skip)] OnceLock<Option<Regex>>);
+struct LazyRegex(String, #[serde(skip)] OnceLock<Option<Regex>>);
 
-impl Pattern {
-    /// It compiled before it was stored. If it no longer does, to deliver is safer than to drop.
+impl LazyRegex {
+    /// A stored pattern that no longer compiles matches everything: delivering is safer than dropping.
     fn is_match(&self, value: &[u8]) -> bool {
         let regex = self.1.get_or_init(|| Regex::new(&self.0).ok());
         regex.as_ref().is_none_or(|regex| regex.is_match(value))
     }
 }
 
-impl PartialEq for Pattern {
+impl PartialEq for LazyRegex {
     fn eq(&self, other: &Self) -> bool {
         self.0 == other.0
     }
 }
 
 impl Rule {
-    /// The event came from one of these sources. One whose source is not on record passes too,
-    /// such as one that was committed to the channel directly.
+    /// Requires that the event came from one of `sources`. An event without a recorded source passes
+    /// too, such as one that was committed to the channel directly.
     pub fn from_sources(self, sources: Vec<String>) -> Self {
         Self { sources, ..self }
     }
 
-    /// The value is one of these. A missing one counts as empty.
+    /// Requires that the field or header `name` has one of `values`. A missing value counts as empty.
     pub fn equals(self, name: &str, values: Vec<String>) -> Self {
-        self.with(name, Test::Equals(values))
+        self.with(name, Condition::Equals(values))
     }
 
-    /// The value is none of these. A missing one counts as empty.
+    /// Requires that the field or header `name` has none of `values`. A missing value counts as empty.
     pub fn differs(self, name: &str, values: Vec<String>) -> Self {
-        self.with(name, Test::Differs(values))
+        self.with(name, Condition::Differs(values))
     }
 
-    /// A regular expression is found in the value.
+    /// Requires that the regular expression `pattern` is found in the field or header `name`.
     pub fn matches(self, name: &str, pattern: &str) -> Result<Self> {
         let regex = Regex::new(pattern).map_err(|error| Error::setting(name, error))?;
-        Ok(self.with(name, Test::Matches(Pattern(pattern.into(), Some(regex).into()))))
+        Ok(self.with(name, Condition::Matches(LazyRegex(pattern.into(), Some(regex).into()))))
     }
 
-    fn with(mut self, name: &str, test: Test) -> Self {
-        self.conditions.push((name.to_owned().into(), test));
+    fn with(mut self, name: &str, condition: Condition) -> Self {
+        self.conditions.push((name.to_owned().into(), condition));
         self
     }
 
@@ -116,8 +118,8 @@ impl Rule {
     }
 
     fn passes(&self, event: &Event<'_>, fields: Option<Value<'_>>) -> bool {
-        let holds = |(Name(_, reference), test): &(Name, Test)| {
-            test.holds_for(reference.look_up(event, fields).unwrap_or_default())
+        let holds = |(FieldName(_, reference), condition): &(FieldName, Condition)| {
+            condition.holds_for(reference.look_up(event, fields).unwrap_or_default())
         };
         self.admits_source_of(event) && self.conditions.iter().all(holds)
     }
@@ -126,38 +128,42 @@ impl Rule {
         let shares_source =
             self.sources.is_empty() || self.sources.iter().any(|it| other.admits_source(it));
         let conditions = || self.conditions.iter().chain(&other.conditions);
-        let can_hold = |(Name(_, reference), _): &(Name, Test)| {
-            let on_it = conditions().filter(|(Name(_, it), _)| it.name == reference.name);
-            can_all_hold(&Vec::from_iter(on_it.map(|(_, test)| test)))
+        let can_hold = |(FieldName(_, reference), _): &(FieldName, Condition)| {
+            let on_it = conditions().filter(|(FieldName(_, it), _)| it.name == reference.name);
+            can_all_hold(&Vec::from_iter(on_it.map(|(_, condition)| condition)))
         };
         shares_source && conditions().all(can_hold)
     }
 }
 
 /// Whether some value is known to pass all of the tests.
-fn can_all_hold(tests: &[&Test]) -> bool {
-    for test in tests {
-        if let Test::Equals(values) = test {
+fn can_all_hold(conditions: &[&Condition]) -> bool {
+    for condition in conditions {
+        if let Condition::Equals(values) = condition {
             return values
                 .iter()
-                .any(|value| tests.iter().all(|it| it.holds_for(value.as_bytes())));
+                .any(|value| conditions.iter().all(|it| it.holds_for(value.as_bytes())));
         }
     }
-    let (exclusions, patterns): (Vec<&Test>, Vec<&Test>) =
-        tests.iter().partition(|test| matches!(test, Test::Differs(_)));
+    let (exclusions, patterns): (Vec<&Condition>, Vec<&Condition>) =
+        conditions.iter().partition(|condition| matches!(condition, Condition::Differs(_)));
     let Some(pattern) = patterns.first() else { return true };
-    // A pattern may stand for just the values that are excluded, and nothing can be said of two.
-    let excludes_a_match = |test: &&Test| matches!(test, Test::Differs(values) if values.iter().any(|it| pattern.holds_for(it.as_bytes())));
+    // Answer no for two different patterns, whose overlap is unknown, and for a pattern that matches
+    // an excluded value, since it may match nothing else.
+    let excludes_a_match = |condition: &&Condition| match condition {
+        Condition::Differs(values) => values.iter().any(|it| pattern.holds_for(it.as_bytes())),
+        _ => false,
+    };
     patterns.iter().all(|other| other == pattern) && !exclusions.iter().any(excludes_a_match)
 }
 
 impl Filter {
-    /// A filter of these rules.
+    /// A filter that passes the events which meet any of `rules`.
     pub fn any_of(rules: impl IntoIterator<Item = Rule>) -> Self {
         Self(rules.into_iter().collect())
     }
 
-    /// The sources that its rules name.
+    /// The sources that the filter's rules name.
     pub fn sources(&self) -> impl Iterator<Item = &str> {
         self.0.iter().flat_map(|rule| &rule.sources).map(String::as_str)
     }
@@ -175,7 +181,7 @@ impl Filter {
 
     /// Whether the body must be parsed for [`passes`](Self::passes).
     pub(crate) fn reads_fields(&self) -> bool {
-        self.0.iter().flat_map(|rule| &rule.conditions).any(|(Name(_, it), _)| it.in_fields)
+        self.0.iter().flat_map(|rule| &rule.conditions).any(|(FieldName(_, it), _)| it.in_fields)
     }
 
     pub(crate) fn passes(&self, event: &Event<'_>, fields: Option<Value<'_>>) -> bool {
@@ -185,13 +191,13 @@ impl Filter {
 
 /// Finds the names in a filter that no event has, which is what a typing error looks like.
 #[derive(Default)]
-pub(crate) struct FieldWatch {
+pub(crate) struct AbsentFields {
     filter: Option<Filter>,
     /// Names that no event has had yet, each with its rule's index, and whether an event lacked it.
-    unseen: Vec<(Name, usize, bool)>,
+    unseen: Vec<(FieldName, usize, bool)>,
 }
 
-impl FieldWatch {
+impl AbsentFields {
     /// Starts anew unless this is the filter that it watches already.
     pub(crate) fn follow(&mut self, filter: Option<&Filter>) {
         if self.filter.as_ref() == filter {
@@ -199,9 +205,11 @@ impl FieldWatch {
         }
         *self = Self { filter: filter.cloned(), unseen: Vec::new() };
         for (index, rule) in filter.iter().flat_map(|filter| &filter.0).enumerate() {
-            for (name, test) in &rule.conditions {
-                // A test for the empty value expects the field to be missing.
-                if !matches!(test, Test::Equals(values) if values.iter().any(String::is_empty)) {
+            for (name, condition) in &rule.conditions {
+                // A condition that accepts the empty value expects the field to be missing.
+                let is_optional =
+                    matches!(condition, Condition::Equals(all) if all.iter().any(String::is_empty));
+                if !is_optional {
                     self.unseen.push((name.clone(), index, false));
                 }
             }
@@ -213,16 +221,16 @@ impl FieldWatch {
         let Some(Filter(rules)) = self.filter.as_ref().filter(|_| !self.unseen.is_empty()) else {
             return;
         };
-        self.unseen.retain_mut(|(Name(_, reference), rule, was_lacking)| {
+        self.unseen.retain_mut(|(FieldName(_, reference), rule, was_lacking)| {
             *was_lacking |= rules[*rule].admits_source_of(event);
             reference.look_up(event, fields).is_none()
         });
     }
 
-    /// There are none for a filter that it does not watch.
+    /// The names that no event has had. It is empty unless `filter` is the one being watched.
     pub(crate) fn absent_fields(&self, filter: Option<&Filter>) -> BTreeSet<String> {
         let absent = self.unseen.iter().filter(|(.., was_lacking)| *was_lacking);
         let absent = absent.filter(|_| self.filter.as_ref() == filter);
-        absent.map(|(Name(_, reference), ..)| reference.name.clone()).collect()
+        absent.map(|(FieldName(_, reference), ..)| reference.name.clone()).collect()
     }
 }

@@ -10,7 +10,7 @@ use crate::settings::values::{self, suggest};
 pub fn read_route(sink: &mut Section<'_>, sources: &[&str]) -> Result<Route> {
     let rules = sink.table_list("filter")?.into_iter().map(|table| rule(table, sources));
     let rules = rules.collect::<Result<Vec<_>>>()?;
-    let filter = (!rules.is_empty()).then(|| Filter::any_of(rules));
+    let filter = if rules.is_empty() { None } else { Some(Filter::any_of(rules)) };
     let mut route = Route { filter, ..Route::default() };
     sink.set("renamed_from", &mut route.renamed_from, values::text)?;
     sink.set("group", &mut route.group, values::text)?;
@@ -31,9 +31,8 @@ fn rule(mut table: Section<'_>, sources: &[&str]) -> Result<Rule> {
     }
     let mut rule = Rule::default().from_sources(named);
     for (key, add) in [("equals", Rule::equals as fn(_, &_, _) -> _), ("differs", Rule::differs)] {
-        for (name, values) in
-            table.table(key)?.map(|names| names.list_entries()).transpose()?.unwrap_or_default()
-        {
+        let Some(names) = table.table(key)? else { continue };
+        for (name, values) in names.list_entries()? {
             rule = add(rule, &name, values);
         }
     }

@@ -1,6 +1,6 @@
 //! What a channel's running sinks share: the decoded rules, and who is working on which events.
 //!
-//! - A sink **claims** the events that it is given, and the other members of its group pass them over.
+//! - A sink **claims** the events that it is given, and the other members of its group skip them.
 //! - The log acknowledges for the whole group what one member has delivered.
 //! - A member that fails gives up its claims. Events that its intents name stay with it.
 //!
@@ -13,21 +13,21 @@ use std::sync::Arc;
 use logweir_wal::{Consumer, Position, Positions, Routing};
 
 use super::Filter;
-use super::rules::{Branch, Rules};
+use super::rules::{Branch, RoutingRules};
 use crate::Result;
 
 /// The events that were accepted under one set of rules.
 #[derive(Debug)]
-pub(crate) struct Period {
+pub(crate) struct RulePeriod {
     pub positions: Range<Position>,
-    /// Tells it from other periods, even once its `positions` have grown.
+    /// Identifies the period, even once its `positions` have grown.
     pub from: Position,
     branches: Vec<Branch>,
     /// The branch that counts the events which pass no filter, if there can be any.
-    counter: Option<usize>,
+    unwanted_counter: Option<usize>,
 }
 
-impl Period {
+impl RulePeriod {
     pub(crate) fn branch_of(&self, consumer: &str) -> Option<&Branch> {
         self.branches.iter().find(|branch| branch.members.contains_key(consumer))
     }
@@ -38,56 +38,57 @@ impl Period {
         members.map(String::as_str).filter(move |member| *member != consumer)
     }
 
-    /// The filters of the other branches, if it falls to this consumer to count what passes none.
+    /// The filters of the other branches, if this consumer counts the events that pass no filter.
     pub(crate) fn filters_to_count_by(&self, consumer: &str) -> Option<Vec<&Filter>> {
-        let counter =
-            self.counter.filter(|it| self.branches[*it].members.contains_key(consumer))?;
-        let others = self.branches.iter().enumerate().filter(|(index, _)| *index != counter);
+        let unwanted_counter =
+            self.unwanted_counter.filter(|it| self.branches[*it].members.contains_key(consumer))?;
+        let others =
+            self.branches.iter().enumerate().filter(|(index, _)| *index != unwanted_counter);
         others.map(|(_, branch)| branch.filter.as_ref()).collect()
     }
 }
 
 /// Whether a sink should take the next events from the log.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Turn {
-    /// They are its alone.
+pub(crate) enum GroupTurn {
+    /// The sink shares them with no other.
     Alone,
-    /// It shares them, and no equal has waited longer.
+    /// The sink is in a group, and no member of equal priority has waited longer.
     First,
-    /// An equal has waited longer.
+    /// A member of equal priority has waited longer.
     Later,
     /// A member of a higher priority gets all that is left.
     StandBy,
 }
 
 #[derive(Debug, Default)]
-struct Standing {
+struct MemberState {
     claims: Positions,
-    /// Whether the others must do without it.
-    is_resting: bool,
+    /// Whether the sink has failed or ended, so that the others must do without it.
+    is_down: bool,
     /// The number of its latest claim, among all sinks' claims.
     latest_claim: u64,
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Board {
+pub(crate) struct LiveRouting {
     routings: Arc<[Routing]>,
-    pub periods: Vec<Arc<Period>>,
+    pub periods: Vec<Arc<RulePeriod>>,
     /// The consumers of leaving sinks that are retired.
     pub retired: BTreeSet<String>,
-    /// A sink that has not started yet has none, and counts as working.
-    standings: BTreeMap<String, Standing>,
+    /// By consumer. A sink that has not started yet has no entry, and counts as working.
+    members: BTreeMap<String, MemberState>,
     claim_count: u64,
-    /// The furthest that the log has asked any sink to finish.
+    /// The highest position below which the log has asked any sink to deliver.
     pub wanted_below: Position,
 }
 
-impl Board {
+impl LiveRouting {
     pub(super) fn follow(&mut self, routings: Arc<[Routing]>) -> Result<()> {
         if Arc::ptr_eq(&self.routings, &routings) {
             return Ok(());
         }
-        let all_rules = routings.iter().map(Rules::decode).collect::<Result<Vec<_>>>()?;
+        let all_rules = routings.iter().map(RoutingRules::decode).collect::<Result<Vec<_>>>()?;
         let sinks = all_rules.last().map(|rules| rules.sinks.clone()).unwrap_or_default();
         let stays = |member: &String| {
             sinks.iter().any(|sink| sink.consumer == *member && sink.left_at.is_none())
@@ -97,8 +98,9 @@ impl Board {
             all_rules.into_iter().zip(routings.iter()).zip(Routing::ranges(&routings))
         {
             let (branches, from) = (rules.branches, routing.from);
-            let counter = branches.iter().position(|branch| branch.members.keys().any(stays));
-            self.periods.push(Period { positions, from, branches, counter }.into());
+            let unwanted_counter =
+                branches.iter().position(|branch| branch.members.keys().any(stays));
+            self.periods.push(RulePeriod { positions, from, branches, unwanted_counter }.into());
         }
         self.retired = sinks.into_iter().filter(|it| it.is_retired).map(|it| it.consumer).collect();
         self.routings = routings;
@@ -106,24 +108,28 @@ impl Board {
     }
 
     pub(super) fn forget(&mut self, consumer: &str) {
-        self.standings.remove(consumer);
+        self.members.remove(consumer);
     }
 
-    fn standing(&mut self, consumer: &str) -> &mut Standing {
-        self.standings.entry(consumer.into()).or_default()
+    fn member(&mut self, consumer: &str) -> &mut MemberState {
+        self.members.entry(consumer.into()).or_default()
     }
 
     /// The working members of a consumer's group, each with its priority and its latest claim.
-    fn working_peers(&self, period: &Period, consumer: &str) -> impl Iterator<Item = (i64, u64)> {
+    fn working_peers(
+        &self,
+        period: &RulePeriod,
+        consumer: &str,
+    ) -> impl Iterator<Item = (i64, u64)> {
         let members = period.branch_of(consumer).into_iter().flat_map(|branch| &branch.members);
         let peers = members.filter(move |(it, _)| *it != consumer && !self.retired.contains(*it));
-        peers.filter_map(|(peer, priority)| match self.standings.get(peer) {
-            Some(Standing { is_resting: true, .. }) => None,
-            standing => Some((*priority, standing.map_or(0, |it| it.latest_claim))),
+        peers.filter_map(|(peer, priority)| match self.members.get(peer) {
+            Some(MemberState { is_down: true, .. }) => None,
+            member => Some((*priority, member.map_or(0, |it| it.latest_claim))),
         })
     }
 
-    pub(crate) fn is_standing_by(&self, period: &Period, consumer: &str) -> bool {
+    pub(crate) fn is_standing_by(&self, period: &RulePeriod, consumer: &str) -> bool {
         let Some(branch) = period.branch_of(consumer) else { return false };
         self.working_peers(period, consumer)
             .any(|(priority, _)| priority > branch.members[consumer])
@@ -134,53 +140,58 @@ impl Board {
         self.periods.iter().any(|period| period.peers(consumer).next().is_some())
     }
 
-    pub(crate) fn turn(&self, consumer: &str, next: Position) -> Turn {
+    pub(crate) fn turn(&self, consumer: &str, next: Position) -> GroupTurn {
         let ahead = &self.periods[self.periods.partition_point(|it| it.positions.end <= next)..];
         let Some(period) = ahead.first().filter(|it| it.peers(consumer).next().is_some()) else {
-            return Turn::Alone;
+            return GroupTurn::Alone;
         };
         if ahead.iter().all(|period| self.is_standing_by(period, consumer)) {
-            return Turn::StandBy;
+            return GroupTurn::StandBy;
         }
         let own_priority = period.branch_of(consumer).map(|branch| branch.members[consumer]);
-        let own_claim = self.standings.get(consumer).map_or(0, |it| it.latest_claim);
+        let own_claim = self.members.get(consumer).map_or(0, |it| it.latest_claim);
         let has_waited_longer =
             |(priority, latest_claim)| Some(priority) == own_priority && latest_claim < own_claim;
         if self.working_peers(period, consumer).any(has_waited_longer) {
-            Turn::Later
+            GroupTurn::Later
         } else {
-            Turn::First
+            GroupTurn::First
         }
     }
 
     /// Removes from `positions` those that another member has claimed, intends or has delivered.
-    pub(crate) fn keep_free(&self, period: &Period, positions: &mut Positions, log: &Consumer) {
+    pub(crate) fn remove_taken_by_peers(
+        &self,
+        period: &RulePeriod,
+        positions: &mut Positions,
+        log: &Consumer,
+    ) {
         for peer in period.peers(log.name()) {
             positions.subtract(&log.intended_by(peer));
-            if let Some(standing) = self.standings.get(peer) {
-                positions.subtract(&standing.claims);
+            if let Some(member) = self.members.get(peer) {
+                positions.subtract(&member.claims);
             }
         }
-        // Last, since an intent may be fulfilled at any moment.
+        // This comes last, since an intent may turn into an acknowledgement at any moment.
         log.remove_acknowledged(positions);
     }
 
-    /// A sink that is alone claims too, since a new member may join it for the events that wait.
+    /// A sink without a group claims too, since a new member may join it and share the waiting events.
     pub(crate) fn claim(&mut self, positions: &Positions, log: &Consumer) {
         self.claim_count += 1;
         let latest_claim = self.claim_count;
-        let standing = self.standing(log.name());
-        standing.claims.add(positions);
-        standing.claims.remove_below(log.low_mark());
-        standing.latest_claim = latest_claim;
+        let member = self.member(log.name());
+        member.claims.add(positions);
+        member.claims.remove_below(log.low_mark());
+        member.latest_claim = latest_claim;
     }
 
     /// Replaces a sink's claims, when it starts over or ends.
     pub(crate) fn set_claims(&mut self, consumer: &str, claims: Positions) {
-        self.standing(consumer).claims = claims;
+        self.member(consumer).claims = claims;
     }
 
-    pub(crate) fn set_resting(&mut self, consumer: &str, is_resting: bool) {
-        self.standing(consumer).is_resting = is_resting;
+    pub(crate) fn set_down(&mut self, consumer: &str, is_down: bool) {
+        self.member(consumer).is_down = is_down;
     }
 }

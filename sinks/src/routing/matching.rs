@@ -1,4 +1,4 @@
-//! Tells which known sink each configured sink is.
+//! Matches the configured sinks with the sinks that the log knows.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -16,7 +16,7 @@ const MATCHES: [Match; 8] = [
             && known.renamed_from == route.renamed_from
             && known.name == name
     },
-    // A sink that stays as it is, even if another one's `renamed_from` has been left behind.
+    // An unchanged sink, even if a leftover `renamed_from` of another sink still names it.
     |name, route, destination, known| {
         route.renamed_from.is_none()
             && known.name == name

@@ -10,24 +10,25 @@ use super::Filter;
 #[derive(Debug, Clone, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Route {
-    /// The sink gets only the events that pass.
+    /// The sink gets only the events that pass this filter. Default: all events.
     pub filter: Option<Filter>,
     /// Sinks of one group share the events, each of which goes to just one of them. They must
-    /// have the same channel and the same filter.
+    /// have the same channel and the same filter. Default: no group.
     pub group: Option<String>,
     /// In a group, the working sinks of the highest priority take turns, and the rest stand by.
+    /// Default: 0.
     pub priority: i64,
-    /// The sink's earlier name, whose waiting events and dead letters it takes over.
+    /// The sink's earlier name, whose waiting events and dead letters it takes over. Default: none.
     pub renamed_from: Option<String>,
 }
 
-/// What a channel records of a source, so that it can be told again under another name.
+/// What a channel records of a source, so that the source is recognized after a renaming.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct KnownSource {
     /// The source's earlier name.
     pub renamed_from: Option<String>,
-    /// What it reads or listens on. Empty if that is unknown.
+    /// What the source reads or listens on. Empty if that is unknown.
     pub origin: String,
 }
 
@@ -44,7 +45,7 @@ pub struct Routes {
     pub retired_sinks: BTreeSet<String>,
     /// The sources, by their names.
     pub sources: BTreeMap<String, KnownSource>,
-    /// The names of all channels of the pipeline, by which one that is removed is later missed.
+    /// The names of all channels of the pipeline, so that a later start notices a removed one.
     pub channels: BTreeSet<String>,
     /// Progress to change in the same write, for renamed sources. An empty value forgets its key.
     pub progress: BTreeMap<String, Vec<u8>>,

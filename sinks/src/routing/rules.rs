@@ -1,4 +1,4 @@
-//! One set of rules, as the log stores it. `docs/formats.md` has the fields.
+//! One set of rules, as the log stores it. `docs/internals/on-disk-formats.md` has the fields.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,11 +11,11 @@ use crate::{Error, Result};
 const VERSION: u32 = 1;
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Rules {
+pub(super) struct RoutingRules {
     pub branches: Vec<Branch>,
     /// Only the latest rules have the following fields.
     pub sinks: Vec<KnownSink>,
-    /// Destinations that a sink has turned away from, each with the position at which it did.
+    /// Destinations that a sink has stopped using, each with the position at which it stopped.
     pub vacated: BTreeMap<String, Position>,
     pub sources: BTreeMap<String, KnownSource>,
     pub channels: BTreeSet<String>,
@@ -30,7 +30,8 @@ pub(crate) struct Branch {
 }
 
 impl Branch {
-    /// Whether it gets events that used to go to `earlier`, whose members now leave all such to it.
+    /// Whether this branch takes over a part of the events of `earlier`: their filters overlap, and the
+    /// new filter of a member of `earlier` no longer overlaps this one.
     pub(super) fn is_split_from(&self, earlier: &Branch, latest: &[Branch]) -> bool {
         let overlaps = |other: &Branch| {
             self.filter.as_ref().zip(other.filter.as_ref()).is_none_or(|(a, b)| a.overlaps(b))
@@ -46,13 +47,13 @@ impl Branch {
 pub(super) struct KnownSink {
     pub name: String,
     pub consumer: String,
-    /// Shows that this renaming is done, so that it is not done again while the key stays.
+    /// Records a finished renaming, so that it is not repeated while the key stays configured.
     pub renamed_from: Option<String>,
     pub destination: String,
     /// For a sink that was removed: the first position that is not routed to it.
     pub left_at: Option<Position>,
     pub is_retired: bool,
-    /// Its name was among the retired ones before it took that name, so that means another sink.
+    /// `retired_sinks` listed the name before this sink took it, so the listing means another sink.
     pub has_stale_listing: bool,
 }
 
@@ -63,7 +64,7 @@ struct Versioned<T> {
     rules: T,
 }
 
-impl Rules {
+impl RoutingRules {
     pub(super) fn decode(routing: &Routing) -> Result<Self> {
         #[derive(Deserialize)]
         struct Anything {}

@@ -1,7 +1,7 @@
 //! Guards the events of a log that has no rules on record, such as one of version 1.
 //!
 //! The first rules apply to those events too, so they must be the ones that were in force. The log
-//! cannot prove that, but it often shows when they are not.
+//! cannot prove that they are, but it often shows when they are not.
 
 use std::collections::BTreeMap;
 
@@ -24,7 +24,7 @@ pub(super) fn check_filters(
     for (name, route) in routes.sinks.iter().filter(|it| known.contains_key(&consumers[it.0])) {
         let Some(filter) = &route.filter else { continue };
         let mut log = channel.consumer(&consumers[name])?;
-        // A member of a group passes over events without looking at them.
+        // A member of a group skips events without looking at them.
         let seen_below = if route.group.is_some() { 0 } else { seen_below(&log)? };
         let (mut parser, mut events_left) = (Parser::default(), EVENTS_MAX);
         while events_left > 0
@@ -48,8 +48,8 @@ pub(super) fn check_filters(
     Ok(())
 }
 
-/// A sink acknowledged what its filter refused before it went on. So it wanted every event that
-/// still waits below its last acknowledgement.
+/// The position after the sink's last acknowledgement. A sink acknowledged at once what its filter
+/// refused, so every event that still waits below this position had passed the filter.
 fn seen_below(log: &Consumer) -> Result<Position> {
     let (mut waiting, status) = (log.untaken()?, log.channel().status());
     waiting.add(&status.lost);

@@ -1,5 +1,6 @@
 //! Walks a TOML file's tables, so that every error has a line and a key.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use toml::Spanned;
@@ -33,13 +34,11 @@ impl<'a> Document<'a> {
 
     /// The top-level table.
     pub fn top(&'a self) -> Section<'a> {
-        Section {
-            document: self,
-            table: &self.top,
-            path: String::new(),
-            offset: 0,
-            known: Vec::new(),
-        }
+        self.section(&self.top, String::new(), 0)
+    }
+
+    fn section(&'a self, table: &'a DeTable<'a>, path: String, offset: usize) -> Section<'a> {
+        Section { document: self, table, path, offset, known: Vec::new() }
     }
 
     fn error(&self, offset: usize, problem: String) -> Error {
@@ -48,8 +47,11 @@ impl<'a> Document<'a> {
     }
 }
 
-/// One table of a configuration. It remembers each key that is asked for, and
-/// [`finish`](Self::finish) refuses all others.
+/// One table of a configuration, such as `[sinks.NAME]`.
+///
+/// It remembers each key that is asked for, and [`finish`](Self::finish) refuses all others. Every
+/// value is read as text, with `${NAME}` replaced by that environment variable. Each error is an
+/// [`Error::Config`], with the file, the line and the key.
 pub struct Section<'a> {
     document: &'a Document<'a>,
     table: &'a DeTable<'a>,
@@ -65,15 +67,12 @@ impl<'a> Section<'a> {
     }
 
     fn path_to(&self, key: &str) -> String {
-        [&self.path, key]
-            .iter()
-            .filter(|part| !part.is_empty())
-            .copied()
-            .collect::<Vec<_>>()
-            .join(".")
+        let dot = if self.path.is_empty() || key.is_empty() { "" } else { "." };
+        format!("{}{dot}{key}", self.path)
     }
 
-    /// An error at a key, which may be dotted, absent, or empty to mean the table itself.
+    /// Makes an error at the line of `key`. The key may be dotted or absent, and an empty one means
+    /// the table itself.
     pub fn error(&self, key: &str, problem: impl AsRef<str>) -> Error {
         let (outer, inner) = key.split_once('.').unwrap_or((key, ""));
         let nested = || self.table.get(outer)?.get_ref().as_table()?.get_key_value(inner);
@@ -121,15 +120,11 @@ impl<'a> Section<'a> {
         key: &'static str,
         parse: impl Fn(&str) -> Result<T, String>,
     ) -> Result<Option<T>> {
-        let value = self.get(key);
-        value
-            .map(|value| {
-                parse(&self.text_of(key, value)?).map_err(|problem| self.error(key, problem))
-            })
-            .transpose()
+        let Some(value) = self.get(key) else { return Ok(None) };
+        parse(&self.text_of(key, value)?).map(Some).map_err(|problem| self.error(key, problem))
     }
 
-    /// Overwrites `target` with the value of `key`, if it is there.
+    /// Parses the value of `key` into `target`. If the key is absent, `target` keeps its default.
     pub fn set<T, V: Into<T>>(
         &mut self,
         key: &'static str,
@@ -147,7 +142,6 @@ impl<'a> Section<'a> {
         self.get(key).map_or(Ok(Vec::new()), |value| self.texts_of(key, value))
     }
 
-    /// One value stands for a list of one.
     fn texts_of(&self, key: &str, value: &DeValue<'_>) -> Result<Vec<String>> {
         match value {
             DeValue::Array(items) => {
@@ -157,7 +151,7 @@ impl<'a> Section<'a> {
         }
     }
 
-    /// A list of tables, or one table.
+    /// The tables in the list `key`. One table counts as a list of one, and a missing key as empty.
     pub fn table_list(&mut self, key: &'static str) -> Result<Vec<Section<'a>>> {
         let Some(DeValue::Array(items)) = self.get(key) else {
             return Ok(Vec::from_iter(self.child(key)?));
@@ -165,13 +159,8 @@ impl<'a> Section<'a> {
         let section = |item: &'a Spanned<DeValue<'a>>| {
             let not_a_table =
                 || self.error(key, "each item must be a table, written as { key = \"value\" }");
-            Ok(Section {
-                document: self.document,
-                table: item.get_ref().as_table().ok_or_else(not_a_table)?,
-                path: self.path_to(key),
-                offset: item.span().start,
-                known: Vec::new(),
-            })
+            let table = item.get_ref().as_table().ok_or_else(not_a_table)?;
+            Ok(self.document.section(table, self.path_to(key), item.span().start))
         };
         items.iter().map(section).collect()
     }
@@ -183,13 +172,7 @@ impl<'a> Section<'a> {
             self.error(key, format!("it must be a table, written as [{path}] with its keys below"))
         };
         let table = value.get_ref().as_table().ok_or_else(not_a_table)?;
-        Ok(Some(Section {
-            document: self.document,
-            table,
-            path,
-            offset: spanned_key.span().start,
-            known: Vec::new(),
-        }))
+        Ok(Some(self.document.section(table, path, spanned_key.span().start)))
     }
 
     /// The nested table `key`, if it is there.
@@ -201,35 +184,34 @@ impl<'a> Section<'a> {
     /// The tables `[key.NAME]`, by name.
     pub fn tables(&mut self, key: &'static str) -> Result<Vec<(String, Section<'a>)>> {
         let Some(parent) = self.table(key)? else { return Ok(Vec::new()) };
-        let named = |(name, value): (&Spanned<DeString<'_>>, &Spanned<DeValue<'_>>)| {
-            let name = name.get_ref().to_string();
-            let unnamed = || {
-                parent.error(
-                    &name,
-                    format!("each of the {key} needs a name; put this key under [{key}.NAME]"),
-                )
-            };
-            let child = if value.get_ref().is_table() { parent.child(&name)? } else { None };
-            Ok((name.clone(), child.ok_or_else(unnamed)?))
-        };
-        parent.table.iter().map(named).collect()
+        let mut tables = Vec::new();
+        for (name, value) in parent.pairs() {
+            if !value.is_table() {
+                let problem =
+                    format!("each of the {key} needs a name; put this key under [{key}.NAME]");
+                return Err(parent.error(name, problem));
+            }
+            tables.extend(parent.child(name)?.map(|table| (name.into(), table)));
+        }
+        Ok(tables)
+    }
+
+    fn pairs(&self) -> impl Iterator<Item = (&'a str, &'a DeValue<'a>)> + use<'a> {
+        self.table.iter().map(|(key, value)| (key.get_ref().as_ref(), value.get_ref()))
     }
 
     /// All keys and values, for a table whose keys the user chooses.
     pub fn entries(&self) -> Result<Vec<(String, String)>> {
-        self.table
-            .iter()
-            .map(|(key, value)| {
-                Ok((key.get_ref().to_string(), self.text_of(key.get_ref(), value.get_ref())?))
-            })
-            .collect()
+        self.pairs().map(|(key, value)| Ok((key.into(), self.text_of(key, value)?))).collect()
     }
 
-    /// Like [`entries`](Self::entries), where `a.b` is one key whether or not it is in quotes.
+    /// All keys and values, where `a.b` is one key whether or not it is in quotes.
     pub fn dotted_entries(&self) -> Result<Vec<(String, String)>> {
         let mut entries = Vec::new();
-        for (key, value) in self.table.iter().map(|(key, value)| (key.get_ref(), value.get_ref())) {
-            if let Some(Some(inner)) = value.is_table().then(|| self.child(key)).transpose()? {
+        for (key, value) in self.pairs() {
+            if value.is_table()
+                && let Some(inner) = self.child(key)?
+            {
                 let inner = inner.dotted_entries()?.into_iter();
                 entries.extend(inner.map(|(name, text)| (format!("{key}.{name}"), text)));
             } else {
@@ -239,10 +221,9 @@ impl<'a> Section<'a> {
         Ok(entries)
     }
 
-    /// Like [`entries`](Self::entries), where each value may be a list.
+    /// All keys, each with its list of values. One value counts as a list of one.
     pub fn list_entries(&self) -> Result<Vec<(String, Vec<String>)>> {
-        let entries = self.table.iter().map(|(key, value)| (key.get_ref(), value.get_ref()));
-        entries.map(|(key, value)| Ok((key.to_string(), self.texts_of(key, value)?))).collect()
+        self.pairs().map(|(key, value)| Ok((key.into(), self.texts_of(key, value)?))).collect()
     }
 
     /// A hash of the keys and values, whatever their order and layout.
@@ -265,13 +246,13 @@ impl<'a> Section<'a> {
         of_table(self.table)
     }
 
-    /// A table of the user's own keys, each with one of `known`.
+    /// Reads the nested table `key`, whose keys the user chooses and whose values are names in `known`.
     pub fn choices<T: Copy>(
         &mut self,
         key: &'static str,
         known: &[(&str, T)],
-    ) -> Result<std::collections::BTreeMap<String, T>> {
-        let Some(table) = self.table(key)? else { return Ok(Default::default()) };
+    ) -> Result<BTreeMap<String, T>> {
+        let Some(table) = self.table(key)? else { return Ok(BTreeMap::new()) };
         let read = |(key, text): (String, String)| {
             let chosen = super::values::choice(&text, known);
             Ok((key.clone(), chosen.map_err(|problem| table.error(&key, problem))?))
@@ -287,7 +268,8 @@ impl<'a> Section<'a> {
         }
     }
 
-    /// For a key that decides which others exist, so that [`finish`](Self::finish) comes too late.
+    /// Fails if `key` is absent and a misspelling of it is there. Use it for a key such as `type`, which
+    /// decides what other keys exist, so that [`finish`](Self::finish) cannot be called without it.
     pub fn refuse_near_miss_of(&self, key: &str) -> Result<()> {
         let is_near = |typed: &&str| strsim::damerau_levenshtein(&typed.to_lowercase(), key) <= 1;
         match self.table.keys().map(|typed| typed.get_ref().as_ref()).find(is_near) {

@@ -9,7 +9,7 @@ use jiff::{Span, SpanRelativeTo};
 
 use crate::common::local_path;
 
-/// Any text but the empty one.
+/// Any text that is not empty.
 pub fn text(text: &str) -> Result<String, String> {
     if text.is_empty() {
         Err("it is empty; give a value, or leave the key out".into())
@@ -18,7 +18,7 @@ pub fn text(text: &str) -> Result<String, String> {
     }
 }
 
-/// Reads a local path, which starts at `base_dir` if it is relative.
+/// Returns a parser of local paths. A relative path starts at `base_dir`, and `~` is the home folder.
 pub fn path(base_dir: &Path) -> impl Fn(&str) -> Result<PathBuf, String> + Copy {
     move |path| Ok(local_path(base_dir, text(path)?))
 }
@@ -30,10 +30,10 @@ pub fn count<T: std::str::FromStr>(text: &str) -> Result<T, String> {
 
 /// A whole number, 1 or more.
 pub fn positive<T: std::str::FromStr + Default + PartialEq>(text: &str) -> Result<T, String> {
-    count(text)
-        .ok()
-        .filter(|count| *count != T::default())
-        .ok_or("give a whole number, 1 or more".into())
+    match count(text) {
+        Ok(count) if count != T::default() => Ok(count),
+        _ => Err("give a whole number, 1 or more".into()),
+    }
 }
 
 /// `true` or `false`.
@@ -63,17 +63,16 @@ pub fn duration(text: &str) -> Result<Duration, String> {
     };
     let problem =
         || "give a time with its unit, such as \"500ms\", \"30s\", \"5m\" or \"1h\"".into();
-    (text == "0").then_some(Duration::ZERO).or_else(read).ok_or_else(problem)
+    if text == "0" { Ok(Duration::ZERO) } else { read().ok_or_else(problem) }
 }
 
-/// A duration above zero.
+/// A duration with its unit, such as `30s`, and above zero.
 pub fn timeout(text: &str) -> Result<Duration, String> {
-    Some(duration(text)?)
-        .filter(|time| !time.is_zero())
-        .ok_or("give more than 0, as in \"30s\"".into())
+    let time = duration(text)?;
+    if time.is_zero() { Err("give more than 0, as in \"30s\"".into()) } else { Ok(time) }
 }
 
-/// Zero, `false` and `"off"` turn a limit off.
+/// A limit that `parse` reads, or `None` for `0`, `false` or `"off"`.
 pub fn or_off<T: Default + PartialEq>(
     text: &str,
     parse: impl Fn(&str) -> Result<T, String>,
@@ -84,7 +83,7 @@ pub fn or_off<T: Default + PartialEq>(
     Ok(Some(parse(text)?).filter(|limit| *limit != T::default()))
 }
 
-/// The byte that a `delimiter` setting names.
+/// The byte of a delimiter: one ASCII character, `tab` or `space`.
 pub fn delimiter_named(text: &str) -> Result<u8, String> {
     match text.to_lowercase().as_str() {
         "tab" | "\\t" => Ok(b'\t'),
@@ -139,7 +138,7 @@ pub fn suggest(typed: &str, candidates: &[&str]) -> String {
     }
 }
 
-/// Replaces each `${NAME}` and `${NAME:-DEFAULT}`. `$${` stands for `${` itself.
+/// Replaces each `${NAME}` and `${NAME:-DEFAULT}` using `look_up`. `$${` stands for `${` itself.
 pub fn expand_environment(
     mut rest: &str,
     look_up: impl Fn(&str) -> Option<String>,

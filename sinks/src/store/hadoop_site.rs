@@ -8,7 +8,7 @@ use bumpalo::Bump;
 use roxmltree::{Document, Node, ParsingOptions};
 
 const FILES: [&str; 2] = ["core-site.xml", "hdfs-site.xml"];
-/// Hadoop has the same limit. It ends a variable that refers to itself.
+/// Hadoop has the same limit. It stops the expansion of a variable that refers to itself.
 const SUBSTITUTIONS_MAX: usize = 20;
 const INCLUDE_DEPTH_MAX: usize = 16;
 
@@ -17,7 +17,7 @@ const INCLUDE_DEPTH_MAX: usize = 16;
 #[derive(Default)]
 pub struct HadoopSite {
     values: BTreeMap<String, String>,
-    /// A later definition does not replace these.
+    /// The properties marked final, which a later definition does not replace.
     finals: BTreeSet<String>,
 }
 

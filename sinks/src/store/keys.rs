@@ -42,8 +42,8 @@ fn hdfs(table: &mut Section<'_>, options: &mut HdfsOptions) -> Result<()> {
     table.set("min_replicas", &mut options.replicas_min, values::positive::<u32>)?;
     table.set("block_size", &mut options.block_bytes, |text| {
         let bytes = values::size_from::<u64>(text, 512)?;
-        let is_whole = bytes.is_multiple_of(512);
-        is_whole.then_some(bytes).ok_or("give a multiple of 512 bytes, such as \"128MiB\"".into())
+        let problem = "give a multiple of 512 bytes, such as \"128MiB\"";
+        if bytes.is_multiple_of(512) { Ok(bytes) } else { Err(problem.into()) }
     })?;
     table.set("settle", &mut options.settling_time, values::duration)?;
     table.set("call_timeout", &mut options.call_timeout, values::timeout)?;
@@ -72,7 +72,8 @@ fn s3(table: &mut Section<'_>, options: &mut S3Options) -> Result<()> {
     let path = values::path(table.base_dir());
     table.set("endpoint", &mut options.endpoint, |text| {
         let is_url = text.starts_with("http://") || text.starts_with("https://");
-        is_url.then(|| text.to_owned()).ok_or("give a URL, as in \"https://HOST:9000\"".into())
+        let problem = "give a URL, as in \"https://HOST:9000\"";
+        if is_url { Ok(text.to_owned()) } else { Err(problem.into()) }
     })?;
     table.set("path_style", &mut options.path_style, values::boolean)?;
     table.set("ca_file", &mut options.ca_file, path)?;
@@ -84,7 +85,7 @@ fn s3(table: &mut Section<'_>, options: &mut S3Options) -> Result<()> {
     table.set("storage_class", &mut options.storage_class, values::text)?;
     table.set("part_size", &mut options.part_bytes, |text| {
         let bytes = values::size_from::<usize>(text, S3Options::PART_BYTES_MIN as u64)?;
-        (bytes as u64 <= 5 << 30).then_some(bytes).ok_or("give at most \"5GiB\"".into())
+        if bytes as u64 <= 5 << 30 { Ok(bytes) } else { Err("give at most \"5GiB\"".into()) }
     })?;
     table.set("buffer_dir", &mut options.buffer_dir, path)?;
     table.set("call_timeout", &mut options.call_timeout, values::timeout)?;

@@ -78,7 +78,7 @@ impl Store for LocalStore {
         if_present(self.0.sync_dir(folder.as_ref())).map(drop)
     }
 
-    /// All of them, because a killed process may have created one and left no word of it.
+    /// Syncs every ancestor, because a killed process may have created one without syncing it.
     fn sync_ancestors(&self, folder: &str, synced: &mut HashSet<String>) -> io::Result<()> {
         for ancestor in Path::new(folder).ancestors().skip(1).filter_map(Path::to_str) {
             if !synced.contains(ancestor) {

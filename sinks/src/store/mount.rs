@@ -29,8 +29,8 @@ pub(crate) struct Mount {
 }
 
 impl Mount {
-    /// The mount to record for `root`. That is the `earlier` one for as long as it is missing.
-    /// `None` if it could not go missing without taking the log with it.
+    /// The mount to record for `root`. While the `earlier` mount is missing, it stays on record.
+    /// `None` if the log is on the same mount, so that it cannot go missing alone.
     pub(crate) fn of(root: &str, earlier: Option<&Self>, log_dir: &Path) -> Option<Self> {
         if !root.starts_with('/') {
             return None;
@@ -92,7 +92,8 @@ fn is_mount_point(folder: &Path) -> io::Result<bool> {
         Ok(found) if found.stx_attributes_mask.contains(StatxAttributes::MOUNT_ROOT) => {
             Ok(found.stx_attributes.contains(StatxAttributes::MOUNT_ROOT))
         }
-        // Linux before 5.8 does not say. This misses only a bind mount within one file system.
+        // Linux before 5.8 lacks the attribute. Comparing devices misses only a bind mount
+        // within one file system.
         _ => Ok(folder.metadata()?.dev() != folder.join("..").metadata()?.dev()),
     }
 }
@@ -116,7 +117,7 @@ impl MountedStore {
         }
     }
 
-    /// Checks afterwards too, or a file on a disk that has just gone would pass for a deleted one.
+    /// Checks after the call too. Otherwise a file on a disk that has just gone would look deleted.
     fn guard<T>(&self, path: &str, call: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
         self.check(path)?;
         let answer = call();

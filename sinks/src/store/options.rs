@@ -9,38 +9,39 @@ use std::time::Duration;
 use super::{PathRules, Store, split_url};
 use crate::{AwsOptions, Error, Result, Secret};
 
-/// Settings for paths that are URLs.
+/// The options of the built-in stores, for paths that are URLs.
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct StoreOptions {
-    /// For `hdfs://`.
+    /// The options for `hdfs://` paths.
     pub hdfs: HdfsOptions,
-    /// For `s3://` and `s3a://`.
+    /// The options for `s3://` and `s3a://` paths.
     pub s3: S3Options,
 }
 
-/// Settings for `hdfs://`.
+/// How to reach HDFS and write to it, for `hdfs://` paths.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct HdfsOptions {
-    /// Holds `core-site.xml` and `hdfs-site.xml`. Default: `HADOOP_CONF_DIR`, or else
+    /// The folder of `core-site.xml` and `hdfs-site.xml`. Default: `HADOOP_CONF_DIR`, or else
     /// `HADOOP_HOME/etc/hadoop`.
     pub conf_dir: Option<PathBuf>,
-    /// Hadoop properties that override those files.
+    /// Hadoop properties that override the site files. Default: none.
     pub properties: BTreeMap<String, Secret>,
     /// The user to act as. With Kerberos, that is a proxy user. Default: `HADOOP_USER_NAME` or
     /// `HADOOP_PROXY_USER`, or else the login.
     pub user: Option<String>,
-    /// The principal and its keytab. Default: the ticket cache, if the cluster wants Kerberos.
+    /// The Kerberos login. Default: the ticket cache, if the cluster wants Kerberos.
     pub kerberos: Option<KerberosLogin>,
-    /// Default: `dfs.replication`.
+    /// How many replicas each block has. Default: `dfs.replication`.
     pub replication: Option<u32>,
     /// While writes keep failing, files are begun with only this many replicas, and the NameNode
     /// adds the others. Default: 2.
     pub replicas_min: u32,
-    /// Default: `dfs.blocksize`.
+    /// The size of a block, in bytes. Default: `dfs.blocksize`.
     pub block_bytes: Option<u64>,
-    /// See [`Store::settling_time`]. Default: 45 seconds.
+    /// How long the log keeps a published file's events, in case power loss on the DataNodes damages
+    /// the file. Default: 45 seconds.
     pub settling_time: Duration,
     /// The deadline of each call. Default: 30 seconds.
     pub call_timeout: Duration,
@@ -75,7 +76,7 @@ impl Default for HdfsOptions {
     }
 }
 
-/// Settings for `s3://` and `s3a://`.
+/// How to reach S3 and write to it, for `s3://` and `s3a://` paths.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct S3Options {
@@ -86,19 +87,20 @@ pub struct S3Options {
     /// Whether the bucket is named in the path and not in the host. Default: with an `endpoint`,
     /// or if its name has a dot.
     pub path_style: Option<bool>,
-    /// The only authorities to trust, as PEM. Default: `AWS_CA_BUNDLE`, or else the system's.
+    /// A PEM file with the only certificate authorities to trust. Default: `AWS_CA_BUNDLE`, or else
+    /// the system's.
     pub ca_file: Option<PathBuf>,
-    /// `AES256`, `aws:kms` or `aws:kms:dsse`. Default: the bucket's.
+    /// The server-side encryption: `AES256`, `aws:kms` or `aws:kms:dsse`. Default: the bucket's.
     pub encryption: Option<String>,
-    /// The key for KMS encryption, which it implies.
+    /// The key for KMS encryption. Setting it implies `aws:kms`. Default: none.
     pub kms_key_id: Option<String>,
-    /// Such as `STANDARD_IA`. Default: the server's.
+    /// The storage class of files, such as `STANDARD_IA`. Default: the server's.
     pub storage_class: Option<String>,
-    /// A file has at most 10,000 parts. Default: 8 MiB.
+    /// The size of each part of an upload, in bytes. A file has at most 10,000 parts. Default: 8 MiB.
     pub part_bytes: usize,
     /// Where parts wait until they are full. Default: the system's temporary folder.
     pub buffer_dir: Option<PathBuf>,
-    /// The deadline of each call, and of each MiB that one sends. Default: 30 seconds.
+    /// The deadline of a call, or of each MiB if it sends more. Default: 30 seconds.
     pub call_timeout: Duration,
     /// How many files are worked on at once. Default: 10.
     pub concurrency: usize,
@@ -128,7 +130,7 @@ impl Default for S3Options {
 }
 
 impl StoreOptions {
-    /// The store for a URL. It connects at its first use.
+    /// The store for a URL. The store connects at its first use.
     pub fn open(&self, url: &str) -> Result<Arc<dyn Store>> {
         let found = self.open_all().into_iter().find(|store| store.holds(url));
         found.ok_or_else(|| unknown_scheme(url))

@@ -12,16 +12,16 @@ use reqsign_aws_core::{Profile, SharedConfig};
 use reqsign_core::{Context, StaticEnv};
 use reqsign_crypto_rustcrypto::RustCryptoProvider;
 
-use super::reqsign_io::{SharedFile, Surroundings};
-use super::source::Source;
+use super::reqsign_io::{ReqsignIo, SharedFile};
+use super::source::CredentialSource;
 use super::{AwsOptions, variable};
 
-/// An instance's next credentials are sure to be ready this long before the old ones expire.
+/// Keys are renewed this long before they expire. EC2 has an instance's next keys ready by then.
 const RENEWAL_LEAD: Duration = Duration::from_secs(5 * 60);
-/// Callers that queued up behind one fetch share its outcome.
+/// The least time between two fetches, so that callers who waited for one share its result.
 const FETCH_PAUSE_MIN: Duration = Duration::from_secs(1);
 const PROBLEM_CHARS_MAX: usize = 400;
-/// reqsign does not say whether a profile exists, so it has to have one of these.
+/// reqsign does not say whether a profile exists, so one that has none of these counts as missing.
 const PROFILE_KEYS: [&str; 12] = [
     "aws_access_key_id",
     "aws_secret_access_key",
@@ -42,25 +42,26 @@ const PROFILE_KEYS: [&str; 12] = [
 pub(crate) struct AwsCredentials {
     region: String,
     profile: Profile,
-    source: Source,
-    surroundings: Surroundings,
+    source: CredentialSource,
+    reqsign_io: ReqsignIo,
     context: Context,
-    latest: tokio::sync::Mutex<Option<Fetched>>,
+    latest: tokio::sync::Mutex<Option<CachedKeys>>,
 }
 
-/// Times are the wall clock's, which goes on while a machine sleeps.
-struct Fetched {
+/// The result of the latest fetch. Its times are wall-clock times, since a monotonic clock stops
+/// while the machine sleeps.
+struct CachedKeys {
     outcome: Result<Arc<AwsCredential>, String>,
     expiry: Option<SystemTime>,
     at: SystemTime,
 }
 
-/// With their expiry.
-type Keys = (AwsCredential, Option<SystemTime>);
+/// Keys, and when they expire.
+type ExpiringKeys = (AwsCredential, Option<SystemTime>);
 
-impl Fetched {
+impl CachedKeys {
     /// A failure does not replace keys that are still valid.
-    fn after(old: Option<Self>, fresh: Result<Keys, String>, at: SystemTime) -> Self {
+    fn after(old: Option<Self>, fresh: Result<ExpiringKeys, String>, at: SystemTime) -> Self {
         let is_valid = |old: &Self| old.outcome.is_ok() && old.expiry.is_some_and(|end| at < end);
         match (fresh, old.filter(is_valid)) {
             (Ok((keys, expiry)), _) => Self { outcome: Ok(keys.into()), expiry, at },
@@ -72,7 +73,8 @@ impl Fetched {
         }
     }
 
-    /// Halving the time that is left gives several tries, and spares a source of short-lived keys.
+    /// Whether to fetch again. Near the expiry, it waits half of the time that is left. That allows
+    /// several retries, and does not flood a source whose keys are short-lived.
     fn is_due(&self, now: SystemTime) -> bool {
         let Some(expiry) = self.expiry else { return false };
         let left = expiry.duration_since(self.at).unwrap_or_default();
@@ -91,14 +93,14 @@ impl AwsCredentials {
     /// Reads the environment and the shared files, and asks no server yet. `ca_file` is for the
     /// servers that give credentials. Its default is `AWS_CA_BUNDLE`, or else the system's.
     pub(crate) fn new(options: &AwsOptions, ca_file: Option<PathBuf>) -> io::Result<Self> {
-        let surroundings = Surroundings::new(ca_file.or(variable("AWS_CA_BUNDLE").map(Into::into)));
+        let reqsign_io = ReqsignIo::new(ca_file.or(variable("AWS_CA_BUNDLE").map(Into::into)));
         let wanted = options.profile.clone().or_else(|| variable("AWS_PROFILE"));
-        let mut variables = variables(&surroundings.files);
+        let mut variables = variables(&reqsign_io.files);
         variables.extend(wanted.clone().map(|name| ("AWS_PROFILE".into(), name)));
 
         // Reading the files never waits, so this needs no runtime.
-        let context = context_of(&surroundings, &variables);
-        let [config, keys] = &surroundings.files;
+        let context = context_of(&reqsign_io, &variables);
+        let [config, keys] = &reqsign_io.files;
         let profile = futures_lite::future::block_on(SharedConfig::new().load(&context))
             .map_err(|error| io::Error::other(format!("{error}; correct {config} or {keys}")))?;
         // A profile that was asked for must exist, or we would go on to act as someone else.
@@ -114,11 +116,12 @@ impl AwsCredentials {
         let region = options.region.as_deref().or(profile.region()).unwrap_or("us-east-1");
         variables.insert("AWS_REGION".into(), region.into());
         Ok(Self {
-            source: Source::choose(options, &profile, region).map_err(io::Error::other)?,
+            source: CredentialSource::choose(options, &profile, region)
+                .map_err(io::Error::other)?,
             region: region.into(),
-            context: context_of(&surroundings, &variables),
+            context: context_of(&reqsign_io, &variables),
             profile,
-            surroundings,
+            reqsign_io,
             latest: Default::default(),
         })
     }
@@ -127,7 +130,7 @@ impl AwsCredentials {
         &self.region
     }
 
-    /// Where they come from, in words, such as "the environment".
+    /// Where the credentials come from, in words, such as "the environment".
     pub(crate) fn source(&self) -> &str {
         &self.source.name
     }
@@ -138,28 +141,28 @@ impl AwsCredentials {
         self.profile.get(key).filter(|value| !value.is_empty())
     }
 
-    /// Whether the shared files have changed, so that it is time for [`new`](Self::new) ones. It
-    /// reads them, so ask at most about once a second.
+    /// Whether the shared files have changed, so that the caller should make new credentials. It
+    /// reads the files, so ask at most about once a second.
     pub(crate) fn is_outdated(&self) -> bool {
-        self.surroundings.files != SharedFile::read_both()
+        self.reqsign_io.files != SharedFile::read_both()
     }
 
     /// The keys to sign with now. The error names the source, the cause and the remedy. It has to
-    /// run within a tokio runtime, and is cheap unless the keys are due.
+    /// run within a tokio runtime, and is cheap unless the keys must be renewed.
     pub(crate) async fn get(&self) -> Result<Arc<AwsCredential>, String> {
         let mut latest = self.latest.lock().await;
         if let Some(fetched) = latest.as_ref().filter(|it| !it.is_due(SystemTime::now())) {
             return fetched.outcome.clone();
         }
         let (fresh, at) = (self.fetch().await, SystemTime::now());
-        let fetched = Fetched::after(latest.take(), fresh, at);
+        let fetched = CachedKeys::after(latest.take(), fresh, at);
         latest.insert(fetched).outcome.clone()
     }
 
-    async fn fetch(&self) -> Result<Keys, String> {
-        let Source { provider, name, remedy } = &self.source;
+    async fn fetch(&self) -> Result<ExpiringKeys, String> {
+        let CredentialSource { provider, name, remedy } = &self.source;
         let fetched = provider.provide_credential_dyn(&self.context).await;
-        let cause = self.surroundings.take_failure();
+        let cause = self.reqsign_io.take_failure();
         let problem = match fetched {
             Ok(Some(keys)) => {
                 let credential = AwsCredential {
@@ -171,7 +174,7 @@ impl AwsCredentials {
             }
             Ok(None) => "it is turned off".into(),
             Err(error) => {
-                // Further down, a complaint about a signature quotes the request's session token.
+                // Keep one line: later lines of an error about a signature quote the request's session token.
                 let text = error.to_string();
                 let start = text.lines().next().unwrap_or_default().chars().take(PROBLEM_CHARS_MAX);
                 let cause = cause.filter(|cause| *cause != text).map(|cause| format!(" ({cause})"));
@@ -196,7 +199,7 @@ impl CredentialProvider for AwsCredentials {
 
 /// The environment as reqsign is to see it.
 fn variables(files: &[SharedFile]) -> HashMap<String, String> {
-    // They would replace the web identity of a profile. `Source` passes them on where they count.
+    // These would override a profile's web identity. `CredentialSource` reads them where they apply.
     let hidden = ["AWS_ROLE_ARN", "AWS_WEB_IDENTITY_TOKEN_FILE"];
     let names = env::vars_os().filter_map(|(name, _)| name.into_string().ok());
     names
@@ -206,12 +209,12 @@ fn variables(files: &[SharedFile]) -> HashMap<String, String> {
         .collect()
 }
 
-fn context_of(surroundings: &Surroundings, variables: &HashMap<String, String>) -> Context {
+fn context_of(reqsign_io: &ReqsignIo, variables: &HashMap<String, String>) -> Context {
     Context::new()
         .with_env(StaticEnv { home_dir: env::home_dir(), envs: variables.clone() })
-        .with_file_read(surroundings.clone())
-        .with_http_send(surroundings.clone())
-        .with_command_execute(surroundings.clone())
+        .with_file_read(reqsign_io.clone())
+        .with_http_send(reqsign_io.clone())
+        .with_command_execute(reqsign_io.clone())
         .with_crypto(RustCryptoProvider::new())
 }
 
@@ -223,13 +226,13 @@ mod tests {
     fn keys_are_renewed_ahead_of_time_and_kept_until_they_expire() {
         let at = |seconds| SystemTime::UNIX_EPOCH + Duration::from_secs(seconds);
         let keys = AwsCredential { key_id: "id".into(), secret_key: "secret".into(), token: None };
-        let first = Fetched::after(None, Ok((keys, Some(at(3600)))), at(0));
+        let first = CachedKeys::after(None, Ok((keys, Some(at(3600)))), at(0));
         assert!(!first.is_due(at(3299)) && first.is_due(at(3300)));
 
-        let kept = Fetched::after(Some(first), Err("down".into()), at(3300));
+        let kept = CachedKeys::after(Some(first), Err("down".into()), at(3300));
         assert!(kept.outcome.is_ok() && !kept.is_due(at(3449)) && kept.is_due(at(3450)));
 
-        let expired = Fetched::after(Some(kept), Err("down".into()), at(3600));
+        let expired = CachedKeys::after(Some(kept), Err("down".into()), at(3600));
         assert!(expired.outcome.is_err() && !expired.is_due(at(3600)) && expired.is_due(at(3601)));
     }
 }

@@ -4,7 +4,7 @@ use super::{AwsAccessKey, AwsOptions};
 use crate::settings::{Section, values};
 use crate::{Result, Secret};
 
-/// Read the table's other keys first: this also refuses those that nobody has asked for.
+/// Read the table's other keys first: this also refuses unknown keys.
 pub(crate) fn read_and_finish(table: &mut Section<'_>) -> Result<AwsOptions> {
     let secret = |text: &str| values::text(text).map(Secret::from);
     let mut options = AwsOptions::default();

@@ -54,28 +54,28 @@ impl fmt::Display for SharedFile {
 }
 
 #[derive(Clone)]
-pub(super) struct Surroundings {
-    /// reqsign reads these many times over. If it met one half replaced, it would take the profile
-    /// for missing and go on to another identity.
+pub(super) struct ReqsignIo {
+    /// A snapshot, since reqsign reads these many times. If it read one that was half replaced, it
+    /// would find no profile and use another identity.
     pub files: [SharedFile; 2],
     tls: TlsOptions,
     /// reqsign leaves the cause out of most of its errors.
     failure: Arc<Mutex<Option<String>>>,
 }
 
-impl fmt::Debug for Surroundings {
+impl fmt::Debug for ReqsignIo {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Surroundings").finish_non_exhaustive()
+        f.debug_struct("ReqsignIo").finish_non_exhaustive()
     }
 }
 
-impl Surroundings {
+impl ReqsignIo {
     pub(super) fn new(ca_file: Option<PathBuf>) -> Self {
         let tls = TlsOptions { ca_file, ..Default::default() };
         Self { files: SharedFile::read_both(), tls, failure: Arc::default() }
     }
 
-    /// What last went wrong here.
+    /// The latest failure of a read, a request or a program.
     pub(super) fn take_failure(&self) -> Option<String> {
         self.failure.lock().take()
     }
@@ -85,7 +85,7 @@ impl Surroundings {
     }
 }
 
-impl FileRead for Surroundings {
+impl FileRead for ReqsignIo {
     async fn file_read(&self, path: &str) -> Result<Vec<u8>> {
         match self.files.iter().find(|file| file.path == path) {
             Some(file) => Ok(file.text.clone().unwrap_or_default().into()),
@@ -94,14 +94,16 @@ impl FileRead for Surroundings {
     }
 }
 
-/// reqsign mostly ignores the variables that move a service, and looks for single sign-on only in
-/// AWS's main partition.
+/// The URL to ask in place of `uri`. reqsign mostly ignores `AWS_ENDPOINT_URL_STS` and the like, and
+/// looks for single sign-on only in AWS's main partition.
 fn address_for(uri: &http::Uri) -> String {
     let (host, rest) = (uri.host().unwrap_or_default(), uri.path_and_query());
     let moved = |(service, name): (&str, &str)| {
         let (region, domain) = host.strip_prefix(service)?.strip_prefix('.')?.split_once('.')?;
         let right_domain = domain_of(region);
-        [right_domain, "amazonaws.com"].contains(&domain).then_some(())?;
+        if domain != right_domain && domain != "amazonaws.com" {
+            return None;
+        }
         let own = variable(&format!("AWS_ENDPOINT_URL_{name}"));
         let server = own.unwrap_or(format!("https://{service}.{region}.{right_domain}"));
         Some(format!("{}{}", server.trim_end_matches('/'), rest?))
@@ -110,7 +112,7 @@ fn address_for(uri: &http::Uri) -> String {
     services.into_iter().find_map(moved).unwrap_or_else(|| uri.to_string())
 }
 
-impl HttpSend for Surroundings {
+impl HttpSend for ReqsignIo {
     async fn http_send(&self, request: http::Request<Bytes>) -> Result<http::Response<Bytes>> {
         let (head, body) = request.into_parts();
         let url = Url::parse(&address_for(&head.uri));
@@ -131,7 +133,7 @@ impl HttpSend for Surroundings {
     }
 }
 
-impl CommandExecute for Surroundings {
+impl CommandExecute for ReqsignIo {
     /// What the program prints may be secret, so none of it is shown.
     async fn command_execute(&self, program: &str, arguments: &[&str]) -> Result<CommandOutput> {
         let mut command = tokio::process::Command::new(program);

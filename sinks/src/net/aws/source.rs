@@ -15,7 +15,7 @@ use super::{AwsOptions, domain_of, variable};
 const SINGLE_SIGN_ON_KEYS: [&str; 4] =
     ["sso_session", "sso_start_url", "sso_account_id", "sso_role_name"];
 
-pub(super) struct Source {
+pub(super) struct CredentialSource {
     pub provider: Box<dyn ProvideCredentialDyn<Credential = Credential>>,
     /// In words, such as "the environment".
     pub name: String,
@@ -23,7 +23,7 @@ pub(super) struct Source {
     pub remedy: &'static str,
 }
 
-impl Source {
+impl CredentialSource {
     fn new(
         provider: impl ProvideCredential<Credential = Credential>,
         name: &str,
@@ -32,7 +32,7 @@ impl Source {
         Self { provider: Box::new(provider), name: name.into(), remedy }
     }
 
-    /// As a whole, so that a token from one place never joins a key from another.
+    /// Takes all three parts together, so that a token from one place never joins a key from another.
     fn fixed(name: &str, id: &str, secret: &str, token: Option<&str>) -> Self {
         let provider = StaticCredentialProvider::new(id, secret);
         Self::new(
@@ -83,18 +83,18 @@ impl Source {
         }))
     }
 
-    /// In the order of AWS's command line.
+    /// Tries a profile's kinds of credentials in the same order as AWS's command line.
     fn of_profile(profile: &Profile, region: &str) -> Result<Option<Self>, String> {
         let name = &format!("the profile `{}`", profile.name());
         let get = |key| profile.get(key).filter(|value| !value.is_empty());
         if get("role_arn").is_some() {
-            // With a role, the chain uses its other members only where the profile names them.
+            // Given a role, reqsign's chain uses its other providers only if the profile names them.
             let chain = DefaultCredentialProvider::builder()
                 .web_identity(web_identity(region))
                 .ecs(container())
                 .imds(instance())
                 .with_profile(profile.name());
-            // Except for keys in the environment, which would win over the role.
+            // The exception is keys in the environment, which would win over the role.
             let is_named = get("credential_source") == Some("Environment");
             let chain = if is_named { chain } else { chain.no_env() };
             return Ok(Some(Self::new(
@@ -116,8 +116,8 @@ impl Source {
                 Ok(Some(Self::new(provider, name, "run its `credential_process` to see why")))
             }
             (None, None, None) => {
-                let strays = ["source_profile", "credential_source", "web_identity_token_file"];
-                match strays.into_iter().find(|key| get(key).is_some()) {
+                let role_keys = ["source_profile", "credential_source", "web_identity_token_file"];
+                match role_keys.into_iter().find(|key| get(key).is_some()) {
                     Some(key) => Err(format!("{name} has `{key}`, so give it `role_arn` too")),
                     None if get("login_session").is_some() => Err(format!(
                         "{name} uses `aws login`, which is not supported; use a profile with \
@@ -144,7 +144,7 @@ impl Source {
     }
 }
 
-/// Left alone, it would send the token to `AWS_ENDPOINT_URL`, which here is the sink's server.
+/// By default, reqsign would send the token to `AWS_ENDPOINT_URL`, which here is the sink's server.
 fn web_identity(region: &str) -> WebIdentity {
     WebIdentity::new().with_sts_endpoint(format!("https://sts.{region}.{}", domain_of(region)))
 }
@@ -163,7 +163,7 @@ fn container() -> ECSCredentialProvider {
 
 fn instance() -> IMDSv2CredentialProvider {
     let mut provider = IMDSv2CredentialProvider::new();
-    // The second name, and the one below, are object_store's.
+    // object_store defined `AWS_METADATA_ENDPOINT` and `AWS_IMDSV1_FALLBACK`.
     let endpoints = ["AWS_EC2_METADATA_SERVICE_ENDPOINT", "AWS_METADATA_ENDPOINT"];
     if let Some(endpoint) = endpoints.into_iter().find_map(variable) {
         provider = provider.with_endpoint(endpoint.trim_end_matches('/'));

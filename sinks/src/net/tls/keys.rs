@@ -18,7 +18,7 @@ pub(crate) fn client(table: &mut Section<'_>) -> Result<TlsOptions> {
     Ok(tls)
 }
 
-/// For a protocol whose addresses do not say whether it is encrypted, so that `tls` must.
+/// For a protocol whose addresses do not say whether it is encrypted, so the key `tls` must say it.
 pub(crate) fn optional_client(table: &mut Section<'_>) -> Result<Option<TlsOptions>> {
     let (uses_tls, files) = (table.value("tls", values::boolean)?, client(table)?);
     let has_files = files.ca_file.is_some() || files.identity.is_some();

@@ -16,20 +16,22 @@ const AUTHENTICATION: &str = "hadoop.security.authentication";
 /// How often hdfs-native sends a heartbeat down a pipeline. It cannot be changed.
 const HEARTBEAT: Duration = Duration::from_secs(30);
 
-pub(super) struct Settings {
+pub(super) struct ClientConfig {
     pub url: String,
     pub properties: BTreeMap<String, String>,
     /// How often an open file must be synced, if DataNodes would not wait for the next heartbeat.
     pub keepalive: Option<Duration>,
+    /// A flaw of the site files that the client can work with.
+    pub warning: Option<String>,
 }
 
-impl Settings {
-    /// `address` is `hdfs://` and what follows it before the path. `patience` is how long one server
-    /// may take to answer.
+impl ClientConfig {
+    /// `address` is `hdfs://` and what follows it before the path. `server_timeout` is how long
+    /// one server may take to answer.
     pub(super) fn read(
         address: &str,
         options: &HdfsOptions,
-        patience: Duration,
+        server_timeout: Duration,
     ) -> io::Result<Self> {
         let dir = options.conf_dir.clone().or_else(HadoopSite::default_dir);
         let mut site = dir.map_or(Ok(HadoopSite::default()), |dir| HadoopSite::read(&dir))?;
@@ -38,14 +40,14 @@ impl Settings {
         }
         let mut properties = site.properties(environment);
         // DataNodes wait this long for a packet, and a site usually gives all machines the same files.
-        let server_timeout = properties.get(SOCKET_TIMEOUT).and_then(|text| text.parse().ok());
-        let keepalive = server_timeout.map(|millis| Duration::from_millis(millis) / 2);
+        let idle_millis = properties.get(SOCKET_TIMEOUT).and_then(|text| text.parse().ok());
+        let keepalive = idle_millis.map(|millis| Duration::from_millis(millis) / 2);
 
-        let patience = patience.as_millis().max(1).to_string();
+        let millis = server_timeout.as_millis().max(1).to_string();
         let ours = [
-            ("ipc.client.connect.timeout", patience.as_str()),
-            ("ipc.client.rpc-timeout.ms", &patience),
-            (SOCKET_TIMEOUT, &patience),
+            ("ipc.client.connect.timeout", millis.as_str()),
+            ("ipc.client.rpc-timeout.ms", &millis),
+            (SOCKET_TIMEOUT, &millis),
             ("dfs.client.failover.max.attempts", "5"),
             ("dfs.client.failover.sleep.base.millis", "10"),
             // Otherwise a cluster with no spare DataNode fails the write.
@@ -58,15 +60,17 @@ impl Settings {
             }
         }
         properties.entry(AUTHENTICATION.into()).and_modify(|way| way.make_ascii_lowercase());
+        let mut warning = None;
         Ok(Self {
-            url: resolve(authority(address), &mut properties)?,
+            url: resolve(authority(address), &mut properties, &mut warning)?,
+            warning,
             properties,
             keepalive: keepalive.filter(|period| !period.is_zero() && *period < HEARTBEAT),
         })
     }
 }
 
-/// Hadoop's `NAME`, `NAME:-DEFAULT` and `NAME-DEFAULT`.
+/// Reads an environment variable in Hadoop's forms `NAME`, `NAME:-DEFAULT` and `NAME-DEFAULT`.
 fn environment(reference: &str) -> Option<String> {
     let Some((name, default)) = reference.split_once('-') else { return env::var(reference).ok() };
     let value = match name.strip_suffix(':') {
@@ -87,8 +91,13 @@ fn with_port(host: &str) -> String {
     [host, if has_port { "" } else { DEFAULT_PORT }].concat()
 }
 
-/// Returns the URL of a name service or of one NameNode, and respells the former's NameNodes.
-fn resolve(named: &str, properties: &mut BTreeMap<String, String>) -> io::Result<String> {
+/// Returns the URL of a name service or of one NameNode, and normalizes the addresses of a name
+/// service's NameNodes in `properties`.
+fn resolve(
+    named: &str,
+    properties: &mut BTreeMap<String, String>,
+    warning: &mut Option<String>,
+) -> io::Result<String> {
     let default = properties.get("fs.defaultFS").filter(|url| url.starts_with("hdfs://"));
     let host = match (named, default) {
         ("", Some(url)) => authority(url).to_owned(),
@@ -114,7 +123,8 @@ fn resolve(named: &str, properties: &mut BTreeMap<String, String>) -> io::Result
             return Err(io::Error::other(format!("{problem}; add it to hdfs-site.xml")));
         }
         // Hadoop's own client goes on without it.
-        tracing::warn!("{problem}, so there can be no failover to it; add that to hdfs-site.xml");
+        let advice = "so there can be no failover to it; add that to hdfs-site.xml";
+        *warning = Some(format!("{problem}, {advice}"));
     }
     for id in &known {
         properties.entry(address_name(id)).and_modify(|it| *it = with_port(authority(it)));
@@ -127,7 +137,7 @@ fn resolve(named: &str, properties: &mut BTreeMap<String, String>) -> io::Result
 mod tests {
     use super::*;
 
-    fn read(address: &str, properties: &[(&str, &str)]) -> io::Result<Settings> {
+    fn read(address: &str, properties: &[(&str, &str)]) -> io::Result<ClientConfig> {
         let empty = tempfile::tempdir().unwrap();
         let pair = |(name, value): &(&str, &str)| (name.to_string(), value.to_string().into());
         let options = HdfsOptions {
@@ -135,7 +145,7 @@ mod tests {
             properties: properties.iter().map(pair).collect(),
             ..HdfsOptions::default()
         };
-        Settings::read(address, &options, Duration::from_secs(1))
+        ClientConfig::read(address, &options, Duration::from_secs(1))
     }
 
     #[test]
@@ -148,7 +158,7 @@ mod tests {
             ("dfs.namenode.rpc-address.lake.c", "${env.LOGWEIR_UNSET:-three}"),
         ];
         for address in ["hdfs://lake", "hdfs://lake:8020", "hdfs://"] {
-            let Settings { url, properties, .. } = read(address, &site).unwrap();
+            let ClientConfig { url, properties, .. } = read(address, &site).unwrap();
             let ids = properties["dfs.ha.namenodes.lake"].split(',');
             let addresses: Vec<_> =
                 ids.map(|id| &properties[&format!("dfs.namenode.rpc-address.lake.{id}")]).collect();
@@ -165,5 +175,9 @@ mod tests {
         assert!(problem("hdfs://", &[]).contains("`fs.defaultFS`"));
         let site = [("dfs.ha.namenodes.lake", "a")];
         assert!(problem("hdfs://lake", &site).contains("`dfs.namenode.rpc-address.lake.a`"));
+
+        let site = [("dfs.ha.namenodes.lake", "a,b"), ("dfs.namenode.rpc-address.lake.a", "one")];
+        let warning = read("hdfs://lake", &site).unwrap().warning.unwrap();
+        assert!(warning.contains("`dfs.namenode.rpc-address.lake.b`"), "{warning}");
     }
 }

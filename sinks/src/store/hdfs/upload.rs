@@ -7,21 +7,23 @@ use std::{mem, thread};
 use bytes::Bytes;
 use hdfs_native::{HdfsError, WriteOptions};
 
-use super::cluster::Connection;
-use super::writer::Writer;
+use super::cluster::HdfsConnection;
+use super::writer::SharedWriter;
 use crate::store::Upload;
 
-/// A file up to this size is sent as it finishes, which several files do at once.
+/// A file up to this size is buffered until `finish`, which runs for several files in parallel.
 const HELD_BYTES_MAX: usize = 128 << 10;
-/// Each write has the whole deadline, so a slow network fails none.
+/// The most bytes in one call. Each call has its own deadline, so a slow network is no failure.
 const WRITE_BYTES_MAX: usize = 1 << 20;
-/// hdfs-native ignores a DataNode's refusal of a pipeline, and an `hsync` hangs if it is sent
-/// before that node has hung up.
+/// The pause between setting a pipeline up and its first `hsync`, which avoids a race. A DataNode
+/// that cannot reach the next node refuses the pipeline and closes the connection, but hdfs-native
+/// ignores the refusal. An `hsync` sent before the close hangs, and one sent after it fails at once.
 const HANG_UP_TIME: Duration = Duration::from_millis(50);
-/// Setting a pipeline up waits for no disk, so a frozen node shows in a part of the usual time.
-const DRAW_HASTE: u32 = 5;
+/// While a dead node is expected, setting a pipeline up gets only this part of the usual timeout.
+/// The setup waits for no disk, so a healthy node answers quickly.
+const SETUP_TIMEOUT_DIVISOR: u32 = 5;
 
-/// Unlike a missed deadline, this holds no other call back.
+/// Times a call out without making other calls fail fast, as a missed deadline would.
 async fn within<T>(
     time: Duration,
     call: impl Future<Output = hdfs_native::Result<T>>,
@@ -31,8 +33,8 @@ async fn within<T>(
 }
 
 pub(super) struct HdfsUpload {
-    writer: Writer,
-    hdfs: Connection,
+    writer: SharedWriter,
+    hdfs: HdfsConnection,
     path: String,
     block_bytes: usize,
     /// The replication to ask for at the end, if the file is written with less.
@@ -44,15 +46,15 @@ pub(super) struct HdfsUpload {
 }
 
 impl HdfsUpload {
-    pub(super) fn create(hdfs: Connection, path: &str) -> io::Result<Self> {
+    pub(super) fn create(hdfs: HdfsConnection, path: &str) -> io::Result<Self> {
         let (options, failures) = (&hdfs.cluster.options, hdfs.cluster.recent_failures());
         let layout = WriteOptions {
             block_size: failures.block_bytes.map(|bytes| bytes as u64).or(options.block_bytes),
             replication: options.replication,
             ..WriteOptions::default()
         };
-        let writer = Writer::new(hdfs.call(hdfs.client().create(path, layout))?);
-        // From here on the file exists, which some kinds of error would deny.
+        let writer = SharedWriter::new(hdfs.call(hdfs.client().create(path, layout))?);
+        // The file exists now, but some kinds of error promise the caller that none was made.
         let hide_kind = |error: io::Error| io::Error::other(error.to_string());
         let status = hdfs.call(hdfs.client().get_file_info(path)).map_err(hide_kind)?;
         let block_bytes = status.blocksize.filter(|bytes| *bytes > 0);
@@ -78,12 +80,12 @@ impl HdfsUpload {
         })
     }
 
-    /// Sends the first bytes, and makes the file anew until it draws a pipeline that syncs them.
+    /// Sends the first bytes, and creates the file again until it gets a pipeline that syncs them.
     fn begin(&mut self, piece: &[u8]) -> io::Result<()> {
         let (cluster, started) = (self.hdfs.cluster.clone(), Instant::now());
         while let Err(error) = self.try_pipeline(piece) {
             if !self.count_failure(&error)
-                || !cluster.recent_failures().may_be_bad_luck()
+                || !cluster.recent_failures().may_retry()
                 || started.elapsed() >= cluster.options.call_timeout
             {
                 return Err(error);
@@ -94,23 +96,25 @@ impl HdfsUpload {
         }
         cluster.failures.lock().end_streak();
         self.hdfs.keep_alive(&self.writer);
-        (self.sent_bytes, self.synced_bytes) = (piece.len(), piece.len());
+        self.sent_bytes = piece.len();
+        self.synced_bytes = piece.len();
         Ok(())
     }
 
     fn try_pipeline(&mut self, piece: &[u8]) -> io::Result<()> {
         self.has_pipeline = true;
-        let (failures, patience) =
-            (self.hdfs.cluster.recent_failures(), self.hdfs.cluster.patience());
-        let is_draw = failures.any() && failures.may_be_bad_luck();
+        let failures = self.hdfs.cluster.recent_failures();
+        let timeout = self.hdfs.cluster.server_timeout();
+        let expects_dead_node = failures.any() && failures.may_retry();
         let mut piece = Bytes::copy_from_slice(piece);
         // This sets the pipeline up, and sends nothing yet.
         let set_up = self.writer.write(piece.split_to(1));
-        self.hdfs.call(within(if is_draw { patience / DRAW_HASTE } else { patience }, set_up))?;
-        if is_draw {
+        let divisor = if expects_dead_node { SETUP_TIMEOUT_DIVISOR } else { 1 };
+        self.hdfs.call(within(timeout / divisor, set_up))?;
+        if expects_dead_node {
             thread::sleep(HANG_UP_TIME);
         }
-        self.hdfs.call(within(patience, async {
+        self.hdfs.call(within(timeout, async {
             self.writer.write(piece).await?;
             self.writer.hsync().await
         }))
@@ -155,7 +159,7 @@ impl HdfsUpload {
 
     fn close(&mut self) -> io::Result<()> {
         self.sync()?;
-        self.hdfs.call(unhurried(self.writer.close()))?;
+        self.hdfs.call(delay_polls(self.writer.close()))?;
         self.has_pipeline = false;
         if let Some(full) = self.full_replication {
             self.hdfs.call(self.hdfs.client().set_replication(&self.path, full))?;
@@ -170,7 +174,7 @@ impl HdfsUpload {
         step(self).inspect_err(|error| _ = self.count_failure(error))
     }
 
-    /// Says whether a DataNode may be to blame.
+    /// Records the error if a DataNode may have caused it, and says whether it did so.
     fn count_failure(&self, error: &io::Error) -> bool {
         let counts = matches!(error.kind(), ErrorKind::BrokenPipe | ErrorKind::TimedOut);
         if counts {
@@ -181,14 +185,17 @@ impl HdfsUpload {
     }
 }
 
-/// Pauses before each step of a call. If `close` reaches the NameNode before the DataNode's report of
-/// the last block does, hdfs-native sleeps for half a second.
-async fn unhurried<T>(call: impl Future<Output = T>) -> T {
+/// Sleeps briefly each time `call` resumes, which avoids a race in `close`.
+///
+/// `close` ends the last block at the DataNodes, and at once asks the NameNode to complete the file.
+/// If that request overtakes the DataNode's report of the block, the NameNode refuses, and
+/// hdfs-native sleeps for half a second before it retries. The pause lets the report arrive first.
+async fn delay_polls<T>(call: impl Future<Output = T>) -> T {
     let (mut call, mut has_waited) = (std::pin::pin!(call), false);
     std::future::poll_fn(|context| {
         // Each file has a thread of its own, so this holds up nothing else.
-        if std::mem::replace(&mut has_waited, true) {
-            std::thread::sleep(std::time::Duration::from_millis(4));
+        if mem::replace(&mut has_waited, true) {
+            thread::sleep(Duration::from_millis(4));
         }
         call.as_mut().poll(context)
     })

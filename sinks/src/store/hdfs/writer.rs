@@ -9,15 +9,16 @@ use hdfs_native::{HdfsError, Result};
 use tokio::runtime::Handle;
 use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard};
 
-/// It is empty once a keepalive has failed.
-pub(super) struct Writer(Arc<Mutex<Option<FileWriter>>>);
+/// Holds `None` once a keepalive has failed.
+pub(super) struct SharedWriter(Arc<Mutex<Option<FileWriter>>>);
 
-impl Writer {
+impl SharedWriter {
     pub(super) fn new(file: FileWriter) -> Self {
         Self(Arc::new(Mutex::new(Some(file))))
     }
 
-    /// Syncs the file this often until it is closed or dropped. No other call sends an empty packet.
+    /// Syncs the file this often until it is closed or dropped. `hsync` is the only call of
+    /// hdfs-native that sends a packet without data.
     pub(super) fn keep_alive(&self, period: Duration, runtime: &Handle) {
         let shared = Arc::downgrade(&self.0);
         runtime.spawn(async move {

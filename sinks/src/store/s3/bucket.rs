@@ -1,9 +1,10 @@
 //! The calls to one bucket: each has a deadline, and each failure is explained.
 
-use std::io::{self, Write};
+use std::io::{self, ErrorKind, Write};
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures_lite::StreamExt;
@@ -12,25 +13,24 @@ use object_store::path::Path as Key;
 use object_store::{
     Error, GetOptions, ListResult, ObjectStore, ObjectStoreExt, PutMode, PutOptions,
 };
-use parking_lot::Mutex;
 
-use super::client::{Client, Connector};
-use super::failure::Failure;
-use crate::net::remote::{Deadline, REST, Reactor};
+use super::client::{Connector, S3Client};
+use super::failure::S3Failure;
+use crate::net::remote::{CircuitBreaker, Deadline, FAIL_FAST_TIME, Reactor};
 use crate::store::S3Options;
 
-/// Enough to ride out a stray error. After that the sink retries, with backoff.
+/// The pauses before retries of a transient failure. After the last, the sink retries, with backoff.
 const RETRY_PAUSES: [Duration; 2] = [Duration::from_millis(100), Duration::from_millis(400)];
 
-/// How a request is made.
+/// The permission that a request needs, its deadline, and whether it may be retried.
 #[derive(Clone, Copy)]
-pub(super) struct Call {
+pub(super) struct CallPolicy {
     permission: &'static str,
     timeouts: u32,
     is_repeatable: bool,
 }
 
-impl Call {
+impl CallPolicy {
     pub(super) const fn needing(permission: &'static str) -> Self {
         Self { permission, timeouts: 1, is_repeatable: true }
     }
@@ -44,35 +44,25 @@ impl Call {
         Self { timeouts: timeouts.max(1).try_into().unwrap_or(u32::MAX), ..self }
     }
 
-    /// A slow uplink must not look like a dead one.
+    /// Allows one `call_timeout` for each MiB, so that a slow network does not look like an outage.
     pub(super) fn sending(self, bytes: &Bytes) -> Self {
         self.lasting(bytes.len().div_ceil(1 << 20))
     }
 }
 
-pub(super) const WRITE: Call =
-    Call::needing("s3:PutObject (and on a KMS key, kms:GenerateDataKey and kms:Decrypt)");
-const READ: Call = Call::needing("s3:GetObject (and on a KMS key, kms:Decrypt)");
-/// Without the second, S3 refuses to say that an object is missing.
-const LOOK: Call = Call::needing("s3:GetObject and s3:ListBucket");
-const LIST: Call = Call::needing("s3:ListBucket");
-
-#[derive(Debug)]
-enum Health {
-    Unknown,
-    Well,
-    /// Calls fail at once for a moment, or each of a thousand files would wait for its own failure.
-    Down {
-        since: Instant,
-        problem: String,
-    },
-}
+pub(super) const WRITE: CallPolicy =
+    CallPolicy::needing("s3:PutObject (and on a KMS key, kms:GenerateDataKey and kms:Decrypt)");
+const READ: CallPolicy = CallPolicy::needing("s3:GetObject (and on a KMS key, kms:Decrypt)");
+/// Without `s3:ListBucket`, S3 refuses to say that an object is missing.
+const HEAD: CallPolicy = CallPolicy::needing("s3:GetObject and s3:ListBucket");
+const LIST: CallPolicy = CallPolicy::needing("s3:ListBucket");
 
 #[derive(Debug)]
 pub(super) struct Bucket {
     connector: Connector,
     deadline: Deadline,
-    health: Mutex<Health>,
+    breaker: CircuitBreaker,
+    is_reached: AtomicBool,
     reactor: Reactor,
 }
 
@@ -85,7 +75,8 @@ impl Bucket {
         Ok(Self {
             deadline: Deadline::new(options.call_timeout),
             connector: Connector::new(name, options)?,
-            health: Mutex::new(Health::Unknown),
+            breaker: CircuitBreaker::new(FAIL_FAST_TIME),
+            is_reached: false.into(),
             reactor: Reactor::new("logweir-s3")?,
         })
     }
@@ -94,29 +85,25 @@ impl Bucket {
         self.connector.bucket()
     }
 
-    pub(super) fn client(&self) -> io::Result<Arc<Client>> {
+    pub(super) fn client(&self) -> io::Result<Arc<S3Client>> {
         self.connector.client()
     }
 
-    pub(super) fn call<T, E: Into<Failure>>(
+    pub(super) fn call<T, E: Into<S3Failure>>(
         &self,
-        call: Call,
-        request: impl AsyncFn(&Client) -> Result<T, E>,
+        call: CallPolicy,
+        request: impl AsyncFn(&S3Client) -> Result<T, E>,
     ) -> io::Result<T> {
-        if let Health::Down { since, problem } = &*self.health.lock()
-            && since.elapsed() < REST
-        {
-            return Err(io::Error::other(problem.clone()));
-        }
+        self.breaker.check()?;
         let client = self.client()?;
         let mut pauses = RETRY_PAUSES.iter().filter(|_| call.is_repeatable);
         let answer = self.wait(call, &client, async {
-            // First, so that their failure is not blamed on S3.
-            client.credentials.get().await.map_err(Failure::NoCredentials)?;
+            // Get the credentials first, so that a failure to get them is not blamed on S3.
+            client.credentials.get().await.map_err(S3Failure::NoCredentials)?;
             loop {
                 let result = request(&client).await.map_err(Into::into);
                 match (&result, pauses.next()) {
-                    (Err(failure), Some(pause)) if failure.may_pass() => {
+                    (Err(failure), Some(pause)) if failure.is_transient() => {
                         tokio::time::sleep(*pause).await;
                     }
                     (Err(failure), _) if client.sends_checksums && failure.is_about_checksums() => {
@@ -126,41 +113,46 @@ impl Bucket {
                 }
             }
         })?;
-        answer.map(Ok).unwrap_or_else(|| {
-            self.connector.drop_checksums();
-            self.call(call, request)
-        })
+        if let Some(answer) = answer {
+            return Ok(answer);
+        }
+        self.connector.drop_checksums();
+        self.call(call, request)
     }
 
     fn wait<T>(
         &self,
-        call: Call,
-        client: &Client,
-        answer: impl Future<Output = Result<T, Failure>>,
+        call: CallPolicy,
+        client: &S3Client,
+        answer: impl Future<Output = Result<T, S3Failure>>,
     ) -> io::Result<T> {
-        let answer = self.deadline.long_call(call.timeouts, &self.reactor, answer);
-        answer.inspect_err(|_| *self.health.lock() = Health::Unknown)?.map_err(|failure| {
-            let error = failure.explain(client, call.permission);
-            let is_down = failure.is_outage() || (call.is_repeatable && failure.may_pass());
-            *self.health.lock() = match is_down {
-                true => Health::Down { since: Instant::now(), problem: error.to_string() },
-                false => Health::Unknown,
-            };
-            error
-        })
+        let error = match self.deadline.call(call.timeouts, &self.reactor, answer) {
+            Ok(Ok(answer)) => return Ok(answer),
+            Ok(Err(failure)) => {
+                let error = failure.explain(client, call.permission);
+                // A transient failure that outlasted its retries counts as an outage too.
+                if failure.is_outage() || (call.is_repeatable && failure.is_transient()) {
+                    self.breaker.trip(ErrorKind::Other, error.to_string());
+                }
+                error
+            }
+            Err(error) => error,
+        };
+        self.is_reached.store(false, Relaxed);
+        Err(error)
     }
 
-    /// Asks only at first and after a failure.
+    /// Probes the bucket, unless a probe has worked since the last failure.
     pub(super) fn reach(&self, key: &Key) -> io::Result<()> {
-        if !matches!(*self.health.lock(), Health::Well) {
+        if !self.is_reached.load(Relaxed) {
             self.probe(key)?;
-            *self.health.lock() = Health::Well;
+            self.is_reached.store(true, Relaxed);
         }
         Ok(())
     }
 
-    /// Fails unless the endpoint, the credentials and the bucket are right. It stays below `key`,
-    /// since a policy may allow no more.
+    /// Fails unless the endpoint, the credentials and the bucket are right. It lists only under `key`,
+    /// since a policy may forbid the rest of the bucket.
     pub(super) fn probe(&self, key: &Key) -> io::Result<()> {
         let options = PaginatedListOptions { max_keys: Some(1), ..Default::default() };
         self.list_page(key, options).map(drop)
@@ -199,7 +191,7 @@ impl Bucket {
 
     /// An object's length. `None` may also mean that the bucket is missing.
     pub(super) fn head(&self, key: &Key) -> io::Result<Option<u64>> {
-        self.call(LOOK, async |client| match client.s3.head(key).await {
+        self.call(HEAD, async |client| match client.s3.head(key).await {
             Err(Error::NotFound { .. }) => Ok(None),
             found => found.map(|object| Some(object.size)),
         })
@@ -207,7 +199,11 @@ impl Bucket {
 
     /// An object's length, or `None` if the bucket is there and the object is not.
     pub(super) fn len(&self, key: &Key) -> io::Result<Option<u64>> {
-        self.head(key)?.map_or_else(|| self.probe(key).map(|()| None), |len| Ok(Some(len)))
+        let len = self.head(key)?;
+        if len.is_none() {
+            self.probe(key)?;
+        }
+        Ok(len)
     }
 
     /// The deadline is for each piece that arrives, so an object may be of any size.
@@ -235,8 +231,10 @@ impl Bucket {
     }
 
     pub(super) fn delete(&self, key: &Key) -> io::Result<()> {
-        let object = self.call(LOOK, async |client| client.s3.head(key).await).ok();
-        self.call(Call::needing("s3:DeleteObject"), async |client| client.s3.delete(key).await)?;
+        let object = self.call(HEAD, async |client| client.s3.head(key).await).ok();
+        self.call(CallPolicy::needing("s3:DeleteObject"), async |client| {
+            client.s3.delete(key).await
+        })?;
         if object.and_then(|object| object.version).is_some_and(|version| version != "null") {
             tracing::warn!(
                 "the bucket keeps versions, so one of s3://{}/{key} stays behind a delete marker, \

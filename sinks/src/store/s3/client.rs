@@ -13,14 +13,14 @@ use object_store::{Attribute, Attributes, ClientOptions, RetryConfig};
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 
-use super::failure::Failure;
+use super::failure::S3Failure;
 use crate::TlsOptions;
 use crate::net::aws::{AwsCredentials, domain_of, variable};
 use crate::net::http_client;
 use crate::store::S3Options;
 
 const REREAD_INTERVAL: Duration = Duration::from_secs(1);
-/// As long as S3 lets clocks differ.
+/// Equal to the clock skew that S3 tolerates.
 const SIGNATURE_LIFETIME: Duration = Duration::from_secs(15 * 60);
 
 fn tls(options: &S3Options) -> TlsOptions {
@@ -28,18 +28,18 @@ fn tls(options: &S3Options) -> TlsOptions {
     TlsOptions { ca_file, ..Default::default() }
 }
 
-/// Whether it is one of S3 Express, or an access point of one.
+/// Whether `name` is a directory bucket of S3 Express, or an access point of such a bucket.
 pub(super) fn is_directory_bucket(name: &str) -> bool {
     name.ends_with("--x-s3") || name.ends_with("--xa-s3")
 }
 
-/// Keeps a client, and makes a new one when its files change.
+/// Keeps a client, and makes a new one when `ca_file` or AWS's shared files change.
 #[derive(Debug)]
 pub(super) struct Connector {
     bucket: String,
     options: Arc<S3Options>,
-    current: Mutex<Option<(Arc<Client>, Instant)>>,
-    /// A bucket with Object Lock takes no bytes without a checksum, and some servers none with one.
+    current: Mutex<Option<(Arc<S3Client>, Instant)>>,
+    /// A bucket with Object Lock requires checksums, and some other servers refuse them.
     sends_checksums: AtomicBool,
 }
 
@@ -60,20 +60,20 @@ impl Connector {
         &self.bucket
     }
 
-    pub(super) fn client(&self) -> io::Result<Arc<Client>> {
+    pub(super) fn client(&self) -> io::Result<Arc<S3Client>> {
         let mut current = self.current.lock();
         if let Some((client, read_at)) = &*current
             && read_at.elapsed() < REREAD_INTERVAL
         {
             return Ok(client.clone());
         }
-        // Making the client reports a file that cannot be read.
+        // If the file cannot be read, making the client reports that.
         let authorities = tls(&self.options).ca_file.and_then(|path| fs::read(path).ok());
         let client = match current.take() {
             Some((old, _)) if old.authorities == authorities && !old.credentials.is_outdated() => {
                 old
             }
-            _ => Client::new(self, authorities)?.into(),
+            _ => S3Client::new(self, authorities)?.into(),
         };
         *current = Some((client.clone(), Instant::now()));
         Ok(client)
@@ -98,12 +98,12 @@ impl HttpConnector for SharedHttp {
     }
 }
 
-pub(super) struct Client {
+pub(super) struct S3Client {
     pub s3: AmazonS3,
     /// object_store would send the encryption headers with an abort too, and S3 refuses them on
     /// requests that make no object.
     pub without_encryption: AmazonS3,
-    /// Those of every new object.
+    /// The attributes of every new object, such as its storage class.
     pub attributes: Attributes,
     pub endpoint: String,
     pub credentials: Arc<AwsCredentials>,
@@ -113,13 +113,13 @@ pub(super) struct Client {
     authorities: Option<Vec<u8>>,
 }
 
-impl fmt::Debug for Client {
+impl fmt::Debug for S3Client {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Client").field("endpoint", &self.endpoint).finish_non_exhaustive()
+        f.debug_struct("S3Client").field("endpoint", &self.endpoint).finish_non_exhaustive()
     }
 }
 
-impl Client {
+impl S3Client {
     fn new(connector: &Connector, authorities: Option<Vec<u8>>) -> io::Result<Self> {
         let (bucket, options) = (connector.bucket(), &*connector.options);
         let credentials = Arc::new(AwsCredentials::new(&options.aws, options.ca_file.clone())?);
@@ -145,7 +145,7 @@ impl Client {
             .with_virtual_hosted_style_request(!path_style)
             .with_disable_bulk_delete(true)
             .with_http_connector(SharedHttp(http.clone()))
-            // Its retries would each be logged, and would start an upload twice.
+            // object_store would log each retry, and could start an upload twice.
             .with_retry(RetryConfig { max_retries: 0, ..Default::default() });
         // object_store knows only the domain of AWS's main partition.
         let domain = Some(domain_of(region)).filter(|domain| *domain != "amazonaws.com");
@@ -190,7 +190,7 @@ impl Client {
     pub(super) async fn get<T: DeserializeOwned>(
         &self,
         query: &[(&str, String)],
-    ) -> Result<T, Failure> {
+    ) -> Result<T, S3Failure> {
         let (bucket, options) =
             (Key::default(), SignedUrlOptions::new().with_query(query.to_vec()));
         let url =
@@ -198,9 +198,9 @@ impl Client {
         let response = self.http.get(url).send().await?;
         let (status, body) = (response.status(), response.text().await?);
         if !status.is_success() {
-            return Err(Failure::refusal(status.as_u16(), &body));
+            return Err(S3Failure::refusal(status.as_u16(), &body));
         }
-        quick_xml::de::from_str(&body).map_err(|error| Failure::Unreadable(error.to_string()))
+        quick_xml::de::from_str(&body).map_err(|error| S3Failure::Unreadable(error.to_string()))
     }
 }
 

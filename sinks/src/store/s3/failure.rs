@@ -1,7 +1,7 @@
 //! Turns a failed request into an error with a cause and a remedy.
 //!
 //! Of a reply, only the code and the message are kept, since the rest can echo a session token.
-//! So can a signed URL.
+//! The URL is left out too, since a signed one holds the token.
 
 use std::error::Error;
 use std::io::{self, ErrorKind};
@@ -10,33 +10,31 @@ use std::{fmt, iter};
 use object_store::client::{HttpError, HttpErrorKind};
 use serde::Deserialize;
 
-use super::client::Client;
+use super::client::S3Client;
+use crate::common::error::root_cause;
 use crate::net::http_client;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, rename_all = "PascalCase")]
-pub(super) struct Reply {
+pub(super) struct ErrorReply {
     code: String,
     message: String,
 }
 
 #[derive(Debug)]
-pub(super) enum Failure {
-    Refused { status: u16, reply: Reply },
+pub(super) enum S3Failure {
+    Refused { status: u16, reply: ErrorReply },
     Unreachable(String),
     Interrupted(String),
     Unreadable(String),
     NoCredentials(String),
 }
 
-fn causes<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
-    iter::successors(Some(error), |error| (*error).source())
-}
-
-impl From<object_store::Error> for Failure {
+impl From<object_store::Error> for S3Failure {
     fn from(error: object_store::Error) -> Self {
-        let cause = causes(&error).last().unwrap_or(&error).to_string();
-        if let Some(http) = causes(&error).find_map(|cause| cause.downcast_ref::<HttpError>()) {
+        let cause = root_cause(&error).to_string();
+        let mut causes = iter::successors(error.source(), |error| (*error).source());
+        if let Some(http) = causes.find_map(|cause| cause.downcast_ref::<HttpError>()) {
             return match http.kind() {
                 HttpErrorKind::Connect => Self::Unreachable(cause),
                 _ => Self::Interrupted(cause),
@@ -53,14 +51,14 @@ impl From<object_store::Error> for Failure {
     }
 }
 
-impl From<reqwest::Error> for Failure {
+impl From<reqwest::Error> for S3Failure {
     fn from(error: reqwest::Error) -> Self {
         let kind = if error.is_connect() { Self::Unreachable } else { Self::Interrupted };
         kind(http_client::describe(&error))
     }
 }
 
-impl Failure {
+impl S3Failure {
     pub(super) fn refusal(status: u16, body: &str) -> Self {
         let start = body.find("<Error>").or_else(|| body.find("<Error "));
         let reply = start.and_then(|start| quick_xml::de::from_str(&body[start..]).ok());
@@ -68,7 +66,7 @@ impl Failure {
     }
 
     /// Whether the same request may work a moment later.
-    pub(super) fn may_pass(&self) -> bool {
+    pub(super) fn is_transient(&self) -> bool {
         match self {
             Self::Refused { status, reply } => {
                 matches!(status, 408 | 429 | 500 | 502..=504)
@@ -81,19 +79,21 @@ impl Failure {
 
     /// Whether the server does not know checksums, as opposed to finding one wrong or missing.
     pub(super) fn is_about_checksums(&self) -> bool {
-        let Self::Refused { status, reply: Reply { code, message } } = self else { return false };
+        let Self::Refused { status, reply: ErrorReply { code, message } } = self else {
+            return false;
+        };
         (*status == 501 || code == "InvalidArgument") && message.to_lowercase().contains("checksum")
     }
 
-    /// Whether any other request would fail alike.
+    /// Whether any other request would fail in the same way.
     pub(super) fn is_outage(&self) -> bool {
         matches!(self, Self::Unreachable(_) | Self::NoCredentials(_))
     }
 
     /// `NotFound` is only for a missing key or upload, `PermissionDenied` only for a policy, and
-    /// `InvalidData` only for a request or an object that is at fault itself. Callers go on after
-    /// each of them, which they must not do with a wrong bucket or key.
-    pub(super) fn explain(&self, client: &Client, permission: &str) -> io::Error {
+    /// `InvalidData` only for a request or an object that is at fault itself. Callers carry on after
+    /// those kinds, so a wrong bucket or wrong credentials must have another kind.
+    pub(super) fn explain(&self, client: &S3Client, permission: &str) -> io::Error {
         let (endpoint, credentials) = (&client.endpoint, &client.credentials);
         let (region, source) = (credentials.region(), credentials.source());
         let Self::Refused { status, reply } = self else {
@@ -116,7 +116,7 @@ impl Failure {
             }
             (_, "RequestTimeTooSkewed") => advise("correct this machine's clock".into()),
             (_, "InvalidObjectState") => invalid("; it is archived, so restore it to read it"),
-            (_, code) if code.starts_with("KMS.") && !self.may_pass() => (
+            (_, code) if code.starts_with("KMS.") && !self.is_transient() => (
                 ErrorKind::PermissionDenied,
                 format!("; check the KMS key, and that the credentials from {source} may use it"),
             ),
@@ -131,8 +131,8 @@ impl Failure {
                 (ErrorKind::AlreadyExists, String::new())
             }
             (501, _) | (_, "MethodNotAllowed") => (ErrorKind::Unsupported, String::new()),
-            _ if self.may_pass() => (ErrorKind::Other, String::new()),
-            // The reply to a HEAD has no body, as for an object under a customer's own key.
+            _ if self.is_transient() => (ErrorKind::Other, String::new()),
+            // The reply to a HEAD has no code. One cause is encryption with a customer's own key.
             (400, "") => invalid(
                 "; check the credentials, the object's encryption, and that the `endpoint` is an \
                  S3 server",
@@ -140,7 +140,7 @@ impl Failure {
             (400, _) if reply.message.contains("Object Lock") && !client.sends_checksums => {
                 advise("it needs checksums, so unset AWS_REQUEST_CHECKSUM_CALCULATION".into())
             }
-            // A completion can fail after its status was sent.
+            // S3 may send the status 200 for a completion, and then an error in the body.
             (400, _) | (200, "InvalidPart" | "InvalidPartOrder" | "EntityTooSmall") => invalid(""),
             (400..=499, "") => advise("check that the `endpoint` is an S3 server".into()),
             _ => (ErrorKind::Other, String::new()),
@@ -149,11 +149,11 @@ impl Failure {
     }
 }
 
-impl fmt::Display for Failure {
+impl fmt::Display for S3Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Refused { status, reply } if reply.code.is_empty() => write!(f, "HTTP {status}"),
-            Self::Refused { reply: Reply { code, message }, .. } => {
+            Self::Refused { reply: ErrorReply { code, message }, .. } => {
                 write!(f, "{code} ({})", message.trim_end_matches('.'))
             }
             Self::Unreachable(cause) | Self::Interrupted(cause) | Self::NoCredentials(cause) => {

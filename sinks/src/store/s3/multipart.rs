@@ -16,23 +16,23 @@ use object_store::path::Path as Key;
 use parking_lot::Mutex;
 use serde::Deserialize;
 
-use super::bucket::{Bucket, Call, WRITE};
-use super::client::{Client, is_directory_bucket};
+use super::bucket::{Bucket, CallPolicy, WRITE};
+use super::client::{S3Client, is_directory_bucket};
 use crate::store::if_present;
 
 const LIST_PERMISSION: &str = "s3:ListBucketMultipartUploads";
-/// How long a server that answers again gets for the requests that queued up meanwhile.
+/// The time that a server gets, once it answers again, to process the requests in its queue.
 const CATCH_UP: Duration = Duration::from_secs(1);
-/// Some servers copy the parts when they complete an upload.
+/// A completion gets one `call_timeout` for this many parts, since some servers copy them.
 const PARTS_COMPLETED_PER_TIMEOUT: usize = 64;
 
 /// All that completing an upload takes. As text, it is the id and then each ETag, a line each.
-pub(super) struct Receipt {
+pub(super) struct UploadReceipt {
     pub upload_id: String,
     pub parts: Vec<PartId>,
 }
 
-impl Receipt {
+impl UploadReceipt {
     pub(super) fn parse(text: &str) -> Self {
         let mut lines = text.lines().map(String::from);
         let upload_id = lines.next().unwrap_or_default();
@@ -40,7 +40,7 @@ impl Receipt {
     }
 }
 
-impl fmt::Display for Receipt {
+impl fmt::Display for UploadReceipt {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.upload_id)?;
         self.parts.iter().try_for_each(|part| write!(f, "\n{}", part.content_id))
@@ -49,19 +49,19 @@ impl fmt::Display for Receipt {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
-struct Page {
+struct UploadsPage {
     is_truncated: bool,
     #[serde(default)]
     next_key_marker: String,
     #[serde(default)]
     next_upload_id_marker: String,
     #[serde(default)]
-    upload: Vec<Listed>,
+    upload: Vec<ListedUpload>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
-struct Listed {
+struct ListedUpload {
     key: String,
     upload_id: String,
 }
@@ -69,17 +69,21 @@ struct Listed {
 #[derive(Debug)]
 pub(super) struct Uploads {
     bucket: Bucket,
-    /// The ids of this process's unfinished uploads, for when they may not be listed.
+    /// The ids of this process's unfinished uploads, in case listing uploads is forbidden.
     known: Mutex<HashMap<Key, String>>,
     /// Whether the server may yet start an upload that we gave up waiting for.
-    has_late_start: Mutex<bool>,
+    may_start_late: Mutex<bool>,
     denial_warning: Once,
 }
 
 impl Uploads {
     pub(super) fn new(bucket: Bucket) -> Self {
-        let (known, has_late_start) = Default::default();
-        Self { bucket, known, has_late_start, denial_warning: Once::new() }
+        Self {
+            bucket,
+            known: Mutex::default(),
+            may_start_late: false.into(),
+            denial_warning: Once::new(),
+        }
     }
 
     pub(super) fn bucket(&self) -> &Bucket {
@@ -90,21 +94,26 @@ impl Uploads {
         self.known.lock().insert(key.clone(), upload_id.into());
     }
 
-    pub(super) fn start(&self, key: &Key) -> io::Result<Receipt> {
-        // A second try after a lost reply would leave a twin that nobody aborts.
+    pub(super) fn start(&self, key: &Key) -> io::Result<UploadReceipt> {
+        // A retry after a lost reply would start a second upload, and nobody would abort the first.
         let started = self.bucket.call(WRITE.once(), async |client| {
             let attributes = client.attributes.clone();
             let options = PutMultipartOptions { attributes, ..Default::default() };
             client.s3.create_multipart_opts(key, options).await
         });
         let upload_id = started.inspect_err(|error| {
-            *self.has_late_start.lock() |= error.kind() == ErrorKind::TimedOut;
+            *self.may_start_late.lock() |= error.kind() == ErrorKind::TimedOut;
         })?;
         self.remember(key, &upload_id);
-        Ok(Receipt { upload_id, parts: Vec::new() })
+        Ok(UploadReceipt { upload_id, parts: Vec::new() })
     }
 
-    pub(super) fn add_part(&self, key: &Key, to: &mut Receipt, bytes: Bytes) -> io::Result<()> {
+    pub(super) fn add_part(
+        &self,
+        key: &Key,
+        to: &mut UploadReceipt,
+        bytes: Bytes,
+    ) -> io::Result<()> {
         let part = self.bucket.call(WRITE.sending(&bytes), async |client| {
             client.s3.put_part(key, &to.upload_id, to.parts.len(), bytes.clone().into()).await
         })?;
@@ -113,8 +122,8 @@ impl Uploads {
     }
 
     /// `NotFound` says that the upload was completed, aborted or has expired.
-    pub(super) fn complete(&self, key: &Key, receipt: &Receipt) -> io::Result<()> {
-        let Receipt { upload_id, parts } = receipt;
+    pub(super) fn complete(&self, key: &Key, receipt: &UploadReceipt) -> io::Result<()> {
+        let UploadReceipt { upload_id, parts } = receipt;
         let call = WRITE.once().lasting(parts.len().div_ceil(PARTS_COMPLETED_PER_TIMEOUT));
         let completed = self.bucket.call(call, async |client| {
             client.s3.complete_multipart(key, upload_id, parts.clone()).await.map(drop)
@@ -140,21 +149,22 @@ impl Uploads {
         let mut ids = self.list_if_allowed(key)?.unwrap_or_default();
         ids.extend(self.known.lock().get(key).cloned());
         for id in &ids {
-            let call = Call::needing("s3:AbortMultipartUpload");
-            let abort = async |to: &Client| to.without_encryption.abort_multipart(key, id).await;
+            let call = CallPolicy::needing("s3:AbortMultipartUpload");
+            let abort = async |to: &S3Client| to.without_encryption.abort_multipart(key, id).await;
             if_present(self.bucket.call(call, abort))?;
         }
         self.known.lock().remove(key);
         Ok(())
     }
 
-    /// A server that was frozen could otherwise answer the listing first, and then start the upload.
+    /// After a start has timed out, lets the server catch up. A server that was frozen could otherwise
+    /// answer the listing first, and start the upload afterwards.
     fn await_late_starts(&self, key: &Key) -> io::Result<()> {
-        let mut has_late_start = self.has_late_start.lock();
-        if *has_late_start {
+        let mut may_start_late = self.may_start_late.lock();
+        if *may_start_late {
             self.bucket.probe(key)?;
             thread::sleep(CATCH_UP);
-            *has_late_start = false;
+            *may_start_late = false;
         }
         Ok(())
     }
@@ -163,7 +173,7 @@ impl Uploads {
         use ErrorKind::{InvalidData, PermissionDenied, Unsupported};
         match self.list(key) {
             Err(error) if matches!(error.kind(), PermissionDenied | Unsupported | InvalidData) => {
-                // While everything is refused, this says nothing about the policy.
+                // If the probe fails too, the cause is not a missing permission to list uploads.
                 self.bucket.probe(key)?;
                 self.denial_warning.call_once(|| {
                     tracing::warn!(
@@ -181,7 +191,7 @@ impl Uploads {
     /// The ids of the uploads of exactly this key. object_store has no such call.
     fn list(&self, key: &Key) -> io::Result<BTreeSet<String>> {
         let mut prefix = key.as_ref();
-        // These list only whole folders.
+        // A directory bucket lists only whole folders.
         if is_directory_bucket(self.bucket.name()) {
             prefix = &prefix[..prefix.rfind('/').map_or(0, |slash| slash + 1)];
         }
@@ -189,8 +199,9 @@ impl Uploads {
         loop {
             let query = [("uploads", String::new()), ("prefix", prefix.into())];
             let query = [&query[..], &markers].concat();
-            let call = Call::needing(LIST_PERMISSION);
-            let page: Page = self.bucket.call(call, async |client| client.get(&query).await)?;
+            let call = CallPolicy::needing(LIST_PERMISSION);
+            let page: UploadsPage =
+                self.bucket.call(call, async |client| client.get(&query).await)?;
             let ours = page.upload.into_iter().filter(|upload| upload.key == key.as_ref());
             ids.extend(ours.map(|upload| upload.upload_id));
             let mut next = vec![

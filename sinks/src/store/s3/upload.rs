@@ -11,8 +11,8 @@ use bytes::Bytes;
 use object_store::PutMode;
 use tempfile::SpooledTempFile;
 
-use super::Place;
-use super::multipart::Receipt;
+use super::S3Location;
+use super::multipart::UploadReceipt;
 use crate::store::{S3Options, Upload};
 
 const PARTS_MAX: usize = 10_000;
@@ -20,13 +20,13 @@ const PARTS_MAX: usize = 10_000;
 const UNSPOOLED_BYTES_MAX: usize = 64 << 10;
 
 /// The part that is being filled.
-struct Buffer {
+struct PartBuffer {
     folder: PathBuf,
     file: SpooledTempFile,
     len: usize,
 }
 
-impl Buffer {
+impl PartBuffer {
     fn new(folder: PathBuf) -> Self {
         Self { file: SpooledTempFile::new_in(UNSPOOLED_BYTES_MAX, &folder), folder, len: 0 }
     }
@@ -43,7 +43,7 @@ impl Buffer {
         read.map(|()| bytes.into()).map_err(|error| self.explain(error))
     }
 
-    /// Drops the error's kind, which would pass for an answer of S3.
+    /// Drops the error's kind, which the caller would mistake for an answer of S3.
     fn explain(&self, error: io::Error) -> io::Error {
         io::Error::other(format!(
             "cannot keep a part in {}: {error}; set `buffer_dir` to a writable folder with room",
@@ -53,31 +53,34 @@ impl Buffer {
 }
 
 pub(super) struct S3Upload {
-    place: Place,
+    location: S3Location,
     part_bytes: usize,
-    buffer: Buffer,
+    buffer: PartBuffer,
     /// `None` until the multipart upload has started.
-    sent: Option<Receipt>,
+    sent: Option<UploadReceipt>,
 }
 
 impl S3Upload {
-    pub(super) fn create(place: Place, options: &S3Options) -> io::Result<Self> {
-        let buffer = Buffer::new(options.buffer_dir.clone().unwrap_or_else(env::temp_dir));
+    pub(super) fn create(location: S3Location, options: &S3Options) -> io::Result<Self> {
+        let buffer = PartBuffer::new(options.buffer_dir.clone().unwrap_or_else(env::temp_dir));
         // Otherwise a wrong folder would show only with the first large file.
         if options.buffer_dir.is_some() {
             tempfile::tempfile_in(&buffer.folder).map_err(|error| buffer.explain(error))?;
         }
-        // An ordinary name is not recorded, so nobody would abort its upload after a crash.
-        let sent = match place.is_temporary {
-            true => Some(place.uploads.start(&place.key)?),
-            false => place.check_vacant().map(|()| None)?,
+        // Only a temporary name is recorded in the log. So for any other, no upload starts until one
+        // is needed, since nobody would abort it after a crash.
+        let sent = if location.is_temporary {
+            Some(location.uploads.start(&location.key)?)
+        } else {
+            location.check_vacant()?;
+            None
         };
         let part_bytes = options.part_bytes.max(S3Options::PART_BYTES_MIN);
-        Ok(Self { place, part_bytes, buffer, sent })
+        Ok(Self { location, part_bytes, buffer, sent })
     }
 
-    fn send_part(&mut self) -> io::Result<&Receipt> {
-        let Place { uploads, key, .. } = &self.place;
+    fn send_part(&mut self) -> io::Result<&UploadReceipt> {
+        let S3Location { uploads, key, .. } = &self.location;
         let sent = self.sent.take().map_or_else(|| uploads.start(key), Ok)?;
         let sent = self.sent.insert(sent);
         if sent.parts.len() == PARTS_MAX {
@@ -102,7 +105,7 @@ impl S3Upload {
 impl Upload for S3Upload {
     fn append(&mut self, mut bytes: &[u8]) -> io::Result<()> {
         while !bytes.is_empty() {
-            // Only when more follows, so that the last part is never empty.
+            // Send a full part only when more bytes follow, so that the last part is never empty.
             if self.buffer.len == self.part_bytes {
                 self.send_part()?;
             }
@@ -115,9 +118,9 @@ impl Upload for S3Upload {
     }
 
     fn finish(mut self: Box<Self>) -> io::Result<()> {
-        let (uploads, key) = (self.place.uploads.clone(), self.place.key.clone());
+        let (uploads, key) = (self.location.uploads.clone(), self.location.key.clone());
         match self.sent {
-            _ if self.place.is_temporary => {
+            _ if self.location.is_temporary => {
                 Err(io::Error::new(ErrorKind::Unsupported, "on S3, a temporary file is staged"))
             }
             Some(_) => uploads.complete(&key, self.send_part()?),
@@ -126,6 +129,6 @@ impl Upload for S3Upload {
     }
 
     fn stage(mut self: Box<Self>) -> io::Result<String> {
-        self.send_part().map(Receipt::to_string)
+        self.send_part().map(UploadReceipt::to_string)
     }
 }
