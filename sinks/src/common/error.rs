@@ -173,6 +173,11 @@ impl From<&logweir_wal::Error> for ErrorKind {
     }
 }
 
+/// The start of a value, in quotes, for a message.
+pub(crate) fn excerpt(text: &[u8]) -> String {
+    format!("{:?}", String::from_utf8_lossy(&text[..text.len().min(80)]))
+}
+
 /// The last error in the chain of `source()`.
 pub(crate) fn root_cause<'a>(
     mut error: &'a (dyn std::error::Error + 'static),
@@ -202,4 +207,17 @@ pub(crate) fn contain<T>(call: impl FnOnce() -> Result<T, BoxError>) -> Result<T
             .or(panic.downcast_ref::<&str>().copied());
         Err(format!("panic: {}", text.unwrap_or("no message")).into())
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failure_of_a_store_keeps_its_cause_and_says_to_retry() {
+        let error = Err::<(), _>(io::Error::other("full")).or_store("create", "/a").unwrap_err();
+        assert_eq!(error.to_string(), "cannot create /a: full");
+        assert_eq!(root_cause(&error).to_string(), "full");
+        assert_eq!(error.kind(), ErrorKind::Unavailable);
+    }
 }

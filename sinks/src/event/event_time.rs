@@ -2,6 +2,7 @@
 
 use logweir_wal::Event;
 
+use crate::common::error::excerpt;
 use crate::common::time::{TimeReader, parse_epoch, to_unix_nanos};
 use crate::event::json::Value;
 use crate::event::template::Reference;
@@ -102,9 +103,4 @@ impl EventTime {
             None => Ok(received),
         }
     }
-}
-
-/// The start of a value, for a message.
-pub(crate) fn excerpt(text: &[u8]) -> String {
-    format!("{:?}", String::from_utf8_lossy(&text[..text.len().min(80)]))
 }

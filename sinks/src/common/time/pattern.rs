@@ -6,7 +6,7 @@ use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 use jiff::{SignedDuration, Timestamp};
 
 use super::java;
-use crate::event::event_time::excerpt;
+use crate::common::error::excerpt;
 use crate::{Error, Result};
 
 /// A time without a year lies at most this far ahead, since the sender's clock may be wrong.

@@ -7,7 +7,7 @@ use regex::bytes::Regex;
 use super::delimited::Delimited;
 use super::spelling::{Spelling, has_decimal_comma, may_be_thousands};
 use crate::DecodeOptions;
-use crate::event::event_time::excerpt;
+use crate::common::error::excerpt;
 use crate::event::json::{Doubt, Kind};
 
 /// A number as people write it: with groups, a currency, or a minus of their own.

@@ -8,7 +8,7 @@ use rdkafka::types::RDKafkaType;
 
 use super::{Connection, LastClientError, client_config};
 use crate::BoxError;
-use crate::event::event_time::excerpt;
+use crate::common::error::excerpt;
 
 /// The deadline of each request of a check.
 pub(crate) const CHECK_TIMEOUT: Duration = Duration::from_secs(10);

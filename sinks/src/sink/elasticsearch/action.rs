@@ -10,7 +10,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::bulk::{ActionInfo, Bulk};
 use crate::BoxError;
-use crate::event::event_time::excerpt;
+use crate::common::error::excerpt;
 use crate::event::json::Parser;
 
 const ID_BYTES_MAX: usize = 512;

@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 
 use super::bulk::BulkRequest;
 use super::{Operation, policy};
-use crate::event::event_time::excerpt;
+use crate::common::error::excerpt;
 
 /// The `filter_path` of bulk requests. Without `status`, the server would leave out the successful
 /// items, and the others could not be matched to their actions.

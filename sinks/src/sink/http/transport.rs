@@ -11,7 +11,7 @@ use xxhash_rust::xxh3::Xxh3;
 
 use super::{HttpSinkOptions, RequestFormat, RequestLimits, StatusOutcome};
 use crate::BoxError;
-use crate::event::event_time::excerpt;
+use crate::common::error::excerpt;
 use crate::event::json::Parser;
 use crate::net::http_client::{self, describe};
 use crate::net::remote::Reactor;

@@ -8,7 +8,8 @@ use rdkafka::producer::BaseRecord;
 
 use super::{CopyHeaders, KafkaSinkOptions, ValueFormat};
 use crate::common::carried;
-use crate::event::event_time::{EventTime, excerpt};
+use crate::common::error::excerpt;
+use crate::event::event_time::EventTime;
 use crate::event::json::Parser;
 use crate::event::template::{Rendering, TextTemplate};
 use crate::net::avro_rpc::{FlumeEvent, passed_on};
