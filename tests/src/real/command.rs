@@ -81,7 +81,7 @@ struct TrialArguments {
 impl TrialArguments {
     fn run(&self, trial: Result<Trial>) -> ExitCode {
         trial.and_then(|trial| self.run_trial(&trial)).unwrap_or_else(|error| {
-            eprintln!("logweir-crashtest: {error:#}");
+            eprintln!("logweir-crashtest: {}", super::with_causes(&error));
             EXIT_UNTESTED.into()
         })
     }
@@ -138,7 +138,7 @@ impl TrialArguments {
                 ExitCode::FAILURE
             }
             Err(error) => {
-                eprintln!("logweir-crashtest: {error:#}");
+                eprintln!("logweir-crashtest: {}", super::with_causes(&error));
                 EXIT_UNTESTED.into()
             }
         };

@@ -89,7 +89,10 @@ impl<'a> Judge<'a> {
             // The files may be out of reach for the same cause.
             let findings = self.findings(sink).unwrap_or_default();
             let mut verdict = self.checkers[&sink.channel].lock().judge_midway(&findings);
-            verdict.problems.insert(0, format!("cut short, so losses are not counted: {cause:#}"));
+            verdict.problems.insert(
+                0,
+                format!("cut short, so losses are not counted: {}", super::with_causes(&cause)),
+            );
             (sink.name.clone(), verdict)
         };
         Report { sinks: self.sinks.iter().map(judge).collect(), edits: None }

@@ -79,7 +79,9 @@ impl<'a> OperatorTrial<'a> {
         let outcome = operating.operate(on_edit);
         operating.end_agent(EditMethod::Kill)?;
         trial.check_interrupt()?;
-        operating.problems.extend(outcome.as_ref().err().map(|it| format!("cut short: {it:#}")));
+        operating.problems.extend(
+            outcome.as_ref().err().map(|it| format!("cut short: {}", super::with_causes(it))),
+        );
         operating.judge(outcome.is_ok())
     }
 
