@@ -72,6 +72,19 @@ fn templates_fill_the_action() {
 }
 
 #[test]
+fn the_time_received_can_replace_the_timestamp_header() {
+    for (use_received_time, index) in [(false, "y2001"), (true, "y2024")] {
+        let mut rig = IndexRig::accepting();
+        rig.options.index = "y%Y".into();
+        rig.options.time.zone = "local".into();
+        rig.options.time.use_received_time = use_received_time;
+        rig.log.put_with_headers("{}", &[("timestamp", "1000000000000")]);
+        rig.drain();
+        assert_eq!(rig.server.applied()[0].head["_index"], index);
+    }
+}
+
+#[test]
 fn a_field_chooses_the_action() {
     let mut rig = IndexRig::accepting();
     (rig.options.action, rig.options.id) = ("%{op}".into(), Some("%{op}".into()));
