@@ -91,7 +91,7 @@ impl<'a> Judge<'a> {
             let mut verdict = self.checkers[&sink.channel].lock().judge_midway(&findings);
             verdict.problems.insert(
                 0,
-                format!("cut short, so losses are not counted: {}", super::with_causes(&cause)),
+                format!("cut short, so losses are not counted: {}", super::with_causes(cause)),
             );
             (sink.name.clone(), verdict)
         };
