@@ -103,14 +103,8 @@ impl Routes {
     async fn serve(&self, endpoint: Endpoint, access: Access) -> Option<Answer> {
         let status = || self.status.get();
         Some(match endpoint {
-            Endpoint::Health => {
-                let status = status().await?;
-                verdict(status.is_healthy(), "unhealthy", &status, access)
-            }
-            Endpoint::Readiness => {
-                let status = status().await?;
-                verdict(status.ready, "not ready", &status, access)
-            }
+            Endpoint::Health => probe(Status::is_healthy, "unhealthy", &*status().await?, access),
+            Endpoint::Readiness => probe(|it| it.ready, "not ready", &*status().await?, access),
             Endpoint::Metrics(MetricsFormat::Prometheus) => {
                 let metrics = prometheus::text(status().await?, access == Access::Everything);
                 respond(StatusCode::OK, "text/plain; version=0.0.4; charset=utf-8", metrics)
@@ -123,8 +117,8 @@ impl Routes {
     }
 }
 
-fn verdict(is_good: bool, otherwise: &str, status: &Status, access: Access) -> Answer {
-    if is_good {
+fn probe(is_good: fn(&Status) -> bool, otherwise: &str, status: &Status, access: Access) -> Answer {
+    if is_good(status) {
         return text(StatusCode::OK, "ok");
     }
     let problems = if access == Access::Everything { &status.problems[..] } else { &[] };

@@ -83,11 +83,8 @@ impl Config {
                 }
                 let folder = dead_letters::folder(&log_dir, &consumer);
                 for path in dead_letters::files(&LocalDisk, &folder).or_io("list", &folder)? {
-                    files.push(DeadLetterFile {
-                        sink: consumer.clone(),
-                        path,
-                        log_dir: log_dir.clone(),
-                    });
+                    let (sink, log_dir) = (consumer.clone(), log_dir.clone());
+                    files.push(DeadLetterFile { sink, path, log_dir });
                 }
             }
         }

@@ -70,16 +70,12 @@ impl Monitor {
         silence: Option<Silence>,
     ) -> DeliveryTallyHandle {
         let (parts, key) = (&mut *self.0.parts.lock(), (info.name.clone(), info.channel.clone()));
-        let Some(channel) = parts.channels.get(&info.channel) else {
+        let Some(dir) = parts.channels.get(&info.channel).map(Channel::dir) else {
             return DeliveryTallyHandle::default();
         };
         let (tally, inventory, trends) = match parts.sinks.remove(&key) {
             Some(old) if old.consumer == consumer => (old.tally, old.inventory, old.trends),
-            _ => (
-                DeliveryTallyHandle::default(),
-                LetterInventory::new(channel.dir(), consumer).into(),
-                Arc::default(),
-            ),
+            _ => (Default::default(), LetterInventory::new(dir, consumer).into(), Arc::default()),
         };
         // The new settings may have fixed the cause of the dead letters.
         trends.lock().dead_streak.end();

@@ -1,5 +1,6 @@
 //! A pipeline with a source and a sink of the user's own.
 
+mod admin;
 mod component_types;
 mod errors;
 #[cfg(feature = "kafka")]

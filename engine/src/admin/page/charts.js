@@ -58,7 +58,7 @@ function chart(label, lines, { samples }, width) {
 
 const peakOf = ({ points }) => Math.max(0, ...points.map(([, value]) => value));
 
-/** Picks the lines in trouble, then the highest. Heights are compared in powers of two, so that the choice does not flicker. */
+/** Picks the lines in trouble, then the highest. Heights count in powers of two, to avoid flicker. */
 function mostTelling(lines) {
   const rank = (line) => (line.trouble ? 100 : 0) + Math.floor(Math.log2(peakOf(line) + 1));
   const chosen = [...lines].sort((a, b) => rank(b) - rank(a)).slice(0, COLOURS);

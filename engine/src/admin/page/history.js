@@ -3,7 +3,7 @@
 const KEPT_MILLIS = 600_000;
 /** A rate covers at least this long, if the count has been growing for that long. */
 const RATE_MILLIS = 15_000;
-/** A rate drops to 0 only after this long a pause. Otherwise occasional batches would make the page flicker. */
+/** A rate drops to 0 only after this long a pause, so that occasional batches cause no flicker. */
 const PAUSE_MILLIS = 15_000;
 /** Batches that are further apart than this belong to different bursts. */
 const GAP_MILLIS = 120_000;

@@ -28,7 +28,7 @@ export function sinkState(sink, history) {
   if (sink.standing_by) return ["idle", "standing by"];
   if (grows("delivered")) return ["good", "flowing"];
   if (!sink.waiting) return ["idle", "caught up"];
-  // Nothing has reached the destination lately, as while a file is filling, so the sink is not shown as flowing.
+  // Nothing has reached the destination lately, for example because a file is still filling.
   return grows("waiting") ? ["good", "collecting"] : ["idle", "waiting"];
 }
 
