@@ -3,8 +3,8 @@
 use std::io;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use super::digest::Trail;
 use super::input::{Events, Input};
-use super::trail::Trail;
 use crate::input::split::{Syntax, check_json};
 
 pub(super) struct Cursor<'a> {
@@ -83,7 +83,7 @@ impl<'a> Cursor<'a> {
         self.trail.count == count
     }
 
-    /// The events of the [tail](super::trail::Tail), if that starts with the next.
+    /// The events of the [tail](super::digest::Tail), if that starts with the next.
     #[inline]
     pub(super) fn tail_ahead(&mut self) -> Option<Vec<Vec<u8>>> {
         let is_ahead = self.has_next() && self.next == self.loose_from;

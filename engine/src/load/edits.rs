@@ -7,8 +7,8 @@ use std::io;
 use std::path::Path;
 
 use super::cursor::Cursor;
-use super::ledger::{Id, Ledger};
-use super::trail::{Trail, covered_by, mark_at, sample};
+use super::digest::{Trail, covered_by, mark_at, sample};
+use super::history::{Id, Ledger};
 
 /// Under another name, fewer events than this could be a footer.
 const RECURRING_MIN: u64 = 16;

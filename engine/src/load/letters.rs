@@ -13,8 +13,8 @@ use logweir_sinks::FileId;
 use logweir_sinks::dead_letters::{self, Letter};
 use logweir_wal::{Channel, Consumer, Position, Positions, Transaction};
 
-use super::ledger::{State, json, parse};
-use super::{CONSUMER, trail};
+use super::history::{State, json, parse};
+use super::{CONSUMER, digest};
 use crate::Result;
 use crate::error::Context;
 use crate::pipeline::replay::{count_letters, open_letters};
@@ -72,7 +72,7 @@ impl Letters {
         for (path, file) in files(channel)?.iter().zip(0..) {
             letters.names.push(name_of(path));
             let add = |Letter { body, position, .. }: Letter<'_>| {
-                let hash = trail::hash(&body);
+                let hash = digest::hash(&body);
                 letters.entries.push(Entry { hash, position, file, is_retired: false });
                 Ok(())
             };

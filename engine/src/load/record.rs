@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use super::trail::{Tail, Text, Trail};
+use super::digest::{Tail, Text, Trail};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(super) struct Record {
@@ -13,9 +13,9 @@ pub(super) struct Record {
     pub trail: Trail,
     /// Indexes of events, in order. Only a change of the reading leaves such gaps.
     pub owed: Vec<Range<u64>>,
-    /// The id of the [`Reading`](super::reading::Reading) that gave these events.
+    /// The id of the [`Reading`](super::framing::Reading) that gave these events.
     pub reading: u64,
-    /// The [round](super::ledger::State::round) in which the last of them was put.
+    /// The [round](super::history::State::round) in which the last of them was put.
     pub round: u64,
     /// Where the file was last seen. It is a hint, and never identifies a file.
     pub path: PathBuf,

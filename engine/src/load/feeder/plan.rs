@@ -16,13 +16,13 @@ use crate::error::Context;
 use crate::input::split::Syntax;
 use crate::load::Skipped;
 use crate::load::cursor::Cursor;
+use crate::load::digest::Trail;
 use crate::load::edits::{Kin, find_kin};
+use crate::load::framing::Reading;
+use crate::load::history::Id;
 use crate::load::input::Input;
-use crate::load::ledger::Id;
-use crate::load::reading::Reading;
-use crate::load::reread::reread;
-use crate::load::survey::{Match, Survey, survey};
-use crate::load::trail::Trail;
+use crate::load::lookup::{Match, Survey, survey};
+use crate::load::reframe::reread;
 use crate::status::words::counted;
 
 impl Feeder<'_> {

@@ -10,9 +10,9 @@ use crate::Result;
 use crate::error::Context;
 use crate::load::Skipped;
 use crate::load::cursor::Cursor;
-use crate::load::ledger::Id;
+use crate::load::digest::{self, Trail};
+use crate::load::history::Id;
 use crate::load::record::Record;
-use crate::load::trail::{self, Trail};
 
 /// A larger tail that has to wait is read again.
 const KEPT_TAIL_BYTES: usize = 4096;
@@ -41,7 +41,7 @@ impl Feeder<'_> {
             }
             if let Some(tail) = cursor.tail_ahead() {
                 let is_missing =
-                    |event: &Vec<u8>| self.letters.oldest(trail::hash(event)).is_some();
+                    |event: &Vec<u8>| self.letters.oldest(digest::hash(event)).is_some();
                 let has_more = cursor.trail.count + tail.len() as u64 > known;
                 if has_more || !owed.is_empty() || tail.iter().any(is_missing) {
                     is_waiting = self.hold_back(index, id, cursor, tail, known);

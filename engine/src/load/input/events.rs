@@ -8,8 +8,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use super::skip::Skip;
 use super::{Input, count_lines};
 use crate::input::split::{EventSplitter, Syntax};
+use crate::load::digest;
 use crate::load::header::Heading;
-use crate::load::trail;
 
 const READ_BYTES: usize = 1 << 20;
 const EVENT_BYTES_MAX: usize = 64 << 20;
@@ -146,7 +146,7 @@ impl<'a> Events<'a> {
                 if !Heading::passes_over(&mut self.heading, &event) {
                     emit(&event, &chunk[..chunk.len() - rest.len()]);
                 } else if self.heading.is_none() {
-                    self.header_hash = trail::hash(&event.trim_ascii().to_ascii_lowercase());
+                    self.header_hash = digest::hash(&event.trim_ascii().to_ascii_lowercase());
                 }
             }
             from = chunk.len() - rest.len();

@@ -7,7 +7,7 @@ use logweir_wal::{Channel, Transaction};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::reading::Reading;
+use super::framing::Reading;
 use super::record::Record;
 use crate::{Error, Result};
 

@@ -11,11 +11,11 @@ use std::sync::atomic::AtomicU64;
 use logweir_wal::Positions;
 
 use super::cursor::Cursor;
+use super::digest;
+use super::framing::Reading;
 use super::input::Input;
 use super::letters::Letters;
-use super::reading::Reading;
 use super::record::Record;
-use super::trail;
 use crate::input::split::Syntax;
 
 /// An old event that equals a dead letter. It may still be a row that equals another line's letter.
@@ -42,7 +42,7 @@ pub(super) fn reread(
     let (mut landed, mut suspects, mut reached) = (Positions::new(), VecDeque::new(), 0);
     let was_owed = Positions::from_iter(record.owed.iter().cloned().flatten());
     old.each_event(|index, line, event| {
-        let (lines, hash) = (lines_of(index, line, reached), trail::hash(event));
+        let (lines, hash) = (lines_of(index, line, reached), digest::hash(event));
         reached = lines.end - 1;
         match letters.oldest(hash) {
             _ if was_owed.contains(index) => {}

@@ -6,10 +6,10 @@ use std::path::Path;
 use std::sync::atomic::AtomicU64;
 
 use super::cursor::Cursor;
+use super::digest::{Tail, Text, Trail, covered_by, mark_at};
+use super::history::{Id, Ledger};
 use super::input::Input;
-use super::ledger::{Id, Ledger};
 use super::record::Record;
-use super::trail::{Tail, Text, Trail, covered_by, mark_at};
 use crate::input::split::Syntax;
 
 /// Where more records than this have the same start, it is a banner, and they are not all compared.

@@ -6,9 +6,9 @@
 use encoding_rs::Encoding;
 use serde::{Deserialize, Serialize};
 
+use super::digest;
+use super::history::json;
 use super::input::Input;
-use super::ledger::json;
-use super::trail;
 use crate::input::split::Syntax;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,7 +48,7 @@ impl Reading {
     }
 
     pub(super) fn id(&self) -> u64 {
-        trail::hash(&json(self))
+        digest::hash(&json(self))
     }
 
     /// The same file, read in this way.

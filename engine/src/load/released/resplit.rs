@@ -10,8 +10,8 @@ use crate::Result;
 use crate::error::Context;
 use crate::input::split::{EventSplitter, Syntax};
 use crate::load::cursor::Cursor;
+use crate::load::digest;
 use crate::load::letters::{self, Letters};
-use crate::load::trail;
 
 /// The hashes of each such letter's events, and its own, by the hash of its last event.
 #[derive(Default)]
@@ -26,10 +26,10 @@ impl Recut {
         for file in letters::files(channel)? {
             let add = |letter: logweir_sinks::dead_letters::Letter<'_>| {
                 let (mut splitter, own) =
-                    (EventSplitter::new(Syntax::Json), trail::hash(&letter.body));
+                    (EventSplitter::new(Syntax::Json), digest::hash(&letter.body));
                 let mut rest =
                     &letter.body[letter.body.iter().take_while(|it| **it == 0).count()..];
-                let next = || splitter.next(&mut rest, true).map(|event| trail::hash(&event));
+                let next = || splitter.next(&mut rest, true).map(|event| digest::hash(&event));
                 let events = Vec::from_iter(std::iter::from_fn(next));
                 if let Some(last) = events.last().filter(|last| **last != own) {
                     recut.events_max = recut.events_max.max(events.len());

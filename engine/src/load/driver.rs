@@ -8,8 +8,8 @@ use logweir_sinks::{BoxError, Delivery, Due, Goal, Outlook, Sink, TallyHandle};
 use logweir_wal::{Batch, Channel, Consumer, Transaction, Update};
 
 use super::destination::Destination;
-use super::feed::Feed;
-use super::ledger::{KEYS, State};
+use super::history::{KEYS, State};
+use super::job::Feed;
 use super::{CONSUMER, Load, LoadProgress, commit, letters};
 use crate::error::Context;
 use crate::{Error, Result};
