@@ -7,13 +7,6 @@ use logweir_sinks::format::Contents;
 use logweir_sinks::internal::partitions;
 use logweir_sinks::store::is_visible;
 use walkdir::{DirEntry, WalkDir};
-#[cfg(feature = "cli")]
-use {
-    logweir_sinks::internal::Restorer,
-    logweir_sinks::store::{LocalStore, Store, split_url},
-    logweir_wal::LocalDisk,
-    std::sync::Arc,
-};
 
 use crate::error::Context;
 use crate::{Error, Result};
@@ -41,85 +34,11 @@ pub fn cat(path: &Path, partitions: bool, out: &mut dyn Write) -> Result<()> {
     out.flush().map_err(Error::Output)
 }
 
-/// Like [`cat`], for a URL. Each file passes through the folder for temporary files.
-#[cfg(feature = "cli")]
-pub fn cat_remote(
-    store: &dyn Store,
-    url: &str,
-    partitions: bool,
-    out: &mut dyn Write,
-) -> Result<()> {
-    let (url, files) = remote_files(store, url)?;
-    for file in files {
-        cat_file(open(store, &file)?, file.as_ref(), partitions.then_some(url.as_ref()), out)?;
-    }
-    out.flush().map_err(Error::Output)
-}
-
-/// Like [`cat`], but writes each row as the event that it was, which `load` can take again.
-#[cfg(feature = "cli")]
-pub fn cat_events(path: &Path, partitions: bool, out: &mut dyn Write) -> Result<()> {
-    let path = path.canonicalize().or_io("read", path)?;
-    let files = local_files(&path).map(|file| Ok(file?.path().to_string_lossy().into_owned()));
-    let (store, files) = (LocalStore(Arc::new(LocalDisk)), files.collect::<Result<Vec<_>>>()?);
-    restore(&store, &path.to_string_lossy(), &files, partitions, out)
-}
-
-/// Like [`cat_events`], for a URL.
-#[cfg(feature = "cli")]
-pub fn cat_remote_events(
-    store: &dyn Store,
-    url: &str,
-    partitions: bool,
-    out: &mut dyn Write,
-) -> Result<()> {
-    let (url, files) = remote_files(store, url)?;
-    restore(store, url, &files, partitions, out)
-}
-
 fn local_files(path: &Path) -> impl Iterator<Item = Result<DirEntry>> {
     let circle = || io::Error::other("a link leads in a circle");
     visible_files(path).map(move |entry| {
         entry.map_err(|error| error.into_io_error().unwrap_or_else(circle)).or_io("read", path)
     })
-}
-
-/// The URL without a last slash, and the files at or under it.
-#[cfg(feature = "cli")]
-fn remote_files<'a>(store: &dyn Store, url: &'a str) -> Result<(&'a str, Vec<String>)> {
-    let url = url.strip_suffix('/').filter(|rest| !rest.ends_with('/')).unwrap_or(url);
-    let files = store.visible_files(url).or_io("read", url)?;
-    if files.is_empty() && store.list(url).or_io("read", url)?.is_none() {
-        return Err(io::Error::from(io::ErrorKind::NotFound)).or_io("read", url);
-    }
-    Ok((url, files))
-}
-
-#[cfg(feature = "cli")]
-fn open(store: &dyn Store, file: &str) -> Result<Contents> {
-    if split_url(file).is_none() {
-        return Contents::open(file.as_ref()).or_io("open", file);
-    }
-    let mut copy = tempfile::tempfile().or_io("create a file in", std::env::temp_dir())?;
-    store.download(file, &mut copy).or_io("read", file)?;
-    Contents::of_file(copy, file.as_ref()).or_io("read", file)
-}
-
-#[cfg(feature = "cli")]
-fn restore(
-    store: &dyn Store,
-    path: &str,
-    files: &[String],
-    partitions: bool,
-    out: &mut dyn Write,
-) -> Result<()> {
-    let restorer = Restorer::new(store, path, files)?;
-    for file in files {
-        let contents = open(store, file)?;
-        let mut rows = restorer.rows(file, &contents.fields().or_io("read", file)?, partitions);
-        print(contents, file.as_ref(), Some(&mut |row, out| rows.write(row, out)), out)?;
-    }
-    out.flush().map_err(Error::Output)
 }
 
 /// The partition folders below `table` add their fields.
@@ -151,9 +70,9 @@ fn print(
     edit: Option<Edit<'_>>,
     out: &mut dyn Write,
 ) -> Result<()> {
-    let mut out = Watched { out, has_failed: false };
+    let mut out = WatchedOutput { out, has_failed: false };
     let printed = match edit.filter(|_| contents.is_json()) {
-        Some(edit) => contents.print(&mut Edited { out: &mut out, edit, line: Vec::new() }),
+        Some(edit) => contents.print(&mut LineEditor { out: &mut out, edit, line: Vec::new() }),
         None => contents.print(&mut out),
     };
     match printed {
@@ -162,13 +81,13 @@ fn print(
     }
 }
 
-/// Tells a failure of the output, such as a closed pipe, from one of the file.
-struct Watched<'a> {
+/// Notes whether the output has failed, as a closed pipe does, so that the file is not blamed.
+struct WatchedOutput<'a> {
     out: &'a mut dyn Write,
     has_failed: bool,
 }
 
-impl Write for Watched<'_> {
+impl Write for WatchedOutput<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.out.write_all(bytes).inspect_err(|_| self.has_failed = true).map(|()| bytes.len())
     }
@@ -178,14 +97,14 @@ impl Write for Watched<'_> {
     }
 }
 
-/// Passes each line through an edit.
-struct Edited<'a> {
+/// A writer that passes each line through an [`Edit`].
+struct LineEditor<'a> {
     out: &'a mut dyn Write,
     edit: Edit<'a>,
     line: Vec<u8>,
 }
 
-impl Write for Edited<'_> {
+impl Write for LineEditor<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let count = memchr::memchr(b'\n', bytes).map_or(bytes.len(), |end| end + 1);
         self.line.extend_from_slice(&bytes[..count]);
@@ -198,5 +117,72 @@ impl Write for Edited<'_> {
 
     fn flush(&mut self) -> io::Result<()> {
         self.out.flush()
+    }
+}
+
+/// What only the command needs: files in any store, and rows as the events that they were.
+#[cfg(feature = "cli")]
+pub(crate) mod command {
+    use std::sync::Arc;
+
+    use logweir_sinks::internal::Restorer;
+    use logweir_sinks::store::{LocalStore, Store, split_url};
+    use logweir_wal::LocalDisk;
+
+    use super::*;
+
+    /// Like [`cat`], but writes each row as the event that it was, which `load` can take again.
+    pub fn cat_events(path: &Path, partitions: bool, out: &mut dyn Write) -> Result<()> {
+        let path = path.canonicalize().or_io("read", path)?;
+        let files = local_files(&path).map(|file| Ok(file?.path().to_string_lossy().into_owned()));
+        let files = files.collect::<Result<Vec<_>>>()?;
+        restore(&LocalStore(Arc::new(LocalDisk)), &path.to_string_lossy(), &files, partitions, out)
+    }
+
+    /// Like [`cat`] or [`cat_events`], for a URL. Each file is downloaded to a temporary file.
+    pub fn cat_remote(
+        store: &dyn Store,
+        url: &str,
+        as_events: bool,
+        partitions: bool,
+        out: &mut dyn Write,
+    ) -> Result<()> {
+        let url = url.strip_suffix('/').filter(|rest| !rest.ends_with('/')).unwrap_or(url);
+        let files = store.visible_files(url).or_io("read", url)?;
+        if files.is_empty() && store.list(url).or_io("read", url)?.is_none() {
+            return Err(io::ErrorKind::NotFound).or_io("read", url);
+        }
+        if as_events {
+            return restore(store, url, &files, partitions, out);
+        }
+        for file in files {
+            cat_file(open(store, &file)?, file.as_ref(), partitions.then_some(url.as_ref()), out)?;
+        }
+        out.flush().map_err(Error::Output)
+    }
+
+    fn open(store: &dyn Store, file: &str) -> Result<Contents> {
+        if split_url(file).is_none() {
+            return Contents::open(file.as_ref()).or_io("open", file);
+        }
+        let mut copy = tempfile::tempfile().or_io("create a file in", std::env::temp_dir())?;
+        store.download(file, &mut copy).or_io("read", file)?;
+        Contents::of_file(copy, file.as_ref()).or_io("read", file)
+    }
+
+    fn restore(
+        store: &dyn Store,
+        path: &str,
+        files: &[String],
+        partitions: bool,
+        out: &mut dyn Write,
+    ) -> Result<()> {
+        let restorer = Restorer::new(store, path, files)?;
+        for file in files {
+            let contents = open(store, file)?;
+            let mut rows = restorer.rows(file, &contents.fields().or_io("read", file)?, partitions);
+            print(contents, file.as_ref(), Some(&mut |row, out| rows.write(row, out)), out)?;
+        }
+        out.flush().map_err(Error::Output)
     }
 }

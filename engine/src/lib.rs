@@ -76,7 +76,8 @@ pub use status::{Monitor, Status};
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli {
-    pub use crate::cat::{cat_events, cat_remote, cat_remote_events, visible_files};
+    pub use crate::cat::command::{cat_events, cat_remote};
+    pub use crate::cat::visible_files;
     pub use crate::status::words::{counted, printable, quote_arguments};
 }
 

@@ -1,97 +1,94 @@
-//! Walks through an input one event at a time, and keeps the trail of those that it has passed.
+//! Walks through an input one event at a time, and keeps the digest of the events so far.
 
 use std::io;
-use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::digest::Trail;
-use super::input::{Events, Input};
+use super::digest::Digest;
+use super::input::{Events, Input, Progress};
 use crate::input::split::{Syntax, check_json};
 
 pub(super) struct Cursor<'a> {
     pub input: &'a Input,
-    pub trail: Trail,
+    pub digest: Digest,
     /// Why some events could not be read.
     pub failure: Option<io::Error>,
-    /// With its value at the start.
-    bytes_read: (&'a AtomicU64, u64),
+    progress: Option<Progress<'a>>,
     events: Events<'a>,
     has_ended: bool,
     /// The events of the latest chunks, and where each of them ends.
     bytes: Vec<u8>,
     ends: Vec<usize>,
-    /// The indexes in `ends` of the next event, and of the first loose one.
+    /// The indexes in `ends` of the next event, and of the first event of the tail.
     next: usize,
-    loose_from: usize,
+    tail_from: usize,
 }
 
-pub(super) struct Passed<'c> {
+pub(super) struct Visited<'c> {
     pub body: &'c [u8],
     pub hash: u64,
-    /// Up to and including this event.
-    pub trail: &'c Trail,
+    /// The digest up to and including this event.
+    pub digest: &'c Digest,
 }
 
-/// Events are kept until there are this many bytes, so that going back to the start is mostly free.
+/// Events are buffered up to this size, so that a rewind seldom has to open the file again.
 const KEPT_BYTES: usize = 256 << 10;
 
 impl<'a> Cursor<'a> {
-    pub(super) fn open(input: &'a Input, bytes_read: &'a AtomicU64) -> io::Result<Self> {
+    pub(super) fn open(input: &'a Input, progress: Option<Progress<'a>>) -> io::Result<Self> {
         Ok(Self {
             input,
-            trail: Trail::default(),
+            digest: Digest::default(),
             failure: None,
-            bytes_read: (bytes_read, bytes_read.load(Ordering::Relaxed)),
-            events: input.open(bytes_read)?,
+            progress,
+            events: input.open(progress)?,
             has_ended: false,
             bytes: Vec::new(),
             ends: Vec::new(),
             next: 0,
-            loose_from: usize::MAX,
+            tail_from: usize::MAX,
         })
     }
 
     /// Equal rows under different headers are different events.
-    fn empty_trail(&self) -> Trail {
-        Trail { chain: self.events.header_hash, ..Trail::default() }
+    fn empty_digest(&self) -> Digest {
+        Digest { chain: self.events.header_hash, ..Digest::default() }
     }
 
     pub(super) fn rewind(&mut self) -> io::Result<()> {
-        if self.trail.count == self.next as u64 {
-            (self.trail, self.next) = (self.empty_trail(), 0);
+        if self.digest.count == self.next as u64 {
+            self.digest = self.empty_digest();
+            self.next = 0;
         } else {
-            let (bytes_read, at_start) = self.bytes_read;
-            bytes_read.store(at_start, Ordering::Relaxed);
-            *self = Self::open(self.input, bytes_read)?;
+            *self = Self::open(self.input, self.progress)?;
         }
         Ok(())
     }
 
     #[inline]
-    pub(super) fn next(&mut self) -> Option<Passed<'_>> {
+    pub(super) fn next(&mut self) -> Option<Visited<'_>> {
         if !self.has_next() {
             return None;
         }
         let body = event(&self.bytes, &self.ends, self.next);
-        let hash = self.trail.push(body, self.next >= self.loose_from);
+        let hash = self.digest.push(body, self.next >= self.tail_from);
         self.next += 1;
-        Some(Passed { body, hash, trail: &self.trail })
+        Some(Visited { body, hash, digest: &self.digest })
     }
 
     /// Goes on until it has passed `count` events, and says whether there were that many.
     pub(super) fn advance_to(&mut self, count: u64) -> bool {
-        while self.trail.count < count && self.next().is_some() {}
-        self.trail.count == count
+        while self.digest.count < count && self.next().is_some() {}
+        self.digest.count == count
     }
 
-    /// The events of the [tail](super::digest::Tail), if that starts with the next.
+    /// The events of the [tail](super::digest::Tail), if the next event is its first.
     #[inline]
     pub(super) fn tail_ahead(&mut self) -> Option<Vec<Vec<u8>>> {
-        let is_ahead = self.has_next() && self.next == self.loose_from;
+        let is_ahead = self.has_next() && self.next == self.tail_from;
         let copy = |index| event(&self.bytes, &self.ends, index).to_vec();
         is_ahead.then(|| (self.next..self.ends.len()).map(copy).collect())
     }
 
-    /// Whether the next event takes a read, which on a pipe may wait.
+    /// Whether the next event needs a read, which on a pipe may block.
     #[inline]
     pub(super) fn must_read(&self) -> bool {
         self.next == self.ends.len()
@@ -117,13 +114,13 @@ impl<'a> Cursor<'a> {
         });
         self.has_ended = !matches!(read, Ok(true));
         self.failure = read.err();
-        if self.trail.count == 0 {
-            self.trail = self.empty_trail();
+        if self.digest.count == 0 {
+            self.digest = self.empty_digest();
         }
         if self.events.unended > 0 {
-            let is_loose = |index: &usize| {
-                let (event, is_last) =
-                    (event(&self.bytes, &self.ends, *index), index + 1 == self.ends.len());
+            let is_in_tail = |index: &usize| {
+                let event = event(&self.bytes, &self.ends, *index);
+                let is_last = index + 1 == self.ends.len();
                 match self.input.syntax {
                     Syntax::Json => !event.starts_with(b"{") || check_json(event).is_err(),
                     Syntax::Delimited(_) => {
@@ -133,8 +130,8 @@ impl<'a> Cursor<'a> {
                 }
             };
             let mut unended = self.ends.len() - self.events.unended..self.ends.len();
-            self.loose_from = unended.find(is_loose).unwrap_or(usize::MAX);
-            // Nothing follows, so the indexes stay as they are.
+            self.tail_from = unended.find(is_in_tail).unwrap_or(usize::MAX);
+            // The input has ended, so this emits nothing and only reports an unclosed array.
             self.failure = self.events.next_chunk(|_, _| {}).err();
             self.has_ended = true;
         }

@@ -7,7 +7,7 @@ use std::time::Duration;
 #[cfg(feature = "elasticsearch")]
 use logweir_sinks::elasticsearch::{ElasticsearchOptions, ElasticsearchSink};
 use logweir_sinks::store::split_url;
-use logweir_sinks::{Decode, FileSink, Preview, Sink, TallyHandle};
+use logweir_sinks::{Decode, DecodeOptions, FileSink, FileSinkOptions, Preview, Sink, TallyHandle};
 use logweir_wal::{Consumer, Intent};
 
 use super::Load;
@@ -20,30 +20,121 @@ const TROUBLE_MAX: Duration = Duration::from_secs(1);
 /// Long enough for a server's restart or failover.
 const REMOTE_TROUBLE_MAX: Duration = Duration::from_secs(60);
 
-pub(super) enum Destination {
-    Files(Box<FileSink>),
+/// Where a [`Load`] delivers.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub enum Destination {
+    /// A table of files. They are rolled by size and count only.
+    Files(Box<FileSinkOptions>),
+    /// An index of Elasticsearch or OpenSearch.
     #[cfg(feature = "elasticsearch")]
-    Index(Box<ElasticsearchSink>, Box<ElasticsearchOptions>),
+    Index {
+        /// The cluster and the index.
+        options: Box<ElasticsearchOptions>,
+        /// Whether the inputs are split into lines of text, and not into JSON objects.
+        is_text: bool,
+    },
+}
+
+impl From<FileSinkOptions> for Destination {
+    fn from(options: FileSinkOptions) -> Self {
+        Self::Files(options.into())
+    }
+}
+
+#[cfg(feature = "elasticsearch")]
+impl From<ElasticsearchOptions> for Destination {
+    fn from(options: ElasticsearchOptions) -> Self {
+        Self::Index { options: options.into(), is_text: false }
+    }
 }
 
 impl Destination {
-    /// Fails at once if the destination does not answer, or its table contradicts the settings.
-    pub(super) fn reach(load: &Load) -> Result<Self> {
-        #[cfg(feature = "elasticsearch")]
-        if let Some(options) = &load.index {
-            let sink = ElasticsearchSink::new(options.clone())?;
-            sink.check_any_endpoint().map_err(Error::Unreachable)?;
-            return Ok(Self::Index(sink.into(), options.clone().into()));
+    /// The options of the file sink, or `None` for an index.
+    pub fn files(&self) -> Option<&FileSinkOptions> {
+        match self {
+            Self::Files(options) => Some(options),
+            #[cfg(feature = "elasticsearch")]
+            Self::Index { .. } => None,
         }
-        let sink = FileSink::new(load.sink.clone())?;
-        sink.store().reach(&sink.root()).or_io("reach", sink.root())?;
-        sink.check_tables()?;
-        Ok(Self::Files(sink.into()))
+    }
+
+    /// How the inputs are split and decoded.
+    pub fn decoding(&self) -> DecodeOptions {
+        #[allow(unused_mut, reason = "only an index changes it")]
+        let mut decoding = self.files().map(|options| options.decoding.clone()).unwrap_or_default();
+        #[cfg(feature = "elasticsearch")]
+        if let Self::Index { is_text: true, .. } = self {
+            decoding.decode = Decode::Text;
+        }
+        decoding
+    }
+
+    /// The decoding as progress stores it. For delimited input, that is the names of the values.
+    pub(super) fn decode_name(&self) -> String {
+        let DecodeOptions { decode, fields, delimiter, .. } = self.decoding();
+        match decode {
+            Decode::Json => "json".into(),
+            Decode::Regex => "regex".into(),
+            Decode::Delimited => fields.join(&char::from(delimiter).to_string()).to_lowercase(),
+            _ => "text".into(),
+        }
+    }
+
+    /// A file sink infers its schema from all of `preview`.
+    pub(super) fn new_sink(
+        &self,
+        preview: Option<Arc<dyn Preview>>,
+    ) -> Result<(TallyHandle, Box<dyn Sink>)> {
+        match self.clone() {
+            Self::Files(mut options) => {
+                options.roll.interval = None;
+                options.roll.idle = None;
+                // A load publishes as soon as its input ends, and reports any failure then.
+                options.watch_interval = None;
+                options.preview = preview;
+                options.look_ahead_bytes = u64::MAX;
+                let sink = FileSink::new(*options)?;
+                Ok((sink.tally(), Box::new(sink)))
+            }
+            #[cfg(feature = "elasticsearch")]
+            Self::Index { options, .. } => {
+                let sink = ElasticsearchSink::new(*options)?;
+                Ok((sink.tally(), Box::new(sink)))
+            }
+        }
+    }
+}
+
+/// A destination that has answered, with a sink that inspects it and never delivers.
+pub(super) enum OpenDestination<'a> {
+    Files(Box<FileSink>, &'a FileSinkOptions),
+    #[cfg(feature = "elasticsearch")]
+    Index(Box<ElasticsearchSink>, &'a ElasticsearchOptions),
+}
+
+impl<'a> OpenDestination<'a> {
+    /// Fails at once if the destination does not answer, or its table contradicts the options.
+    pub(super) fn open(destination: &'a Destination) -> Result<Self> {
+        match destination {
+            Destination::Files(options) => {
+                let sink = FileSink::new(*options.clone())?;
+                sink.store().reach(&sink.root()).or_io("reach", sink.root())?;
+                sink.check_tables()?;
+                Ok(Self::Files(sink.into(), options))
+            }
+            #[cfg(feature = "elasticsearch")]
+            Destination::Index { options, .. } => {
+                let sink = ElasticsearchSink::new(*options.clone())?;
+                sink.check_any_endpoint().map_err(Error::Unreachable)?;
+                Ok(Self::Index(sink.into(), options))
+            }
+        }
     }
 
     fn local_root(&self) -> Option<String> {
         match self {
-            Self::Files(sink) => Some(sink.root()).filter(|root| split_url(root).is_none()),
+            Self::Files(sink, _) => Some(sink.root()).filter(|root| split_url(root).is_none()),
             #[cfg(feature = "elasticsearch")]
             Self::Index(..) => None,
         }
@@ -54,24 +145,21 @@ impl Destination {
     }
 
     pub(super) fn data_dir(&self, load: &Load) -> Result<PathBuf> {
-        let homeless =
-            "there is no home folder to keep the progress in; give the option `data_dir`";
-        Ok(match (&load.data_dir, self.local_root()) {
-            (Some(data_dir), _) => data_dir.clone(),
-            (None, Some(root)) => Path::new(&root).join(".logweir"),
-            (None, None) => {
-                std::env::home_dir().ok_or(Error::Invalid(homeless.into()))?.join(".logweir")
-            }
-        })
+        if let Some(data_dir) = &load.data_dir {
+            return Ok(data_dir.clone());
+        }
+        let parent = self.local_root().map(PathBuf::from).or_else(std::env::home_dir);
+        let problem = "there is no home folder to keep the progress in; give the option `data_dir`";
+        Ok(parent.ok_or(Error::Invalid(problem.into()))?.join(".logweir"))
     }
 
-    /// The name in `data_dir` of the log of this destination's tables, however they are spelled,
-    /// partitioned and written.
+    /// The name of this destination's log in `data_dir`. It is the same for every spelling,
+    /// partitioning and format of the same tables.
     pub(super) fn log_name(&self, data_dir: &Path) -> String {
         let key = match self {
-            Self::Files(sink) => {
+            Self::Files(sink, _) => {
                 let root = canonical(&sink.root());
-                // Under the root, the key leaves the root out, so that the whole folder can be moved.
+                // A log under the root is not named after it, so that the whole folder can be moved.
                 let is_under_root = canonical(&data_dir.to_string_lossy())
                     == canonical(&format!("{root}/.logweir"));
                 format!("{}\0{}", if is_under_root { "" } else { &root }, sink.table_pattern())
@@ -84,22 +172,21 @@ impl Destination {
         hashed(&format!("table\0{key}"))
     }
 
-    /// The logs that release 0.1.0 would have used for this template, that of this decoding first.
+    /// The logs that release 0.1.0 would have used for this template. This decoding's comes first.
     pub(super) fn old_logs(&self, load: &Load) -> Vec<OldLog> {
         let place = match self {
-            Self::Files(sink) => {
+            Self::Files(sink, options) => {
                 let is_under_root = load.data_dir.is_none() && self.local_root().is_some();
                 let root = if is_under_root { String::new() } else { sink.root() };
-                [&root, &sink.pattern(), load.sink.format.extension()].join("\0")
+                [&root, &sink.pattern(), options.format.extension()].join("\0")
             }
             #[cfg(feature = "elasticsearch")]
             Self::Index(sink, options) => {
-                let (endpoints, id) =
-                    (sink.endpoints().join(" "), options.id.as_deref().unwrap_or_default());
-                format!("{endpoints} {} {} {id}", options.index, options.action)
+                let id = options.id.as_deref().unwrap_or_default();
+                format!("{} {} {} {id}", sink.endpoints().join(" "), options.index, options.action)
             }
         };
-        let current = decode_name(load);
+        let current = load.destination.decode_name();
         let others =
             ["json", "text", "regex"].map(String::from).into_iter().filter(|it| *it != current);
         let log = |decode: String| OldLog {
@@ -110,10 +197,10 @@ impl Destination {
         [current.clone()].into_iter().chain(others).map(log).collect()
     }
 
-    /// Whether it is known to hold nothing.
+    /// Whether the destination is known to be empty.
     pub(super) fn is_empty(&self, log: &Consumer) -> Result<bool> {
         match self {
-            Self::Files(sink) => {
+            Self::Files(sink, _) => {
                 sink.has_no_files(log).map_err(|error| Error::Stalled(error.into()))
             }
             #[cfg(feature = "elasticsearch")]
@@ -121,54 +208,14 @@ impl Destination {
         }
     }
 
-    /// Whether it can take events and stay empty.
-    pub(super) fn may_hide_rows(&self) -> bool {
-        !matches!(self, Self::Files(_))
-    }
-
-    /// Removes the temporary file of an intent that was withdrawn. One that stays is hidden anyway.
+    /// Removes the staged file of a withdrawn intent. A failure is harmless, as readers skip it.
     pub(super) fn remove_unpublished(&self, intent: &Intent) {
         let note = serde_json::from_slice::<serde_json::Value>(&intent.note).unwrap_or_default();
-        if let (Self::Files(sink), Some(path)) = (self, note["temporary"].as_str())
+        if let (Self::Files(sink, _), Some(path)) = (self, note["temporary"].as_str())
             && path.starts_with(&format!("{}/", sink.root()))
         {
             let _ = sink.store().remove(path);
         }
-    }
-
-    pub(super) fn sink(
-        &self,
-        load: &Load,
-        input: Option<Arc<dyn Preview>>,
-    ) -> Result<(TallyHandle, Box<dyn Sink>)> {
-        match self {
-            Self::Files(_) => {
-                let mut options = load.sink.clone();
-                (options.roll.interval, options.roll.idle) = (None, None);
-                (options.preview, options.look_ahead_bytes) = (input, u64::MAX);
-                let sink = FileSink::new(options)?;
-                Ok((sink.tally(), Box::new(sink)))
-            }
-            #[cfg(feature = "elasticsearch")]
-            Self::Index(_, options) => {
-                let sink = ElasticsearchSink::new(ElasticsearchOptions::clone(options))?;
-                Ok((sink.tally(), Box::new(sink)))
-            }
-        }
-    }
-}
-
-/// The decoding, with the names of delimited values.
-pub(super) fn decode_name(Load { sink, .. }: &Load) -> String {
-    match sink.decoding.decode {
-        Decode::Json => "json".into(),
-        Decode::Regex => "regex".into(),
-        Decode::Delimited => sink
-            .decoding
-            .fields
-            .join(&char::from(sink.decoding.delimiter).to_string())
-            .to_lowercase(),
-        _ => "text".into(),
     }
 }
 
@@ -176,7 +223,7 @@ fn hashed(key: &str) -> String {
     format!("{:016x}", xxhash_rust::xxh3::xxh3_64(key.as_bytes()))
 }
 
-/// One spelling for all that name the same folder, which need not exist.
+/// The canonical spelling of a folder's path or URL. The folder need not exist.
 fn canonical(folder: &str) -> String {
     if let Some((address, path)) = split_url(folder) {
         let address = address.to_lowercase().replacen("s3a:", "s3:", 1);

@@ -1,7 +1,7 @@
-//! The fingerprint of a sequence of events, which grows with the logarithm of their number.
+//! A digest of a sequence of events, whose size grows with the logarithm of their number.
 //!
-//! Its chain is a hash of all the events in order, so it recognises the sequence at the start of a
-//! longer one. Its marks say how far a shorter or a different sequence agrees with it.
+//! Its chain is a running hash of all the events, which recognises the sequence at the start of a
+//! longer one. Its marks are snapshots of the chain, which show how far another sequence agrees.
 
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -9,7 +9,7 @@ const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
 const SAMPLE_MASK: u64 = (1 << 24) - 1;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub(super) struct Trail {
+pub(super) struct Digest {
     pub count: u64,
     pub chain: u64,
     /// One for each event that [`mark_at`] names: 40 bits of the chain, then the event's sample.
@@ -19,35 +19,36 @@ pub(super) struct Trail {
     pub tail: Option<Tail>,
 }
 
-/// The last events of a file, where only the file's end has ended them. They may be the fragments
-/// of an event that is still to be completed.
+/// The last events of a file, if nothing but the end of the file terminates them. They may be
+/// fragments of an event that is still being written.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Tail {
     /// The count and the chain of the events before it.
     pub count_before: u64,
     pub chain_before: u64,
-    pub text: Text,
+    pub text: TextHash,
     /// The hashes of its first and its last event.
     pub ends: [u64; 2],
 }
 
-/// Identifies bytes without their white space, which a whole event need not share with its fragments.
+/// A hash that skips white space, in which a whole event and its fragments may differ.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(super) struct Text {
+pub(super) struct TextHash {
     pub len: u64,
-    pub digest: u64,
+    pub hash: u64,
 }
 
-impl Text {
+impl TextHash {
     /// Takes bytes until it has `len_max`, and says whether any are left over.
     pub(super) fn extend(&mut self, bytes: &[u8], len_max: u64) -> bool {
-        // This is what a decoder makes of half a character.
+        // A decoder turns a character that was cut in half into U+FFFD.
         let bytes = bytes.strip_suffix("\u{fffd}".as_bytes()).unwrap_or(bytes);
         for byte in bytes.iter().filter(|byte| !byte.is_ascii_whitespace()) {
             if self.len == len_max {
                 return true;
             }
-            *self = Self { len: self.len + 1, digest: link(self.digest, u64::from(*byte) + 1) };
+            self.len += 1;
+            self.hash = link(self.hash, u64::from(*byte) + 1);
         }
         false
     }
@@ -58,7 +59,7 @@ pub(super) fn hash(event: &[u8]) -> u64 {
     xxh3_64(event)
 }
 
-/// The part of an event's hash, or of a mark, by which the event can be looked for elsewhere.
+/// The low bits of an event's hash. A mark keeps them, so that its event can be found in any file.
 pub(super) fn sample(hash_or_mark: u64) -> u64 {
     hash_or_mark & SAMPLE_MASK
 }
@@ -82,16 +83,16 @@ pub(super) fn covered_by(marks: usize) -> u64 {
     marks.checked_sub(1).map_or(0, mark_at)
 }
 
-impl Trail {
-    /// Adds an event, and returns its hash. A loose one belongs to the tail.
+impl Digest {
+    /// Adds an event, and returns its hash.
     #[inline]
-    pub(super) fn push(&mut self, event: &[u8], is_loose: bool) -> u64 {
+    pub(super) fn push(&mut self, event: &[u8], is_in_tail: bool) -> u64 {
         let hash = hash(event);
-        if is_loose {
+        if is_in_tail {
             let tail = self.tail.get_or_insert(Tail {
                 count_before: self.count,
                 chain_before: self.chain,
-                text: Text::default(),
+                text: TextHash::default(),
                 ends: [hash; 2],
             });
             tail.text.extend(event, u64::MAX);
@@ -99,7 +100,8 @@ impl Trail {
         } else {
             self.last = sample(hash);
         }
-        (self.count, self.chain) = (self.count + 1, link(self.chain, hash));
+        self.count += 1;
+        self.chain = link(self.chain, hash);
         if self.count == mark_at(self.marks.len()) {
             self.marks.push(self.chain & !SAMPLE_MASK | sample(hash));
         }
@@ -107,7 +109,7 @@ impl Trail {
     }
 
     /// The count and the chain of the events before the tail.
-    pub(super) fn firm(&self) -> (u64, u64) {
+    pub(super) fn before_tail(&self) -> (u64, u64) {
         self.tail.map_or((self.count, self.chain), |tail| (tail.count_before, tail.chain_before))
     }
 }
@@ -116,10 +118,12 @@ impl Trail {
 mod tests {
     use super::*;
 
-    fn trail_of(events: &[&str]) -> Trail {
-        let mut trail = Trail::default();
-        events.iter().for_each(|event| _ = trail.push(event.as_bytes(), false));
-        trail
+    fn digest_of(events: &[&str]) -> Digest {
+        let mut digest = Digest::default();
+        for event in events {
+            digest.push(event.as_bytes(), false);
+        }
+        digest
     }
 
     /// Stored progress depends on these.
@@ -127,14 +131,14 @@ mod tests {
     fn marks_keep_their_places_and_chains_their_values() {
         assert_eq!([0, 14, 15, 16, 17, 18, 19].map(mark_at), [1, 15, 16, 24, 32, 48, 64]);
         assert!(covered_by(88) > 1_000_000_000_000);
-        assert_eq!(trail_of(&["a", "b"]).chain, 0x2204_ca23_b3ff_73e6);
+        assert_eq!(digest_of(&["a", "b"]).chain, 0x2204_ca23_b3ff_73e6);
     }
 
     #[test]
     fn the_order_and_the_borders_of_events_count() {
         let sequences: [&[&str]; 5] = [&["a", "b"], &["b", "a"], &["ab"], &["a", "a"], &["a"]];
         let chains =
-            std::collections::HashSet::from(sequences.map(|events| trail_of(events).chain));
+            std::collections::HashSet::from(sequences.map(|events| digest_of(events).chain));
         assert_eq!(chains.len(), sequences.len());
     }
 }

@@ -10,8 +10,8 @@ use walkdir::{DirEntry, WalkDir};
 use crate::error::Context;
 use crate::{Error, Result};
 
-/// Replaces each folder by the visible files under it, in order of name. `root` is the destination's
-/// and `data_dir` holds the progress, and what lies in those is no input.
+/// Replaces each folder by the visible files under it, in order of name. The destination's `root`
+/// and `data_dir` are left out, so that a load never reads its own output.
 pub(super) fn expand(
     paths: &[PathBuf],
     root: Option<&Path>,
@@ -32,13 +32,13 @@ pub(super) fn expand(
             );
         }
         let is_in_root = root.as_ref().is_some_and(|root| real.starts_with(root));
-        let is_ours = |entry: &DirEntry| match entry.file_type().is_dir() {
-            true => {
-                let real = entry.path().canonicalize().ok();
-                (real.is_some() && (real == root || real == data_dir))
-                    || Inspection::is_log(&LocalDisk, entry.path())
+        let is_ours = |entry: &DirEntry| {
+            if !entry.file_type().is_dir() {
+                return is_in_root && is_output(&entry.file_name().to_string_lossy());
             }
-            false => is_in_root && is_output(&entry.file_name().to_string_lossy()),
+            let real = entry.path().canonicalize().ok();
+            (real.is_some() && (real == root || real == data_dir))
+                || Inspection::is_log(&LocalDisk, entry.path())
         };
         let is_input = |entry: &DirEntry| {
             entry.depth() == 0
@@ -48,11 +48,12 @@ pub(super) fn expand(
         let entries = WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter();
         for entry in entries.filter_entry(is_input) {
             match entry {
+                Ok(entry) if entry.file_type().is_file() => files.push(entry.into_path()),
                 // Reading a named pipe or a device might never end.
-                Ok(entry) => files.extend(entry.file_type().is_file().then(|| entry.into_path())),
+                Ok(_) => {}
                 Err(error) => {
                     let place = error.path().unwrap_or(path).to_owned();
-                    // Such as an editor's lock, which is a link to nowhere.
+                    // A hidden entry may be unreadable: an editor's lock is a dangling link.
                     let is_hidden =
                         place.file_name().is_some_and(|name| !is_visible(&name.to_string_lossy()));
                     if !is_hidden || place == *path {

@@ -1,7 +1,7 @@
 //! The settings that cut a file into events.
 //!
-//! A corrected `--decode`, `--delimiter`, `--fields` or `--encoding` can give other events than
-//! those on record. So an input is also read as earlier loads have read theirs.
+//! A corrected `decode`, `delimiter`, `fields` or `encoding` can split a file into other events
+//! than those on record. So an input is also looked up under the framings of earlier loads.
 
 use encoding_rs::Encoding;
 use serde::{Deserialize, Serialize};
@@ -11,11 +11,12 @@ use super::history::json;
 use super::input::Input;
 use crate::input::split::Syntax;
 
+/// It is stored as JSON, and identified by the hash of that JSON.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct Reading {
+pub(super) struct Framing {
     pub cut: Cut,
     pub encoding: Option<String>,
-    /// Such as a title. They are no events.
+    /// How many lines above the header are skipped, such as a title.
     pub lines_above: usize,
 }
 
@@ -27,7 +28,7 @@ pub(super) enum Cut {
     Delimited { delimiter: u8, header: Vec<String> },
 }
 
-impl Reading {
+impl Framing {
     pub(super) fn of(input: &Input) -> Self {
         let cut = match input.syntax {
             Syntax::Json => Cut::Json,
@@ -40,8 +41,8 @@ impl Reading {
         Self { cut, encoding, lines_above: input.lines_above }
     }
 
-    /// Whether a file that is read in this way now may have been read in the `other` before. Under
-    /// the same settings a file's title has not changed, though release 0.1.0 never passed over one.
+    /// Whether a file with this framing may have been loaded with the `other` before. The same
+    /// settings skip the same lines of a file, except that release 0.1.0 never skipped any.
     pub(super) fn may_replace(&self, other: &Self) -> bool {
         let is_alike = (&self.cut, &self.encoding) == (&other.cut, &other.encoding);
         !is_alike || (self.lines_above > 0 && other.lines_above == 0)
@@ -51,7 +52,7 @@ impl Reading {
         digest::hash(&json(self))
     }
 
-    /// The same file, read in this way.
+    /// The same input with this framing.
     pub(super) fn applied_to(&self, input: &Input) -> Input {
         let (syntax, header) = match &self.cut {
             Cut::Json => (Syntax::Json, Vec::new()),
@@ -59,9 +60,6 @@ impl Reading {
             Cut::Delimited { delimiter, header } => (Syntax::Delimited(*delimiter), header.clone()),
         };
         let encoding = self.encoding.as_ref().and_then(|name| Encoding::for_label(name.as_bytes()));
-        let mut input = input.clone();
-        (input.syntax, input.header, input.encoding) = (syntax, header, encoding);
-        input.lines_above = self.lines_above;
-        input
+        Input { syntax, header, encoding, lines_above: self.lines_above, ..input.clone() }
     }
 }

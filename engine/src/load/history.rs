@@ -1,4 +1,4 @@
-//! A load's progress: the records of the files, and indexes by which an input finds its own.
+//! A load's stored progress: the state of the log, and the records of files with their indexes.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
@@ -7,46 +7,39 @@ use logweir_wal::{Channel, Transaction};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::framing::Reading;
-use super::record::Record;
+use super::framing::Framing;
+use super::record::FileRecord;
 use crate::{Error, Result};
 
 /// Every key of a load's progress starts with this.
 pub(super) const KEYS: &str = "load/";
 const STATE_KEY: &str = "load/state";
 const RECORD_KEYS: &str = "load/file/";
-const READING_KEYS: &str = "load/reading/";
+const FRAMING_KEYS: &str = "load/reading/";
 const VERSION: u32 = 2;
 
 pub(super) type Id = u64;
 
-/// What holds for the whole log.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct State {
+/// The state of the whole log, stored as JSON.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct LoadState {
     version: u32,
     /// Rises whenever a run comes to its end. So the records of this round are those of a command
     /// that has not finished, and even `again` resumes them.
     pub round: u64,
-    /// The settings under which the events in the log get their fields.
+    /// The settings with which the events that wait in the log must be decoded.
     pub decoding: String,
-    /// Take this and the waiting dead letters from the acknowledged events, and the rows remain.
+    /// The table's rows are the acknowledged events, minus this, minus the waiting dead letters.
     pub not_rows: i64,
     /// Set if the destination looked empty right after it took events, as an index does whose
     /// pipeline sends them elsewhere.
     pub hides_rows: bool,
 }
 
-impl State {
+impl LoadState {
     pub(super) fn read(channel: &Channel) -> Result<Self> {
         let Some(json) = channel.progress(STATE_KEY) else {
-            let decoding = String::new();
-            return Ok(Self {
-                version: VERSION,
-                round: 1,
-                decoding,
-                not_rows: 0,
-                hides_rows: false,
-            });
+            return Ok(Self { version: VERSION, round: 1, ..Self::default() });
         };
         let state: Self = parse(&json, channel)?;
         if state.version == VERSION { Ok(state) } else { Err(unknown(channel)) }
@@ -69,34 +62,36 @@ pub(super) fn unknown(channel: &Channel) -> Error {
     Error::NewerRelease { dir: channel.dir().into() }
 }
 
+/// The records of all files that were loaded through a log.
 #[derive(Default)]
-pub(super) struct Ledger {
-    records: HashMap<Id, Record>,
-    readings: BTreeMap<u64, Reading>,
+pub(super) struct History {
+    records: HashMap<Id, FileRecord>,
+    framings: BTreeMap<u64, Framing>,
     next_id: Id,
-    /// Records of earlier rounds than this are not shown.
+    /// Records of earlier rounds are ignored, which is how `again` forgets them.
     round_min: u64,
-    /// By the chain at a record's end, and by that before its tail.
+    /// Each record by the chain at its end, and also by the chain before its tail.
     by_chain: HashMap<u64, Vec<Id>>,
     by_marks: BTreeSet<(Vec<u64>, Id)>,
     /// The latest record of each path.
     by_path: HashMap<PathBuf, Id>,
 }
 
-impl Ledger {
+impl History {
     pub(super) fn read(channel: &Channel, round_min: u64) -> Result<Self> {
-        let mut ledger = Self { round_min, ..Self::default() };
-        for (_, json) in channel.progress_under(READING_KEYS) {
-            let reading: Reading = parse(&json, channel)?;
-            ledger.readings.insert(reading.id(), reading);
+        let mut history = Self { round_min, ..Self::default() };
+        for (_, json) in channel.progress_under(FRAMING_KEYS) {
+            let framing: Framing = parse(&json, channel)?;
+            history.framings.insert(framing.id(), framing);
         }
         for (key, bytes) in channel.progress_under(RECORD_KEYS) {
             let id = Id::from_str_radix(&key[RECORD_KEYS.len()..], 16).ok();
-            let (id, record) = id.zip(Record::decode(&bytes)).ok_or_else(|| unknown(channel))?;
-            ledger.next_id = ledger.next_id.max(id + 1);
-            ledger.show(id, record);
+            let (id, record) =
+                id.zip(FileRecord::decode(&bytes)).ok_or_else(|| unknown(channel))?;
+            history.next_id = history.next_id.max(id + 1);
+            history.index(id, record);
         }
-        Ok(ledger)
+        Ok(history)
     }
 
     pub(super) fn new_id(&mut self) -> Id {
@@ -104,45 +99,47 @@ impl Ledger {
         self.next_id - 1
     }
 
-    pub(super) fn find(&self, id: Id) -> Option<&Record> {
+    pub(super) fn find(&self, id: Id) -> Option<&FileRecord> {
         self.records.get(&id)
     }
 
-    /// Returns the reading's id, and stores it if it is new.
-    pub(super) fn note(&mut self, reading: &Reading, transaction: &mut Transaction) -> u64 {
-        let id = reading.id();
-        if self.readings.insert(id, reading.clone()).is_none() {
-            transaction.set_progress(&format!("{READING_KEYS}{id:016x}"), &json(reading));
+    /// Returns the framing's id, and stores it if it is new.
+    pub(super) fn note(&mut self, framing: &Framing, transaction: &mut Transaction) -> u64 {
+        let id = framing.id();
+        if self.framings.insert(id, framing.clone()).is_none() {
+            transaction.set_progress(&format!("{FRAMING_KEYS}{id:016x}"), &json(framing));
         }
         id
     }
 
-    pub(super) fn reading_of(&self, record: &Record) -> Option<&Reading> {
-        self.readings.get(&record.reading)
+    pub(super) fn framing_of(&self, record: &FileRecord) -> Option<&Framing> {
+        self.framings.get(&record.framing)
     }
 
-    pub(super) fn readings(&self) -> impl Iterator<Item = &Reading> {
-        self.readings.values()
+    pub(super) fn framings(&self) -> impl Iterator<Item = &Framing> {
+        self.framings.values()
     }
 
-    pub(super) fn store(&mut self, id: Id, record: Record, transaction: &mut Transaction) {
+    pub(super) fn store(&mut self, id: Id, record: FileRecord, transaction: &mut Transaction) {
         if self.find(id) != Some(&record) {
             transaction.set_progress(&format!("{RECORD_KEYS}{id:08x}"), &record.encode());
-            self.show(id, record);
+            self.index(id, record);
         }
     }
 
-    fn show(&mut self, id: Id, record: Record) {
-        self.hide(id);
+    fn index(&mut self, id: Id, record: FileRecord) {
+        self.unindex(id);
         if record.round >= self.round_min {
-            chains(&record).for_each(|chain| self.by_chain.entry(chain).or_default().push(id));
-            self.by_marks.insert((record.trail.marks.clone(), id));
+            for chain in chains(&record) {
+                self.by_chain.entry(chain).or_default().push(id);
+            }
+            self.by_marks.insert((record.digest.marks.clone(), id));
             self.by_path.insert(record.path.clone(), id);
             self.records.insert(id, record);
         }
     }
 
-    fn hide(&mut self, id: Id) {
+    fn unindex(&mut self, id: Id) {
         let Some(record) = self.records.remove(&id) else { return };
         for chain in chains(&record) {
             let ids = self.by_chain.entry(chain).or_default();
@@ -153,11 +150,11 @@ impl Ledger {
         if self.by_path.get(&record.path) == Some(&id) {
             self.by_path.remove(&record.path);
         }
-        self.by_marks.remove(&(record.trail.marks, id));
+        self.by_marks.remove(&(record.digest.marks, id));
     }
 
     /// The records that end with this chain, or whose tail follows it, latest first.
-    pub(super) fn ending_with(&self, chain: u64) -> impl Iterator<Item = (Id, &Record)> {
+    pub(super) fn ending_with(&self, chain: u64) -> impl Iterator<Item = (Id, &FileRecord)> {
         let ids = self.by_chain.get(&chain).into_iter().flatten().rev();
         ids.map(|id| (*id, &self.records[id]))
     }
@@ -166,26 +163,26 @@ impl Ledger {
     pub(super) fn starting_with<'a>(
         &'a self,
         marks: &'a [u64],
-    ) -> impl Iterator<Item = (Id, &'a Record)> {
+    ) -> impl Iterator<Item = (Id, &'a FileRecord)> {
         let from = self.by_marks.range((marks.to_vec(), 0)..);
         from.take_while(|(others, _)| others.starts_with(marks))
             .map(|(_, id)| (*id, &self.records[id]))
     }
 
-    pub(super) fn last_at(&self, path: &Path) -> Option<(Id, &Record)> {
+    pub(super) fn last_at(&self, path: &Path) -> Option<(Id, &FileRecord)> {
         self.by_path.get(path).map(|id| (*id, &self.records[id]))
     }
 }
 
-impl std::ops::Index<Id> for Ledger {
-    type Output = Record;
+impl std::ops::Index<Id> for History {
+    type Output = FileRecord;
 
-    fn index(&self, id: Id) -> &Record {
+    fn index(&self, id: Id) -> &FileRecord {
         &self.records[&id]
     }
 }
 
-fn chains(record: &Record) -> impl Iterator<Item = u64> + use<> {
-    let before_tail = record.trail.tail.filter(|tail| tail.count_before > 0);
-    [record.trail.chain].into_iter().chain(before_tail.map(|tail| tail.chain_before))
+fn chains(record: &FileRecord) -> impl Iterator<Item = u64> + use<> {
+    let before_tail = record.digest.tail.filter(|tail| tail.count_before > 0);
+    [record.digest.chain].into_iter().chain(before_tail.map(|tail| tail.chain_before))
 }

@@ -15,27 +15,27 @@ use crate::{CancellationToken, Result};
 const SAMPLES_MAX: usize = 5;
 
 #[derive(Debug)]
-pub(super) struct Feed {
+pub(super) struct Job {
     pub inputs: Vec<Input>,
     pub channel: Channel,
     pub stop: CancellationToken,
     pub bytes_read: AtomicU64,
-    /// This many of the first inputs have nothing more for the log.
+    /// How many inputs, from the first on, have all their events in the log.
     pub inputs_done: AtomicUsize,
     pub has_ended: AtomicBool,
     first_position: Position,
     total_bytes: Option<u64>,
-    fed: Mutex<Fed>,
+    results: Mutex<Results>,
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Fed {
+pub(super) struct Results {
     pub report: LoadReport,
     /// In order of position.
     pub origins: Vec<Origin>,
 }
 
-/// Where an event came from. Those after it follow it in its input, up to the next origin.
+/// Maps a run of positions, up to the next origin, to consecutive events of one input.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Origin {
     pub position: Position,
@@ -49,23 +49,23 @@ impl Origin {
     }
 }
 
-impl Feed {
+impl Job {
     pub(super) fn new(inputs: Vec<Input>, channel: Channel, stop: CancellationToken) -> Self {
         Self {
             first_position: channel.status().kept.end,
-            total_bytes: inputs.iter().map(|input| Some(input.content?.len)).sum(),
+            total_bytes: inputs.iter().map(|input| input.len).sum(),
             inputs,
             channel,
             stop,
             bytes_read: 0.into(),
             inputs_done: 0.into(),
             has_ended: false.into(),
-            fed: Mutex::default(),
+            results: Mutex::default(),
         }
     }
 
-    pub(super) fn fed(&self) -> MutexGuard<'_, Fed> {
-        self.fed.lock().unwrap_or_else(PoisonError::into_inner)
+    pub(super) fn results(&self) -> MutexGuard<'_, Results> {
+        self.results.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(super) fn progress(&self, log: &Consumer) -> LoadProgress {
@@ -80,16 +80,16 @@ impl Feed {
         }
     }
 
-    /// Says what became of the inputs, and of all events from `start` on. The letters must be tidy.
+    /// Reports on the inputs, and on all events from `start` on. Compact the letters first.
     pub(super) fn report(
         &self,
         log: &Consumer,
         start: Position,
         tally: Tally,
     ) -> Result<LoadReport> {
-        let Fed { mut report, origins } = std::mem::take(&mut *self.fed());
+        let Results { mut report, origins } = std::mem::take(&mut *self.results());
         report.stopped = self.stop.is_cancelled() && !(self.is_all_in_log() && log.backlog() == 0);
-        // The tally also has those that an earlier run left in the log, and that a retry has landed.
+        // Count the files: the tally also includes dead letters that this run has retried since.
         report.dead_letter_files = letters::files_from(log, start)?;
         for file in &report.dead_letter_files {
             report.dead_letters += count_letters(file)?;
@@ -114,10 +114,10 @@ impl Feed {
 }
 
 /// A file that must be published before all input is in the log still gets the whole input's schema.
-impl Preview for Feed {
+impl Preview for Job {
     fn preview(&self, show: &mut dyn FnMut(&[Event<'_>])) {
         let unread = &self.inputs[self.inputs_done.load(Ordering::SeqCst)..];
-        for input in unread.iter().filter(|input| input.content.is_some()) {
+        for input in unread.iter().filter(|input| !input.is_pipe()) {
             // The thread that feeds the log meets any error too, and reports it.
             let _ = input.show(show);
         }

@@ -1,7 +1,8 @@
 //! A load's dead letters, as the list of what is still missing from its table.
 //!
 //! A letter is never replayed from its file, since it may belong to an input that needs other flags.
-//! An input that has the same event puts that again, and the same transaction retires the letter.
+//! An input that has the same event puts it again, and the same transaction marks the letter as
+//! retired. [`compact`] later removes the retired letters from their files.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -13,31 +14,31 @@ use logweir_sinks::FileId;
 use logweir_sinks::dead_letters::{self, Letter};
 use logweir_wal::{Channel, Consumer, Position, Positions, Transaction};
 
-use super::history::{State, json, parse};
+use super::history::{LoadState, json, parse};
 use super::{CONSUMER, digest};
 use crate::Result;
 use crate::error::Context;
 use crate::pipeline::replay::{count_letters, open_letters};
 
-/// Each lists retired letters that are still in their files.
+/// Each key with this prefix lists retired letters that are still in their files.
 const RETIRED_KEYS: &str = "load/retired/";
 
 /// Runs of positions, by the name of the file.
 type Retired = BTreeMap<String, Vec<Range<Position>>>;
 
-/// The letters that were waiting when it was read. It takes 24 bytes for each.
+/// An index of the waiting letters by the hash of their events, at 24 bytes for each.
 #[derive(Default)]
 pub(super) struct Letters {
     names: Vec<String>,
-    /// In order, so that among equal events the retired ones come first.
-    entries: Vec<Entry>,
-    /// Since the last transaction, by the index of the file's name.
+    /// Sorted, so that among equal events the retired ones come first.
+    entries: Vec<LetterEntry>,
+    /// The letters retired since the last transaction, by their file's index in `names`.
     retired: BTreeMap<u32, Positions>,
     transactions: u64,
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Entry {
+struct LetterEntry {
     hash: u64,
     position: Position,
     file: u32,
@@ -62,18 +63,21 @@ pub(super) fn each_letter(
     mut visit: impl FnMut(Letter<'_>) -> io::Result<()>,
 ) -> io::Result<()> {
     let mut reader = open_letters(file)?;
-    std::iter::from_fn(|| reader.next_letter().transpose()).try_for_each(|letter| visit(letter?))
+    while let Some(letter) = reader.next_letter()? {
+        visit(letter)?;
+    }
+    Ok(())
 }
 
 impl Letters {
-    /// The log must be drained, and [tidy].
+    /// The log must be drained, and its letters [compacted](compact).
     pub(super) fn read(channel: &Channel) -> Result<Self> {
         let mut letters = Self::default();
         for (path, file) in files(channel)?.iter().zip(0..) {
             letters.names.push(name_of(path));
             let add = |Letter { body, position, .. }: Letter<'_>| {
                 let hash = digest::hash(&body);
-                letters.entries.push(Entry { hash, position, file, is_retired: false });
+                letters.entries.push(LetterEntry { hash, position, file, is_retired: false });
                 Ok(())
             };
             each_letter(path, add).or_io("read", path)?;
@@ -87,7 +91,7 @@ impl Letters {
     }
 
     fn find(&self, hash: u64) -> Option<usize> {
-        let is_before = |entry: &Entry| (entry.hash, !entry.is_retired) < (hash, true);
+        let is_before = |entry: &LetterEntry| (entry.hash, !entry.is_retired) < (hash, true);
         let index = self.entries.partition_point(is_before);
         self.entries.get(index).filter(|entry| entry.hash == hash).map(|_| index)
     }
@@ -97,7 +101,7 @@ impl Letters {
         self.find(hash).map(|index| self.entries[index].position)
     }
 
-    /// Retires that letter with the next transaction, and says whether there is one.
+    /// Retires the oldest letter with this event in the next transaction, and says if there is one.
     pub(super) fn retire(&mut self, hash: u64) -> bool {
         let Some(index) = self.find(hash) else { return false };
         let entry = &mut self.entries[index];
@@ -117,7 +121,7 @@ impl Letters {
         hashes.chunk_by(u64::eq).all(has_enough) && hashes.iter().all(|hash| self.retire(*hash))
     }
 
-    pub(super) fn write(&mut self, state: &mut State, transaction: &mut Transaction) {
+    pub(super) fn write(&mut self, state: &mut LoadState, transaction: &mut Transaction) {
         let mut retired = Retired::new();
         for (file, positions) in std::mem::take(&mut self.retired) {
             state.not_rows += positions.len() as i64;
@@ -133,22 +137,26 @@ impl Letters {
 }
 
 /// Takes the retired letters out of their files.
-pub(super) fn tidy(channel: &Channel) -> Result<()> {
+pub(super) fn compact(channel: &Channel) -> Result<()> {
     let (mut retired, mut forget) = (BTreeMap::<String, Positions>::new(), Transaction::new());
     for (key, json) in channel.progress_under(RETIRED_KEYS) {
         for (name, runs) in parse::<Retired>(&json, channel)? {
             let positions = retired.entry(name).or_default();
-            runs.into_iter().for_each(|run| positions.insert_range(run));
+            for run in runs {
+                positions.insert_range(run);
+            }
         }
         forget.set_progress(&key, &[]);
     }
-    let files = if forget.is_empty() { return Ok(()) } else { files(channel)? };
-    for file in &files {
+    if forget.is_empty() {
+        return Ok(());
+    }
+    for file in &files(channel)? {
         if let Some(positions) = retired.get(&name_of(file)) {
             remove_from(file, positions).or_io("take loaded events out of", file)?;
         }
     }
-    // The progress may go only when power loss can no longer bring the letters back.
+    // Sync before forgetting the lists, or a power loss could bring retired letters back.
     let folder = folder(channel);
     if folder.exists() {
         channel.disk().sync_dir(&folder).or_io("sync", &folder)?;
@@ -156,6 +164,7 @@ pub(super) fn tidy(channel: &Channel) -> Result<()> {
     super::commit(channel, &mut forget)
 }
 
+/// This does without `Disk`, which can neither stream a file nor replace one by a rename.
 fn remove_from(file: &Path, retired: &Positions) -> io::Result<()> {
     let (copy, mut is_any_left) = (file.with_file_name(".rest"), false);
     let mut out = BufWriter::new(File::create(&copy)?);

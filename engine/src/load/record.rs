@@ -1,37 +1,37 @@
-//! What the log keeps about one file's events, and its layout there.
+//! The record of which events of a file were put into the log, and its stored bytes.
 
 use std::ffi::OsStr;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use super::digest::{Tail, Text, Trail};
+use super::digest::{Digest, Tail, TextHash};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub(super) struct Record {
-    /// The events that were put into the log, but for those in `owed`.
-    pub trail: Trail,
-    /// Indexes of events, in order. Only a change of the reading leaves such gaps.
-    pub owed: Vec<Range<u64>>,
-    /// The id of the [`Reading`](super::framing::Reading) that gave these events.
-    pub reading: u64,
-    /// The [round](super::history::State::round) in which the last of them was put.
+pub(super) struct FileRecord {
+    /// The file's events so far. All except those in `gaps` were put into the log.
+    pub digest: Digest,
+    /// The indexes of events that are still to be put, in order, such as after a change of framing.
+    pub gaps: Vec<Range<u64>>,
+    /// The id of the [`Framing`](super::framing::Reading) that gave these events.
+    pub framing: u64,
+    /// The [round](super::history::State::round) in which an event of the file was last put.
     pub round: u64,
     /// Where the file was last seen. It is a hint, and never identifies a file.
     pub path: PathBuf,
 }
 
-impl Record {
+impl FileRecord {
     pub(super) fn encode(&self) -> Vec<u8> {
-        let Trail { count, chain, marks, last, tail } = &self.trail;
+        let Digest { count, chain, marks, last, tail } = &self.digest;
         let tail = tail.iter().flat_map(|Tail { count_before, chain_before, text, ends }| {
-            [*count_before, *chain_before, text.len, text.digest, ends[0], ends[1]]
+            [*count_before, *chain_before, text.len, text.hash, ends[0], ends[1]]
         });
-        let owed = self.owed.iter().flat_map(|run| [run.start, run.end]);
+        let gaps = self.gaps.iter().flat_map(|run| [run.start, run.end]);
         let mut bytes = Vec::new();
-        let fixed = [*count, *chain, *last, self.reading, self.round];
+        let fixed = [*count, *chain, *last, self.framing, self.round];
         bytes.extend(fixed.into_iter().flat_map(u64::to_le_bytes));
-        for list in [marks, &tail.collect(), &owed.collect()] {
+        for list in [marks, &tail.collect(), &gaps.collect()] {
             bytes.extend((list.len() as u32).to_le_bytes());
             bytes.extend(list.iter().flat_map(|word| word.to_le_bytes()));
         }
@@ -40,24 +40,24 @@ impl Record {
     }
 
     pub(super) fn decode(mut bytes: &[u8]) -> Option<Self> {
-        let [count, chain, last, reading, round] = words(&mut bytes, 5)?.try_into().ok()?;
+        let [count, chain, last, framing, round] = words(&mut bytes, 5)?.try_into().ok()?;
         let mut list = || {
             let len = u32::from_le_bytes(bytes.split_off(..4)?.try_into().ok()?);
             words(&mut bytes, len as usize)
         };
-        let (marks, tail, owed) = (list()?, list()?, list()?);
+        let (marks, tail, gaps) = (list()?, list()?, list()?);
         let tail = tail.try_into().ok().map(
-            |[count_before, chain_before, len, digest, first, last]: [u64; 6]| Tail {
+            |[count_before, chain_before, len, hash, first, last]: [u64; 6]| Tail {
                 count_before,
                 chain_before,
-                text: Text { len, digest },
+                text: TextHash { len, hash },
                 ends: [first, last],
             },
         );
         Some(Self {
-            trail: Trail { count, chain, marks, last, tail },
-            owed: owed.as_chunks().0.iter().map(|[start, end]| *start..*end).collect(),
-            reading,
+            digest: Digest { count, chain, marks, last, tail },
+            gaps: gaps.as_chunks().0.iter().map(|[start, end]| *start..*end).collect(),
+            framing,
             round,
             path: OsStr::from_bytes(bytes).into(),
         })
@@ -75,19 +75,19 @@ mod tests {
 
     #[test]
     fn a_record_reads_back_and_stays_small() {
-        let mut record = Record {
-            owed: vec![2..3, 7..9],
-            reading: 5,
+        let mut record = FileRecord {
+            gaps: vec![2..3, 7..9],
+            framing: 5,
             round: 6,
             path: "/a".into(),
-            ..Record::default()
+            ..FileRecord::default()
         };
         for number in 0..1_000_000_u32 {
-            record.trail.push(&number.to_le_bytes(), number == 999_999);
+            record.digest.push(&number.to_le_bytes(), number == 999_999);
         }
         let bytes = record.encode();
         assert!(bytes.len() < 600, "{}", bytes.len());
-        assert_eq!(Record::decode(&bytes[..100]), None);
-        assert_eq!(Record::decode(&bytes), Some(record));
+        assert_eq!(FileRecord::decode(&bytes[..100]), None);
+        assert_eq!(FileRecord::decode(&bytes), Some(record));
     }
 }

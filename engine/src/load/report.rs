@@ -10,13 +10,13 @@ use crate::Error;
 #[derive(Debug, Clone, Copy)]
 #[non_exhaustive]
 pub struct LoadProgress {
-    /// The events that were decoded.
+    /// How many events of this run the sink has taken from the log.
     pub events: u64,
-    /// About how much of the input files they took.
+    /// Roughly how many bytes of the input files have been loaded.
     pub bytes: u64,
-    /// The size of the input files, unless one is a pipe.
+    /// The size of all input files in bytes, or `None` if an input is a pipe.
     pub total_bytes: Option<u64>,
-    /// Whether all is published, and the load only waits for the store's settling time.
+    /// Whether everything is published, and the load only waits out the store's `settle` time.
     pub is_settling: bool,
 }
 
@@ -30,17 +30,17 @@ pub struct LoadReport {
     pub resumed: Vec<PathBuf>,
     /// How many dead letters of earlier runs were tried again.
     pub retried: u64,
-    /// Whether the destination had lost all that it held, so that no input counted as loaded.
+    /// Whether the destination had been emptied since the last run, so that progress was reset.
     pub was_emptied: bool,
-    /// What else was decided about an input, in a sentence each.
+    /// Other decisions about inputs, as sentences for the user.
     pub notices: Vec<String>,
     /// Inputs that were not loaded, because their events are there already.
     pub skipped: Vec<Skipped>,
     /// How many events became dead letters in this run, including those that were tried again.
     pub dead_letters: u64,
-    /// The files that hold them.
+    /// The files that hold this run's dead letters.
     pub dead_letter_files: Vec<PathBuf>,
-    /// The first few of this run.
+    /// The first few dead letters of this run.
     pub dead_letter_samples: Vec<DeadLetterSample>,
     /// Why inputs were refused, or not read to their end. What came before that point is loaded.
     pub errors: Vec<Error>,
@@ -52,9 +52,9 @@ pub struct LoadReport {
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[allow(missing_docs, reason = "each variant's description explains its fields")]
 pub enum Skipped {
-    /// Its `events` were loaded before. `files_missing` is 0, since a table's files may be rewritten.
+    /// The input's `events` were loaded before. `files_missing` is 0, since a table's files may be rewritten.
     Loaded { path: PathBuf, events: u64, files_missing: u64 },
-    /// It has the same events as `twin`, another input of this load.
+    /// The input has the same events as `twin`, another input of this load.
     SameContent { path: PathBuf, twin: PathBuf },
 }
 
@@ -62,10 +62,10 @@ pub enum Skipped {
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct DeadLetterSample {
-    /// Its input, unless an earlier run read it.
+    /// The event's input, or `None` if an earlier run read it.
     pub path: Option<PathBuf>,
-    /// The line on which it ends, unless it came through a pipe.
+    /// The line on which the event ends, or `None` if it came from a pipe or an earlier run.
     pub line: Option<u64>,
-    /// What is wrong with it.
+    /// Why the event could not be delivered.
     pub reason: String,
 }

@@ -199,8 +199,8 @@ fn cat(paths: &[PathBuf], events: bool, partitions: bool, store: &flags::StoreFl
     for path in paths {
         match path.to_str().filter(|path| split_url(path).is_some()) {
             Some(url) => {
-                let print = if events { cli::cat_remote_events } else { cli::cat_remote };
-                print(&*store.options_for(url)?.open(url)?, url, partitions, &mut out)
+                let store = store.options_for(url)?.open(url)?;
+                cli::cat_remote(&*store, url, events, partitions, &mut out)
             }
             None if events => cli::cat_events(path, partitions, &mut out),
             None => logweir::cat(path, partitions, &mut out),

@@ -5,56 +5,56 @@ use std::ops::Range;
 
 use logweir_wal::Position;
 
-use super::{Feeder, Waiting};
+use super::{Deferred, Feeder};
 use crate::Result;
 use crate::error::Context;
 use crate::load::Skipped;
 use crate::load::cursor::Cursor;
-use crate::load::digest::{self, Trail};
+use crate::load::digest::{self, Digest};
 use crate::load::history::Id;
-use crate::load::record::Record;
+use crate::load::record::FileRecord;
 
-/// A larger tail that has to wait is read again.
+/// A deferred tail up to this size is kept in memory. A larger one is read again.
 const KEPT_TAIL_BYTES: usize = 4096;
 
 impl Feeder<'_> {
-    /// Puts what the record lacks of an input that starts with its events, and extends the record.
+    /// For an input that starts with a record's events: puts the missing ones and extends the record.
     pub(super) fn put(&mut self, index: usize, cursor: &mut Cursor<'_>, id: Id) -> Result<()> {
-        let mut record = self.ledger.find(id).cloned().unwrap_or_default();
-        let (known, chain) = (record.trail.count, record.trail.chain);
+        let mut record = self.history.find(id).cloned().unwrap_or_default();
+        let (known, chain) = (record.digest.count, record.digest.chain);
         let was_unfinished = record.round == self.state.round;
-        let first = *self.met.entry(id).or_insert(index);
-        if cursor.trail.count != known || !self.letters.is_empty() || !record.owed.is_empty() {
+        let first = *self.first_inputs.entry(id).or_insert(index);
+        if cursor.digest.count != known || !self.letters.is_empty() || !record.gaps.is_empty() {
             cursor.rewind().or_io("read", &cursor.input.path)?;
         }
-        let (start, mut is_waiting) = (self.next_position(), false);
-        let mut owed = std::mem::take(&mut record.owed);
+        let (start, mut is_deferred) = (self.next_position(), false);
+        let mut gaps = std::mem::take(&mut record.gaps);
         // Reversed, so that the next run is the last.
-        owed.reverse();
+        gaps.reverse();
         loop {
             if cursor.must_read() && self.is_full() {
-                self.save(index, id, &mut record, &owed, &cursor.trail, start);
+                self.save(index, id, &mut record, &gaps, &cursor.digest, start);
                 self.commit(index)?;
-                if self.feed.stop.is_cancelled() {
+                if self.job.stop.is_cancelled() {
                     break;
                 }
             }
             if let Some(tail) = cursor.tail_ahead() {
                 let is_missing =
                     |event: &Vec<u8>| self.letters.oldest(digest::hash(event)).is_some();
-                let has_more = cursor.trail.count + tail.len() as u64 > known;
-                if has_more || !owed.is_empty() || tail.iter().any(is_missing) {
-                    is_waiting = self.hold_back(index, id, cursor, tail, known);
-                    if is_waiting {
+                let has_more = cursor.digest.count + tail.len() as u64 > known;
+                if has_more || !gaps.is_empty() || tail.iter().any(is_missing) {
+                    is_deferred = self.hold_back(index, id, cursor, tail, known);
+                    if is_deferred {
                         break;
                     }
                 }
             }
             let Some(event) = cursor.next() else { break };
-            let number = event.trail.count;
-            if number == known && event.trail.chain != chain {
+            let number = event.digest.count;
+            if number == known && event.digest.chain != chain {
                 cursor.failure = Some(io::Error::other("it changed while it was read"));
-                cursor.trail = Trail::default();
+                cursor.digest = Digest::default();
                 break;
             }
             if number > known {
@@ -62,34 +62,35 @@ impl Feeder<'_> {
                     self.letters.retire(event.hash);
                 }
                 self.push(index, number - 1, event.body);
-            } else if take_first(&mut owed, number - 1) {
+            } else if take_first(&mut gaps, number - 1) {
                 self.push(index, number - 1, event.body);
-                self.feed.fed().report.retried += 1;
+                self.job.results().report.retried += 1;
             } else {
                 self.retry(index, number - 1, event.body, event.hash);
             }
         }
-        self.save(index, id, &mut record, &owed, &cursor.trail, start);
+        self.save(index, id, &mut record, &gaps, &cursor.digest, start);
 
-        let (path, report) = (cursor.input.path.clone(), &mut self.feed.fed().report);
-        let has_put = self.next_position() > start || is_waiting;
-        match (first == index, has_put) {
-            _ if known == 0 || self.feed.stop.is_cancelled() => {}
-            (false, true) => {}
-            (false, false) => {
-                let twin = self.feed.inputs[first].path.clone();
+        let (path, report) = (cursor.input.path.clone(), &mut self.job.results().report);
+        let has_put = self.next_position() > start || is_deferred;
+        if known == 0 || self.job.stop.is_cancelled() {
+            return Ok(());
+        }
+        if first != index {
+            if !has_put {
+                let twin = self.job.inputs[first].path.clone();
                 report.skipped.push(Skipped::SameContent { path, twin });
             }
-            (true, false) if !was_unfinished => {
-                report.skipped.push(Skipped::Loaded { path, events: known, files_missing: 0 });
-            }
-            // An input that has waited is in the report already.
-            (true, _) => report.resumed.extend(self.waiting.is_some().then_some(path)),
+        } else if !has_put && !was_unfinished {
+            report.skipped.push(Skipped::Loaded { path, events: known, files_missing: 0 });
+        } else if self.deferred.is_some() {
+            // A deferred input was reported in the first pass.
+            report.resumed.push(path);
         }
         Ok(())
     }
 
-    /// Decides whether a tail must stay out of the log for now, where a fragment cannot be undone.
+    /// Whether to keep a tail out of the log for now, since a loaded fragment cannot be taken back.
     fn hold_back(
         &mut self,
         input: usize,
@@ -98,37 +99,36 @@ impl Feeder<'_> {
         tail: Vec<Vec<u8>>,
         known: u64,
     ) -> bool {
-        let (path, len) = (&cursor.input.path, cursor.input.content.map(|content| content.len));
-        if path.metadata().is_ok_and(|now| Some(now.len()) > len) {
+        let path = &cursor.input.path;
+        if path.metadata().is_ok_and(|now| Some(now.len()) > cursor.input.len) {
             self.notice(format!(
                 "The last line of {} is still being written, and waits for the next load.",
                 path.display()
             ));
             return true;
         }
-        let is_alone = |waiting: &Vec<_>| waiting.is_empty() && input + 1 == self.feed.inputs.len();
-        let Some(waiting) = self.waiting.as_mut().filter(|waiting| !is_alone(waiting)) else {
-            return false;
-        };
+        let is_last = input + 1 == self.job.inputs.len();
+        let deferred = self.deferred.as_mut().filter(|others| !(is_last && others.is_empty()));
+        let Some(deferred) = deferred else { return false };
         let tail_bytes = tail.iter().map(Vec::len).sum();
-        let is_plain = cursor.trail.count >= known && tail_bytes <= KEPT_TAIL_BYTES;
-        // It is reported when the input has its turn.
+        let is_plain = cursor.digest.count >= known && tail_bytes <= KEPT_TAIL_BYTES;
+        // A read error is reported when the deferred input is read again.
         let is_whole = cursor.failure.take().is_none();
-        let rest = (is_plain && is_whole).then(|| (cursor.trail.clone(), tail));
-        waiting.push(Waiting { input, id, tail_bytes, rest });
+        let rest = (is_plain && is_whole).then(|| (cursor.digest.clone(), tail));
+        deferred.push(Deferred { input, id, tail_bytes, rest });
         true
     }
 
-    pub(super) fn put_tail(&mut self, index: usize, id: Id, mut trail: Trail, tail: &[Vec<u8>]) {
-        let (mut record, start) = (self.ledger[id].clone(), self.next_position());
+    pub(super) fn put_tail(&mut self, index: usize, id: Id, mut digest: Digest, tail: &[Vec<u8>]) {
+        let (mut record, start) = (self.history[id].clone(), self.next_position());
         for event in tail {
-            self.push(index, trail.count, event);
-            let hash = trail.push(event, true);
+            self.push(index, digest.count, event);
+            let hash = digest.push(event, true);
             if self.again {
                 self.letters.retire(hash);
             }
         }
-        self.save(index, id, &mut record, &[], &trail, start);
+        self.save(index, id, &mut record, &[], &digest, start);
     }
 
     /// Puts an event again if it is a dead letter.
@@ -136,32 +136,33 @@ impl Feeder<'_> {
     pub(super) fn retry(&mut self, index: usize, event: u64, body: &[u8], hash: u64) {
         if self.letters.retire(hash) {
             self.push(index, event, body);
-            self.feed.fed().report.retried += 1;
+            self.job.results().report.retried += 1;
         }
     }
 
-    /// Brings a record up to `trail`, for an input whose events have been put from `start` on.
+    /// Brings a record up to `digest`, for an input whose events have been put from `start` on.
     fn save(
         &mut self,
         index: usize,
         id: Id,
-        record: &mut Record,
-        owed: &[Range<u64>],
-        trail: &Trail,
+        record: &mut FileRecord,
+        gaps: &[Range<u64>],
+        digest: &Digest,
         start: Position,
     ) {
-        if trail.count >= record.trail.count {
-            if trail.count > record.trail.count || self.met.get(&id) == Some(&index) {
-                (record.path, record.reading) = (self.path_of(index), self.reading_of(index));
+        if digest.count >= record.digest.count {
+            if digest.count > record.digest.count || self.first_inputs.get(&id) == Some(&index) {
+                record.path = self.path_of(index);
+                record.framing = self.framing_of(index);
             }
-            record.trail.clone_from(trail);
+            record.digest.clone_from(digest);
         }
         if self.next_position() > start {
             record.round = self.state.round;
         }
-        record.owed = owed.iter().rev().cloned().collect();
-        if record.trail.count > 0 {
-            self.ledger.store(id, record.clone(), &mut self.transaction);
+        record.gaps = gaps.iter().rev().cloned().collect();
+        if record.digest.count > 0 {
+            self.history.store(id, record.clone(), &mut self.transaction);
         }
     }
 }
@@ -169,8 +170,8 @@ impl Feeder<'_> {
 /// Takes `index` out of runs that are in reverse order, if it is their lowest.
 #[inline]
 fn take_first(runs: &mut Vec<Range<u64>>, index: u64) -> bool {
-    let is_first =
-        runs.last_mut().filter(|run| run.start == index).map(|run| run.start += 1).is_some();
+    let Some(run) = runs.last_mut().filter(|run| run.start == index) else { return false };
+    run.start += 1;
     runs.pop_if(|run| run.is_empty());
-    is_first
+    true
 }

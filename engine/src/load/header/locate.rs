@@ -1,12 +1,12 @@
 //! Finds the header among the first lines of a delimited file, and the delimiter.
 //!
-//! A line is passed over only if it cannot well be a row of the table. In doubt, the file is refused.
+//! A line is skipped only if it is clearly not a row of the table. In doubt, the file is refused.
 
 use std::collections::{HashMap, HashSet};
 
 use logweir_sinks::internal::Delimited;
 
-/// The line that is to blame, by its index, and what is wrong.
+/// The index of the offending line, and what is wrong with it.
 pub(super) type Problem = (usize, &'static str);
 
 /// The delimiter that a line such as `sep=;` declares for Excel.
@@ -26,13 +26,17 @@ pub(super) fn delimiter(lines: &[Vec<u8>]) -> Result<u8, Problem> {
         return Ok(declared);
     }
     let first = lines.iter().position(|line| !line.starts_with(b"#")).unwrap_or(0);
-    // How well a delimiter fits: whether the first line has the table's width, and how many have.
+    // Ranks by whether the first line has the table's width, then by how many lines have it.
     let fit = |delimiter| {
-        let top = Top::new(lines, delimiter);
+        let head = FirstLines::new(lines, delimiter);
         let is_split = |row: &Vec<String>| row.len() > 1;
-        let fitting = |row: &Vec<String>| is_split(row) && row.len() == top.width;
-        let count = top.rows.iter().filter(|row| fitting(row)).count();
-        (top.rows.get(first).is_some_and(fitting), count, top.rows.get(first).is_some_and(is_split))
+        let fitting = |row: &Vec<String>| is_split(row) && row.len() == head.width;
+        let count = head.rows.iter().filter(|row| fitting(row)).count();
+        (
+            head.rows.get(first).is_some_and(fitting),
+            count,
+            head.rows.get(first).is_some_and(is_split),
+        )
     };
     let comma = fit(b',');
     let mut others = [b';', b'\t', b'|'].map(|other| (fit(other), other));
@@ -47,9 +51,9 @@ pub(super) fn delimiter(lines: &[Vec<u8>]) -> Result<u8, Problem> {
 }
 
 /// The first lines of a file, split by one delimiter.
-pub(super) struct Top<'a> {
+pub(super) struct FirstLines<'a> {
     lines: &'a [Vec<u8>],
-    /// Their values, without spaces around them.
+    /// The trimmed values of each line.
     rows: Vec<Vec<String>>,
     /// How many values the table's rows have.
     width: usize,
@@ -65,18 +69,20 @@ fn is_number(value: &str) -> bool {
 }
 
 /// A number in any spelling, a date or the like.
-fn is_figure(value: &str) -> bool {
+fn starts_with_digit(value: &str) -> bool {
     value.trim_start_matches('-').starts_with(|first: char| first.is_ascii_digit())
 }
 
-impl<'a> Top<'a> {
+impl<'a> FirstLines<'a> {
     pub(super) fn new(lines: &'a [Vec<u8>], delimiter: u8) -> Self {
         let mut splitter = Delimited::default();
         let rows =
             Vec::from_iter(lines.iter().map(|line| values_in(&mut splitter, line, delimiter)));
         // Titles are at the top, so the lower half says most about the table.
         let mut counts = HashMap::<usize, usize>::new();
-        rows[rows.len() / 2..].iter().for_each(|row| *counts.entry(row.len()).or_default() += 1);
+        for row in &rows[rows.len() / 2..] {
+            *counts.entry(row.len()).or_default() += 1;
+        }
         let rank = |&(width, count): &(usize, usize)| (count, width == rows[0].len(), width);
         let width = counts.into_iter().max_by_key(rank).map_or(1, |(width, _)| width);
         Self { lines, rows, width }
@@ -96,7 +102,7 @@ impl<'a> Top<'a> {
             "this line names too few values to be the header; remove any title above the header, or give the header's names with the option `fields`"
         } else if row.iter().any(|name| is_number(name)) {
             "this line has a number, so it may be no header; name the values with the option `fields`, which passes over the line if it holds those very names"
-        } else if self.may_be_comment(first) || self.is_rival_header(first + 1) {
+        } else if self.may_be_comment(first) || self.is_second_header(first + 1) {
             "either this line or the next could be the header; give the header's names with the option `fields`"
         } else {
             return Ok(first);
@@ -106,11 +112,11 @@ impl<'a> Top<'a> {
 
     /// The index of a header that is known by `is_header`, or else that of the first row.
     pub(super) fn known_header(&self, is_header: impl Fn(&[u8]) -> bool) -> usize {
-        let is_above = |index: &usize| self.may_be_title(*index) || self.is_remark(*index);
+        let is_above = |index: &usize| self.may_be_title(*index) || self.has_comment_mark(*index);
         let above = (0..self.rows.len()).take_while(is_above).count();
         let found = self.lines.iter().take(above + 1).position(|line| is_header(line));
         found.unwrap_or_else(|| {
-            let is_no_row = |index: &usize| self.is_remark(*index) && !self.is_full(*index);
+            let is_no_row = |index: &usize| self.has_comment_mark(*index) && !self.is_full(*index);
             (0..self.rows.len()).take_while(is_no_row).count()
         })
     }
@@ -121,7 +127,7 @@ impl<'a> Top<'a> {
             let is_spaced = self.lines[*index].starts_with(b"# ");
             let is_in_block = self.lines.get(index + 1).is_some_and(|next| next.starts_with(b"# "));
             // A header can start with `#` too.
-            self.is_remark(*index)
+            self.has_comment_mark(*index)
                 && (is_declaration
                     || !self.is_full(*index)
                     || (is_spaced && (is_in_block || self.width == 1))
@@ -137,8 +143,8 @@ impl<'a> Top<'a> {
                 || (self.width == 1 && starts(index, b"#") && !starts(index + 1, b"#")))
     }
 
-    /// Whether a line has different words, so not just `n/a`, above several columns of numbers.
-    fn is_rival_header(&self, index: usize) -> bool {
+    /// Whether a line has distinct words (not just `n/a`) above several columns of numbers.
+    fn is_second_header(&self, index: usize) -> bool {
         let words = || {
             let columns = (0..self.width).filter(|column| self.heads(index, *column, is_number));
             HashSet::<_>::from_iter(columns.map(|column| &self.rows[index][column]))
@@ -146,7 +152,7 @@ impl<'a> Top<'a> {
         self.is_surely_header(index) && words().len() > 1
     }
 
-    fn is_remark(&self, index: usize) -> bool {
+    fn has_comment_mark(&self, index: usize) -> bool {
         let line = &self.lines[index];
         line.starts_with(b"#") || (index == 0 && declared_delimiter(line).is_some())
     }
@@ -155,7 +161,7 @@ impl<'a> Top<'a> {
         self.rows[index].len() == self.width
     }
 
-    /// Whether a line leaves half of the table's width empty, or has commas as a sentence has them.
+    /// Whether a line is too narrow or half empty, or has `, ` as prose does while the rows do not.
     fn may_be_title(&self, index: usize) -> bool {
         let filled = self.rows[index].iter().filter(|value| !value.is_empty()).count();
         let is_prose = |line: &Vec<u8>| line.windows(2).any(|pair| pair == b", ");
@@ -167,15 +173,15 @@ impl<'a> Top<'a> {
     }
 
     fn has_only_words(&self, index: usize) -> bool {
-        self.rows.get(index).is_some_and(|row| !row.iter().any(|value| is_figure(value)))
+        self.rows.get(index).is_some_and(|row| !row.iter().any(|value| starts_with_digit(value)))
     }
 
-    /// Whether a line has only words, and one of them stands above nothing but figures.
+    /// Whether a line has only words, and one of them heads a column of numbers or dates.
     fn is_surely_header(&self, index: usize) -> bool {
         self.has_only_words(index)
             && self.is_full(index)
             && self.rows[index].iter().skip(1).all(|name| !name.is_empty())
-            && (0..self.width).any(|column| self.heads(index, column, is_figure))
+            && (0..self.width).any(|column| self.heads(index, column, starts_with_digit))
     }
 
     /// Whether a line has a name in this column, and all the values below it are of one kind.

@@ -1,4 +1,4 @@
-//! Reads an input's events a chunk at a time, past holes of NULs and events that are too large.
+//! Reads an input's events a chunk at a time, skipping holes of NULs and events that are too large.
 
 use std::io::{self, Read};
 use std::path::PathBuf;
@@ -9,11 +9,11 @@ use super::skip::Skip;
 use super::{Input, count_lines};
 use crate::input::split::{EventSplitter, Syntax};
 use crate::load::digest;
-use crate::load::header::Heading;
+use crate::load::header::Preamble;
 
 const READ_BYTES: usize = 1 << 20;
 const EVENT_BYTES_MAX: usize = 64 << 20;
-/// A pipe that gives less than this has, for now, nothing more to give.
+/// A shorter read from a pipe means that it is empty for now, so the chunk ends there.
 const TRICKLE_BYTES: usize = 4096;
 /// Within a line, fewer NULs than this may be data. At its start, any number is a hole.
 static HOLE: [u8; 4096] = [0; _];
@@ -24,21 +24,21 @@ pub(in crate::load) struct Events<'a> {
     is_pipe: bool,
     syntax: Syntax,
     splitter: EventSplitter,
-    /// Until the first row has been seen.
-    heading: Option<Heading>,
+    /// `None` once the first row has been seen.
+    preamble: Option<Preamble>,
     /// Once the header is passed, the hash of its line.
     pub(in crate::load) header_hash: u64,
     buffer: Vec<u8>,
     filled: usize,
     at_end: bool,
-    /// Held back until the events before it are given out.
+    /// A read error, which is returned once the events before it have been emitted.
     failure: Option<io::Error>,
     pub(super) lines_before: u64,
     /// How many of the last events were ended by nothing but the end of the input.
     pub(in crate::load) unended: usize,
-    /// Within an event that is too large.
+    /// Set while an event that is too large is being skipped.
     skip: Option<Skip>,
-    /// How many of those there were.
+    /// How many events were too large.
     left_out: u64,
     warnings: Warnings,
 }
@@ -50,10 +50,10 @@ impl<'a> Events<'a> {
         let (path, warned_line) = (input.path.clone(), input.warned_line.clone());
         Self {
             text,
-            is_pipe: input.content.is_none(),
+            is_pipe: input.is_pipe(),
             syntax: input.syntax,
             splitter,
-            heading: Heading::of(input),
+            preamble: Preamble::of(input),
             header_hash: 0,
             buffer: Vec::new(),
             filled: 0,
@@ -67,8 +67,8 @@ impl<'a> Events<'a> {
         }
     }
 
-    /// Calls `emit` with each event of about a megabyte, and with the chunk up to that event's
-    /// end. Returns `false`, and emits nothing, once the input has ended.
+    /// Reads about a megabyte, and calls `emit` with each event and with the chunk up to that
+    /// event's end. Returns `false`, and emits nothing, once the input has ended.
     pub(in crate::load) fn next_chunk(
         &mut self,
         mut emit: impl FnMut(&[u8], &[u8]),
@@ -96,7 +96,9 @@ impl<'a> Events<'a> {
         if let Some(skip) = &mut self.skip {
             let end = skip.end_in(chunk);
             used = end.unwrap_or(chunk.len());
-            self.skip.take_if(|_| end.is_some());
+            if end.is_some() {
+                self.skip = None;
+            }
         }
         // A hole ends the line before it, which a crash has torn.
         while let Some(hole) = find_hole(&chunk[used..]) {
@@ -143,9 +145,9 @@ impl<'a> Events<'a> {
         loop {
             let mut rest = &chunk[from..];
             while let Some(event) = self.splitter.next(&mut rest, at_end) {
-                if !Heading::passes_over(&mut self.heading, &event) {
+                if !Preamble::skips(&mut self.preamble, &event) {
                     emit(&event, &chunk[..chunk.len() - rest.len()]);
-                } else if self.heading.is_none() {
+                } else if self.preamble.is_none() {
                     self.header_hash = digest::hash(&event.trim_ascii().to_ascii_lowercase());
                 }
             }
@@ -165,9 +167,9 @@ impl<'a> Events<'a> {
         from + chunk[from..].iter().take_while(|byte| **byte == 0).count()
     }
 
-    /// Deals with a chunk that is all one event so far. Returns how much of it is used.
+    /// Handles a full buffer in which no event has ended. Returns how many bytes it has consumed.
     fn get_past(&mut self, chunk: &[u8], emit: &mut impl FnMut(&[u8], &[u8])) -> usize {
-        // The quote that holds these lines together is a mistake.
+        // A stray quote has joined these lines, so the first line is an event by itself.
         if let (Syntax::Delimited(_), Some(end)) = (self.syntax, memchr::memchr(b'\n', chunk)) {
             return self.split(&chunk[..=end], 0, true, emit);
         }
@@ -190,7 +192,8 @@ impl<'a> Events<'a> {
         while self.filled < wanted && !self.at_end && self.failure.is_none() {
             match self.text.read(&mut self.buffer[self.filled..wanted]) {
                 Ok(count) => {
-                    (self.filled, self.at_end) = (self.filled + count, count == 0);
+                    self.filled += count;
+                    self.at_end = count == 0;
                     if self.is_pipe && count < TRICKLE_BYTES && self.filled < READ_BYTES {
                         break;
                     }
@@ -207,11 +210,11 @@ fn find_hole(bytes: &[u8]) -> Option<usize> {
     memchr::memmem::find(&bytes[first..], &HOLE).map(|at| first + at)
 }
 
-/// Names an input's first few odd lines, each once however often the input is read.
+/// Warns of an input's first few bad lines, once each, however often the input is read.
 struct Warnings {
     path: PathBuf,
     warned_line: Arc<AtomicU64>,
-    /// The last that this reading has met, and how many it has.
+    /// The last bad line of this pass over the input, and how many there were.
     line: u64,
     count: u32,
 }

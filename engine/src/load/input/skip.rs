@@ -3,7 +3,7 @@
 /// How far the search has come.
 #[derive(Debug, Default)]
 pub(super) struct Skip {
-    /// Whether it ends where its brackets close, or before an array's next element.
+    /// Whether the event ends where its brackets close, or before an array's next element.
     is_json: bool,
     ends_with_line: bool,
     depth: usize,
@@ -12,15 +12,15 @@ pub(super) struct Skip {
 }
 
 impl Skip {
-    /// For an event that starts like this.
+    /// `start` is the part of the event that has been read.
     pub(super) fn new(start: &[u8], may_be_json: bool, is_in_array: bool) -> Self {
         let is_json = is_in_array || may_be_json && start.trim_ascii_start().starts_with(b"{");
-        // Or a torn line, whose brackets never close, would take the whole file with it.
+        // Otherwise a torn line, whose brackets never close, would swallow the rest of the file.
         let ends_with_line = !is_in_array && memchr::memchr(b'\n', start).is_none();
         Self { is_json, ends_with_line, ..Self::default() }
     }
 
-    /// How many of these next bytes are the event's, if it ends among them.
+    /// How many of the next `bytes` belong to the event, if it ends among them.
     pub(super) fn end_in(&mut self, bytes: &[u8]) -> Option<usize> {
         if !self.is_json {
             return memchr::memchr(b'\n', bytes);

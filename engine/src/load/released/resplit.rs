@@ -1,5 +1,6 @@
 //! Release 0.1.0 made one dead letter of a line with several JSON objects, or with NULs before it.
-//! Such a line gives other events today, so they are still owed, and its file has more of them.
+//! Such a line is now split into other events. They are gaps in the file's record, and they shift
+//! the indexes of all later events.
 
 use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
@@ -13,16 +14,16 @@ use crate::load::cursor::Cursor;
 use crate::load::digest;
 use crate::load::letters::{self, Letters};
 
-/// The hashes of each such letter's events, and its own, by the hash of its last event.
 #[derive(Default)]
-pub(super) struct Recut {
+pub(super) struct Resplit {
+    /// By the hash of a letter's last event: the hashes of all its events, and the letter's own.
     letters: HashMap<u64, HashMap<Vec<u64>, u64>>,
     events_max: usize,
 }
 
-impl Recut {
+impl Resplit {
     pub(super) fn read(channel: &Channel) -> Result<Self> {
-        let mut recut = Self::default();
+        let mut resplit = Self::default();
         for file in letters::files(channel)? {
             let add = |letter: logweir_sinks::dead_letters::Letter<'_>| {
                 let (mut splitter, own) =
@@ -32,14 +33,14 @@ impl Recut {
                 let next = || splitter.next(&mut rest, true).map(|event| digest::hash(&event));
                 let events = Vec::from_iter(std::iter::from_fn(next));
                 if let Some(last) = events.last().filter(|last| **last != own) {
-                    recut.events_max = recut.events_max.max(events.len());
-                    recut.letters.entry(*last).or_default().insert(events, own);
+                    resplit.events_max = resplit.events_max.max(events.len());
+                    resplit.letters.entry(*last).or_default().insert(events, own);
                 }
                 Ok(())
             };
             letters::each_letter(&file, add).or_io("read", &file)?;
         }
-        Ok(recut)
+        Ok(resplit)
     }
 
     /// Retires such letters among an input's first `lines`, and returns the indexes of their events.
@@ -49,7 +50,7 @@ impl Recut {
         mut lines: u64,
         letters: &mut Letters,
     ) -> Vec<Range<u64>> {
-        let (mut owed, mut recent) = (Vec::new(), VecDeque::new());
+        let (mut gaps, mut recent) = (Vec::new(), VecDeque::new());
         while !self.letters.is_empty()
             && let Some(event) = cursor.next()
         {
@@ -57,7 +58,7 @@ impl Recut {
             if recent.len() > self.events_max {
                 recent.pop_front();
             }
-            let end = event.trail.count;
+            let end = event.digest.count;
             let is_here = |events: &[u64]| {
                 let skipped = recent.len().checked_sub(events.len());
                 skipped.is_some_and(|skipped| recent.range(skipped..).eq(events))
@@ -68,11 +69,11 @@ impl Recut {
                 candidates.filter(|(it, own)| is_here(it) && letters.oldest(**own).is_some());
             if let Some((events, own)) = waiting.max_by_key(|(events, _)| events.len()) {
                 letters.retire(*own);
-                owed.push(end - events.len() as u64..end);
+                gaps.push(end - events.len() as u64..end);
                 lines = lines.saturating_add(events.len() as u64 - 1);
                 recent.clear();
             }
         }
-        owed
+        gaps
     }
 }
