@@ -12,7 +12,7 @@ use logweir::sinks::BoxError;
 use logweir::sinks::dead_letters::LetterStart;
 use logweir::{Config, Error};
 
-use crate::flume::Surroundings;
+use crate::flume::LaunchFlags;
 use crate::{Outcome, counted, exit_code};
 
 /// How much of a body is printed without `--json`.
@@ -27,30 +27,30 @@ pub(crate) enum Command {
         #[arg(long)]
         json: bool,
         #[command(flatten)]
-        which: Which,
+        selection: Selection,
     },
     /// Give dead letters to their sinks again, whether or not the agent is running
     #[command(after_help = "Example:\n  logweir dead-letters replay agent.toml --sink lake")]
-    Replay(Which),
+    Replay(Selection),
     /// Remove dead letters for good, whether or not the agent is running
     #[command(after_help = "Example:\n  logweir dead-letters discard agent.toml --sink lake")]
-    Discard(Which),
+    Discard(Selection),
 }
 
 #[derive(Args)]
-pub(crate) struct Which {
+pub(crate) struct Selection {
     /// The configuration file. It is taken for Flume's with -n, or if it ends in .conf or .properties
     config: PathBuf,
     /// Only this sink's
     #[arg(long, value_name = "NAME")]
     sink: Option<String>,
     #[command(flatten, next_help_heading = "For a Flume file, as given to `logweir agent`")]
-    flume: Surroundings,
+    flume: LaunchFlags,
 }
 
-impl Which {
+impl Selection {
     fn read_config(&self) -> Result<Config, BoxError> {
-        match self.flume.quiet_config(&self.config)? {
+        match self.flume.config_if_flume(&self.config)? {
             Some(config) => Ok(config),
             None => Ok(Config::read(&self.config)?),
         }
@@ -59,15 +59,15 @@ impl Which {
 
 pub(crate) fn run(command: Command) -> Outcome {
     match command {
-        Command::List { which, json } => list(&which, json),
-        Command::Replay(which) => replay(&which),
-        Command::Discard(which) => discard(&which),
+        Command::List { selection, json } => list(&selection, json),
+        Command::Replay(selection) => replay(&selection),
+        Command::Discard(selection) => discard(&selection),
     }
 }
 
-fn list(which: &Which, json: bool) -> Outcome {
+fn list(selection: &Selection, json: bool) -> Outcome {
     let (mut out, mut count) = (BufWriter::new(io::stdout().lock()), 0);
-    for file in which.read_config()?.dead_letter_files(which.sink.as_deref())? {
+    for file in selection.read_config()?.dead_letter_files(selection.sink.as_deref())? {
         count += match print_file(&file, json, &mut out) {
             // A replay or a discard has removed it meanwhile.
             Err(Error::Io { cause, .. }) if cause.kind() == ErrorKind::NotFound => 0,
@@ -97,8 +97,8 @@ fn print_file(file: &DeadLetterFile, json: bool, out: &mut impl Write) -> Result
     while let Some(LetterStart { letter, .. }) = reader.next_start().map_err(unreadable)? {
         let shown = &letter.body[..letter.body.len().min(BODY_BYTES_SHOWN)];
         let more = if letter.body.len() > shown.len() { "..." } else { "" };
-        let (reason, body) =
-            (printable(&letter.reason), printable(&String::from_utf8_lossy(shown)));
+        let reason = printable(&letter.reason);
+        let body = printable(&String::from_utf8_lossy(shown));
         let (position, received) = (letter.position, letter.received);
         writeln!(out, "  position {position}, received {received:.0}: {reason}\n    {body}{more}")
             .map_err(Error::Output)?;
@@ -107,38 +107,31 @@ fn print_file(file: &DeadLetterFile, json: bool, out: &mut impl Write) -> Result
     Ok(count)
 }
 
-fn discard(which: &Which) -> Outcome {
-    let config = which.read_config()?;
+fn discard(selection: &Selection) -> Outcome {
+    let config = selection.read_config()?;
     let discarded = tokio::runtime::Runtime::new()?
-        .block_on(config.discard_dead_letters(which.sink.as_deref()))?;
+        .block_on(config.discard_dead_letters(selection.sink.as_deref()))?;
     let (letters, bytes) = (counted(discarded.events, "dead letter"), ByteSize(discarded.bytes));
     writeln!(io::stdout(), "Discarded {letters}, which took {bytes}.").map_err(Error::Output)?;
     if let Some(first) = discarded.unconfirmed_files.first() {
         let files = counted(discarded.unconfirmed_files.len() as u64, "file");
-        return Err(format!(
-            "kept {files} that the agent has not finished publishing, such as {}; let it run, and then repeat this command",
-            first.display()
-        )
-        .into());
+        let first = first.display();
+        return Err(format!("kept {files} that the agent has not finished publishing, such as {first}; let it run, and then repeat this command").into());
     }
     Ok(exit_code(true))
 }
 
-fn replay(which: &Which) -> Outcome {
-    let config = which.read_config()?;
+fn replay(selection: &Selection) -> Outcome {
+    let config = selection.read_config()?;
     let replayed = tokio::runtime::Runtime::new()?
-        .block_on(config.replay_dead_letters(which.sink.as_deref()))?;
+        .block_on(config.replay_dead_letters(selection.sink.as_deref()))?;
     let letters = counted(replayed.events, "dead letter");
-    let summary = match replayed.by_running_agent {
-        true => format!(
-            "The running agent took {letters} back. Any that fail again will be listed again."
-        ),
-        false => format!(
-            "Replayed {letters}: {} failed again, and {} {} in the log.",
-            HumanCount(replayed.failed_again),
-            HumanCount(replayed.waiting),
-            if replayed.waiting == 1 { "waits" } else { "wait" }
-        ),
+    let summary = if replayed.by_running_agent {
+        format!("The running agent took {letters} back. Any that fail again will be listed again.")
+    } else {
+        let (failed, waiting) = (HumanCount(replayed.failed_again), HumanCount(replayed.waiting));
+        let wait = if replayed.waiting == 1 { "waits" } else { "wait" };
+        format!("Replayed {letters}: {failed} failed again, and {waiting} {wait} in the log.")
     };
     writeln!(io::stdout(), "{summary}").map_err(Error::Output)?;
     Ok(exit_code(replayed.failed_again + replayed.waiting == 0))

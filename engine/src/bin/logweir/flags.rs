@@ -1,12 +1,25 @@
 //! The flags that say how input files are decoded and written, for `load` and `schema`.
 
-use clap::{Args, ValueEnum};
+use clap::Args;
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use logweir::Error;
-#[cfg(feature = "elasticsearch")]
-use logweir::sinks::elasticsearch::ElasticsearchOptions;
-use logweir::sinks::format::FormatSettings;
+use logweir::load::Destination;
+use logweir::sinks::internal::{FormatKeys, delimiter_named};
+use logweir::sinks::settings::values::choice;
 use logweir::sinks::store::StoreOptions;
-use logweir::sinks::{self, FileSinkOptions};
+use logweir::sinks::{Decode, FileSinkOptions, OnMismatch};
+use serde::Serialize;
+
+/// The help for each of [`Decode::NAMED`].
+const DECODE_HELP: [&str; 4] = [
+    "One JSON object, whose fields become columns",
+    "One line, in the columns time, body and headers",
+    "One line, split by --pattern",
+    "One line of CSV or the like",
+];
+/// The help for each of [`OnMismatch::NAMED`].
+const MISMATCH_HELP: [&str; 3] =
+    ["Keep it as JSON in the column _rescued", "Make its event a dead letter", "Drop it"];
 
 #[derive(Args)]
 pub(crate) struct StoreFlags {
@@ -45,7 +58,7 @@ pub(crate) struct SinkFlags {
     #[arg(long, value_name = "NAME")]
     pub encoding: Option<String>,
     /// How each event is read
-    #[arg(long, value_enum, ignore_case = true, default_value_t = Decode::Json)]
+    #[arg(long, ignore_case = true, default_value = "json", value_parser = one_of(Decode::NAMED, DECODE_HELP))]
     decode: Decode,
     /// For json: the field that holds the columns, such as data [default: the whole event]
     #[arg(long, value_name = "NAME")]
@@ -57,14 +70,23 @@ pub(crate) struct SinkFlags {
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     fields: Vec<String>,
     /// For delimited: one character, or tab
-    #[arg(long, value_name = "CHARACTER", default_value = ",", value_parser = logweir::sinks::settings::values::delimiter_named)]
+    #[arg(long, value_name = "CHARACTER", default_value = ",", value_parser = delimiter_named)]
     delimiter: u8,
     /// For regex and delimited: a value that means null; may be repeated [default: nothing, and -]
     #[arg(long = "null-value", value_name = "TEXT", allow_hyphen_values = true)]
     null_values: Vec<String>,
     /// What happens to a field that has no column or does not fit it
-    #[arg(long, value_enum, ignore_case = true, default_value_t = OnMismatch::Rescue, value_name = "POLICY")]
+    #[arg(long, ignore_case = true, default_value = "rescue", value_name = "POLICY", value_parser = one_of(OnMismatch::NAMED, MISMATCH_HELP))]
     on_mismatch: OnMismatch,
+    #[command(flatten)]
+    format: FormatFlags,
+    #[command(flatten)]
+    store: StoreFlags,
+}
+
+// Each field has the name of a key of the file sink, and goes to that key's reader as text.
+#[derive(Args, Serialize)]
+struct FormatFlags {
     /// orc, parquet, text, avro or sequencefile
     #[arg(long, default_value = "orc")]
     format: String,
@@ -89,30 +111,28 @@ pub(crate) struct SinkFlags {
     /// For SequenceFile: writable or text [default: writable]
     #[arg(long, value_name = "CLASS")]
     value_class: Option<String>,
-    #[command(flatten)]
-    store: StoreFlags,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum Decode {
-    /// One JSON object, whose fields become columns
-    Json,
-    /// One line, in the columns time, body and headers
-    Text,
-    /// One line, split by --pattern
-    Regex,
-    /// One line of CSV or the like
-    Delimited,
+impl FormatFlags {
+    fn keys(&self) -> FormatKeys {
+        let (flags, mut keys) = (serde_json::json!(self), FormatKeys::default());
+        for (key, value) in flags.as_object().into_iter().flatten() {
+            let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+            for text in values.iter().filter_map(|value| value.as_str()) {
+                keys.add(key, text);
+            }
+        }
+        keys
+    }
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum OnMismatch {
-    /// Keep it as JSON in the column _rescued
-    Rescue,
-    /// Make its event a dead letter
-    DeadLetter,
-    /// Drop it
-    Ignore,
+/// Parses the same names as a configuration does, and lists them with their `help`.
+fn one_of<T: Copy + Send + Sync + 'static, const N: usize>(
+    named: [(&'static str, T); N],
+    help: [&'static str; N],
+) -> impl TypedValueParser<Value = T> {
+    let values = named.iter().zip(help).map(|(it, help)| PossibleValue::new(it.0).help(help));
+    PossibleValuesParser::new(values).try_map(move |name| choice(&name, &named))
 }
 
 fn name_and_type(text: &str) -> Result<(String, String), &'static str> {
@@ -121,75 +141,61 @@ fn name_and_type(text: &str) -> Result<(String, String), &'static str> {
 }
 
 impl SinkFlags {
-    /// For a destination such as `http://host:9200/INDEX`, takes the flags that are the index's.
-    #[cfg(feature = "elasticsearch")]
-    pub(crate) fn take_index(&mut self, to: &str) -> Result<Option<ElasticsearchOptions>, Error> {
-        let scheme = to.split_once("://").map(|(scheme, _)| scheme.to_lowercase());
-        if !matches!(scheme.as_deref(), Some("http" | "https")) {
-            return Ok(None);
+    /// An index if `to` is like `http://host:9200/INDEX`, and otherwise files.
+    pub(crate) fn into_destination(self, to: String) -> Result<Destination, Error> {
+        #[cfg(feature = "elasticsearch")]
+        if ["http://", "https://"].iter().any(|scheme| to.to_lowercase().starts_with(scheme)) {
+            return self.into_index(&to);
         }
+        Ok(self.into_options(to)?.into())
+    }
+
+    #[cfg(feature = "elasticsearch")]
+    fn into_index(self, url: &str) -> Result<Destination, Error> {
         let for_files = [
             ("decode", matches!(self.decode, Decode::Regex | Decode::Delimited)),
             ("schema", self.schema.is_some()),
             ("types", !self.types.is_empty()),
             ("max_columns", self.max_columns.is_some()),
             ("record", self.record.is_some()),
-            ("format", self.format != "orc"),
-            ("compression", self.compression.is_some()),
+            ("format", self.format.format != "orc"),
+            ("compression", self.format.compression.is_some()),
         ];
         if let Some((key, _)) = for_files.into_iter().find(|(_, is_given)| *is_given) {
-            let problem = "that is for files; an index takes JSON or text as it is".into();
-            return Err(Error::Setting { key: key.into(), problem });
+            let problem = "that is for files; an index takes JSON or text as it is";
+            return Err(Error::setting(key, problem));
         }
-        let mut index = logweir::sinks::elasticsearch::index_options(
-            to,
-            &std::mem::take(&mut self.store.settings),
-        )?;
-        index.time.field = self.time_field.take().or(index.time.field);
-        index.time.format = self.time_format.take().or(index.time.format);
+        let mut index = logweir::sinks::elasticsearch::index_options(url, &self.store.settings)?;
+        // Refuses the flags of other formats.
+        self.format.keys().build()?;
+        index.time.field = self.time_field.or(index.time.field);
+        index.time.format = self.time_format.or(index.time.format);
         if self.time_zone != "UTC" {
-            index.time.zone.clone_from(&self.time_zone);
+            index.time.zone = self.time_zone;
         }
-        Ok(Some(index))
+        Ok(Destination::Index { options: index.into(), is_text: self.decode == Decode::Text })
     }
 
     pub(crate) fn into_options(self, path: String) -> Result<FileSinkOptions, Error> {
         let mut sink = FileSinkOptions::new(path);
-        // A load publishes its files as soon as its input ends, and reports any failure then.
-        sink.watch_interval = None;
         sink.store_options = self.store.options_for(&sink.path)?;
-        sink.format = logweir::sinks::format::format_named(&FormatSettings {
-            format: Some(self.format),
-            compression: self.compression,
-            stripe_size: self.stripe_size,
-            bloom_filter_columns: self.bloom_filter_columns,
-            timestamps: self.timestamps,
-            prepend_headers: self.prepend_headers,
-            append_newline: self.append_newline,
-            value_class: self.value_class,
-        })?;
-        (sink.tables.schema, sink.time.field, sink.time.format, sink.time.zone) =
-            (self.schema, self.time_field, self.time_format, self.time_zone);
-        (sink.decoding.record, sink.decoding.pattern, sink.decoding.delimiter) =
-            (self.record, self.pattern, self.delimiter);
+        sink.format = self.format.keys().build()?;
+        sink.time.field = self.time_field;
+        sink.time.format = self.time_format;
+        sink.time.zone = self.time_zone;
+        sink.tables.schema = self.schema;
         sink.tables.types = self.types.into_iter().collect();
         sink.tables.columns_max = self.max_columns.unwrap_or(sink.tables.columns_max);
+        sink.tables.on_mismatch = self.on_mismatch;
+        sink.decoding.decode = self.decode;
+        sink.decoding.record = self.record;
+        sink.decoding.pattern = self.pattern;
+        sink.decoding.delimiter = self.delimiter;
         sink.decoding.fields = self.fields.iter().map(|name| name.trim().into()).collect();
         if !self.null_values.is_empty() {
-            (sink.decoding.null_values, sink.decoding.keeps_null_like_text) =
-                (self.null_values, false);
+            sink.decoding.null_values = self.null_values;
+            sink.decoding.keeps_null_like_text = false;
         }
-        sink.decoding.decode = match self.decode {
-            Decode::Json => sinks::Decode::Json,
-            Decode::Text => sinks::Decode::Text,
-            Decode::Regex => sinks::Decode::Regex,
-            Decode::Delimited => sinks::Decode::Delimited,
-        };
-        sink.tables.on_mismatch = match self.on_mismatch {
-            OnMismatch::Rescue => sinks::OnMismatch::Rescue,
-            OnMismatch::DeadLetter => sinks::OnMismatch::DeadLetter,
-            OnMismatch::Ignore => sinks::OnMismatch::Ignore,
-        };
         Ok(sink)
     }
 }

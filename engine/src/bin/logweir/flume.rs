@@ -6,15 +6,15 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::Args;
-use logweir::flume::{Diagnostic, Launch, Translation, translate};
+use logweir::flume::{Launch, Translation, translate};
 use logweir::sinks::BoxError;
 use logweir::{Config, Error};
 
 use crate::Outcome;
 
-/// The flags that bear on the translation.
+/// The flags that affect the translation.
 #[derive(Args)]
-pub struct Surroundings {
+pub struct LaunchFlags {
     /// The agent's name in the file [default: the only agent]
     #[arg(short, long)]
     name: Option<String>,
@@ -40,7 +40,7 @@ pub struct ConvertArguments {
     #[arg(short = 'f', long, hide = true)]
     conf_file: Vec<PathBuf>,
     #[command(flatten)]
-    surroundings: Surroundings,
+    flags: LaunchFlags,
 }
 
 #[derive(Args)]
@@ -54,7 +54,7 @@ pub struct AgentArguments {
     #[arg(short = 'u', long, value_name = "URI")]
     conf_uri: Vec<String>,
     #[command(flatten)]
-    surroundings: Surroundings,
+    flags: LaunchFlags,
     /// Print the translation instead of running it
     #[arg(short, long)]
     dryrun: bool,
@@ -85,9 +85,9 @@ pub fn with_two_dashes(arguments: impl Iterator<Item = OsString>) -> Vec<OsStrin
     arguments
 }
 
-impl Surroundings {
-    /// `None` if `file` is not Flume's, by its name and these flags.
-    pub fn quiet_config(&self, file: &Path) -> Result<Option<Config>, BoxError> {
+impl LaunchFlags {
+    /// Translates `file` without warnings. `None` unless its suffix or `--name` marks it as Flume's.
+    pub fn config_if_flume(&self, file: &Path) -> Result<Option<Config>, BoxError> {
         let has_suffix = file.extension().is_some_and(|it| it == "conf" || it == "properties");
         if self.name.is_none() && !has_suffix {
             return Ok(None);
@@ -104,7 +104,9 @@ impl Surroundings {
         let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
         launch.hadoop_dirs.extend(self.conf.clone());
         let classpaths = self.classpath.iter().cloned().chain(variable("FLUME_CLASSPATH"));
-        classpaths.for_each(|dirs| launch.hadoop_dirs.extend(std::env::split_paths(&dirs)));
+        for dirs in classpaths {
+            launch.hadoop_dirs.extend(std::env::split_paths(&dirs));
+        }
         let hadoop = logweir::sinks::internal::HadoopSite::default_dir();
         launch.hadoop_dirs.push(hadoop.unwrap_or("/etc/hadoop/conf".into()));
 
@@ -139,11 +141,11 @@ impl Surroundings {
         }
         let outcome = translate(&files, &self.launch()?);
         let warnings = outcome.as_ref().map_or_else(|it| &it.warnings, |it| &it.warnings);
-        warnings.iter().for_each(|warning| warn(&warning.to_string()));
+        for warning in warnings {
+            warn(&warning.to_string());
+        }
         outcome.map_err(|error| {
-            Vec::from_iter(error.errors.iter().map(Diagnostic::to_string))
-                .join("\nlogweir: ")
-                .into()
+            Vec::from_iter(error.errors.iter().map(ToString::to_string)).join("\nlogweir: ").into()
         })
     }
 
@@ -171,7 +173,7 @@ impl AgentArguments {
 
     fn load(&self) -> Result<Config, BoxError> {
         let warn = |warning: &str| tracing::warn!("{warning}");
-        let translation = self.surroundings.translate(&self.files()?, warn)?;
+        let translation = self.flags.translate(&self.files()?, warn)?;
         if !translation.unneeded.is_empty() {
             tracing::info!("these keys are not needed here: {}", translation.unneeded.join(", "));
         }
@@ -182,12 +184,12 @@ impl AgentArguments {
 }
 
 pub fn convert(arguments: ConvertArguments) -> Outcome {
-    arguments.surroundings.print_translation(&[arguments.files, arguments.conf_file].concat())
+    arguments.flags.print_translation(&[arguments.files, arguments.conf_file].concat())
 }
 
 pub fn agent(arguments: AgentArguments) -> Outcome {
     if arguments.dryrun {
-        return arguments.surroundings.print_translation(&arguments.files()?);
+        return arguments.flags.print_translation(&arguments.files()?);
     }
     crate::run::run(|| arguments.load())
 }

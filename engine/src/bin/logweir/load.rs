@@ -1,17 +1,17 @@
 //! `logweir load`: its flags, its progress bar and its closing report.
 
-use std::fs::File;
-use std::io::{self, Read, Write};
-use std::path::{Path, PathBuf};
+use std::io::{self, Write};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use clap::Args;
 use indicatif::{HumanBytes, HumanCount, ProgressBar, ProgressStyle};
-use logweir::load::{LoadReport, Skipped};
-use logweir::sinks::{self, FileSinkOptions, Tally};
+use logweir::load::{Destination, LoadReport, Skipped};
+use logweir::sinks::{Decode, DryRun, OnMismatch, Tally};
 use logweir::{Error, Load};
 
 use crate::flags::{SinkFlags, name_flag};
+use crate::status::tallied;
 use crate::{Outcome, counted, exit_code};
 
 #[derive(Args)]
@@ -42,23 +42,18 @@ pub(crate) struct Arguments {
 }
 
 impl Arguments {
-    fn into_load(self) -> Result<Load, Error> {
-        let mut flags = self.sink;
-        let encoding = flags.encoding.take();
-        #[cfg(feature = "elasticsearch")]
-        let index = flags.take_index(&self.to)?;
-        let mut sink = flags.into_options(self.to)?;
-        sink.roll.size_bytes = self
-            .roll_size
-            .map_or(sink.roll.size_bytes, |size| Some(size.0).filter(|bytes| *bytes > 0));
-        sink.success_marker = self.success_marker.then_some(Duration::ZERO);
-        let mut load = Load::new(self.files, sink);
-        load.encoding = encoding;
-        (load.data_dir, load.again) = (self.data_dir, self.again);
-        #[cfg(feature = "elasticsearch")]
-        {
-            load.index = index;
+    fn into_load(mut self) -> Result<Load, Error> {
+        let encoding = self.sink.encoding.take();
+        let mut load = Load::new(self.files, self.sink.into_destination(self.to)?);
+        if let Destination::Files(sink) = &mut load.destination {
+            if let Some(size) = self.roll_size {
+                sink.roll.size_bytes = Some(size.0).filter(|bytes| *bytes > 0);
+            }
+            sink.success_marker = self.success_marker.then_some(Duration::ZERO);
         }
+        load.encoding = encoding;
+        load.data_dir = self.data_dir;
+        load.again = self.again;
         Ok(load)
     }
 }
@@ -66,10 +61,12 @@ impl Arguments {
 pub(crate) fn run(arguments: Arguments) -> Outcome {
     let is_dry = arguments.dry_run;
     let load = arguments.into_load().map_err(name_flag)?;
+    let (started, to) = (Instant::now(), load.destination.clone());
     if is_dry {
-        return dry_run(load);
+        let found = load.dry_run().map_err(name_flag)?;
+        print_dry_run(&found, &to, &mut io::stdout().lock()).map_err(Error::Output)?;
+        return Ok(exit_code(found.tally.dead_letters == 0));
     }
-    let (started, sink) = (Instant::now(), load.sink.clone());
 
     let signals =
         tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
@@ -101,89 +98,58 @@ pub(crate) fn run(arguments: Arguments) -> Outcome {
     let mut report = report.map_err(name_flag)?;
     report.errors = report.errors.into_iter().map(name_flag).collect();
 
-    // The load is done, and its exit code must say how it went even if nobody is listening.
-    let _ = print_counts(&report, &sink, started, &mut io::stdout());
-    let _ = print_problems(&report, &sink, &mut io::stderr());
+    // The exit code must say how the load went, even if the output is closed.
+    let _ = print_counts(&report, &to, started, &mut io::stdout());
+    let _ = print_problems(&report, &to, &mut io::stderr());
     let is_clean = report.dead_letters == 0 && report.errors.is_empty() && !report.stopped;
     Ok(exit_code(is_clean))
 }
 
-/// Whether a folder's files are something to load, and not a table of ORC or Parquet.
-pub(crate) fn holds_inputs(folder: &Path) -> bool {
-    logweir::cli::visible_files(folder).flatten().next().is_some_and(|file| {
-        let mut start = [0; 4];
-        let _ = File::open(file.path()).and_then(|mut file| file.read_exact(&mut start));
-        // A CSV file may well start with `ORCID`.
-        !(start == *b"PAR1" || (start.starts_with(b"ORC") && &start != b"ORCI"))
-    })
+fn print_dry_run(found: &DryRun, to: &Destination, out: &mut dyn Write) -> io::Result<()> {
+    for table in &found.tables {
+        writeln!(out, "Table {}:", table.folder)?;
+        for field in &table.fields {
+            writeln!(out, "  {} {}", field.name.escape_debug(), field.ty)?;
+        }
+    }
+    writeln!(out, "Folders:")?;
+    for (folder, events) in &found.folders {
+        writeln!(out, "  {folder}: {}", counted(*events, "event"))?;
+    }
+    print_mismatches(&found.tally, to, out)?;
+    for reason in found.tally.dead_letter_samples.values() {
+        writeln!(out, "A dead letter: {reason}")?;
+    }
+    let events = counted(found.tally.events, "event");
+    let folders = counted(found.folders.len() as u64, "folder");
+    let letters = counted(found.tally.dead_letters, "dead letter");
+    writeln!(out, "Would load {events} into {folders}, with {letters}. Nothing was written.")
 }
 
-fn dry_run(load: Load) -> Outcome {
-    let sink = load.sink.clone();
-    let found = load.dry_run().map_err(name_flag)?;
-    let print = |out: &mut dyn Write| {
-        for table in &found.tables {
-            writeln!(out, "Table {}:", table.folder)?;
-            table.fields.iter().try_for_each(|field| {
-                writeln!(out, "  {} {}", field.name.escape_debug(), field.ty)
-            })?;
-        }
-        writeln!(out, "Folders:")?;
-        found.folders.iter().try_for_each(|(folder, events)| {
-            writeln!(out, "  {folder}: {}", counted(*events, "event"))
-        })?;
-        print_mismatches(&found.tally, &sink, &mut &mut *out)?;
-        found
-            .tally
-            .dead_letter_samples
-            .values()
-            .try_for_each(|reason| writeln!(out, "A dead letter: {reason}"))?;
-        let (events, folders) =
-            (counted(found.tally.events, "event"), counted(found.folders.len() as u64, "folder"));
-        writeln!(
-            out,
-            "Would load {events} into {folders}, with {}. Nothing was written.",
-            counted(found.tally.dead_letters, "dead letter")
-        )
-    };
-    print(&mut io::stdout().lock()).map_err(Error::Output)?;
-    Ok(exit_code(found.tally.dead_letters == 0))
-}
-
-fn print_mismatches(tally: &Tally, sink: &FileSinkOptions, out: &mut impl Write) -> io::Result<()> {
-    if !tally.mismatches.is_empty() {
-        let mut counts: Vec<_> = tally.mismatches.iter().collect();
-        counts.sort_by_key(|(_, count)| std::cmp::Reverse(**count));
-        let named: Vec<_> = counts
-            .iter()
-            .take(10)
-            .map(|(name, count)| format!("{} ({})", name.escape_debug(), HumanCount(**count)))
-            .collect();
-        let fate = if sink.tables.on_mismatch == sinks::OnMismatch::Ignore {
-            "are dropped"
-        } else {
-            "go to the column _rescued"
-        };
-        writeln!(
-            out,
-            "Values that fit no column {fate}: {}{}.",
-            named.join(", "),
-            if counts.len() > 10 { " and more" } else { "" }
-        )?;
-        for remedy in &tally.remedies {
-            writeln!(out, "To give them columns: {}", logweir::cli::printable(remedy))?;
-        }
+fn print_mismatches(tally: &Tally, to: &Destination, out: &mut dyn Write) -> io::Result<()> {
+    let Some(sink) = to.files().filter(|_| !tally.mismatches.is_empty()) else { return Ok(()) };
+    let mut counts = Vec::from_iter(&tally.mismatches);
+    counts.sort_by_key(|(_, count)| std::cmp::Reverse(**count));
+    let more = if counts.len() > 10 { " and more" } else { "" };
+    let named = tallied(counts.iter().take(10).map(|(name, count)| (name.escape_debug(), **count)));
+    let is_dropped = sink.tables.on_mismatch == OnMismatch::Ignore;
+    let fate = if is_dropped { "are dropped" } else { "go to the column _rescued" };
+    writeln!(out, "Values that fit no column {fate}: {named}{more}.")?;
+    for remedy in &tally.remedies {
+        writeln!(out, "To give them columns: {}", logweir::cli::printable(remedy))?;
     }
     Ok(())
 }
 
-/// A folder can hold more files than anyone wants to read about.
+/// Prints the first 20 sentences and counts the rest, since a folder can hold many files.
 fn print_some(
     mut sentences: impl ExactSizeIterator<Item = String>,
     verb: &str,
-    out: &mut impl Write,
+    out: &mut dyn Write,
 ) -> io::Result<()> {
-    sentences.by_ref().take(20).try_for_each(|sentence| writeln!(out, "{sentence}"))?;
+    for sentence in sentences.by_ref().take(20) {
+        writeln!(out, "{sentence}")?;
+    }
     match sentences.len() {
         0 => Ok(()),
         more => writeln!(out, "{verb} {}.", counted(more as u64, "more file")),
@@ -192,9 +158,9 @@ fn print_some(
 
 fn print_counts(
     report: &LoadReport,
-    sink: &FileSinkOptions,
+    to: &Destination,
     started: Instant,
-    out: &mut impl Write,
+    out: &mut dyn Write,
 ) -> io::Result<()> {
     if report.was_emptied {
         writeln!(out, "The table is empty now, so whatever was loaded before is loaded again.")?;
@@ -219,69 +185,41 @@ fn print_counts(
         writeln!(out, "Tried {} again.", counted(report.retried, "dead letter"))?;
     }
     let tally = &report.tally;
-    print_mismatches(tally, sink, out)?;
-    let files = format!(" into {} ({})", counted(tally.files, "file"), HumanBytes(tally.bytes));
-    writeln!(
-        out,
-        "Loaded {}{} in {:.2} s, with {}.",
-        counted(tally.events, "event"),
-        if sink.path.starts_with("http") && sink.path.contains("://") {
-            String::new()
-        } else {
-            files
-        },
-        started.elapsed().as_secs_f64(),
-        counted(report.dead_letters, "dead letter"),
-    )
+    print_mismatches(tally, to, out)?;
+    let mut loaded = counted(tally.events, "event");
+    if to.files().is_some() {
+        loaded += &format!(" into {} ({})", counted(tally.files, "file"), HumanBytes(tally.bytes));
+    }
+    let letters = counted(report.dead_letters, "dead letter");
+    writeln!(out, "Loaded {loaded} in {:.2} s, with {letters}.", started.elapsed().as_secs_f64())
 }
 
-fn print_problems(
-    report: &LoadReport,
-    sink: &FileSinkOptions,
-    out: &mut impl Write,
-) -> io::Result<()> {
-    for sample in &report.dead_letter_samples {
-        let path = sample
-            .path
-            .as_ref()
-            .map_or("an earlier run's input".into(), |path| path.display().to_string());
+fn print_problems(report: &LoadReport, to: &Destination, out: &mut dyn Write) -> io::Result<()> {
+    let (samples, files) = (&report.dead_letter_samples, &report.dead_letter_files);
+    for sample in samples {
+        let path = sample.path.as_deref().unwrap_or("an earlier run's input".as_ref()).display();
         let line = sample.line.map_or(String::new(), |line| format!(":{line}"));
         writeln!(out, "{path}{line}: {}", sample.reason)?;
     }
-    if let Some(first) = report.dead_letter_files.first() {
-        let place = if report.dead_letter_files.len() > 1 {
-            first.parent().unwrap_or(first)
-        } else {
-            first
-        };
-        writeln!(
-            out,
-            "{} went, with the bytes and the reason, to {}",
-            counted(report.dead_letters, "dead letter"),
-            place.display()
-        )?;
-        let is_no_json = report
-            .dead_letter_samples
-            .iter()
-            .all(|sample| sample.reason.contains("not valid JSON"));
-        if report.tally.events == 0 && sink.decoding.decode == sinks::Decode::Json && is_no_json {
+    if let Some(first) = files.first() {
+        let place = first.parent().filter(|_| files.len() > 1).unwrap_or(first).display();
+        let letters = counted(report.dead_letters, "dead letter");
+        writeln!(out, "{letters} went, with the bytes and the reason, to {place}")?;
+        let is_no_json = samples.iter().all(|sample| sample.reason.contains("not valid JSON"));
+        if report.tally.events == 0 && to.decoding().decode == Decode::Json && is_no_json {
             writeln!(out, "If the input is lines of text, add --decode text.")?;
         }
-        if report.dead_letter_samples.iter().any(|sample| sample.line.is_some()) {
-            writeln!(
-                out,
-                "If a flag is wrong, repeat the load with the right one. It tries only these again."
-            )?;
+        if samples.iter().any(|sample| sample.line.is_some()) {
+            let advice = "If a flag is wrong, repeat the load with the right one.";
+            writeln!(out, "{advice} It tries only these again.")?;
         }
     }
     for error in &report.errors {
         writeln!(out, "logweir: {error}")?;
     }
     if report.stopped {
-        writeln!(
-            out,
-            "Stopped before the end of the input. The same command loads the rest of any file."
-        )?;
+        let advice = "The same command loads the rest of any file.";
+        writeln!(out, "Stopped before the end of the input. {advice}")?;
     }
     Ok(())
 }

@@ -68,24 +68,16 @@ fn logs_in(dir: &Path) -> Result<Vec<PathBuf>, BoxError> {
         logs.extend(Some(entry?.into_path()).filter(|path| Inspection::is_log(&LocalDisk, path)));
     }
     if logs.is_empty() {
-        Err(format!(
-            "{} holds no log; name a data folder, or a channel's folder in one",
-            dir.display()
-        )
-        .into())
-    } else {
-        Ok(logs)
+        let remedy = "name a data folder, or a channel's folder in one";
+        return Err(format!("{} holds no log; {remedy}", dir.display()).into());
     }
+    Ok(logs)
 }
 
 fn describe(damage: &Damage) -> String {
-    let (first, end) = (damage.positions.start, damage.positions.end);
-    format!(
-        "{}, at positions {first} to {}, cannot be read from {}",
-        counted(end - first, "event"),
-        end - 1,
-        damage.path.display()
-    )
+    let (first, last) = (damage.positions.start, damage.positions.end - 1);
+    let (events, path) = (counted(last + 1 - first, "event"), damage.path.display());
+    format!("{events}, at positions {first} to {last}, cannot be read from {path}")
 }
 
 fn verify(log: &Path, out: &mut impl Write) -> Result<bool, BoxError> {
@@ -95,25 +87,17 @@ fn verify(log: &Path, out: &mut impl Write) -> Result<bool, BoxError> {
         ControlFlow::Continue(())
     })?;
     let status = inspection.status();
-    let mut lines = vec![format!(
-        "{}: {} in {}, from position {}",
-        log.display(),
-        counted(intact, "intact event"),
-        HumanBytes(status.kept_bytes),
-        status.kept.start
-    )];
+    let (events, bytes) = (counted(intact, "intact event"), HumanBytes(status.kept_bytes));
+    let start = status.kept.start;
+    let mut lines = vec![format!("{}: {events} in {bytes}, from position {start}", log.display())];
     for (name, consumer) in status.consumers.iter().filter(|(name, _)| !name.starts_with('.')) {
-        lines.push(format!(
-            "{name} has {} to deliver, and {} to finish publishing",
-            counted(consumer.backlog, "event"),
-            counted(consumer.intents.len() as u64, "file")
-        ));
+        let events = counted(consumer.backlog, "event");
+        let files = counted(consumer.intents.len() as u64, "file");
+        lines.push(format!("{name} has {events} to deliver, and {files} to finish publishing"));
     }
     if !status.lost.is_empty() {
-        lines.push(format!(
-            "{} were lost to damage earlier, and reported then",
-            counted(status.lost.len(), "event")
-        ));
+        let events = counted(status.lost.len(), "event");
+        lines.push(format!("{events} were lost to damage earlier, and reported then"));
     }
     if let Some((path, offset)) = inspection.torn_write() {
         lines.push(format!("a start will cut an unfinished write from {} at byte {offset}, which is normal after a crash", path.display()));
@@ -122,24 +106,17 @@ fn verify(log: &Path, out: &mut impl Write) -> Result<bool, BoxError> {
         lines.push("both checkpoints are damaged; a start will deliver every event again, or halt if on_damage is \"stop\"".into());
     }
     for damage in &found {
-        let fate = match damage.is_pending {
-            true => {
-                "a start will report them as lost and deliver the rest, or halt there if on_damage is \"stop\""
-            }
-            false => "no sink waits for them",
+        let fate = if damage.is_pending {
+            "a start will report them as lost and deliver the rest, or halt there if on_damage is \"stop\""
+        } else {
+            "no sink waits for them"
         };
         lines.push(format!("{}; {fate}", describe(damage)));
     }
     let is_sound = !inspection.lacks_checkpoint() && !found.iter().any(|damage| damage.is_pending);
-    lines.push(
-        if is_sound {
-            "OK: a start will lose nothing"
-        } else {
-            "DAMAGED: restore the folder from a copy, or run `logweir log repair`"
-        }
-        .into(),
-    );
-    writeln!(out, "{}", lines.join("\n  ")).map_err(Error::Output)?;
+    let damaged = "DAMAGED: restore the folder from a copy, or run `logweir log repair`";
+    let verdict = if is_sound { "OK: a start will lose nothing" } else { damaged };
+    writeln!(out, "{}\n  {verdict}", lines.join("\n  ")).map_err(Error::Output)?;
     Ok(is_sound)
 }
 
@@ -153,9 +130,10 @@ fn dump(
     let mut written = Ok(());
     let mut found = Inspection::new(log, Options::default())?.scan(from, |event| {
         if event.position() <= to {
-            written = match bodies {
-                true => out.write_all(event.body()).and_then(|()| out.write_all(b"\n")),
-                false => Letter::new(&event, "").write(&mut *out),
+            written = if bodies {
+                out.write_all(event.body()).and_then(|()| out.write_all(b"\n"))
+            } else {
+                Letter::new(&event, "").write(&mut *out)
             };
         }
         if written.is_ok() && event.position() < to {
@@ -166,22 +144,18 @@ fn dump(
     })?;
     written.map_err(Error::Output)?;
     found.retain(|damage| damage.positions.start <= to);
-    found.iter().try_for_each(|damage| writeln!(io::stderr(), "logweir: {}", describe(damage)))?;
+    for damage in &found {
+        writeln!(io::stderr(), "logweir: {}", describe(damage))?;
+    }
     Ok(found.is_empty())
 }
 
 fn repair(log: &Path, out: &mut impl Write) -> Result<bool, BoxError> {
     // The channel itself reports each loss, and where the bytes are kept.
-    let lost: u64 = Channel::repair(log, Options::default())?
-        .iter()
-        .map(|damage| damage.positions.end - damage.positions.start)
-        .sum();
-    writeln!(
-        out,
-        "{}: gave up on {}; the log is ready to start",
-        log.display(),
-        counted(lost, "event")
-    )
-    .map_err(Error::Output)?;
+    let damages = Channel::repair(log, Options::default())?;
+    let lost =
+        counted(damages.iter().map(|it| it.positions.end - it.positions.start).sum(), "event");
+    writeln!(out, "{}: gave up on {lost}; the log is ready to start", log.display())
+        .map_err(Error::Output)?;
     Ok(true)
 }

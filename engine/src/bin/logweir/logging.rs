@@ -62,7 +62,7 @@ impl Flags {
     }
 }
 
-/// From now on no message waits for standard error, that of a panic included. Call [`flush`]
+/// From now on, messages and panics are queued and never block on standard error. Call [`flush`]
 /// before the process ends.
 pub(crate) fn stop_blocking() -> Result<(), BoxError> {
     queue::start().map_err(|error| format!("cannot start a thread for messages: {error}"))?;
@@ -92,8 +92,8 @@ fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.is_empty())
 }
 
-/// A bare level is for our own crates. Others say only warnings unless they are named, since they
-/// would add a line for each retry and each connection.
+/// A bare level applies to our own crates. Other crates log only warnings unless they are named, since
+/// they would add a line for each retry and each connection.
 fn filter(text: &str) -> Result<Targets, String> {
     let asked: Targets = text
         .parse()

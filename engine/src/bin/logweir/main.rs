@@ -4,7 +4,6 @@ mod ddl;
 mod dead_letters;
 mod flags;
 mod flume;
-mod home;
 mod load;
 mod log;
 mod logging;
@@ -13,13 +12,17 @@ mod schema;
 mod setup;
 mod status;
 
+use std::any::TypeId;
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::time::Duration;
 
-use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use clap::builder::{PathBufValueParser, TypedValueParser};
+use clap::{Arg, ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 use logweir::cli::{self, counted};
 use logweir::sinks::BoxError;
+use logweir::sinks::common::local_path;
 use logweir::sinks::store::split_url;
 use logweir::{Config, Error};
 use tokio::signal::unix::{SignalKind, signal};
@@ -109,15 +112,13 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let typed = flume::with_two_dashes(std::env::args_os());
-    let matches = home::in_paths_of(Cli::command()).get_matches_from(typed);
     let Cli { command, logging } =
-        Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+        Cli::from_arg_matches(&parse_arguments()).unwrap_or_else(|error| error.exit());
     raise_descriptor_limit();
     let is_agent = matches!(command, Command::Run { .. } | Command::Agent(_));
     let mut installed = logging.install(if is_agent { "info" } else { "warn" });
     if is_agent {
-        // The other commands print their results, with which their messages must keep order.
+        // Other commands write directly, so that messages stay in order with their output.
         installed = installed.and_then(|()| logging::stop_blocking());
     }
     let outcome = installed.and_then(|()| match command {
@@ -137,7 +138,7 @@ fn main() -> ExitCode {
         Command::Completions { shell } => setup::completions(shell),
     });
     let code = outcome.unwrap_or_else(|error| match error.downcast_ref() {
-        // As with `logweir cat out | head`.
+        // The reader has closed the pipe, as in `logweir cat out | head`.
         Some(Error::Output(cause)) if cause.kind() == ErrorKind::BrokenPipe => ExitCode::SUCCESS,
         _ => {
             logging.report(&error);
@@ -146,6 +147,19 @@ fn main() -> ExitCode {
     });
     logging::flush();
     code
+}
+
+fn parse_arguments() -> ArgMatches {
+    let typed = flume::with_two_dashes(std::env::args_os());
+    expand_home(Cli::command()).get_matches_from(typed)
+}
+
+/// Makes `~` the home folder in every path argument. A shell leaves it alone in quotes and after `=`.
+fn expand_home(command: clap::Command) -> clap::Command {
+    let parser = || PathBufValueParser::new().map(|path| local_path(Path::new(""), path));
+    let is_path = |it: &Arg| it.get_value_parser().type_id() == TypeId::of::<PathBuf>();
+    let command = command.mut_args(|it| if is_path(&it) { it.value_parser(parser()) } else { it });
+    command.mut_subcommands(expand_home)
 }
 
 /// The usual soft limit of 1024 would allow only 512 connections.
@@ -161,16 +175,15 @@ fn exit_code(is_success: bool) -> ExitCode {
 
 /// Completes at the first SIGTERM or SIGINT. A further SIGINT ends the process, as a crash would.
 fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
-    let (mut terminate, mut interrupt) =
-        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
     Ok(async move {
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
         tracing::info!("stopping: publishing what is open");
         tokio::spawn(async move {
             // Wrappers such as `timeout` deliver one signal twice.
-            let echo = std::time::Duration::from_millis(500);
-            let _ = tokio::time::timeout(echo, async { while interrupt.recv().await.is_some() {} })
-                .await;
+            let ignore_repeats = async { while interrupt.recv().await.is_some() {} };
+            let _ = tokio::time::timeout(Duration::from_millis(500), ignore_repeats).await;
             interrupt.recv().await;
             std::process::exit(130);
         });

@@ -4,18 +4,17 @@ use std::ffi::OsString;
 use std::path::{PathBuf, absolute};
 use std::process::ExitCode;
 
-use clap::CommandFactory;
 use logweir::sinks::BoxError;
 use logweir::{Config, Pipeline};
 use sd_notify::NotifyState;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::{Cli, Outcome, flume, stop_signal};
+use crate::{Outcome, parse_arguments, stop_signal};
 
 /// `load` reads the configuration, at the start and at each SIGHUP.
 pub(crate) fn run(load: impl Fn() -> Result<Config, BoxError>) -> Outcome {
     tokio::runtime::Runtime::new()?.block_on(async {
-        // Before anything slow, since a SIGHUP that nobody listens for ends the process.
+        // Install the handlers before anything slow, since an unhandled SIGHUP ends the process.
         let (mut hangups, mut stop) = (signal(SignalKind::hangup())?, Box::pin(stop_signal()?));
         let config = load()?;
         let mut pipeline = config.builder()?.start().await?;
@@ -46,12 +45,11 @@ async fn reload(pipeline: &mut Pipeline, load: impl Fn() -> Result<Config, BoxEr
     if let Ok(now) = NotifyState::monotonic_usec_now() {
         tell_systemd(&[NotifyState::Reloading, now]);
     }
-    let attempt = async {
-        pipeline.reload(&load()?).await?;
-        Ok::<_, BoxError>(())
+    let outcome = match load() {
+        Ok(config) => pipeline.reload(&config).await.map_err(BoxError::from),
+        Err(error) => Err(error),
     };
-    let outcome = attempt.await;
-    // The pipeline never hears of a file that cannot be read.
+    // Reported here, since the pipeline does not see a file that cannot be read.
     pipeline.monitor().report_reload(outcome.as_ref().err().map(ToString::to_string));
     match outcome {
         Ok(()) => tracing::info!("reloaded the configuration"),
@@ -61,10 +59,9 @@ async fn reload(pipeline: &mut Pipeline, load: impl Fn() -> Result<Config, BoxEr
 }
 
 /// The arguments that name this agent's configuration to `status` and `dead-letters`, from any
-/// folder. Those take one file, so there are none for a Flume agent that has several.
+/// folder. Those commands take one file, so there are none for a Flume agent that has several.
 fn config_arguments(config: &Config) -> Option<Vec<OsString>> {
-    let typed = flume::with_two_dashes(std::env::args_os());
-    let matches = crate::home::in_paths_of(Cli::command()).try_get_matches_from(typed).ok()?;
+    let matches = parse_arguments();
     let (command, flags) = matches.subcommand()?;
     if command == "run" {
         return Some(vec![absolute(flags.try_get_one::<PathBuf>("config").ok()??).ok()?.into()]);

@@ -1,12 +1,14 @@
 //! `logweir schema`: prints tables' columns, as ORC type strings or as DDL, and how to query them.
 
-use std::io::{self, IsTerminal, Write};
+use std::fs::File;
+use std::io::{self, IsTerminal, Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use clap::{Args, ValueEnum};
+use logweir::cli::visible_files;
 use logweir::orc::Type;
-use logweir::sinks::format::FormatSettings;
+use logweir::sinks::internal::FormatKeys;
 use logweir::sinks::{BoxError, FileSink, FileSinkOptions, Format, TableSchema};
 use logweir::{Config, Error, Load};
 
@@ -45,19 +47,15 @@ enum Dialect {
     Trino,
 }
 
-type Found = Vec<(TableSchema, Arc<dyn Format>)>;
+type Tables = Vec<(TableSchema, Arc<dyn Format>)>;
 
 pub(crate) fn run(arguments: Arguments) -> Outcome {
     let mut is_published = true;
     let found = match &arguments.paths[..] {
-        [folder] if folder.is_dir() && !crate::load::holds_inputs(folder) => {
+        [folder] if folder.is_dir() && !holds_inputs(folder) => {
             tables_of(options_for_folder(folder)?)?
         }
-        [config]
-            if config
-                .extension()
-                .is_some_and(|extension| extension.eq_ignore_ascii_case("toml")) =>
-        {
+        [config] if config.extension().is_some_and(|it| it.eq_ignore_ascii_case("toml")) => {
             let sinks = Config::read(config)?.sink_options(arguments.sink.as_deref())?;
             sinks.into_iter().map(tables_of).collect::<Result<Vec<_>, _>>()?.concat()
         }
@@ -81,9 +79,8 @@ pub(crate) fn run(arguments: Arguments) -> Outcome {
         return Err("no table has columns yet; give a sample of the events, as in `logweir schema events.json`".into());
     }
     if found.len() > 1 && arguments.name.is_some() {
-        return Err(
-            format!("--name fits one table, and there are {}; leave it out", found.len()).into()
-        );
+        let count = found.len();
+        return Err(format!("--name fits one table, and there are {count}; leave it out").into());
     }
     let names = match arguments.name {
         Some(name) => vec![name],
@@ -97,15 +94,15 @@ pub(crate) fn run(arguments: Arguments) -> Outcome {
     Ok(exit_code(true))
 }
 
-fn print_ddl(found: &Found, names: &[String], dialect: Dialect) -> io::Result<()> {
+fn print_ddl(found: &Tables, names: &[String], dialect: Dialect) -> io::Result<()> {
     let ddl = match dialect {
         Dialect::Spark => ddl::ddl,
         Dialect::Trino => ddl::trino_ddl,
     };
     for ((table, format), name) in found.iter().zip(names) {
-        let statements = ddl(table, &**format, Some(name));
+        let statements = ddl(table, &**format, name);
         writeln!(io::stdout(), "{statements}")?;
-        // Nobody reads the comments of what is piped into an engine.
+        // If the DDL is piped into an engine, nobody would see its comments.
         if !io::stdout().is_terminal() {
             for note in statements.lines().map_while(|line| line.strip_prefix("-- ")) {
                 writeln!(io::stderr(), "{name}: {note}")?;
@@ -115,50 +112,52 @@ fn print_ddl(found: &Found, names: &[String], dialect: Dialect) -> io::Result<()
     Ok(())
 }
 
-/// Given its name, also prints the queries of the first table, apart from what scripts read.
-fn print_columns(found: &Found, first_name: Option<&str>) -> io::Result<()> {
+/// With `first_name`, also prints the first table's queries. They go to standard error, so that
+/// scripts read only the types.
+fn print_columns(found: &Tables, first_name: Option<&str>) -> io::Result<()> {
     for (table, _) in found {
         let folder = if found.len() > 1 { format!("{}\t", table.folder) } else { String::new() };
         writeln!(io::stdout(), "{folder}{}", Type::Struct(table.fields.clone()))?;
     }
     if let (Some((table, format)), Some(name)) = (found.first(), first_name) {
-        let queries = ddl::queries(table, &**format, Some(name));
+        let queries = ddl::queries(table, &**format, name);
         writeln!(io::stderr(), "\nTo query all columns of {}:\n\n{queries}", table.folder)?;
     }
     Ok(())
 }
 
-fn tables_of(options: FileSinkOptions) -> Result<Found, BoxError> {
+fn tables_of(options: FileSinkOptions) -> Result<Tables, BoxError> {
     let format = options.format.clone();
     Ok(FileSink::new(options)?.tables()?.into_iter().map(|table| (table, format.clone())).collect())
 }
 
-/// A sink that would have written the first file under `folder`.
+/// Whether a folder's files are something to load, and not a table of ORC or Parquet.
+fn holds_inputs(folder: &Path) -> bool {
+    let Some(file) = visible_files(folder).flatten().next() else { return false };
+    let mut start = [0; 4];
+    let _ = File::open(file.path()).and_then(|mut file| file.read_exact(&mut start));
+    // A CSV file may well start with `ORCID`.
+    !(start == *b"PAR1" || (start.starts_with(b"ORC") && &start != b"ORCI"))
+}
+
+/// The options of a sink that would have written the first file under `folder`.
 fn options_for_folder(folder: &Path) -> Result<FileSinkOptions, BoxError> {
-    let file = logweir::cli::visible_files(folder)
-        .next()
-        .ok_or_else(|| format!("{} holds no files", folder.display()))??
-        .into_path();
-    let names = file
-        .parent()
-        .unwrap_or(folder)
-        .strip_prefix(folder)?
-        .iter()
-        .map(|name| name.to_string_lossy());
-    let segment = |name: std::borrow::Cow<'_, str>| match name.split_once('=') {
-        Some((key, _)) => format!("/{}=%{{header:value}}", key.replace('%', "%%")),
-        None if name.starts_with(|c: char| c.is_ascii_digit()) => "/%Y".into(),
-        None => "/%{header:table}".into(),
-    };
-    let mut options = FileSinkOptions::new(format!(".{}", names.map(segment).collect::<String>()))
-        .relative_to(folder.canonicalize()?);
+    let no_files = || format!("{} holds no files", folder.display());
+    let file = visible_files(folder).next().ok_or_else(no_files)??.into_path();
+    let mut template = String::from(".");
+    for name in file.parent().unwrap_or(folder).strip_prefix(folder)? {
+        let name = name.to_string_lossy();
+        template += &match name.split_once('=') {
+            Some((key, _)) => format!("/{}=%{{header:value}}", key.replace('%', "%%")),
+            None if name.starts_with(|c: char| c.is_ascii_digit()) => "/%Y".into(),
+            None => "/%{header:table}".into(),
+        };
+    }
+    let mut options = FileSinkOptions::new(template).relative_to(folder.canonicalize()?);
     // This leaves `_rescued` out unless the files have it.
     options.tables.on_mismatch = logweir::sinks::OnMismatch::Ignore;
     if file.extension().is_some_and(|extension| extension == "parquet") {
-        options.format = logweir::sinks::format::format_named(&FormatSettings {
-            format: Some("parquet".into()),
-            ..FormatSettings::default()
-        })?;
+        options.format = FormatKeys::default().add("format", "parquet").build()?;
     }
     Ok(options)
 }

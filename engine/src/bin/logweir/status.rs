@@ -1,5 +1,6 @@
 //! `logweir status`: whether data is flowing, and if not, why.
 
+use std::fmt::Display;
 use std::io::{self, Write};
 use std::path::{PathBuf, absolute};
 use std::process::ExitCode;
@@ -12,10 +13,10 @@ use logweir::status::{ChannelStatus, DeadLetterExcerpt, SinkStatus, SourceStatus
 use logweir::{Config, Error, Status};
 use serde::Serialize;
 
-use crate::flume::Surroundings;
+use crate::flume::LaunchFlags;
 use crate::{Outcome, counted};
 
-/// As for an init script.
+/// The exit codes, as for the `status` action of an init script.
 const NOT_RUNNING: u8 = 3;
 const UNHEALTHY: u8 = 4;
 /// How many of a sink's files, fields and reasons for dead letters are printed.
@@ -29,11 +30,11 @@ pub(crate) struct Arguments {
     #[arg(long)]
     json: bool,
     #[command(flatten, next_help_heading = "For a Flume file, as given to `logweir agent`")]
-    flume: Surroundings,
+    flume: LaunchFlags,
 }
 
 #[derive(Serialize)]
-struct Report {
+struct StatusReport {
     #[serde(flatten)]
     status: Status,
     recent_dead_letters: Vec<DeadLetterExcerpt>,
@@ -41,7 +42,7 @@ struct Report {
 
 pub(crate) fn run(Arguments { config: file, json, flume }: Arguments) -> Outcome {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let status = match flume.quiet_config(&file)? {
+    let status = match flume.config_if_flume(&file)? {
         Some(config) => runtime.block_on(config.status())?,
         None => {
             let mut status = runtime.block_on(Config::status_of(&file))?;
@@ -50,10 +51,11 @@ pub(crate) fn run(Arguments { config: file, json, flume }: Arguments) -> Outcome
         }
     };
     let recent_dead_letters = if json { status.recent_dead_letters() } else { Vec::new() };
-    let report = Report { status, recent_dead_letters };
-    let text = match json {
-        true => serde_json::to_string_pretty(&report)?,
-        false => Vec::from_iter(report.lines().iter().map(|line| printable(line))).join("\n"),
+    let report = StatusReport { status, recent_dead_letters };
+    let text = if json {
+        serde_json::to_string_pretty(&report)?
+    } else {
+        Vec::from_iter(report.lines().iter().map(|line| printable(line))).join("\n")
     };
     match writeln!(io::stdout(), "{text}") {
         // `logweir status | head -1` must not turn bad health into success.
@@ -64,7 +66,7 @@ pub(crate) fn run(Arguments { config: file, json, flume }: Arguments) -> Outcome
     }
 }
 
-impl Report {
+impl StatusReport {
     fn lines(&self) -> Vec<String> {
         let status = &self.status;
         let verdict = if !status.is_healthy() {
@@ -77,11 +79,8 @@ impl Report {
         let mut lines = vec![match status.started {
             None => "Not running. This is what its logs hold.".into(),
             Some(started) => {
-                format!(
-                    "{verdict}. logweir {} has run for {}.",
-                    status.version,
-                    self.since(started)
-                )
+                let (version, age) = (&status.version, self.since(started));
+                format!("{verdict}. logweir {version} has run for {age}.")
             }
         }];
         let problems = status.problems.iter().filter(|_| self.is_running());
@@ -107,44 +106,39 @@ impl Report {
         lines
     }
 
-    fn source(&self, source: &SourceStatus) -> Block {
+    fn source(&self, source: &SourceStatus) -> Paragraph {
         let counts = self.counts(&[
             (source.accepted, "accepted"),
             (source.intercepted, "dropped by interceptors"),
             (source.dropped, "missed"),
             (source.unparsed, "unparsed"),
         ]);
-        let connections =
-            (source.connections > 0).then(|| HumanCount(source.connections).to_string());
         let rows = vec![
             ("failing", source.trouble.clone().unwrap_or_default()),
             ("events", counts),
             ("lag", source.lag.map(|lag| counted(lag, "record")).unwrap_or_default()),
-            ("connections", connections.unwrap_or_default()),
+            ("connections", unless_zero(source.connections, HumanCount(source.connections))),
         ];
         (format!("source {}: {} -> {}", source.name, source.origin, source.channel), rows)
     }
 
-    fn channel(&self, channel: &ChannelStatus) -> Block {
+    fn channel(&self, channel: &ChannelStatus) -> Paragraph {
         let holder = channel.held_by.as_ref().map(|sink| format!(", held by the sink {sink}"));
         let (size, cap) = (ByteSize(channel.bytes), ByteSize(channel.max_bytes));
-        let commits = (channel.commits > 0).then(|| {
-            let mean = channel.commit_seconds * 1000.0 / channel.commits as f64;
-            format!("{}, in {mean:.1} ms on average", HumanCount(channel.commits))
-        });
-        let lost = (channel.lost > 0).then(|| counted(channel.lost, "event"));
+        let mean = channel.commit_seconds * 1000.0 / channel.commits as f64;
+        let commits = format!("{}, in {mean:.1} ms on average", HumanCount(channel.commits));
         let counts = [(channel.accepted, "accepted"), (channel.unwanted, "wanted by no sink")];
         let rows = vec![
             ("failing", channel.trouble.clone().unwrap_or_default()),
             ("log", format!("{size} of {cap}{}", holder.unwrap_or_default())),
             ("events", self.counts(&counts)),
-            ("commits", commits.unwrap_or_default()),
-            ("lost", lost.unwrap_or_default()),
+            ("commits", unless_zero(channel.commits, commits)),
+            ("lost", unless_zero(channel.lost, counted(channel.lost, "event"))),
         ];
         (format!("channel {}", channel.name), rows)
     }
 
-    fn sink(&self, sink: &SinkStatus) -> Block {
+    fn sink(&self, sink: &SinkStatus) -> Paragraph {
         let mut rows = Vec::from_iter(match (&sink.trouble, &sink.last_error) {
             (Some(cause), _) => {
                 Some(("failing", format!("for {}: {cause}", span(sink.trouble_seconds as i64))))
@@ -175,13 +169,9 @@ impl Report {
             rows.push(("events", format!("{} accepted = {outcomes}", HumanCount(sink.accepted))));
         }
         rows.push(("rescued", tallied(sink.most_rescued(SHOWN_MAX))));
-        rows.push(("rolls", tallied(sink.rolls.iter().map(|(reason, count)| (&**reason, *count)))));
-        if sink.files > 0 {
-            rows.push((
-                "files",
-                format!("{}, {}", HumanCount(sink.files), ByteSize(sink.file_bytes)),
-            ));
-        }
+        rows.push(("rolls", tallied(sink.rolls.clone())));
+        let files = format!("{}, {}", HumanCount(sink.files), ByteSize(sink.file_bytes));
+        rows.push(("files", unless_zero(sink.files, files)));
         rows.extend(sink.recent_files.iter().take(SHOWN_MAX).map(|file| {
             let (age, events) = (self.since(file.time), counted(file.events, "event"));
             ("", format!("{age} ago, {events}: {}", file.path))
@@ -211,11 +201,13 @@ impl Report {
 
     /// The first count, and any other that is not 0. An agent that is not running has none.
     fn counts(&self, counts: &[(u64, &str)]) -> String {
-        let shown = counts.iter().enumerate();
-        let shown =
-            shown.filter(|(index, (count, _))| self.is_running() && (*index == 0 || *count > 0));
-        Vec::from_iter(shown.map(|(_, (count, what))| format!("{} {what}", HumanCount(*count))))
-            .join(", ")
+        let mut shown = Vec::new();
+        for (index, (count, what)) in counts.iter().enumerate() {
+            if self.is_running() && (index == 0 || *count > 0) {
+                shown.push(format!("{} {what}", HumanCount(*count)));
+            }
+        }
+        shown.join(", ")
     }
 
     fn since(&self, time: i64) -> String {
@@ -224,7 +216,7 @@ impl Report {
 }
 
 /// A title, and labelled rows of which the empty ones are left out.
-type Block = (String, Vec<(&'static str, String)>);
+type Paragraph = (String, Vec<(&'static str, String)>);
 
 fn dead_letters(sink: &SinkStatus) -> Vec<(&'static str, String)> {
     let letters = &sink.waiting_dead_letters;
@@ -247,7 +239,11 @@ fn dead_letters(sink: &SinkStatus) -> Vec<(&'static str, String)> {
     rows
 }
 
-fn tallied<'a>(counts: impl IntoIterator<Item = (&'a str, u64)>) -> String {
+fn unless_zero(count: u64, text: impl Display) -> String {
+    if count > 0 { text.to_string() } else { String::new() }
+}
+
+pub(crate) fn tallied(counts: impl IntoIterator<Item = (impl Display, u64)>) -> String {
     let counts = counts.into_iter().map(|(name, count)| format!("{name} ({})", HumanCount(count)));
     Vec::from_iter(counts).join(", ")
 }

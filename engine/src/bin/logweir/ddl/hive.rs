@@ -3,16 +3,14 @@
 use logweir_orc::{Field, Type};
 use logweir_sinks::{Format, TableSchema};
 
-use super::{
-    default_name, format_name, is_hive_column, is_hive_member, location, metastore_keys, with_hash,
-};
+use super::{format_name, is_hive_column, is_hive_member, location, metastore_keys, with_hash};
 
 /// Statements that show a table of ORC or Parquet files in Spark and Hive as the view `name`.
 /// Running them again takes in new columns and partitions. They drop nothing.
 ///
-/// `name` may have a database before a dot. By default it is made from the folder's name.
-/// If Hive cannot spell a name in the table, the statements are for Spark alone.
-pub(crate) fn ddl(table: &TableSchema, format: &dyn Format, name: Option<&str>) -> String {
+/// `name` may have a database before a dot. If Hive cannot spell a name in the table, the
+/// statements are for Spark alone.
+pub(crate) fn ddl(table: &TableSchema, format: &dyn Format, name: &str) -> String {
     let suits_hive = (table.fields.iter()).all(|Field { name, ty }| {
         is_hive_column(name) && !has_shell_syntax(name) && has_hive_members(ty)
     });
@@ -22,16 +20,20 @@ pub(crate) fn ddl(table: &TableSchema, format: &dyn Format, name: Option<&str>) 
         metastore_keys(table).iter().map(|key| format!("{} string", quoted(key))).collect();
     let format = format_name(format).to_uppercase();
 
-    let mut clauses = vec![format!("(\n  {}\n)", columns.join(",\n  "))];
-    clauses.extend((!suits_hive).then(|| format!("USING {format}")));
-    clauses.extend((!keys.is_empty()).then(|| format!("PARTITIONED BY ({})", keys.join(", "))));
-    clauses.extend(suits_hive.then(|| format!("STORED AS {format}")));
-    clauses.push(format!("LOCATION {}", string(&location(table))));
-    let definition = clauses.join("\n");
+    let mut partitions = String::new();
+    if !keys.is_empty() {
+        partitions = format!("\nPARTITIONED BY ({})", keys.join(", "));
+    }
+    let clauses = if suits_hive {
+        format!("{partitions}\nSTORED AS {format}")
+    } else {
+        format!("\nUSING {format}{partitions}")
+    };
+    let (columns, location) = (columns.join(",\n  "), string(&location(table)));
+    let definition = format!("(\n  {columns}\n){clauses}\nLOCATION {location}");
 
-    let name = name.map_or_else(|| default_name(table), Into::into);
     let qualified = |name: &str| name.split('.').map(quoted).collect::<Vec<_>>().join(".");
-    let (view, files) = (qualified(&name), qualified(&with_hash(&name, &definition)));
+    let (view, files) = (qualified(name), qualified(&with_hash(name, &definition)));
     let mut lines = Vec::new();
     if !suits_hive {
         lines.push("-- Hive cannot spell some of these names, so this is for Spark alone.".into());
@@ -48,7 +50,9 @@ pub(crate) fn ddl(table: &TableSchema, format: &dyn Format, name: Option<&str>) 
             "ALTER TABLE {files} SET SERDEPROPERTIES ('recursiveFileLookup' = 'true');"
         ));
     }
-    lines.extend((!keys.is_empty()).then(|| format!("MSCK REPAIR TABLE {files};")));
+    if !keys.is_empty() {
+        lines.push(format!("MSCK REPAIR TABLE {files};"));
+    }
     lines.push(format!("CREATE OR REPLACE VIEW {view} AS SELECT * FROM {files};"));
     lines.join("\n")
 }
@@ -64,15 +68,15 @@ fn has_hive_members(ty: &Type) -> bool {
     }
 }
 
-/// Before anything is parsed, the shells cut a script at `;`, go through it by lines, and fill
-/// in `${variables}`. Back-quotes stop none of that.
+/// Before parsing a script, the engines' shells split it at `;` and at line ends, and substitute
+/// `${variables}`. They do so even inside back-quotes.
 fn has_shell_syntax(name: &str) -> bool {
     name.contains("${") || name.contains(|c: char| c == ';' || c.is_control())
 }
 
 pub(super) fn quoted(name: &str) -> String {
     let quoted = format!("`{}`", name.replace('`', "``"));
-    // Only a string has escapes.
+    // A string literal has escapes, and a quoted name has none.
     if has_shell_syntax(name) { format!("IDENTIFIER({})", string(&quoted)) } else { quoted }
 }
 
@@ -91,11 +95,8 @@ fn sql_type(ty: &Type) -> String {
         Type::List(item) => format!("array<{}>", sql_type(item)),
         Type::Map(key, value) => format!("map<{},{}>", sql_type(key), sql_type(value)),
         Type::Struct(fields) => {
-            let members: Vec<_> = fields
-                .iter()
-                .map(|Field { name, ty }| format!("{}:{}", quoted(name), sql_type(ty)))
-                .collect();
-            format!("struct<{}>", members.join(","))
+            let member = |Field { name, ty }: &Field| format!("{}:{}", quoted(name), sql_type(ty));
+            format!("struct<{}>", Vec::from_iter(fields.iter().map(member)).join(","))
         }
         plain => plain.to_string(),
     }

@@ -1,5 +1,5 @@
-//! Queries that see a whole table. Left to themselves, engines take the columns of one file, and
-//! guess the types of partition keys, which makes 7 of `007`.
+//! Queries that see a whole table. By default, engines take the columns of one file, and guess
+//! the types of partition keys, which turns `007` into 7.
 
 use logweir_sinks::{Format, TableSchema};
 
@@ -7,11 +7,11 @@ use super::{default_name, format_name, hive, location, sql_string, trino};
 
 /// For Spark, Trino, DuckDB and pyarrow: a heading, and the query that sees every column of the
 /// table, with its partition keys as strings. `name` is as for [`ddl`](super::ddl).
-pub(crate) fn queries(table: &TableSchema, format: &dyn Format, name: Option<&str>) -> String {
+pub(crate) fn queries(table: &TableSchema, format: &dyn Format, name: &str) -> String {
     let format = format_name(format);
     [
         format!("-- Spark\n{}", spark(table, format)),
-        format!("-- Trino, after the statements of --ddl=trino\n{}", trino::query(table, name)),
+        format!("-- Trino, after the statements of --ddl=trino\n{}", trino::query(name)),
         format!("-- DuckDB\n{}", duckdb(table, format)),
         format!("# pyarrow\n{}", pyarrow(table, format)),
     ]
@@ -46,7 +46,7 @@ fn duckdb(table: &TableSchema, format: &str) -> String {
 }
 
 fn pyarrow(table: &TableSchema, format: &str) -> String {
-    // A string of JSON is one of Python too.
+    // A JSON string is also a Python string.
     let string = |text: &str| serde_json::Value::from(text).to_string();
     let keys: Vec<_> =
         table.partition_keys.iter().map(|key| format!("({}, pa.string())", string(key))).collect();

@@ -4,8 +4,7 @@ use logweir_orc::{Field, Type};
 use logweir_sinks::{Format, TableSchema};
 
 use super::{
-    default_name, format_name, is_hive_column, is_hive_member, location, metastore_keys,
-    sql_string, with_hash,
+    format_name, is_hive_column, is_hive_member, location, metastore_keys, sql_string, with_hash,
 };
 
 const TIMESTAMP: &str = "timestamp(6)";
@@ -17,11 +16,13 @@ const HIDDEN_COLUMNS: [&str; 5] =
 /// it. They are `default` and `hive` otherwise.
 ///
 /// The connector cannot declare every column and member. Comments at the top list what is left out.
-pub(crate) fn trino_ddl(table: &TableSchema, format: &dyn Format, name: Option<&str>) -> String {
-    let (catalog, schema, name) = split_name(table, name);
+pub(crate) fn trino_ddl(table: &TableSchema, format: &dyn Format, name: &str) -> String {
+    let (catalog, schema, name) = split_name(name);
     let format = format_name(format).to_uppercase();
     let mut list = Columns { is_orc: format == "ORC", ..Columns::default() };
-    table.fields.iter().for_each(|field| list.add(field));
+    for field in &table.fields {
+        list.add(field);
+    }
     let Columns { declared: mut columns, mut selected, notes, .. } = list;
     let keys = metastore_keys(table);
     columns.extend(keys.iter().map(|key| format!("{} varchar", quoted(key))));
@@ -45,7 +46,7 @@ pub(crate) fn trino_ddl(table: &TableSchema, format: &dyn Format, name: Option<&
     lines.push(format!("SET SESSION {catalog}.timestamp_precision = 'MICROSECONDS';"));
     lines.push(format!("CREATE TABLE IF NOT EXISTS {files} {definition};"));
     if !keys.is_empty() {
-        // `false` takes folders whose keys have capitals.
+        // `false` turns off case sensitivity, so that folders whose keys have capitals are found.
         let (schema, version) = (sql_string(&schema), sql_string(&version));
         lines.push(format!(
             "CALL {catalog}.system.sync_partition_metadata({schema}, {version}, 'FULL', false);"
@@ -58,15 +59,15 @@ pub(crate) fn trino_ddl(table: &TableSchema, format: &dyn Format, name: Option<&
     lines.join("\n")
 }
 
-/// The query for what the DDL makes.
-pub(super) fn query(table: &TableSchema, name: Option<&str>) -> String {
-    let (catalog, schema, name) = split_name(table, name);
+/// The query for the view that the DDL creates.
+pub(super) fn query(name: &str) -> String {
+    let (catalog, schema, name) = split_name(name);
     format!("SELECT * FROM {};", qualified(&catalog, &schema, &name))
 }
 
 /// The catalog, the schema and the name, in lower case as Trino keeps them.
-fn split_name(table: &TableSchema, name: Option<&str>) -> (String, String, String) {
-    let name = name.map_or_else(|| default_name(table), str::to_lowercase);
+fn split_name(name: &str) -> (String, String, String) {
+    let name = name.to_lowercase();
     let mut parts = name.rsplitn(3, '.');
     let [name, schema, catalog] = ["", "default", "hive"].map(|or| parts.next().unwrap_or(or));
     (catalog.into(), schema.into(), name.into())
@@ -137,7 +138,8 @@ impl Columns {
                 let mut members = Vec::new();
                 for Field { name, ty } in fields {
                     let path = format!("{path}.{name}");
-                    match is_hive_member(name).then(|| self.sql_type(ty, &path)).flatten() {
+                    let ty = if is_hive_member(name) { self.sql_type(ty, &path) } else { None };
+                    match ty {
                         Some(ty) => members.push(format!("{} {ty}", quoted(name))),
                         None => self.leave_out(&path),
                     }

@@ -13,13 +13,13 @@ use tracing::Metadata;
 use tracing_subscriber::fmt::MakeWriter;
 
 const QUEUE_BYTES_MAX: usize = 1 << 20;
-/// Nobody waits for a reader that has taken nothing for this long.
+/// A reader that has taken nothing for this long counts as stalled, and nothing waits for it.
 const STALL_TIME: Duration = Duration::from_secs(1);
-/// Nor does an exit wait longer than this for a slow one.
+/// The longest that an exit waits for a slow reader.
 const FLUSH_TIME_MAX: Duration = Duration::from_secs(5);
-/// The messages of the `logger` sink are events. It can easily outrun a healthy reader, and has a
-/// thread of its own, so it waits for room.
-const PATIENT_TARGET: &str = "logweir_sinks::logger";
+/// The messages of the `logger` sink are events, and can easily outrun a healthy reader. The sink
+/// has a thread of its own, so it waits for room in the queue.
+const LOGGER_SINK_TARGET: &str = "logweir_sinks::logger";
 
 static QUEUE: Mutex<Queue> = Mutex::new(Queue {
     messages: VecDeque::new(),
@@ -33,7 +33,7 @@ static CHANGED: Condvar = Condvar::new();
 struct Queue {
     messages: VecDeque<Vec<u8>>,
     bytes: usize,
-    /// How many messages were lost since that was last said.
+    /// How many messages were lost since the last report of a loss.
     lost: u64,
     writing_since: Option<Instant>,
     is_started: bool,
@@ -119,7 +119,7 @@ impl MakeWriter<'_> for Stderr {
     }
 
     fn make_writer_for(&self, metadata: &Metadata<'_>) -> Self {
-        if metadata.target() == PATIENT_TARGET {
+        if metadata.target() == LOGGER_SINK_TARGET {
             // The other half stays free for messages that do not wait.
             wait_until(Duration::MAX, |queue| queue.bytes < QUEUE_BYTES_MAX / 2);
         }
