@@ -18,7 +18,7 @@ pub(super) struct Findings {
     pub warnings: BTreeSet<Diagnostic>,
     pub unneeded: BTreeSet<String>,
     /// The keys that were looked up, whether or not they are set.
-    asked: BTreeSet<String>,
+    pub asked: BTreeSet<String>,
     problem_count: usize,
 }
 
@@ -28,7 +28,7 @@ pub(super) struct Agent {
     /// The start of the first file.
     pub start: Location,
     entries: RawProperties,
-    findings: RefCell<Findings>,
+    pub findings: RefCell<Findings>,
 }
 
 impl Agent {
@@ -89,16 +89,6 @@ impl Agent {
             "the environment variable {variable} is not set, so what uses it was not checked; set it before starting"
         );
         self.warn(location, message);
-    }
-
-    pub(super) fn note_unneeded(&self, key: &str) {
-        self.findings.borrow_mut().unneeded.insert(key.into());
-    }
-
-    pub(super) fn unneeded_under(&self, prefix: &str) -> Vec<String> {
-        let findings = self.findings.borrow();
-        let keys = findings.unneeded.range(prefix.to_owned()..);
-        keys.map_while(|key| key.strip_prefix(prefix)).map(String::from).collect()
     }
 
     /// Counts errors and unset variables. Checking TOML that has one would only report it again.

@@ -29,8 +29,6 @@ const SAME: &[&str] = &[
     "session.timeout.ms",
 ];
 
-const RENAMED: &[(&str, &str)] = &[("fetch.max.wait.ms", "fetch.wait.max.ms")];
-
 /// Properties that our delivery guarantees fix, that Flume sets itself, or that only tune Java.
 const UNNEEDED: &[&str] = &[
     "acks",
@@ -69,28 +67,17 @@ const CLASSES: &[&str] = &[
 const READ_ELSEWHERE: &[&str] =
     &["auto.offset.reset", "buffer.memory", "compression.type", "group.id", "max.request.size"];
 
-const SECURITY: &[&str] = &[
-    "sasl.jaas.config",
-    "sasl.mechanism",
-    "security.protocol",
-    "ssl.key.password",
-    "ssl.keystore.location",
-    "ssl.truststore.location",
-];
-
 pub(super) fn add(props: &Properties<'_>, table: &mut Table) {
     add_security(props, table);
     props.unneeded(UNNEEDED);
-    for (java, ours) in SAME.iter().map(|name| (*name, *name)).chain(RENAMED.iter().copied()) {
-        table.set_in("properties", ours, props.text(java));
+    for name in SAME {
+        table.set_in("properties", name, props.text(name));
     }
+    table.set_in("properties", "fetch.wait.max.ms", props.text("fetch.max.wait.ms"));
     for class in CLASSES.iter().filter_map(|name| props.get(name)) {
         class.error("it names a Java class, which logweir cannot run; remove it");
     }
-    let is_known = |name: &&str| {
-        [SAME, UNNEEDED, CLASSES, READ_ELSEWHERE, SECURITY].iter().any(|list| list.contains(name))
-            || RENAMED.iter().any(|(java, _)| java == name)
-    };
+    let is_known = |name: &&str| READ_ELSEWHERE.contains(name) || props.was_asked(name);
     let others = props.names_after("").into_iter().filter(|name| !is_known(name));
     for other in others.filter_map(|name| props.verbatim(name)) {
         other.warn("logweir's Kafka client has no such property, so it is left out; if librdkafka has its like, convert the file and add that to `properties`");
@@ -136,8 +123,7 @@ fn add_tls(props: &Properties<'_>, table: &mut Table) {
 fn add_sasl(props: &Properties<'_>, table: &mut Table) {
     let mechanisms = ["plain", "scram-sha-256", "scram-sha-512", "gssapi"].map(|it| (it, it));
     let mechanism = props.choice("sasl.mechanism", &mechanisms).unwrap_or("gssapi");
-    table
-        .set("sasl", props.get("sasl.mechanism").map_or(mechanism.into(), |it| it.item(mechanism)));
+    table.set_or("sasl", props.get("sasl.mechanism").map(|it| it.item(mechanism)), mechanism);
     let example = "the KafkaClient entry of the JAAS file, which is not read: org.apache.kafka.common.security.plain.PlainLoginModule required username=\"...\" password=\"...\";";
     let key = "sasl.jaas.config";
     let Some(mut login) = props.verbatim(key).or_else(|| props.missing(key, example)) else {

@@ -67,6 +67,10 @@ impl<'a> Properties<'a> {
         None
     }
 
+    pub(super) fn was_asked(&self, key: &str) -> bool {
+        self.agent.findings.borrow().asked.contains(&format!("{}{key}", self.prefix))
+    }
+
     /// What follows `prefix` in each key that starts with it.
     pub(super) fn names_after(&self, prefix: &str) -> Vec<&'a str> {
         let prefix = format!("{}{prefix}", self.prefix);
@@ -98,7 +102,7 @@ impl<'a> Properties<'a> {
             let ends = if key.ends_with('.') { self.names_after(key) } else { vec![""] };
             for key in ends.iter().map(|end| format!("{}{key}{end}", self.prefix)) {
                 if self.agent.entry(&key).is_some() {
-                    self.agent.note_unneeded(&key);
+                    self.agent.findings.borrow_mut().unneeded.insert(key);
                 }
             }
         }
@@ -119,7 +123,9 @@ impl<'a> Properties<'a> {
 
     /// Lists the properties that were not needed in a comment of `table`.
     pub(super) fn annotate(&self, table: &mut Table) {
-        table.unneeded.extend(self.agent.unneeded_under(&self.prefix));
+        let findings = self.agent.findings.borrow();
+        let keys = findings.unneeded.range(self.prefix.clone()..);
+        table.unneeded.extend(keys.map_while(|key| Some(key.strip_prefix(&self.prefix)?.into())));
     }
 
     pub(super) fn text(&self, key: &str) -> Option<Item> {

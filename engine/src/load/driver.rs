@@ -10,7 +10,7 @@ use logweir_wal::{Batch, Channel, Consumer, Transaction, Update};
 use super::destination::OpenDestination;
 use super::history::{KEYS, LoadState};
 use super::job::Job;
-use super::{CONSUMER, Load, LoadProgress, commit, letters, rename_durably};
+use super::{CONSUMER, Load, LoadProgress, letters, rename_durably};
 use crate::{Error, Result};
 
 /// The memos of files that have their final names, and whose events the log still keeps.
@@ -78,7 +78,7 @@ impl Driver<'_> {
     /// Events that a killed load left in the log must not be decoded with another file's settings.
     /// If the decoding has changed, they become dead letters, which a load of their file retries.
     pub(super) fn set_aside_other_decoding(&mut self, channel: &Channel) -> Result<()> {
-        let (mut state, mut transaction) = (LoadState::read(channel)?, Transaction::new());
+        let mut state = LoadState::read(channel)?;
         if state.decoding == self.decoding {
             return Ok(());
         }
@@ -87,8 +87,7 @@ impl Driver<'_> {
             self.deliver_backlog_to(Box::new(DeadLetterSink(None)), channel, Goal::Drain)?;
         }
         state.decoding.clone_from(&self.decoding);
-        state.write(&mut transaction);
-        commit(channel, &mut transaction)
+        state.commit(channel, Transaction::new())
     }
 
     /// Forgets all progress if the destination had rows and has none now, and says whether it did.
@@ -127,8 +126,7 @@ impl Driver<'_> {
             transaction.set_progress(&key, &[]);
         }
         state.not_rows = log.acknowledged_count() as i64;
-        state.write(&mut transaction);
-        commit(channel, &mut transaction).map(|()| true)
+        state.commit(channel, transaction).map(|()| true)
     }
 }
 

@@ -48,6 +48,12 @@ impl LoadState {
     pub(super) fn write(&self, transaction: &mut Transaction) {
         transaction.set_progress(STATE_KEY, &json(self));
     }
+
+    /// Commits this state together with `transaction`.
+    pub(super) fn commit(&self, channel: &Channel, mut transaction: Transaction) -> Result<()> {
+        self.write(&mut transaction);
+        super::commit(channel, &mut transaction)
+    }
 }
 
 pub(super) fn json(value: &impl Serialize) -> Vec<u8> {

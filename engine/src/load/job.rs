@@ -1,10 +1,10 @@
 //! What the thread that fills a load's log shares with the one that empties it.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use logweir_sinks::{Preview, Tally};
+use logweir_sinks::Preview;
 use logweir_wal::{Channel, Consumer, Event, Position};
+use parking_lot::Mutex;
 
 use super::input::Input;
 use super::{DeadLetterSample, LoadProgress, LoadReport, letters};
@@ -25,14 +25,9 @@ pub(super) struct Job {
     pub has_ended: AtomicBool,
     first_position: Position,
     total_bytes: Option<u64>,
-    results: Mutex<Results>,
-}
-
-#[derive(Debug, Default)]
-pub(super) struct Results {
-    pub report: LoadReport,
+    pub report: Mutex<LoadReport>,
     /// In order of position.
-    pub origins: Vec<Origin>,
+    pub origins: Mutex<Vec<Origin>>,
 }
 
 /// Maps a run of positions, up to the next origin, to consecutive events of one input.
@@ -60,34 +55,23 @@ impl Job {
             bytes_read: 0.into(),
             inputs_done: 0.into(),
             has_ended: false.into(),
-            results: Mutex::default(),
+            report: Mutex::default(),
+            origins: Mutex::default(),
         }
-    }
-
-    pub(super) fn results(&self) -> MutexGuard<'_, Results> {
-        self.results.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(super) fn progress(&self, log: &Consumer) -> LoadProgress {
         let put = self.channel.status().kept.end - self.first_position;
         let events = put.saturating_sub(log.untaken().map_or(0, |untaken| untaken.len()));
-        LoadProgress {
-            is_settling: false,
-            events,
-            bytes: (self.bytes_read.load(Ordering::Relaxed) as f64 * events as f64
-                / put.max(1) as f64) as u64,
-            total_bytes: self.total_bytes,
-        }
+        let share = events as f64 / put.max(1) as f64;
+        let bytes = (self.bytes_read.load(Ordering::Relaxed) as f64 * share) as u64;
+        LoadProgress { events, bytes, total_bytes: self.total_bytes, is_settling: false }
     }
 
     /// Reports on the inputs, and on all events from `start` on. Compact the letters first.
-    pub(super) fn report(
-        &self,
-        log: &Consumer,
-        start: Position,
-        tally: Tally,
-    ) -> Result<LoadReport> {
-        let Results { mut report, origins } = std::mem::take(&mut *self.results());
+    pub(super) fn finish(&self, log: &Consumer, start: Position) -> Result<LoadReport> {
+        let mut report = std::mem::take(&mut *self.report.lock());
+        let origins = std::mem::take(&mut *self.origins.lock());
         report.stopped = self.stop.is_cancelled() && !(self.is_all_in_log() && log.backlog() == 0);
         // Count the files: the tally also includes dead letters that this run has retried since.
         report.dead_letter_files = letters::files_from(log, start)?;
@@ -108,7 +92,6 @@ impl Job {
                 });
             }
         }
-        report.tally = tally;
         Ok(report)
     }
 }

@@ -35,13 +35,11 @@ impl Feeder<'_> {
         let id = match found {
             Some(Match::Whole(id)) => id,
             Some(Match::Completed { id, digest, is_longer }) => {
-                self.complete_tail(
-                    index,
-                    old.as_ref().unwrap_or(cursor.input),
-                    id,
-                    digest,
-                    is_longer,
-                );
+                let (input, last) = (old.as_ref().unwrap_or(cursor.input), digest.count - 1);
+                if !self.complete_tail(input, id, digest) && is_longer {
+                    let line = input.line_of(last).unwrap_or(0);
+                    self.refuse(index, format!("line {line} was loaded before it was complete, so the table has only its start; the whole line is left out, or it would be there twice"));
+                }
                 id
             }
             Some(Match::Copy { id, unchecked: 1.., .. } | Match::MaybeCopy { id, .. })
@@ -56,12 +54,8 @@ impl Feeder<'_> {
                 return self.refuse_edited(index, id);
             }
             Some(Match::MaybeCopy { id, shared }) => {
-                let problem = format!(
-                    "nothing of it is loaded, since it may be an older copy of {}: they start with the same {}, and that file is no longer there to compare the rest; if this is another file, load it alone with the option `again`",
-                    self.history[id].path.display(),
-                    counted(shared, "event"),
-                );
-                self.refuse(index, problem);
+                let (other, events) = (self.history[id].path.display(), counted(shared, "event"));
+                self.refuse(index, format!("nothing of it is loaded, since it may be an older copy of {other}: they start with the same {events}, and that file is no longer there to compare the rest; if this is another file, load it alone with the option `again`"));
                 return Ok(());
             }
             Some(Match::Shortened(id)) => return self.refuse_edited(index, id),
@@ -111,18 +105,11 @@ impl Feeder<'_> {
         })
     }
 
-    /// Replaces a record's tail by the events that it has grown into. The last of them is put if
-    /// its fragments are dead letters. If they are rows, it is left out, or it would duplicate them.
-    fn complete_tail(
-        &mut self,
-        index: usize,
-        input: &Input,
-        id: Id,
-        digest: Digest,
-        is_longer: bool,
-    ) {
+    /// Replaces a record's tail by the events that it has grown into, and says whether the last of
+    /// them will be put. It is left out if its fragments are rows, which it would duplicate.
+    fn complete_tail(&mut self, input: &Input, id: Id, digest: Digest) -> bool {
         let mut record = self.history[id].clone();
-        let Some(tail) = record.digest.tail else { return };
+        let Some(tail) = record.digest.tail else { return true };
         let (last, [first_hash, last_hash]) = (digest.count - 1, tail.ends);
         let is_joined = last == tail.count_before && record.digest.count > digest.count;
         let fragments = if is_joined { &[first_hash, last_hash][..] } else { &[last_hash] };
@@ -133,20 +120,17 @@ impl Feeder<'_> {
         });
         // A part of a JSON object is never a row, even if someone has removed its dead letter.
         let is_json = input.syntax == Syntax::Json && record.framing == Framing::of(input).id();
-        if was_gap || is_json || fragments.iter().all(|hash| self.letters.oldest(*hash).is_some()) {
+        let are_dead = fragments.iter().all(|hash| self.letters.oldest(*hash).is_some());
+        let is_missing = was_gap || is_json || are_dead;
+        if is_missing {
             for hash in fragments.iter().filter(|_| !was_gap) {
                 self.letters.retire(*hash);
             }
             record.gaps.push(last..last + 1);
-        } else if is_longer {
-            let problem = format!(
-                "line {} was loaded before it was complete, so the table has only its start; the whole line is left out, or it would be there twice",
-                input.line_of(last).unwrap_or(0)
-            );
-            self.refuse(index, problem);
         }
         record.digest = digest;
         self.history.store(id, record, &mut self.transaction);
+        is_missing
     }
 
     /// Skips an input that is a prefix of a record, except for its events that are dead letters.
@@ -174,7 +158,7 @@ impl Feeder<'_> {
                 counted(events - unchecked, "event"),
             ));
         }
-        let report = &mut self.job.results().report;
+        let report = &mut self.job.report.lock();
         if self.next_position() > start {
             report.resumed.push(path);
         } else {

@@ -64,14 +64,14 @@ impl Feeder<'_> {
                 self.push(index, number - 1, event.body);
             } else if take_first(&mut gaps, number - 1) {
                 self.push(index, number - 1, event.body);
-                self.job.results().report.retried += 1;
+                self.job.report.lock().retried += 1;
             } else {
                 self.retry(index, number - 1, event.body, event.hash);
             }
         }
         self.save(index, id, &mut record, &gaps, &cursor.digest, start);
 
-        let (path, report) = (cursor.input.path.clone(), &mut self.job.results().report);
+        let (path, report) = (cursor.input.path.clone(), &mut self.job.report.lock());
         let has_put = self.next_position() > start || is_deferred;
         if known == 0 || self.job.stop.is_cancelled() {
             return Ok(());
@@ -136,7 +136,7 @@ impl Feeder<'_> {
     pub(super) fn retry(&mut self, index: usize, event: u64, body: &[u8], hash: u64) {
         if self.letters.retire(hash) {
             self.push(index, event, body);
-            self.job.results().report.retried += 1;
+            self.job.report.lock().retried += 1;
         }
     }
 
