@@ -71,8 +71,9 @@ pub use table::{OnMismatch, TableOptions};
 #[doc(hidden)]
 pub mod internal {
     pub use crate::contract::IT_WORKS;
-    pub use crate::event::decode::{Delimited, Remark, study_rows};
+    pub use crate::event::decode::{Delimited, Remark, delimiter_named, study_rows};
     pub use crate::event::fields::FieldReader;
+    pub use crate::format::keys::FormatKeys;
     pub use crate::routing::ONLY_FOR_HEADER;
     pub use crate::routing::keys::read_route;
     pub use crate::store::hadoop_site::HadoopSite;

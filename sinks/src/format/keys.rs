@@ -1,5 +1,6 @@
-//! The settings that choose a file format, shared by the configuration and `load`'s flags.
+//! The keys that choose a file format, from a configuration or from the flags of `load`.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use logweir_orc::Compression;
@@ -9,153 +10,136 @@ use crate::settings::Section;
 use crate::settings::values::{self, choice};
 use crate::{Error, Result};
 
-/// A format's settings as a user typed them. Each field has the name of its key.
-#[derive(Debug, Clone, Default)]
-pub struct FormatSettings {
-    /// `orc` (the default), `parquet`, `text`, `avro` or `sequencefile`.
-    pub format: Option<String>,
-    /// The codec. The default is zstd for ORC and Parquet, and none for the others.
-    pub compression: Option<String>,
-    /// The size of ORC's stripes and Parquet's row groups. The default is 64 MiB.
-    pub stripe_size: Option<String>,
-    /// The columns that get bloom filters, in ORC and Parquet.
-    pub bloom_filter_columns: Vec<String>,
-    /// How a new Parquet table holds times: `int64` (the default) or `int96`.
-    pub timestamps: Option<String>,
-    /// Whether text has `{name=value, ...}` and a space before each body. The default is `false`.
-    pub prepend_headers: Option<String>,
-    /// Whether text has a line feed after each body. The default is `true`.
-    pub append_newline: Option<String>,
-    /// The class of a SequenceFile's values: `writable` (the default) or `text`.
-    pub value_class: Option<String>,
-}
+const FORMATS: [(&str, Build); 5] = [
+    ("orc", orc),
+    ("parquet", parquet),
+    ("text", text),
+    ("avro", avro),
+    ("sequencefile", sequence_file),
+];
 
-impl FormatSettings {
+/// Each key, and the formats that have it unless all do.
+const KEYS: [(&str, &[&str]); 8] = [
+    ("format", &[]),
+    ("compression", &[]),
+    ("stripe_size", &["orc", "parquet"]),
+    (BLOOM_FILTER_COLUMNS, &["orc", "parquet"]),
+    ("timestamps", &["parquet"]),
+    ("prepend_headers", &["text"]),
+    ("append_newline", &["text"]),
+    ("value_class", &["sequencefile"]),
+];
+/// The only key that takes a list.
+const BLOOM_FILTER_COLUMNS: &str = "bloom_filter_columns";
+
+type Build = fn(&FormatKeys) -> Built;
+type Built = Result<Arc<dyn Format>>;
+
+/// A format's keys, with their values as a user typed them.
+#[derive(Debug, Clone, Default)]
+pub struct FormatKeys(BTreeMap<String, Vec<String>>);
+
+impl FormatKeys {
     pub(crate) fn read(table: &mut Section<'_>) -> Result<Self> {
-        Ok(Self {
-            format: table.value("format", values::text)?,
-            compression: table.value("compression", values::text)?,
-            stripe_size: table.value("stripe_size", values::text)?,
-            bloom_filter_columns: table.list("bloom_filter_columns")?,
-            timestamps: table.value("timestamps", values::text)?,
-            prepend_headers: table.value("prepend_headers", values::text)?,
-            append_newline: table.value("append_newline", values::text)?,
-            value_class: table.value("value_class", values::text)?,
-        })
+        let mut keys = Self::default();
+        for (key, _) in KEYS {
+            let texts = match key {
+                BLOOM_FILTER_COLUMNS => table.list(key)?,
+                _ => Vec::from_iter(table.value(key, values::text)?),
+            };
+            keys.0.insert(key.into(), texts);
+        }
+        Ok(keys)
     }
 
-    fn codec<T: Copy>(&self, codecs: &[(&str, T)]) -> Result<Option<T>> {
-        read("compression", &self.compression, |text| choice(text, codecs))
+    /// Gives `key` a value, or its list another item.
+    pub fn add(&mut self, key: &str, text: &str) -> &mut Self {
+        self.0.entry(key.into()).or_default().push(text.into());
+        self
+    }
+
+    /// The format that the keys describe, which is ORC by default. A key that it lacks is refused.
+    pub fn build(&self) -> Built {
+        let formats = FORMATS.map(|format| (format.0, format));
+        let (name, build) = self.choice("format", &formats)?.unwrap_or(FORMATS[0]);
+        for (key, owners) in KEYS {
+            if !(self.texts(key).is_empty() || owners.is_empty() || owners.contains(&name)) {
+                let problem = format!("it needs the format {}; leave it out", owners.join(" or "));
+                return Err(Error::setting(key, problem));
+            }
+        }
+        build(self)
+    }
+
+    fn texts(&self, key: &str) -> &[String] {
+        self.0.get(key).map_or(&[], Vec::as_slice)
+    }
+
+    fn parse<T>(&self, key: &str, parse: impl Fn(&str) -> Result<T, String>) -> Result<Vec<T>> {
+        let parse = |text: &String| parse(text).map_err(|problem| Error::setting(key, problem));
+        self.texts(key).iter().map(parse).collect()
+    }
+
+    fn choice<T: Copy>(&self, key: &str, choices: &[(&str, T)]) -> Result<Option<T>> {
+        Ok(self.parse(key, |text| choice(text, choices))?.pop())
     }
 
     fn hadoop_codec(&self) -> Result<Codec> {
-        Ok(self.codec(&Codec::ALL.map(|codec| (codec.name(), codec)))?.unwrap_or_default())
+        let codecs = Codec::ALL.map(|codec| (codec.name(), codec));
+        Ok(self.choice("compression", &codecs)?.unwrap_or_default())
     }
 
     fn stripe_bytes(&self) -> Result<Option<usize>> {
-        read("stripe_size", &self.stripe_size, |text| values::size_from(text, 1 << 10))
+        Ok(self.parse("stripe_size", |text| values::size_from(text, 1 << 10))?.pop())
     }
 
-    /// A stray space would silently match no column.
+    /// Trimmed, since a stray space would silently match no column.
     fn bloom_filter_names(&self) -> Result<Vec<String>> {
-        let names = self.bloom_filter_columns.iter().map(|name| values::text(name.trim()));
-        names
-            .collect::<Result<_, _>>()
-            .map_err(|problem| Error::setting("bloom_filter_columns", problem))
+        self.parse(BLOOM_FILTER_COLUMNS, |name| values::text(name.trim()))
     }
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Kind {
-    Orc,
-    Parquet,
-    Text,
-    Avro,
-    SequenceFile,
-}
-
-const KINDS: [(&str, Kind); 5] = [
-    ("orc", Kind::Orc),
-    ("parquet", Kind::Parquet),
-    ("text", Kind::Text),
-    ("avro", Kind::Avro),
-    ("sequencefile", Kind::SequenceFile),
-];
-
-type Built = Result<Arc<dyn Format>>;
-
-/// The format that the settings describe. A setting that the format lacks is refused.
-pub fn format_named(settings: &FormatSettings) -> Result<Arc<dyn Format>> {
-    let kind = read("format", &settings.format, |text| choice(text, &KINDS))?.unwrap_or(Kind::Orc);
-    let columnar = &[Kind::Orc, Kind::Parquet][..];
-    let owners = [
-        ("stripe_size", settings.stripe_size.is_some(), columnar),
-        ("bloom_filter_columns", !settings.bloom_filter_columns.is_empty(), columnar),
-        ("timestamps", settings.timestamps.is_some(), &[Kind::Parquet]),
-        ("prepend_headers", settings.prepend_headers.is_some(), &[Kind::Text]),
-        ("append_newline", settings.append_newline.is_some(), &[Kind::Text]),
-        ("value_class", settings.value_class.is_some(), &[Kind::SequenceFile]),
-    ];
-    let misplaced = owners.iter().find(|(_, is_given, kinds)| *is_given && !kinds.contains(&kind));
-    if let Some((key, _, kinds)) = misplaced {
-        let names = KINDS.iter().filter(|(_, kind)| kinds.contains(kind)).map(|(name, _)| *name);
-        let names = names.collect::<Vec<_>>().join(" or ");
-        return Err(Error::setting(key, format!("it needs the format {names}; leave it out")));
-    }
-    match kind {
-        Kind::Orc => orc(settings),
-        Kind::Parquet => parquet(settings),
-        Kind::Text => text(settings),
-        Kind::Avro => avro(settings),
-        Kind::SequenceFile => sequence_file(settings),
-    }
-}
-
-fn orc(settings: &FormatSettings) -> Built {
+fn orc(keys: &FormatKeys) -> Built {
     use Compression::{Lz4, None, Snappy, Zlib, Zstd};
     let codecs = [("zstd", Zstd), ("zlib", Zlib), ("snappy", Snappy), ("lz4", Lz4), ("none", None)];
     let mut orc = Orc::default();
-    orc.0.compression = settings.codec(&codecs)?.unwrap_or(orc.0.compression);
-    orc.0.stripe_bytes = settings.stripe_bytes()?.unwrap_or(orc.0.stripe_bytes);
-    orc.0.bloom_filter_columns = settings.bloom_filter_names()?;
+    orc.0.compression = keys.choice("compression", &codecs)?.unwrap_or(orc.0.compression);
+    orc.0.stripe_bytes = keys.stripe_bytes()?.unwrap_or(orc.0.stripe_bytes);
+    orc.0.bloom_filter_columns = keys.bloom_filter_names()?;
     Ok(Arc::new(orc))
 }
 
 #[cfg(feature = "parquet")]
-fn parquet(settings: &FormatSettings) -> Built {
+fn parquet(keys: &FormatKeys) -> Built {
     use super::ParquetCodec::{Gzip, Lz4, None, Snappy, Zstd};
     use super::{Parquet, TimeUnit};
     let codecs = [("zstd", Zstd), ("gzip", Gzip), ("snappy", Snappy), ("lz4", Lz4), ("none", None)];
     let units = [("int64", TimeUnit::Micros), ("int96", TimeUnit::Nanos)];
-    let timestamps = read("timestamps", &settings.timestamps, |text| choice(text, &units))?;
     let default = Parquet::default();
     Ok(Arc::new(Parquet {
-        codec: settings.codec(&codecs)?.unwrap_or(default.codec),
-        row_group_bytes: settings.stripe_bytes()?.unwrap_or(default.row_group_bytes),
-        bloom_filter_columns: settings.bloom_filter_names()?,
-        timestamps: timestamps.unwrap_or(default.timestamps),
+        timestamps: keys.choice("timestamps", &units)?.unwrap_or(default.timestamps),
+        codec: keys.choice("compression", &codecs)?.unwrap_or(default.codec),
+        row_group_bytes: keys.stripe_bytes()?.unwrap_or(default.row_group_bytes),
+        bloom_filter_columns: keys.bloom_filter_names()?,
     }))
 }
 
 #[cfg(not(feature = "parquet"))]
-fn parquet(_: &FormatSettings) -> Built {
+fn parquet(_: &FormatKeys) -> Built {
     Err(Error::setting("format", "this build lacks Parquet; build with the feature `parquet`"))
 }
 
-fn text(settings: &FormatSettings) -> Built {
-    let flag =
-        |key, text| read(key, text, |text| choice(text, &[("true", true), ("false", false)]));
+fn text(keys: &FormatKeys) -> Built {
+    let flag = |key| keys.choice(key, &[("true", true), ("false", false)]);
     let default = Lines::default();
     Ok(Arc::new(Lines {
-        codec: settings.hadoop_codec()?,
-        prepend_headers: flag("prepend_headers", &settings.prepend_headers)?
-            .unwrap_or(default.prepend_headers),
-        append_newline: flag("append_newline", &settings.append_newline)?
-            .unwrap_or(default.append_newline),
+        codec: keys.hadoop_codec()?,
+        prepend_headers: flag("prepend_headers")?.unwrap_or(default.prepend_headers),
+        append_newline: flag("append_newline")?.unwrap_or(default.append_newline),
     }))
 }
 
-fn avro(settings: &FormatSettings) -> Built {
+fn avro(keys: &FormatKeys) -> Built {
     use AvroCodec::{Bzip2, Deflate, Null, Snappy, Zstandard};
     let codecs = [
         ("none", Null),
@@ -167,26 +151,15 @@ fn avro(settings: &FormatSettings) -> Built {
         ("null", Null),
         ("zstandard", Zstandard),
     ];
-    Ok(Arc::new(Avro(settings.codec(&codecs)?.unwrap_or_default())))
+    Ok(Arc::new(Avro(keys.choice("compression", &codecs)?.unwrap_or_default())))
 }
 
-fn sequence_file(settings: &FormatSettings) -> Built {
+fn sequence_file(keys: &FormatKeys) -> Built {
     let classes = [("writable", ValueClass::Writable), ("text", ValueClass::Text)];
-    let value_class = read("value_class", &settings.value_class, |text| choice(text, &classes))?;
-    let format = SequenceFile {
-        codec: settings.hadoop_codec()?,
-        value_class: value_class.unwrap_or_default(),
-    };
+    let value_class = keys.choice("value_class", &classes)?.unwrap_or_default();
+    let format = SequenceFile { codec: keys.hadoop_codec()?, value_class };
     format.encoder(&[]).map_err(|error| Error::setting("compression", error))?;
     Ok(Arc::new(format))
-}
-
-fn read<T>(
-    key: &str,
-    text: &Option<String>,
-    parse: impl FnOnce(&str) -> Result<T, String>,
-) -> Result<Option<T>> {
-    text.as_deref().map(parse).transpose().map_err(|problem| Error::setting(key, problem))
 }
 
 #[cfg(test)]
@@ -195,21 +168,11 @@ mod tests {
 
     /// The extension, or the refusal.
     fn outcome(line: &str) -> String {
-        let value = |key: &str| {
-            let mut pairs = line.split(' ').filter_map(|pair| pair.split_once('='));
-            pairs.find(|(name, _)| *name == key).map(|(_, value)| value.to_owned())
-        };
-        let settings = FormatSettings {
-            format: value("format"),
-            compression: value("compression"),
-            stripe_size: value("stripe_size"),
-            bloom_filter_columns: value("bloom_filter_columns").into_iter().collect(),
-            timestamps: value("timestamps"),
-            prepend_headers: value("prepend_headers"),
-            append_newline: value("append_newline"),
-            value_class: value("value_class"),
-        };
-        format_named(&settings).map_or_else(|error| error.to_string(), |it| it.extension().into())
+        let mut keys = FormatKeys::default();
+        for (key, text) in line.split(' ').filter_map(|pair| pair.split_once('=')) {
+            keys.add(key, text);
+        }
+        keys.build().map_or_else(|error| error.to_string(), |it| it.extension().into())
     }
 
     #[test]

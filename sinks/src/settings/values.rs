@@ -83,16 +83,6 @@ pub fn or_off<T: Default + PartialEq>(
     Ok(Some(parse(text)?).filter(|limit| *limit != T::default()))
 }
 
-/// The byte of a delimiter: one ASCII character, `tab` or `space`.
-pub fn delimiter_named(text: &str) -> Result<u8, String> {
-    match text.to_lowercase().as_str() {
-        "tab" | "\\t" => Ok(b'\t'),
-        "space" => Ok(b' '),
-        _ if text.len() == 1 => Ok(text.as_bytes()[0]),
-        _ => Err("give one ASCII character, or `tab`".into()),
-    }
-}
-
 /// `HOST:PORT`, or a port alone, which means the loopback address.
 pub fn address(text: &str) -> Result<String, String> {
     let (host, port) = text.trim().rsplit_once(':').unwrap_or(("", text.trim()));

@@ -48,12 +48,9 @@ impl TableOptions {
         if let Some(types) = table.table("types")? {
             options.types = types.dotted_entries()?.into_iter().collect();
         }
-        let policies = [
-            ("rescue", OnMismatch::Rescue),
-            ("dead-letter", OnMismatch::DeadLetter),
-            ("ignore", OnMismatch::Ignore),
-        ];
-        table.set("on_mismatch", &mut options.on_mismatch, |text| choice(text, &policies))?;
+        table.set("on_mismatch", &mut options.on_mismatch, |text| {
+            choice(text, &OnMismatch::NAMED)
+        })?;
         table.set("max_columns", &mut options.columns_max, values::count::<usize>)?;
         Ok(options)
     }

@@ -6,7 +6,7 @@ use logweir::Error;
 use logweir::load::Destination;
 use logweir::sinks::internal::{FormatKeys, delimiter_named};
 use logweir::sinks::settings::values::choice;
-use logweir::sinks::store::StoreOptions;
+use logweir::sinks::store::{StoreOptions, store_options};
 use logweir::sinks::{Decode, FileSinkOptions, OnMismatch};
 use serde::Serialize;
 
@@ -30,7 +30,7 @@ pub(crate) struct StoreFlags {
 
 impl StoreFlags {
     pub(crate) fn options_for(&self, path: &str) -> Result<StoreOptions, Error> {
-        sinks::store::store_options(path, &self.settings).map_err(|error| name_flag(error.into()))
+        store_options(path, &self.settings).map_err(|error| name_flag(error.into()))
     }
 }
 

@@ -20,6 +20,16 @@ pub enum Decode {
     Delimited,
 }
 
+impl Decode {
+    /// Each choice by its name in a configuration.
+    pub const NAMED: [(&str, Self); 4] = [
+        ("json", Self::Json),
+        ("text", Self::Text),
+        ("regex", Self::Regex),
+        ("delimited", Self::Delimited),
+    ];
+}
+
 /// How a sink turns bodies into fields.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
@@ -63,22 +73,26 @@ impl DecodeOptions {
     /// Reads the keys for decoding from a sink's table.
     pub(crate) fn read(table: &mut Section<'_>) -> Result<Self> {
         let mut options = Self::default();
-        let names = [
-            ("json", Decode::Json),
-            ("text", Decode::Text),
-            ("regex", Decode::Regex),
-            ("delimited", Decode::Delimited),
-        ];
-        table.set("decode", &mut options.decode, |text| choice(text, &names))?;
+        table.set("decode", &mut options.decode, |text| choice(text, &Decode::NAMED))?;
         table.set("record", &mut options.record, values::text)?;
         table.set("pattern", &mut options.pattern, values::text)?;
         options.fields = table.list("fields")?;
-        table.set("delimiter", &mut options.delimiter, values::delimiter_named)?;
+        table.set("delimiter", &mut options.delimiter, delimiter_named)?;
         let null_values = table.list("null_values")?;
         if table.has("null_values") {
             options.null_values = null_values;
             options.keeps_null_like_text = false;
         }
         Ok(options)
+    }
+}
+
+/// The byte of a delimiter: one ASCII character, `tab` or `space`.
+pub fn delimiter_named(text: &str) -> Result<u8, String> {
+    match text.to_lowercase().as_str() {
+        "tab" | "\\t" => Ok(b'\t'),
+        "space" => Ok(b' '),
+        _ if text.len() == 1 => Ok(text.as_bytes()[0]),
+        _ => Err("give one ASCII character, or `tab`".into()),
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::{FileSink, FileSinkOptions, Roll, TableFolders};
 use crate::common::local_path;
-use crate::format::{FormatSettings, format_named};
+use crate::format::keys::FormatKeys;
 use crate::settings::Section;
 use crate::settings::values::{self, choice, or_off};
 use crate::store::{self, split_url};
@@ -31,7 +31,7 @@ impl SinkSettings for FileSinkOptions {
 pub(crate) fn read(table: &mut Section<'_>) -> Result<Arc<dyn SinkSettings>> {
     let mut options = FileSinkOptions::new("").relative_to(table.base_dir());
     let path = table.value("path", values::text)?;
-    let format = FormatSettings::read(table)?;
+    let format = FormatKeys::read(table)?;
     table.set("file_prefix", &mut options.file_prefix, |text| Ok(text.to_owned()))?;
     let styles = [
         ("unique", FileNames::Unique),
@@ -64,7 +64,7 @@ pub(crate) fn read(table: &mut Section<'_>) -> Result<Arc<dyn SinkSettings>> {
     table.finish()?;
 
     options.path = table.require("path", path, "\"out/dt=%Y-%m-%d\"")?;
-    options.format = format_named(&format)?;
+    options.format = format.build()?;
     Ok(Arc::new(options))
 }
 
