@@ -12,11 +12,11 @@ use rdkafka::{Message, TopicPartitionList};
 
 use super::KafkaOptions;
 use super::event::EventWriter;
-use super::mark::Mark;
 use super::member::Client;
-use super::place::{
+use super::partitions::{
     ByPartition, Place, each, find, list_of, partitions_of, places_of, put, remove,
 };
+use super::progress::Mark;
 use super::start::Start;
 use crate::SourceContext;
 

@@ -12,7 +12,7 @@ use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientConfig, ClientContext, Offset, TopicPartitionList};
 
-use super::place::{ByPartition, Place, list_of, places_of};
+use super::partitions::{ByPartition, Place, list_of, places_of};
 
 /// A seek waits only for the client's own thread.
 const SEEK_TIMEOUT: Duration = Duration::from_secs(30);

@@ -9,10 +9,10 @@ use logweir_sinks::BoxError;
 use rdkafka::consumer::Consumer;
 use tokio_util::sync::DropGuard;
 
-use super::mark::Mark;
 use super::member::Client;
-use super::place::{ByPartition, each, find, partitions_of, places_of, put, remove};
-use super::scout::{Scout, leaders};
+use super::partitions::{ByPartition, each, find, partitions_of, places_of, put, remove};
+use super::probe::{Scout, leaders};
+use super::progress::Mark;
 use super::start::{Evidence, Look, Start};
 use super::{KafkaSource, TICK};
 use crate::source::CancellationToken;

@@ -11,12 +11,12 @@ use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 
 use super::batch::Batch;
-use super::mark::Mark;
+use super::lag::Watch;
 use super::member::{Member, Rebalance, hold, seek};
-use super::place::{ByPartition, each, partitions_of, put, remove};
+use super::partitions::{ByPartition, each, partitions_of, put, remove};
+use super::progress::Mark;
 use super::search::{News, Search};
 use super::start::Start;
-use super::watch::Watch;
 use super::{KafkaSource, TICK};
 use crate::SourceContext;
 

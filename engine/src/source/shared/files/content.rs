@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::os::unix::fs::FileExt;
 
-use super::place::SAMPLE_BYTES;
+use super::cursor::SAMPLE_BYTES;
 use crate::CancellationToken;
 use crate::input::decompress;
 

@@ -14,9 +14,9 @@ use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
-use super::mark::Mark;
 use super::member::{hold, seek};
-use super::place::{ByPartition, Place, each, find, partitions_of, places_of, put};
+use super::partitions::{ByPartition, Place, each, find, partitions_of, places_of, put};
+use super::progress::Mark;
 use crate::source::CancellationToken;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(5);

@@ -10,8 +10,8 @@ use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::metadata::Metadata;
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
-use super::place::{ByPartition, Place, each, partitions_of, places_of, put};
-use super::scout::Scout;
+use super::partitions::{ByPartition, Place, each, partitions_of, places_of, put};
+use super::probe::Scout;
 use super::{KafkaOptions, KafkaSource, Topics};
 use crate::source::CancellationToken;
 

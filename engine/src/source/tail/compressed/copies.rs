@@ -4,11 +4,11 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use super::compressed::{Compressed, Unknown};
-use super::copies::{CLOCK_LAG_NANOS, Fit};
-use super::follower::Follower;
-use super::names::{Families, is_form_of};
+use super::{Compressed, Unknown};
 use crate::source::shared::files::{FileId, Place, Record, SAMPLE_BYTES};
+use crate::source::tail::copies::{CLOCK_LAG_NANOS, Fit};
+use crate::source::tail::follower::Follower;
+use crate::source::tail::names::{Families, is_form_of};
 
 /// What its name says of a compressed file, with regard to a record. The closest is the least.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -21,7 +21,7 @@ enum Kinship {
 }
 
 impl Follower {
-    pub(super) fn find_compressed_copies(&mut self, fit: Fit) {
+    pub(in crate::source::tail) fn find_compressed_copies(&mut self, fit: Fit) {
         // A file that is held open may get lines that its copy lacks, so it is read to its end first.
         let is_gone = |index: &usize| !self.files[*index].is_in_reach();
         let mut gone = Vec::from_iter((0..self.files.len()).filter(is_gone));
@@ -101,7 +101,12 @@ impl Follower {
     }
 
     /// `size` is that of the text.
-    pub(super) fn go_on_in_compressed(&mut self, index: usize, id: FileId, size: u64) {
+    pub(in crate::source::tail) fn go_on_in_compressed(
+        &mut self,
+        index: usize,
+        id: FileId,
+        size: u64,
+    ) {
         let Some(Compressed { found, damage, .. }) = self.compressed.remove(&id) else { return };
         let file = &mut self.files[index];
         file.attach(&found);
@@ -115,7 +120,7 @@ impl Follower {
         }
     }
 
-    pub(super) fn first_seen_by_folder(&self) -> HashMap<PathBuf, FirstSeen> {
+    pub(in crate::source::tail) fn first_seen_by_folder(&self) -> HashMap<PathBuf, FirstSeen> {
         let mut folders = HashMap::<&Path, FirstSeen>::new();
         for (index, file) in self.files.iter().enumerate() {
             let seen = FirstSeen { nanos: file.record.since_nanos, index };
@@ -128,7 +133,7 @@ impl Follower {
 
 /// A folder's oldest record.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct FirstSeen {
+pub(in crate::source::tail) struct FirstSeen {
     pub nanos: u64,
     pub index: usize,
 }

@@ -6,7 +6,7 @@ use rdkafka::Message;
 use rdkafka::message::BorrowedMessage;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::place::Place;
+use super::partitions::Place;
 use crate::SourceContext;
 
 const VERSION: u8 = 2;

@@ -6,14 +6,14 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::compressed::{Compressed, Unknown};
-use super::follower::Follower;
-use super::names::{Families, perhaps_rotated_from, rotated_from};
-use super::tracked::Tracked;
+use super::{Compressed, Unknown};
 use crate::source::shared::files::{Place, Record};
+use crate::source::tail::follower::Follower;
+use crate::source::tail::names::{Families, perhaps_rotated_from, rotated_from};
+use crate::source::tail::tracked::Tracked;
 
 impl Follower {
-    pub(super) fn add_compressed(&mut self, now_nanos: u64) {
+    pub(in crate::source::tail) fn add_compressed(&mut self, now_nanos: u64) {
         if self.compressed.is_empty() {
             return;
         }

@@ -15,8 +15,8 @@ use rdkafka::consumer::Consumer;
 
 use super::KafkaOptions;
 use super::member::Client;
-use super::place::{ByPartition, each, find, partitions_of, places_of, put};
-use super::scout::leaders;
+use super::partitions::{ByPartition, each, find, partitions_of, places_of, put};
+use super::probe::leaders;
 use crate::SourceContext;
 
 const INTERVAL: Duration = Duration::from_secs(3);

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use logweir_wal::Transaction;
 
-use super::place::Samples;
+use super::cursor::Samples;
 use super::{Content, End, Halt, Reading, Record, Worker};
 use crate::input::decompress;
 
