@@ -88,7 +88,7 @@ pub mod fuzzing {
     pub use crate::input::split::{EventSplitter, Syntax};
     pub use crate::source::http::flume_json::{JsonCharset, read as read_flume_json};
     pub use crate::source::shared::files::charset::Charset;
-    pub use crate::source::shared::files::split::{End, FileSplitter};
+    pub use crate::source::shared::files::split::{FileSplitter, InputEnd};
     pub use crate::source::shared::lines::framer::{Framer, Piece};
     pub use crate::source::syslog::message::{Fields, fields as syslog_fields};
     pub use crate::source::syslog::time::read as read_syslog_time;

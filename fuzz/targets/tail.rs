@@ -3,7 +3,7 @@
 #![no_main]
 
 use encoding_rs::Encoding;
-use logweir::fuzzing::{Charset, End, FileSplitter, FlumePosition, read_flume_positions};
+use logweir::fuzzing::{Charset, FileSplitter, FlumePosition, InputEnd, read_flume_positions};
 use logweir::source::{BadBytes, LongLines};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
@@ -43,7 +43,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
 fn events<'a>(splitter: &FileSplitter<'_>, file: &'a [u8], step: usize) -> Vec<&'a [u8]> {
     let (mut events, mut offset, mut is_in_long_line) = (Vec::new(), 0, false);
     for size in (0..file.len()).step_by(step).chain([file.len()]) {
-        let end = if size == file.len() { End::Final } else { End::Open };
+        let end = if size == file.len() { InputEnd::Final } else { InputEnd::Open };
         loop {
             let bytes = &file[offset..size];
             let cut = splitter.split(bytes, is_in_long_line, end, |event| {

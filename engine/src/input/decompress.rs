@@ -17,7 +17,7 @@ const CAT: &str = "`logweir cat FILE` prints it as JSON lines";
 const EXPORT: &str = "export it as CSV or JSON lines";
 
 /// Where the signature stands, the signature, what such a file is, and what to do with it.
-const OTHER_KINDS: &[(usize, &[u8], &str, &str)] = &[
+const BINARY_FORMATS: &[(usize, &[u8], &str, &str)] = &[
     (0, b"\xfd7zXZ\0", "compressed with xz", "`xz -dc FILE` prints its text"),
     (0, b"\x04\x22\x4d\x18", "compressed with LZ4", "`lz4 -dc FILE` prints its text"),
     (0, b"\x89LZO\0", "compressed with lzop", "`lzop -dc FILE` prints its text"),
@@ -76,7 +76,7 @@ pub(crate) fn is_bzip2(start: &[u8]) -> bool {
 pub(crate) fn check_is_text(start: &[u8]) -> io::Result<()> {
     let start = &start[..start.len().min(START_BYTES)];
     let has = |at: usize, signature| start.get(at..).is_some_and(|it| it.starts_with(signature));
-    match OTHER_KINDS.iter().find(|(at, signature, ..)| has(*at, signature)) {
+    match BINARY_FORMATS.iter().find(|(at, signature, ..)| has(*at, signature)) {
         // A CSV file may well start with `ORCID`.
         Some((.., kind, remedy)) if has_control_bytes(start) => {
             Err(io::Error::new(ErrorKind::Unsupported, format!("it is {kind}; {remedy}")))

@@ -10,8 +10,8 @@ use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::metadata::Metadata;
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
-use super::partitions::{ByPartition, Place, each, partitions_of, places_of, put};
-use super::probe::Scout;
+use super::partitions::{ByPartition, PartitionCursor, cursors_of, each, partitions_of, put};
+use super::probe::LeaderProbe;
 use super::{KafkaOptions, KafkaSource, Topics};
 use crate::source::CancellationToken;
 
@@ -29,18 +29,18 @@ pub(super) fn run(KafkaSource { options, config }: &KafkaSource) -> Result<(), B
             put(&mut leaders, name, partition.id(), partition.leader());
         }
     }
-    try_group(&client, &options.group, &leaders)?;
+    check_group(&client, &options.group, &leaders)?;
 
-    let mut scout = Scout::new(config, &leaders, TIMEOUT)?;
+    let mut probe = LeaderProbe::new(config, &leaders, TIMEOUT)?;
     let mut newest = ByPartition::new();
-    for (topic, partition, (oldest, end)) in each(&scout.ranges()?) {
+    for (topic, partition, (oldest, end)) in each(&probe.ranges()?) {
         let offset = oldest.offset.max(end.offset - 1);
-        put(&mut newest, topic, partition, Place { offset, epoch: None });
+        put(&mut newest, topic, partition, PartitionCursor { offset, epoch: None });
     }
-    if scout.failure.is_none() {
-        scout.look(&newest, &CancellationToken::new())?;
+    if probe.failure.is_none() {
+        probe.fetch_first(&newest, &CancellationToken::new())?;
     }
-    scout.failure.map_or(Ok(()), |failure| Err(failure.into()))
+    probe.failure.map_or(Ok(()), |failure| Err(failure.into()))
 }
 
 fn topic_names<'a>(
@@ -64,7 +64,7 @@ fn topic_names<'a>(
     Some(Vec::from_iter(names.filter(is_read))).filter(|names| !names.is_empty()).ok_or_else(none)
 }
 
-fn try_group(
+fn check_group(
     client: &BaseConsumer<LastClientError>,
     group: &str,
     partitions: &ByPartition<i32>,
@@ -72,7 +72,7 @@ fn try_group(
     let forbidden =
         || format!("this user may not join the group {group}; allow it the operation Read").into();
     let committed = client.committed_offsets(partitions_of(partitions), TIMEOUT);
-    if let Err(error) = committed.and_then(places_of) {
+    if let Err(error) = committed.and_then(cursors_of) {
         let cause = LastClientError::poll(client).get().unwrap_or_else(|| error.to_string());
         let is_forbidden = error.rdkafka_error_code() == Some(Code::GroupAuthorizationFailed)
             || cause.contains("Group authorization failed");

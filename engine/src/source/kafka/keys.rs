@@ -29,7 +29,7 @@ impl SourceSettings for KafkaOptions {
     }
 
     fn check(&self) -> Option<Result<(), BoxError>> {
-        Some(KafkaSource::new(self.clone()).map_err(Into::into).and_then(|it| it.try_brokers()))
+        Some(KafkaSource::new(self.clone()).map_err(Into::into).and_then(|it| it.check()))
     }
 }
 

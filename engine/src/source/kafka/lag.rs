@@ -15,7 +15,7 @@ use rdkafka::consumer::Consumer;
 
 use super::KafkaOptions;
 use super::member::Client;
-use super::partitions::{ByPartition, each, find, partitions_of, places_of, put};
+use super::partitions::{ByPartition, cursors_of, each, find, partitions_of, put};
 use super::probe::leaders;
 use crate::SourceContext;
 
@@ -25,12 +25,12 @@ const TIMEOUT: Duration = Duration::from_secs(2);
 const NAMES_MAX: usize = 5;
 
 /// Keeps the source's lag up to date until it is dropped.
-pub(super) struct Watch {
+pub(super) struct LagMonitor {
     leaderless: Arc<Mutex<Vec<String>>>,
     _ends_when_dropped: Sender<()>,
 }
 
-impl Watch {
+impl LagMonitor {
     pub(super) fn begin<'scope>(
         scope: &'scope Scope<'scope, '_>,
         client: &'scope Client,
@@ -38,15 +38,19 @@ impl Watch {
         context: &'scope SourceContext,
     ) -> std::io::Result<Self> {
         let (_ends_when_dropped, ended) = mpsc::channel();
-        let watch = Self { leaderless: Arc::default(), _ends_when_dropped };
-        let (leaderless, mut suspects) = (watch.leaderless.clone(), Vec::new());
+        let monitor = Self { leaderless: Arc::default(), _ends_when_dropped };
+        let (leaderless, mut suspects) = (monitor.leaderless.clone(), Vec::new());
         let keep_watching = move || {
             while ended.recv_timeout(INTERVAL) == Err(RecvTimeoutError::Timeout) {
                 let partitions = own_partitions(client, options);
                 let lag = lag(client, &partitions);
                 *context.tally.lag.lock() = lag;
                 let are_all_led = lag.is_some() || partitions.is_empty();
-                let now = if are_all_led { Some(Vec::new()) } else { unled(client, &partitions) };
+                let now = if are_all_led {
+                    Some(Vec::new())
+                } else {
+                    leaderless_names(client, &partitions)
+                };
                 if let Some(now) = now {
                     // Any election leaves a partition without a leader for a moment.
                     suspects.retain(|name| now.contains(name));
@@ -56,7 +60,7 @@ impl Watch {
             *context.tally.lag.lock() = None;
         };
         thread::Builder::new().name("logweir-lag".into()).spawn_scoped(scope, keep_watching)?;
-        Ok(watch)
+        Ok(monitor)
     }
 
     /// Says which partitions have no leader, if any.
@@ -85,9 +89,9 @@ fn own_partitions(client: &Client, options: &KafkaOptions) -> ByPartition<()> {
 /// `None` if the brokers do not say, or there are no partitions.
 fn lag(client: &Client, partitions: &ByPartition<()>) -> Option<u64> {
     let mut list = Some(partitions_of(partitions)).filter(|list| list.count() > 0)?;
-    let committed = client.committed_offsets(list.clone(), TIMEOUT).and_then(places_of).ok()?;
+    let committed = client.committed_offsets(list.clone(), TIMEOUT).and_then(cursors_of).ok()?;
     list.set_all_offsets(Offset::End).ok()?;
-    let ends = client.offsets_for_times(list, TIMEOUT).and_then(places_of).ok()?;
+    let ends = client.offsets_for_times(list, TIMEOUT).and_then(cursors_of).ok()?;
     let mut lag = 0;
     for (topic, partition, ()) in each(partitions) {
         let (next, end) = find(&committed, topic, partition).zip(find(&ends, topic, partition))?;
@@ -97,8 +101,9 @@ fn lag(client: &Client, partitions: &ByPartition<()>) -> Option<u64> {
 }
 
 /// The names of the partitions that have no leader, or `None` if the brokers do not say.
-fn unled(client: &Client, partitions: &ByPartition<()>) -> Option<Vec<String>> {
+fn leaderless_names(client: &Client, partitions: &ByPartition<()>) -> Option<Vec<String>> {
     let leaders = leaders(client, partitions, TIMEOUT).ok()?;
-    let unled = each(partitions).filter(|(topic, id, ())| find(&leaders, topic, *id).is_none());
-    Some(unled.map(|(topic, partition, ())| format!("{topic}/{partition}")).collect())
+    let leaderless_names =
+        each(partitions).filter(|(topic, id, ())| find(&leaders, topic, *id).is_none());
+    Some(leaderless_names.map(|(topic, partition, ())| format!("{topic}/{partition}")).collect())
 }

@@ -12,12 +12,12 @@ use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientConfig, ClientContext, Offset, TopicPartitionList};
 
-use super::partitions::{ByPartition, Place, list_of, places_of};
+use super::partitions::{ByPartition, PartitionCursor, cursors_of, list_of};
 
 /// A seek waits only for the client's own thread.
 const SEEK_TIMEOUT: Duration = Duration::from_secs(30);
 
-pub(super) type Client = BaseConsumer<Inbox>;
+pub(super) type Client = BaseConsumer<MemberContext>;
 
 /// The group waits until this is answered.
 #[derive(Clone)]
@@ -27,7 +27,7 @@ pub(super) enum Rebalance {
 }
 
 #[derive(Default)]
-pub(super) struct Inbox {
+pub(super) struct MemberContext {
     pub last_error: LastClientError,
     /// Set whenever a connection fails.
     pub has_failed: AtomicBool,
@@ -35,7 +35,7 @@ pub(super) struct Inbox {
     is_leaving: AtomicBool,
 }
 
-impl ClientContext for Inbox {
+impl ClientContext for MemberContext {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, message: &str) {
         self.has_failed
             .fetch_or(LastClientError::is_connection_failure(facility), Ordering::Relaxed);
@@ -47,7 +47,7 @@ impl ClientContext for Inbox {
     }
 }
 
-impl ConsumerContext for Inbox {
+impl ConsumerContext for MemberContext {
     fn rebalance(&self, client: &Client, kind: RDKafkaRespErr, list: &mut TopicPartitionList) {
         let rebalance = match kind {
             RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS => Rebalance::Assign(list.clone()),
@@ -62,11 +62,11 @@ impl ConsumerContext for Inbox {
 }
 
 /// Leaves the group when dropped.
-pub(super) struct Member(Client);
+pub(super) struct GroupMember(Client);
 
-impl Member {
+impl GroupMember {
     pub(super) fn join(config: &ClientConfig, topics: &[String]) -> KafkaResult<Self> {
-        let member = Self(config.create_with_context(Inbox::default())?);
+        let member = Self(config.create_with_context(MemberContext::default())?);
         member.subscribe(&Vec::from_iter(topics.iter().map(String::as_str)))?;
         Ok(member)
     }
@@ -82,7 +82,7 @@ impl Member {
     }
 }
 
-impl Deref for Member {
+impl Deref for GroupMember {
     type Target = Client;
 
     fn deref(&self) -> &Client {
@@ -90,7 +90,7 @@ impl Deref for Member {
     }
 }
 
-impl Drop for Member {
+impl Drop for GroupMember {
     fn drop(&mut self) {
         self.context().is_leaving.store(true, Ordering::Relaxed);
         // Closing would wait for the answer without end.
@@ -100,7 +100,7 @@ impl Drop for Member {
 
 /// Pauses partitions that are about to be assigned, and returns the list to assign. Its offsets are
 /// never read from: a [`seek`] replaces them.
-pub(super) fn hold<C: ConsumerContext>(
+pub(super) fn pause_before_assigning<C: ConsumerContext>(
     client: &BaseConsumer<C>,
     partitions: &TopicPartitionList,
 ) -> KafkaResult<TopicPartitionList> {
@@ -116,9 +116,9 @@ pub(super) fn hold<C: ConsumerContext>(
 /// Unlike an assignment, a seek has the leader confirm each place's epoch before anything is read.
 pub(super) fn seek<C: ConsumerContext>(
     client: &BaseConsumer<C>,
-    places: &ByPartition<Place>,
+    cursors: &ByPartition<PartitionCursor>,
 ) -> KafkaResult<()> {
-    places_of(client.seek_partitions(list_of(places)?, SEEK_TIMEOUT)?).map(drop)
+    cursors_of(client.seek_partitions(list_of(cursors)?, SEEK_TIMEOUT)?).map(drop)
 }
 
 fn answer(client: &Client, rebalance: &Rebalance) -> KafkaResult<()> {

@@ -8,7 +8,7 @@ use rdkafka::{Offset, TopicPartitionList};
 
 /// An offset alone is ambiguous: a partition that was cut back gives its offsets to other records.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct Place {
+pub(super) struct PartitionCursor {
     pub offset: i64,
     /// The epoch of a leader whose log reached this offset. It rises with each change of leader.
     /// Old brokers have none, and many tools commit offsets without one.
@@ -54,23 +54,28 @@ pub(super) fn partitions_of<T: Copy>(map: &ByPartition<T>) -> TopicPartitionList
     list
 }
 
-pub(super) fn list_of(places: &ByPartition<Place>) -> KafkaResult<TopicPartitionList> {
+pub(super) fn list_of(cursors: &ByPartition<PartitionCursor>) -> KafkaResult<TopicPartitionList> {
     let mut list = TopicPartitionList::new();
-    for (topic, partition, place) in each(places) {
-        list.add_partition(topic, partition).set_offset(Offset::Offset(place.offset))?;
+    for (topic, partition, cursor) in each(cursors) {
+        list.add_partition(topic, partition).set_offset(Offset::Offset(cursor.offset))?;
     }
-    raw::set_epochs(&mut list, each(places).map(|(.., place)| place.epoch));
+    raw::set_epochs(&mut list, each(cursors).map(|(.., cursor)| cursor.epoch));
     Ok(list)
 }
 
 /// Leaves out the partitions that have no offset.
-pub(super) fn places_of(list: TopicPartitionList) -> KafkaResult<ByPartition<Place>> {
-    let (epochs, mut places) = (raw::epochs(&list), ByPartition::new());
+pub(super) fn cursors_of(list: TopicPartitionList) -> KafkaResult<ByPartition<PartitionCursor>> {
+    let (epochs, mut cursors) = (raw::epochs(&list), ByPartition::new());
     for (element, epoch) in list.elements().iter().zip(epochs) {
         element.error()?;
         if let Offset::Offset(offset) = element.offset() {
-            put(&mut places, element.topic(), element.partition(), Place { offset, epoch });
+            put(
+                &mut cursors,
+                element.topic(),
+                element.partition(),
+                PartitionCursor { offset, epoch },
+            );
         }
     }
-    Ok(places)
+    Ok(cursors)
 }

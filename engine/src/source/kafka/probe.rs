@@ -14,9 +14,9 @@ use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
-use super::member::{hold, seek};
-use super::partitions::{ByPartition, Place, each, find, partitions_of, places_of, put};
-use super::progress::Mark;
+use super::member::{pause_before_assigning, seek};
+use super::partitions::{ByPartition, PartitionCursor, cursors_of, each, find, partitions_of, put};
+use super::progress::LastRecord;
 use crate::source::CancellationToken;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(5);
@@ -39,7 +39,7 @@ pub(super) fn leaders<C: ConsumerContext, T: Copy>(
     Ok(leaders)
 }
 
-pub(super) struct Scout<'a> {
+pub(super) struct LeaderProbe<'a> {
     client: Arc<BaseConsumer<LastClientError>>,
     leaders: &'a ByPartition<i32>,
     timeout: Duration,
@@ -47,7 +47,7 @@ pub(super) struct Scout<'a> {
     pub failure: Option<String>,
 }
 
-impl<'a> Scout<'a> {
+impl<'a> LeaderProbe<'a> {
     pub(super) fn new(
         config: &ClientConfig,
         leaders: &'a ByPartition<i32>,
@@ -76,12 +76,14 @@ impl<'a> Scout<'a> {
             config.set(KINIT_INTERVAL, "0");
         }
         let client: BaseConsumer<_> = config.create_with_context(LastClientError::default())?;
-        client.assign(&hold(&client, &partitions_of(leaders))?)?;
+        client.assign(&pause_before_assigning(&client, &partitions_of(leaders))?)?;
         Ok(Self { client: client.into(), leaders, timeout, failure: None })
     }
 
     /// The place of each partition's oldest record, and the one after its newest.
-    pub(super) fn ranges(&mut self) -> Result<ByPartition<(Place, Place)>, BoxError> {
+    pub(super) fn ranges(
+        &mut self,
+    ) -> Result<ByPartition<(PartitionCursor, PartitionCursor)>, BoxError> {
         let mut by_broker = BTreeMap::<i32, TopicPartitionList>::new();
         for (topic, partition, leader) in each(self.leaders) {
             by_broker.entry(leader).or_default().add_partition(topic, partition);
@@ -91,7 +93,7 @@ impl<'a> Scout<'a> {
             let edge = |edge| {
                 let mut list = partitions.clone();
                 list.set_all_offsets(edge)?;
-                places_of(client.offsets_for_times(list, timeout)?)
+                cursors_of(client.offsets_for_times(list, timeout)?)
             };
             KafkaResult::Ok((edge(Offset::Beginning)?, edge(Offset::End)?))
         };
@@ -115,7 +117,7 @@ impl<'a> Scout<'a> {
                     }
                 }
                 Err(error) => {
-                    let cause = self.complaint().unwrap_or_else(|| error.to_string());
+                    let cause = self.last_error().unwrap_or_else(|| error.to_string());
                     self.failure =
                         Some(format!("broker {broker} does not tell its offsets ({cause})"));
                 }
@@ -126,30 +128,30 @@ impl<'a> Scout<'a> {
 
     /// The first record from each place on, or `None` if there is none. Where the leader's log has
     /// parted from that of the place's epoch, it is the first from that point on.
-    pub(super) fn look(
+    pub(super) fn fetch_first(
         &mut self,
-        places: &ByPartition<Place>,
+        cursors: &ByPartition<PartitionCursor>,
         stop: &CancellationToken,
-    ) -> Result<ByPartition<Option<Mark>>, BoxError> {
+    ) -> Result<ByPartition<Option<LastRecord>>, BoxError> {
         // On the common queue, the news of a partition's end lacks the topic.
         let mut open = Vec::new();
-        for (topic, partition, _) in each(places) {
+        for (topic, partition, _) in each(cursors) {
             let queue = self.client.split_partition_queue(topic, partition);
             open.push((topic, partition, queue.ok_or("the client has lost a partition")?));
         }
-        seek(&self.client, places)?;
-        self.client.resume(&partitions_of(places))?;
+        seek(&self.client, cursors)?;
+        self.client.resume(&partitions_of(cursors))?;
 
-        let (mut sights, mut heard_at) = (ByPartition::new(), Instant::now());
+        let (mut fetched, mut heard_at) = (ByPartition::new(), Instant::now());
         while !open.is_empty() && heard_at.elapsed() < self.timeout && !stop.is_cancelled() {
             let mut done = TopicPartitionList::new();
             open.retain(|(topic, partition, queue)| {
                 match queue.poll(Duration::ZERO) {
                     Some(Ok(record)) => {
-                        put(&mut sights, topic, *partition, Some(Mark::of(&record)));
+                        put(&mut fetched, topic, *partition, Some(LastRecord::of(&record)));
                     }
                     Some(Err(KafkaError::PartitionEOF(_))) => {
-                        put(&mut sights, topic, *partition, None);
+                        put(&mut fetched, topic, *partition, None);
                     }
                     Some(Err(KafkaError::MessageConsumption(Code::TopicAuthorizationFailed))) => {
                         self.failure = Some(format!(
@@ -169,13 +171,13 @@ impl<'a> Scout<'a> {
             }
         }
         if let Some((topic, partition, _)) = open.first() {
-            let cause = self.complaint().map(|cause| format!(" ({cause})")).unwrap_or_default();
+            let cause = self.last_error().map(|cause| format!(" ({cause})")).unwrap_or_default();
             self.failure = Some(format!("the leader of {topic}/{partition} sends nothing{cause}"));
         }
-        Ok(sights)
+        Ok(fetched)
     }
 
-    fn complaint(&self) -> Option<String> {
+    fn last_error(&self) -> Option<String> {
         LastClientError::poll(&self.client).get()
     }
 }

@@ -6,29 +6,32 @@ use rdkafka::Message;
 use rdkafka::message::BorrowedMessage;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::partitions::Place;
+use super::partitions::PartitionCursor;
 use crate::SourceContext;
 
 const VERSION: u8 = 2;
 const VERSION_WITHOUT_EPOCH: u8 = 1;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct Mark {
-    pub place: Place,
+pub(super) struct LastRecord {
+    pub cursor: PartitionCursor,
     /// Tells the record from the one at that offset in a recreated topic, or in another cluster.
     pub fingerprint: u64,
 }
 
-impl Mark {
+impl LastRecord {
     pub(super) fn of(record: &BorrowedMessage<'_>) -> Self {
         let time = record.timestamp().to_millis().unwrap_or(-1).cast_unsigned();
         let fingerprint = xxh3_64_with_seed(record.payload().unwrap_or_default(), time);
-        Self { place: Place { offset: record.offset(), epoch: raw::epoch_of(record) }, fingerprint }
+        Self {
+            cursor: PartitionCursor { offset: record.offset(), epoch: raw::epoch_of(record) },
+            fingerprint,
+        }
     }
 
     /// Where reading goes on.
-    pub(super) fn next(self) -> Place {
-        Place { offset: self.place.offset.saturating_add(1), ..self.place }
+    pub(super) fn next(self) -> PartitionCursor {
+        PartitionCursor { offset: self.cursor.offset.saturating_add(1), ..self.cursor }
     }
 
     /// The progress key. No topic has a `/` in its name.
@@ -37,7 +40,7 @@ impl Mark {
     }
 
     pub(super) fn encode(self) -> Vec<u8> {
-        let (offset, epoch) = (self.place.offset, self.place.epoch.unwrap_or(-1));
+        let (offset, epoch) = (self.cursor.offset, self.cursor.epoch.unwrap_or(-1));
         let fingerprint = self.fingerprint.to_le_bytes();
         [&[VERSION][..], &offset.to_le_bytes(), &fingerprint, &epoch.to_le_bytes()].concat()
     }
@@ -50,9 +53,11 @@ impl Mark {
             (VERSION, epoch) => i32::from_le_bytes(epoch.try_into().ok()?),
             _ => return None,
         };
-        let place =
-            Place { offset: i64::from_le_bytes(*offset), epoch: (epoch >= 0).then_some(epoch) };
-        Some(Self { place, fingerprint: u64::from_le_bytes(*fingerprint) })
+        let cursor = PartitionCursor {
+            offset: i64::from_le_bytes(*offset),
+            epoch: (epoch >= 0).then_some(epoch),
+        };
+        Some(Self { cursor, fingerprint: u64::from_le_bytes(*fingerprint) })
     }
 
     pub(super) fn load(context: &SourceContext, key: &str) -> Result<Option<Self>, BoxError> {
@@ -71,15 +76,16 @@ mod tests {
 
     #[test]
     fn marks_of_both_versions_are_read_and_no_others() {
-        let mark = |epoch| Mark { place: Place { offset: 258, epoch }, fingerprint: 7 };
+        let last_read =
+            |epoch| LastRecord { cursor: PartitionCursor { offset: 258, epoch }, fingerprint: 7 };
         let old = b"\x01\x02\x01\0\0\0\0\0\0\x07\0\0\0\0\0\0\0";
         let new = b"\x02\x02\x01\0\0\0\0\0\0\x07\0\0\0\0\0\0\0\x05\0\0\0";
-        assert_eq!(Mark::decode(old), Some(mark(None)));
-        assert_eq!(Mark::decode(new), Some(mark(Some(5))));
-        assert_eq!(mark(Some(5)).encode(), new);
-        assert_eq!(Mark::decode(&mark(None).encode()), Some(mark(None)));
+        assert_eq!(LastRecord::decode(old), Some(last_read(None)));
+        assert_eq!(LastRecord::decode(new), Some(last_read(Some(5))));
+        assert_eq!(last_read(Some(5)).encode(), new);
+        assert_eq!(LastRecord::decode(&last_read(None).encode()), Some(last_read(None)));
         for wrong in [&[][..], &new[..20], &[b"\x03", &new[1..]].concat()] {
-            assert_eq!(Mark::decode(wrong), None);
+            assert_eq!(LastRecord::decode(wrong), None);
         }
     }
 }

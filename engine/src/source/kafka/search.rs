@@ -10,10 +10,10 @@ use rdkafka::consumer::Consumer;
 use tokio_util::sync::DropGuard;
 
 use super::member::Client;
-use super::partitions::{ByPartition, each, find, partitions_of, places_of, put, remove};
-use super::probe::{Scout, leaders};
-use super::progress::Mark;
-use super::start::{Evidence, Look, Start};
+use super::partitions::{ByPartition, cursors_of, each, find, partitions_of, put, remove};
+use super::probe::{LeaderProbe, leaders};
+use super::progress::LastRecord;
+use super::start::{FetchAt, PartitionStart, StartEvidence};
 use super::{KafkaSource, TICK};
 use crate::source::CancellationToken;
 
@@ -22,15 +22,15 @@ const FIRST_TIMEOUT: Duration = Duration::from_secs(5);
 const TIMEOUT_MAX: Duration = Duration::from_secs(20);
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
-pub(super) enum News {
-    Found(ByPartition<Start>),
+pub(super) enum SearchUpdate {
+    Found(ByPartition<PartitionStart>),
     /// How the latest try ended. Waiting for a leader is no failure.
     Tried(Option<String>),
 }
 
 /// Ends when dropped.
-pub(super) struct Search {
-    pub news: Receiver<News>,
+pub(super) struct StartSearch {
+    pub updates: Receiver<SearchUpdate>,
     _stop: DropGuard,
 }
 
@@ -38,23 +38,23 @@ struct Searcher<'a> {
     source: &'a KafkaSource,
     client: &'a Client,
     /// With what the log knows of each.
-    wanted: ByPartition<Option<Mark>>,
-    news: Sender<News>,
+    wanted: ByPartition<Option<LastRecord>>,
+    updates: Sender<SearchUpdate>,
     stop: CancellationToken,
     timeout: Duration,
 }
 
-impl Search {
+impl StartSearch {
     pub(super) fn begin<'scope>(
         scope: &'scope Scope<'scope, '_>,
         source: &'scope KafkaSource,
         client: &'scope Client,
-        wanted: ByPartition<Option<Mark>>,
+        wanted: ByPartition<Option<LastRecord>>,
     ) -> std::io::Result<Self> {
-        let ((sender, news), stop) = (mpsc::channel(), CancellationToken::new());
-        let search = Self { news, _stop: stop.clone().drop_guard() };
+        let ((sender, updates), stop) = (mpsc::channel(), CancellationToken::new());
+        let search = Self { updates, _stop: stop.clone().drop_guard() };
         let searcher =
-            Searcher { source, client, wanted, news: sender, stop, timeout: FIRST_TIMEOUT };
+            Searcher { source, client, wanted, updates: sender, stop, timeout: FIRST_TIMEOUT };
         let thread = thread::Builder::new().name("logweir-search".into());
         thread.spawn_scoped(scope, move || searcher.run())?;
         Ok(search)
@@ -68,7 +68,7 @@ impl Searcher<'_> {
             if failure.is_some() {
                 self.timeout = TIMEOUT_MAX.min(self.timeout * 2);
             }
-            _ = self.news.send(News::Tried(failure));
+            _ = self.updates.send(SearchUpdate::Tried(failure));
             let retry_at = Instant::now() + RETRY_INTERVAL;
             while Instant::now() < retry_at && !self.stop.is_cancelled() {
                 thread::sleep(TICK);
@@ -83,35 +83,35 @@ impl Searcher<'_> {
         }
         // Asked for first, these cannot be beyond the ends merely because time has passed.
         let committed =
-            places_of(self.client.committed_offsets(partitions_of(&leaders), self.timeout)?)?;
-        let mut scout = Scout::new(&self.source.config, &leaders, self.timeout)?;
+            cursors_of(self.client.committed_offsets(partitions_of(&leaders), self.timeout)?)?;
+        let mut probe = LeaderProbe::new(&self.source.config, &leaders, self.timeout)?;
         let mut open = Vec::new();
-        for (topic, partition, (oldest, end)) in each(&scout.ranges()?) {
+        for (topic, partition, (oldest, end)) in each(&probe.ranges()?) {
             let group = find(&committed, topic, partition);
-            let mark = find(&self.wanted, topic, partition).flatten();
-            let evidence = Evidence { oldest, end, group, mark, sights: Vec::new() };
+            let last_read = find(&self.wanted, topic, partition).flatten();
+            let evidence = StartEvidence { oldest, end, group, last_read, fetched: Vec::new() };
             open.push((topic.to_owned(), partition, evidence));
         }
         loop {
-            let (mut found, mut looks) = (ByPartition::new(), ByPartition::new());
+            let (mut found, mut to_fetch) = (ByPartition::new(), ByPartition::new());
             for (topic, partition, evidence) in &open {
-                match evidence.judge(self.source.options.start) {
+                match evidence.decide(self.source.options.start) {
                     Ok(start) => {
                         put(&mut found, topic, *partition, start);
                         remove(&mut self.wanted, topic, *partition);
                     }
-                    Err(Look(place)) => _ = put(&mut looks, topic, *partition, place),
+                    Err(FetchAt(cursor)) => _ = put(&mut to_fetch, topic, *partition, cursor),
                 }
             }
-            _ = self.news.send(News::Found(found));
-            if looks.is_empty() {
-                return scout.failure.map_or(Ok(()), |failure| Err(failure.into()));
+            _ = self.updates.send(SearchUpdate::Found(found));
+            if to_fetch.is_empty() {
+                return probe.failure.map_or(Ok(()), |failure| Err(failure.into()));
             }
-            let sights = scout.look(&looks, &self.stop)?;
+            let fetched = probe.fetch_first(&to_fetch, &self.stop)?;
             open.retain_mut(|(topic, partition, evidence)| {
-                let sight = find(&sights, topic, *partition);
-                evidence.sights.extend(sight);
-                sight.is_some()
+                let record = find(&fetched, topic, *partition);
+                evidence.fetched.extend(record);
+                record.is_some()
             });
         }
     }

@@ -10,71 +10,71 @@ use rdkafka::TopicPartitionList;
 use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 
-use super::batch::Batch;
-use super::lag::Watch;
-use super::member::{Member, Rebalance, hold, seek};
+use super::batch::PendingBatch;
+use super::lag::LagMonitor;
+use super::member::{GroupMember, Rebalance, pause_before_assigning, seek};
 use super::partitions::{ByPartition, each, partitions_of, put, remove};
-use super::progress::Mark;
-use super::search::{News, Search};
-use super::start::Start;
+use super::progress::LastRecord;
+use super::search::{SearchUpdate, StartSearch};
+use super::start::PartitionStart;
 use super::{KafkaSource, TICK};
 use crate::SourceContext;
 
 /// While a connection is in doubt, the brokers are asked this often, and get this long to answer.
 const PROBE_INTERVAL: Duration = Duration::from_secs(3);
 /// A group refuses commits for a moment in a rebalance, or while its coordinator moves.
-const LAST_COMMIT_PATIENCE: Duration = Duration::from_secs(3);
+const LAST_COMMIT_TIMEOUT: Duration = Duration::from_secs(3);
 /// How often an idle source looks whether the client has passed the end of a transaction.
-const IDLE_LOOK_INTERVAL: Duration = Duration::from_secs(1);
+const IDLE_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
-pub(super) struct Session<'scope, 'env> {
+pub(super) struct GroupSession<'scope, 'env> {
     scope: &'scope Scope<'scope, 'env>,
     source: &'scope KafkaSource,
     context: &'scope SourceContext,
-    member: &'scope Member,
+    member: &'scope GroupMember,
     /// It outlasts the session, since a batch that was too large for the log lowers it.
     batch_bytes: &'scope mut usize,
-    batch: Batch,
+    batch: PendingBatch,
     is_paused: bool,
     /// Assigned, and paused until `search` has found their start. Each has the log's mark.
-    waiting: ByPartition<Option<Mark>>,
-    search: Option<Search>,
+    waiting: ByPartition<Option<LastRecord>>,
+    search: Option<StartSearch>,
     search_failure: Option<String>,
-    watch: Watch,
+    monitor: LagMonitor,
     /// Why some partitions are not read. Reading the others does not end this trouble.
     obstacle: Option<String>,
-    idle_look_at: Instant,
+    idle_check_at: Instant,
     /// When to ask whether any broker answers. One that fails is no trouble while others work.
     probe_at: Option<Instant>,
 }
 
-impl Session<'_, '_> {
+impl GroupSession<'_, '_> {
     /// Reads until the source is stopped or the client must be replaced.
     pub(super) fn run(
         source: &KafkaSource,
         context: &SourceContext,
         batch_bytes: &mut usize,
     ) -> Result<(), BoxError> {
-        let member = &Member::join(&source.config, &source.options.subscription()?)?;
+        let member = &GroupMember::join(&source.config, &source.options.subscription()?)?;
         thread::scope(|scope| {
-            let mut session = Session {
+            let mut session = GroupSession {
                 scope,
                 source,
                 context,
                 member,
                 batch_bytes,
-                batch: Batch::default(),
+                batch: PendingBatch::default(),
                 is_paused: false,
                 waiting: ByPartition::new(),
                 search: None,
                 search_failure: None,
-                watch: Watch::begin(scope, member, &source.options, context)?,
+                monitor: LagMonitor::begin(scope, member, &source.options, context)?,
                 obstacle: None,
-                idle_look_at: Instant::now(),
+                idle_check_at: Instant::now(),
                 probe_at: None,
             };
             let outcome = session.read_until_stopped();
-            outcome.and(session.settle_at_last().map(drop))
+            outcome.and(session.commit_last_batch().map(drop))
         })
     }
 
@@ -82,7 +82,7 @@ impl Session<'_, '_> {
         while !self.context.stop.is_cancelled() {
             self.step()?;
         }
-        Ok(self.batch.note_passed(self.member)?)
+        Ok(self.batch.note_skipped(self.member)?)
     }
 
     fn step(&mut self) -> Result<(), BoxError> {
@@ -95,18 +95,18 @@ impl Session<'_, '_> {
             Some(Ok(record)) => {
                 self.batch.push(&record, &self.source.options)?;
                 is_due = self.batch.weight_bytes() >= *self.batch_bytes;
-                if !is_due && !self.batch.is_stuck() {
+                if !is_due && !self.batch.is_blocked() {
                     return Ok(());
                 }
             }
             Some(Err(error)) => {
-                self.weigh(error)?;
+                self.handle_error(error)?;
                 // In an outage, errors can come so fast that no poll is ever empty.
                 self.probe();
             }
             None => match self.member.unanswered() {
                 Some(Rebalance::Assign(assigned)) => self.take(&assigned)?,
-                Some(Rebalance::Revoke(revoked)) => self.give_up(revoked)?,
+                Some(Rebalance::Revoke(revoked)) => self.revoke(revoked)?,
                 None if left == Some(Duration::ZERO) => is_due = true,
                 None => {
                     self.probe();
@@ -114,27 +114,27 @@ impl Session<'_, '_> {
                 }
             },
         }
-        self.take_news()?;
-        if is_due || self.batch.is_stuck() {
-            let is_settled = self.settle()?;
+        self.apply_search_updates()?;
+        if is_due || self.batch.is_blocked() {
+            let is_committed = self.commit_batch()?;
             // Polling must go on, or the group would drop this member.
-            self.set_paused(!is_settled)?;
+            self.set_paused(!is_committed)?;
         }
         Ok(())
     }
 
     fn has_moved_while_idle(&mut self) -> Result<bool, KafkaError> {
-        if self.batch.record_count > 0 || Instant::now() < self.idle_look_at {
+        if self.batch.record_count > 0 || Instant::now() < self.idle_check_at {
             return Ok(false);
         }
-        self.idle_look_at = Instant::now() + IDLE_LOOK_INTERVAL;
-        self.batch.note_passed(self.member)?;
-        Ok(self.batch.has_passed_offsets())
+        self.idle_check_at = Instant::now() + IDLE_CHECK_INTERVAL;
+        self.batch.note_skipped(self.member)?;
+        Ok(self.batch.has_skipped_offsets())
     }
 
     /// Returns whether both the log and the group have the batch.
-    fn settle(&mut self) -> Result<bool, BoxError> {
-        self.batch.note_passed(self.member)?;
+    fn commit_batch(&mut self) -> Result<bool, BoxError> {
+        self.batch.note_skipped(self.member)?;
         let is_stored = self.commit_to_log()?;
         if is_stored {
             match self.batch.commit_to_group(self.member) {
@@ -143,7 +143,7 @@ impl Session<'_, '_> {
                 Err(error) => self.report_group(&error),
             }
         }
-        Ok(is_stored && !self.batch.is_stuck())
+        Ok(is_stored && !self.batch.is_blocked())
     }
 
     fn report_group(&self, error: &KafkaError) {
@@ -153,12 +153,12 @@ impl Session<'_, '_> {
     }
 
     /// Settles for the last time before partitions go. Returns false if records were discarded.
-    fn settle_at_last(&mut self) -> Result<bool, BoxError> {
+    fn commit_last_batch(&mut self) -> Result<bool, BoxError> {
         // Others are reading lost partitions already.
         let is_lost = self.member.assignment_lost();
         let is_stored = if is_lost { self.batch.record_count == 0 } else { self.commit_to_log()? };
         self.batch.discard_records();
-        let deadline = Instant::now() + LAST_COMMIT_PATIENCE;
+        let deadline = Instant::now() + LAST_COMMIT_TIMEOUT;
         while !self.member.assignment_lost() {
             let Err(error) = self.batch.commit_to_group(self.member) else { break };
             if Instant::now() > deadline {
@@ -210,40 +210,40 @@ impl Session<'_, '_> {
         let mut count = 0;
         for element in assigned.elements().iter().filter(|it| source.options.reads(it.topic())) {
             let (topic, partition) = (element.topic(), element.partition());
-            let key = Mark::key(context, &source.options.group, topic, partition);
-            put(&mut self.waiting, topic, partition, Mark::load(context, &key)?);
+            let key = LastRecord::key(context, &source.options.group, topic, partition);
+            put(&mut self.waiting, topic, partition, LastRecord::load(context, &key)?);
             count += 1;
         }
-        member.answer(&Rebalance::Assign(hold(member, assigned)?))?;
+        member.answer(&Rebalance::Assign(pause_before_assigning(member, assigned)?))?;
         tracing::info!("source {}: takes {count} partitions", context.name());
         if count > 0 {
-            self.search_anew()?;
+            self.restart_search()?;
             self.recover();
         }
         Ok(())
     }
 
     /// What the former search has yet to report may be about partitions that are gone.
-    fn search_anew(&mut self) -> std::io::Result<()> {
+    fn restart_search(&mut self) -> std::io::Result<()> {
         (self.search, self.search_failure) = (None, None);
         if !self.waiting.is_empty() {
             let wanted = self.waiting.clone();
-            self.search = Some(Search::begin(self.scope, self.source, self.member, wanted)?);
+            self.search = Some(StartSearch::begin(self.scope, self.source, self.member, wanted)?);
         }
         Ok(())
     }
 
-    fn take_news(&mut self) -> Result<(), BoxError> {
-        while let Some(news) = self.search.as_ref().and_then(|it| it.news.try_recv().ok()) {
-            match news {
-                News::Found(starts) => self.begin(&starts)?,
-                News::Tried(failure) => {
+    fn apply_search_updates(&mut self) -> Result<(), BoxError> {
+        while let Some(updates) = self.search.as_ref().and_then(|it| it.updates.try_recv().ok()) {
+            match updates {
+                SearchUpdate::Found(starts) => self.begin(&starts)?,
+                SearchUpdate::Tried(failure) => {
                     self.search_failure = failure
                         .map(|cause| format!("cannot find where some partitions start: {cause}"));
                 }
             }
         }
-        let obstacle = self.watch.problem().or_else(|| self.search_failure.clone());
+        let obstacle = self.monitor.problem().or_else(|| self.search_failure.clone());
         if obstacle != self.obstacle {
             self.obstacle = obstacle;
             self.show_obstacle();
@@ -251,28 +251,28 @@ impl Session<'_, '_> {
         Ok(())
     }
 
-    fn begin(&mut self, starts: &ByPartition<Start>) -> Result<(), KafkaError> {
-        let mut places = ByPartition::new();
+    fn begin(&mut self, starts: &ByPartition<PartitionStart>) -> Result<(), KafkaError> {
+        let mut cursors = ByPartition::new();
         for (topic, partition, start) in each(starts) {
             start.report(self.context, topic, partition);
             remove(&mut self.waiting, topic, partition);
             self.batch.begin_partition(topic, partition, start);
-            put(&mut places, topic, partition, start.place);
+            put(&mut cursors, topic, partition, start.cursor);
         }
-        if !places.is_empty() {
-            seek(self.member, &places)?;
+        if !cursors.is_empty() {
+            seek(self.member, &cursors)?;
         }
-        if self.is_paused { Ok(()) } else { self.member.resume(&partitions_of(&places)) }
+        if self.is_paused { Ok(()) } else { self.member.resume(&partitions_of(&cursors)) }
     }
 
-    fn give_up(&mut self, revoked: TopicPartitionList) -> Result<(), BoxError> {
-        self.batch.note_passed(self.member)?;
-        let is_stored = self.settle_at_last()?;
+    fn revoke(&mut self, revoked: TopicPartitionList) -> Result<(), BoxError> {
+        self.batch.note_skipped(self.member)?;
+        let is_stored = self.commit_last_batch()?;
         for element in revoked.elements() {
             self.batch.end_partition(element.topic(), element.partition());
             remove(&mut self.waiting, element.topic(), element.partition());
         }
-        self.search_anew()?;
+        self.restart_search()?;
         let keeps_some = self.batch.partitions().count() > 0;
         self.member.answer(&Rebalance::Revoke(revoked))?;
         if keeps_some && !is_stored {
@@ -284,7 +284,7 @@ impl Session<'_, '_> {
     }
 
     /// librdkafka rides out most errors by itself.
-    fn weigh(&mut self, error: KafkaError) -> Result<(), BoxError> {
+    fn handle_error(&mut self, error: KafkaError) -> Result<(), BoxError> {
         let reason = self.member.context().last_error.get().unwrap_or_else(|| error.to_string());
         let KafkaError::MessageConsumption(code) = error else { return Err(reason.into()) };
         match code {

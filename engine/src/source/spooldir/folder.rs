@@ -11,19 +11,19 @@ use walkdir::{DirEntry, WalkDir};
 
 use super::{SpoolOptions, WhenDone};
 use crate::error::Context;
-use crate::source::shared::files::{OwnFiles, Stat, WholeName, Worker};
+use crate::source::shared::files::{FileStat, FileWorker, NameRegex, OwnFiles};
 use crate::{Error, Result};
 
 #[derive(Debug, Clone)]
 pub(super) struct Folder {
     pub options: SpoolOptions,
-    include: Option<WholeName>,
-    ignore: Option<WholeName>,
+    include: Option<NameRegex>,
+    ignore: Option<NameRegex>,
 }
 
 #[derive(Default)]
-pub(super) struct Contents {
-    pub files: Vec<(PathBuf, Stat)>,
+pub(super) struct FolderListing {
+    pub files: Vec<(PathBuf, FileStat)>,
     /// Under these, a file may be although it was not found.
     pub unreadable: Vec<PathBuf>,
 }
@@ -38,17 +38,17 @@ impl Folder {
         }
         options.dir = std::path::absolute(&options.dir).or_io("find", &options.dir)?;
         let name = |key, text: &Option<String>| {
-            text.as_ref().map(|text| WholeName::new(key, text)).transpose()
+            text.as_ref().map(|text| NameRegex::new(key, text)).transpose()
         };
         let (include, ignore) =
             (name("include", &options.include)?, name("ignore", &options.ignore)?);
         Ok(Self { options, include, ignore })
     }
 
-    pub(super) fn list(&self, worker: &mut Worker) -> Contents {
+    pub(super) fn list(&self, worker: &mut FileWorker) -> FolderListing {
         let depth_max = if self.options.is_recursive { usize::MAX } else { 1 };
         let walk = WalkDir::new(&self.options.dir).min_depth(1).max_depth(depth_max);
-        let mut contents = Contents::default();
+        let mut listing = FolderListing::default();
         let is_wanted =
             |entry: &DirEntry| self.is_wanted(entry.file_name(), entry.file_type().is_dir());
         for entry in walk.into_iter().filter_entry(is_wanted) {
@@ -63,15 +63,15 @@ impl Folder {
                 }
             };
             match metadata {
-                Ok(metadata) if metadata.is_file() => contents.files.push((path, metadata.into())),
+                Ok(metadata) if metadata.is_file() => listing.files.push((path, metadata.into())),
                 Err(error) if error.kind() != ErrorKind::NotFound || path == self.options.dir => {
                     worker.report_failure("read", &path, error);
-                    contents.unreadable.push(path);
+                    listing.unreadable.push(path);
                 }
                 _ => {}
             }
         }
-        contents
+        listing
     }
 
     pub(super) fn would_list(&self, files: &OwnFiles) -> bool {
@@ -93,7 +93,7 @@ impl Folder {
                 && self.include.as_ref().is_none_or(|include| include.matches(name))
     }
 
-    pub(super) fn put_away(&self, path: &Path, worker: &mut Worker) -> io::Result<()> {
+    pub(super) fn dispose_of(&self, path: &Path, worker: &mut FileWorker) -> io::Result<()> {
         if self.options.when_done == WhenDone::Delete {
             return fs::remove_file(path);
         }
@@ -105,7 +105,7 @@ impl Folder {
         let mut target = renamed("");
         while target.symlink_metadata().is_ok() {
             worker.warn("reused", path, "has the name of a finished file, so it gets a number");
-            target = renamed(&format!(".{}", Stat::nanos(SystemTime::now())));
+            target = renamed(&format!(".{}", FileStat::nanos(SystemTime::now())));
         }
         fs::rename(path, target)
     }

@@ -7,43 +7,47 @@ use std::path::{Path, PathBuf};
 use super::WhenDone;
 use super::spooler::Spooler;
 use crate::input::decompress::is_compressed;
-use crate::source::shared::files::{Content, End, Halt, Record, Stat, Step, Unpacked, is_damage};
+use crate::source::shared::files::{
+    Decompressed, FileContent, FileStat, InputEnd, LoopExit, ProgressRecord, ReadOutcome, is_damage,
+};
 
 impl Spooler {
-    pub(super) fn take(&mut self, path: PathBuf, stat: Stat) -> Result<(), Halt> {
+    pub(super) fn take(&mut self, path: PathBuf, stat: FileStat) -> Result<(), LoopExit> {
         let file = match stat.id.open(&path) {
             Ok(Some(file)) => file,
             Ok(None) => return Ok(()),
             Err(error) => {
-                self.intake.worker.report_failure("read", &path, error);
+                self.reader.worker.report_failure("read", &path, error);
                 return Ok(());
             }
         };
-        let unpacked = Unpacked::new(&file, &self.intake.worker.context.stop);
-        let text_size = self.size_if_compressed(&file, &unpacked, stat);
-        self.intake.worker.check_stop()?;
+        let decompressed = Decompressed::new(&file, &self.reader.worker.context.stop);
+        let text_size = self.size_if_compressed(&file, &decompressed, stat);
+        self.reader.worker.check_stop()?;
         let text = match text_size {
-            Ok(size) => size.map(|size| (&unpacked, size)),
+            Ok(size) => size.map(|size| (&decompressed, size)),
             Err(error) => {
                 self.leave_alone(&path, stat, error);
                 return Ok(());
             }
         };
         loop {
-            let step = self.read(&file, text, &path, stat);
-            if self.intake.commit_if_full()? {
-                self.put_away_finished()?;
+            let outcome = self.read(&file, text, &path, stat);
+            if self.reader.commit_if_full()? {
+                self.dispose_of_finished()?;
             }
-            match step {
-                Ok(Some(Step::More | Step::Rewritten)) => continue,
-                Ok(Some(Step::CaughtUp)) if self.folder.options.when_done != WhenDone::Keep => {
+            match outcome {
+                Ok(Some(ReadOutcome::More | ReadOutcome::Rewritten)) => continue,
+                Ok(Some(ReadOutcome::CaughtUp))
+                    if self.folder.options.when_done != WhenDone::Keep =>
+                {
                     self.finished.push((path, stat));
                 }
                 Ok(Some(_)) => {
-                    self.sightings.entry(stat.id).and_modify(|seen| seen.is_dealt_with = true);
+                    self.observations.entry(stat.id).and_modify(|seen| seen.is_done = true);
                 }
                 Ok(None) => self.warn_of_change(&path),
-                Err(error) => self.intake.worker.report_failure("read", &path, error),
+                Err(error) => self.reader.worker.report_failure("read", &path, error),
             }
             return Ok(());
         }
@@ -54,8 +58,8 @@ impl Spooler {
     fn size_if_compressed(
         &self,
         file: &File,
-        text: &Unpacked<'_>,
-        stat: Stat,
+        text: &Decompressed<'_>,
+        stat: FileStat,
     ) -> io::Result<Option<u64>> {
         match self.records.get(&stat.id) {
             Some(record) if record.compressed == Some(stat.stamp()) => Ok(Some(record.size)),
@@ -67,16 +71,16 @@ impl Spooler {
         }
     }
 
-    fn leave_alone(&mut self, path: &Path, stat: Stat, cause: io::Error) {
+    fn leave_alone(&mut self, path: &Path, stat: FileStat, cause: io::Error) {
         let what = match cause.kind() {
             ErrorKind::Unsupported => format!("is left alone: {cause}"),
             _ if is_damage(&cause) => {
                 format!("is left alone: it is damaged or cut off ({cause}); deliver it again")
             }
-            _ => return self.intake.worker.report_failure("read", path, cause),
+            _ => return self.reader.worker.report_failure("read", path, cause),
         };
-        self.intake.worker.warn("refused", path, what);
-        self.sightings.entry(stat.id).and_modify(|seen| seen.is_dealt_with = true);
+        self.reader.worker.warn("refused", path, what);
+        self.observations.entry(stat.id).and_modify(|seen| seen.is_done = true);
     }
 
     /// `text` is that of a compressed file, with its size. `None` if the file is no longer as it
@@ -84,42 +88,43 @@ impl Spooler {
     fn read(
         &mut self,
         file: &File,
-        text: Option<(&Unpacked<'_>, u64)>,
+        text: Option<(&Decompressed<'_>, u64)>,
         path: &Path,
-        stat: Stat,
-    ) -> io::Result<Option<Step>> {
-        if Stat::from(file.metadata()?) != stat {
+        stat: FileStat,
+    ) -> io::Result<Option<ReadOutcome>> {
+        if FileStat::from(file.metadata()?) != stat {
             return Ok(None);
         }
-        let new = |number| Record { number, id: Some(stat.id), ..Record::default() };
-        let record = self.records.entry(stat.id).or_insert_with(|| new(self.intake.new_number()));
+        let new =
+            |number| ProgressRecord { number, id: Some(stat.id), ..ProgressRecord::default() };
+        let record = self.records.entry(stat.id).or_insert_with(|| new(self.reader.new_number()));
         (record.path, record.real_path) = (path.into(), path.into());
-        let (content, size): (&dyn Content, _) =
+        let (content, size): (&dyn FileContent, _) =
             text.map_or((file, stat.size), |(text, size)| (text, size));
         let stamp = text.map(|_| stat.stamp());
-        if stamp.is_some() && record.compressed == stamp && record.place.offset == size {
-            return Ok(Some(Step::CaughtUp));
+        if stamp.is_some() && record.compressed == stamp && record.cursor.offset == size {
+            return Ok(Some(ReadOutcome::CaughtUp));
         }
-        let step = self.intake.read(content, record, &[], (size, End::Final))?;
-        if step == Step::Rewritten {
-            self.intake.worker.warn(
+        let outcome = self.reader.read(content, record, &[], (size, InputEnd::Final))?;
+        if outcome == ReadOutcome::Rewritten {
+            self.reader.worker.warn(
                 "rewritten",
                 path,
                 "was overwritten, so it is read from its start",
             );
             *record = new(record.number);
-        } else if step != Step::Refused && record.compressed != stamp {
+        } else if outcome != ReadOutcome::Refused && record.compressed != stamp {
             // Only now is the place known to be in this text.
             record.compressed = stamp;
-            self.intake.save(record);
+            self.reader.save(record);
         }
-        let is_cut_short = step == Step::CaughtUp && record.place.offset != size;
-        Ok((!is_cut_short).then_some(step))
+        let is_cut_short = outcome == ReadOutcome::CaughtUp && record.cursor.offset != size;
+        Ok((!is_cut_short).then_some(outcome))
     }
 
     pub(super) fn warn_of_change(&mut self, path: &Path) {
         let what = "changed while it was read, and is read on once it settles; \
                     write files elsewhere and move them in, or raise `settle_time`";
-        self.intake.worker.warn("changed", path, what);
+        self.reader.worker.warn("changed", path, what);
     }
 }

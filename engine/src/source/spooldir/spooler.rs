@@ -6,76 +6,77 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use super::folder::{Contents, Folder};
+use super::folder::{Folder, FolderListing};
 use super::{SpoolOrder, SpoolSource, WhenDone};
 use crate::source::shared::files::{
-    Content, FileId, Halt, Intake, Pace, Record, Stat, Unpacked, Worker,
+    Decompressed, FileContent, FileId, FileReader, FileStat, FileWorker, LoopExit, ProgressRecord,
+    ScanTimer,
 };
 
 /// What the scans have shown of a file.
-pub(super) struct Sighting {
-    stat: Stat,
+pub(super) struct Observation {
+    stat: FileStat,
     since: Instant,
     /// Whether there is nothing to do while it stays like this.
-    pub is_dealt_with: bool,
+    pub is_done: bool,
 }
 
 pub(super) struct Spooler {
     pub folder: Folder,
-    pub intake: Intake,
-    pub records: HashMap<FileId, Record>,
-    pub sightings: HashMap<FileId, Sighting>,
+    pub reader: FileReader,
+    pub records: HashMap<FileId, ProgressRecord>,
+    pub observations: HashMap<FileId, Observation>,
     /// Records whose files the last scan did not find.
     missed: HashSet<FileId>,
     /// Files that are read to their ends, to put away once that is committed.
-    pub finished: Vec<(PathBuf, Stat)>,
-    pace: Pace,
+    pub finished: Vec<(PathBuf, FileStat)>,
+    timer: ScanTimer,
 }
 
 impl Spooler {
-    pub(super) fn open(source: SpoolSource, worker: Worker) -> Result<Self, Halt> {
-        let (intake, records) = Intake::open("spooldir", worker, source.reading)?;
+    pub(super) fn open(source: SpoolSource, worker: FileWorker) -> Result<Self, LoopExit> {
+        let (reader, records) = FileReader::open("spooldir", worker, source.reading)?;
         Ok(Self {
             folder: source.folder,
-            intake,
+            reader,
             records: records.into_iter().filter_map(|record| Some((record.id?, record))).collect(),
-            sightings: HashMap::new(),
+            observations: HashMap::new(),
             missed: HashSet::new(),
             finished: Vec::new(),
-            pace: Pace::default(),
+            timer: ScanTimer::default(),
         })
     }
 
-    pub(super) fn run(mut self) -> Result<(), Halt> {
-        let (name, options) = (self.intake.worker.context.name(), &self.folder.options);
+    pub(super) fn run(mut self) -> Result<(), LoopExit> {
+        let (name, options) = (self.reader.worker.context.name(), &self.folder.options);
         tracing::info!("source {name} is spooling {}", options.dir.display());
         let (interval, order) = (options.read.poll_interval, options.order);
         loop {
-            if !self.pace.is_due(interval) {
-                self.intake.worker.sleep(interval)?;
+            if !self.timer.is_due(interval) {
+                self.reader.worker.sleep(interval)?;
                 continue;
             }
-            self.intake.worker.review_trouble();
+            self.reader.worker.clear_past_trouble();
             let started = Instant::now();
-            let contents = self.folder.list(&mut self.intake.worker);
-            self.pace.scanned(started);
-            self.review_records(&contents)?;
-            for (path, stat) in self.settled(contents) {
+            let listing = self.folder.list(&mut self.reader.worker);
+            self.timer.scanned(started);
+            self.review_records(&listing)?;
+            for (path, stat) in self.settled(listing) {
                 self.take(path, stat)?;
-                if order == SpoolOrder::Youngest && self.pace.is_due(interval) {
+                if order == SpoolOrder::Youngest && self.timer.is_due(interval) {
                     break;
                 }
             }
-            self.intake.commit()?;
-            self.put_away_finished()?;
-            self.intake.commit()?;
+            self.reader.commit()?;
+            self.dispose_of_finished()?;
+            self.reader.commit()?;
         }
     }
 
     /// Deals with the records whose files are not there.
-    fn review_records(&mut self, contents: &Contents) -> Result<(), Halt> {
-        let present: HashSet<_> = contents.files.iter().map(|(_, stat)| stat.id).collect();
-        let is_hidden = |path: &Path| contents.unreadable.iter().any(|dir| path.starts_with(dir));
+    fn review_records(&mut self, listing: &FolderListing) -> Result<(), LoopExit> {
+        let present: HashSet<_> = listing.files.iter().map(|(_, stat)| stat.id).collect();
+        let is_hidden = |path: &Path| listing.unreadable.iter().any(|dir| path.starts_with(dir));
         let absent = self.records.iter().filter(|(id, _)| !present.contains(id));
         let absent: HashSet<_> =
             absent.filter(|(_, record)| !is_hidden(&record.path)).map(|(id, _)| *id).collect();
@@ -85,7 +86,7 @@ impl Spooler {
             if !self.pass_to_successor(*id) && self.missed.contains(id) {
                 gone.push(*id);
             }
-            self.intake.commit_if_full()?;
+            self.reader.commit_if_full()?;
         }
         self.missed = absent;
         self.forget(gone)
@@ -94,34 +95,36 @@ impl Spooler {
     /// Lets the file that now has a record's path carry on, if it holds what was read.
     fn pass_to_successor(&mut self, id: FileId) -> bool {
         let successor = self.records.get(&id).and_then(|record| {
-            let new = Stat::from(record.path.metadata().ok()?).id;
+            let new = FileStat::from(record.path.metadata().ok()?).id;
             // A finished file was put away, so the same bytes under its name are a new delivery.
-            let is_expected = record.place.offset < record.size
+            let is_expected = record.cursor.offset < record.size
                 || self.folder.options.when_done == WhenDone::Keep;
             let may =
                 is_expected && record.may_continue_in(new) && !self.records.contains_key(&new);
             let file = may.then(|| new.open(&record.path))?.ok()??;
-            let unpacked = Unpacked::new(&file, &self.intake.worker.context.stop);
-            let content: &dyn Content = if record.compressed.is_some() { &unpacked } else { &file };
-            record.place.is_in(content).ok()?.then_some(new)
+            let decompressed = Decompressed::new(&file, &self.reader.worker.context.stop);
+            let content: &dyn FileContent =
+                if record.compressed.is_some() { &decompressed } else { &file };
+            record.cursor.is_in(content).ok()?.then_some(new)
         });
         let Some(new) = successor else { return false };
-        let record = Record { id: Some(new), ..self.records.remove(&id).unwrap_or_default() };
-        self.intake.save(&record);
+        let record =
+            ProgressRecord { id: Some(new), ..self.records.remove(&id).unwrap_or_default() };
+        self.reader.save(&record);
         self.records.insert(new, record);
         true
     }
 
     /// The files to read now, in order. One that was begun comes first.
-    fn settled(&mut self, contents: Contents) -> Vec<(PathBuf, Stat)> {
-        let (mut before, now) = (std::mem::take(&mut self.sightings), Instant::now());
-        let mut files = contents.files;
+    fn settled(&mut self, listing: FolderListing) -> Vec<(PathBuf, FileStat)> {
+        let (mut before, now) = (std::mem::take(&mut self.observations), Instant::now());
+        let mut files = listing.files;
         files.retain(|(_, stat)| {
-            let sighting = self.sightings.entry(stat.id).or_insert_with(|| {
+            let observation = self.observations.entry(stat.id).or_insert_with(|| {
                 let unchanged = before.remove(&stat.id).filter(|before| before.stat == *stat);
-                unchanged.unwrap_or(Sighting { stat: *stat, since: now, is_dealt_with: false })
+                unchanged.unwrap_or(Observation { stat: *stat, since: now, is_done: false })
             });
-            !sighting.is_dealt_with && now - sighting.since >= self.folder.options.settle_time
+            !observation.is_done && now - observation.since >= self.folder.options.settle_time
         });
         let random = std::hash::RandomState::new();
         files.sort_by_cached_key(|(path, stat)| {
@@ -136,17 +139,17 @@ impl Spooler {
     }
 
     /// Only right after a commit.
-    pub(super) fn put_away_finished(&mut self) -> Result<(), Halt> {
+    pub(super) fn dispose_of_finished(&mut self) -> Result<(), LoopExit> {
         let mut gone = Vec::new();
         for (path, stat) in std::mem::take(&mut self.finished) {
-            match path.metadata().map(Stat::from) {
+            match path.metadata().map(FileStat::from) {
                 Ok(now) if now == stat => {
-                    match self.folder.put_away(&path, &mut self.intake.worker) {
+                    match self.folder.dispose_of(&path, &mut self.reader.worker) {
                         Ok(()) => gone.push(stat.id),
                         Err(error) => {
                             let cause =
                                 format_args!("{error}; allow it, or set when_done = \"keep\"");
-                            self.intake.worker.report_failure("rename or delete", &path, cause);
+                            self.reader.worker.report_failure("rename or delete", &path, cause);
                         }
                     }
                 }
@@ -158,25 +161,25 @@ impl Spooler {
     }
 
     /// Syncs their folders first, or a power cut could bring back a file that has no record.
-    fn forget(&mut self, ids: Vec<FileId>) -> Result<(), Halt> {
+    fn forget(&mut self, ids: Vec<FileId>) -> Result<(), LoopExit> {
         let mut synced = HashSet::new();
         for id in ids {
             let Some(record) = self.records.get(&id) else { continue };
             let dir = record.path.parent().unwrap_or(&self.folder.options.dir);
             if !synced.contains(dir) {
                 if let Err(error) = sync_dir(dir) {
-                    self.intake.worker.report_failure("sync", dir, error);
+                    self.reader.worker.report_failure("sync", dir, error);
                     continue;
                 }
                 synced.insert(dir.to_owned());
             }
-            if record.place.offset < record.size {
+            if record.cursor.offset < record.size {
                 let what = format!("{} went before it was read to its end", record.path.display());
-                self.intake.worker.context.count_dropped(1, what);
+                self.reader.worker.context.count_dropped(1, what);
             }
-            self.intake.forget(record)?;
+            self.reader.forget(record)?;
             self.records.remove(&id);
-            self.sightings.remove(&id);
+            self.observations.remove(&id);
         }
         Ok(())
     }

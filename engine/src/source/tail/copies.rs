@@ -4,25 +4,25 @@ use std::ffi::OsStr;
 use std::io;
 use std::path::Path;
 
-use super::listing::{Found, Listing};
+use super::listing::{FileListing, ListedFile};
 use super::names::perhaps_rotated_from;
-use super::tracked::Tracked;
-use crate::source::shared::files::{Place, Record, SAMPLE_BYTES, is_start_of};
+use super::tracked::TrackedFile;
+use crate::source::shared::files::{FileCursor, ProgressRecord, SAMPLE_BYTES, is_start_of};
 
 /// File times come from a coarser clock than ours, on some file systems by whole seconds.
 pub(super) const CLOCK_LAG_NANOS: u64 = 2_000_000_000;
 
 /// How much of what was read a copy holds.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Fit {
+pub(super) enum CopyExtent {
     Whole,
     /// Its start only, which is weaker evidence.
-    Short,
+    Partial,
 }
 
-pub(super) fn sorted_by_real_path(listing: &Listing) -> Vec<Found> {
-    let real = |found: &Found| match found.group {
-        Some(_) => Found { path: found.real_path(), ..found.clone() },
+pub(super) fn sorted_by_real_path(listing: &FileListing) -> Vec<ListedFile> {
+    let real = |found: &ListedFile| match found.group {
+        Some(_) => ListedFile { path: found.real_path(), ..found.clone() },
         None => found.clone(),
     };
     let mut files: Vec<_> = listing.files.values().map(real).collect();
@@ -36,40 +36,45 @@ pub(super) fn folder_and_name(path: &Path) -> (Option<&Path>, Option<&OsStr>) {
 }
 
 /// Where to go on in `found`, if that is a copy of the record's file.
-pub(super) fn place_in_copy(record: &Record, found: &Found, fit: Fit) -> Option<Place> {
+pub(super) fn cursor_in_copy(
+    record: &ProgressRecord,
+    found: &ListedFile,
+    extent: CopyExtent,
+) -> Option<FileCursor> {
     let follows_truncation = record.id.is_none() && found.path != record.real_path;
-    let may_be_unpacked = record.compressed.is_some()
+    let may_be_decompressed = record.compressed.is_some()
         && found.path != record.real_path
         && found.stat.size == record.size;
-    if !follows_truncation && !may_be_unpacked && !record.may_continue_in(found.stat.id) {
+    if !follows_truncation && !may_be_decompressed && !record.may_continue_in(found.stat.id) {
         return None;
     }
     let copy = found.open().ok()?;
-    let place = Place::at(&copy, record.place.offset.min(copy.metadata().ok()?.len())).ok()?;
+    let cursor =
+        FileCursor::at(&copy, record.cursor.offset.min(copy.metadata().ok()?.len())).ok()?;
     // Lines that came between the copy and the truncation may have been read, and are not in it.
-    let is_short_copy = fit == Fit::Short
+    let is_partial_copy = extent == CopyExtent::Partial
         && follows_truncation
-        && record.place.follows(&place)
+        && record.cursor.follows(&cursor)
         && perhaps_rotated_from(&found.path).contains(&record.real_path)
         && found.stat.modified_nanos + CLOCK_LAG_NANOS >= record.since_nanos;
-    (place == record.place || is_short_copy).then_some(place)
+    (cursor == record.cursor || is_partial_copy).then_some(cursor)
 }
 
 /// When in doubt it is one, and the next scan decides.
-pub(super) fn may_be_copy(found: &Found, originals: &[&Tracked]) -> bool {
-    let is_copy_of = |original: &Tracked| -> io::Result<bool> {
-        let place = original.record.place;
+pub(super) fn may_be_copy(found: &ListedFile, originals: &[&TrackedFile]) -> bool {
+    let is_copy_of = |original: &TrackedFile| -> io::Result<bool> {
+        let cursor = original.record.cursor;
         if original.record.compressed.is_some() {
-            let sample = place.offset.min(SAMPLE_BYTES as u64);
+            let sample = cursor.offset.min(SAMPLE_BYTES as u64);
             return Ok(original.plain_location().as_ref() == Some(&found.path)
                 && (found.stat.size < sample
-                    || place.starts_with(&Place::at(&found.open()?, sample)?)));
+                    || cursor.starts_with(&FileCursor::at(&found.open()?, sample)?)));
         }
         let Some(file) = original.open()? else { return Ok(true) };
-        Ok(is_start_of(&found.open()?, &file)? || !place.is_in(&*file)?)
+        Ok(is_start_of(&found.open()?, &file)? || !cursor.is_in(&*file)?)
     };
     let is_large_enough =
-        |original: &Tracked| !original.is_rotated || original.size() >= found.stat.size;
+        |original: &TrackedFile| !original.is_rotated || original.size() >= found.stat.size;
     let present = originals.iter().filter(|original| original.location.is_some());
     present
         .filter(|original| is_large_enough(original))

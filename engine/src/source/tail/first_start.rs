@@ -7,18 +7,18 @@ use std::path::Path;
 use std::time::SystemTime;
 
 use super::follower::{Follower, VERSION};
-use super::listing::{Found, Listing};
+use super::listing::{FileListing, ListedFile};
 use super::names::is_named_after;
 use super::position_file::{self, FlumePosition};
-use crate::source::shared::files::{Content, Halt, Place, Record, Stat};
+use crate::source::shared::files::{FileContent, FileCursor, FileStat, LoopExit, ProgressRecord};
 
 impl Follower {
     /// A crash on the way is harmless: files that have no record yet get theirs at the next start.
-    pub(super) fn start_first(&mut self) -> Result<(), Halt> {
+    pub(super) fn start_first(&mut self) -> Result<(), LoopExit> {
         let (positions, written_nanos) = self.wait_for_positions()?;
-        let now_nanos = Stat::nanos(SystemTime::now());
+        let now_nanos = FileStat::nanos(SystemTime::now());
         let dirs = positions.iter().filter_map(|position| position.path.parent()).collect();
-        let mut listing = Listing::take(&self.patterns, dirs, &mut self.intake.worker);
+        let mut listing = FileListing::take(&self.patterns, dirs, &mut self.reader.worker);
         let known: HashSet<_> = self.files.iter().filter_map(|file| file.record.id).collect();
         listing.files.retain(|id, _| !known.contains(id));
 
@@ -39,28 +39,29 @@ impl Follower {
             let Some(group) = self.patterns.group_of(path).or(found.group) else { continue };
             let start = match position {
                 Some(position) => take_over(found, position),
-                None if self.options.starts_at_end => at_end(found, self.intake.line_bytes_max()),
-                None => Ok(Record::default()),
+                None if self.options.starts_at_end => at_end(found, self.reader.line_bytes_max()),
+                None => Ok(ProgressRecord::default()),
             };
             match start {
                 Ok(start) => {
                     let real_path = path.canonicalize().unwrap_or_else(|_| path.clone());
                     let since_nanos = position.map_or(now_nanos, |_| written_nanos);
-                    let record = Record { path: path.clone(), real_path, since_nanos, ..start };
+                    let record =
+                        ProgressRecord { path: path.clone(), real_path, since_nanos, ..start };
                     self.track(record, Some(group), found);
                 }
-                Err(error) => self.intake.worker.report_failure("read", &found.path, error),
+                Err(error) => self.reader.worker.report_failure("read", &found.path, error),
             }
         }
         self.save()?;
         // Flume may have read some of what is compressed by now.
         self.records_compressed = positions.is_empty();
-        self.intake.save_version(if self.records_compressed { VERSION } else { 1 });
-        self.intake.commit()
+        self.reader.save_version(if self.records_compressed { VERSION } else { 1 });
+        self.reader.commit()
     }
 
     /// To start without them would deliver again all that Flume has delivered.
-    fn wait_for_positions(&mut self) -> Result<(Vec<FlumePosition>, u64), Halt> {
+    fn wait_for_positions(&mut self) -> Result<(Vec<FlumePosition>, u64), LoopExit> {
         let Some(path) = &self.options.flume_position_file else { return Ok(Default::default()) };
         let path = logweir_sinks::common::local_path(&self.options.base_dir, path);
         loop {
@@ -70,8 +71,8 @@ impl Follower {
                 }
                 Err(error) => {
                     let cause = format_args!("{error}; repair it, or remove it to start afresh");
-                    self.intake.worker.report_failure("take over", &path, cause);
-                    self.intake.worker.sleep(self.options.read.poll_interval)?;
+                    self.reader.worker.report_failure("take over", &path, cause);
+                    self.reader.worker.sleep(self.options.read.poll_interval)?;
                 }
                 Ok(positions) => return Ok(positions),
             }
@@ -81,29 +82,29 @@ impl Follower {
 
 fn read_positions(path: &Path) -> io::Result<(Vec<FlumePosition>, u64)> {
     let positions = position_file::parse(&fs::read(path)?).map_err(io::Error::other)?;
-    Ok((positions, Stat::from(path.metadata()?).modified_nanos))
+    Ok((positions, FileStat::from(path.metadata()?).modified_nanos))
 }
 
 /// Like Flume, it starts over in a file that has become shorter.
-fn take_over(found: &Found, position: &FlumePosition) -> io::Result<Record> {
+fn take_over(found: &ListedFile, position: &FlumePosition) -> io::Result<ProgressRecord> {
     let offset = if position.offset <= found.stat.size { position.offset } else { 0 };
     starting_at(&found.open()?, offset)
 }
 
 /// Before an unfinished last line, so that it comes whole.
-fn at_end(found: &Found, line_bytes_max: usize) -> io::Result<Record> {
+fn at_end(found: &ListedFile, line_bytes_max: usize) -> io::Result<ProgressRecord> {
     let (file, size) = (found.open()?, found.stat.size);
     for reach in [1, line_bytes_max as u64 + 1] {
         let start = size.saturating_sub(reach);
         match memchr::memrchr(b'\n', &file.bytes_at(start, (size - start) as usize)?) {
             Some(feed) => return starting_at(&file, start + feed as u64 + 1),
-            None if start == 0 => return Ok(Record::default()),
+            None if start == 0 => return Ok(ProgressRecord::default()),
             None => {}
         }
     }
-    Ok(Record { is_in_long_line: true, ..starting_at(&file, size)? })
+    Ok(ProgressRecord { is_in_long_line: true, ..starting_at(&file, size)? })
 }
 
-fn starting_at(file: &File, offset: u64) -> io::Result<Record> {
-    Ok(Record { place: Place::at(file, offset)?, ..Record::default() })
+fn starting_at(file: &File, offset: u64) -> io::Result<ProgressRecord> {
+    Ok(ProgressRecord { cursor: FileCursor::at(file, offset)?, ..ProgressRecord::default() })
 }

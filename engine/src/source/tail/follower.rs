@@ -5,11 +5,13 @@ use std::time::Instant;
 
 use rustix::process::{Resource, getrlimit};
 
-use super::compressed::Compressed;
+use super::compressed::CompressedFile;
 use super::patterns::Patterns;
-use super::tracked::Tracked;
+use super::tracked::TrackedFile;
 use super::{TailOptions, TailSource};
-use crate::source::shared::files::{FileId, Halt, Intake, Pace, Record, Step, Worker};
+use crate::source::shared::files::{
+    FileId, FileReader, FileWorker, LoopExit, ProgressRecord, ReadOutcome, ScanTimer,
+};
 
 /// Of the source's progress. In version 1, a record ended when its file was compressed.
 pub(super) const VERSION: u8 = 2;
@@ -17,64 +19,64 @@ pub(super) const VERSION: u8 = 2;
 pub(super) struct Follower {
     pub options: TailOptions,
     pub patterns: Patterns,
-    pub intake: Intake,
+    pub reader: FileReader,
     /// In the order of their records' numbers.
-    pub files: Vec<Tracked>,
+    pub files: Vec<TrackedFile>,
     /// The compressed files beside them that have no record.
-    pub compressed: HashMap<FileId, Compressed>,
+    pub compressed: HashMap<FileId, CompressedFile>,
     /// Whether each compressed file that was read has a record.
     pub records_compressed: bool,
     /// When the last scan began. Files count as still only up to then, since a rotation after it
     /// may have brought the rest of a multiline event.
     pub scanned_at: Instant,
     pub held_max: usize,
-    pub pace: Pace,
+    pub timer: ScanTimer,
 }
 
 impl Follower {
-    pub(super) fn open(source: TailSource, worker: Worker) -> Result<Self, Halt> {
+    pub(super) fn open(source: TailSource, worker: FileWorker) -> Result<Self, LoopExit> {
         let TailSource { options, patterns, reading } = source;
-        let (intake, records) = Intake::open("tail", worker, reading)?;
-        let track = |record: Record| {
+        let (reader, records) = FileReader::open("tail", worker, reading)?;
+        let track = |record: ProgressRecord| {
             let group = patterns.group_of(&record.path);
-            Tracked::new(record, group)
+            TrackedFile::new(record, group)
         };
         let share = getrlimit(Resource::Nofile).current.map_or(usize::MAX, |all| all as usize / 4);
         Ok(Self {
             files: records.into_iter().map(track).collect(),
             held_max: options.open_files_max.min(share),
             compressed: HashMap::new(),
-            records_compressed: intake.saved_version() >= Some(VERSION),
+            records_compressed: reader.saved_version() >= Some(VERSION),
             scanned_at: Instant::now(),
-            pace: Pace::default(),
+            timer: ScanTimer::default(),
             options,
             patterns,
-            intake,
+            reader,
         })
     }
 
-    pub(super) fn run(mut self) -> Result<(), Halt> {
-        if self.intake.saved_version().is_none() {
+    pub(super) fn run(mut self) -> Result<(), LoopExit> {
+        if self.reader.saved_version().is_none() {
             self.start_first()?;
         }
-        let name = self.intake.worker.context.name();
+        let name = self.reader.worker.context.name();
         let note = if self.files.is_empty() { ", which no file matches so far" } else { "" };
         tracing::info!("source {name} is tailing {}{note}", self.patterns);
         loop {
-            if self.pace.is_due(self.options.read.poll_interval) {
-                self.intake.worker.review_trouble();
+            if self.timer.is_due(self.options.read.poll_interval) {
+                self.reader.worker.clear_past_trouble();
                 self.scanned_at = Instant::now();
                 self.scan();
-                self.pace.scanned(self.scanned_at);
-                self.intake.worker.check_stop()?;
+                self.timer.scanned(self.scanned_at);
+                self.reader.worker.check_stop()?;
                 self.save()?;
                 if !std::mem::replace(&mut self.records_compressed, true) {
-                    self.intake.save_version(VERSION);
+                    self.reader.save_version(VERSION);
                 }
             }
             if !self.read_round()? {
-                self.intake.commit()?;
-                self.intake.worker.sleep(self.options.read.poll_interval)?;
+                self.reader.commit()?;
+                self.reader.worker.sleep(self.options.read.poll_interval)?;
             }
         }
     }
@@ -82,15 +84,15 @@ impl Follower {
     /// Saves changed records, and forgets those whose files are gone.
     ///
     /// Older ones go first, so a truncated file's record has let go before a new one takes it.
-    pub(super) fn save(&mut self) -> Result<(), Halt> {
+    pub(super) fn save(&mut self) -> Result<(), LoopExit> {
         for file in self.files.iter_mut().filter(|file| file.is_unsaved) {
             file.is_unsaved = false;
-            self.intake.save(&file.record);
-            self.intake.commit_if_full()?;
+            self.reader.save(&file.record);
+            self.reader.commit_if_full()?;
         }
         let (options, now) = (&self.options, self.scanned_at);
         // One scan can miss a file that is being renamed.
-        let is_gone = |file: &Tracked| {
+        let is_gone = |file: &TrackedFile| {
             let is_still = now.duration_since(file.changed_at) >= options.rotated_timeout;
             file.misses >= 2 && !file.awaits_copy && is_still && !file.is_due(options, now)
         };
@@ -100,20 +102,20 @@ impl Follower {
         }
         self.files.extract_if(.., |file| is_gone(file)).try_for_each(|mut file| {
             let headers = file.group.map_or(&[][..], |group| &self.patterns.headers[group]);
-            self.intake.push_carry(&mut file.record, headers);
-            self.intake.forget(&file.record)
+            self.reader.push_carry(&mut file.record, headers);
+            self.reader.forget(&file.record)
         })
     }
 
     /// Gives each file with something to read a turn. Returns whether to go on at once.
-    fn read_round(&mut self) -> Result<bool, Halt> {
+    fn read_round(&mut self) -> Result<bool, LoopExit> {
         let (mut due, mut held, now) = (Vec::new(), 0, self.scanned_at);
         let is_crowded = self.files.len() > self.held_max;
         let is_multiline = self.options.read.multiline.is_some();
         // Only a scan finds the copy of a file that was truncated before any of it was read, and a
         // multiline event there must be read first.
-        let awaits_scan = |file: &Tracked| {
-            is_multiline && file.record.place.offset == 0 && file.location.is_some()
+        let awaits_scan = |file: &TrackedFile| {
+            is_multiline && file.record.cursor.offset == 0 && file.location.is_some()
         };
         for file in self.files.iter_mut().filter(|file| !awaits_scan(file)) {
             if let Some(Ok(metadata)) = file.held.as_ref().map(|held| held.metadata()) {
@@ -140,21 +142,21 @@ impl Follower {
             if behind.contains(&self.files[index].record.path) {
                 continue;
             }
-            let step = self.take_turn(index, &mut held)?;
+            let outcome = self.take_turn(index, &mut held)?;
             let file = &mut self.files[index];
-            match step {
-                Ok(Some(Step::More)) => drop(behind.insert(file.record.path.clone())),
-                Ok(Some(Step::CaughtUp | Step::Refused)) => {}
-                Ok(Some(Step::Rewritten)) => {
+            match outcome {
+                Ok(Some(ReadOutcome::More)) => drop(behind.insert(file.record.path.clone())),
+                Ok(Some(ReadOutcome::CaughtUp | ReadOutcome::Refused)) => {}
+                Ok(Some(ReadOutcome::Rewritten)) => {
                     file.detach();
-                    self.pace.hurry();
+                    self.timer.hurry();
                     return Ok(true);
                 }
                 // Either way, the next scan brings it back.
                 Ok(None) => file.location = None,
                 Err(error) => {
                     let path = file.location.take().unwrap_or_else(|| file.record.path.clone());
-                    self.intake.worker.report_failure("read", &path, error);
+                    self.reader.worker.report_failure("read", &path, error);
                     file.held = None;
                 }
             }

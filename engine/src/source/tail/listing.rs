@@ -5,29 +5,29 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use super::patterns::Patterns;
-use crate::source::shared::files::{FileId, Stat, Worker, has_compressed_name};
+use crate::source::shared::files::{FileId, FileStat, FileWorker, has_compressed_name};
 
 #[derive(Debug, Clone)]
-pub(super) struct Found {
+pub(super) struct ListedFile {
     pub path: PathBuf,
-    pub stat: Stat,
+    pub stat: FileStat,
     /// `None` if it does not match.
     pub group: Option<usize>,
 }
 
 #[derive(Default)]
-pub(super) struct Listing {
+pub(super) struct FileListing {
     /// A file with several names is here once, under one that matches if it has any.
-    pub files: HashMap<FileId, Found>,
+    pub files: HashMap<FileId, ListedFile>,
     /// Those whose names say that they are compressed. They never match.
-    pub compressed: HashMap<FileId, Found>,
+    pub compressed: HashMap<FileId, ListedFile>,
     pub matches: HashMap<PathBuf, FileId>,
     /// Folders in which a file may be although it was not found.
     pub unreadable: HashSet<PathBuf>,
 }
 
-impl Listing {
-    pub(super) fn take(patterns: &Patterns, dirs: HashSet<&Path>, worker: &mut Worker) -> Self {
+impl FileListing {
+    pub(super) fn take(patterns: &Patterns, dirs: HashSet<&Path>, worker: &mut FileWorker) -> Self {
         let mut listing = Self::default();
         for entry in patterns.walk() {
             let (path, added) = match entry {
@@ -66,10 +66,10 @@ impl Listing {
     fn add(&mut self, path: &Path, group: Option<usize>) -> io::Result<()> {
         let metadata = path.metadata()?;
         if metadata.is_file() {
-            let stat = Stat::from(metadata);
+            let stat = FileStat::from(metadata);
             let files =
                 if has_compressed_name(path) { &mut self.compressed } else { &mut self.files };
-            files.entry(stat.id).or_insert_with(|| Found { path: path.into(), stat, group });
+            files.entry(stat.id).or_insert_with(|| ListedFile { path: path.into(), stat, group });
             self.matches.extend(group.map(|_| (path.into(), stat.id)));
         }
         Ok(())
@@ -80,7 +80,7 @@ fn is_absence(error: &io::Error) -> bool {
     matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory)
 }
 
-impl Found {
+impl ListedFile {
     pub(super) fn open(&self) -> io::Result<std::fs::File> {
         self.stat.id.open(&self.path)?.ok_or(ErrorKind::NotFound.into())
     }

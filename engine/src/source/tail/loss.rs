@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use super::follower::Follower;
-use super::listing::Listing;
-use crate::source::shared::files::Record;
+use super::listing::FileListing;
+use crate::source::shared::files::ProgressRecord;
 
 /// Longer than the pauses between three scans, unless the source had to wait.
 const WATCH_GAP_MAX: Duration = Duration::from_secs(15);
 
 impl Follower {
-    pub(super) fn count_misses(&mut self, listing: &Listing) {
+    pub(super) fn count_misses(&mut self, listing: &FileListing) {
         for index in 0..self.files.len() {
             let file = &mut self.files[index];
             let dir = file.record.real_path.parent();
@@ -27,11 +27,11 @@ impl Follower {
         }
     }
 
-    fn report_loss(&mut self, index: usize, listing: &Listing) {
+    fn report_loss(&mut self, index: usize, listing: &FileListing) {
         let file = &self.files[index];
-        let Record { id, place, path, was_seen_rotated, compressed, since_nanos, .. } =
+        let ProgressRecord { id, cursor, path, was_seen_rotated, compressed, since_nanos, .. } =
             &file.record;
-        let has_unread = file.size() > place.offset;
+        let has_unread = file.size() > cursor.offset;
         let gap_max = WATCH_GAP_MAX.saturating_add(self.options.read.poll_interval * 3);
         let was_watched = file.found_at.is_some_and(|at| at.elapsed() < gap_max);
         // Old files are removed all the time, long after their last line.
@@ -41,12 +41,13 @@ impl Follower {
         if had_ended && !has_unread {
             return;
         }
-        let worker = &mut self.intake.worker;
+        let worker = &mut self.reader.worker;
         let others =
             || self.files.iter().filter(|it| it.record.path == *path && it.location.is_some());
-        let is_later_copy =
-            |record: &Record| record.compressed.is_some() && record.since_nanos > *since_nanos;
-        if place.offset == 0
+        let is_later_copy = |record: &ProgressRecord| {
+            record.compressed.is_some() && record.since_nanos > *since_nanos
+        };
+        if cursor.offset == 0
             && compressed.is_none()
             && others().any(|other| is_later_copy(&other.record))
         {
@@ -64,7 +65,7 @@ impl Follower {
         };
         let what = format_args!(
             "{what}, and no copy that can be read lies beside it, so whatever it held after byte {} is lost",
-            place.offset
+            cursor.offset
         );
         worker.warn("lost", path, what);
         if has_unread {

@@ -44,17 +44,17 @@ pub(super) fn is_form_of(path: &Path, original: &Path) -> bool {
 }
 
 /// Finds a file's kin without comparing its name with those of all other files.
-pub(super) struct Families<T>(HashMap<PathBuf, Vec<(T, PathBuf)>>);
+pub(super) struct NameIndex<T>(HashMap<PathBuf, Vec<(T, PathBuf)>>);
 
-impl<T: Copy + Eq + std::hash::Hash> Families<T> {
+impl<T: Copy + Eq + std::hash::Hash> NameIndex<T> {
     pub(super) fn new(members: impl Iterator<Item = (T, PathBuf)>) -> Self {
-        let mut families = HashMap::<_, Vec<_>>::new();
+        let mut name_index = HashMap::<_, Vec<_>>::new();
         for (member, path) in members {
             for name in Self::names(&path) {
-                families.entry(name).or_default().push((member, path.clone()));
+                name_index.entry(name).or_default().push((member, path.clone()));
             }
         }
-        Self(families)
+        Self(name_index)
     }
 
     fn names(path: &Path) -> impl Iterator<Item = PathBuf> + use<T> {
@@ -62,9 +62,9 @@ impl<T: Copy + Eq + std::hash::Hash> Families<T> {
     }
 
     /// Each member with its path.
-    pub(super) fn kin_of(&self, path: &Path) -> HashMap<T, &Path> {
-        let kin = Self::names(path).filter_map(|name| self.0.get(&name)).flatten();
-        kin.map(|(member, path)| (*member, &**path)).collect()
+    pub(super) fn related_to(&self, path: &Path) -> HashMap<T, &Path> {
+        let related = Self::names(path).filter_map(|name| self.0.get(&name)).flatten();
+        related.map(|(member, path)| (*member, &**path)).collect()
     }
 }
 

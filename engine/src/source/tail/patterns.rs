@@ -8,7 +8,7 @@ use walkdir::{DirEntry, WalkDir};
 
 use super::{TailGroup, TailOptions};
 use crate::error::Context;
-use crate::source::shared::files::{OwnFiles, WholeName, has_compressed_name};
+use crate::source::shared::files::{NameRegex, OwnFiles, has_compressed_name};
 use crate::{Error, Result};
 
 const AS_IN_A_SHELL: MatchOptions = MatchOptions {
@@ -31,19 +31,19 @@ pub(super) struct Patterns {
 struct Selector {
     /// The part without wildcards. It may be the file itself.
     root: PathBuf,
-    below: Below,
+    matcher: Matcher,
     text: String,
 }
 
 #[derive(Debug, Clone)]
-enum Below {
+enum Matcher {
     /// `levels` has a pattern for each level above the first `**`, so that a walk can skip folders.
     Glob {
         whole: Pattern,
         levels: Vec<Pattern>,
         depth_max: usize,
     },
-    Name(WholeName),
+    Name(NameRegex),
 }
 
 impl Selector {
@@ -62,22 +62,24 @@ impl Selector {
         let levels = wild.iter().take_while(|part| *part != "**").map(|part| compile(part));
         let levels = levels.collect::<Result<Vec<_>>>()?;
         let depth_max = if levels.len() < wild.len() { usize::MAX } else { levels.len() };
-        let below = Below::Glob { whole: compile(&wild.join("/"))?, levels, depth_max };
+        let matcher = Matcher::Glob { whole: compile(&wild.join("/"))?, levels, depth_max };
         let root = literal.iter().fold(start, |root, part| root.join(&**part));
-        Ok(Self { root: absolute(&root)?, below, text: text.into() })
+        Ok(Self { root: absolute(&root)?, matcher, text: text.into() })
     }
 
     fn matches(&self, path: &Path) -> bool {
-        path.strip_prefix(&self.root).is_ok_and(|rest| match &self.below {
-            Below::Glob { whole, .. } => whole.matches_with(&rest.to_string_lossy(), AS_IN_A_SHELL),
-            Below::Name(name) => rest.iter().count() == 1 && name.matches(rest.as_os_str()),
+        path.strip_prefix(&self.root).is_ok_and(|rest| match &self.matcher {
+            Matcher::Glob { whole, .. } => {
+                whole.matches_with(&rest.to_string_lossy(), AS_IN_A_SHELL)
+            }
+            Matcher::Name(name) => rest.iter().count() == 1 && name.matches(rest.as_os_str()),
         })
     }
 
     fn walk(&self) -> impl Iterator<Item = walkdir::Result<DirEntry>> {
-        let (levels, depth_max) = match &self.below {
-            Below::Glob { levels, depth_max, .. } => (levels.as_slice(), *depth_max),
-            Below::Name(_) => (&[][..], 1),
+        let (levels, depth_max) = match &self.matcher {
+            Matcher::Glob { levels, depth_max, .. } => (levels.as_slice(), *depth_max),
+            Matcher::Name(_) => (&[][..], 1),
         };
         let may_lead_to_match = |entry: &DirEntry| {
             let level = entry.depth().checked_sub(1).and_then(|index| levels.get(index));
@@ -101,10 +103,10 @@ impl Patterns {
                 selectors.push((Selector::glob(key, text, base_dir)?, index));
             }
             if let Some((dir, pattern)) = &group.named {
-                let below = Below::Name(WholeName::new(key, pattern)?);
+                let matcher = Matcher::Name(NameRegex::new(key, pattern)?);
                 let text = dir.join(pattern).display().to_string();
                 let root = absolute(&logweir_sinks::common::local_path(base_dir, dir))?;
-                selectors.push((Selector { root, below, text }, index));
+                selectors.push((Selector { root, matcher, text }, index));
             }
             headers.push(group.headers.clone());
         }

@@ -14,30 +14,32 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::time::{Instant, SystemTime};
 
-use super::compressed::Compressed;
-use super::copies::{Fit, folder_and_name, may_be_copy, place_in_copy, sorted_by_real_path};
+use super::compressed::CompressedFile;
+use super::copies::{
+    CopyExtent, cursor_in_copy, folder_and_name, may_be_copy, sorted_by_real_path,
+};
 use super::follower::Follower;
-use super::listing::{Found, Listing};
+use super::listing::{FileListing, ListedFile};
 use super::names::{is_named_after, perhaps_rotated_from, rotated_from};
-use super::tracked::Tracked;
-use crate::source::shared::files::{Record, Stat};
+use super::tracked::TrackedFile;
+use crate::source::shared::files::{FileStat, ProgressRecord};
 
 impl Follower {
     pub(super) fn scan(&mut self) {
-        let now_nanos = Stat::nanos(SystemTime::now());
+        let now_nanos = FileStat::nanos(SystemTime::now());
         let mut listing = self.list();
         // A copy is made before the truncation, but may have been made after the listing.
         if self.detach_rewritten() {
             listing = self.list();
         }
         let (mut before, stop) =
-            (std::mem::take(&mut self.compressed), &self.intake.worker.context.stop);
+            (std::mem::take(&mut self.compressed), &self.reader.worker.context.stop);
         self.compressed.extend(listing.compressed.drain().map(|(id, found)| {
-            (id, Compressed::new(found, before.remove(&id), self.options.rotated_timeout, stop))
+            (id, CompressedFile::new(found, before.remove(&id), self.options.rotated_timeout, stop))
         }));
-        for fit in [Fit::Whole, Fit::Short] {
-            self.find_copies(&mut listing, fit);
-            self.find_compressed_copies(fit);
+        for extent in [CopyExtent::Whole, CopyExtent::Partial] {
+            self.find_copies(&mut listing, extent);
+            self.find_compressed_copies(extent);
         }
         let known = self.files.len();
         self.add_new(std::mem::take(&mut listing.files).into_values().collect(), now_nanos);
@@ -47,15 +49,15 @@ impl Follower {
     }
 
     /// Locates the files that have records, and leaves only the others in the listing.
-    fn list(&mut self) -> Listing {
+    fn list(&mut self) -> FileListing {
         let dirs = self.files.iter().filter_map(|file| file.record.real_path.parent()).collect();
-        let mut listing = Listing::take(&self.patterns, dirs, &mut self.intake.worker);
+        let mut listing = FileListing::take(&self.patterns, dirs, &mut self.reader.worker);
         let now = Instant::now();
         for file in &mut self.files {
             let record = &mut file.record;
             // Without a time of birth or any content, only its name tells a reused inode.
-            let is_credible = |found: &Found| {
-                let is_known = found.stat.id.has_birth || record.place.offset > 0;
+            let is_credible = |found: &ListedFile| {
+                let is_known = found.stat.id.has_birth || record.cursor.offset > 0;
                 is_known || found.group.is_some() || is_named_after(&found.path, &record.real_path)
             };
             let found = record.id.and_then(|id| match record.compressed {
@@ -63,20 +65,21 @@ impl Follower {
                 Some(_) => listing.compressed.remove(&id),
                 None => listing.files.remove(&id).filter(is_credible),
             });
-            let mut is_at_home =
+            let mut is_at_own_path =
                 found.is_some() && listing.matches.get(&record.path) == record.id.as_ref();
-            if let Some(found) = found.as_ref().filter(|found| !is_at_home && found.group.is_some())
+            if let Some(found) =
+                found.as_ref().filter(|found| !is_at_own_path && found.group.is_some())
             {
                 let origins = perhaps_rotated_from(&found.path);
                 if file.group.is_none() || !origins.contains(&record.path) {
                     (record.path, record.real_path) = (found.path.clone(), found.real_path());
-                    (file.group, file.is_unsaved, is_at_home) = (found.group, true, true);
+                    (file.group, file.is_unsaved, is_at_own_path) = (found.group, true, true);
                 }
             }
-            if found.is_some() && record.was_seen_rotated == is_at_home {
-                (record.was_seen_rotated, file.is_unsaved) = (!is_at_home, true);
+            if found.is_some() && record.was_seen_rotated == is_at_own_path {
+                (record.was_seen_rotated, file.is_unsaved) = (!is_at_own_path, true);
             }
-            file.set_rotated(!is_at_home);
+            file.set_rotated(!is_at_own_path);
             found.iter().for_each(|found| file.observe(found.stat));
             file.found_at = found.as_ref().map(|_| now).or(file.found_at);
             file.awaits_copy = false;
@@ -91,7 +94,7 @@ impl Follower {
         for file in plain.filter(|file| file.verified != file.stat) {
             // The read reports a file that cannot be opened.
             let Ok(Some(opened)) = file.open() else { continue };
-            match file.record.place.is_in(&*opened) {
+            match file.record.cursor.is_in(&*opened) {
                 Ok(true) => file.verified = file.stat,
                 Ok(false) => {
                     file.detach();
@@ -103,7 +106,7 @@ impl Follower {
         has_detached
     }
 
-    fn find_copies(&mut self, listing: &mut Listing, fit: Fit) {
+    fn find_copies(&mut self, listing: &mut FileListing, extent: CopyExtent) {
         let mut by_name = None;
         for file in self.files.iter_mut().filter(|file| file.location.is_none()) {
             let record = &file.record;
@@ -116,21 +119,21 @@ impl Follower {
                 .take_while(|found| is_named_after(&found.path, &record.real_path));
             let unclaimed = named.filter(|found| listing.files.contains_key(&found.stat.id));
             let copies =
-                unclaimed.filter_map(|found| Some((found, place_in_copy(record, found, fit)?)));
-            let best = copies.min_by_key(|(found, place)| {
+                unclaimed.filter_map(|found| Some((found, cursor_in_copy(record, found, extent)?)));
+            let best = copies.min_by_key(|(found, cursor)| {
                 let modified = found.stat.modified_nanos;
-                (*place != record.place, modified < record.since_nanos, modified)
+                (*cursor != record.cursor, modified < record.since_nanos, modified)
             });
-            if let Some((found, place)) = best {
+            if let Some((found, cursor)) = best {
                 listing.files.remove(&found.stat.id);
-                file.record.place = place;
+                file.record.cursor = cursor;
                 file.set_rotated(found.path != file.record.real_path);
                 file.attach(found);
             }
         }
     }
 
-    fn add_new(&mut self, mut unknown: Vec<Found>, now_nanos: u64) {
+    fn add_new(&mut self, mut unknown: Vec<ListedFile>, now_nanos: u64) {
         if unknown.is_empty() {
             return;
         }
@@ -143,7 +146,7 @@ impl Follower {
         for found in unknown {
             let real_path =
                 if found.group.is_some() { found.real_path() } else { found.path.clone() };
-            let relatives = |origins: &[PathBuf]| -> Vec<&Tracked> {
+            let relatives = |origins: &[PathBuf]| -> Vec<&TrackedFile> {
                 let indexes = origins.iter().filter_map(|origin| by_real_path.get(origin));
                 indexes.flatten().map(|index| &self.files[*index]).collect()
             };
@@ -156,7 +159,12 @@ impl Follower {
                 }
                 let path = found.path.clone();
                 (
-                    Record { path, real_path, since_nanos: now_nanos, ..Record::default() },
+                    ProgressRecord {
+                        path,
+                        real_path,
+                        since_nanos: now_nanos,
+                        ..ProgressRecord::default()
+                    },
                     found.group,
                 )
             } else {
@@ -165,19 +173,27 @@ impl Follower {
                 let is_wanted =
                     || !self.patterns.excludes(&found.path) && !may_be_copy(&found, &relatives);
                 let Some(earlier) = earlier.filter(|_| is_wanted()) else { continue };
-                let Record { path, real_path, .. } = earlier.record.clone();
+                let ProgressRecord { path, real_path, .. } = earlier.record.clone();
                 // A file server's clock may be ahead of ours.
                 let since_nanos = modified.min(now_nanos);
-                (Record { path, real_path, since_nanos, ..Record::default() }, earlier.group)
+                (
+                    ProgressRecord { path, real_path, since_nanos, ..ProgressRecord::default() },
+                    earlier.group,
+                )
             };
             by_real_path.entry(record.real_path.clone()).or_default().push(self.files.len());
             self.track(record, group, &found);
         }
     }
 
-    pub(super) fn track(&mut self, record: Record, group: Option<usize>, found: &Found) {
-        let (number, size) = (self.intake.new_number(), found.stat.size);
-        let mut file = Tracked::new(Record { number, size, ..record }, group);
+    pub(super) fn track(
+        &mut self,
+        record: ProgressRecord,
+        group: Option<usize>,
+        found: &ListedFile,
+    ) {
+        let (number, size) = (self.reader.new_number(), found.stat.size);
+        let mut file = TrackedFile::new(ProgressRecord { number, size, ..record }, group);
         file.is_rotated = found.path != file.record.path;
         file.attach(found);
         self.files.push(file);

@@ -7,11 +7,11 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::TailOptions;
-use super::listing::Found;
-use crate::source::shared::files::{End, Record, Stat};
+use super::listing::ListedFile;
+use crate::source::shared::files::{FileStat, InputEnd, ProgressRecord};
 
-pub(super) struct Tracked {
-    pub record: Record,
+pub(super) struct TrackedFile {
+    pub record: ProgressRecord,
     /// Whether the record has changed other than by a read.
     pub is_unsaved: bool,
     /// `None` if its path no longer matches, so that it is remembered but not read.
@@ -27,17 +27,17 @@ pub(super) struct Tracked {
     /// Whether the last scan saw a compressed file in the making, which may be its copy.
     pub awaits_copy: bool,
     pub held: Option<Arc<File>>,
-    pub stat: Option<Stat>,
+    pub stat: Option<FileStat>,
     /// When `stat` or `is_rotated` last changed.
     pub changed_at: Instant,
     /// How it stood when it was last known to hold what was read.
-    pub verified: Option<Stat>,
+    pub verified: Option<FileStat>,
     /// How it stood when it last had no further event.
-    pub exhausted: Option<(Stat, End)>,
+    pub exhausted: Option<(FileStat, InputEnd)>,
 }
 
-impl Tracked {
-    pub(super) fn new(record: Record, group: Option<usize>) -> Self {
+impl TrackedFile {
+    pub(super) fn new(record: ProgressRecord, group: Option<usize>) -> Self {
         Self {
             record,
             is_unsaved: false,
@@ -55,7 +55,7 @@ impl Tracked {
         }
     }
 
-    pub(super) fn observe(&mut self, stat: Stat) {
+    pub(super) fn observe(&mut self, stat: FileStat) {
         if self.stat.replace(stat) != Some(stat) {
             self.changed_at = Instant::now();
         }
@@ -68,7 +68,7 @@ impl Tracked {
     }
 
     /// Goes on in another file.
-    pub(super) fn attach(&mut self, found: &Found) {
+    pub(super) fn attach(&mut self, found: &ListedFile) {
         (self.record.id, self.is_unsaved) = (Some(found.stat.id), true);
         (self.location, self.held, self.misses) = (Some(found.path.clone()), None, 0);
         (self.record.compressed, self.found_at) = (None, Some(Instant::now()));
@@ -90,7 +90,7 @@ impl Tracked {
         }
     }
 
-    pub(super) fn is_in_reach(&self) -> bool {
+    pub(super) fn is_reachable(&self) -> bool {
         self.held.is_some() || self.location.is_some()
     }
 
@@ -107,12 +107,12 @@ impl Tracked {
             .map_or(self.record.size, |it| it.size)
     }
 
-    pub(super) fn has_rest(&self) -> bool {
-        self.size() != self.record.place.offset || !self.record.carry.bytes.is_empty()
+    pub(super) fn has_unread(&self) -> bool {
+        self.size() != self.record.cursor.offset || !self.record.carry.bytes.is_empty()
     }
 
     pub(super) fn is_at_start(&self) -> bool {
-        self.record.place.offset == 0 && self.record.carry.bytes.is_empty() && self.is_in_reach()
+        self.record.cursor.offset == 0 && self.record.carry.bytes.is_empty() && self.is_reachable()
     }
 
     /// Files are read in this order. A compressor may not keep a file's time, so rotated ones go by
@@ -122,7 +122,7 @@ impl Tracked {
         (generation, self.stat.map(|stat| stat.modified_nanos))
     }
 
-    pub(super) fn end(&self, options: &TailOptions, now: Instant) -> End {
+    pub(super) fn end(&self, options: &TailOptions, now: Instant) -> InputEnd {
         let still = now.saturating_duration_since(self.changed_at);
         let may_be_joined =
             options.read.multiline.is_some() && still < options.read.multiline_timeout;
@@ -130,21 +130,21 @@ impl Tracked {
         if rotated.into_iter().chain(options.unfinished_line_timeout).any(|time| still >= time)
             || self.record.compressed.is_some() && !may_be_joined
         {
-            End::Final
+            InputEnd::Final
         } else if options.read.multiline.is_some() && !may_be_joined {
-            End::Quiet
+            InputEnd::Quiet
         } else {
-            End::Open
+            InputEnd::Open
         }
     }
 
     /// Whether a read could bring anything.
     pub(super) fn is_due(&self, options: &TailOptions, now: Instant) -> bool {
-        let is_finished = self.record.compressed.is_some() && !self.has_rest();
-        let is_readable = self.is_in_reach() && self.group.is_some() && !is_finished;
+        let is_finished = self.record.compressed.is_some() && !self.has_unread();
+        let is_readable = self.is_reachable() && self.group.is_some() && !is_finished;
         let Some(stat) = self.stat.filter(|_| is_readable) else { return false };
         self.exhausted.is_none_or(|(before, end)| {
-            before != stat || self.has_rest() && end != self.end(options, now)
+            before != stat || self.has_unread() && end != self.end(options, now)
         })
     }
 }

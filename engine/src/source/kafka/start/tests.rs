@@ -1,4 +1,4 @@
-use super::Surprise::{CutBack, Deleted, Unrecognized};
+use super::Anomaly::{Deleted, Truncated, Unrecognized};
 use super::*;
 use StartAt::{Earliest, Latest};
 
@@ -7,13 +7,13 @@ const NO_EPOCH: i32 = -1;
 const OURS: u64 = 1;
 const OTHER: u64 = 2;
 
-fn place(offset: i64, epoch: i32) -> Place {
-    Place { offset, epoch: (epoch != NO_EPOCH).then_some(epoch) }
+fn cursor(offset: i64, epoch: i32) -> PartitionCursor {
+    PartitionCursor { offset, epoch: (epoch != NO_EPOCH).then_some(epoch) }
 }
 
 /// The partition has the offsets 10 to 99. Epoch 2 wrote those below 60, and epoch 5 the others.
 /// Offset 79 is a transaction's marker.
-fn look(Look(at): Look) -> Option<Mark> {
+fn fetch_first(FetchAt(at): FetchAt) -> Option<LastRecord> {
     let offset = match at.epoch {
         Some(..2 | 6..) => 10,
         Some(2..5) => at.offset.min(60),
@@ -21,7 +21,7 @@ fn look(Look(at): Look) -> Option<Mark> {
     };
     let offset = offset + i64::from(offset == 79);
     let epoch = if offset < 60 { 2 } else { 5 };
-    (offset < 100).then_some(Mark { place: place(offset, epoch), fingerprint: OURS })
+    (offset < 100).then_some(LastRecord { cursor: cursor(offset, epoch), fingerprint: OURS })
 }
 
 /// `group` and `log` have the next offset and the epoch, and `log` also a fingerprint.
@@ -29,22 +29,24 @@ fn start(
     group: Option<(i64, i32)>,
     log: Option<(i64, i32, u64)>,
     start_at: StartAt,
-) -> (i64, Option<Surprise>) {
-    let mut evidence = Evidence {
-        oldest: place(10, 2),
-        end: place(100, 5),
-        group: group.map(|(offset, epoch)| place(offset, epoch)),
-        mark: log
-            .map(|(next, epoch, fingerprint)| Mark { place: place(next - 1, epoch), fingerprint }),
-        sights: Vec::new(),
+) -> (i64, Option<Anomaly>) {
+    let mut evidence = StartEvidence {
+        oldest: cursor(10, 2),
+        end: cursor(100, 5),
+        group: group.map(|(offset, epoch)| cursor(offset, epoch)),
+        last_read: log.map(|(next, epoch, fingerprint)| LastRecord {
+            cursor: cursor(next - 1, epoch),
+            fingerprint,
+        }),
+        fetched: Vec::new(),
     };
     loop {
-        match evidence.judge(start_at) {
-            Err(wanted) => evidence.sights.push(look(wanted)),
-            Ok(Start { place, surprise, .. }) => {
-                let is_confirmed = place.epoch == Some(5) || place.offset <= 60;
-                assert!(place.epoch.is_some() && is_confirmed, "{place:?} for {evidence:?}");
-                return (place.offset, surprise);
+        match evidence.decide(start_at) {
+            Err(wanted) => evidence.fetched.push(fetch_first(wanted)),
+            Ok(PartitionStart { cursor, anomaly, .. }) => {
+                let is_confirmed = cursor.epoch == Some(5) || cursor.offset <= 60;
+                assert!(cursor.epoch.is_some() && is_confirmed, "{cursor:?} for {evidence:?}");
+                return (cursor.offset, anomaly);
             }
         }
     }
@@ -73,7 +75,7 @@ fn deleted_offsets_count_only_if_they_were_unread() {
 #[test]
 fn a_partition_that_was_cut_back_starts_where_the_logs_part() {
     for next in [61, 62, 90, 100, 101, 150] {
-        let expected = (60, Some(CutBack(next)));
+        let expected = (60, Some(Truncated(next)));
         assert_eq!(start(Some((next, 2)), Some((next, 2, OTHER)), Latest), expected);
         assert_eq!(start(Some((next, NO_EPOCH)), Some((next, 2, OTHER)), Latest), expected);
         assert_eq!(start(Some((next, 3)), None, Latest), expected);

@@ -11,7 +11,7 @@ use crate::input::decompress;
 
 const STEP_BYTES: u64 = 128 << 10;
 
-pub(crate) trait Content {
+pub(crate) trait FileContent {
     /// Returns how much it filled, which is less than all only at the end.
     fn fill_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize>;
 
@@ -23,7 +23,7 @@ pub(crate) trait Content {
     }
 }
 
-impl Content for File {
+impl FileContent for File {
     fn fill_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
         let mut filled = 0;
         while filled < buffer.len() {
@@ -39,16 +39,16 @@ impl Content for File {
 }
 
 /// The text in a compressed file. Reading forward is cheap, and so are the samples of a
-/// [`Place`](super::Place) on the way. Any other step back decompresses it anew.
-pub(crate) struct Unpacked<'a> {
+/// [`FileCursor`](super::FileCursor) on the way. Any other step back decompresses it anew.
+pub(crate) struct Decompressed<'a> {
     file: &'a File,
     /// A large file takes longer than a stop may.
     stop: CancellationToken,
-    window: RefCell<Window>,
+    window: RefCell<TextWindow>,
 }
 
 #[derive(Default)]
-struct Window {
+struct TextWindow {
     reader: Option<Box<dyn Read>>,
     first: Vec<u8>,
     offset: u64,
@@ -58,7 +58,7 @@ struct Window {
     failure: Option<io::Error>,
 }
 
-impl<'a> Unpacked<'a> {
+impl<'a> Decompressed<'a> {
     pub(crate) fn new(file: &'a File, stop: &CancellationToken) -> Self {
         Self { file, stop: stop.clone(), window: RefCell::default() }
     }
@@ -72,9 +72,9 @@ impl<'a> Unpacked<'a> {
     }
 
     /// Makes the window hold `from..to` and a sample before it, as far as the text goes.
-    fn slide(&self, window: &mut Window, from: u64, to: u64) {
+    fn slide(&self, window: &mut TextWindow, from: u64, to: u64) {
         if from < window.offset {
-            *window = Window::default();
+            *window = TextWindow::default();
         }
         loop {
             let passed = (from.min(window.end()) - window.offset) as usize;
@@ -93,7 +93,7 @@ impl<'a> Unpacked<'a> {
         }
     }
 
-    fn read_more(&self, window: &mut Window) -> io::Result<usize> {
+    fn read_more(&self, window: &mut TextWindow) -> io::Result<usize> {
         if self.stop.is_cancelled() {
             return Err(io::Error::other("the source is stopping"));
         }
@@ -109,13 +109,13 @@ impl<'a> Unpacked<'a> {
     }
 }
 
-impl Window {
+impl TextWindow {
     fn end(&self) -> u64 {
         self.offset + self.bytes.len() as u64
     }
 }
 
-impl Content for Unpacked<'_> {
+impl FileContent for Decompressed<'_> {
     fn fill_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize> {
         let (window, to) = (&mut *self.window.borrow_mut(), offset + buffer.len() as u64);
         let bytes = if to <= window.first.len() as u64 {
@@ -134,7 +134,7 @@ impl Content for Unpacked<'_> {
     }
 }
 
-/// Whether an [`Unpacked`] failed because its file is damaged or cut off.
+/// Whether an [`Decompressed`] failed because its file is damaged or cut off.
 pub(crate) fn is_damage(error: &io::Error) -> bool {
     error.raw_os_error().is_none() && error.kind() != io::ErrorKind::Unsupported
 }
@@ -159,13 +159,13 @@ mod tests {
             let text = Vec::from_iter((0..len).map(|at| b'a' + (at % 23 + at / 1000 % 3) as u8));
             let mut file = tempfile::tempfile().unwrap();
             file.write_all(&zstd::encode_all(&text[..], 1).unwrap()).unwrap();
-            let unpacked = Unpacked::new(&file, &CancellationToken::new());
+            let decompressed = Decompressed::new(&file, &CancellationToken::new());
             for (share, wanted) in reads {
                 let offset = len * share / 1000;
                 let expected = &text[offset.min(len)..(offset + wanted).min(len)];
-                prop_assert_eq!(unpacked.bytes_at(offset as u64, wanted).unwrap(), expected);
+                prop_assert_eq!(decompressed.bytes_at(offset as u64, wanted).unwrap(), expected);
             }
-            prop_assert!(matches!(unpacked.reach(u64::MAX), (end, None) if end == len as u64));
+            prop_assert!(matches!(decompressed.reach(u64::MAX), (end, None) if end == len as u64));
         }
     }
 }

@@ -5,19 +5,19 @@ use std::io;
 
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::Content;
+use super::FileContent;
 
 /// How much is compared at a file's start, and again before the offset.
 pub(crate) const SAMPLE_BYTES: usize = 1024;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Place {
+pub(crate) struct FileCursor {
     pub offset: u64,
     /// Of the first line, the first sample and the last sample.
     pub hashes: [u64; 3],
 }
 
-/// The bytes that a [`Place`] is made of.
+/// The bytes that a [`FileCursor`] is made of.
 #[derive(Default)]
 pub(super) struct Samples {
     pub first: Vec<u8>,
@@ -25,7 +25,7 @@ pub(super) struct Samples {
 }
 
 impl Samples {
-    pub(super) fn before(file: &dyn Content, offset: u64) -> io::Result<Self> {
+    pub(super) fn before(file: &dyn FileContent, offset: u64) -> io::Result<Self> {
         let bytes = offset.min(SAMPLE_BYTES as u64);
         let first = file.bytes_at(0, bytes as usize)?;
         Ok(Self { first, last: file.bytes_at(offset - bytes, bytes as usize)? })
@@ -37,30 +37,30 @@ impl Samples {
         self.last.drain(..self.last.len().saturating_sub(SAMPLE_BYTES));
     }
 
-    pub(super) fn place(&self, offset: u64) -> Place {
+    pub(super) fn cursor(&self, offset: u64) -> FileCursor {
         let line = self.first.split(|byte| *byte == b'\n').next().unwrap_or_default();
-        Place { offset, hashes: [line, &self.first, &self.last].map(xxh3_64) }
+        FileCursor { offset, hashes: [line, &self.first, &self.last].map(xxh3_64) }
     }
 }
 
-impl Default for Place {
+impl Default for FileCursor {
     fn default() -> Self {
-        Samples::default().place(0)
+        Samples::default().cursor(0)
     }
 }
 
-impl Place {
-    pub(crate) fn at(file: &dyn Content, offset: u64) -> io::Result<Self> {
-        Ok(Samples::before(file, offset)?.place(offset))
+impl FileCursor {
+    pub(crate) fn at(file: &dyn FileContent, offset: u64) -> io::Result<Self> {
+        Ok(Samples::before(file, offset)?.cursor(offset))
     }
 
     /// Whether the file holds what was read up to here.
-    pub(crate) fn is_in(&self, file: &dyn Content) -> io::Result<bool> {
+    pub(crate) fn is_in(&self, file: &dyn FileContent) -> io::Result<bool> {
         Ok(Self::at(file, self.offset)? == *self)
     }
 
     /// Whether so much was read that a file which holds the same is no coincidence.
-    pub(crate) fn is_telling(&self) -> bool {
+    pub(crate) fn is_distinctive(&self) -> bool {
         self.offset >= SAMPLE_BYTES as u64
     }
 
@@ -71,12 +71,12 @@ impl Place {
 
     /// Whether `earlier` could be on the way here.
     pub(crate) fn follows(&self, earlier: &Self) -> bool {
-        let shared = if earlier.is_telling() { 2 } else { 1 };
+        let shared = if earlier.is_distinctive() { 2 } else { 1 };
         earlier.offset < self.offset && earlier.hashes[..shared] == self.hashes[..shared]
     }
 }
 
 /// Whether `whole` starts with all of `part`, going by samples.
 pub(crate) fn is_start_of(part: &File, whole: &File) -> io::Result<bool> {
-    Place::at(part, part.metadata()?.len())?.is_in(whole)
+    FileCursor::at(part, part.metadata()?.len())?.is_in(whole)
 }

@@ -3,11 +3,11 @@
 use std::borrow::Cow;
 use std::path::Path;
 
-use super::split::{Cut, FileSplitter};
-use super::{End, Intake, Reading, Record};
+use super::split::{FileSplitter, SplitOutcome};
+use super::{CheckedReadOptions, FileReader, InputEnd, ProgressRecord};
 use crate::source::shared::lines::{LineEnd, LongLines};
 
-impl Intake {
+impl FileReader {
     /// Pushes the events in the record's carry and the `filled` bytes of the buffer. `start` is the
     /// start of the file, unless the buffer holds that.
     ///
@@ -16,12 +16,12 @@ impl Intake {
         &mut self,
         filled: usize,
         start: &[u8],
-        record: &mut Record,
+        record: &mut ProgressRecord,
         headers: &[(String, String)],
-        end: End,
+        end: InputEnd,
     ) -> Option<usize> {
-        let (Reading { options, multiline, bad_bytes, .. }, offset) =
-            (&self.reading, record.place.offset);
+        let (CheckedReadOptions { options, multiline, bad_bytes, .. }, offset) =
+            (&self.reading, record.cursor.offset);
         let bytes = &self.buffer[..filled];
         let (charset, mark) = self.reading.charset.of_file(if offset == 0 { bytes } else { start });
         // Whoever took UTF-16 for single bytes has stopped in the middle of a line end.
@@ -71,7 +71,7 @@ impl Intake {
         (skipped + cut.bytes > 0).then_some(skipped + cut.bytes.saturating_sub(carried))
     }
 
-    fn warn_of(&mut self, path: &Path, cut: Cut, first_bad: Option<u64>) {
+    fn warn_of(&mut self, path: &Path, cut: SplitOutcome, first_bad: Option<u64>) {
         if let Some(at) = first_bad {
             let what =
                 format_args!("does not fit `encoding` in the line at byte {at}; it is read on");

@@ -57,7 +57,7 @@ pub enum Multiline {
 }
 
 #[derive(Debug, Clone)]
-pub(crate) struct Reading {
+pub(crate) struct CheckedReadOptions {
     pub options: FileReadOptions,
     /// The expression, and whether a match joins.
     pub multiline: Option<(Regex, bool)>,
@@ -65,7 +65,7 @@ pub(crate) struct Reading {
     pub bad_bytes: BadBytes,
 }
 
-impl Reading {
+impl CheckedReadOptions {
     pub(crate) fn new(options: &FileReadOptions, bad_bytes: BadBytes) -> Result<Self> {
         let multiline = match &options.multiline {
             Some(Multiline::Start(text)) => Some((regex("multiline.start", text)?, false)),
@@ -92,9 +92,9 @@ pub(super) fn label_of_charset(name: &str) -> Result<String> {
 
 /// An expression that must match all of a file's name.
 #[derive(Debug, Clone)]
-pub(crate) struct WholeName(Regex);
+pub(crate) struct NameRegex(Regex);
 
-impl WholeName {
+impl NameRegex {
     pub(crate) fn new(key: &str, text: &str) -> Result<Self> {
         regex(key, text).and_then(|_| regex(key, &format!(r"\A(?:{text})\z"))).map(Self)
     }

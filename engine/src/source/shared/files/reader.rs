@@ -6,7 +6,7 @@ use std::path::Path;
 use logweir_wal::Transaction;
 
 use super::cursor::Samples;
-use super::{Content, End, Halt, Reading, Record, Worker};
+use super::{CheckedReadOptions, FileContent, FileWorker, InputEnd, LoopExit, ProgressRecord};
 use crate::input::decompress;
 
 const READ_BYTES: usize = 256 << 10;
@@ -15,7 +15,7 @@ const COMPRESSED_ENDINGS: [&str; 8] = ["gz", "zst", "bz2", "xz", "lz4", "lzo", "
 
 /// What one read came to.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Step {
+pub(crate) enum ReadOutcome {
     /// There is more to read now.
     More,
     /// What is left is no event yet.
@@ -26,9 +26,9 @@ pub(crate) enum Step {
     Refused,
 }
 
-pub(crate) struct Intake {
-    pub worker: Worker,
-    pub reading: Reading,
+pub(crate) struct FileReader {
+    pub worker: FileWorker,
+    pub reading: CheckedReadOptions,
     /// The source's own progress key, which starts those of its records.
     key: String,
     next_number: u64,
@@ -38,26 +38,27 @@ pub(crate) struct Intake {
     pub(super) buffer: Vec<u8>,
 }
 
-impl Intake {
+impl FileReader {
     /// Also returns the source's records, oldest first.
     pub(crate) fn open(
         kind: &str,
-        worker: Worker,
-        reading: Reading,
-    ) -> Result<(Self, Vec<Record>), Halt> {
+        worker: FileWorker,
+        reading: CheckedReadOptions,
+    ) -> Result<(Self, Vec<ProgressRecord>), LoopExit> {
         let (channel, key) = (&worker.context.channel, format!("{kind}/{}", worker.context.name()));
         let mut records = Vec::new();
         for (whole_key, value) in channel.progress_under(&format!("{key}/")) {
             let Ok(number) = whole_key[key.len() + 1..].parse() else { continue };
             let problem = || format!("a newer logweir wrote its progress `{whole_key}`; run that");
             records.push(
-                Record::decode(number, &value).ok_or_else(|| Halt::Failed(problem().into()))?,
+                ProgressRecord::decode(number, &value)
+                    .ok_or_else(|| LoopExit::Failed(problem().into()))?,
             );
         }
         records.sort_by_key(|record| record.number);
         // Decoding and interceptors need room to make events larger.
         let room = channel.transaction_bytes_max();
-        let intake = Self {
+        let reader = Self {
             next_number: records.last().map_or(0, |last| last.number + 1),
             transaction: Transaction::new(),
             transaction_bytes: TRANSACTION_BYTES.min(room / 16),
@@ -67,7 +68,7 @@ impl Intake {
             reading,
             key,
         };
-        Ok((intake, records))
+        Ok((reader, records))
     }
 
     /// The version that the source has saved, unless this is its very first start.
@@ -88,16 +89,16 @@ impl Intake {
         self.next_number - 1
     }
 
-    pub(crate) fn save(&mut self, record: &Record) {
+    pub(crate) fn save(&mut self, record: &ProgressRecord) {
         self.transaction.set_progress(&format!("{}/{}", self.key, record.number), &record.encode());
     }
 
-    pub(crate) fn forget(&mut self, record: &Record) -> Result<(), Halt> {
+    pub(crate) fn forget(&mut self, record: &ProgressRecord) -> Result<(), LoopExit> {
         self.transaction.set_progress(&format!("{}/{}", self.key, record.number), &[]);
         self.commit_if_full().map(drop)
     }
 
-    pub(crate) fn commit(&mut self) -> Result<(), Halt> {
+    pub(crate) fn commit(&mut self) -> Result<(), LoopExit> {
         if self.transaction.is_empty() {
             return Ok(());
         }
@@ -105,7 +106,7 @@ impl Intake {
     }
 
     /// Returns whether it committed.
-    pub(crate) fn commit_if_full(&mut self) -> Result<bool, Halt> {
+    pub(crate) fn commit_if_full(&mut self) -> Result<bool, LoopExit> {
         self.worker.check_stop()?;
         let is_full = self.transaction.len_bytes() >= self.transaction_bytes;
         if is_full { self.commit().map(|()| true) } else { Ok(false) }
@@ -114,12 +115,12 @@ impl Intake {
     /// Takes the next events from the first `size` bytes of a file. `end` says what follows those.
     pub(crate) fn read(
         &mut self,
-        file: &dyn Content,
-        record: &mut Record,
+        file: &dyn FileContent,
+        record: &mut ProgressRecord,
         headers: &[(String, String)],
-        (size, end): (u64, End),
-    ) -> io::Result<Step> {
-        let offset = record.place.offset;
+        (size, end): (u64, InputEnd),
+    ) -> io::Result<ReadOutcome> {
+        let offset = record.cursor.offset;
         let unread = usize::try_from(size.saturating_sub(offset)).unwrap_or(usize::MAX);
         let mut wanted = unread.min(READ_BYTES);
         loop {
@@ -127,13 +128,13 @@ impl Intake {
             let filled = file.fill_at(offset, &mut self.buffer[..wanted])?;
             // Checked after the read, or a truncation in between would pass for more lines.
             let mut samples = Samples::before(file, offset)?;
-            if samples.place(offset) != record.place {
-                return Ok(Step::Rewritten);
+            if samples.cursor(offset) != record.cursor {
+                return Ok(ReadOutcome::Rewritten);
             }
             if offset == 0 && self.refuses(&record.path, filled) {
-                return Ok(Step::Refused);
+                return Ok(ReadOutcome::Refused);
             }
-            let end = if filled == unread { end } else { End::Open };
+            let end = if filled == unread { end } else { InputEnd::Open };
             let taken = self.push_events(filled, &samples.first, record, headers, end);
             let is_all = filled == unread || filled < wanted;
             if taken.is_none() && !is_all {
@@ -144,10 +145,10 @@ impl Intake {
             record.size = size;
             if let Some(taken) = taken {
                 samples.extend(&self.buffer[..taken]);
-                record.place = samples.place(offset + taken as u64);
+                record.cursor = samples.cursor(offset + taken as u64);
                 self.save(record);
             }
-            return Ok(if is_all && !is_full { Step::CaughtUp } else { Step::More });
+            return Ok(if is_all && !is_full { ReadOutcome::CaughtUp } else { ReadOutcome::More });
         }
     }
 
@@ -167,34 +168,34 @@ impl Intake {
     /// are whole lines. Returns whether it did.
     pub(crate) fn hand_over(
         &mut self,
-        file: &dyn Content,
+        file: &dyn FileContent,
         size: u64,
-        record: &mut Record,
-        heir: &mut Record,
+        record: &mut ProgressRecord,
+        successor: &mut ProgressRecord,
     ) -> io::Result<bool> {
-        let offset = record.place.offset;
+        let offset = record.cursor.offset;
         let rest = file.bytes_at(offset, size.saturating_sub(offset) as usize)?;
         let mut samples = Samples::before(file, offset)?;
         let feed = self.reading.charset.of_file(&samples.first).0.line_ends()[1];
         let is_whole = !record.is_in_long_line && (rest.is_empty() || rest.ends_with(feed));
-        if !is_whole || samples.place(offset) != record.place {
+        if !is_whole || samples.cursor(offset) != record.cursor {
             return Ok(false);
         }
         samples.extend(&rest);
-        record.place = samples.place(offset + rest.len() as u64);
-        heir.carry = std::mem::take(&mut record.carry);
-        if heir.carry.bytes.is_empty() {
-            heir.carry.offset = offset;
+        record.cursor = samples.cursor(offset + rest.len() as u64);
+        successor.carry = std::mem::take(&mut record.carry);
+        if successor.carry.bytes.is_empty() {
+            successor.carry.offset = offset;
         }
-        heir.carry.bytes.extend(rest);
+        successor.carry.bytes.extend(rest);
         self.save(record);
-        self.save(heir);
+        self.save(successor);
         Ok(true)
     }
 
     /// For the record of a file that is gone.
-    pub(crate) fn push_carry(&mut self, record: &mut Record, headers: &[(String, String)]) {
-        while self.push_events(0, &[], record, headers, End::Final).is_some() {}
+    pub(crate) fn push_carry(&mut self, record: &mut ProgressRecord, headers: &[(String, String)]) {
+        while self.push_events(0, &[], record, headers, InputEnd::Final).is_some() {}
     }
 }
 

@@ -10,7 +10,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use rustix::fs::{Mode, OFlags};
 
-use super::Place;
+use super::FileCursor;
 
 const HAS_ID: u64 = 1;
 const HAS_BIRTH: u64 = 2;
@@ -36,19 +36,19 @@ impl FileId {
             Err(rustix::io::Errno::NOENT) => return Ok(None),
             opened => File::from(opened?),
         };
-        Ok((Stat::from(file.metadata()?).id == self).then_some(file))
+        Ok((FileStat::from(file.metadata()?).id == self).then_some(file))
     }
 }
 
 /// A file at one moment.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Stat {
+pub(crate) struct FileStat {
     pub id: FileId,
     pub size: u64,
     pub modified_nanos: u64,
 }
 
-impl Stat {
+impl FileStat {
     pub(crate) fn nanos(time: SystemTime) -> u64 {
         time.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_nanos() as u64)
     }
@@ -59,7 +59,7 @@ impl Stat {
     }
 }
 
-impl From<Metadata> for Stat {
+impl From<Metadata> for FileStat {
     fn from(metadata: Metadata) -> Self {
         let birth = metadata.created().ok().map(Self::nanos).filter(|nanos| *nanos > 0);
         let stamp = birth.unwrap_or(metadata.dev());
@@ -72,12 +72,12 @@ impl From<Metadata> for Stat {
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub(crate) struct Record {
+pub(crate) struct ProgressRecord {
     /// Ends its progress key.
     pub number: u64,
     /// `None` once the file no longer holds what was read, until a copy is found.
     pub id: Option<FileId>,
-    pub place: Place,
+    pub cursor: FileCursor,
     pub is_in_long_line: bool,
     /// Whether it was found under a rotated name, after which its removal is no surprise.
     pub was_seen_rotated: bool,
@@ -90,20 +90,20 @@ pub(crate) struct Record {
     pub path: PathBuf,
     /// The same without symbolic links, which is where it is rotated.
     pub real_path: PathBuf,
-    /// A compressed file's [stamp](Stat::stamp). The place and the size are then those of its text.
+    /// A compressed file's [stamp](FileStat::stamp). The place and the size are then those of its text.
     pub compressed: Option<u64>,
-    pub carry: Carry,
+    pub carry: CarriedLines,
 }
 
 /// The last lines of the file before this one, whose multiline event this one's first may join.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub(crate) struct Carry {
+pub(crate) struct CarriedLines {
     /// Where they stood in that file.
     pub offset: u64,
     pub bytes: Vec<u8>,
 }
 
-impl Carry {
+impl CarriedLines {
     pub(super) fn pass(&mut self, bytes: usize) {
         let rest = self.bytes.get(bytes..).filter(|rest| !rest.is_empty());
         let offset = self.offset + bytes as u64;
@@ -111,12 +111,12 @@ impl Carry {
     }
 }
 
-impl Record {
+impl ProgressRecord {
     /// Whether another file at its path, if it holds what was read, carries on for it: after a
     /// restore, say, or a remount.
     pub(crate) fn may_continue_in(&self, other: FileId) -> bool {
         let is_remounted = |id: FileId| !id.has_birth && id.inode == other.inode;
-        self.place.is_telling() || self.id.is_some_and(is_remounted)
+        self.cursor.is_distinctive() || self.id.is_some_and(is_remounted)
     }
 
     pub(super) fn encode(&self) -> Vec<u8> {
@@ -126,7 +126,7 @@ impl Record {
             | (IN_LONG_LINE * u64::from(self.is_in_long_line))
             | (SEEN_ROTATED * u64::from(self.was_seen_rotated))
             | (COMPRESSED * u64::from(self.compressed.is_some()));
-        let Place { offset, hashes: [line, first, last] } = self.place;
+        let FileCursor { offset, hashes: [line, first, last] } = self.cursor;
         let numbers =
             [flags, id.inode, id.stamp, offset, line, first, last, self.size, self.since_nanos];
         // Version 2 only where it is needed, so that most records stay small.
@@ -134,7 +134,7 @@ impl Record {
         let mut bytes = vec![if needs_more { 2 } else { 1 }];
         bytes.extend(numbers.into_iter().flat_map(u64::to_le_bytes));
         if needs_more {
-            let Carry { offset, bytes: carried } = &self.carry;
+            let CarriedLines { offset, bytes: carried } = &self.carry;
             let more = [self.compressed.unwrap_or(0), *offset, carried.len() as u64];
             bytes.extend(more.into_iter().flat_map(u64::to_le_bytes));
             bytes.extend(carried);
@@ -163,7 +163,7 @@ impl Record {
         Some(Self {
             number,
             id: (flags & HAS_ID != 0).then_some(id),
-            place: Place { offset, hashes: [line, first, last] },
+            cursor: FileCursor { offset, hashes: [line, first, last] },
             is_in_long_line: flags & IN_LONG_LINE != 0,
             was_seen_rotated: flags & SEEN_ROTATED != 0,
             size,
@@ -171,7 +171,7 @@ impl Record {
             real_path: paths.next().unwrap_or(path).into(),
             path: path.into(),
             compressed: (flags & COMPRESSED != 0).then_some(compressed),
-            carry: Carry { offset: carry_offset, bytes: carried.into() },
+            carry: CarriedLines { offset: carry_offset, bytes: carried.into() },
         })
     }
 }
@@ -189,28 +189,28 @@ mod tests {
     fn both_versions_keep_their_bytes_and_others_are_refused() {
         let numbers = [7, 11, 12, 13, 14, 15, 16, 17, 18].map(u64::to_le_bytes).concat();
         let mut bytes = [&[1][..], &numbers, b"/a\0/b"].concat();
-        let record = Record {
+        let record = ProgressRecord {
             number: 3,
             id: Some(FileId { inode: 11, stamp: 12, has_birth: true }),
-            place: Place { offset: 13, hashes: [14, 15, 16] },
+            cursor: FileCursor { offset: 13, hashes: [14, 15, 16] },
             is_in_long_line: true,
             was_seen_rotated: false,
             size: 17,
             since_nanos: 18,
             path: "/a".into(),
             real_path: "/b".into(),
-            ..Record::default()
+            ..ProgressRecord::default()
         };
         assert_eq!(record.encode(), bytes);
-        assert_eq!(Record::decode(3, &bytes), Some(record.clone()));
+        assert_eq!(ProgressRecord::decode(3, &bytes), Some(record.clone()));
 
-        let carry = Carry { offset: 20, bytes: b"x\0".into() };
-        let record = Record { compressed: Some(19), carry, ..record };
+        let carry = CarriedLines { offset: 20, bytes: b"x\0".into() };
+        let record = ProgressRecord { compressed: Some(19), carry, ..record };
         let numbers = [23, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 2].map(u64::to_le_bytes);
         bytes = [&[2][..], &numbers.concat(), b"x\0/a\0/b"].concat();
         assert_eq!(record.encode(), bytes);
-        assert_eq!(Record::decode(3, &bytes), Some(record));
+        assert_eq!(ProgressRecord::decode(3, &bytes), Some(record));
         bytes[0] = 3;
-        assert_eq!(Record::decode(3, &bytes), None);
+        assert_eq!(ProgressRecord::decode(3, &bytes), None);
     }
 }

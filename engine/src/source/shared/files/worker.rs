@@ -16,42 +16,45 @@ const SCAN_SHARE: u32 = 100;
 const SCAN_PAUSE_MAX: Duration = Duration::from_secs(5);
 
 /// Why the loop ends. What is not committed by then is read again at the next start.
-pub(crate) enum Halt {
+pub(crate) enum LoopExit {
     Stopped,
     Failed(BoxError),
 }
 
-pub(crate) struct Worker {
+pub(crate) struct FileWorker {
     pub context: SourceContext,
     warned: HashMap<&'static str, Throttle<PathBuf>>,
     had_trouble: bool,
 }
 
-impl Worker {
+impl FileWorker {
     pub(crate) async fn run(
         context: SourceContext,
-        work: impl FnOnce(Self) -> Result<(), Halt> + Send + 'static,
+        work: impl FnOnce(Self) -> Result<(), LoopExit> + Send + 'static,
     ) -> Result<(), BoxError> {
         let read =
             |context| match work(Self { context, warned: HashMap::new(), had_trouble: false }) {
-                Err(Halt::Failed(cause)) => Err(cause),
+                Err(LoopExit::Failed(cause)) => Err(cause),
                 _ => Ok(()),
             };
         context.run_blocking(read).await
     }
 
-    pub(crate) fn check_stop(&self) -> Result<(), Halt> {
-        if self.context.stop.is_cancelled() { Err(Halt::Stopped) } else { Ok(()) }
+    pub(crate) fn check_stop(&self) -> Result<(), LoopExit> {
+        if self.context.stop.is_cancelled() { Err(LoopExit::Stopped) } else { Ok(()) }
     }
 
-    pub(crate) fn sleep(&self, time: Duration) -> Result<(), Halt> {
+    pub(crate) fn sleep(&self, time: Duration) -> Result<(), LoopExit> {
         self.context.sleep_blocking(time);
         self.check_stop()
     }
 
-    pub(super) fn commit(&self, transaction: &mut Transaction) -> Result<(), Halt> {
+    pub(super) fn commit(&self, transaction: &mut Transaction) -> Result<(), LoopExit> {
         let committed = self.context.commit_blocking(transaction);
-        committed.map_err(|error| Halt::Failed(error.into()))?.map(drop).ok_or(Halt::Stopped)
+        committed
+            .map_err(|error| LoopExit::Failed(error.into()))?
+            .map(drop)
+            .ok_or(LoopExit::Stopped)
     }
 
     /// Warns of a file, unless that was done lately for the same `reason`.
@@ -67,7 +70,7 @@ impl Worker {
     }
 
     /// Clears the source's trouble if nothing has failed since the last call.
-    pub(crate) fn review_trouble(&mut self) {
+    pub(crate) fn clear_past_trouble(&mut self) {
         if !std::mem::take(&mut self.had_trouble) {
             self.context.clear_trouble();
         }
@@ -76,13 +79,13 @@ impl Worker {
 
 /// Spaces out the listing of folders, so that many files cost little while nothing happens.
 #[derive(Default)]
-pub(crate) struct Pace {
+pub(crate) struct ScanTimer {
     ended: Option<Instant>,
     /// Of the last two. The shorter counts, since a busy machine inflates some.
     times: [Duration; 2],
 }
 
-impl Pace {
+impl ScanTimer {
     pub(crate) fn is_due(&self, interval: Duration) -> bool {
         let pause = (self.times[0].min(self.times[1]) * SCAN_SHARE).min(SCAN_PAUSE_MAX);
         self.ended.is_none_or(|ended| ended.elapsed() >= pause.max(interval))

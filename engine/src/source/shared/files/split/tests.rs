@@ -22,11 +22,11 @@ fn events(
     file: &[u8],
     step: usize,
     room: usize,
-    last: End,
+    last: InputEnd,
 ) -> Vec<Vec<u8>> {
     let (mut events, mut offset, mut is_in_long_line) = (Vec::new(), 0, false);
     for size in (0..file.len()).step_by(step).chain([file.len()]) {
-        let end = if size == file.len() { last } else { End::Open };
+        let end = if size == file.len() { last } else { InputEnd::Open };
         loop {
             let bytes = &file[offset..size];
             let cut = splitter.split(bytes, is_in_long_line, end, |event| {
@@ -42,16 +42,16 @@ fn events(
     events
 }
 
-fn joined(splitter: FileSplitter<'_>, file: &str, end: End) -> String {
+fn joined(splitter: FileSplitter<'_>, file: &str, end: InputEnd) -> String {
     String::from_utf8(events(&splitter, file.as_bytes(), 99, 99, end).join(&b'|')).unwrap()
 }
 
 #[test]
 fn line_ends_and_blank_lines_go_unless_they_are_kept() {
-    assert_eq!(joined(PLAIN, "a\r\n\nb\nc", End::Quiet), "a|b");
-    assert_eq!(joined(PLAIN, "a\r\n\nb\nc", End::Final), "a|b|c");
+    assert_eq!(joined(PLAIN, "a\r\n\nb\nc", InputEnd::Quiet), "a|b");
+    assert_eq!(joined(PLAIN, "a\r\n\nb\nc", InputEnd::Final), "a|b|c");
     let keeping = FileSplitter { keeps_blank_lines: true, keeps_cr: true, ..PLAIN };
-    assert_eq!(joined(keeping, "a\r\n\nb\n", End::Final), "a\r||b");
+    assert_eq!(joined(keeping, "a\r\n\nb\n", InputEnd::Final), "a\r||b");
 }
 
 #[test]
@@ -62,27 +62,30 @@ fn a_long_line_is_cut_between_characters() {
         (LongLines::Truncate, "12345678|1234567|z"),
         (LongLines::Drop, "12345678|z"),
     ] {
-        assert_eq!(joined(FileSplitter { long_lines, ..PLAIN }, file, End::Open), expected);
+        assert_eq!(joined(FileSplitter { long_lines, ..PLAIN }, file, InputEnd::Open), expected);
     }
-    assert_eq!(joined(FileSplitter { chars_max: 2, ..PLAIN }, "éé\néaé\n", End::Open), "éé|éa|é");
+    assert_eq!(
+        joined(FileSplitter { chars_max: 2, ..PLAIN }, "éé\néaé\n", InputEnd::Open),
+        "éé|éa|é"
+    );
     let gbk = FileSplitter { charset: Charset::Other(encoding_rs::GBK), bytes_max: 4, ..PLAIN };
-    let pieces = events(&gbk, b"a\xd6\xd0\xce\xc4\n", 99, 99, End::Open);
+    let pieces = events(&gbk, b"a\xd6\xd0\xce\xc4\n", 99, 99, InputEnd::Open);
     assert_eq!(pieces, [&b"a\xd6\xd0"[..], b"\xce\xc4"]);
 }
 
 #[test]
 fn a_multiline_event_waits_for_the_next_and_stays_within_the_limit() {
-    assert_eq!(joined(JOINING, "a\n b\nc\n d\n", End::Open), "a\n b");
-    assert_eq!(joined(JOINING, "a\n b\nc\n d\n e", End::Quiet), "a\n b|c\n d");
-    assert_eq!(joined(JOINING, "a\n b\n c\n d\n e\n", End::Final), "a\n b\n c| d\n e");
+    assert_eq!(joined(JOINING, "a\n b\nc\n d\n", InputEnd::Open), "a\n b");
+    assert_eq!(joined(JOINING, "a\n b\nc\n d\n e", InputEnd::Quiet), "a\n b|c\n d");
+    assert_eq!(joined(JOINING, "a\n b\n c\n d\n e\n", InputEnd::Final), "a\n b\n c| d\n e");
 }
 
 #[test]
 fn nuls_before_a_line_are_passed_over_and_end_a_multiline_event() {
     let hole = "\0".repeat(50);
-    assert_eq!(joined(PLAIN, &format!("{hole}a\0b\n\0c\n{hole}"), End::Open), "a\0b|c");
-    assert_eq!(joined(JOINING, &format!("a\n b\n{hole}"), End::Open), "a\n b");
-    assert_eq!(PLAIN.split(b"a\n\0\0", false, End::Quiet, |_| true).bytes, 2);
+    assert_eq!(joined(PLAIN, &format!("{hole}a\0b\n\0c\n{hole}"), InputEnd::Open), "a\0b|c");
+    assert_eq!(joined(JOINING, &format!("a\n b\n{hole}"), InputEnd::Open), "a\n b");
+    assert_eq!(PLAIN.split(b"a\n\0\0", false, InputEnd::Quiet, |_| true).bytes, 2);
 }
 
 proptest! {
@@ -94,8 +97,8 @@ proptest! {
         (bytes_max, step, room) in (4..40usize, 1..9usize, 1..4usize),
     ) {
         let (splitter, file) = (FileSplitter { bytes_max, splits_objects: true, ..PLAIN }, file.as_bytes());
-        let whole = events(&splitter, file, 999, 99, End::Final);
-        prop_assert_eq!(&events(&splitter, file, step, room, End::Final), &whole);
+        let whole = events(&splitter, file, 999, 99, InputEnd::Final);
+        prop_assert_eq!(&events(&splitter, file, step, room, InputEnd::Final), &whole);
         let content = |bytes: &[u8]| Vec::from_iter(bytes.iter().copied().filter(|byte| *byte > b' '));
         prop_assert_eq!(content(&whole.concat()), content(file));
     }
@@ -112,8 +115,8 @@ proptest! {
         let joins = JOINING.joins.filter(|_| joins);
         let splitter =
             FileSplitter { charset, bytes_max, chars_max, long_lines, keeps_blank_lines, keeps_cr, joins, ..PLAIN };
-        let whole = events(&splitter, &file, 99, 99, End::Final);
-        prop_assert_eq!(&events(&splitter, &file, step, room, End::Final), &whole);
+        let whole = events(&splitter, &file, 99, 99, InputEnd::Final);
+        prop_assert_eq!(&events(&splitter, &file, step, room, InputEnd::Final), &whole);
         prop_assert!(whole.iter().all(|event| event.len() <= bytes_max));
         if long_lines == LongLines::Split {
             let content = |bytes: &[u8]| Vec::from_iter(bytes.iter().copied().filter(|byte| *byte > b'\r'));
