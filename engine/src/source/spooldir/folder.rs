@@ -1,11 +1,10 @@
-//! The spooling folder: which files wait in it, and how a finished one is put away.
+//! The spooling folder: lists the files that wait in it, and renames or deletes finished ones.
 
 use std::ffi::OsStr;
 use std::fs;
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use walkdir::{DirEntry, WalkDir};
 
@@ -24,24 +23,20 @@ pub(super) struct Folder {
 #[derive(Default)]
 pub(super) struct FolderListing {
     pub files: Vec<(PathBuf, FileStat)>,
-    /// Under these, a file may be although it was not found.
+    /// The paths that could not be read, so a file that was not found may still be under them.
     pub unreadable: Vec<PathBuf>,
 }
 
 impl Folder {
     pub(super) fn new(mut options: SpoolOptions) -> Result<Self> {
         if options.suffix.is_empty() || options.suffix.contains('/') {
-            return Err(Error::setting(
-                "suffix",
-                "give the end of a file's name, such as \".COMPLETED\"",
-            ));
+            let problem = "give the end of a file's name, such as \".COMPLETED\"";
+            return Err(Error::setting("suffix", problem));
         }
         options.dir = std::path::absolute(&options.dir).or_io("find", &options.dir)?;
-        let name = |key, text: &Option<String>| {
-            text.as_ref().map(|text| NameRegex::new(key, text)).transpose()
-        };
-        let (include, ignore) =
-            (name("include", &options.include)?, name("ignore", &options.ignore)?);
+        let regex = |key, text: Option<&str>| text.map(|it| NameRegex::new(key, it)).transpose();
+        let include = regex("include", options.include.as_deref())?;
+        let ignore = regex("ignore", options.ignore.as_deref())?;
         Ok(Self { options, include, ignore })
     }
 
@@ -103,9 +98,12 @@ impl Folder {
             name
         };
         let mut target = renamed("");
+        // The number is the time. It is counted up, so that a clock that stands still cannot hang this.
+        let mut number = worker.unix_nanos();
         while target.symlink_metadata().is_ok() {
             worker.warn("reused", path, "has the name of a finished file, so it gets a number");
-            target = renamed(&format!(".{}", FileStat::nanos(SystemTime::now())));
+            target = renamed(&format!(".{number}"));
+            number += 1;
         }
         fs::rename(path, target)
     }

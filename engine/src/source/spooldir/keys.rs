@@ -7,13 +7,12 @@ use logweir_sinks::settings::values::{self, choice};
 
 use super::{SpoolOptions, SpoolOrder, SpoolSource, WhenDone};
 use crate::Result;
-use crate::source::BadBytes;
-use crate::source::shared::files::keys::reading;
-use crate::source::{AnySource, OwnFiles, SourceSettings};
+use crate::source::shared::files::keys::read_options;
+use crate::source::{AnySource, BadBytes, OwnFiles, SourceSettings};
 
 impl SourceSettings for SpoolSource {
     fn origin(&self) -> String {
-        SpoolSource::origin(self)
+        self.folder.options.dir.display().to_string()
     }
 
     fn open(&self) -> Result<AnySource> {
@@ -21,7 +20,7 @@ impl SourceSettings for SpoolSource {
     }
 
     fn would_read(&self, files: &OwnFiles) -> bool {
-        SpoolSource::would_read(self, files)
+        self.folder.would_list(files)
     }
 }
 
@@ -45,7 +44,7 @@ pub(crate) fn read(table: &mut Section<'_>) -> Result<Arc<dyn SourceSettings>> {
         use BadBytes::{Ignore, Keep, Replace};
         choice(text, &[("replace", Replace), ("ignore", Ignore), ("keep", Keep)])
     })?;
-    options.read = reading(table)?;
+    options.read = read_options(table)?;
     table.finish()?;
     table.require("dir", dir, "\"incoming\"")?;
     Ok(Arc::new(SpoolSource::new(options)?))

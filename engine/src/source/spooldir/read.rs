@@ -12,7 +12,8 @@ use crate::source::shared::files::{
 };
 
 impl Spooler {
-    pub(super) fn take(&mut self, path: PathBuf, stat: FileStat) -> Result<(), LoopExit> {
+    /// Reads a file to its end, and adds it to `finished` unless it is to be kept.
+    pub(super) fn read_file(&mut self, path: PathBuf, stat: FileStat) -> Result<(), LoopExit> {
         let file = match stat.id.open(&path) {
             Ok(Some(file)) => file,
             Ok(None) => return Ok(()),
@@ -32,7 +33,7 @@ impl Spooler {
             }
         };
         loop {
-            let outcome = self.read(&file, text, &path, stat);
+            let outcome = self.read_more(&file, text, &path, stat);
             if self.reader.commit_if_full()? {
                 self.dispose_of_finished()?;
             }
@@ -53,8 +54,8 @@ impl Spooler {
         }
     }
 
-    /// The size of a compressed file's text. All of it is checked first, so that nothing of a
-    /// damaged file lands, and a sound one can take its place.
+    /// The size of a compressed file's text. The whole file is decompressed first, so that no event of
+    /// a damaged file is stored, and an intact file can replace it.
     fn size_if_compressed(
         &self,
         file: &File,
@@ -64,7 +65,7 @@ impl Spooler {
         match self.records.get(&stat.id) {
             Some(record) if record.compressed == Some(stat.stamp()) => Ok(Some(record.size)),
             _ if is_compressed(&file.bytes_at(0, 16)?) => {
-                let (size, failure) = text.reach(u64::MAX);
+                let (size, failure) = text.advance_to(u64::MAX);
                 failure.map_or(Ok(Some(size)), Err)
             }
             _ => Ok(None),
@@ -83,9 +84,9 @@ impl Spooler {
         self.observations.entry(stat.id).and_modify(|seen| seen.is_done = true);
     }
 
-    /// `text` is that of a compressed file, with its size. `None` if the file is no longer as it
-    /// settled.
-    fn read(
+    /// `text` is a compressed file's text and its size. Returns `None` if the file has changed since
+    /// it settled.
+    fn read_more(
         &mut self,
         file: &File,
         text: Option<(&Decompressed<'_>, u64)>,
@@ -95,26 +96,23 @@ impl Spooler {
         if FileStat::from(file.metadata()?) != stat {
             return Ok(None);
         }
-        let new =
-            |number| ProgressRecord { number, id: Some(stat.id), ..ProgressRecord::default() };
+        let new = |number| ProgressRecord { number, id: Some(stat.id), ..Default::default() };
         let record = self.records.entry(stat.id).or_insert_with(|| new(self.reader.new_number()));
-        (record.path, record.real_path) = (path.into(), path.into());
+        record.path = path.into();
+        record.real_path = path.into();
         let (content, size): (&dyn FileContent, _) =
             text.map_or((file, stat.size), |(text, size)| (text, size));
         let stamp = text.map(|_| stat.stamp());
         if stamp.is_some() && record.compressed == stamp && record.cursor.offset == size {
             return Ok(Some(ReadOutcome::CaughtUp));
         }
-        let outcome = self.reader.read(content, record, &[], (size, InputEnd::Final))?;
+        let outcome = self.reader.read(content, record, &[], size, InputEnd::Final)?;
         if outcome == ReadOutcome::Rewritten {
-            self.reader.worker.warn(
-                "rewritten",
-                path,
-                "was overwritten, so it is read from its start",
-            );
+            let what = "was overwritten, so it is read from its start";
+            self.reader.worker.warn("rewritten", path, what);
             *record = new(record.number);
         } else if outcome != ReadOutcome::Refused && record.compressed != stamp {
-            // Only now is the place known to be in this text.
+            // The read has just confirmed that the cursor belongs to this text.
             record.compressed = stamp;
             self.reader.save(record);
         }

@@ -1,10 +1,10 @@
-//! The source's loop: list the folder, read the files that have settled, and put them away.
+//! The source's loop: list the folder, read the files that have settled, and rename or delete them.
 
 use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
-use std::time::Instant;
+use std::time::Duration;
 
 use super::folder::{Folder, FolderListing};
 use super::{SpoolOrder, SpoolSource, WhenDone};
@@ -13,11 +13,11 @@ use crate::source::shared::files::{
     ScanTimer,
 };
 
-/// What the scans have shown of a file.
+/// A file's stat, and since when the scans have seen it unchanged.
 pub(super) struct Observation {
     stat: FileStat,
-    since: Instant,
-    /// Whether there is nothing to do while it stays like this.
+    since: Duration,
+    /// Whether the file needs no more reading for as long as it is unchanged.
     pub is_done: bool,
 }
 
@@ -28,14 +28,14 @@ pub(super) struct Spooler {
     pub observations: HashMap<FileId, Observation>,
     /// Records whose files the last scan did not find.
     missed: HashSet<FileId>,
-    /// Files that are read to their ends, to put away once that is committed.
+    /// The files that are read to their ends. They are disposed of after the next commit.
     pub finished: Vec<(PathBuf, FileStat)>,
     timer: ScanTimer,
 }
 
 impl Spooler {
     pub(super) fn open(source: SpoolSource, worker: FileWorker) -> Result<Self, LoopExit> {
-        let (reader, records) = FileReader::open("spooldir", worker, source.reading)?;
+        let (reader, records) = FileReader::open("spooldir", worker, source.checked)?;
         Ok(Self {
             folder: source.folder,
             reader,
@@ -52,18 +52,20 @@ impl Spooler {
         tracing::info!("source {name} is spooling {}", options.dir.display());
         let (interval, order) = (options.read.poll_interval, options.order);
         loop {
-            if !self.timer.is_due(interval) {
-                self.reader.worker.sleep(interval)?;
+            let worker = &mut self.reader.worker;
+            if !self.timer.is_due(worker.now(), interval) {
+                worker.sleep(interval)?;
                 continue;
             }
-            self.reader.worker.clear_past_trouble();
-            let started = Instant::now();
-            let listing = self.folder.list(&mut self.reader.worker);
-            self.timer.scanned(started);
-            self.review_records(&listing)?;
+            worker.clear_past_trouble();
+            self.timer.start(worker.now());
+            let listing = self.folder.list(worker);
+            self.timer.finish(worker.now());
+            self.handle_missing_files(&listing)?;
             for (path, stat) in self.settled(listing) {
-                self.take(path, stat)?;
-                if order == SpoolOrder::Youngest && self.timer.is_due(interval) {
+                self.read_file(path, stat)?;
+                let now = self.reader.worker.now();
+                if order == SpoolOrder::Youngest && self.timer.is_due(now, interval) {
                     break;
                 }
             }
@@ -73,8 +75,8 @@ impl Spooler {
         }
     }
 
-    /// Deals with the records whose files are not there.
-    fn review_records(&mut self, listing: &FolderListing) -> Result<(), LoopExit> {
+    /// Moves the record of a missing file to its replacement, or deletes it after two scans.
+    fn handle_missing_files(&mut self, listing: &FolderListing) -> Result<(), LoopExit> {
         let present: HashSet<_> = listing.files.iter().map(|(_, stat)| stat.id).collect();
         let is_hidden = |path: &Path| listing.unreadable.iter().any(|dir| path.starts_with(dir));
         let absent = self.records.iter().filter(|(id, _)| !present.contains(id));
@@ -82,8 +84,14 @@ impl Spooler {
             absent.filter(|(_, record)| !is_hidden(&record.path)).map(|(id, _)| *id).collect();
         let mut gone = Vec::new();
         for id in &absent {
-            // One scan can miss a file that is being renamed.
-            if !self.pass_to_successor(*id) && self.missed.contains(id) {
+            if let Some(new) = self.replacement_of(&self.records[id])
+                && let Some(mut record) = self.records.remove(id)
+            {
+                record.id = Some(new);
+                self.reader.save(&record);
+                self.records.insert(new, record);
+            } else if self.missed.contains(id) {
+                // One scan can miss a file that is being renamed, so it takes two.
                 gone.push(*id);
             }
             self.reader.commit_if_full()?;
@@ -92,39 +100,32 @@ impl Spooler {
         self.forget(gone)
     }
 
-    /// Lets the file that now has a record's path carry on, if it holds what was read.
-    fn pass_to_successor(&mut self, id: FileId) -> bool {
-        let successor = self.records.get(&id).and_then(|record| {
-            let new = FileStat::from(record.path.metadata().ok()?).id;
-            // A finished file was put away, so the same bytes under its name are a new delivery.
-            let is_expected = record.cursor.offset < record.size
-                || self.folder.options.when_done == WhenDone::Keep;
-            let may =
-                is_expected && record.may_continue_in(new) && !self.records.contains_key(&new);
-            let file = may.then(|| new.open(&record.path))?.ok()??;
-            let decompressed = Decompressed::new(&file, &self.reader.worker.context.stop);
-            let content: &dyn FileContent =
-                if record.compressed.is_some() { &decompressed } else { &file };
-            record.cursor.is_in(content).ok()?.then_some(new)
-        });
-        let Some(new) = successor else { return false };
-        let record =
-            ProgressRecord { id: Some(new), ..self.records.remove(&id).unwrap_or_default() };
-        self.reader.save(&record);
-        self.records.insert(new, record);
-        true
+    /// The file that now has the record's path, if it contains what was read.
+    fn replacement_of(&self, record: &ProgressRecord) -> Option<FileId> {
+        let new = FileStat::from(record.path.metadata().ok()?).id;
+        // A finished file was renamed or deleted, so the same bytes under its name are a new delivery.
+        let is_expected =
+            record.cursor.offset < record.size || self.folder.options.when_done == WhenDone::Keep;
+        if !is_expected || !record.may_continue_in(new) || self.records.contains_key(&new) {
+            return None;
+        }
+        let file = new.open(&record.path).ok()??;
+        let text = Decompressed::new(&file, &self.reader.worker.context.stop);
+        let content: &dyn FileContent = if record.compressed.is_some() { &text } else { &file };
+        record.cursor.is_in(content).ok()?.then_some(new)
     }
 
-    /// The files to read now, in order. One that was begun comes first.
+    /// The files to read now, in order. Files that already have a record come first.
     fn settled(&mut self, listing: FolderListing) -> Vec<(PathBuf, FileStat)> {
-        let (mut before, now) = (std::mem::take(&mut self.observations), Instant::now());
+        let (mut before, now) = (std::mem::take(&mut self.observations), self.reader.worker.now());
         let mut files = listing.files;
         files.retain(|(_, stat)| {
             let observation = self.observations.entry(stat.id).or_insert_with(|| {
                 let unchanged = before.remove(&stat.id).filter(|before| before.stat == *stat);
                 unchanged.unwrap_or(Observation { stat: *stat, since: now, is_done: false })
             });
-            !observation.is_done && now - observation.since >= self.folder.options.settle_time
+            let unchanged_for = now.saturating_sub(observation.since);
+            !observation.is_done && unchanged_for >= self.folder.options.settle_time
         });
         let random = std::hash::RandomState::new();
         files.sort_by_cached_key(|(path, stat)| {
@@ -138,29 +139,24 @@ impl Spooler {
         files
     }
 
-    /// Only right after a commit.
+    /// Renames or deletes the finished files. Call it only right after their events are committed.
     pub(super) fn dispose_of_finished(&mut self) -> Result<(), LoopExit> {
         let mut gone = Vec::new();
         for (path, stat) in std::mem::take(&mut self.finished) {
-            match path.metadata().map(FileStat::from) {
-                Ok(now) if now == stat => {
-                    match self.folder.dispose_of(&path, &mut self.reader.worker) {
-                        Ok(()) => gone.push(stat.id),
-                        Err(error) => {
-                            let cause =
-                                format_args!("{error}; allow it, or set when_done = \"keep\"");
-                            self.reader.worker.report_failure("rename or delete", &path, cause);
-                        }
-                    }
-                }
-                Ok(_) => self.warn_of_change(&path),
-                Err(_) => {}
+            let Ok(metadata) = path.metadata() else { continue };
+            if FileStat::from(metadata) != stat {
+                self.warn_of_change(&path);
+            } else if let Err(error) = self.folder.dispose_of(&path, &mut self.reader.worker) {
+                let cause = format_args!("{error}; allow it, or set when_done = \"keep\"");
+                self.reader.worker.report_failure("rename or delete", &path, cause);
+            } else {
+                gone.push(stat.id);
             }
         }
         self.forget(gone)
     }
 
-    /// Syncs their folders first, or a power cut could bring back a file that has no record.
+    /// Fsyncs the folders first, or a power cut could bring back a file whose record is deleted.
     fn forget(&mut self, ids: Vec<FileId>) -> Result<(), LoopExit> {
         let mut synced = HashSet::new();
         for id in ids {
@@ -186,16 +182,10 @@ impl Spooler {
 }
 
 fn sync_dir(dir: &Path) -> io::Result<()> {
+    use ErrorKind::{InvalidInput, NotFound, Unsupported};
     match File::open(dir).and_then(|dir| dir.sync_all()) {
-        // Some file systems cannot sync a folder.
-        Err(error)
-            if matches!(
-                error.kind(),
-                ErrorKind::NotFound | ErrorKind::InvalidInput | ErrorKind::Unsupported
-            ) =>
-        {
-            Ok(())
-        }
+        // The folder may be gone, and some file systems cannot fsync a folder.
+        Err(error) if matches!(error.kind(), NotFound | InvalidInput | Unsupported) => Ok(()),
         other => other,
     }
 }

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use logweir_sinks::settings::Section;
 use logweir_sinks::settings::values::{self, choice};
 
-use super::{TailGroup, TailOptions, TailSource};
+use super::{NamedFiles, TailGroup, TailOptions, TailSource};
 use crate::Result;
-use crate::source::shared::files::keys::reading;
+use crate::source::shared::files::keys::read_options;
 use crate::source::{AnySource, OwnFiles, SourceSettings};
 
 impl SourceSettings for TailSource {
     fn origin(&self) -> String {
-        TailSource::origin(self)
+        self.patterns.to_string()
     }
 
     fn open(&self) -> Result<AnySource> {
@@ -20,7 +20,7 @@ impl SourceSettings for TailSource {
     }
 
     fn would_read(&self, files: &OwnFiles) -> bool {
-        TailSource::would_read(self, files)
+        self.patterns.match_any(files)
     }
 }
 
@@ -38,7 +38,7 @@ pub(crate) fn read(table: &mut Section<'_>) -> Result<Arc<dyn SourceSettings>> {
     })?;
     table.set("rotated_timeout", &mut options.rotated_timeout, values::timeout)?;
     table.set("max_open_files", &mut options.open_files_max, values::positive::<usize>)?;
-    options.read = reading(table)?;
+    options.read = read_options(table)?;
     table.finish()?;
     Ok(Arc::new(TailSource::new(options)?))
 }
@@ -50,10 +50,10 @@ fn group(mut table: Section<'_>) -> Result<TailGroup> {
     table.finish()?;
     let named = match (dir, pattern) {
         (None, None) if !paths.is_empty() => None,
-        (dir, pattern) => Some((
-            table.require("dir", dir, "\"/var/log/app\"")?.into(),
-            table.require("pattern", pattern, r"'.*\.log'")?,
-        )),
+        (dir, pattern) => Some(NamedFiles {
+            dir: table.require("dir", dir, "\"/var/log/app\"")?.into(),
+            pattern: table.require("pattern", pattern, r"'.*\.log'")?,
+        }),
     };
     Ok(TailGroup { paths, named, headers: headers.unwrap_or_default() })
 }

@@ -1,4 +1,4 @@
-//! The files that match, and those beside the followed ones, at about one moment.
+//! A snapshot of the files that match the patterns, and of those beside the followed files.
 
 use std::collections::{HashMap, HashSet};
 use std::io::{self, ErrorKind};
@@ -11,18 +11,19 @@ use crate::source::shared::files::{FileId, FileStat, FileWorker, has_compressed_
 pub(super) struct ListedFile {
     pub path: PathBuf,
     pub stat: FileStat,
-    /// `None` if it does not match.
+    /// `None` if the file matches no pattern.
     pub group: Option<usize>,
 }
 
 #[derive(Default)]
 pub(super) struct FileListing {
-    /// A file with several names is here once, under one that matches if it has any.
+    /// A file with several names appears once, under a name that matches if it has one.
     pub files: HashMap<FileId, ListedFile>,
-    /// Those whose names say that they are compressed. They never match.
+    /// The files with an extension such as `.gz`. They never match a pattern.
     pub compressed: HashMap<FileId, ListedFile>,
+    /// Every path that matches a pattern.
     pub matches: HashMap<PathBuf, FileId>,
-    /// Folders in which a file may be although it was not found.
+    /// The folders that could not be listed, so a file that was not found may still be there.
     pub unreadable: HashSet<PathBuf>,
 }
 
@@ -30,15 +31,15 @@ impl FileListing {
     pub(super) fn take(patterns: &Patterns, dirs: HashSet<&Path>, worker: &mut FileWorker) -> Self {
         let mut listing = Self::default();
         for entry in patterns.walk() {
-            let (path, added) = match entry {
+            let (path, failure) = match entry {
                 Ok((entry, group)) => {
                     let Err(error) = listing.add(entry.path(), Some(group)) else { continue };
                     (entry.into_path(), Some(error))
                 }
-                // A loop of links has no I/O error, and hides nothing.
+                // A loop of symbolic links has no I/O error, and hides no file.
                 Err(error) => (error.path().unwrap_or("".as_ref()).into(), error.into_io_error()),
             };
-            if let Some(error) = added.filter(|error| !is_absence(error)) {
+            if let Some(error) = failure.filter(|error| !is_absence(error)) {
                 worker.report_failure("read", &path, error);
             }
         }
@@ -54,10 +55,12 @@ impl FileListing {
         for entry in dir.read_dir()? {
             let entry = entry?;
             let path = entry.path();
-            let is_new = !self.matches.contains_key(&path);
-            if is_new && entry.file_type().is_ok_and(|kind| kind.is_file()) {
-                self.add(&path, None)
-                    .or_else(|error| is_absence(&error).then_some(()).ok_or(error))?;
+            if !self.matches.contains_key(&path)
+                && entry.file_type().is_ok_and(|kind| kind.is_file())
+                && let Err(error) = self.add(&path, None)
+                && !is_absence(&error)
+            {
+                return Err(error);
             }
         }
         Ok(())
@@ -70,7 +73,9 @@ impl FileListing {
             let files =
                 if has_compressed_name(path) { &mut self.compressed } else { &mut self.files };
             files.entry(stat.id).or_insert_with(|| ListedFile { path: path.into(), stat, group });
-            self.matches.extend(group.map(|_| (path.into(), stat.id)));
+            if group.is_some() {
+                self.matches.insert(path.into(), stat.id);
+            }
         }
         Ok(())
     }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use glob::{MatchOptions, Pattern};
 use walkdir::{DirEntry, WalkDir};
 
-use super::{TailGroup, TailOptions};
+use super::{NamedFiles, TailGroup, TailOptions};
 use crate::error::Context;
 use crate::source::shared::files::{NameRegex, OwnFiles, has_compressed_name};
 use crate::{Error, Result};
@@ -19,22 +19,24 @@ const AS_IN_A_SHELL: MatchOptions = MatchOptions {
 
 #[derive(Debug, Clone)]
 pub(super) struct Patterns {
-    /// Each with the index of its group.
+    /// Each selector, with the index of its group.
     selectors: Vec<(Selector, usize)>,
     excluded_paths: Vec<Selector>,
     excluded_names: Vec<Pattern>,
-    /// By group.
-    pub headers: Vec<Vec<(String, String)>>,
+    /// The headers of each group.
+    headers: Vec<Vec<(String, String)>>,
 }
 
+/// One glob, or one folder with a regular expression.
 #[derive(Debug, Clone)]
 struct Selector {
-    /// The part without wildcards. It may be the file itself.
+    /// The leading part of the path that has no wildcards. It may be the file itself.
     root: PathBuf,
     matcher: Matcher,
     text: String,
 }
 
+/// Matches the part of a path below a selector's root.
 #[derive(Debug, Clone)]
 enum Matcher {
     /// `levels` has a pattern for each level above the first `**`, so that a walk can skip folders.
@@ -102,7 +104,7 @@ impl Patterns {
             for text in &group.paths {
                 selectors.push((Selector::glob(key, text, base_dir)?, index));
             }
-            if let Some((dir, pattern)) = &group.named {
+            if let Some(NamedFiles { dir, pattern }) = &group.named {
                 let matcher = Matcher::Name(NameRegex::new(key, pattern)?);
                 let text = dir.join(pattern).display().to_string();
                 let root = absolute(&logweir_sinks::common::local_path(base_dir, dir))?;
@@ -111,20 +113,23 @@ impl Patterns {
             headers.push(group.headers.clone());
         }
         if selectors.is_empty() {
-            return Err(Error::setting(
-                "paths",
-                "it is missing; add a line such as paths = [\"logs/*.log\"]",
-            ));
+            let problem = "it is missing; add a line such as paths = [\"logs/*.log\"]";
+            return Err(Error::setting("paths", problem));
         }
         let (mut excluded_paths, mut excluded_names) = (Vec::new(), Vec::new());
         for text in &options.exclude {
             let selector = Selector::glob("exclude", text, base_dir)?;
-            match text.contains('/') {
-                true => excluded_paths.push(selector),
-                false => excluded_names.extend(Pattern::new(text)),
+            if text.contains('/') {
+                excluded_paths.push(selector);
+            } else {
+                excluded_names.extend(Pattern::new(text));
             }
         }
         Ok(Self { selectors, excluded_paths, excluded_names, headers })
+    }
+
+    pub(super) fn headers(&self, group: Option<usize>) -> &[(String, String)] {
+        group.map_or(&[], |group| &self.headers[group])
     }
 
     pub(super) fn excludes(&self, path: &Path) -> bool {
@@ -145,7 +150,7 @@ impl Patterns {
         examples.any(|path| self.group_of(&path).is_some())
     }
 
-    /// The files that match, each with its group. One may come again, with a later group.
+    /// The files that match, each with its group. A file that matches several groups appears in each.
     pub(super) fn walk(&self) -> impl Iterator<Item = walkdir::Result<(DirEntry, usize)>> {
         self.selectors.iter().flat_map(move |(selector, group)| {
             let is_wanted = move |entry: &DirEntry| {

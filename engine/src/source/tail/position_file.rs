@@ -10,7 +10,7 @@ pub struct FlumePosition {
     pub path: PathBuf,
 }
 
-/// Flume leaves the file empty until it has a position.
+/// Parses a position file. Flume leaves the file empty until it has a position.
 pub fn parse(bytes: &[u8]) -> Result<Vec<FlumePosition>, String> {
     if bytes.trim_ascii().is_empty() {
         return Ok(Vec::new());
@@ -20,11 +20,8 @@ pub fn parse(bytes: &[u8]) -> Result<Vec<FlumePosition>, String> {
     let position = |entry: &serde_json::Value| {
         // Java's numbers are signed.
         let inode = entry["inode"].as_u64().or(entry["inode"].as_i64().map(i64::cast_unsigned))?;
-        Some(FlumePosition {
-            inode,
-            offset: entry["pos"].as_u64()?,
-            path: entry["file"].as_str()?.into(),
-        })
+        let (offset, path) = (entry["pos"].as_u64()?, entry["file"].as_str()?.into());
+        Some(FlumePosition { inode, offset, path })
     };
     let positions = entries.iter().map(position).collect::<Option<_>>();
     positions.ok_or_else(|| "an entry lacks `inode`, `pos` or `file`".into())

@@ -1,201 +1,165 @@
-//! Brings the records in line with the folders, in this order:
+//! Matches the records with the files in the folders, by these rules in this order:
 //!
-//! | Evidence | Conclusion |
+//! | Finding | Conclusion |
 //! |---|---|
-//! | A record's file is there, under any name, and holds what was read | It is read on |
-//! | It does not, or is gone, and a file named after it does, compressed or not | That is its copy, and is read on |
-//! | No file does | What was unread is lost |
-//! | A file without a record is the start of the one that it is named after | A copy in the making, which waits |
-//! | It matches | It is new |
-//! | It has a rotated name, and was written after its original was first seen | It came and went unseen, and is read |
-//! | It is compressed, and one of the last two would hold for its text | The same |
+//! | A record's file exists, under any name, and contains what was read | Reading continues in it |
+//! | Instead, a file named after it contains what was read, compressed or not | Reading continues in that copy |
+//! | No file contains what was read | The unread lines are lost |
+//! | A file without a record equals the start of the file that it is named after | It is an unfinished copy, and waits |
+//! | A file without a record matches a pattern | It is a new file, and is read |
+//! | A file without a record has a rotated name, and was written after its original was first seen | It was created and rotated between two scans, and is read |
+//! | A compressed file's text would meet one of the last two rules | It is read |
 
 use std::collections::HashMap;
 use std::path::PathBuf;
-use std::time::{Instant, SystemTime};
+use std::time::Duration;
 
-use super::compressed::CompressedFile;
-use super::copies::{
-    CopyExtent, cursor_in_copy, folder_and_name, may_be_copy, sorted_by_real_path,
-};
-use super::follower::Follower;
+use super::compressed::CompressedFiles;
+use super::copies::{CopyExtent, find_copies, may_be_copy};
 use super::listing::{FileListing, ListedFile};
 use super::names::{is_named_after, perhaps_rotated_from, rotated_from};
+use super::patterns::Patterns;
 use super::tracked::TrackedFile;
-use crate::source::shared::files::{FileStat, ProgressRecord};
+use super::{TailSource, loss, multiline};
+use crate::source::shared::files::{FileReader, FileWorker, ProgressRecord};
 
-impl Follower {
-    pub(super) fn scan(&mut self) {
-        let now_nanos = FileStat::nanos(SystemTime::now());
-        let mut listing = self.list();
-        // A copy is made before the truncation, but may have been made after the listing.
-        if self.detach_rewritten() {
-            listing = self.list();
-        }
-        let (mut before, stop) =
-            (std::mem::take(&mut self.compressed), &self.reader.worker.context.stop);
-        self.compressed.extend(listing.compressed.drain().map(|(id, found)| {
-            (id, CompressedFile::new(found, before.remove(&id), self.options.rotated_timeout, stop))
-        }));
-        for extent in [CopyExtent::Whole, CopyExtent::Partial] {
-            self.find_copies(&mut listing, extent);
-            self.find_compressed_copies(extent);
-        }
-        let known = self.files.len();
-        self.add_new(std::mem::take(&mut listing.files).into_values().collect(), now_nanos);
-        self.add_compressed(now_nanos);
-        self.pass_carries_back(known);
-        self.count_misses(&listing);
+/// `is_upgrade` says that the records are of version 1, which had none for compressed files.
+pub(super) fn scan(
+    source: &TailSource,
+    reader: &mut FileReader,
+    files: &mut Vec<TrackedFile>,
+    compressed: &mut CompressedFiles,
+    is_upgrade: bool,
+) {
+    let (now_nanos, worker) = (reader.worker.unix_nanos(), &mut reader.worker);
+    let mut listing = list(&source.patterns, files, worker);
+    // A copy is made before the truncation, but may have been made after the listing.
+    if detach_rewritten(files, worker) {
+        listing = list(&source.patterns, files, worker);
     }
+    compressed.refresh(&mut listing, source.options.rotated_timeout, worker);
+    for extent in [CopyExtent::Whole, CopyExtent::Partial] {
+        find_copies(files, &mut listing, extent, worker);
+        compressed.find_copies(files, extent, worker);
+    }
+    let known_count = files.len();
+    track_new(source, reader, files, listing.files.drain().map(|(_, it)| it).collect(), now_nanos);
+    compressed.track_unseen(&source.patterns, reader, files, now_nanos, is_upgrade);
+    let (known, new) = files.split_at_mut(known_count);
+    multiline::move_carries_to_copies(known, new, reader);
+    loss::count_misses(files, &listing, source.options.read.poll_interval, &mut reader.worker);
+}
 
-    /// Locates the files that have records, and leaves only the others in the listing.
-    fn list(&mut self) -> FileListing {
-        let dirs = self.files.iter().filter_map(|file| file.record.real_path.parent()).collect();
-        let mut listing = FileListing::take(&self.patterns, dirs, &mut self.reader.worker);
-        let now = Instant::now();
-        for file in &mut self.files {
-            let record = &mut file.record;
-            // Without a time of birth or any content, only its name tells a reused inode.
-            let is_credible = |found: &ListedFile| {
-                let is_known = found.stat.id.has_birth || record.cursor.offset > 0;
-                is_known || found.group.is_some() || is_named_after(&found.path, &record.real_path)
-            };
-            let found = record.id.and_then(|id| match record.compressed {
-                Some(stamp) if listing.compressed.get(&id)?.stat.stamp() != stamp => None,
-                Some(_) => listing.compressed.remove(&id),
-                None => listing.files.remove(&id).filter(is_credible),
-            });
-            let mut is_at_own_path =
-                found.is_some() && listing.matches.get(&record.path) == record.id.as_ref();
-            if let Some(found) =
-                found.as_ref().filter(|found| !is_at_own_path && found.group.is_some())
-            {
-                let origins = perhaps_rotated_from(&found.path);
-                if file.group.is_none() || !origins.contains(&record.path) {
-                    (record.path, record.real_path) = (found.path.clone(), found.real_path());
-                    (file.group, file.is_unsaved, is_at_own_path) = (found.group, true, true);
-                }
+/// Lists the folders and locates the tracked files. The result has only the files without a record.
+fn list(patterns: &Patterns, files: &mut [TrackedFile], worker: &mut FileWorker) -> FileListing {
+    let dirs = files.iter().filter_map(|file| file.record.real_path.parent()).collect();
+    let mut listing = FileListing::take(patterns, dirs, worker);
+    let now = worker.now();
+    for file in files {
+        locate(file, &mut listing, now);
+    }
+    listing
+}
+
+fn locate(file: &mut TrackedFile, listing: &mut FileListing, now: Duration) {
+    let record = &mut file.record;
+    // Without a creation time or any content to compare, only the name reveals a reused inode.
+    let is_credible = |found: &ListedFile| {
+        let is_identified = found.stat.id.has_birth || record.cursor.offset > 0;
+        is_identified || found.group.is_some() || is_named_after(&found.path, &record.real_path)
+    };
+    let found = record.id.and_then(|id| match record.compressed {
+        Some(stamp) if listing.compressed.get(&id)?.stat.stamp() != stamp => None,
+        Some(_) => listing.compressed.remove(&id),
+        None => listing.files.remove(&id).filter(is_credible),
+    });
+    let mut is_rotated = true;
+    if let Some(found) = &found {
+        is_rotated = listing.matches.get(&record.path) != record.id.as_ref();
+        // A file that moved to another matching name, other than by rotation, goes by that name.
+        if is_rotated
+            && found.group.is_some()
+            && (file.group.is_none() || !perhaps_rotated_from(&found.path).contains(&record.path))
+        {
+            record.path = found.path.clone();
+            record.real_path = found.real_path();
+            file.group = found.group;
+            file.is_unsaved = true;
+            is_rotated = false;
+        }
+        file.is_unsaved |= record.was_seen_rotated != is_rotated;
+        record.was_seen_rotated = is_rotated;
+        file.observe(found.stat, now);
+        file.found_at = Some(now);
+    }
+    file.set_rotated(is_rotated, now);
+    file.awaits_copy = false;
+    file.location = found.map(|found| found.path);
+}
+
+/// Detaches the files that were truncated or overwritten. Returns whether there were any.
+fn detach_rewritten(files: &mut [TrackedFile], worker: &FileWorker) -> bool {
+    let mut has_detached = false;
+    for file in
+        files.iter_mut().filter(|it| it.record.compressed.is_none() && it.verified != it.stat)
+    {
+        // If the file cannot be opened, the next read reports that.
+        let Ok(Some(opened)) = file.open() else { continue };
+        match file.record.cursor.is_in(&*opened) {
+            Ok(true) => file.verified = file.stat,
+            Ok(false) => {
+                file.detach(worker.now());
+                has_detached = true;
             }
-            if found.is_some() && record.was_seen_rotated == is_at_own_path {
-                (record.was_seen_rotated, file.is_unsaved) = (!is_at_own_path, true);
+            Err(_) => {}
+        }
+    }
+    has_detached
+}
+
+/// Gives a record to each of the `unknown` files that should be read.
+fn track_new(
+    TailSource { options, patterns, .. }: &TailSource,
+    reader: &mut FileReader,
+    files: &mut Vec<TrackedFile>,
+    mut unknown: Vec<ListedFile>,
+    now_nanos: u64,
+) {
+    if unknown.is_empty() {
+        return;
+    }
+    let mut by_real_path = HashMap::<PathBuf, Vec<usize>>::new();
+    for (index, file) in files.iter().enumerate() {
+        by_real_path.entry(file.record.real_path.clone()).or_default().push(index);
+    }
+    // An original needs its record before its copy is compared with it.
+    unknown.sort_by_key(|found| (found.group.is_none(), found.path.as_os_str().len()));
+    for found in unknown {
+        let tracked_at = |paths: Vec<PathBuf>| -> Vec<&TrackedFile> {
+            let indexes = paths.iter().filter_map(|path| by_real_path.get(path));
+            indexes.flatten().map(|index| &files[*index]).collect()
+        };
+        let modified = found.stat.modified_nanos;
+        let (path, real_path, since_nanos, group) = if found.group.is_some() {
+            let real_path = found.real_path();
+            let is_fresh =
+                Duration::from_nanos(now_nanos.saturating_sub(modified)) < options.rotated_timeout;
+            if is_fresh && may_be_copy(&found, &tracked_at(perhaps_rotated_from(&real_path))) {
+                continue;
             }
-            file.set_rotated(!is_at_own_path);
-            found.iter().for_each(|found| file.observe(found.stat));
-            file.found_at = found.as_ref().map(|_| now).or(file.found_at);
-            file.awaits_copy = false;
-            file.location = found.map(|found| found.path);
-        }
-        listing
-    }
-
-    fn detach_rewritten(&mut self) -> bool {
-        let mut has_detached = false;
-        let plain = self.files.iter_mut().filter(|file| file.record.compressed.is_none());
-        for file in plain.filter(|file| file.verified != file.stat) {
-            // The read reports a file that cannot be opened.
-            let Ok(Some(opened)) = file.open() else { continue };
-            match file.record.cursor.is_in(&*opened) {
-                Ok(true) => file.verified = file.stat,
-                Ok(false) => {
-                    file.detach();
-                    has_detached = true;
-                }
-                Err(_) => {}
+            (found.path.clone(), real_path, now_nanos, found.group)
+        } else {
+            let originals = tracked_at(rotated_from(&found.path).collect());
+            let earlier = originals.iter().find(|file| file.record.since_nanos <= modified);
+            let Some(TrackedFile { record, group, .. }) = earlier else { continue };
+            if patterns.excludes(&found.path) || may_be_copy(&found, &originals) {
+                continue;
             }
-        }
-        has_detached
-    }
-
-    fn find_copies(&mut self, listing: &mut FileListing, extent: CopyExtent) {
-        let mut by_name = None;
-        for file in self.files.iter_mut().filter(|file| file.location.is_none()) {
-            let record = &file.record;
-            let by_name = by_name.get_or_insert_with(|| sorted_by_real_path(listing));
-            let start = record.real_path.with_extension("");
-            let first = by_name
-                .partition_point(|found| folder_and_name(&found.path) < folder_and_name(&start));
-            let named = by_name[first..]
-                .iter()
-                .take_while(|found| is_named_after(&found.path, &record.real_path));
-            let unclaimed = named.filter(|found| listing.files.contains_key(&found.stat.id));
-            let copies =
-                unclaimed.filter_map(|found| Some((found, cursor_in_copy(record, found, extent)?)));
-            let best = copies.min_by_key(|(found, cursor)| {
-                let modified = found.stat.modified_nanos;
-                (*cursor != record.cursor, modified < record.since_nanos, modified)
-            });
-            if let Some((found, cursor)) = best {
-                listing.files.remove(&found.stat.id);
-                file.record.cursor = cursor;
-                file.set_rotated(found.path != file.record.real_path);
-                file.attach(found);
-            }
-        }
-    }
-
-    fn add_new(&mut self, mut unknown: Vec<ListedFile>, now_nanos: u64) {
-        if unknown.is_empty() {
-            return;
-        }
-        let mut by_real_path = HashMap::<PathBuf, Vec<usize>>::new();
-        for (index, file) in self.files.iter().enumerate() {
-            by_real_path.entry(file.record.real_path.clone()).or_default().push(index);
-        }
-        // An original needs its record before its copy is compared with it.
-        unknown.sort_by_key(|found| (found.group.is_none(), found.path.as_os_str().len()));
-        for found in unknown {
-            let real_path =
-                if found.group.is_some() { found.real_path() } else { found.path.clone() };
-            let relatives = |origins: &[PathBuf]| -> Vec<&TrackedFile> {
-                let indexes = origins.iter().filter_map(|origin| by_real_path.get(origin));
-                indexes.flatten().map(|index| &self.files[*index]).collect()
-            };
-            let modified = found.stat.modified_nanos;
-            let (record, group) = if found.group.is_some() {
-                let age = u128::from(now_nanos.saturating_sub(modified));
-                let is_fresh = age < self.options.rotated_timeout.as_nanos();
-                if is_fresh && may_be_copy(&found, &relatives(&perhaps_rotated_from(&real_path))) {
-                    continue;
-                }
-                let path = found.path.clone();
-                (
-                    ProgressRecord {
-                        path,
-                        real_path,
-                        since_nanos: now_nanos,
-                        ..ProgressRecord::default()
-                    },
-                    found.group,
-                )
-            } else {
-                let relatives = relatives(&Vec::from_iter(rotated_from(&real_path)));
-                let earlier = relatives.iter().find(|file| file.record.since_nanos <= modified);
-                let is_wanted =
-                    || !self.patterns.excludes(&found.path) && !may_be_copy(&found, &relatives);
-                let Some(earlier) = earlier.filter(|_| is_wanted()) else { continue };
-                let ProgressRecord { path, real_path, .. } = earlier.record.clone();
-                // A file server's clock may be ahead of ours.
-                let since_nanos = modified.min(now_nanos);
-                (
-                    ProgressRecord { path, real_path, since_nanos, ..ProgressRecord::default() },
-                    earlier.group,
-                )
-            };
-            by_real_path.entry(record.real_path.clone()).or_default().push(self.files.len());
-            self.track(record, group, &found);
-        }
-    }
-
-    pub(super) fn track(
-        &mut self,
-        record: ProgressRecord,
-        group: Option<usize>,
-        found: &ListedFile,
-    ) {
-        let (number, size) = (self.reader.new_number(), found.stat.size);
-        let mut file = TrackedFile::new(ProgressRecord { number, size, ..record }, group);
-        file.is_rotated = found.path != file.record.path;
-        file.attach(found);
-        self.files.push(file);
+            // A file server's clock may be ahead of ours.
+            (record.path.clone(), record.real_path.clone(), modified.min(now_nanos), *group)
+        };
+        by_real_path.entry(real_path.clone()).or_default().push(files.len());
+        let record = ProgressRecord { path, real_path, since_nanos, ..Default::default() };
+        files.push(TrackedFile::discover(&found, record, group, reader));
     }
 }

@@ -1,18 +1,19 @@
-//! Finds line ends and characters in a file's own encoding, so that offsets stay the file's.
+//! Finds line ends and characters in a file's own encoding, so that offsets count the file's bytes.
 
 use std::borrow::Cow;
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 
-/// What to do with bytes that a file's charset does not allow.
+/// What a source does with bytes that are invalid in a file's encoding.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum BadBytes {
-    /// Put U+FFFD in their place.
+    /// Invalid bytes are replaced by U+FFFD.
     #[default]
     Replace,
-    /// Leave them out.
+    /// Invalid bytes are left out.
     Ignore,
-    /// Pass the whole event undecoded.
+    /// An event with invalid bytes is stored undecoded.
     Keep,
 }
 
@@ -24,7 +25,7 @@ pub enum Charset {
 }
 
 impl Charset {
-    /// The charset of a file that starts like this, and the length of its byte order mark.
+    /// The charset of a file that begins with `start`, and the length of its byte order mark.
     pub fn of_file(self, start: &[u8]) -> (Self, usize) {
         match Encoding::for_bom(start) {
             Some((marked, bytes)) if marked == UTF_8 && self == Self::Raw => (self, bytes),
@@ -33,7 +34,7 @@ impl Charset {
         }
     }
 
-    /// CR and LF.
+    /// The bytes of CR and of LF.
     #[inline]
     pub(crate) fn line_ends(self) -> [&'static [u8]; 2] {
         match self {
@@ -48,9 +49,9 @@ impl Charset {
         self.line_ends()[1].len()
     }
 
-    /// How many bytes of `line` are whole characters within both limits. Never 0 of a line that
-    /// has any. `bytes_max` must be at least 4.
-    pub(crate) fn fitting(self, line: &[u8], bytes_max: usize, chars_max: usize) -> usize {
+    /// The length of the longest prefix of `line` that has whole characters and meets both limits. It
+    /// is 0 only for an empty line. `bytes_max` must be at least 4.
+    pub(crate) fn fitting_bytes(self, line: &[u8], bytes_max: usize, chars_max: usize) -> usize {
         let limit = line.len().min(bytes_max);
         let end = match self {
             Self::Other(encoding) if encoding != UTF_8 => {
@@ -70,11 +71,11 @@ impl Charset {
             }
         };
         let unit = self.unit_bytes();
-        match end {
-            _ if end == line.len() => end,
-            _ if end < unit => limit - limit % unit,
-            _ => end - end % unit,
+        if end == line.len() {
+            return end;
         }
+        let end = if end < unit { limit } else { end };
+        end - end % unit
     }
 
     /// The bytes as UTF-8, and whether some were bad.
@@ -91,7 +92,7 @@ impl Charset {
         (body, is_bad)
     }
 
-    /// A line as patterns see it.
+    /// Decodes a line for matching against a regular expression.
     pub(crate) fn text(self, line: &[u8]) -> Cow<'_, str> {
         let encoding = if let Self::Other(encoding) = self { encoding } else { UTF_8 };
         encoding.decode_without_bom_handling(line).0

@@ -12,7 +12,7 @@ use crate::input::decompress;
 const STEP_BYTES: u64 = 128 << 10;
 
 pub(crate) trait FileContent {
-    /// Returns how much it filled, which is less than all only at the end.
+    /// Returns how many bytes it read, which is fewer than the buffer's length only at the end.
     fn fill_at(&self, offset: u64, buffer: &mut [u8]) -> io::Result<usize>;
 
     fn bytes_at(&self, offset: u64, len: usize) -> io::Result<Vec<u8>> {
@@ -38,15 +38,16 @@ impl FileContent for File {
     }
 }
 
-/// The text in a compressed file. Reading forward is cheap, and so are the samples of a
-/// [`FileCursor`](super::FileCursor) on the way. Any other step back decompresses it anew.
+/// The text of a compressed file. Reading forward is cheap, and so is taking the samples of a
+/// [`FileCursor`](super::FileCursor) on the way. Any other backward read decompresses from the start.
 pub(crate) struct Decompressed<'a> {
     file: &'a File,
-    /// A large file takes longer than a stop may.
+    /// Interrupts decompression, which for a large file could outlast the stop timeout.
     stop: CancellationToken,
     window: RefCell<TextWindow>,
 }
 
+/// The part of the text that is in memory: its `first` bytes, and the `bytes` from `offset` on.
 #[derive(Default)]
 struct TextWindow {
     reader: Option<Box<dyn Read>>,
@@ -54,7 +55,7 @@ struct TextWindow {
     offset: u64,
     bytes: Vec<u8>,
     has_ended: bool,
-    /// Why it ended early.
+    /// Why the text ended early.
     failure: Option<io::Error>,
 }
 
@@ -63,8 +64,9 @@ impl<'a> Decompressed<'a> {
         Self { file, stop: stop.clone(), window: RefCell::default() }
     }
 
-    /// Returns `offset`, or else where the text ends and whether something is wrong there.
-    pub(crate) fn reach(&self, offset: u64) -> (u64, Option<io::Error>) {
+    /// Decompresses up to `offset`, and returns it. If the text is shorter, returns its length and the
+    /// error that ended it, if any.
+    pub(crate) fn advance_to(&self, offset: u64) -> (u64, Option<io::Error>) {
         let window = &mut *self.window.borrow_mut();
         self.slide(window, offset, offset);
         let end = window.end();
@@ -134,7 +136,7 @@ impl FileContent for Decompressed<'_> {
     }
 }
 
-/// Whether an [`Decompressed`] failed because its file is damaged or cut off.
+/// Whether [`Decompressed`] failed because its file is damaged or truncated.
 pub(crate) fn is_damage(error: &io::Error) -> bool {
     error.raw_os_error().is_none() && error.kind() != io::ErrorKind::Unsupported
 }
@@ -165,7 +167,7 @@ mod tests {
                 let expected = &text[offset.min(len)..(offset + wanted).min(len)];
                 prop_assert_eq!(decompressed.bytes_at(offset as u64, wanted).unwrap(), expected);
             }
-            prop_assert!(matches!(decompressed.reach(u64::MAX), (end, None) if end == len as u64));
+            prop_assert!(matches!(decompressed.advance_to(u64::MAX), (end, None) if end == len as u64));
         }
     }
 }

@@ -1,23 +1,22 @@
-//! An offset in a file, with enough of what lies before it to tell whether that is still there.
+//! An offset in a file, with hashes of the bytes before it that show whether those are still there.
 
-use std::fs::File;
 use std::io;
 
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::FileContent;
 
-/// How much is compared at a file's start, and again before the offset.
+/// The size of each of the two samples: one at the file's start, and one just before the offset.
 pub(crate) const SAMPLE_BYTES: usize = 1024;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct FileCursor {
     pub offset: u64,
-    /// Of the first line, the first sample and the last sample.
+    /// The hashes of the first line, the first sample and the last sample.
     pub hashes: [u64; 3],
 }
 
-/// The bytes that a [`FileCursor`] is made of.
+/// The bytes whose hashes a [`FileCursor`] holds.
 #[derive(Default)]
 pub(super) struct Samples {
     pub first: Vec<u8>,
@@ -54,29 +53,24 @@ impl FileCursor {
         Ok(Samples::before(file, offset)?.cursor(offset))
     }
 
-    /// Whether the file holds what was read up to here.
+    /// Whether `file` has the same samples before this offset.
     pub(crate) fn is_in(&self, file: &dyn FileContent) -> io::Result<bool> {
         Ok(Self::at(file, self.offset)? == *self)
     }
 
-    /// Whether so much was read that a file which holds the same is no coincidence.
+    /// Whether so much was read that another file cannot have the same samples by coincidence.
     pub(crate) fn is_distinctive(&self) -> bool {
         self.offset >= SAMPLE_BYTES as u64
     }
 
-    /// Whether the first samples are the same.
+    /// Whether both cursors have the same first sample.
     pub(crate) fn starts_with(&self, start: &Self) -> bool {
         self.hashes[..2] == start.hashes[..2]
     }
 
-    /// Whether `earlier` could be on the way here.
+    /// Whether `earlier` may be a cursor in the same text, at a lower offset.
     pub(crate) fn follows(&self, earlier: &Self) -> bool {
         let shared = if earlier.is_distinctive() { 2 } else { 1 };
         earlier.offset < self.offset && earlier.hashes[..shared] == self.hashes[..shared]
     }
-}
-
-/// Whether `whole` starts with all of `part`, going by samples.
-pub(crate) fn is_start_of(part: &File, whole: &File) -> io::Result<bool> {
-    FileCursor::at(part, part.metadata()?.len())?.is_in(whole)
 }

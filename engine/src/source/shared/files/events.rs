@@ -1,4 +1,4 @@
-//! Makes events of the bytes that were read: cuts them, decodes them and gives them their headers.
+//! Makes events of the bytes that were read: splits them, decodes them and adds their headers.
 
 use std::borrow::Cow;
 use std::path::Path;
@@ -8,10 +8,10 @@ use super::{CheckedReadOptions, FileReader, InputEnd, ProgressRecord};
 use crate::source::shared::lines::{LineEnd, LongLines};
 
 impl FileReader {
-    /// Pushes the events in the record's carry and the `filled` bytes of the buffer. `start` is the
-    /// start of the file, unless the buffer holds that.
+    /// Adds the events in the record's carried lines and the buffer's `filled` bytes to the transaction.
+    /// `start` has the file's first bytes, and is ignored if the buffer is at offset 0.
     ///
-    /// Returns how many bytes of the buffer it took, unless it took nothing of either.
+    /// Returns how many bytes of the buffer it consumed, or `None` if it made no progress at all.
     pub(super) fn push_events(
         &mut self,
         filled: usize,
@@ -20,13 +20,12 @@ impl FileReader {
         headers: &[(String, String)],
         end: InputEnd,
     ) -> Option<usize> {
-        let (CheckedReadOptions { options, multiline, bad_bytes, .. }, offset) =
-            (&self.reading, record.cursor.offset);
-        let bytes = &self.buffer[..filled];
-        let (charset, mark) = self.reading.charset.of_file(if offset == 0 { bytes } else { start });
-        // Whoever took UTF-16 for single bytes has stopped in the middle of a line end.
+        let CheckedReadOptions { options, multiline, charset, bad_bytes } = &self.checked;
+        let (bytes, offset) = (&self.buffer[..filled], record.cursor.offset);
+        let (charset, bom_bytes) = charset.of_file(if offset == 0 { bytes } else { start });
+        // An earlier reader that took UTF-16 for single bytes has stopped within a line end.
         let odd_byte = (offset % charset.unit_bytes() as u64) as usize;
-        let skipped = filled.min(if offset == 0 { mark } else { odd_byte });
+        let skipped = filled.min(if offset == 0 { bom_bytes } else { odd_byte });
         let joins = multiline.as_ref().map(|(regex, match_joins)| {
             move |line: &str| regex.is_match(line).is_ok_and(|found| found == *match_joins)
         });
@@ -65,7 +64,7 @@ impl FileReader {
             self.transaction.push_with_headers(&body, fixed.iter().copied().chain(own));
             self.transaction.len_bytes() < self.transaction_bytes
         });
-        carry.pass(cut.bytes);
+        carry.consume(cut.bytes);
         record.is_in_long_line = cut.is_in_long_line;
         self.warn_of(&record.path, cut, first_bad);
         (skipped + cut.bytes > 0).then_some(skipped + cut.bytes.saturating_sub(carried))
@@ -82,7 +81,7 @@ impl FileReader {
         }
         if cut.long_lines > 0 {
             let what = "has a line over `max_line_size` or `max_line_chars`";
-            match self.reading.options.lines.long_lines {
+            match self.checked.options.lines.long_lines {
                 LongLines::Drop => {
                     let cause = format_args!("{} {what}", path.display());
                     self.worker.context.count_dropped(cut.long_lines, cause)

@@ -6,14 +6,13 @@ use super::options::{FileReadOptions, Multiline, label_of_charset};
 use crate::Result;
 use crate::source::shared::lines::keys::{LineKeys, line_options};
 
-pub(crate) fn reading(table: &mut Section<'_>) -> Result<FileReadOptions> {
+pub(crate) fn read_options(table: &mut Section<'_>) -> Result<FileReadOptions> {
     let lines = line_options(table, LineKeys::Files)?;
     let mut read = FileReadOptions { lines, ..Default::default() };
     if let Some(name) = table.value("charset", values::text)? {
         if read.lines.encoding.is_some() {
-            return Err(table
-                .error("charset", "it is another name for `encoding`; give only that")
-                .into());
+            let problem = "it is another name for `encoding`; give only that";
+            return Err(table.error("charset", problem).into());
         }
         read.lines.encoding = Some(label_of_charset(&name)?);
     }

@@ -1,4 +1,4 @@
-//! The settings that `tail` and `spooldir` share, and their checked form.
+//! The options that `tail` and `spooldir` share, and their checked form.
 
 use std::ffi::OsStr;
 use std::time::Duration;
@@ -9,7 +9,7 @@ use super::charset::{BadBytes, Charset};
 use crate::source::shared::lines::{LineEnd, LineOptions, encoding_named};
 use crate::{Error, Result};
 
-/// How a file becomes events.
+/// How the `tail` and `spooldir` sources make events of a file.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct FileReadOptions {
@@ -24,11 +24,11 @@ pub struct FileReadOptions {
     pub offset_header: Option<String>,
     /// How often to look for new files and lines. Default: 250 ms.
     pub poll_interval: Duration,
-    /// A further limit on a line, in characters. Default: none.
+    /// The longest line in characters, in addition to the limit in bytes. Default: none.
     pub line_chars_max: Option<usize>,
-    /// Which lines make one event. Default: each is its own.
+    /// Which lines are joined into one event. Default: none, so each line is an event.
     pub multiline: Option<Multiline>,
-    /// How long a tailed file stands still before its last event is complete. Default: 5 seconds.
+    /// How long a tailed file must be unchanged for its last multiline event to end. Default: 5 seconds.
     pub multiline_timeout: Duration,
 }
 
@@ -47,19 +47,20 @@ impl Default for FileReadOptions {
     }
 }
 
-/// Tells the lines of one event by a regular expression.
+/// A regular expression that says which lines belong to one event.
 #[derive(Debug, Clone)]
+#[non_exhaustive]
 pub enum Multiline {
-    /// It is found in the first line of each event.
+    /// A line that matches this expression starts an event. Other lines join the event before them.
     Start(String),
-    /// It is found in each line that joins the event before it.
+    /// A line that matches this expression joins the event before it. Other lines start an event.
     Continues(String),
 }
 
 #[derive(Debug, Clone)]
 pub(crate) struct CheckedReadOptions {
     pub options: FileReadOptions,
-    /// The expression, and whether a match joins.
+    /// The expression, and whether a line that matches it joins the event before it.
     pub multiline: Option<(Regex, bool)>,
     pub charset: Charset,
     pub bad_bytes: BadBytes,

@@ -2,16 +2,15 @@
 
 use std::path::{Path, PathBuf};
 
+use jiff::fmt::strtime;
 use logweir_sinks::common::without_links;
 
-use jiff::fmt::strtime;
-
-/// The files that one template stands for.
+/// The paths of some files that the agent writes, such as a sink's output or the log's segments.
 #[derive(Debug)]
 pub struct OwnFiles {
-    /// Each name of their path. One with a `%` varies from there on.
+    /// The components of the paths. A component with a `%` varies from the `%` on.
     names: Vec<String>,
-    /// How many of the names are no templates, whatever they hold.
+    /// How many leading components are literal, even if they contain a `%`.
     fixed_count: usize,
 }
 
@@ -41,7 +40,8 @@ impl OwnFiles {
     }
 }
 
-/// Times are the present one, since a pattern may well name the year. Other values are digits.
+/// Fills in a template. Time escapes get the current time, since a source's pattern may name the
+/// year. Other escapes become `00`.
 fn with_example_values(template: &str) -> String {
     let now = jiff::Timestamp::now();
     let mut parts = template.split('%');

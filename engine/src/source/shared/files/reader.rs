@@ -11,49 +11,47 @@ use crate::input::decompress;
 
 const READ_BYTES: usize = 256 << 10;
 const TRANSACTION_BYTES: usize = 4 << 20;
-const COMPRESSED_ENDINGS: [&str; 8] = ["gz", "zst", "bz2", "xz", "lz4", "lzo", "zip", "Z"];
+const COMPRESSED_EXTENSIONS: [&str; 8] = ["gz", "zst", "bz2", "xz", "lz4", "lzo", "zip", "Z"];
 
-/// What one read came to.
+/// The result of one read.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum ReadOutcome {
     /// There is more to read now.
     More,
-    /// What is left is no event yet.
+    /// The rest of the file, if there is any, is not yet a complete event.
     CaughtUp,
-    /// The file no longer holds what was read before. Nothing was taken.
+    /// The file no longer contains what was read before. No event was taken.
     Rewritten,
-    /// It is no text. Nothing was taken.
+    /// The file is not text. No event was taken.
     Refused,
 }
 
 pub(crate) struct FileReader {
     pub worker: FileWorker,
-    pub reading: CheckedReadOptions,
-    /// The source's own progress key, which starts those of its records.
+    pub(super) checked: CheckedReadOptions,
+    /// The source's own progress key, which is also the prefix of its records' keys.
     key: String,
     next_number: u64,
     pub(super) transaction: Transaction,
     pub(super) transaction_bytes: usize,
-    pub(super) line_bytes_max: usize,
+    pub line_bytes_max: usize,
     pub(super) buffer: Vec<u8>,
 }
 
 impl FileReader {
-    /// Also returns the source's records, oldest first.
+    /// Returns the reader and the source's stored records, oldest first.
     pub(crate) fn open(
         kind: &str,
         worker: FileWorker,
-        reading: CheckedReadOptions,
+        checked: CheckedReadOptions,
     ) -> Result<(Self, Vec<ProgressRecord>), LoopExit> {
         let (channel, key) = (&worker.context.channel, format!("{kind}/{}", worker.context.name()));
         let mut records = Vec::new();
         for (whole_key, value) in channel.progress_under(&format!("{key}/")) {
             let Ok(number) = whole_key[key.len() + 1..].parse() else { continue };
             let problem = || format!("a newer logweir wrote its progress `{whole_key}`; run that");
-            records.push(
-                ProgressRecord::decode(number, &value)
-                    .ok_or_else(|| LoopExit::Failed(problem().into()))?,
-            );
+            let record = ProgressRecord::decode(number, &value);
+            records.push(record.ok_or_else(|| LoopExit::Failed(problem().into()))?);
         }
         records.sort_by_key(|record| record.number);
         // Decoding and interceptors need room to make events larger.
@@ -62,26 +60,22 @@ impl FileReader {
             next_number: records.last().map_or(0, |last| last.number + 1),
             transaction: Transaction::new(),
             transaction_bytes: TRANSACTION_BYTES.min(room / 16),
-            line_bytes_max: reading.options.lines.line_bytes_max.min(room / 4).max(4),
+            line_bytes_max: checked.options.lines.line_bytes_max.min(room / 4).max(4),
             buffer: Vec::new(),
             worker,
-            reading,
+            checked,
             key,
         };
         Ok((reader, records))
     }
 
-    /// The version that the source has saved, unless this is its very first start.
+    /// The version of the stored progress, or `None` at the source's very first start.
     pub(crate) fn saved_version(&self) -> Option<u8> {
         self.worker.context.channel.progress(&self.key)?.first().copied()
     }
 
     pub(crate) fn save_version(&mut self, version: u8) {
         self.transaction.set_progress(&self.key, &[version]);
-    }
-
-    pub(crate) fn line_bytes_max(&self) -> usize {
-        self.line_bytes_max
     }
 
     pub(crate) fn new_number(&mut self) -> u64 {
@@ -102,23 +96,32 @@ impl FileReader {
         if self.transaction.is_empty() {
             return Ok(());
         }
-        self.worker.commit(&mut self.transaction)
+        let committed = self.worker.context.commit_blocking(&mut self.transaction);
+        committed
+            .map_err(|error| LoopExit::Failed(error.into()))?
+            .map(drop)
+            .ok_or(LoopExit::Stopped)
     }
 
     /// Returns whether it committed.
     pub(crate) fn commit_if_full(&mut self) -> Result<bool, LoopExit> {
         self.worker.check_stop()?;
         let is_full = self.transaction.len_bytes() >= self.transaction_bytes;
-        if is_full { self.commit().map(|()| true) } else { Ok(false) }
+        if is_full {
+            self.commit()?;
+        }
+        Ok(is_full)
     }
 
-    /// Takes the next events from the first `size` bytes of a file. `end` says what follows those.
+    /// Adds the next events in the first `size` bytes of a file to the transaction, and saves the
+    /// record. `end` says whether more bytes may follow.
     pub(crate) fn read(
         &mut self,
         file: &dyn FileContent,
         record: &mut ProgressRecord,
         headers: &[(String, String)],
-        (size, end): (u64, InputEnd),
+        size: u64,
+        end: InputEnd,
     ) -> io::Result<ReadOutcome> {
         let offset = record.cursor.offset;
         let unread = usize::try_from(size.saturating_sub(offset)).unwrap_or(usize::MAX);
@@ -126,7 +129,7 @@ impl FileReader {
         loop {
             self.buffer.resize(self.buffer.len().max(wanted), 0);
             let filled = file.fill_at(offset, &mut self.buffer[..wanted])?;
-            // Checked after the read, or a truncation in between would pass for more lines.
+            // This check comes after the read, or a truncation between the two would go unnoticed.
             let mut samples = Samples::before(file, offset)?;
             if samples.cursor(offset) != record.cursor {
                 return Ok(ReadOutcome::Rewritten);
@@ -152,7 +155,7 @@ impl FileReader {
         }
     }
 
-    /// Warns if the `filled` bytes of the buffer are the start of a file that is no text.
+    /// Returns true, with a warning, if the buffer's `filled` bytes start a file that is not text.
     fn refuses(&mut self, path: &Path, filled: usize) -> bool {
         let start = &self.buffer[..filled];
         let what = match decompress::check_is_text(start) {
@@ -164,9 +167,9 @@ impl FileReader {
         true
     }
 
-    /// Moves what is left of a file's `size` bytes into the carry of the file after it, if those
-    /// are whole lines. Returns whether it did.
-    pub(crate) fn hand_over(
+    /// Moves the unread rest of a file's `size` bytes to its successor's carried lines, if that rest
+    /// consists of whole lines. Returns whether it did.
+    pub(crate) fn carry_over(
         &mut self,
         file: &dyn FileContent,
         size: u64,
@@ -176,7 +179,7 @@ impl FileReader {
         let offset = record.cursor.offset;
         let rest = file.bytes_at(offset, size.saturating_sub(offset) as usize)?;
         let mut samples = Samples::before(file, offset)?;
-        let feed = self.reading.charset.of_file(&samples.first).0.line_ends()[1];
+        let feed = self.checked.charset.of_file(&samples.first).0.line_ends()[1];
         let is_whole = !record.is_in_long_line && (rest.is_empty() || rest.ends_with(feed));
         if !is_whole || samples.cursor(offset) != record.cursor {
             return Ok(false);
@@ -193,12 +196,13 @@ impl FileReader {
         Ok(true)
     }
 
-    /// For the record of a file that is gone.
+    /// Makes events of the carried lines of a file that is gone.
     pub(crate) fn push_carry(&mut self, record: &mut ProgressRecord, headers: &[(String, String)]) {
         while self.push_events(0, &[], record, headers, InputEnd::Final).is_some() {}
     }
 }
 
 pub(crate) fn has_compressed_name(path: &Path) -> bool {
-    path.extension().is_some_and(|ending| COMPRESSED_ENDINGS.iter().any(|known| ending == *known))
+    path.extension()
+        .is_some_and(|ending| COMPRESSED_EXTENSIONS.iter().any(|known| ending == *known))
 }

@@ -1,4 +1,4 @@
-//! What the log remembers of one file. docs/formats.md has the bytes.
+//! The progress that the log stores for one file. `docs/internals/on-disk-formats.md` has the layout.
 
 use std::ffi::OsStr;
 use std::fs::{File, Metadata};
@@ -18,11 +18,12 @@ const IN_LONG_LINE: u64 = 4;
 const SEEN_ROTATED: u64 = 8;
 const COMPRESSED: u64 = 16;
 
-/// Tells a file from all others, whatever its name.
+/// Identifies a file, whatever its name.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct FileId {
     pub inode: u64,
-    /// The time of birth, which tells a reused inode and outlasts a remount. Or else the device.
+    /// The creation time if `has_birth`, which reveals a reused inode and survives a remount.
+    /// Otherwise the device number.
     stamp: u64,
     pub has_birth: bool,
 }
@@ -30,7 +31,7 @@ pub(crate) struct FileId {
 impl FileId {
     /// Opens `path` if it is still this file.
     pub(crate) fn open(self, path: &Path) -> io::Result<Option<File>> {
-        // A pipe that has taken the file's name must not block the source.
+        // If a FIFO has taken the file's name, opening it must not block.
         let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
         let file = match rustix::fs::open(path, flags, Mode::empty()) {
             Err(rustix::io::Errno::NOENT) => return Ok(None),
@@ -49,11 +50,11 @@ pub(crate) struct FileStat {
 }
 
 impl FileStat {
-    pub(crate) fn nanos(time: SystemTime) -> u64 {
+    fn nanos(time: SystemTime) -> u64 {
         time.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_nanos() as u64)
     }
 
-    /// Changes when the file does, which is cheaper to tell than what a compressed one holds.
+    /// A value that changes when the file does. Comparing it is cheaper than decompressing the file.
     pub(crate) fn stamp(&self) -> u64 {
         self.modified_nanos ^ self.size.rotate_left(32)
     }
@@ -73,47 +74,50 @@ impl From<Metadata> for FileStat {
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(crate) struct ProgressRecord {
-    /// Ends its progress key.
+    /// The last part of the record's progress key.
     pub number: u64,
-    /// `None` once the file no longer holds what was read, until a copy is found.
+    /// `None` from when the file no longer contains what was read until a copy is found.
     pub id: Option<FileId>,
     pub cursor: FileCursor,
+    /// Whether the cursor is within a long line, whose rest is skipped.
     pub is_in_long_line: bool,
-    /// Whether it was found under a rotated name, after which its removal is no surprise.
+    /// Whether the file was seen under a rotated name, after which its removal is expected.
     pub was_seen_rotated: bool,
-    /// The size at the last read.
+    /// The file's size at the last read.
     pub size: u64,
-    /// When it was first seen. Rotated files that are newer have not been read, unless they have
-    /// a record.
+    /// When the file was first seen. A newer rotated file that has no record has not been read.
     pub since_nanos: u64,
-    /// The name under which it matched.
+    /// The path under which the file matched.
     pub path: PathBuf,
-    /// The same without symbolic links, which is where it is rotated.
+    /// `path` with symbolic links resolved. Rotated files are looked for beside it.
     pub real_path: PathBuf,
-    /// A compressed file's [stamp](FileStat::stamp). The place and the size are then those of its text.
+    /// A compressed file's [stamp](FileStat::stamp). `cursor` and `size` then refer to its text.
     pub compressed: Option<u64>,
     pub carry: CarriedLines,
 }
 
-/// The last lines of the file before this one, whose multiline event this one's first may join.
+/// The last lines of the previous file, whose multiline event may continue in this file.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub(crate) struct CarriedLines {
-    /// Where they stood in that file.
+    /// The offset of the lines in the previous file.
     pub offset: u64,
     pub bytes: Vec<u8>,
 }
 
 impl CarriedLines {
-    pub(super) fn pass(&mut self, bytes: usize) {
-        let rest = self.bytes.get(bytes..).filter(|rest| !rest.is_empty());
-        let offset = self.offset + bytes as u64;
-        *self = rest.map(|rest| Self { offset, bytes: rest.into() }).unwrap_or_default();
+    pub(super) fn consume(&mut self, bytes: usize) {
+        if bytes < self.bytes.len() {
+            self.bytes.drain(..bytes);
+            self.offset += bytes as u64;
+        } else {
+            *self = Self::default();
+        }
     }
 }
 
 impl ProgressRecord {
-    /// Whether another file at its path, if it holds what was read, carries on for it: after a
-    /// restore, say, or a remount.
+    /// Whether the file `other` may take this file's place if it has the same samples, as after a
+    /// restore from backup or a remount.
     pub(crate) fn may_continue_in(&self, other: FileId) -> bool {
         let is_remounted = |id: FileId| !id.has_birth && id.inode == other.inode;
         self.cursor.is_distinctive() || self.id.is_some_and(is_remounted)

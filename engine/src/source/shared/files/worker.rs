@@ -1,21 +1,21 @@
-//! Runs a source's blocking loop off the runtime's threads, and lets it wait, commit and speak.
+//! What the blocking loop of a file source uses to tell the time, wait, commit and report problems.
 
 use std::collections::HashMap;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use logweir_sinks::BoxError;
 use logweir_sinks::common::throttle::Throttle;
-use logweir_wal::Transaction;
 
 use crate::SourceContext;
 
-/// Listing folders may take about one part in this many of the time.
-const SCAN_SHARE: u32 = 100;
+/// The pause after a scan is this many times as long as the scan, so scans take about 1% of the time.
+const SCAN_PAUSE_FACTOR: u32 = 100;
 const SCAN_PAUSE_MAX: Duration = Duration::from_secs(5);
 
-/// Why the loop ends. What is not committed by then is read again at the next start.
+/// Why the loop ends. Whatever is not committed by then is read again at the next start.
+#[derive(Debug)]
 pub(crate) enum LoopExit {
     Stopped,
     Failed(BoxError),
@@ -28,16 +28,30 @@ pub(crate) struct FileWorker {
 }
 
 impl FileWorker {
+    pub(crate) fn new(context: SourceContext) -> Self {
+        Self { context, warned: HashMap::new(), had_trouble: false }
+    }
+
+    /// Runs `work` on a thread of its own.
     pub(crate) async fn run(
         context: SourceContext,
         work: impl FnOnce(Self) -> Result<(), LoopExit> + Send + 'static,
     ) -> Result<(), BoxError> {
-        let read =
-            |context| match work(Self { context, warned: HashMap::new(), had_trouble: false }) {
-                Err(LoopExit::Failed(cause)) => Err(cause),
-                _ => Ok(()),
-            };
+        let read = |context| match work(Self::new(context)) {
+            Err(LoopExit::Failed(cause)) => Err(cause),
+            _ => Ok(()),
+        };
         context.run_blocking(read).await
+    }
+
+    /// The monotonic time of the channel's clock, for timeouts.
+    pub(crate) fn now(&self) -> Duration {
+        self.context.channel.clock().elapsed()
+    }
+
+    /// The wall time of the channel's clock, for comparisons with the times of files.
+    pub(crate) fn unix_nanos(&self) -> u64 {
+        self.context.channel.clock().unix_nanos().try_into().unwrap_or(0)
     }
 
     pub(crate) fn check_stop(&self) -> Result<(), LoopExit> {
@@ -49,15 +63,7 @@ impl FileWorker {
         self.check_stop()
     }
 
-    pub(super) fn commit(&self, transaction: &mut Transaction) -> Result<(), LoopExit> {
-        let committed = self.context.commit_blocking(transaction);
-        committed
-            .map_err(|error| LoopExit::Failed(error.into()))?
-            .map(drop)
-            .ok_or(LoopExit::Stopped)
-    }
-
-    /// Warns of a file, unless that was done lately for the same `reason`.
+    /// Logs a warning about a file, unless it recently had one for the same `reason`.
     pub(crate) fn warn(&mut self, reason: &'static str, path: &Path, what: impl Display) {
         if self.warned.entry(reason).or_default().allows_about(path.into()) {
             tracing::warn!("source {}: {} {what}", self.context.name(), path.display());
@@ -77,25 +83,33 @@ impl FileWorker {
     }
 }
 
-/// Spaces out the listing of folders, so that many files cost little while nothing happens.
+/// Spaces out the scans of folders, so that many idle files cost little CPU.
 #[derive(Default)]
 pub(crate) struct ScanTimer {
-    ended: Option<Instant>,
-    /// Of the last two. The shorter counts, since a busy machine inflates some.
-    times: [Duration; 2],
+    /// When the latest scan began.
+    pub started_at: Duration,
+    finished_at: Option<Duration>,
+    /// How long the last two scans took. The shorter counts, since a busy machine slows some down.
+    durations: [Duration; 2],
 }
 
 impl ScanTimer {
-    pub(crate) fn is_due(&self, interval: Duration) -> bool {
-        let pause = (self.times[0].min(self.times[1]) * SCAN_SHARE).min(SCAN_PAUSE_MAX);
-        self.ended.is_none_or(|ended| ended.elapsed() >= pause.max(interval))
+    pub(crate) fn is_due(&self, now: Duration, interval: Duration) -> bool {
+        let pause = self.durations[0].min(self.durations[1]) * SCAN_PAUSE_FACTOR;
+        self.finished_at
+            .is_none_or(|at| now.saturating_sub(at) >= pause.min(SCAN_PAUSE_MAX).max(interval))
     }
 
-    pub(crate) fn scanned(&mut self, started: Instant) {
-        *self = Self { ended: Some(Instant::now()), times: [self.times[1], started.elapsed()] };
+    pub(crate) fn make_due(&mut self) {
+        self.finished_at = None;
     }
 
-    pub(crate) fn hurry(&mut self) {
-        self.ended = None;
+    pub(crate) fn start(&mut self, now: Duration) {
+        self.started_at = now;
+    }
+
+    pub(crate) fn finish(&mut self, now: Duration) {
+        self.finished_at = Some(now);
+        self.durations = [self.durations[1], now.saturating_sub(self.started_at)];
     }
 }

@@ -1,103 +1,108 @@
-//! Takes up compressed files whose text came and went unseen.
+//! Finds files that were created, rotated and compressed without any scan seeing them.
 //!
-//! A record follows its file into the compressed copy and lasts as long as that. So a compressed
-//! file that has none, and is newer than a record of its log, has not been read.
+//! A record follows its file into the compressed copy, and lasts as long as that copy. So a compressed
+//! file that has no record, and is newer than a record with a related name, has not been read.
 
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::{CompressedFile, ProbeError};
-use crate::source::shared::files::{FileCursor, ProgressRecord};
-use crate::source::tail::follower::Follower;
+use super::{CompressedFile, CompressedFiles, ProbeError, oldest_by_folder};
+use crate::source::shared::files::{FileCursor, FileReader, ProgressRecord};
 use crate::source::tail::names::{NameIndex, perhaps_rotated_from, rotated_from};
+use crate::source::tail::patterns::Patterns;
 use crate::source::tail::tracked::TrackedFile;
 
-impl Follower {
-    pub(in crate::source::tail) fn add_compressed(&mut self, now_nanos: u64) {
-        if self.compressed.is_empty() {
+impl CompressedFiles {
+    /// Gives each such file a record. `is_upgrade` says that compressed files have had none so far.
+    pub fn track_unseen(
+        &mut self,
+        patterns: &Patterns,
+        reader: &mut FileReader,
+        files: &mut Vec<TrackedFile>,
+        now_nanos: u64,
+        is_upgrade: bool,
+    ) {
+        if self.by_id.is_empty() {
             return;
         }
-        let first_seen = self.first_seen_by_folder();
-        let mut recent = Vec::from_iter(self.compressed.values().filter_map(|copy| {
-            let first = first_seen.get(copy.found.path.parent()?)?;
-            (first.nanos <= copy.found.stat.modified_nanos).then(|| (copy.found.clone(), *first))
+        let oldest = oldest_by_folder(files);
+        let mut recent = Vec::from_iter(self.by_id.values().filter_map(|copy| {
+            let &(known_nanos, neighbour) = oldest.get(copy.found.path.parent()?)?;
+            (known_nanos <= copy.found.stat.modified_nanos).then(|| (copy.found.clone(), neighbour))
         }));
         if recent.is_empty() {
             return;
         }
         recent.sort_by_key(|(found, _)| found.stat.modified_nanos);
-        let real_paths = self.files.iter().map(|file| file.record.real_path.clone());
-        let name_index = NameIndex::new(real_paths.enumerate());
-        for (found, first) in recent {
+        let names = NameIndex::new(files.iter().map(|it| it.record.real_path.clone()).enumerate());
+        for (found, neighbour) in recent {
             let (plain, modified) = (found.path.with_extension(""), found.stat.modified_nanos);
-            let related =
-                Vec::from_iter(name_index.related_to(&plain).into_keys().map(|it| &self.files[it]));
-            let Some((record, group)) =
-                self.origin(&plain, modified, &related, &self.files[first.index])
-            else {
+            let related = Vec::from_iter(names.related_to(&plain).into_keys().map(|it| &files[it]));
+            let Some(mut record) = new_record(&plain, modified, &related, &files[neighbour]) else {
                 continue;
             };
-            let Some(copy) = self.compressed.get_mut(&found.stat.id) else { continue };
+            let group = patterns.group_of(&record.path);
+            if group.is_none() || patterns.excludes(&plain) {
+                continue;
+            }
+            let Some(copy) = self.by_id.get_mut(&found.stat.id) else { continue };
+            let has_unread = || related.iter().any(|file| is_unread(file, modified));
             let end = match copy.end() {
                 Ok(end) if end.offset > 0 => end,
-                // In any other case a file has gone, and that is reported.
-                Err(ProbeError::Unreadable(cause))
-                    if related.iter().any(|it| is_unread(it, modified)) =>
-                {
+                // Otherwise a tracked file has disappeared, and its loss is reported instead.
+                Err(ProbeError::Unreadable(cause)) if has_unread() => {
                     let what = format_args!("may hold lines that are not read: {cause}");
-                    self.reader.worker.warn("unreadable", &found.path, what);
+                    reader.worker.warn("unreadable", &found.path, what);
                     continue;
                 }
                 _ => continue,
             };
+            // In doubt it counts as a copy, which leaves the decision to the next scan.
             if related.iter().any(|file| is_copy_of(copy, end, file).unwrap_or(true)) {
                 continue;
             }
-            // Until now compressed files got no records, so only those count as unread that
-            // follow a file which was rotated just now.
-            let was_read = !self.records_compressed
-                && !related.iter().any(|it| was_just_rotated(it, modified));
-            let cursor = if was_read { end } else { FileCursor::default() };
-            let since_nanos = modified.min(now_nanos);
-            let record = ProgressRecord { cursor, since_nanos, was_seen_rotated: true, ..record };
-            self.track(record, Some(group), &found);
-            self.go_on_in_compressed(self.files.len() - 1, found.stat.id, end.offset);
+            // In an upgrade, a missing record does not prove that a file is unread. Only those count
+            // as unread that follow a file which has been rotated since the source last ran.
+            if is_upgrade && !related.iter().any(|file| was_just_rotated(file, modified)) {
+                record.cursor = end;
+            }
+            record.since_nanos = modified.min(now_nanos);
+            let mut file = TrackedFile::discover(&found, record, group, reader);
+            self.attach(found.stat.id, end.offset, &mut file, &mut reader.worker);
+            files.push(file);
         }
-    }
-
-    /// The paths and the group under which a file would have been read, if it is one to read.
-    /// `neighbour` is any file in its folder.
-    fn origin(
-        &self,
-        plain: &Path,
-        modified_nanos: u64,
-        related: &[&TrackedFile],
-        neighbour: &TrackedFile,
-    ) -> Option<(ProgressRecord, usize)> {
-        // `app-1.log` may be a log of its own, unless `app.log` has been seen to get such a name.
-        let is_its_way = |origin: &PathBuf| {
-            let files = related.iter().filter(|file| file.record.real_path == *origin);
-            files.filter_map(|file| file.plain_location()).any(|name| {
-                perhaps_rotated_from(&name).contains(origin)
-                    && !rotated_from(&name).any(|other| other == *origin)
-            })
-        };
-        let mut origins = Vec::from_iter(rotated_from(plain).chain([plain.into()]));
-        origins.extend(perhaps_rotated_from(plain).into_iter().filter(is_its_way));
-        let earlier = related.iter().filter(|file| {
-            origins.contains(&file.record.real_path) && file.record.since_nanos <= modified_nanos
-        });
-        let earlier = earlier.min_by_key(|file| file.record.number);
-        let (path, real_path) = match earlier {
-            Some(earlier) => (earlier.record.path.clone(), earlier.record.real_path.clone()),
-            None => (neighbour.record.path.with_file_name(plain.file_name()?), plain.into()),
-        };
-        let group = self.patterns.group_of(&path).filter(|_| !self.patterns.excludes(plain))?;
-        Some((ProgressRecord { path, real_path, ..ProgressRecord::default() }, group))
     }
 }
 
-/// When in doubt it is one, and the next scan decides.
+/// A record with the paths under which the file `plain` would have been read, had a scan seen it.
+/// `neighbour` is any tracked file in the same folder.
+fn new_record(
+    plain: &Path,
+    modified_nanos: u64,
+    related: &[&TrackedFile],
+    neighbour: &TrackedFile,
+) -> Option<ProgressRecord> {
+    // `app-1.log` may be a log of its own, unless `app.log` has been seen to rotate to such a name.
+    let rotates_that_way = |origin: &PathBuf| {
+        let files = related.iter().filter(|file| file.record.real_path == *origin);
+        files.filter_map(|file| file.plain_location()).any(|name| {
+            perhaps_rotated_from(&name).contains(origin)
+                && !rotated_from(&name).any(|other| other == *origin)
+        })
+    };
+    let mut origins = Vec::from_iter(rotated_from(plain).chain([plain.into()]));
+    origins.extend(perhaps_rotated_from(plain).into_iter().filter(rotates_that_way));
+    let records = related.iter().map(|file| &file.record);
+    let earlier =
+        records.filter(|it| origins.contains(&it.real_path) && it.since_nanos <= modified_nanos);
+    let (path, real_path) = match earlier.min_by_key(|record| record.number) {
+        Some(earlier) => (earlier.path.clone(), earlier.real_path.clone()),
+        None => (neighbour.record.path.with_file_name(plain.file_name()?), plain.into()),
+    };
+    Some(ProgressRecord { path, real_path, was_seen_rotated: true, ..Default::default() })
+}
+
+/// Whether `copy`, whose text ends at `end`, may be a copy of a file that is already tracked.
 fn is_copy_of(
     copy: &mut CompressedFile,
     end: FileCursor,
@@ -115,10 +120,12 @@ fn is_copy_of(
     Ok(end.is_in(&*file)? || !cursor.is_in(&*file)?)
 }
 
+/// Whether nothing has been read from a current file that was first seen by `modified_nanos`.
 fn is_unread(file: &TrackedFile, modified_nanos: u64) -> bool {
     !file.is_rotated && file.record.cursor.offset == 0 && file.record.since_nanos <= modified_nanos
 }
 
+/// Whether a file from before `before_nanos` was last seen unrotated, and is now compressed or gone.
 fn was_just_rotated(file: &TrackedFile, before_nanos: u64) -> bool {
     let nanos = match (file.record.compressed, file.stat) {
         (Some(_), Some(stat)) => stat.modified_nanos,
