@@ -1,4 +1,4 @@
-//! The records that were read, on their way first to the log and then to the group.
+//! The records that have been read, until they are committed to the log and their offsets to the group.
 
 use std::time::{Duration, Instant};
 
@@ -16,11 +16,11 @@ use super::member::Client;
 use super::partitions::{
     ByPartition, PartitionCursor, cursors_of, each, find, list_of, partitions_of, put, remove,
 };
-use super::progress::LastRecord;
+use super::progress::RecordId;
 use super::start::PartitionStart;
 use crate::SourceContext;
 
-/// How long a commit waits for room before the group gets a turn.
+/// How long a commit waits for room in a full log before the session polls the client again.
 const LOG_TIMEOUT: Duration = Duration::from_millis(500);
 const GROUP_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -28,16 +28,17 @@ const GROUP_TIMEOUT: Duration = Duration::from_secs(5);
 pub(super) struct PendingBatch {
     writer: EventWriter,
     transaction: Transaction,
-    last_read: ByPartition<LastRecord>,
+    /// The batch's last record in each partition.
+    last_read: ByPartition<RecordId>,
     pub opened_at: Option<Instant>,
     pub record_count: usize,
-    /// Whether the log has turned the transaction away. It then takes no more records.
+    /// Whether a commit to the log has been tried. The batch then takes no more records.
     is_sealed: bool,
-    /// Where the client is, in partitions where it has passed offsets that hold nothing to read.
+    /// The client's next offset, in partitions where it has skipped offsets that have no record to read.
     skipped: ByPartition<PartitionCursor>,
-    /// The partitions that are being read, each with the place before which the log needs nothing.
+    /// The partitions that are being read, each with the offset up to which the log has its records.
     stored: ByPartition<PartitionCursor>,
-    /// Those of these places that the group does not have.
+    /// The entries of `stored` that have yet to be committed to the group.
     uncommitted: ByPartition<PartitionCursor>,
 }
 
@@ -49,7 +50,7 @@ impl PendingBatch {
         }
     }
 
-    /// Those that have begun.
+    /// The partitions that are being read.
     pub(super) fn partitions(&self) -> TopicPartitionList {
         partitions_of(&self.stored)
     }
@@ -60,7 +61,7 @@ impl PendingBatch {
         options: &KafkaOptions,
     ) -> Result<(), BoxError> {
         let (topic, partition) = (record.topic(), record.partition());
-        let is_first = put(&mut self.last_read, topic, partition, LastRecord::of(record)).is_none();
+        let is_first = put(&mut self.last_read, topic, partition, RecordId::of(record)).is_none();
         if is_first && find(&self.stored, topic, partition).is_none() {
             remove(&mut self.last_read, topic, partition);
             return Err(format!("{topic}/{partition} gave a record before it was started").into());
@@ -71,11 +72,11 @@ impl PendingBatch {
         Ok(())
     }
 
-    /// Aborted transactions and the markers that end transactions have offsets too, and the group
-    /// must get past them. Call this only while no record that the client gave has been discarded.
+    /// Notes the offsets of aborted transactions and transaction markers, so that the group gets past
+    /// them. Do not call it after records were discarded, since those would count as skipped too.
     pub(super) fn note_skipped(&mut self, client: &Client) -> KafkaResult<()> {
         for (topic, partition, position) in each(&cursors_of(client.position()?)?) {
-            let read = find(&self.last_read, topic, partition).map(LastRecord::next);
+            let read = find(&self.last_read, topic, partition).map(RecordId::next);
             let known = read.or_else(|| find(&self.stored, topic, partition));
             if known.is_some_and(|known| position.offset > known.offset) {
                 put(&mut self.skipped, topic, partition, position);
@@ -88,7 +89,7 @@ impl PendingBatch {
         !self.skipped.is_empty()
     }
 
-    /// Where reading goes on after this batch, in the partitions that have moved.
+    /// Where reading continues after this batch, in each partition that has advanced.
     fn ends(&self) -> ByPartition<PartitionCursor> {
         let mut ends = self.skipped.clone();
         for (topic, partition, last_read) in each(&self.last_read) {
@@ -100,18 +101,18 @@ impl PendingBatch {
         ends
     }
 
-    /// A skipped tombstone counts too, so that a run of them ends a batch.
+    /// The batch's size. A skipped tombstone counts as 16 bytes, so that a long run of them ends a batch.
     pub(super) fn weight_bytes(&self) -> usize {
         self.transaction.len_bytes() + 16 * (self.record_count - self.transaction.len())
     }
 
-    /// Whether the log or the group must take something before more is read.
+    /// Whether a commit to the log or to the group must succeed before more is read.
     pub(super) fn is_blocked(&self) -> bool {
         self.is_sealed || !self.uncommitted.is_empty()
     }
 
-    /// Kafka deletes a group's offsets with their topic. Nothing else shows that a topic was
-    /// recreated: the client reads on in the new one, at the offset that it had in the old.
+    /// Whether the group still has offsets for the batch's partitions. Kafka deletes them with their
+    /// topic, and that is the only sign of a recreated topic: the client just continues at its old offset.
     pub(super) fn is_known_to_group(&self, client: &Client) -> KafkaResult<bool> {
         let ends = self.ends();
         if ends.is_empty() {
@@ -128,10 +129,11 @@ impl PendingBatch {
         group: &str,
     ) -> Result<bool, LogError> {
         if !self.last_read.is_empty() {
-            if !std::mem::replace(&mut self.is_sealed, true) {
+            if !self.is_sealed {
+                self.is_sealed = true;
                 context.intercept_records(&mut self.transaction);
                 for (topic, partition, last_read) in each(&self.last_read) {
-                    let key = LastRecord::key(context, group, topic, partition);
+                    let key = RecordId::key(context, group, topic, partition);
                     self.transaction.set_progress(&key, &last_read.encode());
                 }
             }
@@ -156,15 +158,17 @@ impl PendingBatch {
         Ok(())
     }
 
-    /// Whoever has their partitions next reads them again.
+    /// The next reader of their partitions reads the discarded records again.
     pub(super) fn discard_records(&mut self) {
         self.transaction.clear();
         self.last_read.clear();
         self.skipped.clear();
-        (self.opened_at, self.record_count, self.is_sealed) = (None, 0, false);
+        self.opened_at = None;
+        self.record_count = 0;
+        self.is_sealed = false;
     }
 
-    /// A commit for a partition that another member has now could move its offset backwards.
+    /// Forgets a revoked partition. A later commit for it could move its new owner's offset backwards.
     pub(super) fn end_partition(&mut self, topic: &str, partition: i32) {
         remove(&mut self.stored, topic, partition);
         remove(&mut self.uncommitted, topic, partition);

@@ -1,4 +1,4 @@
-//! Tries what reading takes, short of joining the group, which would disturb its members.
+//! Checks all that reading needs, but does not join the group, which would cause a rebalance.
 
 use std::time::Duration;
 
@@ -60,8 +60,11 @@ fn topic_names<'a>(
         let matches = |pattern: &Regex| pattern.is_match(name).unwrap_or(false);
         options.reads(name) && matches(&whole) && !blacklist.iter().any(matches)
     };
-    let none = || format!("no topic that this user may see matches {pattern}").into();
-    Some(Vec::from_iter(names.filter(is_read))).filter(|names| !names.is_empty()).ok_or_else(none)
+    let names = Vec::from_iter(names.filter(is_read));
+    if names.is_empty() {
+        return Err(format!("no topic that this user may see matches {pattern}").into());
+    }
+    Ok(names)
 }
 
 fn check_group(
@@ -79,8 +82,8 @@ fn check_group(
         let unreadable = || format!("cannot read the offsets of the group {group}: {cause}");
         return Err(if is_forbidden { forbidden() } else { unreadable().into() });
     }
-    // Committing takes the same permission as joining. The broker checks that first, and then
-    // refuses the partition, which does not exist.
+    // A commit needs the same permission as joining. The broker checks the permission first, and then
+    // refuses this partition, which does not exist. So nothing is committed.
     let mut nowhere = TopicPartitionList::new();
     if let Some(topic) = partitions.keys().next() {
         nowhere.add_partition_offset(topic, i32::MAX, Offset::Offset(0))?;

@@ -10,10 +10,10 @@ use logweir_wal::Transaction;
 use rdkafka::Message;
 use rdkafka::message::{BorrowedMessage, Headers};
 
-use super::KafkaOptions;
+use super::{KafkaOptions, Tombstones};
 use crate::HeaderList;
 
-/// Keeps its memory from one record to the next.
+/// Reuses its buffer of headers from one record to the next.
 #[derive(Default)]
 pub(super) struct EventWriter {
     headers: HeaderList,
@@ -21,15 +21,17 @@ pub(super) struct EventWriter {
 }
 
 impl EventWriter {
-    /// Of two headers with one name the first counts, so the order here is that of precedence.
+    /// If two headers have one name the first counts, so they are added in order of precedence.
     pub(super) fn push(
         &mut self,
         record: &BorrowedMessage<'_>,
         options: &KafkaOptions,
         transaction: &mut Transaction,
     ) {
-        let takes_tombstones = options.forwards_tombstones || options.keeps_tombstones;
-        let Some(mut body) = record.payload().or(takes_tombstones.then_some(&[])) else { return };
+        if record.payload().is_none() && options.tombstones == Tombstones::Skip {
+            return;
+        }
+        let mut body = record.payload().unwrap_or_default();
         self.headers.clear();
         if options.format == ValueFormat::Flume && record.payload().is_some() {
             body = self.unwrap_flume_event(record, body);
@@ -56,7 +58,7 @@ impl EventWriter {
             self.headers.push(name, &value);
         }
         if record.payload().is_none() {
-            let (name, value) = carried::for_tombstone(options.keeps_tombstones);
+            let (name, value) = carried::for_tombstone(options.tombstones == Tombstones::Keep);
             self.headers.push(name, value);
         }
         if options.copy_headers != CopyHeaders::None {
@@ -82,7 +84,7 @@ impl EventWriter {
 
     fn copy_headers(&mut self, record: &BorrowedMessage<'_>, options: &KafkaOptions) {
         let Some(originals) = record.headers() else { return };
-        // In Kafka it is the last of a name that counts.
+        // In Kafka the last header of a name counts, so they are added in reverse.
         for index in (0..originals.count()).rev() {
             // rdkafka panics at a name that is not UTF-8.
             let read = catch_unwind(AssertUnwindSafe(|| originals.try_get(index)));
@@ -95,7 +97,8 @@ impl EventWriter {
         }
     }
 
-    /// A value that is no Flume event stays whole, so that nothing is lost and nothing blocks.
+    /// Returns the Flume event's body. A value that cannot be decoded is returned whole, so that it is
+    /// not lost and does not block its partition.
     fn unwrap_flume_event<'a>(
         &mut self,
         record: &BorrowedMessage<'_>,
@@ -103,8 +106,9 @@ impl EventWriter {
     ) -> &'a [u8] {
         match FlumeEvent::decode(value) {
             Ok(event) => {
-                let headers = event.headers().filter(|(name, _)| !carried::is_carried(name));
-                headers.for_each(|(name, value)| self.headers.push(name, value));
+                for (name, value) in event.headers().filter(|it| !carried::is_carried(it.0)) {
+                    self.headers.push(name, value);
+                }
                 return event.body();
             }
             Err(cause) if !std::mem::replace(&mut self.has_warned, true) => tracing::warn!(

@@ -8,13 +8,13 @@ use logweir_sinks::net::kafka::keys::{FORMATS, copy_headers, finish_with_connect
 use logweir_sinks::settings::Section;
 use logweir_sinks::settings::values::{self, choice, or_off};
 
-use super::{KafkaOptions, KafkaSource, StartAt, Topics};
+use super::{KafkaOptions, KafkaSource, StartAt, Tombstones, Topics};
 use crate::Result;
 use crate::source::{AnySource, SourceSettings};
 
-/// Whether Kafka sinks get them, and whether the others do.
-const TOMBSTONES: [(&str, (bool, bool)); 3] =
-    [("forward", (true, false)), ("skip", (false, false)), ("keep", (true, true))];
+const TOMBSTONES: [(&str, Tombstones); 3] =
+    [("forward", Tombstones::Forward), ("skip", Tombstones::Skip), ("keep", Tombstones::Keep)];
+
 impl SourceSettings for KafkaOptions {
     fn origin(&self) -> String {
         let topics = match &self.topics {
@@ -34,39 +34,39 @@ impl SourceSettings for KafkaOptions {
 }
 
 pub(crate) fn read(table: &mut Section<'_>) -> Result<Arc<dyn SourceSettings>> {
-    Ok(Arc::new(kafka_options(table)?))
+    Ok(Arc::new(KafkaOptions::from_keys(table)?))
 }
 
-/// Reads the keys of a `kafka` source.
-pub fn kafka_options(table: &mut Section<'_>) -> Result<KafkaOptions> {
-    let topics = match (table.list("topics")?, table.value("topic_pattern", values::text)?) {
-        (names, None) => Topics::Named(names),
-        (names, Some(pattern)) if names.is_empty() => Topics::Pattern(pattern),
-        _ => return Err(table.error("topic_pattern", "give either it or `topics`").into()),
-    };
-    let mut options = KafkaOptions::new(Connection::default(), topics);
-    table.set("group", &mut options.group, values::text)?;
-    table.set("start", &mut options.start, |text| {
-        choice(text, &[("earliest", StartAt::Earliest), ("latest", StartAt::Latest)])
-    })?;
-    table.set("format", &mut options.format, |text| choice(text, &FORMATS))?;
-    if let Some(mut table) = table.table("headers")? {
-        let (names, name) = (&mut options.headers, |text: &str| or_off(text, values::text));
-        table.set("topic", &mut names.topic, name)?;
-        table.set("timestamp", &mut names.timestamp, name)?;
-        table.set("partition", &mut names.partition, name)?;
-        table.set("offset", &mut names.offset, name)?;
-        table.set("key", &mut names.key, name)?;
-        table.finish()?;
+impl KafkaOptions {
+    /// Reads the options from the table of a `kafka` source, which must have no other unread keys.
+    pub fn from_keys(table: &mut Section<'_>) -> Result<Self> {
+        let topics = match (table.list("topics")?, table.value("topic_pattern", values::text)?) {
+            (names, None) => Topics::Named(names),
+            (names, Some(pattern)) if names.is_empty() => Topics::Pattern(pattern),
+            _ => return Err(table.error("topic_pattern", "give either it or `topics`").into()),
+        };
+        let mut options = Self::new(Connection::default(), topics);
+        table.set("group", &mut options.group, values::text)?;
+        table.set("start", &mut options.start, |text| {
+            choice(text, &[("earliest", StartAt::Earliest), ("latest", StartAt::Latest)])
+        })?;
+        table.set("format", &mut options.format, |text| choice(text, &FORMATS))?;
+        if let Some(mut table) = table.table("headers")? {
+            let (names, name) = (&mut options.headers, |text: &str| or_off(text, values::text));
+            table.set("topic", &mut names.topic, name)?;
+            table.set("timestamp", &mut names.timestamp, name)?;
+            table.set("partition", &mut names.partition, name)?;
+            table.set("offset", &mut names.offset, name)?;
+            table.set("key", &mut names.key, name)?;
+            table.finish()?;
+        }
+        options.copy_headers = copy_headers(table)?;
+        table.set("tombstones", &mut options.tombstones, |text| choice(text, &TOMBSTONES))?;
+        table
+            .set("batch_size", &mut options.batch_bytes, |it| values::size_from::<usize>(it, 1))?;
+        table.set("batch_delay", &mut options.batch_delay, values::duration)?;
+        options.connection = finish_with_connection(table)?;
+        KafkaSource::new(options.clone())?;
+        Ok(options)
     }
-    options.copy_headers = copy_headers(table)?;
-    if let Some(takers) = table.value("tombstones", |text| choice(text, &TOMBSTONES))? {
-        (options.forwards_tombstones, options.keeps_tombstones) = takers;
-    }
-    table
-        .set("batch_size", &mut options.batch_bytes, |text| values::size_from::<usize>(text, 1))?;
-    table.set("batch_delay", &mut options.batch_delay, values::duration)?;
-    options.connection = finish_with_connection(table)?;
-    KafkaSource::new(options.clone())?;
-    Ok(options)
 }

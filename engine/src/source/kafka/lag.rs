@@ -1,8 +1,8 @@
-//! Watches this member's partitions: how far the group is behind their ends, and which have no
-//! leader. It does so on a thread of its own, so that a slow broker does not hold up reading.
+//! Monitors this member's partitions: how far the group is behind their ends, and which have no
+//! leader. It runs on its own thread, so that a slow broker does not delay reading.
 //!
-//! The brokers are asked for the ends. The client's own idea of them stands still while reading is
-//! paused for a full log, which is just when the lag matters most.
+//! It asks the brokers for the ends. The client's cached ends are not updated while a full log pauses
+//! reading, which is when the lag matters most.
 
 use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
@@ -20,7 +20,7 @@ use super::probe::leaders;
 use crate::SourceContext;
 
 const INTERVAL: Duration = Duration::from_secs(3);
-/// It is short because the end of a session waits for a call that is under way.
+/// The timeout is short, because the end of a session waits for a call in progress.
 const TIMEOUT: Duration = Duration::from_secs(2);
 const NAMES_MAX: usize = 5;
 
@@ -39,22 +39,21 @@ impl LagMonitor {
     ) -> std::io::Result<Self> {
         let (_ends_when_dropped, ended) = mpsc::channel();
         let monitor = Self { leaderless: Arc::default(), _ends_when_dropped };
-        let (leaderless, mut suspects) = (monitor.leaderless.clone(), Vec::new());
+        let (leaderless, mut previous) = (monitor.leaderless.clone(), Vec::new());
         let keep_watching = move || {
             while ended.recv_timeout(INTERVAL) == Err(RecvTimeoutError::Timeout) {
                 let partitions = own_partitions(client, options);
                 let lag = lag(client, &partitions);
                 *context.tally.lag.lock() = lag;
-                let are_all_led = lag.is_some() || partitions.is_empty();
-                let now = if are_all_led {
+                let names = if lag.is_some() || partitions.is_empty() {
                     Some(Vec::new())
                 } else {
                     leaderless_names(client, &partitions)
                 };
-                if let Some(now) = now {
-                    // Any election leaves a partition without a leader for a moment.
-                    suspects.retain(|name| now.contains(name));
-                    *leaderless.lock() = std::mem::replace(&mut suspects, now);
+                if let Some(names) = names {
+                    // Every election briefly leaves a partition without a leader, so it takes two sightings.
+                    previous.retain(|name| names.contains(name));
+                    *leaderless.lock() = std::mem::replace(&mut previous, names);
                 }
             }
             *context.tally.lag.lock() = None;
@@ -103,7 +102,6 @@ fn lag(client: &Client, partitions: &ByPartition<()>) -> Option<u64> {
 /// The names of the partitions that have no leader, or `None` if the brokers do not say.
 fn leaderless_names(client: &Client, partitions: &ByPartition<()>) -> Option<Vec<String>> {
     let leaders = leaders(client, partitions, TIMEOUT).ok()?;
-    let leaderless_names =
-        each(partitions).filter(|(topic, id, ())| find(&leaders, topic, *id).is_none());
-    Some(leaderless_names.map(|(topic, partition, ())| format!("{topic}/{partition}")).collect())
+    let without = each(partitions).filter(|(topic, id, ())| find(&leaders, topic, *id).is_none());
+    Some(without.map(|(topic, partition, ())| format!("{topic}/{partition}")).collect())
 }

@@ -1,4 +1,4 @@
-//! The client as a member of its group. It hands each rebalance to the session, to answer.
+//! The client as a member of its group. Its callback stores each rebalance for the session to answer.
 
 use std::ops::Deref;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -19,7 +19,7 @@ const SEEK_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(super) type Client = BaseConsumer<MemberContext>;
 
-/// The group waits until this is answered.
+/// A change of this member's partitions. The group waits until it is answered.
 #[derive(Clone)]
 pub(super) enum Rebalance {
     Assign(TopicPartitionList),
@@ -93,8 +93,10 @@ impl Deref for GroupMember {
 impl Drop for GroupMember {
     fn drop(&mut self) {
         self.context().is_leaving.store(true, Ordering::Relaxed);
-        // Closing would wait for the answer without end.
-        self.unanswered().iter().for_each(|rebalance| _ = self.answer(rebalance));
+        // With an unanswered rebalance, closing the client would hang.
+        if let Some(rebalance) = self.unanswered() {
+            _ = self.answer(&rebalance);
+        }
     }
 }
 
@@ -105,7 +107,7 @@ pub(super) fn pause_before_assigning<C: ConsumerContext>(
     partitions: &TopicPartitionList,
 ) -> KafkaResult<TopicPartitionList> {
     let mut held = partitions.clone();
-    // For anything but a number the client would ask a broker, and a late answer undoes a seek.
+    // A logical offset would make the client ask a broker, whose late answer would undo a seek.
     held.set_all_offsets(Offset::Offset(0))?;
     raw::introduce(client.client(), &held);
     client.pause(&held)?;
@@ -113,7 +115,7 @@ pub(super) fn pause_before_assigning<C: ConsumerContext>(
     Ok(held)
 }
 
-/// Unlike an assignment, a seek has the leader confirm each place's epoch before anything is read.
+/// Unlike an assignment, a seek makes the leader confirm each cursor's epoch before anything is read.
 pub(super) fn seek<C: ConsumerContext>(
     client: &BaseConsumer<C>,
     cursors: &ByPartition<PartitionCursor>,

@@ -1,4 +1,4 @@
-//! The settings of a Kafka source.
+//! The options of a Kafka source, and the client's properties that follow from them.
 
 use std::time::Duration;
 
@@ -8,74 +8,89 @@ use rdkafka::types::RDKafkaType;
 
 use crate::{Error, Result};
 
-/// Kafka's own, which the Java client leaves out of patterns too.
+/// A smaller `batch_bytes` was probably meant as a number of events. Flume's `batchSize` counts those.
+const BATCH_BYTES_PLAUSIBLE: usize = 16 << 10;
+/// Kafka's internal topics. As in the Java client, a pattern never matches them.
 const INTERNAL_TOPICS: [&str; 3] =
     ["__consumer_offsets", "__transaction_state", "__share_group_state"];
 
 /// Which topics a source reads.
 #[derive(Debug, Clone)]
+#[non_exhaustive]
 pub enum Topics {
-    /// These.
+    /// The topics with these names.
     Named(Vec<String>),
-    /// All whose whole name matches this expression, now or later, except Kafka's internal ones.
+    /// Present and future topics whose whole name matches this expression, except internal ones.
     Pattern(String),
 }
 
 /// Where to start a partition for which neither the log nor the group has an offset.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum StartAt {
-    /// At its oldest record.
+    /// At the partition's oldest record.
     Earliest,
-    /// After its newest record.
+    /// After the partition's newest record.
     Latest,
+}
+
+/// Which sinks get a tombstone, which is a record without a value.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Tombstones {
+    /// No sink gets tombstones.
+    Skip,
+    /// Only Kafka sinks get tombstones, and send them on as tombstones.
+    Forward,
+    /// Kafka sinks send tombstones on, and other sinks get them as events with an empty body.
+    Keep,
 }
 
 /// The names of the headers that say where a record came from. `None` leaves one out.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct RecordHeaders {
-    /// Default: `topic`.
+    /// The name of the header for the record's topic. Default: `topic`.
     pub topic: Option<String>,
-    /// The record's time in milliseconds. Default: `timestamp`.
+    /// The name of the header for the record's time in milliseconds. Default: `timestamp`.
     pub timestamp: Option<String>,
-    /// Default: none.
+    /// The name of the header for the record's partition. Default: none.
     pub partition: Option<String>,
-    /// Default: none.
+    /// The name of the header for the record's offset. Default: none.
     pub offset: Option<String>,
-    /// Default: none.
+    /// The name of the header for the record's key. Default: none.
     pub key: Option<String>,
 }
 
-/// The settings of a [`KafkaSource`](super::KafkaSource).
+/// The options of a [`KafkaSource`](super::KafkaSource).
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct KafkaOptions {
-    /// The cluster.
+    /// The cluster's brokers, and how to connect to them.
     pub connection: Connection,
-    /// What to read.
+    /// The topics to read.
     pub topics: Topics,
     /// The consumer group. Default: `logweir`.
     pub group: String,
-    /// Default: at the oldest record.
+    /// Where to start a partition that has no stored offset. Default: [`StartAt::Earliest`].
     pub start: StartAt,
-    /// Default: the value is the body.
+    /// How a record's value becomes an event. Default: the value is the event's body.
     pub format: ValueFormat,
-    /// Default: the topic and the time.
+    /// The headers that say where a record came from. Default: its topic and its time.
     pub headers: RecordHeaders,
-    /// The record's headers that the event gets. Default: none.
+    /// Which of a record's own headers are copied to its event. Default: none.
     pub copy_headers: CopyHeaders,
-    /// Whether Kafka sinks get the records that have no value, and send them as such. Default: true.
-    pub forwards_tombstones: bool,
-    /// Whether all other sinks get them too, as events with an empty body. Default: false.
-    pub keeps_tombstones: bool,
-    /// A log transaction ends at this size. It bounds the duplicates of a kill. Default: 1 MiB.
+    /// Which sinks get the records that have no value. Default: [`Tombstones::Forward`].
+    pub tombstones: Tombstones,
+    /// The size in bytes at which a batch is committed. If an agent is killed and another takes over
+    /// its partitions, at most one batch is stored twice. Default: 1 MiB.
     pub batch_bytes: usize,
-    /// How long after its first record a log transaction waits for more. Default: 100 ms.
+    /// How long a batch waits for more records after its first. Default: 100 ms.
     pub batch_delay: Duration,
 }
 
 impl KafkaOptions {
-    /// The defaults.
+    /// The default options for reading these topics from this cluster.
     pub fn new(connection: Connection, topics: Topics) -> Self {
         Self {
             connection,
@@ -91,15 +106,22 @@ impl KafkaOptions {
                 key: None,
             },
             copy_headers: CopyHeaders::default(),
-            forwards_tombstones: true,
-            keeps_tombstones: false,
+            tombstones: Tombstones::Forward,
             batch_bytes: 1 << 20,
             batch_delay: Duration::from_millis(100),
         }
     }
 
+    /// The key `batch_size` counts bytes here, but events in other types of components.
+    pub(super) fn batch_size_warning(&self) -> Option<String> {
+        let bytes = self.batch_bytes;
+        (bytes < BATCH_BYTES_PLAUSIBLE).then(|| format!(
+            "`batch_size` counts bytes, not events, so each batch ends after only {bytes} bytes, which is slow; give a size such as batch_size = \"1MiB\""
+        ))
+    }
+
     /// Whether to read a topic that the group assigns. With `group.protocol = "consumer"` the
-    /// brokers match the pattern, and nothing keeps them from assigning their internal topics.
+    /// brokers match the pattern, and they may assign their internal topics.
     pub(super) fn reads(&self, topic: &str) -> bool {
         matches!(self.topics, Topics::Named(_)) || !INTERNAL_TOPICS.contains(&topic)
     }
@@ -127,7 +149,7 @@ impl KafkaOptions {
             ("isolation.level", "read_committed"),
             ("check.crcs", "true"),
             ("queued.max.messages.kbytes", "16384"),
-            // By default, fetching rests for a second whenever the queue is full.
+            // By default, fetching pauses for a second whenever the queue is full.
             ("fetch.queue.backoff.ms", "10"),
             ("topic.metadata.refresh.interval.ms", "30000"),
         ];
@@ -135,7 +157,7 @@ impl KafkaOptions {
             ("group.id", self.group.as_str()),
             ("enable.auto.commit", "false"),
             ("enable.auto.offset.store", "false"),
-            // A reset by the client would skip or repeat records without a word.
+            // A reset by the client would silently skip or repeat records.
             ("auto.offset.reset", "error"),
             ("enable.partition.eof", "false"),
         ];
@@ -152,7 +174,7 @@ impl KafkaOptions {
     }
 }
 
-/// librdkafka matches with the C library, where `\d` would silently mean `d`.
+/// Translates a Java pattern to POSIX. librdkafka matches with the C library, where `\d` means `d`.
 fn posix(pattern: &str) -> Result<String, String> {
     fancy_regex::Regex::new(pattern).map_err(|error| error.to_string())?;
     let pattern = pattern.replace("(?:", "(");
@@ -170,7 +192,7 @@ fn posix(pattern: &str) -> Result<String, String> {
                 ('w', false) => posix += "[[:alnum:]_]",
                 ('S', false) => posix += ".",
                 ('.', false) => posix += "\\.",
-                // Only at the end of a class does it stand for itself.
+                // A dash is literal only at the end of a class, so it is moved there.
                 ('-', true) => has_dash = true,
                 (plain @ ('.' | '-' | '_'), _) => posix.push(plain),
                 (other, _) => return Err(format!("`\\{other}` is not supported; use [...]")),
@@ -190,7 +212,15 @@ fn posix(pattern: &str) -> Result<String, String> {
 
 #[cfg(test)]
 mod tests {
-    use super::posix;
+    use super::*;
+
+    #[test]
+    fn a_batch_size_that_looks_like_a_number_of_events_gets_a_warning() {
+        let mut options = KafkaOptions::new(Connection::default(), Topics::Named(Vec::new()));
+        assert_eq!(options.batch_size_warning(), None);
+        options.batch_bytes = 10_000;
+        assert!(options.batch_size_warning().unwrap().contains("only 10000 bytes"));
+    }
 
     #[test]
     fn java_patterns_keep_their_meaning_or_are_refused() {

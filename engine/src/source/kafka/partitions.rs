@@ -1,4 +1,4 @@
-//! Places in partitions, and the lists in which the client takes and gives them.
+//! Cursors in partitions, maps by partition, and their conversion to and from librdkafka's lists.
 
 use std::collections::BTreeMap;
 
@@ -6,12 +6,12 @@ use logweir_sinks::net::kafka::raw;
 use rdkafka::error::KafkaResult;
 use rdkafka::{Offset, TopicPartitionList};
 
-/// An offset alone is ambiguous: a partition that was cut back gives its offsets to other records.
+/// An offset and a leader epoch. The offset alone is ambiguous: a truncated partition reuses offsets.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct PartitionCursor {
     pub offset: i64,
     /// The epoch of a leader whose log reached this offset. It rises with each change of leader.
-    /// Old brokers have none, and many tools commit offsets without one.
+    /// Old brokers have no epochs, and many tools commit offsets without one.
     pub epoch: Option<i32>,
 }
 
@@ -36,7 +36,7 @@ pub(super) fn put<T>(map: &mut ByPartition<T>, topic: &str, partition: i32, valu
     }
 }
 
-/// A topic goes with its last partition, so that a map without partitions is empty.
+/// Also removes a topic with its last partition, so that a map without partitions is empty.
 pub(super) fn remove<T>(map: &mut ByPartition<T>, topic: &str, partition: i32) {
     if let Some(values) = map.get_mut(topic) {
         values.remove(&partition);

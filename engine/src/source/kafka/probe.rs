@@ -1,7 +1,7 @@
-//! A client outside the group that asks partitions' leaders what they hold.
+//! A client outside the group that asks the partitions' leaders for offsets and single records.
 //!
-//! Each question is answered for as many partitions as it can be. One broker's failure leaves only
-//! its own partitions out.
+//! Each call answers for as many partitions as it can. If a broker fails, only its own partitions
+//! are missing from the result.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -16,12 +16,12 @@ use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
 use super::member::{pause_before_assigning, seek};
 use super::partitions::{ByPartition, PartitionCursor, cursors_of, each, find, partitions_of, put};
-use super::progress::LastRecord;
+use super::progress::RecordId;
 use crate::source::CancellationToken;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(5);
 
-/// The broker that leads each of these partitions. Those without a leader are left out.
+/// The broker that leads each of these partitions. Partitions without a leader are left out.
 pub(super) fn leaders<C: ConsumerContext, T: Copy>(
     client: &BaseConsumer<C>,
     partitions: &ByPartition<T>,
@@ -43,7 +43,7 @@ pub(super) struct LeaderProbe<'a> {
     client: Arc<BaseConsumer<LastClientError>>,
     leaders: &'a ByPartition<i32>,
     timeout: Duration,
-    /// Why some partition was left out of an answer.
+    /// Why a partition is missing from a result.
     pub failure: Option<String>,
 }
 
@@ -56,10 +56,10 @@ impl<'a> LeaderProbe<'a> {
         let mut config = config.clone();
         config.remove("group.instance.id");
         let settings = [
-            // With this, the client moves to where the logs part instead of only saying so.
+            // After a truncation, the client then moves to where the logs diverge instead of failing.
             ("auto.offset.reset", "earliest"),
             ("enable.partition.eof", "true"),
-            // A former reader may have passed a transaction that is still open.
+            // An earlier consumer may have read past a transaction that is still open.
             ("isolation.level", "read_uncommitted"),
             // Someone may have moved the group's offset past a damaged record.
             ("check.crcs", "false"),
@@ -72,7 +72,7 @@ impl<'a> LeaderProbe<'a> {
         config.remove("fetch.message.max.bytes");
         config.extend(settings.map(|(key, value)| (key.into(), value.into())));
         if config.get("sasl.mechanism") == Some("GSSAPI") {
-            // The client that found the leaders has got the ticket.
+            // The client that found the leaders has already run `kinit`.
             config.set(KINIT_INTERVAL, "0");
         }
         let client: BaseConsumer<_> = config.create_with_context(LastClientError::default())?;
@@ -80,7 +80,7 @@ impl<'a> LeaderProbe<'a> {
         Ok(Self { client: client.into(), leaders, timeout, failure: None })
     }
 
-    /// The place of each partition's oldest record, and the one after its newest.
+    /// For each partition, the cursors at its oldest record and after its newest.
     pub(super) fn ranges(
         &mut self,
     ) -> Result<ByPartition<(PartitionCursor, PartitionCursor)>, BoxError> {
@@ -100,7 +100,7 @@ impl<'a> LeaderProbe<'a> {
         let answers = thread::scope(|scope| {
             let mut asking = Vec::new();
             for (broker, partitions) in by_broker {
-                let thread = thread::Builder::new().name("logweir-scout".into());
+                let thread = thread::Builder::new().name("logweir-probe".into());
                 asking.push((broker, thread.spawn_scoped(scope, move || ask(partitions))?));
             }
             let answers = asking.into_iter().map(|(broker, thread)| (broker, thread.join()));
@@ -112,8 +112,9 @@ impl<'a> LeaderProbe<'a> {
             match answer.map_err(|_| "a thread that asks a broker panicked")? {
                 Ok((oldest, ends)) => {
                     for (topic, partition, oldest) in each(&oldest) {
-                        let range = find(&ends, topic, partition).map(|end| (oldest, end));
-                        range.into_iter().for_each(|it| _ = put(&mut ranges, topic, partition, it));
+                        if let Some(end) = find(&ends, topic, partition) {
+                            put(&mut ranges, topic, partition, (oldest, end));
+                        }
                     }
                 }
                 Err(error) => {
@@ -126,14 +127,14 @@ impl<'a> LeaderProbe<'a> {
         Ok(ranges)
     }
 
-    /// The first record from each place on, or `None` if there is none. Where the leader's log has
-    /// parted from that of the place's epoch, it is the first from that point on.
+    /// Fetches the first record at or after each cursor, or `None` if there is none. If the leader's log
+    /// has diverged from that of the cursor's epoch, the fetch starts where they diverge.
     pub(super) fn fetch_first(
         &mut self,
         cursors: &ByPartition<PartitionCursor>,
         stop: &CancellationToken,
-    ) -> Result<ByPartition<Option<LastRecord>>, BoxError> {
-        // On the common queue, the news of a partition's end lacks the topic.
+    ) -> Result<ByPartition<Option<RecordId>>, BoxError> {
+        // Each partition gets its own queue, since an EOF on the common queue does not name the topic.
         let mut open = Vec::new();
         for (topic, partition, _) in each(cursors) {
             let queue = self.client.split_partition_queue(topic, partition);
@@ -148,7 +149,7 @@ impl<'a> LeaderProbe<'a> {
             open.retain(|(topic, partition, queue)| {
                 match queue.poll(Duration::ZERO) {
                     Some(Ok(record)) => {
-                        put(&mut fetched, topic, *partition, Some(LastRecord::of(&record)));
+                        put(&mut fetched, topic, *partition, Some(RecordId::of(&record)));
                     }
                     Some(Err(KafkaError::PartitionEOF(_))) => {
                         put(&mut fetched, topic, *partition, None);

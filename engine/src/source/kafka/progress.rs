@@ -1,4 +1,4 @@
-//! What the log keeps of a partition: its last record that was read.
+//! The progress that the log stores for a partition: the [`RecordId`] of the last record read.
 
 use logweir_sinks::BoxError;
 use logweir_sinks::net::kafka::raw;
@@ -13,13 +13,13 @@ const VERSION: u8 = 2;
 const VERSION_WITHOUT_EPOCH: u8 = 1;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) struct LastRecord {
+pub(super) struct RecordId {
     pub cursor: PartitionCursor,
-    /// Tells the record from the one at that offset in a recreated topic, or in another cluster.
+    /// Distinguishes the record from one at the same offset in a recreated topic or another cluster.
     pub fingerprint: u64,
 }
 
-impl LastRecord {
+impl RecordId {
     pub(super) fn of(record: &BorrowedMessage<'_>) -> Self {
         let time = record.timestamp().to_millis().unwrap_or(-1).cast_unsigned();
         let fingerprint = xxh3_64_with_seed(record.payload().unwrap_or_default(), time);
@@ -29,12 +29,12 @@ impl LastRecord {
         }
     }
 
-    /// Where reading goes on.
+    /// Where reading continues after this record.
     pub(super) fn next(self) -> PartitionCursor {
         PartitionCursor { offset: self.cursor.offset.saturating_add(1), ..self.cursor }
     }
 
-    /// The progress key. No topic has a `/` in its name.
+    /// The partition's progress key. It is unambiguous, since a topic's name cannot contain a `/`.
     pub(super) fn key(context: &SourceContext, group: &str, topic: &str, partition: i32) -> String {
         format!("kafka/{}/{group}/{topic}/{partition}", context.name())
     }
@@ -61,12 +61,10 @@ impl LastRecord {
     }
 
     pub(super) fn load(context: &SourceContext, key: &str) -> Result<Option<Self>, BoxError> {
-        let unknown = || {
-            format!("this release cannot read the log's {key}; run the release that wrote it")
-                .into()
-        };
-        let decode = |bytes: Vec<u8>| Self::decode(&bytes).ok_or_else(unknown);
-        context.channel.progress(key).map(decode).transpose()
+        let Some(bytes) = context.channel.progress(key) else { return Ok(None) };
+        let unknown =
+            || format!("this release cannot read the log's {key}; run the release that wrote it");
+        Ok(Some(Self::decode(&bytes).ok_or_else(unknown)?))
     }
 }
 
@@ -75,17 +73,17 @@ mod tests {
     use super::*;
 
     #[test]
-    fn marks_of_both_versions_are_read_and_no_others() {
+    fn progress_of_both_versions_is_read_and_no_other() {
         let last_read =
-            |epoch| LastRecord { cursor: PartitionCursor { offset: 258, epoch }, fingerprint: 7 };
+            |epoch| RecordId { cursor: PartitionCursor { offset: 258, epoch }, fingerprint: 7 };
         let old = b"\x01\x02\x01\0\0\0\0\0\0\x07\0\0\0\0\0\0\0";
         let new = b"\x02\x02\x01\0\0\0\0\0\0\x07\0\0\0\0\0\0\0\x05\0\0\0";
-        assert_eq!(LastRecord::decode(old), Some(last_read(None)));
-        assert_eq!(LastRecord::decode(new), Some(last_read(Some(5))));
+        assert_eq!(RecordId::decode(old), Some(last_read(None)));
+        assert_eq!(RecordId::decode(new), Some(last_read(Some(5))));
         assert_eq!(last_read(Some(5)).encode(), new);
-        assert_eq!(LastRecord::decode(&last_read(None).encode()), Some(last_read(None)));
+        assert_eq!(RecordId::decode(&last_read(None).encode()), Some(last_read(None)));
         for wrong in [&[][..], &new[..20], &[b"\x03", &new[1..]].concat()] {
-            assert_eq!(LastRecord::decode(wrong), None);
+            assert_eq!(RecordId::decode(wrong), None);
         }
     }
 }

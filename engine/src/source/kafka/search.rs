@@ -1,5 +1,5 @@
-//! Finds where assigned partitions start. It does so on a thread of its own and reports each as
-//! soon as it can, so that one without a leader holds up neither the others nor the group.
+//! Finds where assigned partitions start. It runs on its own thread and reports each start as soon
+//! as it is known, so that a partition without a leader delays neither the others nor the group.
 
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread::{self, Scope};
@@ -12,23 +12,23 @@ use tokio_util::sync::DropGuard;
 use super::member::Client;
 use super::partitions::{ByPartition, cursors_of, each, find, partitions_of, put, remove};
 use super::probe::{LeaderProbe, leaders};
-use super::progress::LastRecord;
+use super::progress::RecordId;
 use super::start::{FetchAt, PartitionStart, StartEvidence};
 use super::{KafkaSource, TICK};
 use crate::source::CancellationToken;
 
-/// A broker that has just died delays the first try by this much. Later tries allow for slow links.
+/// A dead broker delays the first attempt by this much. Each failure doubles it, for slow links.
 const FIRST_TIMEOUT: Duration = Duration::from_secs(5);
 const TIMEOUT_MAX: Duration = Duration::from_secs(20);
 const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(super) enum SearchUpdate {
     Found(ByPartition<PartitionStart>),
-    /// How the latest try ended. Waiting for a leader is no failure.
+    /// An attempt has ended, with this failure if any. Waiting for a leader is not a failure.
     Tried(Option<String>),
 }
 
-/// Ends when dropped.
+/// A handle on the searching thread, which stops when this is dropped.
 pub(super) struct StartSearch {
     pub updates: Receiver<SearchUpdate>,
     _stop: DropGuard,
@@ -37,8 +37,8 @@ pub(super) struct StartSearch {
 struct Searcher<'a> {
     source: &'a KafkaSource,
     client: &'a Client,
-    /// With what the log knows of each.
-    wanted: ByPartition<Option<LastRecord>>,
+    /// The partitions whose start is still unknown, with their last stored records.
+    wanted: ByPartition<Option<RecordId>>,
     updates: Sender<SearchUpdate>,
     stop: CancellationToken,
     timeout: Duration,
@@ -49,7 +49,7 @@ impl StartSearch {
         scope: &'scope Scope<'scope, '_>,
         source: &'scope KafkaSource,
         client: &'scope Client,
-        wanted: ByPartition<Option<LastRecord>>,
+        wanted: ByPartition<Option<RecordId>>,
     ) -> std::io::Result<Self> {
         let ((sender, updates), stop) = (mpsc::channel(), CancellationToken::new());
         let search = Self { updates, _stop: stop.clone().drop_guard() };
@@ -81,7 +81,7 @@ impl Searcher<'_> {
         if leaders.is_empty() || self.stop.is_cancelled() {
             return Ok(());
         }
-        // Asked for first, these cannot be beyond the ends merely because time has passed.
+        // These are fetched before the partitions' ends, so that new records cannot put them past the ends.
         let committed =
             cursors_of(self.client.committed_offsets(partitions_of(&leaders), self.timeout)?)?;
         let mut probe = LeaderProbe::new(&self.source.config, &leaders, self.timeout)?;

@@ -1,6 +1,5 @@
-//! One stay in the group: reads, settles each batch, and answers rebalances.
+//! One client's membership of the group: reads records, commits each batch, and answers rebalances.
 
-use std::sync::atomic::Ordering;
 use std::thread::{self, Scope};
 use std::time::{Duration, Instant};
 
@@ -11,20 +10,20 @@ use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 
 use super::batch::PendingBatch;
+use super::health::SessionHealth;
 use super::lag::LagMonitor;
 use super::member::{GroupMember, Rebalance, pause_before_assigning, seek};
 use super::partitions::{ByPartition, each, partitions_of, put, remove};
-use super::progress::LastRecord;
+use super::progress::RecordId;
 use super::search::{SearchUpdate, StartSearch};
 use super::start::PartitionStart;
-use super::{KafkaSource, TICK};
+use super::{KafkaOptions, KafkaSource, TICK};
 use crate::SourceContext;
 
-/// While a connection is in doubt, the brokers are asked this often, and get this long to answer.
-const PROBE_INTERVAL: Duration = Duration::from_secs(3);
-/// A group refuses commits for a moment in a rebalance, or while its coordinator moves.
+/// How long the last commit is retried. A group briefly refuses commits in a rebalance, or while
+/// its coordinator moves.
 const LAST_COMMIT_TIMEOUT: Duration = Duration::from_secs(3);
-/// How often an idle source looks whether the client has passed the end of a transaction.
+/// How often an idle source checks whether the client has skipped offsets, as at a transaction's end.
 const IDLE_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(super) struct GroupSession<'scope, 'env> {
@@ -32,20 +31,17 @@ pub(super) struct GroupSession<'scope, 'env> {
     source: &'scope KafkaSource,
     context: &'scope SourceContext,
     member: &'scope GroupMember,
-    /// It outlasts the session, since a batch that was too large for the log lowers it.
+    /// The size limit of a batch. It outlives the session, since a batch too large for the log lowers it.
     batch_bytes: &'scope mut usize,
     batch: PendingBatch,
     is_paused: bool,
-    /// Assigned, and paused until `search` has found their start. Each has the log's mark.
-    waiting: ByPartition<Option<LastRecord>>,
+    /// The partitions that are paused until `search` finds their start, with their last stored records.
+    waiting: ByPartition<Option<RecordId>>,
     search: Option<StartSearch>,
     search_failure: Option<String>,
     monitor: LagMonitor,
-    /// Why some partitions are not read. Reading the others does not end this trouble.
-    obstacle: Option<String>,
+    health: SessionHealth<'scope>,
     idle_check_at: Instant,
-    /// When to ask whether any broker answers. One that fails is no trouble while others work.
-    probe_at: Option<Instant>,
 }
 
 impl GroupSession<'_, '_> {
@@ -69,9 +65,8 @@ impl GroupSession<'_, '_> {
                 search: None,
                 search_failure: None,
                 monitor: LagMonitor::begin(scope, member, &source.options, context)?,
-                obstacle: None,
+                health: SessionHealth::new(context, member),
                 idle_check_at: Instant::now(),
-                probe_at: None,
             };
             let outcome = session.read_until_stopped();
             outcome.and(session.commit_last_batch().map(drop))
@@ -86,7 +81,7 @@ impl GroupSession<'_, '_> {
     }
 
     fn step(&mut self) -> Result<(), BoxError> {
-        let delay = self.source.options.batch_delay;
+        let KafkaOptions { batch_delay: delay, connection, .. } = &self.source.options;
         let left = self.batch.opened_at.map(|opened_at| delay.saturating_sub(opened_at.elapsed()));
         let wait = left.filter(|_| !self.is_paused).map_or(TICK, |left| left.min(TICK));
         let mut is_due = self.is_paused;
@@ -100,25 +95,25 @@ impl GroupSession<'_, '_> {
                 }
             }
             Some(Err(error)) => {
-                self.handle_error(error)?;
+                self.health.handle_error(error)?;
                 // In an outage, errors can come so fast that no poll is ever empty.
-                self.probe();
+                self.health.ping_if_due(connection, self.batch.record_count == 0);
             }
             None => match self.member.unanswered() {
-                Some(Rebalance::Assign(assigned)) => self.take(&assigned)?,
+                Some(Rebalance::Assign(assigned)) => self.assign(&assigned)?,
                 Some(Rebalance::Revoke(revoked)) => self.revoke(revoked)?,
                 None if left == Some(Duration::ZERO) => is_due = true,
                 None => {
-                    self.probe();
+                    self.health.ping_if_due(connection, self.batch.record_count == 0);
                     is_due |= self.has_moved_while_idle()?;
                 }
             },
         }
         self.apply_search_updates()?;
         if is_due || self.batch.is_blocked() {
-            let is_committed = self.commit_batch()?;
+            let is_done = self.commit_batch()?;
             // Polling must go on, or the group would drop this member.
-            self.set_paused(!is_committed)?;
+            self.set_paused(!is_done)?;
         }
         Ok(())
     }
@@ -132,29 +127,29 @@ impl GroupSession<'_, '_> {
         Ok(self.batch.has_skipped_offsets())
     }
 
-    /// Returns whether both the log and the group have the batch.
+    /// Commits the batch to the log, and then its offsets to the group. Returns whether both succeeded.
     fn commit_batch(&mut self) -> Result<bool, BoxError> {
         self.batch.note_skipped(self.member)?;
         let is_stored = self.commit_to_log()?;
         if is_stored {
             match self.batch.commit_to_group(self.member) {
-                Ok(()) => self.recover(),
+                Ok(()) => self.health.note_success(),
                 Err(error) if error.rdkafka_error_code() == Some(Code::RebalanceInProgress) => {}
-                Err(error) => self.report_group(&error),
+                Err(error) => self.report_group_error(&error),
             }
         }
         Ok(is_stored && !self.batch.is_blocked())
     }
 
-    fn report_group(&self, error: &KafkaError) {
+    fn report_group_error(&self, error: &KafkaError) {
         let group = &self.source.options.group;
         self.context
             .report_trouble(format_args!("cannot keep offsets in the group {group}: {error}"));
     }
 
-    /// Settles for the last time before partitions go. Returns false if records were discarded.
+    /// Commits for the last time before partitions are given up. Returns false if records were discarded.
     fn commit_last_batch(&mut self) -> Result<bool, BoxError> {
-        // Others are reading lost partitions already.
+        // If the assignment is lost, other members are already reading these partitions.
         let is_lost = self.member.assignment_lost();
         let is_stored = if is_lost { self.batch.record_count == 0 } else { self.commit_to_log()? };
         self.batch.discard_records();
@@ -181,7 +176,7 @@ impl GroupSession<'_, '_> {
                 return Err("the group's offsets are gone, as when a topic is recreated".into());
             }
             Err(error) => {
-                self.report_group(&error);
+                self.report_group_error(&error);
                 return Ok(false);
             }
         }
@@ -198,34 +193,36 @@ impl GroupSession<'_, '_> {
     }
 
     fn set_paused(&mut self, is_paused: bool) -> Result<(), KafkaError> {
-        match (std::mem::replace(&mut self.is_paused, is_paused), is_paused) {
-            (false, true) => self.member.pause(&self.batch.partitions()),
-            (true, false) => self.member.resume(&self.batch.partitions()),
-            _ => Ok(()),
+        if self.is_paused == is_paused {
+            return Ok(());
         }
+        self.is_paused = is_paused;
+        let partitions = self.batch.partitions();
+        if is_paused { self.member.pause(&partitions) } else { self.member.resume(&partitions) }
     }
 
-    fn take(&mut self, assigned: &TopicPartitionList) -> Result<(), BoxError> {
+    fn assign(&mut self, assigned: &TopicPartitionList) -> Result<(), BoxError> {
         let Self { source, context, member, .. } = *self;
         let mut count = 0;
         for element in assigned.elements().iter().filter(|it| source.options.reads(it.topic())) {
             let (topic, partition) = (element.topic(), element.partition());
-            let key = LastRecord::key(context, &source.options.group, topic, partition);
-            put(&mut self.waiting, topic, partition, LastRecord::load(context, &key)?);
+            let key = RecordId::key(context, &source.options.group, topic, partition);
+            put(&mut self.waiting, topic, partition, RecordId::load(context, &key)?);
             count += 1;
         }
         member.answer(&Rebalance::Assign(pause_before_assigning(member, assigned)?))?;
         tracing::info!("source {}: takes {count} partitions", context.name());
         if count > 0 {
             self.restart_search()?;
-            self.recover();
+            self.health.note_success();
         }
         Ok(())
     }
 
-    /// What the former search has yet to report may be about partitions that are gone.
+    /// Replaces the search, whose pending results may be about partitions that are no longer assigned.
     fn restart_search(&mut self) -> std::io::Result<()> {
-        (self.search, self.search_failure) = (None, None);
+        self.search = None;
+        self.search_failure = None;
         if !self.waiting.is_empty() {
             let wanted = self.waiting.clone();
             self.search = Some(StartSearch::begin(self.scope, self.source, self.member, wanted)?);
@@ -234,24 +231,21 @@ impl GroupSession<'_, '_> {
     }
 
     fn apply_search_updates(&mut self) -> Result<(), BoxError> {
-        while let Some(updates) = self.search.as_ref().and_then(|it| it.updates.try_recv().ok()) {
-            match updates {
-                SearchUpdate::Found(starts) => self.begin(&starts)?,
+        while let Some(update) = self.search.as_ref().and_then(|it| it.updates.try_recv().ok()) {
+            match update {
+                SearchUpdate::Found(starts) => self.start_partitions(&starts)?,
                 SearchUpdate::Tried(failure) => {
                     self.search_failure = failure
                         .map(|cause| format!("cannot find where some partitions start: {cause}"));
                 }
             }
         }
-        let obstacle = self.monitor.problem().or_else(|| self.search_failure.clone());
-        if obstacle != self.obstacle {
-            self.obstacle = obstacle;
-            self.show_obstacle();
-        }
+        let problem = self.monitor.problem().or_else(|| self.search_failure.clone());
+        self.health.set_partition_problem(problem);
         Ok(())
     }
 
-    fn begin(&mut self, starts: &ByPartition<PartitionStart>) -> Result<(), KafkaError> {
+    fn start_partitions(&mut self, starts: &ByPartition<PartitionStart>) -> Result<(), KafkaError> {
         let mut cursors = ByPartition::new();
         for (topic, partition, start) in each(starts) {
             start.report(self.context, topic, partition);
@@ -281,54 +275,5 @@ impl GroupSession<'_, '_> {
             );
         }
         Ok(())
-    }
-
-    /// librdkafka rides out most errors by itself.
-    fn handle_error(&mut self, error: KafkaError) -> Result<(), BoxError> {
-        let reason = self.member.context().last_error.get().unwrap_or_else(|| error.to_string());
-        let KafkaError::MessageConsumption(code) = error else { return Err(reason.into()) };
-        match code {
-            Code::AutoOffsetReset | Code::LogTruncation => {
-                return Err(format!("a partition does not have its next offset ({reason})").into());
-            }
-            // The client would go on after the records that it cannot decode.
-            Code::BadMessage | Code::BadCompression | Code::NotImplemented | Code::Fatal => {
-                return Err(reason.into());
-            }
-            Code::BrokerTransportFailure
-            | Code::AllBrokersDown
-            | Code::Resolve
-            | Code::OperationTimedOut => _ = self.probe_at.get_or_insert_with(Instant::now),
-            _ => self.context.report_trouble(reason),
-        }
-        Ok(())
-    }
-
-    fn probe(&mut self) {
-        if self.member.context().has_failed.swap(false, Ordering::Relaxed) {
-            self.probe_at.get_or_insert_with(Instant::now);
-        }
-        if self.probe_at.is_none_or(|at| Instant::now() < at) || self.batch.record_count > 0 {
-            return;
-        }
-        if self.member.fetch_metadata(None, PROBE_INTERVAL).is_ok() {
-            return self.recover();
-        }
-        let last_error = &self.member.context().last_error;
-        self.context.report_trouble(last_error.explain_silence(&self.source.options.connection));
-        self.probe_at = Some(Instant::now() + PROBE_INTERVAL);
-    }
-
-    fn recover(&mut self) {
-        self.probe_at = None;
-        self.member.context().last_error.clear();
-        self.show_obstacle();
-    }
-
-    fn show_obstacle(&self) {
-        match &self.obstacle {
-            Some(obstacle) => self.context.report_trouble(obstacle),
-            None => self.context.clear_trouble(),
-        }
     }
 }

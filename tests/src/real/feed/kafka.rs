@@ -12,7 +12,7 @@ use futures_lite::future::block_on;
 use logweir::sinks::kafka::{Connection, ValueFormat};
 use logweir::sinks::net::kafka::{client_config, fetch_metadata, metadata_client};
 use logweir::sinks::settings::Document;
-use logweir::source::kafka::kafka_options;
+use logweir::source::kafka::KafkaOptions;
 use parking_lot::Mutex;
 use rdkafka::ClientContext;
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
@@ -44,7 +44,7 @@ pub(super) fn adopt(table: &mut Table, _: u32, base_dir: &Path) -> Result<Arc<dy
     let mut own = table.clone();
     own.retain(|key, _| !SHARED_KEYS.contains(&key));
     let (keys, file) = (own.to_string(), base_dir.join("the Kafka source"));
-    let options = kafka_options(&mut Document::parse(&keys, &file)?.top())?;
+    let options = KafkaOptions::from_keys(&mut Document::parse(&keys, &file)?.top())?;
     ensure!(options.format == ValueFormat::Body, "the harness sends bare bodies; remove `format`");
     Ok(Arc::new(Kafka { connection: options.connection, base_dir: base_dir.into() }))
 }

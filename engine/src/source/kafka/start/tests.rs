@@ -13,7 +13,7 @@ fn cursor(offset: i64, epoch: i32) -> PartitionCursor {
 
 /// The partition has the offsets 10 to 99. Epoch 2 wrote those below 60, and epoch 5 the others.
 /// Offset 79 is a transaction's marker.
-fn fetch_first(FetchAt(at): FetchAt) -> Option<LastRecord> {
+fn fetch_first(FetchAt(at): FetchAt) -> Option<RecordId> {
     let offset = match at.epoch {
         Some(..2 | 6..) => 10,
         Some(2..5) => at.offset.min(60),
@@ -21,7 +21,7 @@ fn fetch_first(FetchAt(at): FetchAt) -> Option<LastRecord> {
     };
     let offset = offset + i64::from(offset == 79);
     let epoch = if offset < 60 { 2 } else { 5 };
-    (offset < 100).then_some(LastRecord { cursor: cursor(offset, epoch), fingerprint: OURS })
+    (offset < 100).then_some(RecordId { cursor: cursor(offset, epoch), fingerprint: OURS })
 }
 
 /// `group` and `log` have the next offset and the epoch, and `log` also a fingerprint.
@@ -34,7 +34,7 @@ fn start(
         oldest: cursor(10, 2),
         end: cursor(100, 5),
         group: group.map(|(offset, epoch)| cursor(offset, epoch)),
-        last_read: log.map(|(next, epoch, fingerprint)| LastRecord {
+        last_read: log.map(|(next, epoch, fingerprint)| RecordId {
             cursor: cursor(next - 1, epoch),
             fingerprint,
         }),
@@ -73,7 +73,7 @@ fn deleted_offsets_count_only_if_they_were_unread() {
 }
 
 #[test]
-fn a_partition_that_was_cut_back_starts_where_the_logs_part() {
+fn a_truncated_partition_starts_where_the_logs_diverge() {
     for next in [61, 62, 90, 100, 101, 150] {
         let expected = (60, Some(Truncated(next)));
         assert_eq!(start(Some((next, 2)), Some((next, 2, OTHER)), Latest), expected);
@@ -81,13 +81,13 @@ fn a_partition_that_was_cut_back_starts_where_the_logs_part() {
         assert_eq!(start(Some((next, 3)), None, Latest), expected);
         assert_eq!(start(Some((next, 2)), Some((next + 9, 2, OTHER)), Latest), expected);
     }
-    // Another agent has read on since the cut.
+    // Another agent has read further since the truncation.
     assert_eq!(start(Some((90, 5)), Some((90, 2, OTHER)), Earliest), (90, None));
     assert_eq!(start(Some((70, 5)), Some((90, 2, OTHER)), Earliest), (70, Some(Unrecognized)));
 }
 
 #[test]
-fn without_a_sign_of_where_the_logs_part_nothing_is_skipped() {
+fn without_a_sign_of_where_the_logs_diverge_nothing_is_skipped() {
     let from_oldest = (10, Some(Unrecognized));
     assert_eq!(start(Some((90, NO_EPOCH)), Some((90, NO_EPOCH, OTHER)), Latest), from_oldest);
     assert_eq!(start(Some((90, 5)), Some((90, 5, OTHER)), Latest), from_oldest);
