@@ -1,6 +1,6 @@
-//! Opens a file or a pipe as text: decompresses it, or says what else it is.
+//! Opens a file or a pipe as text. It decompresses the input, and refuses known binary formats.
 //!
-//! It goes by the first bytes, since a pipe has no name and a name can be wrong.
+//! The format is detected from the first bytes, since a pipe has no name and a name can be wrong.
 
 use std::io::{self, Cursor, ErrorKind, Read};
 
@@ -16,7 +16,7 @@ const UNPACK: &str = "unpack it first";
 const CAT: &str = "`logweir cat FILE` prints it as JSON lines";
 const EXPORT: &str = "export it as CSV or JSON lines";
 
-/// Where the signature stands, the signature, what such a file is, and what to do with it.
+/// The signature's offset, the signature, a description of the format, and advice for the user.
 const BINARY_FORMATS: &[(usize, &[u8], &str, &str)] = &[
     (0, b"\xfd7zXZ\0", "compressed with xz", "`xz -dc FILE` prints its text"),
     (0, b"\x04\x22\x4d\x18", "compressed with LZ4", "`lz4 -dc FILE` prints its text"),
@@ -51,9 +51,9 @@ impl Codec {
     fn of(start: &[u8]) -> Option<Self> {
         match start {
             [0x1f, 0x8b, ..] => Some(Self::Gzip),
-            // The second starts the output of `pzstd`.
+            // The second signature is the skippable frame that `pzstd` writes first.
             [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50, 0x2a, 0x4d, 0x18, ..] => Some(Self::Zstd),
-            // A block follows, or the end of an empty stream.
+            // The header is followed by a block, or by the end marker of an empty stream.
             [b'B', b'Z', b'h', b'1'..=b'9', rest @ ..]
                 if rest.starts_with(b"1AY&SY") || rest.starts_with(b"\x17rE8P\x90") =>
             {
@@ -72,12 +72,12 @@ pub(crate) fn is_bzip2(start: &[u8]) -> bool {
     matches!(Codec::of(start), Some(Codec::Bzip2))
 }
 
-/// Fails with [`ErrorKind::Unsupported`] if a file that starts like this is known to be no text.
+/// Fails with [`ErrorKind::Unsupported`] if `start` begins a file of a known binary format.
 pub(crate) fn check_is_text(start: &[u8]) -> io::Result<()> {
     let start = &start[..start.len().min(START_BYTES)];
     let has = |at: usize, signature| start.get(at..).is_some_and(|it| it.starts_with(signature));
     match BINARY_FORMATS.iter().find(|(at, signature, ..)| has(*at, signature)) {
-        // A CSV file may well start with `ORCID`.
+        // A signature alone is not enough: a CSV file may start with `ORCID`.
         Some((.., kind, remedy)) if has_control_bytes(start) => {
             Err(io::Error::new(ErrorKind::Unsupported, format!("it is {kind}; {remedy}")))
         }
@@ -85,7 +85,7 @@ pub(crate) fn check_is_text(start: &[u8]) -> io::Result<()> {
     }
 }
 
-/// Leaves out those that text has too, such as tabs, escapes and Hive's delimiters.
+/// Ignores the control bytes that occur in text, such as tabs, escapes and Hive's delimiters.
 fn has_control_bytes(bytes: &[u8]) -> bool {
     bytes.iter().any(|byte| matches!(byte, 0 | 4..=6 | 0x10..=0x1a | 0x1f))
 }
@@ -95,7 +95,7 @@ pub(crate) fn decompressed<'a>(input: impl Read + 'a) -> io::Result<Box<dyn Read
     Ok(Box::new(without_compression(input)?))
 }
 
-/// Like [`decompressed`], but refuses what [is no text](check_is_text).
+/// Like [`decompressed`], but refuses [binary formats](check_is_text).
 pub(crate) fn text_bytes<'a>(input: impl Read + 'a) -> io::Result<Peeked<'a>> {
     let plain = without_compression(input)?;
     check_is_text(plain.start.get_ref())?;
@@ -128,10 +128,10 @@ fn without_compression<'a>(input: impl Read + 'a) -> io::Result<Peeked<'a>> {
     Ok(layer)
 }
 
-/// A reader whose start can be looked at.
+/// A reader whose first bytes can be inspected before they are read.
 pub(crate) struct Peeked<'a> {
     start: Cursor<Vec<u8>>,
-    /// Held back until the bytes before it are read.
+    /// An error met while peeking. It is returned once the bytes before it have been read.
     failure: Option<io::Error>,
     rest: Box<dyn Read + 'a>,
 }

@@ -1,4 +1,4 @@
-//! Changes a log's files, and makes their checksums right again. `docs/formats.md` has the layouts.
+//! Changes a log's files, and repairs their checksums. See `docs/internals/on-disk-formats.md`.
 
 use std::path::Path;
 
