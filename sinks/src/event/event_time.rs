@@ -1,4 +1,4 @@
-//! Says which time an event belongs to. It is never the time of delivery.
+//! Finds an event's time, which never depends on when the event is delivered.
 
 use logweir_wal::Event;
 
@@ -57,7 +57,7 @@ impl TimeOptions {
 pub(crate) struct EventTime {
     pub reader: TimeReader,
     pub field: Option<Reference>,
-    /// Whether the `timestamp` header comes before the time received.
+    /// Whether the `timestamp` header is preferred to the time received.
     pub reads_header: bool,
 }
 
@@ -89,18 +89,16 @@ impl EventTime {
             let text = field.look_up(event, fields).ok_or_else(missing)?;
             return read(text).ok_or_else(|| unreadable(&field.name, text));
         }
-        match event.header("timestamp").filter(|_| self.reads_header) {
-            Some(text) => {
-                // This is Flume's header, in which even a small number means milliseconds.
-                let as_millis = || {
-                    let is_no_epoch = parse_epoch(text.as_bytes()).is_none();
-                    text.parse::<i64>().ok().filter(|_| is_no_epoch)?.checked_mul(1_000_000)
-                };
-                read(text.as_bytes())
-                    .or_else(as_millis)
-                    .ok_or_else(|| unreadable("timestamp", text.as_bytes()))
-            }
-            None => Ok(received),
-        }
+        let Some(text) = event.header("timestamp").filter(|_| self.reads_header) else {
+            return Ok(received);
+        };
+        // This is Flume's header, in which even a small number means milliseconds.
+        let as_millis = || {
+            let is_no_epoch = parse_epoch(text.as_bytes()).is_none();
+            text.parse::<i64>().ok().filter(|_| is_no_epoch)?.checked_mul(1_000_000)
+        };
+        read(text.as_bytes())
+            .or_else(as_millis)
+            .ok_or_else(|| unreadable("timestamp", text.as_bytes()))
     }
 }

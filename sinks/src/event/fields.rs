@@ -7,9 +7,9 @@ use crate::event::json::{Kind, Parser};
 pub struct FieldReader(Parser);
 
 impl FieldReader {
-    /// A way to look up the body's fields by name or dotted path. A string is given without its
-    /// quotes, and any other value as it is written. Null counts as missing, and so does every
-    /// field of a body that is no JSON object.
+    /// Parses `body`, and returns a function that looks up a field by its name or dotted path. A
+    /// string comes without its quotes, and any other value as it is written. Null counts as
+    /// missing, and so does every field of a body that is not a JSON object.
     pub fn read<'a>(&'a mut self, body: &'a [u8]) -> impl Fn(&str) -> Option<&'a str> {
         let object = self.0.fields_of(body);
         move |name| {

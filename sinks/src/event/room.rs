@@ -1,12 +1,12 @@
-//! Keeps count of the memory that decoding may still take. Whatever an event's content can make
-//! large is taken from a [`Room`] before it is allocated.
+//! Limits the memory of decoding. Any allocation that an event's content can make large is first
+//! taken from a [`Room`].
 
 /// Why an event was not decoded.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Refusal {
-    /// It is a dead letter for this reason.
+    /// The event is a dead letter, for this reason.
     Invalid(String),
-    /// There was too little room. It may fit into more, or with some of its values folded.
+    /// The allowance ran out. The event may fit into a larger one, or with some values folded.
     TooLarge,
 }
 
@@ -23,13 +23,13 @@ pub(crate) struct Room {
 }
 
 impl Room {
-    /// Room for several events, which are tried again in smaller numbers if they do not fit.
+    /// For several events. If they do not fit, the caller retries with fewer.
     pub(crate) fn shared(bytes: usize) -> Self {
         Self { left_bytes: bytes, counts_overhead: true }
     }
 
-    /// Room for one event, which decides how that event lands. It leaves out the overhead, which is
-    /// small for one event, and which differs when the event is decoded again from the log.
+    /// For a single event, where the limit decides how the event is stored. Overhead is not
+    /// counted: it is small for one event, and it differs when the event is reread from the log.
     pub(crate) fn for_one_event(bytes: usize) -> Self {
         Self { left_bytes: bytes, counts_overhead: false }
     }
@@ -44,7 +44,7 @@ impl Room {
         Ok(())
     }
 
-    /// Takes room for what routing, inference and reporting keep beside the events' values.
+    /// Takes the memory that routing, inference and reporting need besides the events' values.
     pub(crate) fn take_overhead(&mut self, bytes: usize) -> Result<(), Refusal> {
         if self.counts_overhead { self.take(bytes) } else { Ok(()) }
     }

@@ -21,14 +21,16 @@ const SCHEMA: &str = concat!(
     r#"{"name":"body","type":"bytes"}]}"#
 );
 
-/// Avro files of the record `Event`, which has `headers` and `body`.
+/// Avro container files of Flume's record `Event`, which has `headers` and `body`. By default their
+/// blocks are not compressed.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Avro(pub AvroCodec);
 
 /// How the blocks of an Avro file are compressed.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum AvroCodec {
-    /// Not at all.
+    /// No compression.
     #[default]
     Null,
     /// Deflate, without zlib's wrapper.
@@ -43,7 +45,7 @@ pub enum AvroCodec {
 
 impl AvroCodec {
     /// Every codec.
-    pub const ALL: [AvroCodec; 5] =
+    pub const ALL: [Self; 5] =
         [Self::Null, Self::Deflate, Self::Snappy, Self::Bzip2, Self::Zstandard];
 
     /// The name in Avro's specification.
@@ -184,7 +186,7 @@ pub(super) fn print(mut input: impl BufRead, out: &mut dyn Write) -> io::Result<
     Ok(())
 }
 
-/// Reads up to the marker.
+/// Reads the header, up to but not including its sync marker.
 fn read_header(input: &mut impl BufRead) -> io::Result<AvroCodec> {
     if input.array()? != MAGIC {
         return Err(damaged("it does not start as an Avro file does"));

@@ -1,4 +1,4 @@
-//! Tells which format a file has, and prints it.
+//! Detects a file's format, and prints the file.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Cursor, Read, Seek, Write};
@@ -35,8 +35,8 @@ enum Kind {
 }
 
 impl Kind {
-    /// A sink can give its files any suffix, so the bytes have a say. The extension decides where
-    /// they are damaged, or are text that happens to start with `ORC` or `PAR1`.
+    /// The first bytes come first, since a sink can give its files any suffix. The extension
+    /// decides if they are damaged, or if a `.txt` file happens to start with `ORC` or `PAR1`.
     fn of(extension: &str, start: &[u8]) -> Kind {
         match (extension, Codec::of_start(start)) {
             ("txt", codec) => Kind::Text(codec),
@@ -55,12 +55,12 @@ impl Kind {
 }
 
 impl Contents {
-    /// Opens a file, and tells its format by its first bytes and its extension.
+    /// Opens a file, and detects its format by its first bytes and its extension.
     pub fn open(path: &Path) -> io::Result<Self> {
         Self::of_file(File::open(path)?, path)
     }
 
-    /// Like [`open`](Self::open), for a copy of the file at `path`.
+    /// Takes an open file, such as a local copy of a remote one. `path` gives only the extension.
     pub fn of_file(mut file: File, path: &Path) -> io::Result<Self> {
         let mut start = Vec::new();
         file.rewind()?;
@@ -70,12 +70,12 @@ impl Contents {
         Ok(Self { source: Source::File(file), kind: Kind::of(&extension, &start) })
     }
 
-    /// Takes a whole file, and tells its format by its first bytes alone.
+    /// Takes the bytes of a whole file, and detects its format by them alone.
     pub fn from_bytes(bytes: Vec<u8>) -> Self {
         Self { kind: Kind::of("", &bytes), source: Source::Bytes(bytes) }
     }
 
-    /// Whether it prints as one JSON object on each line. Only text does not.
+    /// Whether [`print`](Self::print) writes JSON lines, as it does for every format but text.
     pub fn is_json(&self) -> bool {
         !matches!(self.kind, Kind::Text(_))
     }
@@ -99,8 +99,9 @@ impl Contents {
 
     /// Writes text decompressed, and any other format as JSON lines.
     ///
-    /// Avro gives `headers` and `body`, and a SequenceFile `timestamp` and `body`. A body that is
-    /// not UTF-8 is `body_base64` instead. On damage, what came before it has been written.
+    /// The lines of an Avro file have `headers` and `body`, and those of a SequenceFile `timestamp`
+    /// and `body`. A body that is not UTF-8 is `body_base64` instead. If the file is damaged, the
+    /// rows before the damage are written, and then it fails.
     pub fn print(self, out: &mut dyn Write) -> io::Result<()> {
         match (self.kind, self.source) {
             (Kind::Orc, source) => match source {

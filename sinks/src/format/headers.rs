@@ -4,7 +4,7 @@ use logweir_wal::Event;
 
 use crate::common::carried;
 
-/// The first header of each name, in the order of a `HashMap` to which they were put in turn.
+/// The first header of each name, in the order in which a `HashMap` would iterate over them.
 pub(super) fn in_flume_order<'a>(event: &Event<'a>) -> Vec<(&'a str, &'a str)> {
     let mut headers: Vec<_> = carried::others(event).enumerate().collect();
     headers.sort_by_key(|(_, (name, _))| *name);

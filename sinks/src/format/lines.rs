@@ -8,14 +8,15 @@ use super::records::{self, Layout, Marker, Piece};
 use super::{Codec, Encoder, Field, Format, headers};
 use crate::BoxError;
 
-/// Text files. By default each holds the bodies as they are, one on each line.
+/// Text files. By default each event's body is written unchanged, on a line of its own.
 #[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
 pub struct Lines {
-    /// How the file is compressed. The default is not at all.
+    /// How the file is compressed. Default: [`Codec::None`].
     pub codec: Codec,
-    /// Whether `{name=value, ...}` and a space come before each body. The default is `false`.
+    /// Whether the headers, as `{name=value, ...}`, and a space precede each body. Default: false.
     pub prepend_headers: bool,
-    /// Whether a line feed follows each body. The default is `true`.
+    /// Whether a line feed follows each body. Default: true.
     pub append_newline: bool,
 }
 

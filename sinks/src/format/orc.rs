@@ -11,7 +11,7 @@ use crate::BoxError;
 /// About the most that a column's dictionary takes, with its table, before it is given up.
 const DICTIONARY_BYTES_MAX: usize = 32 << 20;
 
-/// ORC files. By default they have zstd and stripes of 64 MiB.
+/// ORC files, written with these options. By default they use zstd, and stripes of 64 MiB.
 #[derive(Debug, Clone, Default)]
 pub struct Orc(pub Options);
 
@@ -32,10 +32,8 @@ impl Format for Orc {
         // Encoded values are no larger than their text, and nulls take next to nothing.
         let stream_bytes: usize = events.iter().map(Event::len_bytes).sum();
         let dictionary_bytes = (2 * stream_bytes).min(DICTIONARY_BYTES_MAX);
-        columns_bytes(columns)
-            + stream_bytes
-            + dictionary_bytes
-            + extra_bytes_of_all(fields, columns)
+        let extra_bytes = extra_bytes_of_all(fields, columns);
+        columns_bytes(columns) + stream_bytes + dictionary_bytes + extra_bytes
     }
 
     fn read_fields(&self, tail: &[u8]) -> Result<Vec<Field>, BoxError> {
@@ -47,7 +45,8 @@ fn extra_bytes_of_all(fields: &[Field], columns: &[Column]) -> usize {
     fields.iter().zip(columns).map(|(field, column)| extra_bytes(&field.ty, column)).sum()
 }
 
-/// The writer lists the items of a list, then those that are not null, and pads a `char` with spaces.
+/// The memory that the writer needs besides the values: two indexes for each item of a list or a
+/// map, and the padding of each `char` value.
 fn extra_bytes(ty: &Type, column: &Column) -> usize {
     match (ty, &column.values) {
         (Type::List(ty), Values::List { items, .. })

@@ -1,7 +1,7 @@
 //! The encoder of every format that stores events as they are, one record after another.
 //!
-//! Records gather in pieces, which are compressed side by side. Where a piece ends depends only on
-//! the events and the flushes, so the bytes are the same on any number of cores.
+//! Records are buffered in pieces, which are compressed in parallel. Where a piece ends depends
+//! only on the events and the flushes, so the bytes are the same on any number of cores.
 
 use std::io::{self, Write};
 
@@ -14,7 +14,7 @@ use crate::BoxError;
 const BLOCK_BYTES: usize = 4 << 20;
 const PIECE_BYTES: usize = 512 << 10;
 
-/// The bytes between blocks by which a reader that starts midway finds a record.
+/// The bytes between blocks, by which a reader that starts in the middle of a file finds a record.
 pub(super) type Marker = [u8; 16];
 
 /// Whole records, not yet compressed.
@@ -24,13 +24,13 @@ pub(super) struct Piece {
     pub(super) count: usize,
 }
 
-/// What sets one such format apart.
+/// The parts in which text, Avro and SequenceFile differ.
 pub(super) trait Layout: Send + Sync + 'static {
     fn put_record(&self, event: &Event<'_>, out: &mut Vec<u8>) -> Result<(), BoxError>;
 
     fn header(&self, marker: &Marker) -> Vec<u8>;
 
-    /// A piece as it lies in the file.
+    /// Compresses and frames a piece for the file.
     fn pack(&self, piece: Piece, marker: &Marker) -> io::Result<Vec<u8>>;
 
     fn trailer(&self) -> &[u8] {
@@ -60,8 +60,9 @@ impl<L: Layout> Records<L> {
         out.write_all(bytes)
     }
 
-    /// The marker is a hash of the first records. A random one would not repeat from a seed, and
-    /// a constant one would turn up in any event that holds another of our files.
+    /// Writes the header, once, and returns the sync marker, which is a hash of the first records.
+    /// A random marker would make runs unrepeatable, and a constant one would also turn up inside
+    /// any event that holds another of our files.
     fn start(&mut self, out: &mut dyn Write) -> io::Result<Marker> {
         if let Some(marker) = self.marker {
             return Ok(marker);
@@ -77,7 +78,9 @@ impl<L: Layout> Encoder for Records<L> {
     fn append(&mut self, parts: &[Rows<'_>]) -> Result<(), BoxError> {
         for event in parts.iter().flat_map(Rows::selected_events) {
             if self.pieces.last().is_none_or(|piece| piece.records.len() >= PIECE_BYTES) {
-                self.pieces.last_mut().into_iter().for_each(|full| full.records.shrink_to_fit());
+                if let Some(full) = self.pieces.last_mut() {
+                    full.records.shrink_to_fit();
+                }
                 self.pieces.push(Piece::default());
             }
             let piece = self.pieces.last_mut().expect("there is an open piece");

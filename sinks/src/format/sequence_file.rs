@@ -22,18 +22,21 @@ const SYNC: u32 = u32::MAX;
 /// Hadoop's lengths are signed 32-bit numbers, and a block must have room for its other records.
 const BODY_BYTES_MAX: usize = 1 << 30;
 
-/// SequenceFiles. The key is the `timestamp` header, or else the time of receipt.
+/// Hadoop's SequenceFiles. A record's value is the event's body. Its key is the `timestamp` header,
+/// or else the time received, in milliseconds.
 #[derive(Debug, Clone, Copy, Default)]
+#[non_exhaustive]
 pub struct SequenceFile {
-    /// How blocks are compressed. The default is not at all. [`Codec::Lzop`] is refused, since
+    /// How blocks are compressed. Default: [`Codec::None`]. [`Codec::Lzop`] is refused, since
     /// Hadoop cannot read it back from a SequenceFile.
     pub codec: Codec,
-    /// The class of the values.
+    /// The Java class of the values. Default: [`ValueClass::Writable`].
     pub value_class: ValueClass,
 }
 
 /// The Java class that holds a body in a [`SequenceFile`].
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum ValueClass {
     /// `BytesWritable`, which Flume calls `Writable`.
     #[default]
@@ -199,7 +202,7 @@ pub(super) fn print(mut input: impl BufRead, out: &mut dyn Write) -> io::Result<
     Ok(())
 }
 
-/// Reads up to the marker.
+/// Reads the header, up to but not including its sync marker.
 fn read_header(input: &mut impl BufRead) -> io::Result<SequenceFile> {
     if input.array()? != MAGIC {
         return Err(damaged("it does not start as a SequenceFile of version 6 does"));

@@ -1,4 +1,4 @@
-//! What the readers share: reads that trust no length, and the errors for damage.
+//! Helpers for reading files that may be damaged, in which no stored length can be trusted.
 
 use std::fmt::Display;
 use std::io::{self, BufRead, ErrorKind, Read};

@@ -9,44 +9,39 @@ use super::shape::{Member, Members, Shape};
 use super::{Origin, RESCUED, Rules, Table};
 use crate::{Error, Result};
 
-/// Starts the key of a column that the table has and the declared schema lacks. No field has such a
-/// key, so the column keeps its place in our files and stays null.
+/// A prefix for the key of a column that the table has and the declared schema lacks. No field has
+/// such a key, so the column keeps its position in our files and stays null.
 const UNFED: &str = "\0unfed\0";
 
 impl Rules {
     pub(super) fn declare(&self, key: &str, schema: &str, origin: Origin) -> Result<Arc<Table>> {
-        let problem = |text: String| Error::setting(key, text);
-        let Type::Struct(mut fields) =
-            schema.parse().map_err(|error| Error::setting(key, error))?
-        else {
-            return Err(problem(
-                "a schema is a struct, such as `struct<id:bigint,path:string>`".into(),
-            ));
+        let refuse = |problem: &str| Err(Error::setting(key, problem));
+        let ty = schema.parse().map_err(|error| Error::setting(key, error))?;
+        let Type::Struct(mut fields) = ty else {
+            return refuse("a schema is a struct, such as `struct<id:bigint,path:string>`");
         };
-        let is_partition_key = |field: &&Field| self.is_partition_key(&field.name);
-        if let Some(Field { name, .. }) = fields.iter().find(is_partition_key) {
-            return Err(problem(format!(
+        if let Some(Field { name, .. }) = fields.iter().find(|it| self.is_partition_key(&it.name)) {
+            return refuse(&format!(
                 "`{name}` is both a column and a partition key of the path, and readers would fail or ignore the column; leave the column out, or rename the key"
-            )));
+            ));
         }
         let rescued_at = fields.iter().position(|field| field.name.eq_ignore_ascii_case(RESCUED));
         if rescued_at.is_some_and(|index| fields.remove(index).ty != Type::String) {
-            return Err(problem(format!(
+            return refuse(&format!(
                 "`{RESCUED}` holds what fits no other column; make it a string, or leave it out"
-            )));
+            ));
         }
         let members = Members::given(&fields);
-        if let Some(ty) = members.list.iter().find_map(|member| member.shape.find_foreign()) {
-            return Err(problem(format!(
-                "JSON keys are strings, so `{ty}` needs `string` as its key type"
-            )));
+        for member in &members.list {
+            member.shape.check_map_keys().map_err(|problem| Error::setting(key, problem))?;
         }
-        Ok(Table::new(origin, members, rescued_at, self.time_unit, self.on_mismatch).into())
+        Ok(self.new_table(origin, members, rescued_at, self.time_unit))
     }
 }
 
-/// The table's columns in the table's order, and then the declared ones that it lacks. `parent` is
-/// the dotted name of their struct, with its dot.
+/// Merges a declared schema with an existing table: first the table's columns in the table's order,
+/// then the declared ones that it lacks. `parent` is their struct's dotted name and a dot, for
+/// errors.
 pub(super) fn lay_over(
     declared: &Members,
     table: &Members,
@@ -55,25 +50,26 @@ pub(super) fn lay_over(
     let (mut view, mut unmatched) = (Members::default(), index_by_name(declared));
     for column in &table.list {
         let name = column.name.clone();
-        view.push(
-            match unmatched.remove(&name.to_lowercase()).map(|index| &declared.list[index]) {
-                // No field feeds it, but a declared time may.
-                _ if column.is_for_nanos() => column.clone(),
-                Some(wanted) => {
-                    let shape = fit(&wanted.shape, &column.shape, &format!("{parent}{name}"))?;
-                    Member { name, shape, ..wanted.clone() }
-                }
-                None => {
-                    Member { key: format!("{UNFED}{}", column.key), given: true, ..column.clone() }
-                }
-            },
-        );
+        let wanted = unmatched.remove(&name.to_lowercase()).map(|index| &declared.list[index]);
+        view.push(match wanted {
+            // No field fills this column, but the nanoseconds of a declared time may.
+            _ if column.is_for_nanos() => column.clone(),
+            Some(wanted) => {
+                let shape = fit(&wanted.shape, &column.shape, &format!("{parent}{name}"))?;
+                Member { name, shape, ..wanted.clone() }
+            }
+            None => Member { key: format!("{UNFED}{}", column.key), given: true, ..column.clone() },
+        });
     }
-    let added = declared.list.iter().filter(|it| unmatched.contains_key(&it.name.to_lowercase()));
-    added.for_each(|member| view.push(member.clone()));
+    for member in &declared.list {
+        if unmatched.contains_key(&member.name.to_lowercase()) {
+            view.push(member.clone());
+        }
+    }
     Ok(view)
 }
 
+/// The shape to use for a column that is declared as `wanted`, where the table `has` another.
 fn fit(wanted: &Shape, has: &Shape, name: &str) -> Result<Shape, String> {
     Ok(match (wanted, has) {
         (Shape::List(wanted), Shape::List(has)) => Shape::List(fit(wanted, has, name)?.into()),
@@ -95,14 +91,15 @@ fn fit(wanted: &Shape, has: &Shape, name: &str) -> Result<Shape, String> {
     })
 }
 
-/// Gives the columns that [`lay_over`] left unfed their keys back.
+/// Removes the [`UNFED`] prefix that [`lay_over`] has put on some keys.
 pub(super) fn reopen(members: Members) -> Members {
-    let reopened = |mut member: Member| {
+    let mut restored = Members::default();
+    for mut member in members.list {
         member.key = member.key.trim_start_matches(UNFED).into();
         if let Some(inner) = member.shape.members_mut() {
             *inner = reopen(std::mem::take(inner));
         }
-        member
-    };
-    members.list.into_iter().map(reopened).collect::<Vec<_>>().into()
+        restored.push(member);
+    }
+    restored
 }

@@ -1,4 +1,4 @@
-//! What a table is, whoever writes to it: its format, its partitioning and its columns.
+//! A table's definition, which all its writers share: its format, its partitioning and its columns.
 //!
 //! Columns are only ever appended, at every level. So the columns of any two files of a table agree
 //! by name and by position, as far as both go.
@@ -13,7 +13,8 @@ use crate::event::template::Reference;
 use crate::format::TimeUnit;
 use crate::{Result, Store};
 
-/// How to change what a table has fixed.
+/// The advice in errors about a table's format, partitioning or types, which cannot change in
+/// place.
 pub(crate) const COPY_REMEDY: &str = "copy the table to a new folder with `logweir cat TABLE --events | logweir load - --to NEW` and the new settings";
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -30,23 +31,23 @@ pub(crate) struct Definition {
     pub(super) columns: Members,
 }
 
-/// How one writer's columns stand to the table's.
+/// How one writer's columns compare with the table's.
 pub(crate) enum Comparison {
-    /// The table has them all.
+    /// The table has all of the writer's columns.
     Covered,
-    /// They are the table's, and then some more.
+    /// The writer has all of the table's columns, and then some more.
     Extends,
     /// Another writer has added other columns first.
     Diverged,
 }
 
 impl Definition {
-    /// The definition that a folder keeps, if any.
+    /// Reads the definition that is stored in the folder `table`, if there is one.
     pub(crate) fn read(store: &dyn Store, table: &str) -> Result<Option<Self>> {
         Ok(FolderSchemas::of_only_table(store, table)?.load(table)?.definition)
     }
 
-    /// Says how the layout of a writer, given as `wanted`, contradicts this one.
+    /// Fails if a writer's format, partitioning or time unit, in `wanted`, contradicts the table's.
     pub(crate) fn check_layout(&self, wanted: &Self) -> Result<(), String> {
         if self.format != wanted.format {
             return Err(other_format(&self.format, &wanted.format));
@@ -78,10 +79,13 @@ impl Definition {
             };
             is_rescued_alike && starts_with(wide, narrow)
         };
-        match self.time_unit == writer.time_unit {
-            true if covers(ours, theirs) => Comparison::Covered,
-            true if covers(theirs, ours) => Comparison::Extends,
-            _ => Comparison::Diverged,
+        let has_same_unit = self.time_unit == writer.time_unit;
+        if has_same_unit && covers(ours, theirs) {
+            Comparison::Covered
+        } else if has_same_unit && covers(theirs, ours) {
+            Comparison::Extends
+        } else {
+            Comparison::Diverged
         }
     }
 
@@ -94,11 +98,8 @@ impl Definition {
 
 /// The time field's name within the record, unless it is a header or lies outside the record.
 pub(super) fn time_field_in_rows(setup: &TableSetup<'_>) -> Option<String> {
-    let field = Some(Reference::new(setup.time.field.as_ref()?)).filter(|it| it.in_fields)?;
-    match &setup.decoding.record {
-        Some(record) => Some(field.name.strip_prefix(record)?.strip_prefix('.')?.into()),
-        None => Some(field.name),
-    }
+    let field = Reference::new(setup.time.field.as_ref()?);
+    field.name_in_record(setup.decoding.record.as_deref()).map(Into::into)
 }
 
 /// Whether two lists of folders have the same `key=value` folders in the same order, with values
@@ -119,8 +120,8 @@ pub(super) fn is_time(spelling: &str) -> bool {
     spelling.contains('%') && !spelling.contains(['{', '['])
 }
 
-/// The fixed words in a folder of a partitioning that is not `key=value`. They set a table apart from
-/// its siblings, as in `%Y-%m-%d/web` and `clicks-%Y`.
+/// The literal words in the template of a folder that is not `key=value`. They tell apart tables
+/// that share a folder, as in `%Y-%m-%d/web` and `clicks-%Y`.
 pub(crate) fn fixed_words(spelling: &str) -> impl Iterator<Item = &str> {
     let pieces = spelling.split('%').enumerate().filter(|_| !spelling.contains('='));
     let literals = pieces.filter_map(|(index, piece)| match piece.chars().next()? {
@@ -132,7 +133,7 @@ pub(crate) fn fixed_words(spelling: &str) -> impl Iterator<Item = &str> {
     literals.map(|it| it.trim_matches(|c: char| !c.is_alphanumeric())).filter(|it| !it.is_empty())
 }
 
-/// Those words of all the folders, with a slash before each.
+/// The [`fixed_words`] of all the folders, with a slash before each.
 pub(crate) fn branch(partitioning: &[String]) -> String {
     partitioning.iter().flat_map(|it| fixed_words(it)).flat_map(|word| ["/", word]).collect()
 }

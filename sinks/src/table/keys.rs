@@ -1,4 +1,4 @@
-//! Tells keys that are names from keys that are data, and values that say something from blanks.
+//! Classifies JSON keys as names or as data, and finds values that hold nothing.
 
 use crate::event::json::{Kind, Value};
 
@@ -6,12 +6,12 @@ const KEY_BYTES_MAX: usize = 255;
 /// An object under a key with such an ending is a map, whatever its first keys look like.
 const MAP_ENDINGS: [&str; 3] = ["labels", "annotations", "headers"];
 
-/// Whether a column of the table itself can have this key.
+/// Whether a top-level column can have this key.
 pub(super) fn has_fair_length(key: &[u8]) -> bool {
     (1..=KEY_BYTES_MAX).contains(&key.len())
 }
 
-/// Whether Hive takes the key as a struct's member, and it is more than a number.
+/// Whether Hive accepts the key as the name of a struct's member, and it is not all digits.
 pub(super) fn is_name(key: &[u8]) -> bool {
     let is_word = |key: &str| key.chars().all(|letter| letter.is_alphanumeric() || letter == '_');
     has_fair_length(key)
@@ -25,7 +25,7 @@ pub(super) fn names_a_map(key: &[u8]) -> bool {
     })
 }
 
-/// Whether a value holds nothing, as null, `[]` and `{"a":{}}` do. A key that is data is something.
+/// Whether a value holds nothing, like null, `[]` or `{"a":{}}`. A key that is data is content.
 pub(super) fn is_blank(value: Value<'_>) -> bool {
     match value.kind() {
         Kind::Null => true,

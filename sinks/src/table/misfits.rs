@@ -1,4 +1,4 @@
-//! Finds an event's misfits by their ids, names them, and writes them as JSON.
+//! Finds an event's mismatched values by their ids, names them, and writes them as JSON.
 
 use crate::event::json::{self, Value};
 
@@ -15,7 +15,7 @@ pub(super) fn escaping_bytes(text: &[u8]) -> usize {
     text.iter().map(growth).sum()
 }
 
-/// The members of `object` that are misfits or hold any, and whether each is one itself.
+/// The members of `object` that are or contain mismatches, and whether each is a mismatch itself.
 pub(super) fn affected<'v>(
     object: Value<'v>,
     misfits: &[u32],

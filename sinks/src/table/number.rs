@@ -18,13 +18,13 @@ const CANDIDATES: [(u8, Shape); 5] = [
     (PLACES_18, Shape::Decimal { precision: 38, scale: 18 }),
 ];
 
-/// The candidates that cannot hold some value of a column. Since it only grows, the type that is
-/// left does not depend on the order of the values.
+/// A bit set of the candidates that cannot hold some value of a column. Bits are only ever added,
+/// so the type that is left does not depend on the order of the values.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(super) struct RuledOut(pub u8);
 
 impl RuledOut {
-    /// What the values in a column of this type may rule out. `None` if they are no numbers.
+    /// What the values in a column of this type may rule out. `None` if the type is not numeric.
     pub(super) fn by_column(shape: &Shape) -> Option<Self> {
         Some(Self(match shape {
             Shape::Byte | Shape::Short | Shape::Int | Shape::Long => 0,
@@ -61,7 +61,7 @@ impl RuledOut {
     }
 }
 
-/// Whether inference must see this number, even if its column holds it.
+/// Whether this number rules out another type, so that inference must see it even if it fits.
 #[inline(always)]
 pub(super) fn is_news(member: &Member, number: Value<'_>) -> bool {
     member.is_open() && member.evidence.ruled_out.with(number) != member.evidence.ruled_out
@@ -79,13 +79,13 @@ pub(super) fn double(member: &Member, value: Value<'_>) -> Option<f64> {
 
 #[inline(always)]
 pub(super) fn integer(shape: &Shape, member: &Member, value: Value<'_>) -> Option<i64> {
-    // `10.0` makes an open column a double, and fits any other as it is.
+    // `10.0` widens a tentative column to a double, and fits an integer column whose type is fixed.
     let whole = || decimal(value.text(), 19, 0).filter(|_| !member.is_open())?.try_into().ok();
     let integer = value.as_integer().or_else(whole)?;
     let fits = match shape {
         Shape::Byte => i8::try_from(integer).is_ok(),
         Shape::Short => i16::try_from(integer).is_ok(),
-        // An `int` that was not given belongs to a time.
+        // An `int` that was not given is a `NAME_nanos` column, which no field may fill.
         Shape::Int => member.given && i32::try_from(integer).is_ok(),
         _ => {
             integer.unsigned_abs() <= 1 << 53
@@ -107,10 +107,8 @@ pub(super) fn float(value: Value<'_>) -> Option<f64> {
 /// The number times ten to the `scale`, if that is whole and has at most `precision` digits.
 pub(super) fn decimal(text: &[u8], precision: u8, scale: u8) -> Option<i128> {
     let text = str::from_utf8(text).ok()?;
-    let (mantissa, exponent) =
-        text.split_once(['e', 'E']).map_or(Some((text, 0)), |(mantissa, exponent)| {
-            Some((mantissa, exponent.parse::<i16>().ok()?))
-        })?;
+    let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
+    let exponent: i16 = exponent.parse().ok()?;
     let unsigned = mantissa.strip_prefix(['-', '+']).unwrap_or(mantissa);
     let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
     if whole.is_empty() && fraction.is_empty() {
@@ -132,11 +130,8 @@ pub(super) fn decimal(text: &[u8], precision: u8, scale: u8) -> Option<i128> {
         let zeros = (kept - (whole.len() + fraction.len()) as i64).max(0);
         unscaled = unscaled.checked_mul(10_i128.checked_pow(zeros.try_into().ok()?)?)?;
     }
-    (unscaled < 10_i128.checked_pow(precision.into())?).then_some(if mantissa.starts_with('-') {
-        -unscaled
-    } else {
-        unscaled
-    })
+    let fits = unscaled < 10_i128.checked_pow(precision.into())?;
+    fits.then_some(if mantissa.starts_with('-') { -unscaled } else { unscaled })
 }
 
 #[cfg(test)]
@@ -159,21 +154,9 @@ mod tests {
         ] {
             assert_eq!(read(text), Some(unscaled), "{text}");
         }
-        for text in [
-            "",
-            "-",
-            ".",
-            "1000",
-            "0.001",
-            "1e3",
-            "1e-3",
-            "1e999",
-            "1,5",
-            "1.2.3",
-            "NaN",
-            "--1",
-            &"9".repeat(50),
-        ] {
+        let refused =
+            ["", "-", ".", "1000", "0.001", "1e3", "1e-3", "1e999", "1,5", "1.2.3", "NaN", "--1"];
+        for text in refused.into_iter().chain([&*"9".repeat(50)]) {
             assert_eq!(read(text), None, "{text}");
         }
         assert_eq!(decimal("9".repeat(38).as_bytes(), 38, 0), Some(10_i128.pow(38) - 1));

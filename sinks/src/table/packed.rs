@@ -1,6 +1,7 @@
-//! The compact form in which schemas are kept in memory. A column takes its key and three bytes more.
+//! The compact form of a schema in memory, in which a column takes its key and three more bytes.
 
 use std::io;
+use std::mem::discriminant;
 use std::sync::Arc;
 
 use logweir_orc::DEPTH_MAX;
@@ -11,9 +12,14 @@ use crate::format::avro::{put_bytes, put_count, read_bytes, read_count};
 
 const GIVEN: usize = 1;
 const RENAMED: usize = 2;
-/// Only in memory. The column's evidence follows its flags.
+/// With this flag, the column's [`Evidence`] follows the flags.
 const TENTATIVE: usize = 4;
 const PLACEHOLDER: usize = 8;
+/// The shapes without parameters. The code of each is its index here.
+const SCALARS: [Shape; 12] = {
+    use Shape::*;
+    [Boolean, Byte, Short, Int, Long, Float, Double, String, Binary, Date, Timestamp, Instant]
+};
 
 /// `rescued_at` is the index of the column `_rescued`, if that is fixed.
 pub(super) fn pack(members: &Members, rescued_at: Option<usize>) -> Arc<[u8]> {
@@ -32,13 +38,8 @@ fn put_members(members: &Members, out: &mut Vec<u8>) {
     put_count(members.len(), out);
     for Member { key, name, shape, given, tentative, evidence } in &members.list {
         let flag = |is_set: bool, bit: usize| if is_set { bit } else { 0 };
-        put_count(
-            flag(*given, GIVEN)
-                | flag(name != key, RENAMED)
-                | flag(*tentative, TENTATIVE)
-                | flag(evidence.is_placeholder, PLACEHOLDER),
-            out,
-        );
+        let flags = flag(*given, GIVEN) | flag(name != key, RENAMED) | flag(*tentative, TENTATIVE);
+        put_count(flags | flag(evidence.is_placeholder, PLACEHOLDER), out);
         if *tentative {
             put_count(evidence.ruled_out.0.into(), out);
             put_count(evidence.siblings.into(), out);
@@ -65,32 +66,15 @@ fn read_members(input: &mut &[u8], depth: usize) -> io::Result<Members> {
         }
         let key = read_text(input)?;
         let name = if flags & RENAMED == 0 { key.clone() } else { read_text(input)? };
-        members.push(Member {
-            key,
-            name,
-            shape: read_shape(input, depth)?,
-            given: flags & GIVEN != 0,
-            tentative: flags & TENTATIVE != 0,
-            evidence,
-        });
+        let shape = read_shape(input, depth)?;
+        let (given, tentative) = (flags & GIVEN != 0, flags & TENTATIVE != 0);
+        members.push(Member { key, name, shape, given, tentative, evidence });
     }
     Ok(members)
 }
 
 fn put_shape(shape: &Shape, out: &mut Vec<u8>) {
     let code = match shape {
-        Shape::Boolean => 0,
-        Shape::Byte => 1,
-        Shape::Short => 2,
-        Shape::Int => 3,
-        Shape::Long => 4,
-        Shape::Float => 5,
-        Shape::Double => 6,
-        Shape::String => 7,
-        Shape::Binary => 8,
-        Shape::Date => 9,
-        Shape::Timestamp => 10,
-        Shape::Instant => 11,
         Shape::Decimal { .. } => 12,
         Shape::Char(_) => 13,
         Shape::Varchar(_) => 14,
@@ -98,6 +82,10 @@ fn put_shape(shape: &Shape, out: &mut Vec<u8>) {
         Shape::Map(_) => 16,
         Shape::Struct(_) => 17,
         Shape::Foreign(_) => 18,
+        _ => SCALARS
+            .iter()
+            .position(|it| discriminant(it) == discriminant(shape))
+            .expect("every other shape is a scalar"),
     };
     put_count(code, out);
     match shape {
@@ -118,18 +106,7 @@ fn read_shape(input: &mut &[u8], depth: usize) -> io::Result<Shape> {
         return Err(io::Error::other("its types are nested too deeply"));
     }
     Ok(match read_count(input)? {
-        0 => Shape::Boolean,
-        1 => Shape::Byte,
-        2 => Shape::Short,
-        3 => Shape::Int,
-        4 => Shape::Long,
-        5 => Shape::Float,
-        6 => Shape::Double,
-        7 => Shape::String,
-        8 => Shape::Binary,
-        9 => Shape::Date,
-        10 => Shape::Timestamp,
-        11 => Shape::Instant,
+        code @ ..12 => SCALARS[code as usize].clone(),
         12 => Shape::Decimal { precision: read_number(input)?, scale: read_number(input)? },
         13 => Shape::Char(read_number(input)?),
         14 => Shape::Varchar(read_number(input)?),
@@ -163,7 +140,8 @@ mod tests {
         let Ok(Type::Struct(fields)) = text.parse() else { panic!("no struct") };
         let mut members = Members::given(&fields);
         members.list[1].key = "B".into();
-        (members.list[2].given, members.list[2].tentative) = (false, true);
+        members.list[2].given = false;
+        members.list[2].tentative = true;
         members.list[2].evidence =
             Evidence { ruled_out: RuledOut(7), siblings: 300, is_placeholder: true };
 

@@ -1,4 +1,4 @@
-//! Works out what would give a table's misfits a column, and puts that into words.
+//! Advises the user on how to give a table's mismatched values a column.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -11,25 +11,26 @@ use super::number::RuledOut;
 use super::shape::{Members, Shape};
 use crate::event::json::{Kind, Value};
 
-/// No more fit into a command that anyone would read.
+/// The most fields that get a suggested type, so that the suggested command stays readable.
 const FIELDS_MAX: usize = 10;
-/// About what one of them takes in memory.
+/// About the memory that the advice for one field takes.
 const FIELD_BYTES: usize = 512;
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Remedies {
     /// For a field's dotted name, a type that would hold its misfits too.
     types: BTreeMap<String, Type>,
-    /// The table's types that inference would not give a copy. They are listed with the first misfit.
+    /// The table's types that a copy must be given, since inference would choose others. They are
+    /// listed at the first mismatch.
     kept: Option<Vec<(String, String)>>,
-    /// The cap on columns, if it has left a field without one.
+    /// The value of `max_columns`, if it has left a field without a column.
     pub(super) columns_max: Option<usize>,
     copy: Arc<CopyFlags>,
 }
 
 impl Remedies {
     pub(super) fn new(copy: Arc<CopyFlags>) -> Self {
-        Self { types: BTreeMap::new(), kept: None, columns_max: None, copy }
+        Self { copy, ..Self::default() }
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -61,19 +62,22 @@ impl Remedies {
     }
 
     pub(crate) fn add(&mut self, other: &Self) {
-        other.types.iter().for_each(|(path, ty)| self.suggest(path.clone(), ty.clone()));
+        for (path, ty) in &other.types {
+            self.suggest(path.clone(), ty.clone());
+        }
         self.columns_max = other.columns_max.or(self.columns_max);
         self.copy.clone_from(&other.copy);
         self.kept = other.kept.clone().or(self.kept.take());
     }
 
-    /// A sentence for each, without a capital or a full stop.
+    /// One sentence for each piece of advice, without a capital or a full stop.
     pub(crate) fn describe(&self, table: &str) -> impl Iterator<Item = String> {
         let mut types = self.copy.types.clone();
         types.extend(self.kept.iter().flatten().cloned());
-        let (how, from) = match self.copy.is_by_folder {
-            true => (", made for each FOLDER that holds files", format!("{table}/FOLDER")),
-            false => ("", table.into()),
+        let (how, from) = if self.copy.is_by_folder {
+            (", made for each FOLDER that holds files", format!("{table}/FOLDER"))
+        } else {
+            ("", table.into())
         };
         types.extend(self.types.iter().map(|(path, ty)| (path.clone(), ty.to_string())));
         let flag = |(path, ty)| format!(" --type {}", quoted(&format!("{path}={ty}")));
@@ -90,11 +94,12 @@ impl Remedies {
     }
 }
 
-/// The flags with which `load` makes a table like the sink's own, of what `cat --events` prints.
+/// The flags with which `load` builds a table like the sink's from the output of `cat --events`.
 #[derive(Debug, Default)]
 pub(crate) struct CopyFlags {
     layout: String,
-    /// Whether the rows cannot say which folder they belong in.
+    /// Whether the rows do not determine their folder, so that each folder must be copied by
+    /// itself.
     is_by_folder: bool,
     types: BTreeMap<String, String>,
 }
@@ -114,15 +119,13 @@ impl CopyFlags {
             .any(|it| !it.contains('=') && it.contains('%') && !is_in_rows(it));
         let folder = |folder: &String| {
             match folder.split_once('=') {
-                // `cat` makes a field of a folder that the rows cannot give again.
+                // If the rows cannot reproduce a folder's value, `cat` prints it as a field.
                 Some((key, value)) if !is_in_rows(value) => format!("/{key}=%{{{key}}}"),
                 _ => format!("/{}", folder.replace(&format!("%{{{record}"), "%{")),
             }
         };
-        let path = match is_by_folder {
-            true => "NEW/FOLDER".into(),
-            false => format!("NEW{}", String::from_iter(partitioning.iter().map(folder))),
-        };
+        let folders = String::from_iter(partitioning.iter().map(folder));
+        let path = format!("NEW{}", if is_by_folder { "/FOLDER" } else { &folders });
         let flags = [
             ("to", Some(&*path)),
             ("time-field", time_field.as_deref()),
@@ -136,7 +139,7 @@ impl CopyFlags {
     }
 }
 
-/// A word as a shell needs it.
+/// Quotes a word for the shell, if it needs that.
 fn quoted(word: &str) -> String {
     let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"_-./:=@".contains(&byte);
     if word.bytes().all(is_plain) {
@@ -163,8 +166,8 @@ fn child_with(value: Value<'_>, id: u32) -> Option<Value<'_>> {
     value.children().find(|child| child.ids().contains(&id))
 }
 
-/// Follows `object` down to the innermost member that has the value `id`, and leaves its dotted
-/// name in `path`.
+/// Finds the innermost member that contains the value `id`, and leaves its dotted name in `path`.
+/// Returns a type for that member which would hold the value too.
 fn better_type(members: &Members, object: Value<'_>, id: u32, path: &mut String) -> Option<Type> {
     let value = child_with(object, id)?;
     let in_other_case = || members.index_in_other_case(object, value.key(), &mut 1);
@@ -185,7 +188,7 @@ fn better_type(members: &Members, object: Value<'_>, id: u32, path: &mut String)
         }
     }
     let better = match (shape, value.kind(), RuledOut::by_column(shape)) {
-        // The type is not to blame.
+        // The value has the right kind, so another type would not help.
         (Shape::List(_), Kind::Array, _)
         | (Shape::Map(_) | Shape::Struct(_), Kind::Object, _)
         | (_, Kind::Folded, _) => return None,

@@ -14,7 +14,7 @@ use crate::event::template::Reference;
 use crate::format::TimeUnit;
 use crate::{Error, Result};
 
-/// The settings that decoding follows.
+/// A sink's checked settings for decoding and for columns, which all of its tables share.
 #[derive(Debug)]
 pub(crate) struct Rules {
     pub on_mismatch: OnMismatch,
@@ -24,7 +24,7 @@ pub(crate) struct Rules {
     pub types: Types,
     pub time_field: Option<Reference>,
     pub times: TimeReader,
-    /// That of a new table.
+    /// The time unit of a new table.
     pub time_unit: TimeUnit,
     pub decoder: Decoder,
     pub copy_flags: Arc<CopyFlags>,
@@ -66,7 +66,7 @@ impl Rules {
         if origin == Origin::Inferred { self.types.check(members) } else { Ok(()) }
     }
 
-    /// The text of the event's time field. A value is that field if it has this very text.
+    /// The text of the event's time field. Callers recognize that field by this slice's address.
     pub(super) fn time_text<'a>(&self, event: &Event<'a>, fields: Value<'a>) -> Option<&'a [u8]> {
         self.time_field.as_ref()?.look_up(event, Some(fields))
     }
@@ -75,9 +75,9 @@ impl Rules {
     #[inline(always)]
     pub(super) fn read_time(&self, value: Value<'_>, is_known: bool) -> Option<Timestamp> {
         let (text, received) = (value.text(), value.received_unix_nanos());
-        match is_known {
-            true => self.times.read(text, received).filter(|time| time.is_storable()),
-            false => self.times.recognize(text, received),
+        if is_known {
+            return self.times.read(text, received).filter(|time| time.is_storable());
         }
+        self.times.recognize(text, received)
     }
 }

@@ -22,11 +22,11 @@ pub(super) struct Schema {
 #[derive(Clone)]
 pub(super) struct Entry {
     pub schema: Schema,
-    /// The same for equal schemas, and for no others.
+    /// Identifies the schema: tables have the same number only if their schemas are equal.
     pub number: u64,
     /// How many columns it has, nested ones included.
     pub width: usize,
-    /// Changes whenever the columns do. Settling is no change.
+    /// Changes whenever the columns do, but not when they become final.
     pub revision: u64,
     pub is_settled: bool,
     /// The version of the table's definition that is known to be durable.
@@ -53,9 +53,9 @@ impl Schemas {
         self.tables.len() - self.inferred_count
     }
 
-    pub(super) fn declared_paths(&self) -> impl Iterator<Item = &String> {
+    pub(super) fn declared_paths(&self) -> Vec<String> {
         let declared = self.tables.iter().filter(|(_, it)| it.schema.origin != Origin::Inferred);
-        declared.map(|(path, _)| path)
+        declared.map(|(path, _)| path.clone()).collect()
     }
 
     pub(super) fn memory_bytes(&self) -> usize {
@@ -70,7 +70,7 @@ impl Schemas {
         self.tables.get_mut(path)
     }
 
-    /// Gives a table new columns, which are not settled.
+    /// Gives a table a new schema, which is tentative.
     pub(super) fn set(
         &mut self,
         path: &str,

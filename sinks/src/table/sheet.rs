@@ -25,18 +25,18 @@ const WHOLE_EVENT: &[u8] = b"(the whole event)";
 pub(crate) struct Sheet<'a> {
     pub table_path: String,
     pub table: Arc<Table>,
-    /// One for each of the table's fields, once the sheet is finished.
+    /// One column for each of the table's fields. `_rescued` is added by [`finish`](Self::finish).
     pub columns: Vec<Column>,
     /// The event behind each row.
     pub events: Vec<Event<'a>>,
-    /// Events that change the schema. If there are any, the rows are of no use.
+    /// The events that change the schema. If there are any, the rows must be decoded again.
     pub teachers: Vec<Event<'a>>,
     /// How often each field did not fit, by its dotted name.
     pub mismatches: HashMap<Vec<u8>, u64>,
     pub remedies: Remedies,
     rules: &'a Rules,
     rescued: Column,
-    /// A private schema on which misfits are tried, so that threads need not share one.
+    /// A private copy of the schema, which shows whether an event would change it, without locking.
     trial: Option<Learner<'a>>,
     /// How many columns inference may give the table. `None` if it may change nothing.
     columns_max: Option<usize>,
@@ -55,12 +55,7 @@ impl<'a> Sheet<'a> {
     ) -> Self {
         let table = catalog.table(&table_path);
         Self {
-            columns: table
-                .members
-                .list
-                .iter()
-                .map(|member| Column::new(&member.shape.ty()))
-                .collect(),
+            columns: table.members.list.iter().map(|it| Column::new(&it.shape.ty())).collect(),
             columns_max: may_learn.then(|| catalog.columns_max()),
             is_incomplete: table.origin == Origin::Inferred
                 && rules.names_more_than(&table.members),
@@ -78,13 +73,13 @@ impl<'a> Sheet<'a> {
         }
     }
 
-    /// What the sheet takes without any rows. It may be all that keeps its table in memory.
+    /// The memory without any rows. The schema counts too, since the cache may have dropped it.
     pub(crate) fn overhead_bytes(&self) -> usize {
         let own_bytes = size_of::<Self>() + 2 * self.table_path.len();
         own_bytes + self.table.memory_bytes + self.table.width * COLUMN_BYTES
     }
 
-    /// Adds an event as the next row. After [`Refusal::TooLarge`] the sheet is of no use.
+    /// Adds an event as the next row. After [`Refusal::TooLarge`] the batch is unusable.
     #[inline]
     pub(crate) fn add(
         &mut self,
@@ -136,10 +131,10 @@ impl<'a> Sheet<'a> {
         Ok(row as u32)
     }
 
-    /// Says whether the event's original is to be kept.
+    /// Counts an event whose Unicode was repaired, and returns whether to keep its original body.
     #[cold]
     fn count_mended(&mut self, event: &Event<'_>, room: &mut Room) -> Result<bool, Refusal> {
-        // Each is copied once more on its way into its column.
+        // The added bytes are copied once more on their way into a column.
         room.take(2 * text::growth_bytes(event.body()))?;
         count(&mut self.mismatches, text::MENDED);
         Ok(self.rules.on_mismatch == OnMismatch::Rescue)
@@ -196,7 +191,7 @@ impl<'a> Sheet<'a> {
         Ok(())
     }
 
-    /// Makes the event a teacher if it would change the schema.
+    /// Adds the event to `events_to_infer` if it would change the schema.
     fn try_learning(
         &mut self,
         event: Event<'a>,
@@ -218,7 +213,7 @@ impl<'a> Sheet<'a> {
             room.take_overhead(learner.added_bytes - bytes_before)?;
             self.teachers.push(event);
         }
-        // With no columns at all it is memory that is lacking, which has a warning of its own.
+        // A limit of 0 means that the schemas' memory is used up, which has a warning of its own.
         if learner.lacks_room && columns_max > 0 {
             self.remedies.columns_max = Some(columns_max);
         }
@@ -252,7 +247,9 @@ impl<'a> Sheet<'a> {
             return Err(Refusal::TooLarge);
         }
         if let Some(name) = first {
-            self.columns.iter_mut().for_each(|column| column.truncate(row));
+            for column in &mut self.columns {
+                column.truncate(row);
+            }
             let is_capped = self.trial.as_ref().is_some_and(|learner| learner.lacks_room);
             let setting = if is_capped { "`max_columns`" } else { "the schema" };
             return Err(Refusal::Invalid(format!(
@@ -279,13 +276,13 @@ impl<'a> Sheet<'a> {
 
     pub(crate) fn finish(&mut self) {
         if let Some(index) = self.table.rescued_index(self.rules.on_mismatch) {
-            self.columns
-                .insert(index, std::mem::replace(&mut self.rescued, Column::new(&Type::String)));
+            let rescued = std::mem::replace(&mut self.rescued, Column::new(&Type::String));
+            self.columns.insert(index, rescued);
         }
     }
 }
 
-/// Counts a mismatch, and returns the memory that this took.
+/// Counts a mismatch by its name, and returns the memory that this took.
 fn count(mismatches: &mut HashMap<Vec<u8>, u64>, name: &[u8]) -> usize {
     if let Some(count) = mismatches.get_mut(name) {
         *count += 1;

@@ -1,4 +1,4 @@
-//! What a row makes of text that its decoder was in doubt about, or had to mend.
+//! How a row stores ambiguous text, and the original of a body whose Unicode was repaired.
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -11,10 +11,10 @@ use crate::event::json::{Doubt, Kind, Value};
 /// The name under which mended events are counted.
 pub(super) const MENDED: &[u8] =
     b"(invalid Unicode: if the input is not UTF-8, set its `encoding`)";
-/// The key, in `_rescued` or among the headers of text, of a mended event's body as it came.
+/// The key of a repaired event's original body, in `_rescued` or in the `headers` of text.
 pub(super) const ORIGINAL: &str = "_original_base64";
 
-/// The kind as which a column sees a value. `None` if it must refuse the value.
+/// The kind as which this column reads the value. `None` if the column must refuse it.
 #[inline(always)]
 pub(super) fn kind_in(member: &Member, value: Value<'_>) -> Option<Kind> {
     let is_text = || matches!(member.shape, Shape::String | Shape::Char(_) | Shape::Varchar(_));
@@ -43,7 +43,7 @@ pub(super) fn original(body: &[u8]) -> String {
     BASE64_STANDARD.encode(body)
 }
 
-/// Adds a body to what the last row has rescued.
+/// Adds the original body to the `_rescued` value of `row`, which is the last row.
 pub(super) fn rescue_original(rescued: &mut Column, row: usize, body: &[u8]) {
     let member = format!(r#""{ORIGINAL}":"{}"}}"#, original(body));
     let has_others = rescued.len() > row;

@@ -30,7 +30,7 @@ pub(super) fn find_key(members: &Members, key: &str) -> Option<usize> {
     members.index_of(key.as_bytes(), 0).or_else(in_any_case)
 }
 
-/// As for a template, a key that has the dots itself comes first.
+/// Follows a dotted name. As in a template, a key that contains the dots is preferred to nesting.
 pub(super) fn find<'p>(members: &Members, path: &'p str) -> Found<'p> {
     if let Some(index) = find_key(members, path) {
         return Found::Column(index);
@@ -52,22 +52,21 @@ impl Types {
     pub(crate) fn new(setup: &TableSetup<'_>) -> Result<Self> {
         let options = setup.tables;
         let has_columns = setup.format.is_columnar() && setup.decoding.decode != Decode::Text;
-        let problem = match options.types.is_empty() {
-            false if !has_columns => {
-                "no field becomes a column with this format and `decode`; leave it out, or decode JSON into ORC"
-            }
-            false if options.schema.is_some() => {
-                "`schema` gives every column its type already; remove one of them"
-            }
-            _ => {
-                let parse = |(path, text): (&String, &String)| match parse(path, text) {
-                    Ok(shape) => Ok((path.clone(), shape)),
-                    Err(problem) => Err(Error::setting("types", format!("`{path}`: {problem}"))),
-                };
-                return options.types.iter().map(parse).collect::<Result<_>>().map(Self);
-            }
-        };
-        Err(Error::setting("types", problem))
+        let refuse = |problem: &str| Error::setting("types", problem);
+        if !options.types.is_empty() && !has_columns {
+            return Err(refuse(
+                "no field becomes a column with this format and `decode`; leave it out, or decode JSON into ORC",
+            ));
+        }
+        if !options.types.is_empty() && options.schema.is_some() {
+            return Err(refuse("`schema` gives every column its type already; remove one of them"));
+        }
+        let mut shapes = Vec::new();
+        for (path, text) in &options.types {
+            let shape = parse(path, text).map_err(|it| refuse(&format!("`{path}`: {it}")))?;
+            shapes.push((path.clone(), shape));
+        }
+        Ok(Self(shapes))
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = (&str, &Shape)> {
@@ -97,8 +96,8 @@ impl Types {
         !self.iter().all(|(path, shape)| has(members, path, shape))
     }
 
-    /// Has the columns that it names read their values as declared ones do, or says which of them
-    /// has another type.
+    /// Marks the columns that `types` names as given, so that they read values as declared columns
+    /// do. Fails if one of them has another type.
     pub(super) fn check(&self, members: &mut Members) -> Result<(), String> {
         self.iter().try_for_each(|(path, shape)| {
             check_at(members, path, path, shape).map_err(|(column, ty)| {
@@ -118,9 +117,7 @@ fn parse(path: &str, text: &str) -> Result<Shape, String> {
         return Err("a field's name has 1 to 255 bytes".into());
     }
     let shape = Shape::given(&text.parse::<Type>().map_err(|error| error.to_string())?);
-    if let Some(ty) = shape.find_foreign() {
-        return Err(format!("JSON keys are strings, so `{ty}` needs `string` as its key type"));
-    }
+    shape.check_map_keys()?;
     if path.matches('.').count() + depth(&shape) > DEPTH_MAX {
         return Err(format!(
             "it nests more than {DEPTH_MAX} levels deep; make a part of it a string"
@@ -175,7 +172,8 @@ fn check_at(
     Err((format!("{outer}{}", member.name), member.shape.ty()))
 }
 
-/// Two structs agree if the members that they both have do.
+/// Whether two shapes have the same type. For structs, only the members that both have are
+/// compared, and those are marked as given.
 fn agree(shape: &mut Shape, wanted: &Shape) -> bool {
     match (shape, wanted) {
         (Shape::List(inner), Shape::List(wanted)) | (Shape::Map(inner), Shape::Map(wanted)) => {
@@ -197,10 +195,12 @@ impl Rules {
         for (path, _) in self.types.iter() {
             let is_partition =
                 self.partition_fields.iter().any(|field| field.eq_ignore_ascii_case(path));
-            let problem = match is_partition {
-                true => "is a partition key of the path, so it is a string and has no column",
-                false if path.eq_ignore_ascii_case(RESCUED) => "holds what fits no other column",
-                false => continue,
+            let problem = if is_partition {
+                "is a partition key of the path, so it is a string and has no column"
+            } else if path.eq_ignore_ascii_case(RESCUED) {
+                "holds what fits no other column"
+            } else {
+                continue;
             };
             return Err(Error::setting("types", format!("`{path}` {problem}; leave it out")));
         }

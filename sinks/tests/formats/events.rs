@@ -18,10 +18,15 @@ const RECEIVED_NANOS: i64 = 1_700_000_000_123_999_999;
 pub(crate) fn every_format() -> Vec<Box<dyn Format>> {
     let mut formats: Vec<Box<dyn Format>> = Vec::new();
     for codec in Codec::ALL {
-        formats.push(Box::new(Lines { codec, ..Lines::default() }));
+        let mut lines = Lines::default();
+        lines.codec = codec;
+        formats.push(Box::new(lines));
         if codec != Codec::Lzop {
             for value_class in [ValueClass::Writable, ValueClass::Text] {
-                formats.push(Box::new(SequenceFile { codec, value_class }));
+                let mut format = SequenceFile::default();
+                format.codec = codec;
+                format.value_class = value_class;
+                formats.push(Box::new(format));
             }
         }
     }
@@ -114,7 +119,9 @@ fn memory_follows_the_block() {
 /// The expected orders are what `HashMap.toString` printed in OpenJDK 17.
 #[test]
 fn headers_come_before_text_as_java_prints_them() {
-    let format = Lines { prepend_headers: true, append_newline: false, ..Lines::default() };
+    let mut format = Lines::default();
+    format.prepend_headers = true;
+    format.append_newline = false;
     for (names, expected) in [
         ("", ""),
         ("timestamp host BB Aa größe 😀", "BB Aa größe host 😀 timestamp"),

@@ -27,8 +27,15 @@ fn text(file: &[u8]) -> String {
     String::from_utf8(print(file).unwrap()).unwrap()
 }
 
+fn parquet(codec: ParquetCodec, timestamps: TimeUnit) -> Parquet {
+    let mut format = Parquet::default();
+    format.codec = codec;
+    format.timestamps = timestamps;
+    format
+}
+
 fn int96() -> Parquet {
-    Parquet { timestamps: TimeUnit::Nanos, ..Parquet::default() }
+    parquet(ParquetCodec::Zstd, TimeUnit::Nanos)
 }
 
 fn footer(file: Vec<u8>) -> ParquetMetaData {
@@ -74,7 +81,7 @@ proptest! {
         timestamps in select(&[TimeUnit::Micros, TimeUnit::Nanos][..]),
         (rows, block_rows, seed) in (0..60u32, 10..80usize, any::<u64>()),
     ) {
-        let format = Parquet { codec, timestamps, ..Parquet::default() };
+        let format = parquet(codec, timestamps);
         assert_like_orc(&format, &fields, rows, block_rows, seed);
     }
 }
@@ -176,14 +183,15 @@ fn only_a_chunk_that_holds_nan_has_no_bounds() {
 
 #[test]
 fn lz4_gives_a_codec_that_every_engine_reads() {
-    let format = Parquet { codec: ParquetCodec::Lz4, ..Parquet::default() };
+    let format = parquet(ParquetCodec::Lz4, TimeUnit::Micros);
     let file = file_of_one(&format, "int", Values::Integer(vec![1])).unwrap();
     assert_eq!(footer(file).row_group(0).column(0).compression(), Compression::SNAPPY);
 }
 
 #[test]
 fn memory_follows_the_row_group() {
-    let format = Parquet { row_group_bytes: 1 << 20, ..Parquet::default() };
+    let mut format = Parquet::default();
+    format.row_group_bytes = 1 << 20;
     let columns = [Column { present: vec![true; 100], values: Values::Integer(vec![7; 100]) }];
     let rows = Rows { columns: &columns, events: &[], selected: &Vec::from_iter(0..100) };
     let mut encoder = format.encoder(&fields("a:bigint")).unwrap();
@@ -204,7 +212,7 @@ fn damage_anywhere_never_panics() {
     let (columns, selected) = (Dice(3).columns(&fields, 12), Vec::from_iter(0..12));
     let rows = Rows { columns: &columns, events: &[], selected: &selected };
     for codec in CODECS {
-        let file = encode(&Parquet { codec, ..int96() }, &fields, rows, 20).unwrap();
+        let file = encode(&parquet(codec, TimeUnit::Nanos), &fields, rows, 20).unwrap();
         for (at, flip) in (0..file.len()).flat_map(|at| [(at, 0x01), (at, 0x3c), (at, 0xff)]) {
             let mut damaged = file.clone();
             damaged[at] ^= flip;

@@ -17,7 +17,9 @@ fn text_keeps_any_body_as_it_is_under_each_compression() {
     let compressions = [(Codec::None, ".txt"), (Codec::Gzip, ".txt.gz"), (Codec::Zstd, ".txt.zst")];
     for (compression, suffix) in compressions {
         let mut rig = Rig::new("out");
-        rig.options.format = Arc::new(Lines { codec: compression, ..Lines::default() });
+        let mut format = Lines::default();
+        format.codec = compression;
+        rig.options.format = Arc::new(format);
         rig.put(bodies);
         rig.drain();
         let [path] = &rig.files("out")[..] else { panic!("there should be one file") };

@@ -114,12 +114,25 @@ fn numbers_that_are_read_as_text_are_named_with_the_cause() {
         let (ran, rows) = load_csv(&format!("id;sum\na;1\nb;2\nc;{value}\n"), "");
         ran.says(
             0,
-            &format!("in.csv:4: `sum` holds \"{value}\", which is read as text, since {cause}"),
+            &format!(
+                "in.csv:4: `sum` holds \"{value}\", which a new column reads as text, since {cause}"
+            ),
         );
         assert_eq!(rows[2], format!(r#"{{"id":"c","sum":"{value}"}}"#));
     }
     let (ran, _) = load_csv("zip,ip,name\n10115,10.100.200.100,a\n01067,10.0.0.1,7\n", "");
     assert_eq!(ran.says(0, "").err, "");
+}
+
+#[test]
+fn the_warning_about_thousands_holds_for_a_published_double_too() {
+    let site = Site::new();
+    site.write("first.csv", "id;sum\na;0.5\n");
+    site.run("load first.csv --to out --decode delimited").says(0, "");
+    site.write("second.csv", "id;sum\nb;1\nc;2\nd;4.200\n");
+    site.run("load second.csv --to out --decode delimited")
+        .says(0, "a published `double` column takes it as a decimal point");
+    assert!(site.lines("out").contains(&r#"{"id":"d","sum":4.2}"#.to_owned()));
 }
 
 #[test]

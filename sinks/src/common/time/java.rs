@@ -1,6 +1,6 @@
-//! Rewrites Java's date patterns as ours.
+//! Converts Java's date patterns (Joda and `SimpleDateFormat`) to patterns with `%`.
 
-/// A Joda or `SimpleDateFormat` pattern, for reading times.
+/// Converts a Java pattern to a `strptime` pattern, for reading times.
 pub fn strptime(java: &str) -> Result<String, String> {
     let pattern = rewrite(java, |letter, count| match (letter, count) {
         ('S', _) => Some("%f"),
@@ -14,7 +14,7 @@ pub fn strptime(java: &str) -> Result<String, String> {
     has_date.then_some(pattern).ok_or("a time needs its month and its day; add them".into())
 }
 
-/// The same as the time escapes of a template, for writing times.
+/// Converts a Java pattern to the time escapes of a template, for writing times.
 pub fn escapes(java: &str) -> Result<String, String> {
     rewrite(java, |letter, count| match (letter, count) {
         ('M', 1) => Some("%n"),
@@ -48,7 +48,8 @@ fn field(letter: char, count: usize) -> Option<&'static str> {
 }
 
 fn rewrite(java: &str, field: fn(char, usize) -> Option<&'static str>) -> Result<String, String> {
-    let (mut ours, mut characters, mut is_quoted) = (String::new(), java.chars().peekable(), false);
+    let mut characters = java.chars().peekable();
+    let (mut ours, mut is_quoted) = (String::new(), false);
     while let Some(character) = characters.next() {
         match character {
             '\'' if characters.next_if_eq(&'\'').is_some() => ours.push('\''),

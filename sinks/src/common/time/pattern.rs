@@ -11,10 +11,10 @@ use crate::{Error, Result};
 
 /// A time without a year lies at most this far ahead, since the sender's clock may be wrong.
 const AHEAD_MAX: SignedDuration = SignedDuration::from_hours(31 * 24);
-/// Within this many years, 29 February comes round, and so does any other day on a given weekday.
+/// This many years always include a 29 February, and any other date on any given weekday.
 const YEARS_BACK_MAX: i16 = 12;
 
-/// Well-known abbreviations, and their hours from UTC. Some stand for several zones.
+/// Well-known zone abbreviations, and their hours from UTC. `None` marks an ambiguous one.
 #[rustfmt::skip]
 pub const ZONES: [(&str, Option<i8>); 26] = [
     ("UTC", Some(0)), ("GMT", Some(0)), ("CET", Some(1)), ("CEST", Some(2)), ("EET", Some(2)),
@@ -61,7 +61,8 @@ impl Pattern {
         }
     }
 
-    /// The time since 1970. `zone` is for a time that names none, and `received` gives the year.
+    /// Returns the time since 1970. If `text` has no zone, `zone` applies. If it has no year, the
+    /// year is chosen by `received`.
     pub fn read(
         &self,
         text: &[u8],
@@ -89,7 +90,7 @@ impl Pattern {
         })
     }
 
-    /// Says why [`read`](Self::read) has refused a text, as the end of a sentence about it.
+    /// Says why [`read`](Self::read) has refused `text`, in words that can follow "which".
     pub(super) fn explain(&self, text: &[u8], zone: &TimeZone) -> String {
         let written = &self.written;
         let Ok(mut parts) = strtime::parse(&self.for_jiff, text) else {
@@ -105,7 +106,7 @@ impl Pattern {
         }
     }
 
-    /// Finds the longest start of the pattern that matches.
+    /// Describes where `text` stops matching the pattern.
     fn mismatch(&self, text: &[u8]) -> String {
         let (mut matched, mut read) = (0, 0);
         for piece in pieces(&self.written) {
@@ -131,28 +132,32 @@ fn pieces(mut rest: &str) -> impl Iterator<Item = &str> {
                 .map_or(rest.len(), |last| last + 2),
             None => rest.chars().next()?.len_utf8(),
         };
-        let piece;
-        (piece, rest) = rest.split_at(len);
+        let piece = &rest[..len];
+        rest = &rest[len..];
         Some(piece)
     })
 }
 
-/// jiff refuses `%Z`, but its `%Q` takes any name, together with an offset that follows at once.
+/// Replaces `%Z`, which jiff cannot parse, with `%Q`. That directive takes any zone name, and also
+/// an offset right after it, so a `%z` there is dropped.
 fn for_jiff(written: &str) -> String {
-    let mut after_name = false;
-    let rewrite = |piece| match (piece, std::mem::replace(&mut after_name, piece == "%Z")) {
-        ("%Z", _) => "%Q",
-        ("%z", true) => "",
-        _ => piece,
-    };
-    pieces(written).map(rewrite).collect()
+    let (mut pattern, mut previous) = (String::new(), "");
+    for piece in pieces(written) {
+        match piece {
+            "%Z" => pattern += "%Q",
+            "%z" if previous == "%Z" => {}
+            _ => pattern += piece,
+        }
+        previous = piece;
+    }
+    pattern
 }
 
 fn has_year(parts: &BrokenDownTime) -> bool {
     parts.year().or(parts.iso_week_year()).is_some()
 }
 
-/// The date and the time of day, in a leap year if they have none of their own.
+/// The date and time in `parts`. A missing year is set to a leap year, so that any day is valid.
 fn in_some_year(parts: &mut BrokenDownTime) -> Result<DateTime, jiff::Error> {
     if !has_year(parts) {
         parts.set_year(Some(2024))?;
@@ -174,7 +179,8 @@ fn offset_of(parts: &BrokenDownTime, local: DateTime, zone: &TimeZone) -> Option
     }
 }
 
-/// A time that a zone's clocks skip or repeat gets the offset from before that change.
+/// The zone's offset at a local time. A time that the clocks skip or repeat gets the offset from
+/// before that change.
 pub fn offset_at(local: DateTime, zone: &TimeZone) -> Offset {
     match zone.to_ambiguous_timestamp(local).offset() {
         AmbiguousOffset::Unambiguous { offset }
@@ -183,10 +189,11 @@ pub fn offset_at(local: DateTime, zone: &TimeZone) -> Offset {
     }
 }
 
-/// What an abbreviation such as `CEST` means at a time, if that is certain.
+/// The offset for an abbreviation such as `CEST` at a local time, unless it is ambiguous or
+/// unknown.
 pub fn offset_named(name: &str, local: DateTime, zone: &TimeZone) -> Option<Offset> {
-    // The configured zone knows best what its own abbreviation means, which also tells the two
-    // passes of the hour apart that is repeated when summer time ends.
+    // The configured zone's own abbreviations come first. They also tell apart the two passes of
+    // the hour that is repeated when summer time ends.
     let passes = zone.to_ambiguous_timestamp(local);
     let own = [passes.compatible(), passes.later()].into_iter().flatten().find_map(|time| {
         let info = zone.to_offset_info(time);
@@ -195,19 +202,20 @@ pub fn offset_named(name: &str, local: DateTime, zone: &TimeZone) -> Option<Offs
     own.or_else(|| ZONES.iter().find(|(known, _)| *known == name)?.1.map(jiff::tz::offset))
 }
 
-/// As in `+0100` or `-05:30`.
+/// Parses an offset such as `+0100` or `-05:30`.
 pub fn offset_in(word: &str) -> Option<Offset> {
     let word = Some(word).filter(|word| word.starts_with(['+', '-']))?;
     ["%z", "%:z"].into_iter().find_map(|format| BrokenDownTime::parse(format, word).ok()?.offset())
 }
 
-/// Unlike a `Timestamp` of jiff, this reaches the last second of the year 9999.
+/// The time since 1970. Unlike jiff's `Timestamp`, it reaches the last second of the year 9999.
 pub fn since_1970(local: DateTime, offset: Offset) -> SignedDuration {
     local.duration_since(civil::datetime(1970, 1, 1, 0, 0, 0, 0))
         - SignedDuration::from_secs(offset.seconds().into())
 }
 
-/// Gives a time without a year the latest one that is not well after the time was received.
+/// Chooses the year of a time that has none: the latest year that puts it at most 31 days after
+/// `received`. `in_year` gives the time since 1970 for a candidate year.
 pub fn in_likely_year(
     zone: &TimeZone,
     received: Timestamp,

@@ -16,10 +16,10 @@ pub(super) struct Cell<'a> {
 /// Splits one line of CSV or the like into its values.
 #[derive(Default)]
 pub struct Delimited {
-    /// Costly to build, so it is kept along with its delimiter.
+    /// The CSV reader and its delimiter. It is kept because it is costly to build.
     reader: Option<(u8, csv_core::Reader)>,
     bytes: Vec<u8>,
-    /// Each value's place in `bytes`, and whether it had quotes.
+    /// Each value's range in `bytes`, and whether it had quotes.
     cells: Vec<(Range<usize>, bool)>,
 }
 
@@ -33,20 +33,22 @@ impl Delimited {
         Some(self.cells(line, delimiter, false, usize::MAX)?.map(|cell| cell.text))
     }
 
-    /// Numbers each name that comes again, so that `a, a` becomes `a, a_2`.
+    /// Makes names distinct by numbering the repeated ones, so that `a, a` becomes `a, a_2`.
     pub fn distinct(names: &[String]) -> Vec<String> {
         let all: HashSet<_> = names.iter().collect();
         let mut last_numbers = foldhash::HashMap::default();
         let distinct = |name: &String| {
             let number = last_numbers.entry(name.clone()).or_insert(0_usize);
-            loop {
-                *number += 1;
-                let candidate =
-                    if *number == 1 { name.clone() } else { format!("{name}_{number}") };
-                if *number == 1 || !all.contains(&candidate) {
-                    return candidate;
+            *number += 1;
+            let mut candidate = name.clone();
+            while *number > 1 {
+                candidate = format!("{name}_{number}");
+                if !all.contains(&candidate) {
+                    break;
                 }
+                *number += 1;
             }
+            candidate
         };
         names.iter().map(distinct).collect()
     }
@@ -105,17 +107,20 @@ impl Delimited {
             let (mut result, read, mut written) = reader.read_field(rest, &mut self.bytes[start..]);
             let mut raw = &rest[..read.saturating_sub(1)];
             if result == ReadFieldResult::InputEmpty {
-                (result, raw) = (reader.read_field(&[], &mut []).0, rest);
+                result = reader.read_field(&[], &mut []).0;
+                raw = rest;
             }
             let ReadFieldResult::Field { record_end } = result else { break };
             let mut is_quoted = raw.starts_with(b"\"");
             // In `"hi" he said`, the quotes are part of the value.
             if is_quoted && !is_well_quoted(raw, &self.bytes[start..start + written]) {
                 self.bytes[start..start + raw.len()].copy_from_slice(raw);
-                (written, is_quoted) = (raw.len(), false);
+                written = raw.len();
+                is_quoted = false;
             }
             self.cells.push((start..start + written, is_quoted));
-            (rest, start) = (&rest[read..], start + written);
+            rest = &rest[read..];
+            start += written;
             if record_end {
                 return rest.trim_ascii().is_empty().then_some(());
             }
@@ -160,9 +165,8 @@ mod tests {
         ) {
             let is_special = |text: &str| text.contains([';', '"', '\r', '\n']);
             let values = Vec::from_iter(values.iter().map(|(text, is_quoted)| (&text[..], *is_quoted || is_special(text))));
-            let write = |(text, is_quoted): &(&str, bool)| match is_quoted {
-                true => format!("\"{}\"", text.replace('"', "\"\"")),
-                false => text.to_string(),
+            let write = |(text, is_quoted): &(&str, bool)| {
+                if *is_quoted { format!("\"{}\"", text.replace('"', "\"\"")) } else { text.to_string() }
             };
             let line = Vec::from_iter(values.iter().map(write)).join(";") + &ending;
             let mut splitter = Delimited::default();

@@ -1,8 +1,8 @@
 //! Finds a pattern's named groups in a body, and keeps the lines that the pattern does not reach.
 //!
-//! People write a pattern for an event's first line, and a stack trace follows that. A group that
-//! would run on at the line's end, as `(?<msg>.*)` does, takes those lines. Otherwise they are a
-//! field of their own.
+//! A pattern is usually written for an event's first line, which a stack trace may follow. A group
+//! that could run past the end of the line, as `(?<msg>.*)` can, takes the following lines. If
+//! there is no such group, those lines become the field `_unmatched`.
 
 use std::ops::Range;
 
@@ -16,10 +16,10 @@ const UNMATCHED: [&str; 2] = ["_unmatched", "_unmatched_before"];
 #[derive(Debug, Clone)]
 pub(super) struct Groups {
     regex: Regex,
-    /// The same, but its `.` matches a line feed too.
+    /// The same pattern, compiled so that `.` matches a line feed too.
     across_lines: Regex,
     found: CaptureLocations,
-    /// What a trial of `across_lines` finds.
+    /// The captures of `across_lines`.
     tried: CaptureLocations,
 }
 
@@ -73,32 +73,32 @@ impl Groups {
         Some(groups.chain(unmatched.filter(|(_, lines)| !lines.trim_ascii().is_empty())))
     }
 
-    /// Where the groups in `tried` end that take all the following lines, if any do, and the lines
-    /// for [`UNMATCHED`].
+    /// For a body of several lines. Returns the end, in `tried`, of the groups that take all the
+    /// following lines, if there are such groups, and the lines for the [`UNMATCHED`] fields.
     fn other_lines<'a>(
         &mut self,
         body: &'a str,
         whole: Range<usize>,
     ) -> (Option<usize>, [&'a str; 2]) {
         let before = &body[..body[..whole.start].rfind('\n').unwrap_or(0)];
-        // A pattern that ends in `\s*` reaches into the next line, without having read it.
+        // A pattern that ends in `\s*` matches the next line's indent, but has not read that line.
         let end = whole.start + body[whole].trim_ascii_end().len();
         let next_line = body[end..].find('\n').map_or(body.len(), |feed| end + feed + 1);
         let after = &body[next_line..];
         if after.trim_ascii().is_empty() {
             return (None, ["", before]);
         }
-        // Without the following lines, in which a greedy group could find another place to stop.
+        // The following lines are left out, since a greedy group could stop somewhere inside them.
         let through_feed = &body[..next_line];
         let tried = self.across_lines.captures_read_at(&mut self.tried, through_feed, before.len());
-        let is_open = |(index, name): (usize, Option<_>)| {
+        let reaches_end = |(index, name): (usize, Option<_>)| {
             let span = self.tried.get(index).filter(|_| name.is_some());
             span.is_some_and(|(_, end)| end == next_line)
         };
-        match tried.is_some() && self.regex.capture_names().enumerate().any(is_open) {
-            true => (Some(next_line), ["", before]),
-            false => (None, [after, before]),
+        if tried.is_some() && self.regex.capture_names().enumerate().any(reaches_end) {
+            return (Some(next_line), ["", before]);
         }
+        (None, [after, before])
     }
 }
 

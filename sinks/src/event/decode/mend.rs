@@ -1,9 +1,9 @@
-//! Makes valid Unicode of a body that is not quite that, so that one stray byte costs no event.
+//! Replaces invalid Unicode in a body, so that one stray byte does not make a dead letter.
 
 use crate::event::room::Refusal;
 
-/// Writes `body` to `mended` with U+FFFD for all that is not Unicode, unless there is no such thing.
-/// It says which, and takes at most `bytes_max`.
+/// Copies `body` to `repaired`, with U+FFFD for invalid UTF-8 and, in JSON, for escaped lone
+/// surrogates. Returns `false` if the body has neither. The copy may take at most `bytes_max`.
 #[cold]
 pub(crate) fn mend(
     body: &[u8],
@@ -37,7 +37,7 @@ pub(crate) fn mend(
     Ok(true)
 }
 
-/// For a body that stops being Unicode at this index.
+/// The error for a body whose first invalid byte is at `index`.
 pub(crate) fn refusal(index: usize) -> Refusal {
     Refusal::Invalid(format!(
         "the body is not valid Unicode at byte {}; if the input is not UTF-8, set its `encoding`",
@@ -45,7 +45,7 @@ pub(crate) fn refusal(index: usize) -> Refusal {
     ))
 }
 
-/// Where the next escape is that stands for half a surrogate pair, without its other half.
+/// The index of the next JSON escape for half a surrogate pair that lacks its other half.
 fn next_half_pair(json: &[u8], mut from: usize) -> Option<usize> {
     let unit_at = |at: usize| {
         let digits = json.get(at..at + 6)?.strip_prefix(br"\u")?;

@@ -1,4 +1,4 @@
-//! Learns from the first lines of a delimited file what a single line may not show.
+//! Samples the first lines of a delimited file, to find what a single line may not show.
 
 use std::sync::LazyLock;
 
@@ -10,7 +10,7 @@ use crate::DecodeOptions;
 use crate::common::error::excerpt;
 use crate::event::json::{Doubt, Kind};
 
-/// A number as people write it: with groups, a currency, or a minus of their own.
+/// A number that is formatted for people: with thousands separators, a currency or another minus.
 static AMOUNT: LazyLock<Regex> = LazyLock::new(|| {
     let groups = r"\d{1,3}([,'’\s]\d{3})+([.,]\d+)?|\d{1,3}(\.\d{3})+,\d+|\d{1,3}(\.\d{3}){1,2}";
     let pattern =
@@ -18,13 +18,13 @@ static AMOUNT: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&pattern).expect("the pattern is valid")
 });
 
-/// Says why a column that is meant to hold numbers will be read as text.
+/// Says why a column that seems to hold numbers becomes a column of text, if it is new.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Remark {
     /// The column's index.
     pub column: usize,
-    /// The index of the first row that is to blame.
+    /// The index of the first row whose value is not read as a number.
     pub row: usize,
     /// A sentence for the user.
     pub text: String,
@@ -37,7 +37,8 @@ struct Column {
     remark: Option<Remark>,
 }
 
-/// Adds to the dialect of `options` what these rows show.
+/// Updates `options.dialect` from these rows, and returns a warning for each column that has mostly
+/// numbers, but also a value that is read as text.
 pub fn study_rows(options: &mut DecodeOptions, rows: &[&[u8]]) -> Vec<Remark> {
     let (mut splitter, width) = (Delimited::default(), options.fields.len());
     let (delimiter, is_padded) = (options.delimiter, options.dialect.is_padded);
@@ -60,7 +61,9 @@ pub fn study_rows(options: &mut DecodeOptions, rows: &[&[u8]]) -> Vec<Remark> {
                 && let Some(cause) = cause(cell.text, doubt, is_amount, name)
             {
                 let (name, text) = (name.escape_debug(), excerpt(cell.text));
-                let text = format!("`{name}` holds {text}, which is read as text, since {cause}");
+                let text = format!(
+                    "`{name}` holds {text}, which a new column reads as text, since {cause}"
+                );
                 column.remark = Some(Remark { column: at, row: index, text });
             }
         }
@@ -69,7 +72,7 @@ pub fn study_rows(options: &mut DecodeOptions, rows: &[&[u8]]) -> Vec<Remark> {
     numeric.filter_map(|column| column.remark).collect()
 }
 
-/// `None` for what is plainly meant as text, such as `01067` or a number in quotes.
+/// Why a value is read as text. `None` if it is plainly meant so, as `01067` or a quoted number is.
 fn cause(text: &[u8], doubt: Doubt, is_amount: bool, name: &str) -> Option<String> {
     let remedy =
         "for numbers, export the file with a decimal point and nothing else among the digits";
@@ -77,7 +80,7 @@ fn cause(text: &[u8], doubt: Doubt, is_amount: bool, name: &str) -> Option<Strin
     Some(match doubt {
         Doubt::IsNoNumber => format!("{points}; {remedy}"),
         Doubt::MayBeNumber if may_be_thousands(text) => {
-            format!("{points}; if it is a decimal point, give --type {name}=double")
+            format!("{points}; a published `double` column takes it as a decimal point, and so does --type {name}=double")
         }
         Doubt::MayBeNumber => return None,
         _ if text.iter().all(u8::is_ascii_digit) => return None,

@@ -1,24 +1,25 @@
-//! Says what kind of value a piece of text is.
+//! Guesses the kind of a value that was cut out of text.
 //!
-//! A piece that JSON would take for a number or a boolean counts as one, unless its spelling or its
-//! neighbours suggest that it is something else. Then it stays text, which loses nothing.
+//! A value that is a JSON number or boolean counts as one, unless its spelling or the values around
+//! it suggest otherwise. It then stays a string, which loses nothing.
 
 use super::delimited::Cell;
 use crate::DecodeOptions;
 use crate::event::json::{Doubt, Kind};
 
-/// How the writer of delimited text spells values, as far as some of its lines show.
+/// What is known about how delimited text spells its values. By default, nothing is.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Dialect {
-    /// A space follows each delimiter, and is no part of the next value.
+    /// Whether spaces before a value are padding, and not part of it. Default: false.
     pub is_padded: bool,
-    /// Numbers need no quotes, so one that has them is meant as text.
+    /// Whether some number has no quotes, which shows that a quoted number is meant as text.
     has_bare_number: bool,
     has_decimal_comma: bool,
     has_decimal_point: bool,
 }
 
 impl Dialect {
+    /// Adds what these values show.
     pub(super) fn with<'a>(mut self, cells: impl Iterator<Item = Cell<'a>>) -> Self {
         for Cell { text, is_quoted } in cells {
             if is_number(text) {
@@ -50,15 +51,17 @@ impl Spelling {
         }
     }
 
-    /// For a piece that has no neighbours to go by, such as a group of a pattern.
+    /// Guesses from the text alone, as for a group of a pattern.
     #[inline]
     pub(super) fn of_piece(&self, text: &[u8]) -> (Kind, Doubt) {
         let kind = match text {
             _ if self.null_values.iter().any(|null| null.as_bytes() == text) => Kind::Null,
-            _ if is_number(text) => match is_code(text) {
-                true => return (Kind::String, Doubt::MayBeNumber),
-                false => Kind::Number,
-            },
+            _ if is_number(text) => {
+                if is_code(text) {
+                    return (Kind::String, Doubt::MayBeNumber);
+                }
+                Kind::Number
+            }
             _ if text.eq_ignore_ascii_case(b"true") || text.eq_ignore_ascii_case(b"false") => {
                 Kind::Boolean
             }
@@ -67,7 +70,8 @@ impl Spelling {
         (kind, Doubt::None)
     }
 
-    /// `dialect` takes in the cell's own line. That costs a pass over it, so it is asked for last.
+    /// Guesses for a delimited value. `dialect` includes what the cell's own line shows. That costs
+    /// a pass over the line, so it is called only when needed.
     #[inline]
     pub(super) fn of_cell(&self, cell: Cell<'_>, dialect: impl Fn() -> Dialect) -> (Kind, Doubt) {
         let plain = self.of_piece(cell.text);
@@ -78,17 +82,15 @@ impl Spelling {
             Kind::Number => {
                 if may_be_thousands(cell.text) {
                     let Dialect { has_decimal_comma, has_decimal_point, .. } = dialect();
-                    // Spreadsheets delimit with semicolons where the comma is taken for decimals.
+                    // Spreadsheets use semicolons in locales that have a decimal comma.
                     match (self.delimiter == b';' && !has_decimal_point, has_decimal_comma) {
                         (true, true) => return (Kind::String, Doubt::IsNoNumber),
                         (false, false) => {}
                         _ => return (Kind::String, Doubt::MayBeNumber),
                     }
                 }
-                match cell.is_quoted && dialect().has_bare_number {
-                    true => (Kind::String, Doubt::MayBeNumber),
-                    false => plain,
-                }
+                let is_meant_as_text = cell.is_quoted && dialect().has_bare_number;
+                if is_meant_as_text { (Kind::String, Doubt::MayBeNumber) } else { plain }
             }
             _ => plain,
         }
@@ -127,7 +129,7 @@ pub(super) fn may_be_thousands(number: &[u8]) -> bool {
     }
 }
 
-/// As in `2,50` or `-1.234,5`, but not in `1,234`, whose comma may set off thousands.
+/// True for `2,50` or `-1.234,5`, but not for `1,234`, whose comma may separate thousands.
 pub(super) fn has_decimal_comma(text: &[u8]) -> bool {
     let text = text.strip_prefix(b"-").unwrap_or(text);
     let Some(comma) = text.iter().position(|byte| !matches!(byte, b'0'..=b'9' | b'.')) else {

@@ -1,4 +1,4 @@
-//! Arrays and objects that are checked but kept only as text, so that they take no memory.
+//! Folding: an array or an object is validated but kept only as text, so that it takes no memory.
 //!
 //! A member of a folded object can still be looked up, by reading through the text. So filters and
 //! templates give the same answer for a body of any size.
@@ -48,13 +48,13 @@ fn step(jiter: &mut Jiter<'_>, container: Peek) -> Result<Option<Peek>, JiterErr
     }
 }
 
-/// A list of the values that were looked up in folded objects. It grows behind a shared reference,
-/// since the values that it has given out borrow from it.
+/// The values that were looked up in folded objects. It is a linked list that can grow behind a
+/// shared reference, because the values that it has returned borrow from it.
 #[derive(Default)]
 pub(super) struct Found(OnceLock<Box<Entry>>);
 
 struct Entry {
-    /// Where the value's text starts, by which it is known when it is looked up again.
+    /// The address of the value's text, which is the cache key.
     address: usize,
     parser: Parser,
     next: Found,
@@ -65,7 +65,7 @@ impl Found {
         self.0.get().map_or(0, |entry| entry.parser.held_bytes() + entry.next.held_bytes())
     }
 
-    /// The first member of a folded object whose key is wanted. Such a key has `key_len` bytes.
+    /// The first member of a folded object whose key passes `is_wanted`, and has `key_len` bytes.
     #[cold]
     pub(super) fn member<'a>(
         &'a self,

@@ -1,8 +1,8 @@
-//! Reads a body that is laid out as an earlier one was, at under half the cost of parsing it.
+//! A fast path for a body that has the same layout as an earlier one.
 //!
-//! A program writes its events with the same keys in the same order, so the bytes between one
-//! value and the next repeat. If those bytes are as they were in a valid body, and each value is
-//! valid, then the body is valid and has the same structure. Anything else is left to the parser.
+//! A program writes its events with the same keys in the same order, so the bytes between one value
+//! and the next repeat. If those bytes match those of a valid body, and each value is valid, then
+//! this body is valid and has the same structure. Any other body goes to the full parser.
 
 use jiter::Jiter;
 
@@ -10,13 +10,13 @@ use super::{Doubt, Kind, Node, Parser, Span};
 
 const LAYOUTS_MAX: usize = 4;
 const NODES_MAX: usize = 4096;
-/// After this many bodies in a row that fit no layout, only every so many are tried and learned.
+/// Once about this many recent bodies fit no layout, the cache is tried only for every 64th body.
 const MISSES_MAX: u32 = 16;
 const NUMBER_BYTES_MAX: usize = 40;
 
 #[derive(Default)]
 pub(super) struct Layouts {
-    /// The latest to fit comes first.
+    /// The most recently used layout comes first.
     known: Vec<Layout>,
     misses: u32,
 }
@@ -24,17 +24,18 @@ pub(super) struct Layouts {
 #[derive(Default)]
 struct Layout {
     steps: Vec<Step>,
+    /// All the bytes that lie between the values: keys, punctuation and white space.
     between: Vec<u8>,
 }
 
-/// Some bytes to find, and what follows them.
+/// A run of bytes that the body must have next, and what to do after it.
 struct Step {
-    /// Their place in [`Layout::between`].
+    /// The run's range in [`Layout::between`].
     bytes: Span,
-    /// The first sixteen of them, and a mask for as many as there are.
+    /// The run's first 16 bytes, and a mask that covers as many of them as it has.
     head: u128,
     mask: u128,
-    /// Counted from their start.
+    /// The range of the key within the run.
     key: Span,
     then: Then,
 }
@@ -45,7 +46,7 @@ enum Then {
         kind: Kind,
         end: u32,
     },
-    /// The bytes end with the bracket that closes this node.
+    /// The run ends with the bracket that closes this node.
     Close {
         node: u32,
     },
@@ -63,21 +64,18 @@ impl Layouts {
         self.misses < MISSES_MAX || self.misses.is_multiple_of(4 * MISSES_MAX)
     }
 
-    /// Fills `parser` as parsing would, and says whether it could.
+    /// Fills `parser` as a full parse would. Returns `false` if no layout fits the body.
     #[inline]
     pub(super) fn read(&mut self, body: &[u8], parser: &mut Parser) -> bool {
         let tries = if self.is_worth_a_try() { self.known.len() } else { 0 };
-        match self.known[..tries].iter().position(|layout| layout.read(body, parser).is_some()) {
-            Some(index) => {
-                self.known[..=index].rotate_right(1);
-                self.misses /= 2;
-                true
-            }
-            None => false,
-        }
+        let fits = |layout: &Layout| layout.read(body, parser).is_some();
+        let Some(index) = self.known[..tries].iter().position(fits) else { return false };
+        self.known[..=index].rotate_right(1);
+        self.misses /= 2;
+        true
     }
 
-    /// Notes a body that fitted no layout, and that `parser` has just parsed.
+    /// Records the layout of a body that `parser` has just parsed in full.
     pub(super) fn learn(&mut self, body: &[u8], parser: &mut Parser) {
         if self.is_worth_a_try() && parser.nodes.len() <= NODES_MAX {
             let oldest = self.known.drain(self.known.len().min(LAYOUTS_MAX - 1)..).next();
@@ -204,7 +202,7 @@ fn scalar(body: &[u8], start: usize, parser: &mut Parser) -> Option<(Kind, Span,
     Some((kind, Span { start: start as u32, end: (start + len) as u32 }, start + len))
 }
 
-/// The bytes before the closing quote, if they are few, and ASCII without escapes.
+/// The length up to the closing quote, if the string is short, ASCII and without escapes.
 #[inline(always)]
 fn plain_string_len(text: &[u8]) -> Option<usize> {
     const EACH: u64 = u64::MAX / 0xff;
@@ -273,40 +271,12 @@ mod tests {
         r#"{"a":@,"\u0062":@,"c":@}"#,
         r#"{"a":[[@],@],"b":"padding that is long enough","c":@}"#,
     ];
+    #[rustfmt::skip]
     const VALUES: [&str; 33] = [
-        "0",
-        "-0",
-        "12",
-        "-1.50",
-        "1e5",
-        "2.5E-3",
-        "1e",
-        "-Infinity",
-        "01",
-        "1.",
-        "-",
-        ".5",
-        "1-",
-        "NaN",
-        "null",
-        "nul",
-        "true",
-        "falsey",
-        "",
-        r#""""#,
-        r#""plain text, 8+""#,
-        r#""a\"b""#,
-        r#""\u00e9""#,
-        r#""é and more text""#,
-        r#""\x""#,
-        r#""\ud800""#,
-        "\"tab\t and more text\"",
-        "\"open",
-        r#""\\""#,
-        " 1",
-        "[1]",
-        "{}",
-        "1,\"d\":2",
+        "0", "-0", "12", "-1.50", "1e5", "2.5E-3", "1e", "-Infinity", "01", "1.", "-", ".5", "1-",
+        "NaN", "null", "nul", "true", "falsey", "", r#""""#, r#""plain text, 8+""#, r#""a\"b""#,
+        r#""\u00e9""#, r#""é and more text""#, r#""\x""#, r#""\ud800""#, "\"tab\t and more text\"",
+        "\"open", r#""\\""#, " 1", "[1]", "{}", "1,\"d\":2",
     ];
 
     proptest! {
@@ -321,7 +291,9 @@ mod tests {
                 let value = |index: usize| VALUES.get(index).unwrap_or(&VALUES[[2, 11, 17][index % 3]]);
                 let fill = |body: String, index| body.replacen('@', value(index), 1);
                 let mut body = values.into_iter().fold(SHAPES[shape].into(), fill).into_bytes();
-                body.get_mut(place).into_iter().for_each(|spoilt| *spoilt = byte);
+                if let Some(damaged) = body.get_mut(place) {
+                    *damaged = byte;
+                }
                 prop_assert_eq!(seasoned.parse(&body).map(outline), Parser::default().parse(&body).map(outline));
             }
         }

@@ -16,7 +16,7 @@ pub(crate) struct Value<'a> {
 }
 
 impl<'a> Value<'a> {
-    /// The whole of what `parser` has just made of `body`.
+    /// The root value of `body`, which `parser` has just parsed.
     #[inline(always)]
     pub(crate) fn root(parser: &'a Parser, body: &'a [u8]) -> Self {
         Self { parser, body, index: 0, node: &parser.nodes[0] }
@@ -41,7 +41,7 @@ impl<'a> Value<'a> {
         self.node.doubt
     }
 
-    /// When its event was received, which decides what a time leaves open.
+    /// When the value's event was received, which gives a time without a year its year.
     #[inline(always)]
     pub(crate) fn received_unix_nanos(self) -> i64 {
         self.parser.received_unix_nanos
@@ -65,7 +65,7 @@ impl<'a> Value<'a> {
         self.bytes(self.node.text)
     }
 
-    /// Numbers this value and those inside it, in the order in which they are written.
+    /// The ids of this value and of all values inside it. Ids ascend in the order of the text.
     pub(crate) fn ids(self) -> std::ops::Range<u32> {
         self.index..self.node.end
     }
@@ -107,7 +107,7 @@ impl<'a> Value<'a> {
         }
     }
 
-    /// The member with this key or, failing that, the value that its dots lead down to.
+    /// The member with the key `path`, or else the nested value that `path` names with dots.
     #[inline]
     pub(crate) fn find(self, path: &str) -> Option<Value<'a>> {
         self.member(path, are_equal).or_else(|| {
@@ -165,8 +165,8 @@ impl<'a> Value<'a> {
     }
 }
 
-/// Most numbers have a few digits and at most a point. Returns such a one without its point, and
-/// how many digits followed that.
+/// The fast path for a short number without an exponent. Returns its digits as an integer, and how
+/// many of them follow the point.
 #[inline(always)]
 fn short_decimal(text: &[u8]) -> Option<(i64, usize)> {
     let digits = text.strip_prefix(b"-").unwrap_or(text);
@@ -187,8 +187,8 @@ fn short_decimal(text: &[u8]) -> Option<(i64, usize)> {
         .then_some((if is_negative { -magnitude } else { magnitude }, scale))
 }
 
-/// Whether a number of 16 or 17 digits is the nearest to its double that has as many places. `None`
-/// if it has an exponent, or more places than amounts and clocks have.
+/// For a number of 16 or 17 digits: whether `double`, rounded to as many decimal places, gives it
+/// back. `None` if it has an exponent or more than nine places, unlike an amount or a time.
 fn is_nearest(text: &[u8], double: f64) -> Option<bool> {
     let text = &text[..=text.iter().rposition(|byte| *byte != b'0')?];
     let places = text.iter().rev().take(10).position(|byte| !byte.is_ascii_digit())?;
@@ -202,6 +202,7 @@ fn is_nearest(text: &[u8], double: f64) -> Option<bool> {
     Some((held - (written << 40)).abs() <= 1 << 39)
 }
 
+/// Whether `double` preserves every significant digit of the number `text`.
 fn keeps_digits(text: &[u8], double: f64) -> bool {
     fn significant_digits(text: &[u8]) -> impl Iterator<Item = u8> {
         let mantissa =
@@ -218,7 +219,7 @@ fn keeps_digits(text: &[u8], double: f64) -> bool {
     if count == 0 || (double.is_normal() && count <= 15) {
         return true;
     }
-    // Printers of doubles write up to 17 digits. In a long fraction the last need not be the nearest.
+    // Programs print doubles with up to 17 digits. In a long fraction, the last digit may be off.
     if double.is_normal() && is_fraction && count <= 17 {
         return is_nearest(text, double).unwrap_or(true);
     }

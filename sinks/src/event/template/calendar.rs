@@ -50,7 +50,7 @@ pub(super) struct Calendar {
     zone: TimeZone,
     /// In seconds: the step, and the minute, hour or day within which steps are counted.
     round: Option<(i64, i64)>,
-    /// Events in the same local stretch of this many seconds give the same text.
+    /// All times in one slot of this many seconds, in local time, give the same text.
     slot_seconds: i64,
     uses_millis: bool,
 }
@@ -98,15 +98,16 @@ impl Calendar {
     pub(super) fn next_change(&self, escapes: &[char], unix_nanos: i64) -> i64 {
         let text = |seconds: i64| {
             let mut text = String::new();
-            escapes.iter().for_each(|escape| {
-                self.write(*escape, seconds.saturating_mul(NANOS_PER_SECOND), &mut text)
-            });
+            for escape in escapes {
+                self.write(*escape, seconds.saturating_mul(NANOS_PER_SECOND), &mut text);
+            }
             text
         };
         let start = unix_nanos.div_euclid(NANOS_PER_SECOND);
         let now = text(start);
-        // Doubling cannot step over a change and back to the same text, since every escape keeps a
-        // text for at most half of its cycle. Only `%z` may never change.
+        // Find a later time with other text by doubling, and then bisect. Doubling cannot skip a
+        // change and land on the same text again, since every escape keeps its text for at most
+        // half of its cycle. Only `%z` may never change.
         let Some(mut other) =
             (0..26).map(|power| start + (1 << power)).find(|later| text(*later) != now)
         else {
@@ -124,14 +125,11 @@ impl Calendar {
         let (local, offset) = self.local(unix_nanos);
         let time =
             instant(local - i64::from(offset.seconds())).to_zoned_datetime(offset.to_time_zone());
+        let pattern = meaning(escape).map_or("", |(pattern, _)| pattern);
         let _ = match escape {
             't' => write!(name, "{}", unix_nanos.div_euclid(1_000_000)),
             'y' => write!(name, "{:02}", time.year() % 100),
-            _ => write!(
-                name,
-                "{}",
-                time.strftime(meaning(escape).map_or("", |(pattern, _)| pattern))
-            ),
+            _ => write!(name, "{}", time.strftime(pattern)),
         };
     }
 }
@@ -147,12 +145,10 @@ fn rounding(step: Duration) -> Result<(i64, i64)> {
     let fits = |(unit, period): &(i64, i64)| {
         step.subsec_nanos() == 0 && seconds % unit == 0 && (1..=*period).contains(&seconds)
     };
-    let (_, period) =
-        [(1, MINUTE), (MINUTE, HOUR), (HOUR, DAY)].into_iter().find(fits).ok_or_else(|| {
-            Error::setting(
-                "round",
-                "give 1 to 60 whole seconds, 1 to 60 whole minutes, or 1 to 24 whole hours",
-            )
-        })?;
+    let Some((_, period)) = [(1, MINUTE), (MINUTE, HOUR), (HOUR, DAY)].into_iter().find(fits)
+    else {
+        let problem = "give 1 to 60 whole seconds, 1 to 60 whole minutes, or 1 to 24 whole hours";
+        return Err(Error::setting("round", problem));
+    };
     Ok((seconds, period))
 }

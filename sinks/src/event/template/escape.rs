@@ -1,4 +1,4 @@
-//! Keeps an event's values from being anything but part of one name.
+//! Escapes and shortens an event's values, so that each stays inside one visible name of a path.
 
 use std::fmt::Write;
 
@@ -24,7 +24,7 @@ pub(super) fn write_value(value: &str, name: &mut String) {
     }
 }
 
-/// For a name whose first value came out empty, and left what follows it in front.
+/// Makes a name visible if an empty first value has left it empty, or starting with `.` or `_`.
 pub(super) fn keep_visible(name: &mut String) {
     if name.is_empty() || name.starts_with(['.', '_']) {
         let rest = name.split_off(name.len().min(1));
@@ -33,12 +33,12 @@ pub(super) fn keep_visible(name: &mut String) {
     }
 }
 
-/// The end of a name that is far too long. Only its hash is wanted, so it is not kept.
+/// The running hash of a very long name, and how many bytes of the kept start it covers.
 #[derive(Default)]
 pub(super) struct Overflow(Option<(Box<Xxh3>, usize)>);
 
 impl Overflow {
-    /// More than any name keeps.
+    /// The bytes of a name that are kept while it is hashed. No finished name is this long.
     const KEPT_BYTES: usize = 512;
 
     /// Hashes what `name` has gained, and cuts it back to its start.

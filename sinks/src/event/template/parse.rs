@@ -3,19 +3,22 @@
 use super::{Host, Part, Reference, Segment, calendar};
 
 pub(super) fn segments(text: &str) -> Result<Vec<Segment>, String> {
-    let mut segments = vec![Segment::default()];
+    let (mut segments, mut current) = (Vec::new(), Segment::default());
     for part in parts(text)? {
-        let names = match part {
-            Part::Literal(text) => text.split('/').map(|name| Part::Literal(name.into())).collect(),
-            escape => vec![escape],
+        let Part::Literal(text) = part else {
+            current.0.push(part);
+            continue;
         };
-        for (index, part) in names.into_iter().enumerate() {
-            segments.extend((index > 0).then(Segment::default));
-            if let Some(Segment(parts)) = segments.last_mut() {
-                parts.extend(Some(part).filter(|part| *part != Part::Literal(String::new())));
+        for (index, name) in text.split('/').enumerate() {
+            if index > 0 {
+                segments.push(std::mem::take(&mut current));
+            }
+            if !name.is_empty() {
+                current.0.push(Part::Literal(name.into()));
             }
         }
     }
+    segments.push(current);
     segments.retain(|segment| !matches!(segment.literal(), Some("" | ".")));
     Ok(segments)
 }

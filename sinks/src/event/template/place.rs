@@ -4,15 +4,15 @@ use logweir_wal::Event;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::escape::Overflow;
-use super::{FOLDER_NAME_BYTES_MAX, Part, Template, escape};
+use super::{FOLDER_NAME_BYTES_MAX, Part, Template, escape, time_escapes};
 use crate::event::json::Value;
 
-/// Leaves room in a file's name for the rest of it.
+/// The longest prefix of a file's name. The rest of the name needs the remaining bytes.
 const PREFIX_BYTES_MAX: usize = 160;
-/// A longer value goes into a key as its hash, and into a name this much at a time.
+/// A longer value is hashed for the cache key, and is escaped in pieces of this size.
 const VALUE_BYTES_MAX: usize = 1 << 10;
 
-/// Where some events go.
+/// The folder and file-name prefix that an event's values select. Intents store it.
 #[derive(
     Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
 )]
@@ -46,18 +46,13 @@ impl Place {
 
 impl Template {
     fn period(&self, folder: &str, unix_nanos: i64) -> Option<Period> {
-        let parts = self.folders().iter().flat_map(|segment| &segment.0);
-        let escapes: Vec<_> = parts
-            .filter_map(|part| if let Part::Time(escape) = part { Some(*escape) } else { None })
-            .collect();
-        Some(Period {
-            folder: folder.into(),
-            end_unix_nanos: self.calendar.as_ref()?.next_change(&escapes, unix_nanos),
-        })
+        let escapes = time_escapes(self.folders().iter().flat_map(|segment| &segment.0));
+        let end_unix_nanos = self.calendar.as_ref()?.next_change(&escapes, unix_nanos);
+        Some(Period { folder: folder.into(), end_unix_nanos })
     }
 
-    /// Writes bytes that are equal only for events with the same place. Much cheaper than
-    /// [`place`](Self::place), so callers cache by it.
+    /// Writes a cache key, which is equal only for events with the same placement. It is much
+    /// cheaper than [`place`](Self::place).
     #[inline]
     pub(crate) fn write_key(
         &self,
@@ -70,7 +65,7 @@ impl Template {
             calendar.write_key(unix_nanos, key);
         }
         for reference in &self.references {
-            // No UTF-8 text holds the bytes from 0xfd on.
+            // The bytes from 0xfd on can serve as markers, since UTF-8 never has them.
             match reference.look_up(event, fields) {
                 Some(value) if value.len() <= VALUE_BYTES_MAX => key.extend_from_slice(value),
                 Some(value) => {
@@ -89,10 +84,7 @@ impl Template {
         event: &Event<'_>,
         fields: Option<Value<'_>>,
     ) -> Vec<(&str, bool)> {
-        self.references
-            .iter()
-            .map(|reference| (&*reference.name, reference.look_up(event, fields).is_some()))
-            .collect()
+        self.references.iter().map(|it| (&*it.name, it.look_up(event, fields).is_some())).collect()
     }
 
     pub(crate) fn place(
@@ -101,7 +93,8 @@ impl Template {
         fields: Option<Value<'_>>,
         unix_nanos: i64,
     ) -> Place {
-        let (mut stem, mut table, mut lossy, mut period) = (self.base.clone(), None, false, None);
+        let mut stem = self.base.clone();
+        let (mut table, mut period, mut lossy) = (None, None, false);
         for (index, segment) in self.segments.iter().enumerate() {
             let is_prefix = index == self.folders().len();
             if is_prefix || segment.ends_table() {
@@ -119,41 +112,28 @@ impl Template {
                     (Part::Time(_), None) => {}
                     (Part::Host(host), _) => escape::write_value(&host.look_up(), &mut name),
                     (Part::Value(reference), _) => {
-                        let value = reference.look_up(event, fields).unwrap_or_default();
+                        let found = reference.look_up(event, fields);
+                        lossy |= found.is_some_and(escape::reads_as_missing);
+                        let value = found.unwrap_or_default();
                         match self.missing_value.as_deref().filter(|_| value.is_empty()) {
                             None if value.len() > VALUE_BYTES_MAX => {
-                                let mut rest = &*String::from_utf8_lossy(value);
-                                while !rest.is_empty() {
-                                    let piece;
-                                    (piece, rest) =
-                                        rest.split_at(rest.floor_char_boundary(VALUE_BYTES_MAX));
-                                    escape::write_value(piece, &mut name);
-                                    // The hash covers the name's start, so that has to be final now.
-                                    if may_be_hidden {
-                                        escape::keep_visible(&mut name);
-                                    }
-                                    overflow.take_from(&mut name);
-                                }
+                                write_long_value(value, may_be_hidden, &mut name, &mut overflow);
                             }
                             Some("") => {}
                             Some(text) => escape::write_value(text, &mut name),
                             None => escape::write_value(&String::from_utf8_lossy(value), &mut name),
                         }
-                        lossy |=
-                            reference.look_up(event, fields).is_some_and(escape::reads_as_missing);
                     }
                 }
             }
             if may_be_hidden {
-                match name.is_empty() && !is_prefix {
-                    true => continue,
-                    false => escape::keep_visible(&mut name),
+                if name.is_empty() && !is_prefix {
+                    continue;
                 }
+                escape::keep_visible(&mut name);
             }
-            lossy |= overflow.shorten(
-                &mut name,
-                if is_prefix { PREFIX_BYTES_MAX } else { FOLDER_NAME_BYTES_MAX },
-            );
+            let bytes_max = if is_prefix { PREFIX_BYTES_MAX } else { FOLDER_NAME_BYTES_MAX };
+            lossy |= overflow.shorten(&mut name, bytes_max);
             stem = stem + "/" + &name;
             if Some(index) == self.period_index {
                 period = self.period(&stem, unix_nanos);
@@ -161,5 +141,20 @@ impl Template {
         }
         stem.shrink_to_fit();
         Place { stem, table: table.unwrap_or_default(), lossy, period }
+    }
+}
+
+/// Escapes and hashes a value piece by piece, so that `name` stays small.
+fn write_long_value(value: &[u8], may_be_hidden: bool, name: &mut String, overflow: &mut Overflow) {
+    let mut rest = &*String::from_utf8_lossy(value);
+    while !rest.is_empty() {
+        let (piece, after) = rest.split_at(rest.floor_char_boundary(VALUE_BYTES_MAX));
+        escape::write_value(piece, name);
+        // The hash covers the name's start, so the start must not change after this.
+        if may_be_hidden {
+            escape::keep_visible(name);
+        }
+        overflow.take_from(name);
+        rest = after;
     }
 }

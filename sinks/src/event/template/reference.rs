@@ -14,12 +14,20 @@ pub(crate) struct Reference {
 
 impl Reference {
     pub(crate) fn new(text: &str) -> Self {
-        match text.split_once(':') {
-            Some(("field", name)) => Self { name: name.into(), in_fields: true, in_headers: false },
-            Some(("header", name)) => {
-                Self { name: name.into(), in_fields: false, in_headers: true }
-            }
-            _ => Self { name: text.into(), in_fields: true, in_headers: true },
+        let (name, in_fields, in_headers) = match text.split_once(':') {
+            Some(("field", name)) => (name, true, false),
+            Some(("header", name)) => (name, false, true),
+            _ => (text, true, true),
+        };
+        Self { name: name.into(), in_fields, in_headers }
+    }
+
+    /// The field's name within the object `record`. `None` for a header, or a field outside it.
+    pub(crate) fn name_in_record(&self, record: Option<&str>) -> Option<&str> {
+        match record {
+            _ if !self.in_fields => None,
+            Some(record) => self.name.strip_prefix(record)?.strip_prefix('.'),
+            None => Some(&self.name),
         }
     }
 

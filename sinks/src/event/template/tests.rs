@@ -9,21 +9,13 @@ use crate::event::json::Parser;
 const MOMENT: i64 = 1_709_622_489_123_000_000;
 
 fn template(path: &str, zone: &str, round: Option<u64>) -> Result<Template> {
-    Template::new(
-        path,
-        "part",
-        Path::new("/base"),
-        TimeZone::get(zone).unwrap(),
-        round.map(Duration::from_secs),
-    )
+    let (zone, round) = (TimeZone::get(zone).unwrap(), round.map(Duration::from_secs));
+    Template::new(path, "part", Path::new("/base"), zone, round)
 }
 
 fn place_of(template: &Template, json: &str, unix_nanos: i64) -> Place {
-    template.place(
-        &Event::detached(json.as_bytes(), 0),
-        Parser::default().parse(json.as_bytes()).ok(),
-        unix_nanos,
-    )
+    let (mut parser, body) = (Parser::default(), json.as_bytes());
+    template.place(&Event::detached(body, 0), parser.parse(body).ok(), unix_nanos)
 }
 
 fn folder(path: &str, zone: &str, round: Option<u64>, json: &str, unix_nanos: i64) -> String {
@@ -65,10 +57,8 @@ fn a_period_ends_when_its_folders_name_changes() {
         let mut template = template(path, "America/New_York", round).unwrap();
         template.track_periods().unwrap();
         let period = place_of(&template, "{}", unix_nanos).period.unwrap();
-        (
-            period.folder,
-            jiff::Timestamp::from_nanosecond(period.end_unix_nanos.into()).unwrap().to_string(),
-        )
+        let end = jiff::Timestamp::from_nanosecond(period.end_unix_nanos.into()).unwrap();
+        (period.folder, end.to_string())
     };
     assert_eq!(
         end("%Y-%m/k=%{k}", None, MOMENT),

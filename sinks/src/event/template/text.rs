@@ -1,11 +1,11 @@
-//! Templates for names that are no paths, such as an index or an id. Values go in unescaped.
+//! Templates for names other than paths, such as an index or an id. Values are not escaped.
 
 use foldhash::HashMap;
 use jiff::tz::TimeZone;
 use logweir_wal::Event;
 
 use super::calendar::Calendar;
-use super::{Part, parse};
+use super::{Part, literal, parse, time_escapes};
 use crate::event::json::Value;
 use crate::{Error, Result};
 
@@ -18,7 +18,7 @@ pub(crate) struct TextTemplate {
     calendar: Option<Calendar>,
 }
 
-/// One template's latest text, and the times that it has formatted.
+/// The buffer that one template is rendered into, with a cache of formatted times.
 #[derive(Default)]
 pub(crate) struct Rendering {
     text: String,
@@ -26,24 +26,16 @@ pub(crate) struct Rendering {
     times: HashMap<Vec<u8>, String>,
 }
 
-fn escapes(parts: &[Part]) -> Vec<char> {
-    let escape = |part: &Part| if let Part::Time(escape) = part { Some(*escape) } else { None };
-    parts.iter().filter_map(escape).collect()
-}
-
 impl TextTemplate {
     /// `key` is the setting that holds `text`.
     pub(crate) fn new(key: &'static str, text: &str, zone: &TimeZone) -> Result<Self> {
         let parts = parse::parts(text).map_err(|problem| Error::setting(key, problem))?;
-        Ok(Self { key, calendar: Calendar::new(&escapes(&parts), zone.clone(), None)?, parts })
+        let calendar = Calendar::new(&time_escapes(&parts), zone.clone(), None)?;
+        Ok(Self { key, parts, calendar })
     }
 
     pub(crate) fn literal(&self) -> Option<&str> {
-        match &self.parts[..] {
-            [] => Some(""),
-            [Part::Literal(text)] => Some(text),
-            _ => None,
-        }
+        literal(&self.parts)
     }
 
     pub(crate) fn uses_time(&self) -> bool {
@@ -53,8 +45,8 @@ impl TextTemplate {
     /// The first moment after this one at which its time escapes give other text.
     #[cfg(feature = "elasticsearch")]
     pub(crate) fn next_change(&self, unix_nanos: i64) -> i64 {
-        let change = |calendar: &Calendar| calendar.next_change(&escapes(&self.parts), unix_nanos);
-        self.calendar.as_ref().map_or(i64::MAX, change)
+        let Some(calendar) = &self.calendar else { return i64::MAX };
+        calendar.next_change(&time_escapes(&self.parts), unix_nanos)
     }
 
     pub(crate) fn uses_values(&self) -> bool {
@@ -66,12 +58,12 @@ impl TextTemplate {
         self.parts.iter().any(|part| matches!(part, Part::Value(value) if value.in_fields))
     }
 
-    /// The text at one time and with `x` for each value, to check the rest of it by.
+    /// An example of the text, for validation: at a fixed time, with `x` for each value and host.
     pub(crate) fn sample(&self) -> String {
         self.fill(0, false)
     }
 
-    /// Likewise, but at this time and with this machine's real name.
+    /// An example of the text at this time, with this machine's real name and `x` for each value.
     #[cfg(feature = "elasticsearch")]
     pub(crate) fn sample_at(&self, unix_nanos: i64) -> String {
         self.fill(unix_nanos, true)
@@ -80,10 +72,7 @@ impl TextTemplate {
     /// The text with `*` for each escape.
     #[cfg(feature = "elasticsearch")]
     pub(crate) fn wildcard(&self) -> String {
-        self.parts
-            .iter()
-            .map(|part| if let Part::Literal(text) = part { text } else { "*" })
-            .collect()
+        self.parts.iter().map(|it| if let Part::Literal(text) = it { text } else { "*" }).collect()
     }
 
     fn fill(&self, unix_nanos: i64, names_host: bool) -> String {
@@ -117,13 +106,13 @@ impl TextTemplate {
                 (Part::Host(host), _) => text.push_str(&host.look_up()),
                 (Part::Value(reference), _) => {
                     let value = reference.look_up(event, fields).filter(|value| !value.is_empty());
-                    let missing = || {
-                        format!(
-                            "the `{}` needs `{}`, which is missing or empty",
-                            self.key, reference.name
-                        )
+                    let Some(value) = value else {
+                        let (key, name) = (self.key, &reference.name);
+                        return Err(format!(
+                            "the `{key}` needs `{name}`, which is missing or empty"
+                        ));
                     };
-                    text.push_str(&String::from_utf8_lossy(value.ok_or_else(missing)?));
+                    text.push_str(&String::from_utf8_lossy(value));
                 }
                 (Part::Time(escape), Some(calendar)) => {
                     time_key.clear();

@@ -7,7 +7,7 @@ use std::io::{self, BufRead, Cursor, Read};
 
 use crate::format::wire::{Wire, damaged};
 
-/// None of the algorithms makes more than this of one byte.
+/// No algorithm here expands its input by more than this factor when it decompresses.
 const EXPANSION_MAX: usize = 256;
 
 /// An algorithm that works on whole buffers.
@@ -19,8 +19,8 @@ pub(super) enum Raw {
 }
 
 impl Raw {
-    /// With its worst growth, a chunk must fit the buffer of Hadoop's decompressor, which by
-    /// default has 256 KiB, but only 64 KiB for LZO.
+    /// The plain size of a chunk. Even if compression makes it larger, it must fit the buffer of
+    /// Hadoop's decompressor, which by default has 256 KiB, but only 64 KiB for LZO.
     pub(super) fn chunk_bytes(self) -> usize {
         match self {
             Raw::Snappy | Raw::Lz4 => 192 << 10,
@@ -36,7 +36,7 @@ impl Raw {
         }
     }
 
-    /// `bytes_max` comes from the file, so it is believed only as far as `packed` could fill it.
+    /// `bytes_max` comes from the file, so no more is allocated than `packed` could expand to.
     pub(super) fn decompress(self, packed: &[u8], bytes_max: usize) -> io::Result<Vec<u8>> {
         let mut plain = vec![0; bytes_max.min(packed.len().saturating_mul(EXPANSION_MAX))];
         let length = match self {
@@ -50,7 +50,7 @@ impl Raw {
         Ok(plain)
     }
 
-    /// Whether the first chunk in `start` is of this algorithm.
+    /// Whether this algorithm can decompress the first chunk in `start`.
     pub(super) fn starts(self, start: &[u8]) -> bool {
         Blocks::hadoop(self, start).read(&mut [0]).is_ok_and(|count| count > 0)
     }

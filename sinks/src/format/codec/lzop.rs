@@ -24,8 +24,8 @@ const HEADER_CRC32: u32 = 0x1000;
 /// An extra field, several parts, or a filter.
 const UNSUPPORTED: u32 = 0x40 | 0x400 | 0x800;
 
-/// As Hadoop's: no flags, so no checksums of blocks, and no name. It has no time either, so that
-/// the same events give the same bytes.
+/// The header as Hadoop writes it: without flags, so without block checksums, and without a name.
+/// It has no time either, so that the same events give the same bytes.
 pub(super) fn header() -> Vec<u8> {
     let (version, library_version, method, level, mode) = (0x1010, 0x2050, 1, 5, 0o100644u32);
     let mut fields = [version, library_version, VERSION_NEEDED].map(u16::to_be_bytes).concat();

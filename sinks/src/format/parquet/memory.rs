@@ -1,4 +1,4 @@
-//! What it takes in memory to write rows as Parquet.
+//! Estimates the memory for writing rows as Parquet. "The crate" is the `parquet` crate.
 //!
 //! Every column has an entry for each item of the lists above it, null or not. And a page cannot
 //! end within a row, so the crate holds a long row of a column several times over.
@@ -13,9 +13,9 @@ pub(super) const PAGE_BYTES: usize = 1 << 20;
 /// The crate takes each text, binary or decimal value as a handle of this size.
 const HANDLE_BYTES: usize = 32;
 
-/// What the crate takes to make one page of so many entries, bytes of values, and handles. It has
-/// the values encoded, then joined with the levels, then compressed. Before that it is given them,
-/// either by handles or as one more copy.
+/// The memory that the crate needs for one page. It holds the values three times: encoded, joined
+/// with their levels, and compressed. Its input is either a handle for each value, or a fourth
+/// copy.
 #[inline]
 pub(super) fn page_work_bytes(entries: usize, value_bytes: usize, handles: usize) -> usize {
     let given_bytes = if handles == 0 { value_bytes } else { HANDLE_BYTES * handles };
@@ -31,15 +31,17 @@ pub(super) fn starts_row_group(events: &[Event<'_>]) -> bool {
 #[derive(Default)]
 struct Leaves {
     buffered_bytes: usize,
-    /// For the largest leaf, if all of it were one page.
+    /// The [`page_work_bytes`] of the largest leaf, if all of that leaf were one page.
     work_bytes: usize,
     starts_row_group: bool,
 }
 
-/// The columns are freed before the leaves are written.
+/// The columns are freed before the leaves are written, so only the larger of those two counts.
 pub(super) fn peak_bytes(columns: &[Column], events: &[Event<'_>]) -> usize {
     let mut leaves = Leaves { starts_row_group: starts_row_group(events), ..Leaves::default() };
-    columns.iter().for_each(|column| leaves.add(column, events.len()));
+    for column in columns {
+        leaves.add(column, events.len());
+    }
     leaves.buffered_bytes + columns_bytes(columns).max(leaves.work_bytes)
 }
 
@@ -48,7 +50,10 @@ impl Leaves {
         let count = || column.present.iter().filter(|is_present| **is_present).count();
         let (value_bytes, handles) = match &column.values {
             Values::Struct(children) => {
-                return children.iter().for_each(|child| self.add(child, entries));
+                for child in children {
+                    self.add(child, entries);
+                }
+                return;
             }
             Values::List { items, .. } => return self.add(items, entries + items.len()),
             Values::Map { keys, values, .. } => {

@@ -55,7 +55,7 @@ pub(in crate::format) fn fields(file: &impl ChunkReader) -> io::Result<Vec<Field
         let written = schema::message(fields, TimeUnit::Micros);
         written.and_then(|root| row_type(root.into())).is_ok_and(|ty| ty == stored)
     };
-    // Parsing holds the columns to the rules on names and precision.
+    // Parsing the schema's text checks the columns' names and precision.
     match (noted.and_then(|text| text.parse().ok()), stored.to_string().parse()) {
         (Some(Type::Struct(fields)), _) if is_current(&fields) => Ok(fields),
         (_, Ok(Type::Struct(fields))) => Ok(fields),
@@ -72,10 +72,10 @@ pub(super) fn time_unit(file: &impl ChunkReader) -> Option<TimeUnit> {
             || [Converted::TIMESTAMP_MILLIS, Converted::TIMESTAMP_MICROS]
                 .contains(&column.converted_type())
     };
-    match columns.iter().any(|column| column.physical_type() == Physical::INT96) {
-        true => Some(TimeUnit::Nanos),
-        false => columns.iter().any(is_time).then_some(TimeUnit::Micros),
+    if columns.iter().any(|column| column.physical_type() == Physical::INT96) {
+        return Some(TimeUnit::Nanos);
     }
+    columns.iter().any(is_time).then_some(TimeUnit::Micros)
 }
 
 fn footer(file: &impl ChunkReader) -> io::Result<ParquetMetaData> {
@@ -91,9 +91,9 @@ fn meaning(column: &ColumnDescPtr) -> Meaning {
     }
 }
 
-/// The schema under which the crate returns every value whole. It would wrap an `INT96` into the
-/// years 1677 to 2262, drop the months of an interval, and return the names of an enum as bytes.
-/// The first two are stored just as twelve plain bytes are.
+/// Rewrites a schema so that the crate returns every value unaltered. Otherwise it would wrap an
+/// `INT96` into the years 1677 to 2262, drop the months of an interval, and return an enum's names
+/// as bytes. An `INT96` and an interval are stored as twelve plain bytes, so they are read as such.
 fn lossless(node: &TypePtr, depth: usize) -> ParquetResult<TypePtr> {
     // A list or a map takes two levels.
     if depth > 2 * DEPTH_MAX {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use logweir_orc::{Field, Type};
-use parquet::basic::{LogicalType as Logical, Repetition, TimeUnit as Stored, Type as Physical};
+use parquet::basic::{LogicalType as Logical, Repetition, TimeUnit as Unit, Type as Physical};
 use parquet::errors::Result;
 use parquet::schema::types::{Type as Schema, TypePtr};
 
@@ -12,7 +12,6 @@ use crate::format::TimeUnit;
 /// The Julian day of 1970-01-01. An `INT96` is a Julian day and the nanoseconds into it.
 pub(super) const EPOCH_JULIAN_DAY: i64 = 2_440_588;
 pub(super) const SECONDS_PER_DAY: i64 = 86_400;
-pub(super) const NANOS_PER_SECOND: i64 = 1_000_000_000;
 
 pub(super) fn message(fields: &[Field], unit: TimeUnit) -> Result<Schema> {
     Schema::group_type_builder("schema").with_fields(members(fields, unit)?).build()
@@ -63,9 +62,7 @@ fn member(name: &str, ty: &Type, unit: TimeUnit, repetition: Repetition) -> Resu
         Type::Timestamp | Type::TimestampInstant => match unit {
             TimeUnit::Nanos => leaf(Physical::INT96, None),
             // Both are instants in UTC, which is also what Spark takes an `INT96` for.
-            TimeUnit::Micros => {
-                leaf(Physical::INT64, Some(Logical::timestamp(true, Stored::MICROS)))
-            }
+            TimeUnit::Micros => leaf(Physical::INT64, Some(Logical::timestamp(true, Unit::MICROS))),
         },
         Type::List(item) => {
             let item = member("element", item, unit, Repetition::OPTIONAL)?;

@@ -14,7 +14,8 @@ use parquet::data_type::{ByteArray, DataType, Int96};
 use parquet::errors::Result as ParquetResult;
 
 use super::memory::{PAGE_BYTES, page_work_bytes};
-use super::schema::{EPOCH_JULIAN_DAY, NANOS_PER_SECOND, SECONDS_PER_DAY, decimal_bytes};
+use super::schema::{EPOCH_JULIAN_DAY, SECONDS_PER_DAY, decimal_bytes};
+use crate::common::time::NANOS_PER_SECOND;
 use crate::format::TimeUnit;
 
 const BATCH_LEVELS: usize = 4096;
@@ -52,7 +53,7 @@ pub(super) struct Leaf {
     data: Vec<u8>,
     /// For text and binary.
     lengths: Vec<u32>,
-    /// What the crate will take for the latest row, and the most for any row before it.
+    /// The memory that the crate will need for the latest row, and the most for any earlier row.
     row_work_bytes: usize,
     row_work_bytes_max: usize,
 }
@@ -66,16 +67,7 @@ impl Shredder {
             }
             Type::List(item) => Self::Collection(vec![new(item, true)]),
             Type::Map(key, value) => Self::Collection(vec![new(key, true), new(value, true)]),
-            _ => Self::Leaf(Leaf {
-                ty: ty.clone(),
-                time_unit,
-                definitions: Vec::new(),
-                repetitions: is_repeated.then(Vec::new),
-                data: Vec::new(),
-                lengths: Vec::new(),
-                row_work_bytes: 0,
-                row_work_bytes_max: 0,
-            }),
+            _ => Self::Leaf(Leaf::new(ty, time_unit, is_repeated)),
         }
     }
 
@@ -84,12 +76,14 @@ impl Shredder {
         match self {
             Self::Leaf(leaf) => leaves.push(leaf),
             Self::Struct(children) | Self::Collection(children) => {
-                children.iter_mut().for_each(|child| child.collect_leaves(leaves));
+                for child in children {
+                    child.collect_leaves(leaves);
+                }
             }
         }
     }
 
-    /// An error continues a sentence that starts with the column's name.
+    /// The text of an error is meant to follow the column's name.
     pub(super) fn append(&mut self, column: &Column, rows: &[u32]) -> Result<(), String> {
         rows.iter().try_for_each(|row| self.push_optional(column, *row as usize, Levels::default()))
     }
@@ -106,7 +100,9 @@ impl Shredder {
         match self {
             Self::Leaf(leaf) => leaf.push_levels(at),
             Self::Struct(children) | Self::Collection(children) => {
-                children.iter_mut().for_each(|child| child.push_nothing(at));
+                for child in children {
+                    child.push_nothing(at);
+                }
             }
         }
     }
@@ -167,6 +163,19 @@ fn span(ends: &[u32], row: usize) -> Range<usize> {
 }
 
 impl Leaf {
+    pub(super) fn new(ty: &Type, time_unit: TimeUnit, is_repeated: bool) -> Self {
+        Self {
+            ty: ty.clone(),
+            time_unit,
+            definitions: Vec::new(),
+            repetitions: is_repeated.then(Vec::new),
+            data: Vec::new(),
+            lengths: Vec::new(),
+            row_work_bytes: 0,
+            row_work_bytes_max: 0,
+        }
+    }
+
     /// The bytes in use, and the bytes allocated.
     pub(super) fn bytes(&self) -> (usize, usize) {
         let buffers = [&self.definitions, &self.data].into_iter().chain(&self.repetitions);
@@ -186,13 +195,13 @@ impl Leaf {
         }
     }
 
-    /// What writing the longest row will take, if that row is longer than a page.
+    /// The memory for writing the longest row, if that row is longer than a page.
     pub(super) fn long_row_bytes(&self) -> Option<usize> {
         let bytes = self.row_work_bytes_max.max(self.row_work_bytes);
         (bytes > page_work_bytes(0, PAGE_BYTES, 0)).then_some(bytes)
     }
 
-    /// About what writing the leaf takes, beside its own buffers.
+    /// About the memory for writing the leaf, besides its own buffers.
     pub(super) fn writing_bytes(&self) -> usize {
         let page_bytes = self.data.len().min(PAGE_BYTES);
         self.long_row_bytes().unwrap_or(page_work_bytes(0, page_bytes, 0))
@@ -280,13 +289,15 @@ impl Leaf {
         if fits { Ok(()) } else { Err(format!("holds a value that does not fit {}", self.ty)) }
     }
 
-    /// Writes all that is buffered, and frees it. `defined` is the level of a value that is there.
+    /// Writes and frees all that is buffered. `defined` is the definition level of a non-null
+    /// value.
     pub(super) fn drain_into(
         &mut self,
         writer: &mut ColumnWriter<'_>,
         defined: i16,
     ) -> ParquetResult<()> {
-        (self.row_work_bytes, self.row_work_bytes_max) = (0, 0);
+        self.row_work_bytes = 0;
+        self.row_work_bytes_max = 0;
         let levels = Batches {
             definitions: take(&mut self.definitions),
             repetitions: self.repetitions.as_mut().map(take),
@@ -295,25 +306,18 @@ impl Leaf {
         let (data, lengths) = (Bytes::from(take(&mut self.data)), take(&mut self.lengths));
         let mut rest = data.clone();
         let mut next = |length: usize| ByteArray::from(rest.split_to(length));
+        use ColumnWriter::*;
         match writer {
-            ColumnWriter::BoolColumnWriter(out) => levels.write(out, each(&data, |[b]| b != 0)),
-            ColumnWriter::Int32ColumnWriter(out) => {
-                levels.write(out, each(&data, i32::from_le_bytes))
-            }
-            ColumnWriter::Int64ColumnWriter(out) => {
-                levels.write(out, each(&data, i64::from_le_bytes))
-            }
-            ColumnWriter::Int96ColumnWriter(out) => levels.write(out, each(&data, int96)),
-            ColumnWriter::FloatColumnWriter(out) => {
-                levels.write(out, each(&data, f32::from_le_bytes))
-            }
-            ColumnWriter::DoubleColumnWriter(out) => {
-                levels.write(out, each(&data, f64::from_le_bytes))
-            }
-            ColumnWriter::ByteArrayColumnWriter(out) => {
+            BoolColumnWriter(out) => levels.write(out, each(&data, |[b]| b != 0)),
+            Int32ColumnWriter(out) => levels.write(out, each(&data, i32::from_le_bytes)),
+            Int64ColumnWriter(out) => levels.write(out, each(&data, i64::from_le_bytes)),
+            Int96ColumnWriter(out) => levels.write(out, each(&data, int96)),
+            FloatColumnWriter(out) => levels.write(out, each(&data, f32::from_le_bytes)),
+            DoubleColumnWriter(out) => levels.write(out, each(&data, f64::from_le_bytes)),
+            ByteArrayColumnWriter(out) => {
                 levels.write(out, lengths.iter().map(|length| next(*length as usize)))
             }
-            ColumnWriter::FixedLenByteArrayColumnWriter(out) => {
+            FixedLenByteArrayColumnWriter(out) => {
                 let width = out.get_descriptor().type_length() as usize;
                 levels.write(out, (0..data.len() / width).map(|_| next(width).into()))
             }
@@ -332,7 +336,7 @@ fn int96(bytes: [u8; 12]) -> Int96 {
     value
 }
 
-/// Hands a leaf to the crate a little at a time, since its form of levels and values is larger.
+/// Passes a leaf to the crate in batches, since the crate's form of levels and values is larger.
 struct Batches {
     definitions: Vec<u8>,
     repetitions: Option<Vec<u8>>,

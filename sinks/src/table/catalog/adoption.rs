@@ -1,4 +1,4 @@
-//! Takes a table's columns from the table itself, as far as the settings agree with them.
+//! Adoption: taking over an existing table's columns, unless the settings contradict them.
 
 use std::cmp::Reverse;
 
@@ -12,18 +12,18 @@ use crate::table::definition::append_missing;
 use crate::table::shape::Members;
 use crate::table::{Definition, Origin, RESCUED};
 
-/// The start of the key of a memo that holds a [`FirstVersionSchema`]. Its table's folder follows.
+/// The key of a memo that holds a [`FirstVersionSchema`] is this prefix and the table's folder.
 pub(crate) const TABLE_KEYS: &str = "table/";
 
-/// The first version of the log's format kept inferred schemas. Each waits until its table has a
-/// definition of its own.
+/// An inferred schema as version 1 of the log's format stored it. Its memo is kept until the table
+/// has a definition of its own.
 #[derive(Deserialize)]
 struct FirstVersionSchema {
     columns: Members,
     rescued_at: Option<usize>,
 }
 
-/// What one of a table's files says about it.
+/// The schema that was read from one of a table's files.
 #[derive(PartialEq)]
 pub(crate) struct FileSchema {
     pub fields: Vec<Field>,
@@ -53,7 +53,8 @@ impl Catalog {
         self.view(path, &definition.columns).map(drop)
     }
 
-    /// Starts the table over from its definition, or from the settings alone if it has none.
+    /// Replaces our schema for the table by its definition or, if it has none, by the settings'
+    /// own.
     pub(crate) fn adopt(
         &mut self,
         path: &str,
@@ -69,7 +70,7 @@ impl Catalog {
         Ok(())
     }
 
-    /// What a memo under [`TABLE_KEYS`] says about an inferred table, if the settings agree.
+    /// Converts a memo under [`TABLE_KEYS`], if the table is inferred and the settings agree.
     pub(crate) fn recall(&self, path: &str, memo: &[u8]) -> Option<Definition> {
         let FirstVersionSchema { columns, rescued_at } = serde_json::from_slice(memo).ok()?;
         let applies =
@@ -89,7 +90,9 @@ impl Catalog {
         let define = |FileSchema { mut fields, time_unit }| {
             let is_rescued = |field: &Field| field.name.eq_ignore_ascii_case(RESCUED);
             let rescued_at = fields.iter().position(is_rescued);
-            rescued_at.map(|index| fields.remove(index));
+            if let Some(index) = rescued_at {
+                fields.remove(index);
+            }
             let mut columns = Members::given(&fields);
             self.rules.adopt(&mut columns, 0);
             (columns, rescued_at, time_unit)

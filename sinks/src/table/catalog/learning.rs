@@ -1,4 +1,4 @@
-//! Changes a table's tentative columns by what its events hold.
+//! Runs inference on a table's shared schema, and warns when it reaches a limit.
 
 use logweir_wal::Event;
 
@@ -8,13 +8,14 @@ use crate::event::json::Folding;
 use crate::table::infer::Learner;
 
 impl Catalog {
-    /// Grows a table's schema to fit these events, which are known to fit into memory with `folding`.
-    pub(crate) fn learn(&mut self, path: &str, teachers: &[Event<'_>], folding: Folding) {
+    /// Grows a table's schema to fit these events, which are known to fit into memory with
+    /// `folding`.
+    pub(crate) fn learn(&mut self, path: &str, events: &[Event<'_>], folding: Folding) {
         let table = self.table(path);
         let (mut reader, columns_max) = (Reader::default(), self.columns_max());
         let mut learner = Learner::new(&self.rules, &table, columns_max);
         let mut changed = false;
-        for event in teachers {
+        for event in events {
             let read = self.rules.decoder.read(&mut reader, event, usize::MAX, folding);
             changed |= read.is_ok_and(|fields| learner.learn(event, fields));
         }

@@ -1,4 +1,4 @@
-//! Second chances for a value that has no column of its own, or that its column has refused.
+//! Slow paths for a value that has no column of its own, or that its column has refused.
 
 use logweir_orc::{Column, Timestamp, Values};
 use xxhash_rust::xxh3::xxh3_64;
@@ -9,7 +9,7 @@ use crate::table::keys::is_blank;
 use crate::table::shape::Members;
 
 impl Filler<'_> {
-    /// Deals with a value that the member at `index` did not take, and says whether it is no misfit.
+    /// Handles a value that the member at `index` did not take. Returns `false` for a mismatch.
     #[inline(never)]
     pub(super) fn fill_refused(
         &mut self,
@@ -68,8 +68,8 @@ impl Filler<'_> {
         true
     }
 
-    /// Puts a value without a member into its struct's map of others, if there is one, and says
-    /// whether it is no misfit. `repeats` lasts as long as the caller is at `object`.
+    /// Puts a value that has no member into its struct's `_other` map, if there is one. Returns
+    /// `false` for a mismatch. `repeats` caches [`repeats_in`](Self::repeats_in) for `object`.
     #[inline(never)]
     pub(super) fn fill_other(
         &mut self,

@@ -1,13 +1,13 @@
-//! Turns a struct into a map when its keys prove to be data. A struct that can no longer change its
-//! type gains a map for its further keys instead, and then no more members.
+//! Turns a struct into a map when its keys prove to be data. A struct whose type can no longer
+//! change gets the map `_other` for all further keys instead.
 
 use super::Learner;
 use crate::table::number::RuledOut;
 use crate::table::shape::{Member, Members, OTHERS, Shape};
 
-/// A struct with no more new members than this never counts as varying.
+/// A struct counts as having varying keys only if it has more new members than this.
 const MEMBERS_MIN: usize = 32;
-/// Nor does one whose fullest object has at least this part of them.
+/// It must also have more than this many new members for each key of its largest object.
 const KEYS_PER_SIBLING_MAX: usize = 4;
 
 /// Whether a struct has met many more keys than any one of its objects has.
@@ -17,7 +17,7 @@ pub(super) fn has_varying_keys(members: &Members) -> bool {
     new().count() > MEMBERS_MIN.max(KEYS_PER_SIBLING_MAX * siblings_max.unwrap_or(0))
 }
 
-/// Whether a map could take the member's place.
+/// Whether the member may be removed in favour of a map.
 fn is_spare(member: &Member) -> bool {
     member.is_open()
         && !member.is_for_others()
@@ -25,15 +25,16 @@ fn is_spare(member: &Member) -> bool {
         && !member.shape.has_given()
 }
 
-/// How many of the columns inside a member could be given up.
+/// How many of the columns inside a member may be removed in favour of maps.
 fn spare_inside(member: &Member) -> usize {
     let inner = member.shape.members().into_iter().flat_map(|members| &members.list);
     inner.map(|inner| if is_spare(inner) { inner.shape.width() } else { spare_inside(inner) }).sum()
 }
 
 impl Learner<'_> {
-    /// Gives the member's struct a place for any key, and says whether that changed anything. With
-    /// `gives_up`, a struct that stays one loses the members that it can.
+    /// Turns the member's struct into a map, or else adds `_other` to it, and returns whether
+    /// anything changed. With `drops_members`, a struct that gets `_other` also loses its removable
+    /// members.
     pub(super) fn give_map(&mut self, member: &mut Member, gives_up: bool) -> bool {
         let is_replaceable = is_spare(member);
         let core = member.shape.core_mut();
@@ -59,7 +60,7 @@ impl Learner<'_> {
         if members.others_at.is_some() {
             return freed > 0;
         }
-        // The values of the members that have gone need the map, room or not.
+        // If members were removed, their values need the map, even beyond `max_columns`.
         if freed == 0 && !self.has_room(others.shape.width()) {
             self.lacks_room = true;
             return false;
@@ -70,7 +71,7 @@ impl Learner<'_> {
         true
     }
 
-    /// Lets none of the table's own columns grow wider than the room that it leaves to the others.
+    /// Shrinks a top-level column until it is no wider than the columns left under `max_columns`.
     pub(super) fn keep_to_share(&mut self, member: &mut Member) {
         while !self.has_room(member.shape.width()) && spare_inside(member) > 0 {
             self.crowded.insert(member.name.clone());
@@ -78,7 +79,7 @@ impl Learner<'_> {
         }
     }
 
-    /// Makes a map of the struct that is most to blame for a member's width.
+    /// Turns the struct that contributes most to a member's width into a map.
     fn shrink(&mut self, member: &mut Member) {
         let spare = spare_inside(member);
         let Some(members) = member.shape.members_mut() else { return };

@@ -1,4 +1,4 @@
-//! Names columns so that no reader takes two for one.
+//! Names columns so that no query engine confuses two of them.
 
 use crate::table::shape::{Members, OTHERS, Shape};
 use crate::table::{RESCUED, Rules};
@@ -14,8 +14,8 @@ impl Rules {
         }
     }
 
-    /// Takes columns that are known only from files. One that was numbered to avoid a clash gets its
-    /// key back, and a struct's map of others its job.
+    /// Completes columns that are known only from files. A column that was numbered to avoid a
+    /// clash gets its key back, and a struct's `_other` map is recognized as such.
     pub(in crate::table) fn adopt(&self, members: &mut Members, depth: usize) {
         for mut member in std::mem::take(members).list {
             if let Some((key, _)) = member.name.rsplit_once('_')
@@ -28,7 +28,8 @@ impl Rules {
             let holds_text =
                 matches!(&member.shape, Shape::Map(item) if matches!(**item, Shape::String));
             if depth > 0 && member.name == OTHERS && holds_text {
-                (member.key, member.given) = (String::new(), false);
+                member.key.clear();
+                member.given = false;
             }
             if let Some(inner) = member.shape.members_mut() {
                 self.adopt(inner, depth + 1);
@@ -37,8 +38,8 @@ impl Rules {
         }
     }
 
-    /// Spark and Hive ignore letter case, and take a partition key for a column. Java's reader
-    /// cannot open a file with a back-quote in a name.
+    /// A name for `key` that clashes with no other. Spark and Hive ignore letter case, and treat a
+    /// partition key as a column. Java's reader cannot open a file with a back-quote in a name.
     pub(in crate::table) fn free_name(
         &self,
         key: &str,

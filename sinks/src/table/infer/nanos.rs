@@ -13,7 +13,7 @@ impl Learner<'_> {
             && time().is_some_and(|time| time.nanos % 1000 != 0)
     }
 
-    /// Says whether it added the column. The cap on columns does not apply if `is_due`.
+    /// Returns whether it added the column. `max_columns` does not apply if `is_required`.
     pub(super) fn add_nanos(
         &mut self,
         members: &mut Members,
@@ -34,7 +34,8 @@ impl Learner<'_> {
         true
     }
 
-    /// Leaves a tentative `NAME_nanos` to the events' own field of that name, and says whether it did.
+    /// Hands a tentative `NAME_nanos` over to the events' own field of that name, and adds another
+    /// column for the time. Returns whether it did.
     pub(super) fn make_way_for_field(
         &mut self,
         members: &mut Members,
@@ -52,7 +53,7 @@ impl Learner<'_> {
         true
     }
 
-    /// Removes those whose time has become a string, or has gone into a map.
+    /// Removes each tentative `NAME_nanos` whose time has become a string, or has gone into a map.
     pub(super) fn remove_idle_nanos(&mut self, members: &mut Members) {
         let is_removable = |member: &Member| member.tentative && member.is_for_nanos();
         if !members.list.iter().any(is_removable) {

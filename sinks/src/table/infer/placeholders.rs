@@ -1,6 +1,7 @@
-//! Adds the columns that the settings name and for which no value has come: those of `types`, of a
-//! header and of a pattern. They are taken out again while events are learned from, so that the
-//! events decide their order, and whether a dot in a name leads into an object.
+//! Placeholders: columns that `types`, a header or a pattern names, and that have had no value yet.
+//!
+//! They are removed while inference runs, and added back afterwards. So the events decide the order
+//! of the columns, and whether a dot in a name leads into an object.
 
 use super::Learner;
 use crate::table::Rules;
@@ -12,7 +13,9 @@ pub(super) fn remove(members: &mut Members) {
     if members.list.iter().any(|member| member.evidence.is_placeholder) {
         members.rearrange(|list| list.retain(|member| !member.evidence.is_placeholder));
     }
-    members.list.iter_mut().filter_map(|member| member.shape.members_mut()).for_each(remove);
+    for inner in members.list.iter_mut().filter_map(|member| member.shape.members_mut()) {
+        remove(inner);
+    }
 }
 
 fn placeholder(key: &str, shape: Shape, given: bool) -> Member {
@@ -39,7 +42,9 @@ impl Rules {
 
     /// Adds the columns of `types` that are missing.
     pub(in crate::table) fn add_typed(&self, members: &mut Members) {
-        self.types.iter().for_each(|(path, shape)| self.add_at(members, path, shape, 0));
+        for (path, shape) in self.types.iter() {
+            self.add_at(members, path, shape, 0);
+        }
     }
 
     fn add_at(&self, members: &mut Members, path: &str, shape: &Shape, depth: usize) {
@@ -67,11 +72,9 @@ impl Rules {
             match find_key(members, key) {
                 Some(index) => self.extend(&mut members.list[index].shape, shape),
                 None => {
-                    let name = self.free_name(key, members, 1);
-                    members.push(Member {
-                        name,
-                        ..Member::tentative(key.clone(), shape.clone(), true)
-                    });
+                    let mut member = Member::tentative(key.clone(), shape.clone(), true);
+                    member.name = self.free_name(key, members, 1);
+                    members.push(member);
                 }
             }
         }
@@ -79,13 +82,13 @@ impl Rules {
 }
 
 impl Learner<'_> {
-    /// The table's columns, after all that was learned.
+    /// Ends inference, and returns the table's columns with the placeholders added back.
     pub(in crate::table) fn finish(mut self) -> Members {
         let (rules, mut members) = (self.rules, std::mem::take(&mut self.members));
         if !self.is_inferred {
             return members;
         }
-        // A header says that its names are not nested.
+        // The names in a header or a pattern are never nested, even if they have dots.
         for name in rules.decoder.names() {
             if let Some(shape) = rules.types.shape_of(name.as_bytes(), || true)
                 && find_key(&members, name).is_none()
@@ -105,11 +108,8 @@ impl Learner<'_> {
             let place = |member: &Member| {
                 rules.decoder.names().position(|name| name == member.key).unwrap_or(usize::MAX)
             };
-            let first = members
-                .list
-                .iter()
-                .rposition(|member| !member.tentative)
-                .map_or(0, |last| last + 1);
+            let last_final = members.list.iter().rposition(|member| !member.tentative);
+            let first = last_final.map_or(0, |last| last + 1);
             members.rearrange(|list| list[first..].sort_by_cached_key(place));
         }
         members

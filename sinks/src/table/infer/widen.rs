@@ -6,14 +6,15 @@ use crate::table::keys::is_blank;
 use crate::table::number::RuledOut;
 use crate::table::shape::{Member, Shape};
 
-/// What a member tells the shapes inside it.
+/// A member's state, which the shapes inside its lists and maps share.
 struct Standing {
     is_open: bool,
     ruled_out: RuledOut,
 }
 
 impl Learner<'_> {
-    /// Counts a new member and shows it its first value. Says whether that left it fit to be a column.
+    /// Counts a new member, and widens it for its first value. Returns `false` if it is an empty
+    /// struct, which cannot be a column.
     pub(super) fn grow_new(&mut self, member: &mut Member, value: Value<'_>, depth: usize) -> bool {
         self.width += member.shape.width();
         self.grow(member, value, depth);
@@ -24,7 +25,7 @@ impl Learner<'_> {
         !is_hollow
     }
 
-    /// Says whether the value changed the member.
+    /// Widens a member for a value, and returns whether it changed.
     pub(super) fn grow(&mut self, member: &mut Member, value: Value<'_>, depth: usize) -> bool {
         let show = |learner: &mut Self, member: &mut Member| {
             let mut column =

@@ -1,7 +1,7 @@
-//! What each column of a file is to its events.
+//! Maps each column of a file back to the field that filled it.
 //!
 //! Types come from the file, since the files of an old table may disagree. Keys come from the
-//! table's record. Without one, they are read off the names.
+//! table's definition or, if it has none, are guessed from the columns' names.
 
 use foldhash::HashMap;
 use logweir_orc::{Field, Type};
@@ -25,11 +25,11 @@ pub(super) enum Kind {
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Role {
-    /// It holds the field of its key.
+    /// The column holds the field with its key.
     Field,
-    /// It holds the last digits of the time in the column of this name.
+    /// The column holds the last three digits of the time in the column of this name.
     Nanos(String),
-    /// It is a map of the fields that have no column in its struct.
+    /// The column is `_other`, the map of the fields that have no member in its struct.
     Others,
 }
 
@@ -69,14 +69,12 @@ impl Columns {
             let key = member.map_or_else(|| columns.likely_key(name, is_root), |it| &it.key);
             let same_key = columns.by_lowercase_key.entry(key.to_lowercase()).or_default();
             same_key.push(columns.list.len());
+            let is_for_others = member.is_some_and(|member| member.is_for_others());
             columns.list.push(Column {
                 name: name.clone(),
                 key: key.into(),
                 kind: Kind::of(ty, member.map(|member| &member.shape), unit),
-                role: match member.is_some_and(|member| member.is_for_others()) {
-                    true => Role::Others,
-                    false => Role::Field,
-                },
+                role: if is_for_others { Role::Others } else { Role::Field },
                 takes_any_case: member.is_none_or(|member| member.given),
             });
         }
@@ -92,17 +90,13 @@ impl Columns {
         columns
     }
 
-    /// A name gets a number if an earlier one differs from it only in letter case.
+    /// Guesses a column's key, by removing a number that was added to avoid a clash of names.
     fn likely_key<'a>(&self, name: &'a str, is_root: bool) -> &'a str {
-        let is_numbered = |(key, number): &(&str, &str)| {
-            number.parse().is_ok_and(|number: u32| number >= 2)
-                && ((is_root && key.eq_ignore_ascii_case(RESCUED))
-                    || self
-                        .by_lowercase_key
-                        .get(&key.to_lowercase())
-                        .is_some_and(|earlier| earlier.iter().all(|at| self.list[*at].key != *key)))
-        };
-        name.rsplit_once('_').filter(is_numbered).map_or(name, |(key, _)| key)
+        let Some((key, number)) = name.rsplit_once('_') else { return name };
+        let same_in_any_case = self.by_lowercase_key.get(&key.to_lowercase());
+        let clashes = (is_root && key.eq_ignore_ascii_case(RESCUED))
+            || same_in_any_case.is_some_and(|all| all.iter().all(|at| self.list[*at].key != key));
+        if clashes && number.parse().is_ok_and(|number: u32| number >= 2) { key } else { name }
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -121,7 +115,8 @@ impl Columns {
         alike().find(|column| column.key == key).or_else(|| alike().find(|it| it.takes_any_case))
     }
 
-    /// Leaves a key to a folder. The column that had it is printed under its numbered name.
+    /// Frees a key for a partition folder. The column that had it is printed under its numbered
+    /// name.
     pub(super) fn give_up_key(&mut self, key: &str) {
         for column in self.list.iter_mut().filter(|column| column.key.eq_ignore_ascii_case(key)) {
             column.key.clone_from(&column.name);

@@ -1,4 +1,4 @@
-//! Puts back what only a file's folders hold.
+//! Puts back the fields whose values only a file's `key=value` folders hold.
 
 use super::text::{self, Entries};
 use crate::event::template::Reference;
@@ -14,7 +14,7 @@ pub(super) struct Folder {
     source: Source,
 }
 
-/// What a folder was named by. Writers may differ in that, so each row is asked whether it has it.
+/// Where a folder's value came from. Writers may differ in this, so each row is checked for it.
 #[derive(Debug)]
 enum Source {
     /// The time in this field.
@@ -52,7 +52,8 @@ impl Folder {
         }
     }
 
-    /// A name cannot hold an empty value, and of a long one it has the start and a hash.
+    /// Whether the folder could be named after `value`. A name cannot hold an empty value, and
+    /// holds only the start and a hash of a long one.
     fn is_named_by(&self, value: &[u8]) -> bool {
         let value = text::content(value);
         let start = self.value.rsplit_once('~').filter(|(_, hash)| hash.len() == 16);
@@ -79,13 +80,14 @@ pub(super) fn add(folders: &[Folder], event: &mut Vec<u8>) -> Option<()> {
     let entries = text::entries(event)?;
     let (mut front, mut back) = (b"{".to_vec(), b"{".to_vec());
     for folder in folders.iter().filter(|folder| !folder.is_held_by(&entries)) {
-        // Of a key that is repeated, a folder holds the first value.
+        // If a key is repeated, the folder holds its first value.
         let is_repeated = entries.iter().any(|(key, _)| *key == folder.key);
         let out = if is_repeated { &mut front } else { &mut back };
         text::write_key(&folder.key, out);
-        match folder.is_text {
-            true => crate::event::json::write_string(folder.value.as_bytes(), out),
-            false => out.extend_from_slice(folder.value.as_bytes()),
+        if folder.is_text {
+            crate::event::json::write_string(folder.value.as_bytes(), out);
+        } else {
+            out.extend_from_slice(folder.value.as_bytes());
         }
     }
     if back.len() > 1 {

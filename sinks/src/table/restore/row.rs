@@ -52,7 +52,8 @@ fn write_struct(
         }
         text::write_key(&column.key, out);
         let misfit = rescued_for.get(&column.name).map(|at| &mut rescued[*at]);
-        // What is neither inside the stored value nor its original came under a repeated key.
+        // A rescued value belongs to this column if it has the struct's other members, or is the
+        // stored value's original. Otherwise it came under a repeated key.
         let misfit = misfit.and_then(|misfit| {
             misfit.take_if(|(_, original)| match column.kind {
                 Kind::Struct(_) => original.starts_with(b"{"),
@@ -85,15 +86,16 @@ fn write_value(kind: &Kind, value: &[u8], out: &mut Vec<u8>) -> Option<()> {
         // NaN and the infinities were printed as strings.
         Kind::Float => out.extend(value.iter().filter(|byte| **byte != b'"')),
         Kind::Fraction => {
-            out.extend(
-                str::from_utf8(value).ok()?.trim_end_matches('0').trim_end_matches('.').bytes(),
-            );
+            let digits = str::from_utf8(value).ok()?;
+            out.extend(digits.trim_end_matches('0').trim_end_matches('.').bytes());
         }
         Kind::Struct(columns) => write_struct(columns, entries(value)?, Vec::new(), out)?,
         Kind::List(kind) => {
             out.push(b'[');
             for (index, item) in items(value)?.into_iter().enumerate() {
-                out.extend((index > 0).then_some(b','));
+                if index > 0 {
+                    out.push(b',');
+                }
                 write_value(kind, item, out)?;
             }
             out.push(b']');
@@ -111,7 +113,7 @@ fn write_value(kind: &Kind, value: &[u8], out: &mut Vec<u8>) -> Option<()> {
     Some(())
 }
 
-/// Moves the last digits of each time into it. A number that cannot be such digits stays a field.
+/// Merges each `NAME_nanos` into its time. A number that cannot be such digits stays a field.
 fn join_nanos(cells: &mut Cells<'_>) {
     let join = |cells: &mut Cells<'_>, at: usize| {
         let (Column { role: Role::Nanos(time), .. }, nanos) = &cells[at] else { return None };
@@ -139,37 +141,35 @@ fn with_nanos(time: &[u8], nanos: u16) -> Option<String> {
 /// Whether `stored` is what a column kept of `original`. An array or a map with a misfit inside is
 /// stored as far as it fits, and rescued whole.
 fn is_made_from(kind: &Kind, stored: &[u8], original: &[u8]) -> bool {
-    let are_parts = || match kind {
-        Kind::List(kind) => {
-            let (stored, original) = (items(stored)?, items(original)?);
-            let mut pairs = stored.iter().zip(&original);
-            Some(stored.len() == original.len() && pairs.all(|(a, b)| is_part(kind, a, b)))
-        }
-        Kind::Map(kind) => {
-            let first: HashMap<_, _> = entries(original)?.into_iter().rev().collect();
-            let mut stored = entries(stored)?.into_iter();
-            Some(
-                stored.all(|(key, item)| first.get(&key).is_some_and(|it| is_part(kind, item, it))),
-            )
-        }
-        Kind::Struct(columns) => {
-            let original = entries(original)?;
-            Some(entries(stored)?.iter().all(|(name, value)| {
-                let column = columns.named(name).filter(|column| column.role == Role::Field);
-                let Some(column) = column else { return true };
-                let mut same = original.iter().filter(|it| it.0.eq_ignore_ascii_case(&column.key));
-                same.any(|(_, original)| is_part(&column.kind, value, original))
-            }))
-        }
-        Kind::Float | Kind::Fraction | Kind::Time | Kind::Other => {
-            let (stored, original) = (content(stored), content(original));
-            Some(
-                stored == original
-                    || stored.parse::<f64>().ok()? == original.parse::<f64>().ok()?,
-            )
-        }
+    let compare = || {
+        Some(match kind {
+            Kind::List(kind) => {
+                let (stored, original) = (items(stored)?, items(original)?);
+                let mut pairs = stored.iter().zip(&original);
+                stored.len() == original.len() && pairs.all(|(a, b)| is_part(kind, a, b))
+            }
+            Kind::Map(kind) => {
+                let first: HashMap<_, _> = entries(original)?.into_iter().rev().collect();
+                let mut stored = entries(stored)?.into_iter();
+                stored.all(|(key, item)| first.get(&key).is_some_and(|it| is_part(kind, item, it)))
+            }
+            Kind::Struct(columns) => {
+                let original = entries(original)?;
+                entries(stored)?.iter().all(|(name, value)| {
+                    let column = columns.named(name).filter(|column| column.role == Role::Field);
+                    let Some(column) = column else { return true };
+                    let mut same =
+                        original.iter().filter(|it| it.0.eq_ignore_ascii_case(&column.key));
+                    same.any(|(_, original)| is_part(&column.kind, value, original))
+                })
+            }
+            Kind::Float | Kind::Fraction | Kind::Time | Kind::Other => {
+                let (stored, original) = (content(stored), content(original));
+                stored == original || stored.parse::<f64>().ok()? == original.parse::<f64>().ok()?
+            }
+        })
     };
-    are_parts() == Some(true)
+    compare() == Some(true)
 }
 
 /// A time has too many spellings to be compared.

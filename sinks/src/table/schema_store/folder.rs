@@ -1,7 +1,7 @@
 //! A table's definitions as numbered records in its own folder. The highest number is in force.
 //!
-//! A record is created whole and only if its number is free, which is the compare-and-swap. None is
-//! ever removed, since a slow writer could then take its number again.
+//! A record is created atomically, and only if its number is free, which is the compare-and-swap.
+//! No record is ever removed, since a slow writer could then take its number again.
 
 use std::io::{self, ErrorKind};
 use std::iter;
@@ -16,7 +16,8 @@ use crate::{Error, Result, Store};
 
 const FOLDER: &str = ".logweir-schema";
 const VERSION: u32 = 1;
-/// Power loss damages only the latest few records, and an outage makes all of them look damaged.
+/// How many earlier records are tried if the latest is damaged. Power loss damages only the latest
+/// few, and during an outage all of them look damaged.
 const EARLIER_READS_MAX: usize = 8;
 
 #[derive(Serialize, Deserialize)]
@@ -27,7 +28,7 @@ struct Record<T> {
 
 pub(crate) struct FolderSchemas<'a> {
     store: &'a dyn Store,
-    /// The folder of the records, from the table on.
+    /// The folder of the records, relative to the table.
     below_table: String,
     mark: u64,
 }
@@ -39,7 +40,7 @@ impl<'a> FolderSchemas<'a> {
         Self { store, below_table: format!("{FOLDER}{}", branch(partitioning)), mark }
     }
 
-    /// For a reader that knows no template. It finds no record if the folder has sibling tables.
+    /// For a reader that knows no template. It finds no record if several tables share the folder.
     pub(crate) fn of_only_table(store: &'a dyn Store, table: &str) -> Result<Self> {
         let mut schemas = Self::new(store, &[], 0);
         while let [only] = &schemas.names(table)?[..]
@@ -87,8 +88,8 @@ impl<'a> FolderSchemas<'a> {
         }
     }
 
-    /// Whether a record that looked damaged still does, now that the store has taken a new file.
-    /// Otherwise its DataNodes were only down.
+    /// Whether a record still looks damaged after a probe file was written successfully. If it
+    /// reads now, or the probe fails, its DataNodes were only down.
     fn is_damaged_for_good(&self, table: &str, number: u64, probe: &str) -> Result<bool> {
         let write = || {
             let mut file = self.store.create(probe)?;
@@ -120,7 +121,8 @@ impl SchemaStore for FolderSchemas<'_> {
     fn swap(&self, table: &str, base: &Stored, definition: &Definition) -> Result<bool> {
         let (folder, number) = (self.folder(table), base.version.saturating_add(1));
         let temporary = |kind| format!("{folder}/.{number:08}-{:016x}{kind}.tmp", self.mark);
-        // Otherwise each retry would leave one more where files cannot be removed.
+        // Our earlier attempts' temporary files must go first, or else each retry would leave one
+        // more on a store that refuses to remove files. Another writer's file may still be in use.
         let ours = format!("-{:08x}", self.mark >> 32);
         for name in self.names(table)?.iter().filter(|name| name.contains(&ours)) {
             let path = format!("{folder}/{name}");
@@ -143,7 +145,7 @@ impl SchemaStore for FolderSchemas<'_> {
                 self.record_path(table, base.version)
             ),
             Ok(()) => {}
-            // The winner may also have cleared our temporary file away.
+            // Another writer was first, and may also have removed our temporary file.
             Err(error)
                 if matches!(error.kind(), ErrorKind::AlreadyExists | ErrorKind::NotFound) =>
             {

@@ -1,4 +1,4 @@
-//! The columns of a table or a struct, and how a key finds its own.
+//! The columns of a table or a struct, and how a JSON key finds its column.
 
 use std::fmt::Write;
 
@@ -10,7 +10,7 @@ use super::Shape;
 use crate::event::json::Value;
 use crate::table::number::RuledOut;
 
-/// What follows a time's name in that of the column for its digits beyond the microsecond.
+/// The suffix of the column that holds a time's digits beyond the microsecond.
 pub(in crate::table) const NANOS_SUFFIX: &str = "_nanos";
 /// The name of the map that takes a struct's further keys.
 pub(in crate::table) const OTHERS: &str = "_other";
@@ -21,7 +21,7 @@ pub(in crate::table) struct Evidence {
     pub ruled_out: RuledOut,
     /// How many keys the object had in which the column's key was first seen.
     pub siblings: u16,
-    /// The settings name the column, and no value has come for it. The first one makes it anew.
+    /// Whether the settings name the column, and it has had no value. The first value replaces it.
     pub is_placeholder: bool,
 }
 
@@ -54,19 +54,19 @@ impl Member {
         }
     }
 
-    /// Whether its values may still change its type.
+    /// Whether inference may still change the column's type.
     #[inline(always)]
     pub(in crate::table) fn is_open(&self) -> bool {
         self.tentative && !self.given
     }
 
-    /// Whether it was added for a time's finest digits. Inference makes no other `int`.
+    /// Whether this is a `NAME_nanos` column. Inference makes no other `int` column.
     pub(in crate::table) fn is_for_nanos(&self) -> bool {
         matches!(self.shape, Shape::Int) && !self.given
     }
 
-    /// Whether it is the map for the keys that have no member in its struct. No other inferred
-    /// column has an empty key.
+    /// Whether this is `_other`, the map for keys that have no member in the struct. No other
+    /// inferred column has an empty key.
     pub(in crate::table) fn is_for_others(&self) -> bool {
         self.key.is_empty() && !self.given
     }
@@ -78,7 +78,8 @@ impl Member {
 pub(in crate::table) struct Members {
     pub list: Vec<Member>,
     by_key: HashMap<Box<[u8]>, usize>,
-    /// The names in lower case. It is filled only as columns are added, which is rare.
+    /// A cache of the first `lowercased_count` names in lower case, filled only when columns are
+    /// added.
     lowercase_names: HashSet<String>,
     lowercased_count: usize,
     /// No member from this index on is given.
@@ -90,12 +91,8 @@ pub(in crate::table) struct Members {
 impl Members {
     pub(in crate::table) fn given(fields: &[Field]) -> Self {
         let member = |Field { name, ty }: &Field| Member {
-            key: name.clone(),
-            name: name.clone(),
-            shape: Shape::given(ty),
-            given: true,
             tentative: false,
-            evidence: Evidence::default(),
+            ..Member::tentative(name.clone(), Shape::given(ty), true)
         };
         fields.iter().map(member).collect::<Vec<_>>().into()
     }
@@ -114,7 +111,7 @@ impl Members {
         self.list.push(member);
     }
 
-    /// Removes or moves members, which is only for tentative ones.
+    /// Removes or moves tentative members, and rebuilds the indexes.
     pub(in crate::table) fn rearrange(&mut self, change: impl FnOnce(&mut Vec<Member>)) {
         let mut list = std::mem::take(&mut self.list);
         change(&mut list);
@@ -126,8 +123,8 @@ impl Members {
         self.given_end = self.given_end.max(index + 1);
     }
 
-    /// Finds the column for the finest digits of the time `name`, and leaves its key in `key`. If
-    /// there is none, that is the key to give it.
+    /// Finds the `NAME_nanos` column of the time `name`. It leaves in `key` that column's key or,
+    /// if there is no such column, the key that a new one should get.
     pub(in crate::table) fn find_nanos(&self, name: &str, key: &mut String) -> Option<usize> {
         name.clone_into(key);
         key.push_str(NANOS_SUFFIX);
@@ -156,7 +153,8 @@ impl Members {
         self.list[index].name = name;
     }
 
-    /// Events mostly keep their keys in one order, so `expected` spares the hashing.
+    /// Finds a member by its key. Events mostly keep their keys in one order, so the index
+    /// `expected` is tried first, to avoid hashing.
     #[inline(always)]
     pub(in crate::table) fn index_of(&self, key: &[u8], expected: usize) -> Option<usize> {
         match self.list.get(expected) {
@@ -178,17 +176,15 @@ impl Members {
         let is_match =
             |member: &Member| member.given && member.key.as_bytes().eq_ignore_ascii_case(key);
         let index = self.list[..self.given_end].iter().position(is_match)?;
-        // Only repeated keys use these up, and a search for each would take quadratic time.
+        // Only repeated keys can use up the searches. Without the limit they would take quadratic
+        // time.
         *searches_left = searches_left.checked_sub(1)?;
         let exact_key = self.list[index].key.as_bytes();
         object.children().all(|sibling| sibling.key() != exact_key).then_some(index)
     }
 
     pub(in crate::table) fn fields(&self) -> Vec<Field> {
-        self.list
-            .iter()
-            .map(|member| Field { name: member.name.clone(), ty: member.shape.ty() })
-            .collect()
+        self.list.iter().map(|it| Field { name: it.name.clone(), ty: it.shape.ty() }).collect()
     }
 
     pub(in crate::table) fn width(&self) -> usize {
@@ -205,7 +201,8 @@ impl Members {
 
     pub(in crate::table) fn settle(&mut self) {
         for member in &mut self.list {
-            (member.tentative, member.evidence) = (false, Evidence::default());
+            member.tentative = false;
+            member.evidence = Evidence::default();
             if let Some(inner) = member.shape.members_mut() {
                 inner.settle();
             }
@@ -222,7 +219,9 @@ impl Serialize for Members {
 impl From<Vec<Member>> for Members {
     fn from(list: Vec<Member>) -> Self {
         let mut members = Self::default();
-        list.into_iter().for_each(|member| members.push(member));
+        for member in list {
+            members.push(member);
+        }
         members
     }
 }

@@ -148,14 +148,18 @@ fn random_options(random: &mut Rng) -> FileSinkOptions {
         stripe_bytes: pick(random, [256, 2048, 64 << 20]),
         ..Default::default()
     };
-    let codec = pick(random, [Codec::None, Codec::Gzip, Codec::Zstd]);
+    let (mut lines, mut sequence_file) = (Lines::default(), SequenceFile::default());
+    lines.codec = pick(random, [Codec::None, Codec::Gzip, Codec::Zstd]);
+    sequence_file.codec = lines.codec;
+    let mut parquet = Parquet::default();
+    parquet.row_group_bytes = orc.stripe_bytes;
     options.success_marker =
         (options.path.contains("%Y") && random.bool()).then_some(Duration::from_secs(10));
     options.format = match random.u8(..12) {
-        0 | 1 => Arc::new(Lines { codec, ..Lines::default() }) as Arc<dyn Format>,
-        2 => Arc::new(SequenceFile { codec, ..SequenceFile::default() }),
+        0 | 1 => Arc::new(lines) as Arc<dyn Format>,
+        2 => Arc::new(sequence_file),
         3 => Arc::new(Avro::default()),
-        4 => Arc::new(Parquet { row_group_bytes: orc.stripe_bytes, ..Parquet::default() }),
+        4 => Arc::new(parquet),
         _ => Arc::new(Orc(orc)),
     };
     match random.u8(..6) {
