@@ -139,7 +139,7 @@ impl AgreementAttempt {
             } else if catalog.secured_version(table) == version {
                 return Ok(Some(version));
             }
-            schemas.secure(table, version).map(|()| Some(version))
+            schemas.secure(table, &found.stored, version).map(|()| Some(version))
         };
         let apply = |(table, change): (&String, _)| (table.clone(), apply(table, change));
         let versions = cx.outbox.publisher.for_each(changes, apply);

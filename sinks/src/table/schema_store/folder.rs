@@ -104,11 +104,15 @@ impl<'a> FolderSchemas<'a> {
 
 impl SchemaStore for FolderSchemas<'_> {
     fn load(&self, table: &str) -> Result<Stored> {
+        let mut names = self.names(table)?;
         let number_of = |name: &String| name.strip_suffix(".json")?.parse().ok();
-        let mut numbers: Vec<u64> = self.names(table)?.iter().filter_map(number_of).collect();
+        let mut numbers: Vec<u64> = names.iter().filter_map(number_of).collect();
         numbers.sort_unstable();
-        let Some(version) = numbers.pop() else { return Ok(Stored::default()) };
-        let mut stored = Stored { version, definition: self.read(table, version)?, earlier: None };
+        names.retain(|name| name.starts_with('.'));
+        let mut stored = Stored { temporaries: names, ..Stored::default() };
+        let Some(version) = numbers.pop() else { return Ok(stored) };
+        stored.version = version;
+        stored.definition = self.read(table, version)?;
         for number in numbers.into_iter().rev().take(EARLIER_READS_MAX) {
             if stored.definition.is_some() || stored.earlier.is_some() {
                 break;
@@ -124,7 +128,7 @@ impl SchemaStore for FolderSchemas<'_> {
         // Our earlier attempts' temporary files must go first, or else each retry would leave one
         // more on a store that refuses to remove files. Another writer's file may still be in use.
         let ours = format!("-{:08x}", self.mark >> 32);
-        for name in self.names(table)?.iter().filter(|name| name.contains(&ours)) {
+        for name in base.temporaries.iter().filter(|name| name.contains(&ours)) {
             let path = format!("{folder}/{name}");
             self.store.remove(&path).or_store("remove", &path)?;
         }
@@ -156,12 +160,12 @@ impl SchemaStore for FolderSchemas<'_> {
         Ok(true)
     }
 
-    fn secure(&self, table: &str, version: u64) -> Result<()> {
+    fn secure(&self, table: &str, base: &Stored, version: u64) -> Result<()> {
         let folder = self.folder(table);
         // A killed writer leaves a temporary file, which is of no use once its number is taken.
         let number_of = |name: &str| name.strip_prefix('.')?.split_once('-')?.0.parse::<u64>().ok();
-        for name in self.names(table)? {
-            if number_of(&name).is_some_and(|number| number <= version) {
+        for name in &base.temporaries {
+            if number_of(name).is_some_and(|number| number <= version) {
                 // It is hidden and small, so one that we may not remove does no harm.
                 let _ = self.store.remove(&format!("{folder}/{name}"));
             }
