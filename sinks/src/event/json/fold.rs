@@ -7,7 +7,8 @@ use std::sync::OnceLock;
 
 use jiter::{Jiter, JiterError, Peek};
 
-use super::{DEPTH_MAX, Kind, Parser, Problem, Span, Value};
+use super::descent::Problem;
+use super::{DEPTH_MAX, Kind, Parser, Span, Value};
 
 /// The longest escape, `\u0041`, stands for one byte.
 const ESCAPE_BYTES_MAX: usize = 6;
