@@ -4,7 +4,7 @@ use logweir_orc::Type;
 
 use super::definition::COPY_REMEDY;
 use super::infer::DEPTH_MAX;
-use super::keys::has_fair_length;
+use super::json_keys::has_fair_length;
 use super::shape::{Members, Shape};
 use super::{RESCUED, Rules, TableSetup};
 use crate::{Decode, Error, Result};

@@ -3,7 +3,7 @@
 use jiter::{Jiter, JiterError, Peek};
 
 use super::{DEPTH_MAX, Folding, Kind, Parser, Span, fold};
-use crate::event::room::Refusal;
+use crate::event::allowance::Refusal;
 
 pub(super) enum Problem {
     Syntax(JiterError),

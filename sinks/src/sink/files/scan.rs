@@ -6,9 +6,9 @@ use foldhash::HashMap;
 use logweir_wal::Event;
 
 use super::settings::FileSettings;
+use crate::event::allowance::{Refusal, Room};
 use crate::event::decode::{Decode, Reader};
 use crate::event::json::{Folding, Value};
-use crate::event::room::{Refusal, Room};
 use crate::event::template::Place;
 use crate::format::Rows;
 use crate::table::{Catalog, Sheet};

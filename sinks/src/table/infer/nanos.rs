@@ -2,7 +2,7 @@
 
 use super::Learner;
 use crate::event::json::Value;
-use crate::table::keys::is_blank;
+use crate::table::json_keys::is_blank;
 use crate::table::shape::{Member, Members, NANOS_SUFFIX, Shape};
 
 impl Learner<'_> {

@@ -5,7 +5,7 @@
 
 use super::Learner;
 use crate::table::Rules;
-use crate::table::keys::has_fair_length;
+use crate::table::json_keys::has_fair_length;
 use crate::table::shape::{Member, Members, Shape};
 use crate::table::types::{Found, find, find_key};
 

@@ -2,7 +2,7 @@
 
 use super::{Learner, Lesson, maps};
 use crate::event::json::{Kind, Value};
-use crate::table::keys::is_blank;
+use crate::table::json_keys::is_blank;
 use crate::table::number::RuledOut;
 use crate::table::shape::{Member, Shape};
 

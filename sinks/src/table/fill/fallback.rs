@@ -5,7 +5,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Filler, SLOT_BYTES_MAX, push_bytes};
 use crate::event::json::Value;
-use crate::table::keys::is_blank;
+use crate::table::json_keys::is_blank;
 use crate::table::shape::Members;
 
 impl Filler<'_> {

@@ -1,6 +1,6 @@
 //! Replaces invalid Unicode in a body, so that one stray byte does not make a dead letter.
 
-use crate::event::room::Refusal;
+use crate::event::allowance::Refusal;
 
 /// Copies `body` to `repaired`, with U+FFFD for invalid UTF-8 and, in JSON, for escaped lone
 /// surrogates. Returns `false` if the body has neither. The copy may take at most `bytes_max`.

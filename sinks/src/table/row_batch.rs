@@ -8,11 +8,11 @@ use logweir_wal::Event;
 
 use super::fill::{Buffers, Filler, Notes, push_bytes, push_with};
 use super::infer::Learner;
-use super::misfits::{affected, escaping_bytes, visit_misfits, write_misfits};
+use super::mismatches::{affected, escaping_bytes, visit_misfits, write_misfits};
 use super::{Catalog, OnMismatch, Origin, Remedies, Rules, Table, text};
 use crate::common::time;
+use crate::event::allowance::{Refusal, Room};
 use crate::event::json::{Kind, Value};
-use crate::event::room::{Refusal, Room};
 use crate::format::TimeUnit;
 
 /// About what a column takes with its first few rows.
@@ -144,7 +144,7 @@ impl<'a> Sheet<'a> {
         let (line, keeps_original) = match str::from_utf8(event.body()) {
             Ok(line) => (line.into(), false),
             Err(error) if self.rules.on_mismatch == OnMismatch::DeadLetter => {
-                return Err(crate::event::decode::mend::refusal(error.valid_up_to()));
+                return Err(crate::event::decode::repair::refusal(error.valid_up_to()));
             }
             Err(_) => {
                 let keeps_original = self.count_mended(event, room)?;
