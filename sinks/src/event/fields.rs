@@ -1,6 +1,6 @@
 //! Reads single values out of JSON bodies, for code outside this crate.
 
-use crate::event::json::{Kind, Parser};
+use crate::event::json::{Parser, ValueKind};
 
 /// Finds fields as templates do. Reuse it, since it keeps its buffers.
 #[derive(Default)]
@@ -13,7 +13,7 @@ impl FieldReader {
     pub fn read<'a>(&'a mut self, body: &'a [u8]) -> impl Fn(&str) -> Option<&'a str> {
         let object = self.0.fields_of(body);
         move |name| {
-            let value = object?.find(name).filter(|value| value.kind() != Kind::Null)?;
+            let value = object?.find(name).filter(|value| value.kind() != ValueKind::Null)?;
             str::from_utf8(value.text()).ok()
         }
     }

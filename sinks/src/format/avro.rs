@@ -9,8 +9,8 @@ use logweir_wal::Event;
 use serde_json::Value;
 
 use super::contents::end_with_body;
-use super::records::{self, Layout, Marker, Piece};
-use super::wire::{Wire, crc32, cut_off, damaged};
+use super::records::{self, Piece, RecordFormat, SyncMarker};
+use super::wire::{ReadExt, crc32, cut_off, damaged};
 use super::{Codec, Encoder, Field, Format, codec, headers};
 use crate::BoxError;
 
@@ -110,21 +110,21 @@ impl Format for Avro {
     }
 }
 
-impl Layout for Avro {
+impl RecordFormat for Avro {
     fn put_record(&self, event: &Event<'_>, out: &mut Vec<u8>) -> Result<(), BoxError> {
         put_map(&headers::in_flume_order(event), out);
         put_bytes(event.body(), out);
         Ok(())
     }
 
-    fn header(&self, marker: &Marker) -> Vec<u8> {
+    fn header(&self, marker: &SyncMarker) -> Vec<u8> {
         let mut header = MAGIC.to_vec();
         put_map(&[("avro.schema", SCHEMA), ("avro.codec", self.0.name())], &mut header);
         header.extend(marker);
         header
     }
 
-    fn pack(&self, piece: Piece, marker: &Marker) -> io::Result<Vec<u8>> {
+    fn pack(&self, piece: Piece, marker: &SyncMarker) -> io::Result<Vec<u8>> {
         let mut block = Vec::new();
         put_count(piece.count, &mut block);
         put_bytes(&self.0.compress(piece.records)?, &mut block);
@@ -163,7 +163,7 @@ fn put_map(entries: &[(&str, &str)], out: &mut Vec<u8>) {
 /// Prints each event as a line of JSON.
 pub(super) fn print(mut input: impl BufRead, out: &mut dyn Write) -> io::Result<()> {
     let codec = read_header(&mut input)?;
-    let marker: Marker = input.array()?;
+    let marker: SyncMarker = input.array()?;
     let mut line = Vec::new();
     while !input.is_at_end()? {
         let (count, packed) = (read_count(&mut input)?, read_bytes(&mut input)?);

@@ -15,18 +15,18 @@ const START_BYTES: u64 = 320 << 10;
 /// A file of any format that logweir writes, ready to print.
 #[derive(Debug)]
 pub struct Contents {
-    source: Source,
-    kind: Kind,
+    source: FileData,
+    format: DetectedFormat,
 }
 
 #[derive(Debug)]
-enum Source {
+enum FileData {
     File(File),
     Bytes(Vec<u8>),
 }
 
 #[derive(Debug, Clone, Copy)]
-enum Kind {
+enum DetectedFormat {
     Orc,
     Parquet,
     Avro,
@@ -34,22 +34,24 @@ enum Kind {
     Text(Codec),
 }
 
-impl Kind {
+impl DetectedFormat {
     /// The first bytes come first, since a sink can give its files any suffix. The extension
     /// decides if they are damaged, or if a `.txt` file happens to start with `ORC` or `PAR1`.
-    fn of(extension: &str, start: &[u8]) -> Kind {
+    fn of(extension: &str, start: &[u8]) -> DetectedFormat {
         match (extension, Codec::of_start(start)) {
-            ("txt", codec) => Kind::Text(codec),
-            _ if start.starts_with(b"ORC") => Kind::Orc,
-            _ if start.starts_with(b"PAR1") => Kind::Parquet,
-            _ if start.starts_with(&avro::MAGIC) => Kind::Avro,
-            _ if start.starts_with(&sequence_file::MAGIC) => Kind::SequenceFile,
-            ("orc", _) => Kind::Orc,
-            ("parquet", _) => Kind::Parquet,
-            ("avro", _) => Kind::Avro,
-            ("seq", _) => Kind::SequenceFile,
-            (_, Codec::None) => Kind::Text(Codec::of_extension(extension).unwrap_or_default()),
-            (_, codec) => Kind::Text(codec),
+            ("txt", codec) => DetectedFormat::Text(codec),
+            _ if start.starts_with(b"ORC") => DetectedFormat::Orc,
+            _ if start.starts_with(b"PAR1") => DetectedFormat::Parquet,
+            _ if start.starts_with(&avro::MAGIC) => DetectedFormat::Avro,
+            _ if start.starts_with(&sequence_file::MAGIC) => DetectedFormat::SequenceFile,
+            ("orc", _) => DetectedFormat::Orc,
+            ("parquet", _) => DetectedFormat::Parquet,
+            ("avro", _) => DetectedFormat::Avro,
+            ("seq", _) => DetectedFormat::SequenceFile,
+            (_, Codec::None) => {
+                DetectedFormat::Text(Codec::of_extension(extension).unwrap_or_default())
+            }
+            (_, codec) => DetectedFormat::Text(codec),
         }
     }
 }
@@ -67,31 +69,33 @@ impl Contents {
         (&mut file).take(START_BYTES).read_to_end(&mut start)?;
         file.rewind()?;
         let extension = path.extension().unwrap_or_default().to_string_lossy();
-        Ok(Self { source: Source::File(file), kind: Kind::of(&extension, &start) })
+        Ok(Self { source: FileData::File(file), format: DetectedFormat::of(&extension, &start) })
     }
 
     /// Takes the bytes of a whole file, and detects its format by them alone.
     pub fn from_bytes(bytes: Vec<u8>) -> Self {
-        Self { kind: Kind::of("", &bytes), source: Source::Bytes(bytes) }
+        Self { format: DetectedFormat::of("", &bytes), source: FileData::Bytes(bytes) }
     }
 
     /// Whether [`print`](Self::print) writes JSON lines, as it does for every format but text.
     pub fn is_json(&self) -> bool {
-        !matches!(self.kind, Kind::Text(_))
+        !matches!(self.format, DetectedFormat::Text(_))
     }
 
     /// The columns of an ORC or Parquet file. Other formats have none.
     pub fn fields(&self) -> io::Result<Vec<Field>> {
-        match (self.kind, &self.source) {
-            (Kind::Orc, source) => match source {
-                Source::File(file) => logweir_orc::read_file_fields(file),
-                Source::Bytes(bytes) => logweir_orc::read_fields(bytes),
+        match (self.format, &self.source) {
+            (DetectedFormat::Orc, source) => match source {
+                FileData::File(file) => logweir_orc::read_file_fields(file),
+                FileData::Bytes(bytes) => logweir_orc::read_fields(bytes),
             }
             .map_err(io::Error::other),
             #[cfg(feature = "parquet")]
-            (Kind::Parquet, source) => match source {
-                Source::File(file) => super::parquet::fields(file),
-                Source::Bytes(bytes) => super::parquet::fields(&bytes::Bytes::from(bytes.clone())),
+            (DetectedFormat::Parquet, source) => match source {
+                FileData::File(file) => super::parquet::fields(file),
+                FileData::Bytes(bytes) => {
+                    super::parquet::fields(&bytes::Bytes::from(bytes.clone()))
+                }
             },
             _ => Ok(Vec::new()),
         }
@@ -103,10 +107,10 @@ impl Contents {
     /// and `body`. A body that is not UTF-8 is `body_base64` instead. If the file is damaged, the
     /// rows before the damage are written, and then it fails.
     pub fn print(self, out: &mut dyn Write) -> io::Result<()> {
-        match (self.kind, self.source) {
-            (Kind::Orc, source) => match source {
-                Source::File(file) => logweir_orc::write_json_lines(file, out),
-                Source::Bytes(bytes) => logweir_orc::bytes_to_json_lines(bytes, out),
+        match (self.format, self.source) {
+            (DetectedFormat::Orc, source) => match source {
+                FileData::File(file) => logweir_orc::write_json_lines(file, out),
+                FileData::Bytes(bytes) => logweir_orc::bytes_to_json_lines(bytes, out),
             }
             .map(drop)
             .map_err(|error| match error {
@@ -114,26 +118,28 @@ impl Contents {
                 error => io::Error::other(error),
             }),
             #[cfg(feature = "parquet")]
-            (Kind::Parquet, source) => match source {
-                Source::File(file) => super::parquet::print(file, out),
-                Source::Bytes(bytes) => super::parquet::print(bytes::Bytes::from(bytes), out),
+            (DetectedFormat::Parquet, source) => match source {
+                FileData::File(file) => super::parquet::print(file, out),
+                FileData::Bytes(bytes) => super::parquet::print(bytes::Bytes::from(bytes), out),
             },
             #[cfg(not(feature = "parquet"))]
-            (Kind::Parquet, _) => Err(io::Error::other("this build lacks the feature `parquet`")),
-            (Kind::Avro, source) => avro::print(source.stream(), out),
-            (Kind::SequenceFile, source) => sequence_file::print(source.stream(), out),
-            (Kind::Text(codec), source) => {
+            (DetectedFormat::Parquet, _) => {
+                Err(io::Error::other("this build lacks the feature `parquet`"))
+            }
+            (DetectedFormat::Avro, source) => avro::print(source.stream(), out),
+            (DetectedFormat::SequenceFile, source) => sequence_file::print(source.stream(), out),
+            (DetectedFormat::Text(codec), source) => {
                 io::copy(&mut codec.reader(source.stream())?, out).map(drop)
             }
         }
     }
 }
 
-impl Source {
+impl FileData {
     fn stream(self) -> Box<dyn BufRead> {
         match self {
-            Source::File(file) => Box::new(BufReader::with_capacity(64 << 10, file)),
-            Source::Bytes(bytes) => Box::new(Cursor::new(bytes)),
+            FileData::File(file) => Box::new(BufReader::with_capacity(64 << 10, file)),
+            FileData::Bytes(bytes) => Box::new(Cursor::new(bytes)),
         }
     }
 }

@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use logweir_wal::Event;
 
-use super::records::{self, Layout, Marker, Piece};
+use super::records::{self, Piece, RecordFormat, SyncMarker};
 use super::{Codec, Encoder, Field, Format, headers};
 use crate::BoxError;
 
@@ -40,7 +40,7 @@ impl Format for Lines {
     }
 }
 
-impl Layout for Lines {
+impl RecordFormat for Lines {
     fn put_record(&self, event: &Event<'_>, out: &mut Vec<u8>) -> Result<(), BoxError> {
         if self.prepend_headers {
             out.push(b'{');
@@ -56,11 +56,11 @@ impl Layout for Lines {
         Ok(())
     }
 
-    fn header(&self, _: &Marker) -> Vec<u8> {
+    fn header(&self, _: &SyncMarker) -> Vec<u8> {
         self.codec.header()
     }
 
-    fn pack(&self, piece: Piece, _: &Marker) -> io::Result<Vec<u8>> {
+    fn pack(&self, piece: Piece, _: &SyncMarker) -> io::Result<Vec<u8>> {
         match self.codec {
             Codec::None => Ok(piece.records),
             codec => codec.member(&piece.records),

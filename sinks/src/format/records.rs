@@ -1,6 +1,6 @@
 //! The encoder of every format that stores events as they are, one record after another.
 //!
-//! Records are buffered in pieces, which are compressed in parallel. Where a piece ends depends
+//! RecordEncoder are buffered in pieces, which are compressed in parallel. Where a piece ends depends
 //! only on the events and the flushes, so the bytes are the same on any number of cores.
 
 use std::io::{self, Write};
@@ -15,7 +15,7 @@ const BLOCK_BYTES: usize = 4 << 20;
 const PIECE_BYTES: usize = 512 << 10;
 
 /// The bytes between blocks, by which a reader that starts in the middle of a file finds a record.
-pub(super) type Marker = [u8; 16];
+pub(super) type SyncMarker = [u8; 16];
 
 /// Whole records, not yet compressed.
 #[derive(Default)]
@@ -25,32 +25,32 @@ pub(super) struct Piece {
 }
 
 /// The parts in which text, Avro and SequenceFile differ.
-pub(super) trait Layout: Send + Sync + 'static {
+pub(super) trait RecordFormat: Send + Sync + 'static {
     fn put_record(&self, event: &Event<'_>, out: &mut Vec<u8>) -> Result<(), BoxError>;
 
-    fn header(&self, marker: &Marker) -> Vec<u8>;
+    fn header(&self, marker: &SyncMarker) -> Vec<u8>;
 
     /// Compresses and frames a piece for the file.
-    fn pack(&self, piece: Piece, marker: &Marker) -> io::Result<Vec<u8>>;
+    fn pack(&self, piece: Piece, marker: &SyncMarker) -> io::Result<Vec<u8>>;
 
     fn trailer(&self) -> &[u8] {
         &[]
     }
 }
 
-pub(super) fn encoder(layout: impl Layout) -> Box<dyn Encoder> {
-    Box::new(Records { layout, pieces: Vec::new(), marker: None, written_bytes: 0 })
+pub(super) fn encoder(format: impl RecordFormat) -> Box<dyn Encoder> {
+    Box::new(RecordEncoder { format, pieces: Vec::new(), marker: None, written_bytes: 0 })
 }
 
-struct Records<L> {
-    layout: L,
+struct RecordEncoder<L> {
+    format: L,
     pieces: Vec<Piece>,
     /// Set once the header is written.
-    marker: Option<Marker>,
+    marker: Option<SyncMarker>,
     written_bytes: u64,
 }
 
-impl<L: Layout> Records<L> {
+impl<L: RecordFormat> RecordEncoder<L> {
     fn buffered_bytes(&self) -> usize {
         self.pieces.iter().map(|piece| piece.records.len()).sum()
     }
@@ -63,18 +63,18 @@ impl<L: Layout> Records<L> {
     /// Writes the header, once, and returns the sync marker, which is a hash of the first records.
     /// A random marker would make runs unrepeatable, and a constant one would also turn up inside
     /// any event that holds another of our files.
-    fn start(&mut self, out: &mut dyn Write) -> io::Result<Marker> {
+    fn start(&mut self, out: &mut dyn Write) -> io::Result<SyncMarker> {
         if let Some(marker) = self.marker {
             return Ok(marker);
         }
         let first = self.pieces.first().map_or(&[][..], |piece| &piece.records);
         let marker = xxhash_rust::xxh3::xxh3_128(first).to_le_bytes();
-        self.write(&self.layout.header(&marker), out)?;
+        self.write(&self.format.header(&marker), out)?;
         Ok(*self.marker.insert(marker))
     }
 }
 
-impl<L: Layout> Encoder for Records<L> {
+impl<L: RecordFormat> Encoder for RecordEncoder<L> {
     fn append(&mut self, parts: &[Rows<'_>]) -> Result<(), BoxError> {
         for event in parts.iter().flat_map(Rows::selected_events) {
             if self.pieces.last().is_none_or(|piece| piece.records.len() >= PIECE_BYTES) {
@@ -84,7 +84,7 @@ impl<L: Layout> Encoder for Records<L> {
                 self.pieces.push(Piece::default());
             }
             let piece = self.pieces.last_mut().expect("there is an open piece");
-            self.layout.put_record(event, &mut piece.records)?;
+            self.format.put_record(event, &mut piece.records)?;
             piece.count += 1;
         }
         Ok(())
@@ -109,7 +109,7 @@ impl<L: Layout> Encoder for Records<L> {
         }
         let marker = self.start(out)?;
         let pieces = std::mem::take(&mut self.pieces).into_par_iter();
-        let packed = pieces.map(|piece| self.layout.pack(piece, &marker));
+        let packed = pieces.map(|piece| self.format.pack(piece, &marker));
         for bytes in packed.collect::<io::Result<Vec<_>>>()? {
             self.write(&bytes, out)?;
         }
@@ -119,6 +119,6 @@ impl<L: Layout> Encoder for Records<L> {
     fn finish(mut self: Box<Self>, out: &mut dyn Write) -> Result<(), BoxError> {
         self.start(out)?;
         self.flush_block(out)?;
-        Ok(out.write_all(self.layout.trailer())?)
+        Ok(out.write_all(self.format.trailer())?)
     }
 }

@@ -10,8 +10,8 @@ use std::io::{self, BufRead, Write};
 use logweir_wal::Event;
 
 use super::contents::end_with_body;
-use super::records::{self, Layout, Marker, Piece};
-use super::wire::{Wire, damaged};
+use super::records::{self, Piece, RecordFormat, SyncMarker};
+use super::wire::{ReadExt, damaged};
 use super::{Codec, Encoder, Field, Format};
 use crate::BoxError;
 
@@ -84,7 +84,7 @@ impl Format for SequenceFile {
     }
 }
 
-impl Layout for SequenceFile {
+impl RecordFormat for SequenceFile {
     fn put_record(&self, event: &Event<'_>, out: &mut Vec<u8>) -> Result<(), BoxError> {
         let millis: i64 = match event.header("timestamp") {
             Some(text) => text.parse().map_err(
@@ -110,7 +110,7 @@ impl Layout for SequenceFile {
         Ok(())
     }
 
-    fn header(&self, marker: &Marker) -> Vec<u8> {
+    fn header(&self, marker: &SyncMarker) -> Vec<u8> {
         let (mut header, codec) = (MAGIC.to_vec(), java_name(self.codec));
         put_bytes(KEY_CLASS.as_bytes(), &mut header);
         put_bytes(self.value_class.java_name().as_bytes(), &mut header);
@@ -125,7 +125,7 @@ impl Layout for SequenceFile {
         header
     }
 
-    fn pack(&self, piece: Piece, marker: &Marker) -> io::Result<Vec<u8>> {
+    fn pack(&self, piece: Piece, marker: &SyncMarker) -> io::Result<Vec<u8>> {
         let mut block = [&SYNC.to_be_bytes()[..], marker].concat();
         if self.codec == Codec::None {
             block.extend_from_slice(&piece.records);
@@ -171,7 +171,7 @@ fn put_bytes(bytes: &[u8], out: &mut Vec<u8>) {
 /// Prints each record as a line of JSON.
 pub(super) fn print(mut input: impl BufRead, out: &mut dyn Write) -> io::Result<()> {
     let SequenceFile { codec, value_class } = read_header(&mut input)?;
-    let marker: Marker = input.array()?;
+    let marker: SyncMarker = input.array()?;
     let mut line = Vec::new();
     let mut print_record = |key: &[u8], mut value: &[u8]| {
         let key = key.try_into().map_err(|_| damaged("a key has the wrong length"))?;
@@ -251,7 +251,7 @@ fn read_block(
         let key = keys.bytes_of(read_count(key_lengths)?)?;
         visit(&key, &values.bytes_of(read_count(value_lengths)?)?)?;
     }
-    buffers.iter_mut().try_for_each(Wire::expect_end)
+    buffers.iter_mut().try_for_each(ReadExt::expect_end)
 }
 
 fn read_count(input: &mut impl BufRead) -> io::Result<u64> {

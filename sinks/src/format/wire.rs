@@ -17,7 +17,7 @@ pub(super) fn crc32(bytes: &[u8]) -> u32 {
     crc.sum()
 }
 
-pub(super) trait Wire: BufRead + Sized {
+pub(super) trait ReadExt: BufRead + Sized {
     fn is_at_end(&mut self) -> io::Result<bool> {
         Ok(self.fill_buf()?.is_empty())
     }
@@ -48,4 +48,4 @@ pub(super) trait Wire: BufRead + Sized {
     }
 }
 
-impl<R: BufRead> Wire for R {}
+impl<R: BufRead> ReadExt for R {}

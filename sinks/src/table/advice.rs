@@ -9,7 +9,7 @@ use super::TableSetup;
 use super::definition::{is_time, time_field_in_rows};
 use super::number::RuledOut;
 use super::shape::{Members, Shape};
-use crate::event::json::{Kind, Value};
+use crate::event::json::{Value, ValueKind};
 
 /// The most fields that get a suggested type, so that the suggested command stays readable.
 const FIELDS_MAX: usize = 10;
@@ -18,7 +18,7 @@ const FIELD_BYTES: usize = 512;
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Remedies {
-    /// For a field's dotted name, a type that would hold its misfits too.
+    /// For a field's dotted name, a type that would hold its mismatches too.
     types: BTreeMap<String, Type>,
     /// The table's types that a copy must be given, since inference would choose others. They are
     /// listed at the first mismatch.
@@ -189,10 +189,10 @@ fn better_type(members: &Members, object: Value<'_>, id: u32, path: &mut String)
     }
     let better = match (shape, value.kind(), RuledOut::by_column(shape)) {
         // The value has the right kind, so another type would not help.
-        (Shape::List(_), Kind::Array, _)
-        | (Shape::Map(_) | Shape::Struct(_), Kind::Object, _)
-        | (_, Kind::Folded, _) => return None,
-        (_, Kind::Number, Some(ruled_out)) => ruled_out.with(value).best().ty(),
+        (Shape::List(_), ValueKind::Array, _)
+        | (Shape::Map(_) | Shape::Struct(_), ValueKind::Object, _)
+        | (_, ValueKind::Folded, _) => return None,
+        (_, ValueKind::Number, Some(ruled_out)) => ruled_out.with(value).best().ty(),
         _ => Type::String,
     };
     Some(around.into_iter().rfold(better, |inner, outer| match outer {

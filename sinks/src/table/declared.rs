@@ -6,15 +6,20 @@ use logweir_orc::{Field, Type};
 
 use super::definition::{COPY_REMEDY, index_by_name};
 use super::shape::{Member, Members, Shape};
-use super::{Origin, RESCUED, Rules, Table};
+use super::{RESCUED, Rules, SchemaOrigin, Table};
 use crate::{Error, Result};
 
 /// A prefix for the key of a column that the table has and the declared schema lacks. No field has
 /// such a key, so the column keeps its position in our files and stays null.
-const UNFED: &str = "\0unfed\0";
+const UNDECLARED: &str = "\0unfed\0";
 
 impl Rules {
-    pub(super) fn declare(&self, key: &str, schema: &str, origin: Origin) -> Result<Arc<Table>> {
+    pub(super) fn declare(
+        &self,
+        key: &str,
+        schema: &str,
+        origin: SchemaOrigin,
+    ) -> Result<Arc<Table>> {
         let refuse = |problem: &str| Err(Error::setting(key, problem));
         let ty = schema.parse().map_err(|error| Error::setting(key, error))?;
         let Type::Struct(mut fields) = ty else {
@@ -42,7 +47,7 @@ impl Rules {
 /// Merges a declared schema with an existing table: first the table's columns in the table's order,
 /// then the declared ones that it lacks. `parent` is their struct's dotted name and a dot, for
 /// errors.
-pub(super) fn lay_over(
+pub(super) fn overlay(
     declared: &Members,
     table: &Members,
     parent: &str,
@@ -75,7 +80,7 @@ fn fit(wanted: &Shape, has: &Shape, name: &str) -> Result<Shape, String> {
         (Shape::List(wanted), Shape::List(has)) => Shape::List(fit(wanted, has, name)?.into()),
         (Shape::Map(wanted), Shape::Map(has)) => Shape::Map(fit(wanted, has, name)?.into()),
         (Shape::Struct(wanted), Shape::Struct(has)) => {
-            Shape::Struct(lay_over(wanted, has, &format!("{name}."))?)
+            Shape::Struct(overlay(wanted, has, &format!("{name}."))?)
         }
         // The table's type holds the same values, and Parquet's files do not tell these apart.
         (Shape::Char(_) | Shape::Varchar(_), Shape::String)
@@ -91,13 +96,13 @@ fn fit(wanted: &Shape, has: &Shape, name: &str) -> Result<Shape, String> {
     })
 }
 
-/// Removes the [`UNFED`] prefix that [`lay_over`] has put on some keys.
-pub(super) fn reopen(members: Members) -> Members {
+/// Removes the [`UNDECLARED`] prefix that [`overlay`] has put on some keys.
+pub(super) fn restore_keys(members: Members) -> Members {
     let mut restored = Members::default();
     for mut member in members.list {
-        member.key = member.key.trim_start_matches(UNFED).into();
+        member.key = member.key.trim_start_matches(UNDECLARED).into();
         if let Some(inner) = member.shape.members_mut() {
-            *inner = reopen(std::mem::take(inner));
+            *inner = restore_keys(std::mem::take(inner));
         }
         restored.push(member);
     }

@@ -6,7 +6,7 @@
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
-use super::declared::reopen;
+use super::declared::restore_keys;
 use super::shape::{Members, Shape};
 use super::{FolderSchemas, SchemaStore, Table, TableSetup};
 use crate::event::template::Reference;
@@ -91,7 +91,7 @@ impl Definition {
 
     /// Appends the writer's columns that the table lacks.
     pub(crate) fn extend(&mut self, writer: &Table) {
-        append_missing(&mut self.columns, reopen(writer.members.clone()));
+        append_missing(&mut self.columns, restore_keys(writer.members.clone()));
         self.rescued_at = self.rescued_at.or(writer.rescued_at);
     }
 }

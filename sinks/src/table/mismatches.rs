@@ -18,44 +18,44 @@ pub(super) fn escaping_bytes(text: &[u8]) -> usize {
 /// The members of `object` that are or contain mismatches, and whether each is a mismatch itself.
 pub(super) fn affected<'v>(
     object: Value<'v>,
-    misfits: &[u32],
+    mismatches: &[u32],
 ) -> impl Iterator<Item = (Value<'v>, bool)> {
     object.children().filter_map(|member| {
         let ids = member.ids();
-        let next = misfits
-            .get(misfits.partition_point(|id| *id < ids.start))
+        let next = mismatches
+            .get(mismatches.partition_point(|id| *id < ids.start))
             .filter(|id| ids.contains(id))?;
         Some((member, *next == ids.start))
     })
 }
 
-pub(super) fn visit_misfits(
+pub(super) fn visit_mismatches(
     object: Value<'_>,
-    misfits: &[u32],
+    mismatches: &[u32],
     name: &mut Vec<u8>,
     visit: &mut impl FnMut(&[u8], Value<'_>),
 ) {
     let parent_len = name.len();
-    for (member, is_misfit) in affected(object, misfits) {
+    for (member, is_mismatch) in affected(object, mismatches) {
         let key = member.key();
         name.extend_from_slice(&key[..key.len().min(NAME_BYTES_MAX.saturating_sub(parent_len))]);
-        if is_misfit {
+        if is_mismatch {
             visit(name, member);
         } else {
             name.push(b'.');
-            visit_misfits(member, misfits, name, visit);
+            visit_mismatches(member, mismatches, name, visit);
         }
         name.truncate(parent_len);
     }
 }
 
-/// Writes the misfits as one JSON object, nested as they were in the event.
-pub(super) fn write_misfits(object: Value<'_>, misfits: &[u32], out: &mut Vec<u8>) {
-    for (index, (member, is_misfit)) in affected(object, misfits).enumerate() {
+/// Writes the mismatches as one JSON object, nested as they were in the event.
+pub(super) fn write_mismatches(object: Value<'_>, mismatches: &[u32], out: &mut Vec<u8>) {
+    for (index, (member, is_mismatch)) in affected(object, mismatches).enumerate() {
         out.push(if index == 0 { b'{' } else { b',' });
         json::write_string(member.key(), out);
         out.push(b':');
-        if is_misfit { member.write_json(out) } else { write_misfits(member, misfits, out) }
+        if is_mismatch { member.write_json(out) } else { write_mismatches(member, mismatches, out) }
     }
     out.push(b'}');
 }

@@ -63,8 +63,8 @@ impl RuledOut {
 
 /// Whether this number rules out another type, so that inference must see it even if it fits.
 #[inline(always)]
-pub(super) fn is_news(member: &Member, number: Value<'_>) -> bool {
-    member.is_open() && member.evidence.ruled_out.with(number) != member.evidence.ruled_out
+pub(super) fn needs_inference(member: &Member, number: Value<'_>) -> bool {
+    member.may_widen() && member.inference.ruled_out.with(number) != member.inference.ruled_out
 }
 
 #[inline(always)]
@@ -73,14 +73,14 @@ pub(super) fn double(member: &Member, value: Value<'_>) -> Option<f64> {
     let has_exponent = || text.iter().any(|byte| matches!(byte, b'e' | b'E'));
     let is_plain =
         || text.len() < 20 && double.abs() < 1e19 && (double.abs() >= 0.01 || !has_exponent());
-    let is_known = !member.tentative || member.evidence.ruled_out.0 & PLACES_18 != 0 || is_plain();
-    (is_known || !is_news(member, value)).then_some(double)
+    let is_known = !member.tentative || member.inference.ruled_out.0 & PLACES_18 != 0 || is_plain();
+    (is_known || !needs_inference(member, value)).then_some(double)
 }
 
 #[inline(always)]
 pub(super) fn integer(shape: &Shape, member: &Member, value: Value<'_>) -> Option<i64> {
     // `10.0` widens a tentative column to a double, and fits an integer column whose type is fixed.
-    let whole = || decimal(value.text(), 19, 0).filter(|_| !member.is_open())?.try_into().ok();
+    let whole = || decimal(value.text(), 19, 0).filter(|_| !member.may_widen())?.try_into().ok();
     let integer = value.as_integer().or_else(whole)?;
     let fits = match shape {
         Shape::Byte => i8::try_from(integer).is_ok(),
@@ -89,8 +89,8 @@ pub(super) fn integer(shape: &Shape, member: &Member, value: Value<'_>) -> Optio
         Shape::Int => member.given && i32::try_from(integer).is_ok(),
         _ => {
             integer.unsigned_abs() <= 1 << 53
-                || member.evidence.ruled_out.0 & DOUBLE != 0
-                || !is_news(member, value)
+                || member.inference.ruled_out.0 & DOUBLE != 0
+                || !needs_inference(member, value)
         }
     };
     fits.then_some(integer)

@@ -7,12 +7,12 @@ use std::sync::Arc;
 use logweir_orc::DEPTH_MAX;
 
 use super::number::RuledOut;
-use super::shape::{Evidence, Member, Members, Shape};
+use super::shape::{InferenceState, Member, Members, Shape};
 use crate::format::avro::{put_bytes, put_count, read_bytes, read_count};
 
 const GIVEN: usize = 1;
 const RENAMED: usize = 2;
-/// With this flag, the column's [`Evidence`] follows the flags.
+/// With this flag, the column's [`InferenceState`] follows the flags.
 const TENTATIVE: usize = 4;
 const PLACEHOLDER: usize = 8;
 /// The shapes without parameters. The code of each is its index here.
@@ -36,13 +36,13 @@ pub(super) fn unpack(mut packed: &[u8]) -> io::Result<(Members, Option<usize>)> 
 
 fn put_members(members: &Members, out: &mut Vec<u8>) {
     put_count(members.len(), out);
-    for Member { key, name, shape, given, tentative, evidence } in &members.list {
+    for Member { key, name, shape, given, tentative, inference } in &members.list {
         let flag = |is_set: bool, bit: usize| if is_set { bit } else { 0 };
         let flags = flag(*given, GIVEN) | flag(name != key, RENAMED) | flag(*tentative, TENTATIVE);
-        put_count(flags | flag(evidence.is_placeholder, PLACEHOLDER), out);
+        put_count(flags | flag(inference.is_placeholder, PLACEHOLDER), out);
         if *tentative {
-            put_count(evidence.ruled_out.0.into(), out);
-            put_count(evidence.siblings.into(), out);
+            put_count(inference.ruled_out.0.into(), out);
+            put_count(inference.siblings.into(), out);
         }
         put_bytes(key.as_bytes(), out);
         if name != key {
@@ -56,9 +56,9 @@ fn read_members(input: &mut &[u8], depth: usize) -> io::Result<Members> {
     let mut members = Members::default();
     for _ in 0..read_count(input)? {
         let flags: usize = read_number(input)?;
-        let mut evidence = Evidence::default();
+        let mut inference = InferenceState::default();
         if flags & TENTATIVE != 0 {
-            evidence = Evidence {
+            inference = InferenceState {
                 ruled_out: RuledOut(read_number(input)?),
                 siblings: read_number(input)?,
                 is_placeholder: flags & PLACEHOLDER != 0,
@@ -68,7 +68,7 @@ fn read_members(input: &mut &[u8], depth: usize) -> io::Result<Members> {
         let name = if flags & RENAMED == 0 { key.clone() } else { read_text(input)? };
         let shape = read_shape(input, depth)?;
         let (given, tentative) = (flags & GIVEN != 0, flags & TENTATIVE != 0);
-        members.push(Member { key, name, shape, given, tentative, evidence });
+        members.push(Member { key, name, shape, given, tentative, inference });
     }
     Ok(members)
 }
@@ -142,14 +142,15 @@ mod tests {
         members.list[1].key = "B".into();
         members.list[2].given = false;
         members.list[2].tentative = true;
-        members.list[2].evidence =
-            Evidence { ruled_out: RuledOut(7), siblings: 300, is_placeholder: true };
+        members.list[2].inference =
+            InferenceState { ruled_out: RuledOut(7), siblings: 300, is_placeholder: true };
 
         let packed = pack(&members, Some(2));
         let (unpacked, rescued_at) = unpack(&packed).unwrap();
         assert_eq!((unpacked.fields(), rescued_at), (fields, Some(2)));
-        let flags =
-            |member: &Member| (member.key.clone(), member.given, member.tentative, member.evidence);
+        let flags = |member: &Member| {
+            (member.key.clone(), member.given, member.tentative, member.inference)
+        };
         assert!(unpacked.list.iter().map(flags).eq(members.list.iter().map(flags)));
         assert!((0..packed.len()).all(|len| unpack(&packed[..len]).is_err()));
     }

@@ -6,13 +6,13 @@ use foldhash::HashMap;
 use logweir_orc::{Column, Type, Values};
 use logweir_wal::Event;
 
-use super::fill::{Buffers, Filler, Notes, push_bytes, push_with};
-use super::infer::Learner;
-use super::mismatches::{affected, escaping_bytes, visit_misfits, write_misfits};
-use super::{Catalog, OnMismatch, Origin, Remedies, Rules, Table, text};
+use super::fill::{FillBuffers, FillNotes, Filler, push_bytes, push_with};
+use super::infer::Inferrer;
+use super::mismatches::{affected, escaping_bytes, visit_mismatches, write_mismatches};
+use super::{Catalog, OnMismatch, Remedies, Rules, SchemaOrigin, Table, text};
 use crate::common::time;
 use crate::event::allowance::{Refusal, Room};
-use crate::event::json::{Kind, Value};
+use crate::event::json::{Value, ValueKind};
 use crate::format::TimeUnit;
 
 /// About what a column takes with its first few rows.
@@ -37,12 +37,12 @@ pub(crate) struct Sheet<'a> {
     rules: &'a Rules,
     rescued: Column,
     /// A private copy of the schema, which shows whether an event would change it, without locking.
-    trial: Option<Learner<'a>>,
+    private_schema: Option<Inferrer<'a>>,
     /// How many columns inference may give the table. `None` if it may change nothing.
     columns_max: Option<usize>,
     /// Whether the settings name a column that the table lacks, until an event has tried to add it.
     is_incomplete: bool,
-    buffers: Buffers,
+    buffers: FillBuffers,
     name: Vec<u8>,
 }
 
@@ -57,7 +57,7 @@ impl<'a> Sheet<'a> {
         Self {
             columns: table.members.list.iter().map(|it| Column::new(&it.shape.ty())).collect(),
             columns_max: may_learn.then(|| catalog.columns_max()),
-            is_incomplete: table.origin == Origin::Inferred
+            is_incomplete: table.origin == SchemaOrigin::Inferred
                 && rules.names_more_than(&table.members),
             table_path,
             table,
@@ -67,8 +67,8 @@ impl<'a> Sheet<'a> {
             remedies: Remedies::new(rules.copy_flags.clone()),
             rules,
             rescued: Column::new(&Type::String),
-            trial: None,
-            buffers: Buffers::default(),
+            private_schema: None,
+            buffers: FillBuffers::default(),
             name: Vec::new(),
         }
     }
@@ -90,10 +90,10 @@ impl<'a> Sheet<'a> {
     ) -> Result<u32, Refusal> {
         let row = self.events.len();
         match (self.table.origin, fields) {
-            (Origin::Text, _) => self.add_text(&event, row, room)?,
-            (Origin::Inferred | Origin::Declared, Some(fields)) => {
+            (SchemaOrigin::Text, _) => self.add_text(&event, row, room)?,
+            (SchemaOrigin::Inferred | SchemaOrigin::Declared, Some(fields)) => {
                 let record = self.rules.decoder.record(fields)?;
-                self.buffers.misfits.clear();
+                self.buffers.mismatches.clear();
                 self.buffers.refusals.clear();
                 let mut filler = Filler {
                     rules: self.rules,
@@ -105,23 +105,23 @@ impl<'a> Sheet<'a> {
                     in_folder: if lossy_place { 0 } else { u64::MAX },
                     buffers: &mut self.buffers,
                     room,
-                    notes: Notes::default(),
+                    notes: FillNotes::default(),
                 };
                 filler.fill_members(&self.table.members, &mut self.columns, row, record);
                 let notes = filler.notes;
-                if notes.ran_out_of_room {
+                if notes.ran_out_of_memory {
                     return Err(Refusal::TooLarge);
                 }
-                if record.kind() == Kind::Folded {
+                if record.kind() == ValueKind::Folded {
                     self.rescue_whole(record, row)?;
-                } else if !self.buffers.misfits.is_empty() || self.is_incomplete {
-                    room.take(size_of_val(&self.buffers.misfits[..]))?;
-                    self.try_learning(event, fields, &notes, room)?;
-                    if self.teachers.is_empty() && !self.buffers.misfits.is_empty() {
-                        self.handle_misfits(record, row, &notes, room)?;
+                } else if !self.buffers.mismatches.is_empty() || self.is_incomplete {
+                    room.take(size_of_val(&self.buffers.mismatches[..]))?;
+                    self.try_inference(event, fields, &notes, room)?;
+                    if self.teachers.is_empty() && !self.buffers.mismatches.is_empty() {
+                        self.handle_mismatches(record, row, &notes, room)?;
                     }
                 }
-                if fields.is_mended() && self.count_mended(&event, room)? {
+                if fields.is_repaired() && self.count_repaired(&event, room)? {
                     text::rescue_original(&mut self.rescued, row, event.body());
                 }
             }
@@ -133,10 +133,10 @@ impl<'a> Sheet<'a> {
 
     /// Counts an event whose Unicode was repaired, and returns whether to keep its original body.
     #[cold]
-    fn count_mended(&mut self, event: &Event<'_>, room: &mut Room) -> Result<bool, Refusal> {
+    fn count_repaired(&mut self, event: &Event<'_>, room: &mut Room) -> Result<bool, Refusal> {
         // The added bytes are copied once more on their way into a column.
         room.take(2 * text::growth_bytes(event.body()))?;
-        count(&mut self.mismatches, text::MENDED);
+        count(&mut self.mismatches, text::REPAIRED);
         Ok(self.rules.on_mismatch == OnMismatch::Rescue)
     }
 
@@ -147,7 +147,7 @@ impl<'a> Sheet<'a> {
                 return Err(crate::event::decode::repair::refusal(error.valid_up_to()));
             }
             Err(_) => {
-                let keeps_original = self.count_mended(event, room)?;
+                let keeps_original = self.count_repaired(event, room)?;
                 (String::from_utf8_lossy(event.body()), keeps_original)
             }
         };
@@ -192,47 +192,48 @@ impl<'a> Sheet<'a> {
     }
 
     /// Adds the event to `events_to_infer` if it would change the schema.
-    fn try_learning(
+    fn try_inference(
         &mut self,
         event: Event<'a>,
         fields: Value<'_>,
-        notes: &Notes,
+        notes: &FillNotes,
         room: &mut Room,
     ) -> Result<(), Refusal> {
         let is_incomplete = std::mem::take(&mut self.is_incomplete);
-        let may_change = self.table.origin == Origin::Inferred || notes.lacks_nanos;
+        let may_change = self.table.origin == SchemaOrigin::Inferred || notes.lacks_nanos;
         let Some(columns_max) = self.columns_max.filter(|_| may_change) else { return Ok(()) };
-        if self.trial.is_none() {
+        if self.private_schema.is_none() {
             room.take_overhead(self.table.memory_bytes)?;
         }
-        let start = || Learner::new(self.rules, &self.table, columns_max);
+        let start = || Inferrer::new(self.rules, &self.table, columns_max);
         let completes = is_incomplete && start().finish().width() > self.table.width;
-        let learner = self.trial.get_or_insert_with(start);
-        let bytes_before = learner.added_bytes;
-        if learner.learn(&event, fields) || completes {
-            room.take_overhead(learner.added_bytes - bytes_before)?;
+        let inferrer = self.private_schema.get_or_insert_with(start);
+        let bytes_before = inferrer.added_bytes;
+        if inferrer.learn(&event, fields) || completes {
+            room.take_overhead(inferrer.added_bytes - bytes_before)?;
             self.teachers.push(event);
         }
         // A limit of 0 means that the schemas' memory is used up, which has a warning of its own.
-        if learner.lacks_room && columns_max > 0 {
+        if inferrer.hit_columns_max && columns_max > 0 {
             self.remedies.columns_max = Some(columns_max);
         }
         Ok(())
     }
 
-    fn handle_misfits(
+    fn handle_mismatches(
         &mut self,
         fields: Value<'_>,
         row: usize,
-        notes: &Notes,
+        notes: &FillNotes,
         room: &mut Room,
     ) -> Result<(), Refusal> {
-        let Buffers { misfits, refusals, .. } = &self.buffers;
-        let (policy, is_inferred) = (self.rules.on_mismatch, self.table.origin == Origin::Inferred);
+        let FillBuffers { mismatches, refusals, .. } = &self.buffers;
+        let (policy, is_inferred) =
+            (self.rules.on_mismatch, self.table.origin == SchemaOrigin::Inferred);
         let (mut first, mut names_bytes, mut has_folded) = (None, 0, false);
         self.name.clear();
-        visit_misfits(fields, misfits, &mut self.name, &mut |name, value| {
-            has_folded |= value.kind() == Kind::Folded;
+        visit_mismatches(fields, mismatches, &mut self.name, &mut |name, value| {
+            has_folded |= value.kind() == ValueKind::Folded;
             if policy == OnMismatch::DeadLetter {
                 first.get_or_insert_with(|| String::from_utf8_lossy(name).into_owned());
             } else {
@@ -250,7 +251,8 @@ impl<'a> Sheet<'a> {
             for column in &mut self.columns {
                 column.truncate(row);
             }
-            let is_capped = self.trial.as_ref().is_some_and(|learner| learner.lacks_room);
+            let is_capped =
+                self.private_schema.as_ref().is_some_and(|inferrer| inferrer.hit_columns_max);
             let setting = if is_capped { "`max_columns`" } else { "the schema" };
             return Err(Refusal::Invalid(format!(
                 "the field `{name}` has no column, or does not fit it; change {setting} or `on_mismatch`"
@@ -260,16 +262,16 @@ impl<'a> Sheet<'a> {
             room.take_overhead(self.remedies.note_refusal(&self.table.members, fields, *id))?;
         }
         if policy == OnMismatch::Rescue {
-            if notes.stored_a_misfit {
+            if notes.stored_a_mismatch {
                 room.take(fields.text().len())?;
             }
             if self.rules.decoder.is_untyped() {
                 // Unlike JSON, such text has not been escaped yet, and its names are not in it.
                 let growth =
                     |value: Value<'_>| value.key().len() + 6 + escaping_bytes(value.text());
-                room.take(affected(fields, misfits).map(|(value, _)| growth(value)).sum())?;
+                room.take(affected(fields, mismatches).map(|(value, _)| growth(value)).sum())?;
             }
-            push_with(&mut self.rescued, row, |data| write_misfits(fields, misfits, data));
+            push_with(&mut self.rescued, row, |data| write_mismatches(fields, mismatches, data));
         }
         Ok(())
     }

@@ -6,7 +6,7 @@ use logweir_orc::Timestamp;
 use logweir_wal::Event;
 
 use super::shape::Members;
-use super::{CopyFlags, OnMismatch, Origin, TableSetup, Types};
+use super::{CopyFlags, FieldTypes, OnMismatch, SchemaOrigin, TableSetup};
 use crate::common::time::TimeReader;
 use crate::event::decode::Decoder;
 use crate::event::json::Value;
@@ -21,7 +21,7 @@ pub(crate) struct Rules {
     pub columns_max: usize,
     pub partition_keys: Vec<String>,
     pub partition_fields: Vec<String>,
-    pub types: Types,
+    pub types: FieldTypes,
     pub time_field: Option<Reference>,
     pub times: TimeReader,
     /// The time unit of a new table.
@@ -43,7 +43,7 @@ impl Rules {
             partition_fields: template.partition_fields(decoding.record.as_deref()),
             decoder: Decoder::new(decoding, tables.on_mismatch == OnMismatch::DeadLetter)?,
             copy_flags: CopyFlags::new(setup).into(),
-            types: Types::new(setup)?,
+            types: FieldTypes::new(setup)?,
             time_field: setup.time.field.as_deref().map(Reference::new),
             times,
             time_unit: setup.format.time_unit(),
@@ -61,9 +61,13 @@ impl Rules {
     }
 
     /// Applies the settings to columns that come from the table, or says how they contradict them.
-    pub(super) fn conform(&self, members: &mut Members, origin: Origin) -> Result<(), String> {
+    pub(super) fn conform(
+        &self,
+        members: &mut Members,
+        origin: SchemaOrigin,
+    ) -> Result<(), String> {
         self.rename_partition_keys(members);
-        if origin == Origin::Inferred { self.types.check(members) } else { Ok(()) }
+        if origin == SchemaOrigin::Inferred { self.types.check(members) } else { Ok(()) }
     }
 
     /// The text of the event's time field. Callers recognize that field by this slice's address.

@@ -1,4 +1,4 @@
-//! The schemas of the tables in use, in their packed form. Tables with equal schemas share one copy.
+//! The packed schemas of the tables in use. Tables with equal schemas share one copy.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,22 +6,22 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::shape::Members;
-use super::{Origin, packed};
+use super::{SchemaOrigin, packed};
 use crate::format::TimeUnit;
 
 /// About what the maps here take for one entry, without its key and its value.
 const ENTRY_BYTES: usize = 256;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) struct Schema {
+pub(super) struct PackedSchema {
     pub packed: Arc<[u8]>,
-    pub origin: Origin,
+    pub origin: SchemaOrigin,
     pub time_unit: TimeUnit,
 }
 
 #[derive(Clone)]
-pub(super) struct Entry {
-    pub schema: Schema,
+pub(super) struct TableEntry {
+    pub schema: PackedSchema,
     /// Identifies the schema: tables have the same number only if their schemas are equal.
     pub number: u64,
     /// How many columns it has, nested ones included.
@@ -34,17 +34,17 @@ pub(super) struct Entry {
 }
 
 #[derive(Clone, Default)]
-pub(super) struct Schemas {
+pub(super) struct SchemaPool {
     /// By absolute folder.
-    tables: BTreeMap<String, Entry>,
+    tables: BTreeMap<String, TableEntry>,
     /// Each distinct schema's number, and how many tables have it.
-    pool: HashMap<Schema, (u64, usize)>,
+    pool: HashMap<PackedSchema, (u64, usize)>,
     inferred_count: usize,
     bytes: usize,
     changes: u64,
 }
 
-impl Schemas {
+impl SchemaPool {
     pub(super) fn inferred_count(&self) -> usize {
         self.inferred_count
     }
@@ -54,7 +54,8 @@ impl Schemas {
     }
 
     pub(super) fn declared_paths(&self) -> Vec<String> {
-        let declared = self.tables.iter().filter(|(_, it)| it.schema.origin != Origin::Inferred);
+        let declared =
+            self.tables.iter().filter(|(_, it)| it.schema.origin != SchemaOrigin::Inferred);
         declared.map(|(path, _)| path.clone()).collect()
     }
 
@@ -62,11 +63,11 @@ impl Schemas {
         self.bytes
     }
 
-    pub(super) fn get(&self, path: &str) -> Option<&Entry> {
+    pub(super) fn get(&self, path: &str) -> Option<&TableEntry> {
         self.tables.get(path)
     }
 
-    pub(super) fn get_mut(&mut self, path: &str) -> Option<&mut Entry> {
+    pub(super) fn get_mut(&mut self, path: &str) -> Option<&mut TableEntry> {
         self.tables.get_mut(path)
     }
 
@@ -74,12 +75,12 @@ impl Schemas {
     pub(super) fn set(
         &mut self,
         path: &str,
-        (origin, time_unit): (Origin, TimeUnit),
+        (origin, time_unit): (SchemaOrigin, TimeUnit),
         members: &Members,
         rescued_at: Option<usize>,
-    ) -> &mut Entry {
+    ) -> &mut TableEntry {
         self.changes += 1;
-        let schema = Schema { packed: packed::pack(members, rescued_at), origin, time_unit };
+        let schema = PackedSchema { packed: packed::pack(members, rescued_at), origin, time_unit };
         let shared = self.pool.entry(schema);
         let schema = shared.key().clone();
         let (number, users) = shared.or_insert((self.changes, 0));
@@ -90,16 +91,17 @@ impl Schemas {
         let number = *number;
         let secured_version = self.remove(path).map_or(0, |earlier| earlier.secured_version);
         self.bytes += ENTRY_BYTES + path.len();
-        self.inferred_count += usize::from(origin == Origin::Inferred);
+        self.inferred_count += usize::from(origin == SchemaOrigin::Inferred);
         let (width, revision) = (members.width(), self.changes);
-        let entry = Entry { schema, number, width, revision, is_settled: false, secured_version };
+        let entry =
+            TableEntry { schema, number, width, revision, is_settled: false, secured_version };
         self.tables.entry(path.into()).or_insert(entry)
     }
 
-    pub(super) fn remove(&mut self, path: &str) -> Option<Entry> {
+    pub(super) fn remove(&mut self, path: &str) -> Option<TableEntry> {
         let entry = self.tables.remove(path)?;
         self.bytes -= ENTRY_BYTES + path.len();
-        self.inferred_count -= usize::from(entry.schema.origin == Origin::Inferred);
+        self.inferred_count -= usize::from(entry.schema.origin == SchemaOrigin::Inferred);
         if let Some((_, users)) = self.pool.get_mut(&entry.schema) {
             *users -= 1;
             if *users == 0 {

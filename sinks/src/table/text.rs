@@ -6,34 +6,34 @@ use logweir_orc::{Column, Values};
 
 use super::fill::push_with;
 use super::shape::{Member, Shape};
-use crate::event::json::{Doubt, Kind, Value};
+use crate::event::json::{Ambiguity, Value, ValueKind};
 
-/// The name under which mended events are counted.
-pub(super) const MENDED: &[u8] =
+/// The name under which repaired events are counted.
+pub(super) const REPAIRED: &[u8] =
     b"(invalid Unicode: if the input is not UTF-8, set its `encoding`)";
 /// The key of a repaired event's original body, in `_rescued` or in the `headers` of text.
 pub(super) const ORIGINAL: &str = "_original_base64";
 
 /// The kind as which this column reads the value. `None` if the column must refuse it.
 #[inline(always)]
-pub(super) fn kind_in(member: &Member, value: Value<'_>) -> Option<Kind> {
+pub(super) fn kind_in(member: &Member, value: Value<'_>) -> Option<ValueKind> {
     let is_text = || matches!(member.shape, Shape::String | Shape::Char(_) | Shape::Varchar(_));
     let is_integer = || {
-        !member.is_open()
+        !member.may_widen()
             && matches!(member.shape, Shape::Byte | Shape::Short | Shape::Int | Shape::Long)
     };
-    match value.doubt() {
-        Doubt::None => Some(value.kind()),
-        _ if is_text() => Some(Kind::String),
+    match value.ambiguity() {
+        Ambiguity::None => Some(value.kind()),
+        _ if is_text() => Some(ValueKind::String),
         // `1.000` would pass for a whole number, and may well be a thousand.
-        Doubt::MayBeNumber if is_integer() && value.text().contains(&b'.') => None,
-        Doubt::MayBeNumber if !member.is_open() => Some(Kind::Number),
-        Doubt::MayBeNumber | Doubt::MayBeText => Some(value.kind()),
-        Doubt::IsNoNumber => None,
+        Ambiguity::MayBeNumber if is_integer() && value.text().contains(&b'.') => None,
+        Ambiguity::MayBeNumber if !member.may_widen() => Some(ValueKind::Number),
+        Ambiguity::MayBeNumber | Ambiguity::MayBeText => Some(value.kind()),
+        Ambiguity::NeverNumber => None,
     }
 }
 
-/// The most by which a row grows if its body is mended, and its original is kept.
+/// The most by which a row grows if its body is repaired, and its original is kept.
 pub(super) fn growth_bytes(body: &[u8]) -> usize {
     let replaced = body.utf8_chunks().filter(|chunk| !chunk.invalid().is_empty()).count();
     2 * replaced + body.len().div_ceil(3) * 4 + 2 * ORIGINAL.len()

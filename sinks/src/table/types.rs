@@ -4,17 +4,17 @@ use logweir_orc::Type;
 
 use super::definition::COPY_REMEDY;
 use super::infer::DEPTH_MAX;
-use super::json_keys::has_fair_length;
+use super::json_keys::has_valid_length;
 use super::shape::{Members, Shape};
 use super::{RESCUED, Rules, TableSetup};
 use crate::{Decode, Error, Result};
 
 /// The shapes by their fields' dotted names, each before any that lies inside it.
 #[derive(Debug, Default)]
-pub(crate) struct Types(Vec<(String, Shape)>);
+pub(crate) struct FieldTypes(Vec<(String, Shape)>);
 
 /// Where a dotted name leads, among the members of one struct.
-pub(super) enum Found<'p> {
+pub(super) enum PathMatch<'p> {
     Column(usize),
     /// Into this member's struct, with the rest of the name.
     Inside(usize, &'p str),
@@ -31,24 +31,24 @@ pub(super) fn find_key(members: &Members, key: &str) -> Option<usize> {
 }
 
 /// Follows a dotted name. As in a template, a key that contains the dots is preferred to nesting.
-pub(super) fn find<'p>(members: &Members, path: &'p str) -> Found<'p> {
+pub(super) fn find<'p>(members: &Members, path: &'p str) -> PathMatch<'p> {
     if let Some(index) = find_key(members, path) {
-        return Found::Column(index);
+        return PathMatch::Column(index);
     }
-    let mut found = Found::Nothing;
+    let mut found = PathMatch::Nothing;
     for (dot, _) in path.rmatch_indices('.') {
         match find_key(members, &path[..dot]).filter(|_| dot > 0 && dot + 1 < path.len()) {
             Some(index) if members.list[index].shape.members().is_some() => {
-                return Found::Inside(index, &path[dot + 1..]);
+                return PathMatch::Inside(index, &path[dot + 1..]);
             }
-            Some(index) => found = Found::Blocked(index),
+            Some(index) => found = PathMatch::Blocked(index),
             None => {}
         }
     }
     found
 }
 
-impl Types {
+impl FieldTypes {
     pub(crate) fn new(setup: &TableSetup<'_>) -> Result<Self> {
         let options = setup.tables;
         let has_columns = setup.format.is_columnar() && setup.decoding.decode != Decode::Text;
@@ -111,7 +111,7 @@ impl Types {
 }
 
 fn parse(path: &str, text: &str) -> Result<Shape, String> {
-    if !path.split('.').all(|key| key.is_empty() || has_fair_length(key.as_bytes()))
+    if !path.split('.').all(|key| key.is_empty() || has_valid_length(key.as_bytes()))
         || path.is_empty()
     {
         return Err("a field's name has 1 to 255 bytes".into());
@@ -139,13 +139,15 @@ fn depth(shape: &Shape) -> usize {
 fn has(members: &Members, path: &str, wanted: &Shape) -> bool {
     let inside = |index: usize| members.list[index].shape.members();
     match find(members, path) {
-        Found::Column(index) => {
+        PathMatch::Column(index) => {
             inside(index).zip(wanted.members()).is_none_or(|(inner, wanted)| {
                 wanted.list.iter().all(|member| has(inner, &member.key, &member.shape))
             })
         }
-        Found::Inside(index, rest) => inside(index).is_some_and(|inner| has(inner, rest, wanted)),
-        Found::Blocked(_) | Found::Nothing => false,
+        PathMatch::Inside(index, rest) => {
+            inside(index).is_some_and(|inner| has(inner, rest, wanted))
+        }
+        PathMatch::Blocked(_) | PathMatch::Nothing => false,
     }
 }
 
@@ -157,16 +159,16 @@ fn check_at(
     wanted: &Shape,
 ) -> Result<(), (String, Type)> {
     let index = match find(members, rest) {
-        Found::Column(index) if agree(&mut members.list[index].shape, wanted) => {
+        PathMatch::Column(index) if agree(&mut members.list[index].shape, wanted) => {
             members.mark_given(index);
             return Ok(());
         }
-        Found::Column(index) | Found::Blocked(index) => index,
-        Found::Inside(index, rest) => {
+        PathMatch::Column(index) | PathMatch::Blocked(index) => index,
+        PathMatch::Inside(index, rest) => {
             let inner = members.list[index].shape.members_mut();
             return inner.map_or(Ok(()), |inner| check_at(inner, path, rest, wanted));
         }
-        Found::Nothing => return Ok(()),
+        PathMatch::Nothing => return Ok(()),
     };
     let (outer, member) = (&path[..path.len() - rest.len()], &members.list[index]);
     Err((format!("{outer}{}", member.name), member.shape.ty()))

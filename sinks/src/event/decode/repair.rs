@@ -5,16 +5,16 @@ use crate::event::allowance::Refusal;
 /// Copies `body` to `repaired`, with U+FFFD for invalid UTF-8 and, in JSON, for escaped lone
 /// surrogates. Returns `false` if the body has neither. The copy may take at most `bytes_max`.
 #[cold]
-pub(crate) fn mend(
+pub(crate) fn repair(
     body: &[u8],
     is_json: bool,
     is_strict: bool,
     bytes_max: usize,
-    mended: &mut String,
+    repaired: &mut String,
 ) -> Result<bool, Refusal> {
     let bad_byte = str::from_utf8(body).err().map(|error| error.valid_up_to());
-    let half_pair = is_json.then(|| next_half_pair(body, 0)).flatten();
-    let Some(first) = bad_byte.into_iter().chain(half_pair).min() else { return Ok(false) };
+    let lone_surrogate = is_json.then(|| next_lone_surrogate(body, 0)).flatten();
+    let Some(first) = bad_byte.into_iter().chain(lone_surrogate).min() else { return Ok(false) };
     if is_strict {
         return Err(refusal(first));
     }
@@ -27,12 +27,12 @@ pub(crate) fn mend(
     if len > bytes_max {
         return Err(Refusal::TooLarge);
     }
-    *mended = String::with_capacity(len);
-    mended.extend(pieces());
+    *repaired = String::with_capacity(len);
+    repaired.extend(pieces());
     let mut from = 0;
-    while is_json && let Some(at) = next_half_pair(mended.as_bytes(), from) {
+    while is_json && let Some(at) = next_lone_surrogate(repaired.as_bytes(), from) {
         from = at + r"\ufffd".len();
-        mended.replace_range(at..from, r"\ufffd");
+        repaired.replace_range(at..from, r"\ufffd");
     }
     Ok(true)
 }
@@ -46,7 +46,7 @@ pub(crate) fn refusal(index: usize) -> Refusal {
 }
 
 /// The index of the next JSON escape for half a surrogate pair that lacks its other half.
-fn next_half_pair(json: &[u8], mut from: usize) -> Option<usize> {
+fn next_lone_surrogate(json: &[u8], mut from: usize) -> Option<usize> {
     let unit_at = |at: usize| {
         let digits = json.get(at..at + 6)?.strip_prefix(br"\u")?;
         digits.iter().try_fold(0, |unit, digit| Some(unit * 16 + char::from(*digit).to_digit(16)?))
@@ -73,9 +73,9 @@ mod tests {
             (br"\ud83d\ud83d\ude00\ud83d\n", Some(r"\ufffd\ud83d\ude00\ufffd\n")),
             (b"caf\xe9 \xe2\x82 \\udc00", Some("caf\u{fffd} \u{fffd} \\ufffd")),
         ] {
-            let mut mended = String::new();
-            let is_mended = mend(body, true, false, 100, &mut mended).unwrap();
-            assert_eq!(is_mended.then_some(&mended[..]), expected);
+            let mut repaired = String::new();
+            let is_repaired = repair(body, true, false, 100, &mut repaired).unwrap();
+            assert_eq!(is_repaired.then_some(&repaired[..]), expected);
         }
     }
 }

@@ -8,7 +8,7 @@ use super::delimited::Delimited;
 use super::spelling::{Spelling, has_decimal_comma, may_be_thousands};
 use crate::DecodeOptions;
 use crate::common::error::excerpt;
-use crate::event::json::{Doubt, Kind};
+use crate::event::json::{Ambiguity, ValueKind};
 
 /// A number that is formatted for people: with thousands separators, a currency or another minus.
 static AMOUNT: LazyLock<Regex> = LazyLock::new(|| {
@@ -52,13 +52,13 @@ pub fn study_rows(options: &mut DecodeOptions, rows: &[&[u8]]) -> Vec<Remark> {
         let cells = cells.filter(|cells| cells.len() == width).into_iter().flatten();
         for (at, cell) in cells.enumerate() {
             let (column, name) = (&mut columns[at], &options.fields[at]);
-            let (kind, doubt) = spelling.of_cell(cell, || spelling.dialect);
-            let is_amount = kind == Kind::String && AMOUNT.is_match(cell.text);
-            column.values += usize::from(kind != Kind::Null);
-            column.numbers += usize::from(kind == Kind::Number || is_amount);
-            if kind == Kind::String
+            let (kind, ambiguity) = spelling.of_cell(cell, || spelling.dialect);
+            let is_amount = kind == ValueKind::String && AMOUNT.is_match(cell.text);
+            column.values += usize::from(kind != ValueKind::Null);
+            column.numbers += usize::from(kind == ValueKind::Number || is_amount);
+            if kind == ValueKind::String
                 && column.remark.is_none()
-                && let Some(cause) = cause(cell.text, doubt, is_amount, name)
+                && let Some(cause) = cause(cell.text, ambiguity, is_amount, name)
             {
                 let (name, text) = (name.escape_debug(), excerpt(cell.text));
                 let text = format!(
@@ -73,16 +73,16 @@ pub fn study_rows(options: &mut DecodeOptions, rows: &[&[u8]]) -> Vec<Remark> {
 }
 
 /// Why a value is read as text. `None` if it is plainly meant so, as `01067` or a quoted number is.
-fn cause(text: &[u8], doubt: Doubt, is_amount: bool, name: &str) -> Option<String> {
+fn cause(text: &[u8], ambiguity: Ambiguity, is_amount: bool, name: &str) -> Option<String> {
     let remedy =
         "for numbers, export the file with a decimal point and nothing else among the digits";
     let points = "its point may set off thousands, as it does beside a decimal comma";
-    Some(match doubt {
-        Doubt::IsNoNumber => format!("{points}; {remedy}"),
-        Doubt::MayBeNumber if may_be_thousands(text) => {
+    Some(match ambiguity {
+        Ambiguity::NeverNumber => format!("{points}; {remedy}"),
+        Ambiguity::MayBeNumber if may_be_thousands(text) => {
             format!("{points}; a published `double` column takes it as a decimal point, and so does --type {name}=double")
         }
-        Doubt::MayBeNumber => return None,
+        Ambiguity::MayBeNumber => return None,
         _ if text.iter().all(u8::is_ascii_digit) => return None,
         _ if has_decimal_comma(text) => format!("it has a decimal comma; {remedy}"),
         _ if is_amount => format!("it is no plain number; {remedy}"),

@@ -5,7 +5,7 @@
 
 use super::delimited::Cell;
 use crate::DecodeOptions;
-use crate::event::json::{Doubt, Kind};
+use crate::event::json::{Ambiguity, ValueKind};
 
 /// What is known about how delimited text spells its values. By default, nothing is.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -53,44 +53,50 @@ impl Spelling {
 
     /// Guesses from the text alone, as for a group of a pattern.
     #[inline]
-    pub(super) fn of_piece(&self, text: &[u8]) -> (Kind, Doubt) {
+    pub(super) fn of_piece(&self, text: &[u8]) -> (ValueKind, Ambiguity) {
         let kind = match text {
-            _ if self.null_values.iter().any(|null| null.as_bytes() == text) => Kind::Null,
+            _ if self.null_values.iter().any(|null| null.as_bytes() == text) => ValueKind::Null,
             _ if is_number(text) => {
                 if is_code(text) {
-                    return (Kind::String, Doubt::MayBeNumber);
+                    return (ValueKind::String, Ambiguity::MayBeNumber);
                 }
-                Kind::Number
+                ValueKind::Number
             }
             _ if text.eq_ignore_ascii_case(b"true") || text.eq_ignore_ascii_case(b"false") => {
-                Kind::Boolean
+                ValueKind::Boolean
             }
-            _ => Kind::String,
+            _ => ValueKind::String,
         };
-        (kind, Doubt::None)
+        (kind, Ambiguity::None)
     }
 
     /// Guesses for a delimited value. `dialect` includes what the cell's own line shows. That costs
     /// a pass over the line, so it is called only when needed.
     #[inline]
-    pub(super) fn of_cell(&self, cell: Cell<'_>, dialect: impl Fn() -> Dialect) -> (Kind, Doubt) {
+    pub(super) fn of_cell(
+        &self,
+        cell: Cell<'_>,
+        dialect: impl Fn() -> Dialect,
+    ) -> (ValueKind, Ambiguity) {
         let plain = self.of_piece(cell.text);
         match plain.0 {
-            Kind::Null if self.keeps_null_like_text && (cell.is_quoted || cell.text == b"-") => {
-                (Kind::Null, Doubt::MayBeText)
+            ValueKind::Null
+                if self.keeps_null_like_text && (cell.is_quoted || cell.text == b"-") =>
+            {
+                (ValueKind::Null, Ambiguity::MayBeText)
             }
-            Kind::Number => {
+            ValueKind::Number => {
                 if may_be_thousands(cell.text) {
                     let Dialect { has_decimal_comma, has_decimal_point, .. } = dialect();
                     // Spreadsheets use semicolons in locales that have a decimal comma.
                     match (self.delimiter == b';' && !has_decimal_point, has_decimal_comma) {
-                        (true, true) => return (Kind::String, Doubt::IsNoNumber),
+                        (true, true) => return (ValueKind::String, Ambiguity::NeverNumber),
                         (false, false) => {}
-                        _ => return (Kind::String, Doubt::MayBeNumber),
+                        _ => return (ValueKind::String, Ambiguity::MayBeNumber),
                     }
                 }
                 let is_meant_as_text = cell.is_quoted && dialect().has_bare_number;
-                if is_meant_as_text { (Kind::String, Doubt::MayBeNumber) } else { plain }
+                if is_meant_as_text { (ValueKind::String, Ambiguity::MayBeNumber) } else { plain }
             }
             _ => plain,
         }

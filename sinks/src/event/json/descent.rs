@@ -2,23 +2,23 @@
 
 use jiter::{Jiter, JiterError, Peek};
 
-use super::{DEPTH_MAX, Folding, Kind, Parser, Span, fold};
+use super::{DEPTH_MAX, Folding, Parser, Span, ValueKind, fold};
 use crate::event::allowance::Refusal;
 
-pub(super) enum Problem {
+pub(super) enum ParseError {
     Syntax(JiterError),
     TooDeep,
     TooLarge,
 }
 
-impl From<JiterError> for Problem {
+impl From<JiterError> for ParseError {
     fn from(error: JiterError) -> Self {
         Self::Syntax(error)
     }
 }
 
 impl Parser {
-    pub(super) fn parse_anew(&mut self, body: &[u8], folding: Folding) -> Result<(), Refusal> {
+    pub(super) fn parse_in_full(&mut self, body: &[u8], folding: Folding) -> Result<(), Refusal> {
         self.nodes.clear();
         self.unescaped.clear();
         // Python writes NaN and Infinity, and a double can hold them.
@@ -29,11 +29,11 @@ impl Parser {
         Err(Refusal::Invalid(match parsed {
             Ok(Peek::Object) => return Ok(()),
             Ok(_) => "the body is JSON but not an object; send one object for each event".into(),
-            Err(Problem::TooLarge) => return Err(Refusal::TooLarge),
-            Err(Problem::TooDeep) => {
+            Err(ParseError::TooLarge) => return Err(Refusal::TooLarge),
+            Err(ParseError::TooDeep) => {
                 format!("the JSON is nested more than {DEPTH_MAX} levels deep")
             }
-            Err(Problem::Syntax(error)) => format!(
+            Err(ParseError::Syntax(error)) => format!(
                 "the body is not valid JSON: {} at byte {}",
                 error.error_type,
                 error.index + 1
@@ -47,13 +47,13 @@ impl Parser {
         jiter: &mut Jiter<'_>,
         body: &[u8],
         folding: Folding,
-    ) -> Result<Peek, Problem> {
+    ) -> Result<Peek, ParseError> {
         let peek = jiter.peek()?;
         if folding == Folding::Everything {
             let start = jiter.current_index() as u32;
             fold::skip(jiter, peek, 0)?;
             let end = jiter.current_index() as u32;
-            self.push(Kind::Folded, Span::default(), Span { start, end });
+            self.push(ValueKind::Folded, Span::default(), Span { start, end });
         } else {
             self.container_or_scalar(jiter, body, peek, Span::default(), 0)?;
         }
@@ -69,18 +69,18 @@ impl Parser {
         peek: Peek,
         key: Span,
         depth: usize,
-    ) -> Result<(), Problem> {
+    ) -> Result<(), ParseError> {
         let start = jiter.current_index() as u32;
         let kind = match peek {
             Peek::String => {
                 let text = self.span(body, jiter.known_str()?);
-                self.push(Kind::String, key, text);
+                self.push(ValueKind::String, key, text);
                 return Ok(());
             }
             Peek::Object | Peek::Array => return self.container(jiter, body, peek, key, depth),
-            Peek::Null => jiter.known_null().map(|()| Kind::Null)?,
-            Peek::True | Peek::False => jiter.known_bool(peek).map(|_| Kind::Boolean)?,
-            _ => jiter.known_number_bytes(peek).map(|_| Kind::Number)?,
+            Peek::Null => jiter.known_null().map(|()| ValueKind::Null)?,
+            Peek::True | Peek::False => jiter.known_bool(peek).map(|_| ValueKind::Boolean)?,
+            _ => jiter.known_number_bytes(peek).map(|_| ValueKind::Number)?,
         };
         self.push(kind, key, Span { start, end: jiter.current_index() as u32 });
         Ok(())
@@ -93,9 +93,9 @@ impl Parser {
         peek: Peek,
         key: Span,
         depth: usize,
-    ) -> Result<(), Problem> {
+    ) -> Result<(), ParseError> {
         if depth == DEPTH_MAX {
-            return Err(Problem::TooDeep);
+            return Err(ParseError::TooDeep);
         }
         let (index, start) = (self.nodes.len(), jiter.current_index() as u32);
         let limit = if depth == 0 {
@@ -104,7 +104,7 @@ impl Parser {
             self.nodes_max.min(index + 1 + self.fold_above)
         };
         if peek == Peek::Object {
-            self.push(Kind::Object, key, Span::default());
+            self.push(ValueKind::Object, key, Span::default());
             let mut next = jiter.known_object()?.map(|key| self.span(body, key));
             while let Some(key) = next {
                 let member = jiter.peek()?;
@@ -116,7 +116,7 @@ impl Parser {
                 next = jiter.next_key()?.map(|key| self.span(body, key));
             }
         } else {
-            self.push(Kind::Array, key, Span::default());
+            self.push(ValueKind::Array, key, Span::default());
             let mut next = jiter.known_array()?;
             while let Some(item) = next {
                 self.container_or_scalar(jiter, body, item, Span::default(), depth + 1)?;
@@ -141,12 +141,12 @@ impl Parser {
         peek: Peek,
         index: usize,
         depth: usize,
-    ) -> Result<(), Problem> {
+    ) -> Result<(), ParseError> {
         if self.nodes.len() > self.nodes_max {
-            return Err(Problem::TooLarge);
+            return Err(ParseError::TooLarge);
         }
         self.nodes.truncate(index + 1);
-        self.nodes[index].kind = Kind::Folded;
+        self.nodes[index].kind = ValueKind::Folded;
         fold::skip_rest(jiter, peek, depth)
     }
 }

@@ -7,16 +7,16 @@ use std::sync::OnceLock;
 
 use jiter::{Jiter, JiterError, Peek};
 
-use super::descent::Problem;
-use super::{DEPTH_MAX, Kind, Parser, Span, Value};
+use super::descent::ParseError;
+use super::{DEPTH_MAX, Parser, Span, Value, ValueKind};
 
 /// The longest escape, `\u0041`, stands for one byte.
 const ESCAPE_BYTES_MAX: usize = 6;
 
 /// Checks the value at `peek` and moves past it. Its strings are not checked to be UTF-8.
-pub(super) fn skip(jiter: &mut Jiter<'_>, peek: Peek, depth: usize) -> Result<(), Problem> {
+pub(super) fn skip(jiter: &mut Jiter<'_>, peek: Peek, depth: usize) -> Result<(), ParseError> {
     let first = match peek {
-        Peek::Object | Peek::Array if depth == DEPTH_MAX => return Err(Problem::TooDeep),
+        Peek::Object | Peek::Array if depth == DEPTH_MAX => return Err(ParseError::TooDeep),
         Peek::Object if jiter.next_object_bytes()?.is_some() => Some(jiter.peek()?),
         Peek::Object => None,
         Peek::Array => jiter.known_array()?,
@@ -32,7 +32,7 @@ pub(super) fn skip_rest(
     jiter: &mut Jiter<'_>,
     container: Peek,
     depth: usize,
-) -> Result<(), Problem> {
+) -> Result<(), ParseError> {
     while let Some(peek) = step(jiter, container)? {
         skip(jiter, peek, depth + 1)?;
     }
@@ -52,16 +52,16 @@ fn step(jiter: &mut Jiter<'_>, container: Peek) -> Result<Option<Peek>, JiterErr
 /// The values that were looked up in folded objects. It is a linked list that can grow behind a
 /// shared reference, because the values that it has returned borrow from it.
 #[derive(Default)]
-pub(super) struct Found(OnceLock<Box<Entry>>);
+pub(super) struct LookupCache(OnceLock<Box<CachedLookup>>);
 
-struct Entry {
+struct CachedLookup {
     /// The address of the value's text, which is the cache key.
     address: usize,
     parser: Parser,
-    next: Found,
+    next: LookupCache,
 }
 
-impl Found {
+impl LookupCache {
     pub(super) fn held_bytes(&self) -> usize {
         self.0.get().map_or(0, |entry| entry.parser.held_bytes() + entry.next.held_bytes())
     }
@@ -104,12 +104,17 @@ impl Found {
         }
         let mut parser = Parser::default();
         if matches!(peek, Peek::Object | Peek::Array) {
-            parser.push(Kind::Folded, Span::default(), Span { start: 0, end: text.len() as u32 });
+            parser.push(
+                ValueKind::Folded,
+                Span::default(),
+                Span { start: 0, end: text.len() as u32 },
+            );
         } else {
             let mut jiter = Jiter::new(text).with_allow_inf_nan();
             parser.container_or_scalar(&mut jiter, text, peek, Span::default(), 0).ok()?;
         }
-        let entry = list.0.get_or_init(|| Entry { address, parser, next: Self::default() }.into());
+        let entry =
+            list.0.get_or_init(|| CachedLookup { address, parser, next: Self::default() }.into());
         Some(Value::root(&entry.parser, text))
     }
 }

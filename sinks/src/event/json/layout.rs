@@ -6,7 +6,7 @@
 
 use jiter::Jiter;
 
-use super::{Doubt, Kind, Node, Parser, Span};
+use super::{Ambiguity, Node, Parser, Span, ValueKind};
 
 const LAYOUTS_MAX: usize = 4;
 const NODES_MAX: usize = 4096;
@@ -15,14 +15,14 @@ const MISSES_MAX: u32 = 16;
 const NUMBER_BYTES_MAX: usize = 40;
 
 #[derive(Default)]
-pub(super) struct Layouts {
+pub(super) struct LayoutCache {
     /// The most recently used layout comes first.
-    known: Vec<Layout>,
+    known: Vec<BodyLayout>,
     misses: u32,
 }
 
 #[derive(Default)]
-struct Layout {
+struct BodyLayout {
     steps: Vec<Step>,
     /// All the bytes that lie between the values: keys, punctuation and white space.
     between: Vec<u8>,
@@ -30,20 +30,20 @@ struct Layout {
 
 /// A run of bytes that the body must have next, and what to do after it.
 struct Step {
-    /// The run's range in [`Layout::between`].
+    /// The run's range in [`BodyLayout::between`].
     bytes: Span,
     /// The run's first 16 bytes, and a mask that covers as many of them as it has.
     head: u128,
     mask: u128,
     /// The range of the key within the run.
     key: Span,
-    then: Then,
+    action: StepAction,
 }
 
-enum Then {
+enum StepAction {
     Scalar,
     Open {
-        kind: Kind,
+        kind: ValueKind,
         end: u32,
     },
     /// The run ends with the bracket that closes this node.
@@ -52,9 +52,9 @@ enum Then {
     },
 }
 
-impl Layouts {
+impl LayoutCache {
     pub(super) fn held_bytes(&self) -> usize {
-        let bytes = |layout: &Layout| {
+        let bytes = |layout: &BodyLayout| {
             layout.steps.capacity() * size_of::<Step>() + layout.between.capacity()
         };
         self.known.iter().map(bytes).sum()
@@ -68,7 +68,7 @@ impl Layouts {
     #[inline]
     pub(super) fn read(&mut self, body: &[u8], parser: &mut Parser) -> bool {
         let tries = if self.is_worth_a_try() { self.known.len() } else { 0 };
-        let fits = |layout: &Layout| layout.read(body, parser).is_some();
+        let fits = |layout: &BodyLayout| layout.read(body, parser).is_some();
         let Some(index) = self.known[..tries].iter().position(fits) else { return false };
         self.known[..=index].rotate_right(1);
         self.misses /= 2;
@@ -90,7 +90,7 @@ impl Layouts {
     }
 }
 
-impl Layout {
+impl BodyLayout {
     /// Adds the steps from `at` to the end of a node. `None` if a key has escapes.
     fn learn(
         &mut self,
@@ -110,27 +110,27 @@ impl Layout {
         let start = after_key + body.get(after_key..)?.iter().position(is_value)?;
         let offset = |place: u32| if has_key { place - *at as u32 } else { 0 };
         let key = Span { start: offset(key.start), end: offset(key.end) };
-        if !matches!(kind, Kind::Array | Kind::Object) {
-            self.push(&body[*at..start], key, Then::Scalar);
+        if !matches!(kind, ValueKind::Array | ValueKind::Object) {
+            self.push(&body[*at..start], key, StepAction::Scalar);
             *at = scalar(body, start, parser)?.2;
             return Some(());
         }
-        self.push(&body[std::mem::replace(at, start)..start], key, Then::Open { kind, end });
+        self.push(&body[std::mem::replace(at, start)..start], key, StepAction::Open { kind, end });
         let mut child = index + 1;
         while child < end {
-            self.learn(child, kind == Kind::Object, at, body, parser)?;
+            self.learn(child, kind == ValueKind::Object, at, body, parser)?;
             child = parser.nodes[child as usize].end;
         }
         let through_bracket = std::mem::replace(at, text.end as usize)..text.end as usize;
-        self.push(&body[through_bracket], Span::default(), Then::Close { node: index });
+        self.push(&body[through_bracket], Span::default(), StepAction::Close { node: index });
         Some(())
     }
 
     fn has_just_opened(&self) -> bool {
-        matches!(self.steps.last(), Some(Step { then: Then::Open { .. }, .. }))
+        matches!(self.steps.last(), Some(Step { action: StepAction::Open { .. }, .. }))
     }
 
-    fn push(&mut self, bytes: &[u8], key: Span, then: Then) {
+    fn push(&mut self, bytes: &[u8], key: Span, action: StepAction) {
         let (mut head, mut mask, start) = ([0; 16], [0; 16], self.between.len() as u32);
         let count = bytes.len().min(16);
         head[..count].copy_from_slice(&bytes[..count]);
@@ -142,7 +142,7 @@ impl Layout {
             head: u128::from_le_bytes(head),
             mask: u128::from_le_bytes(mask),
             key,
-            then,
+            action,
         });
     }
 
@@ -162,20 +162,20 @@ impl Layout {
             }
             let key = Span { start: at as u32 + step.key.start, end: at as u32 + step.key.end };
             at += len;
-            match step.then {
-                Then::Scalar => {
+            match step.action {
+                StepAction::Scalar => {
                     let (kind, text, end) = scalar(body, at, parser)?;
                     parser.push(kind, key, text);
                     at = end;
                 }
-                Then::Open { kind, end } => parser.nodes.push(Node {
+                StepAction::Open { kind, end } => parser.nodes.push(Node {
                     kind,
-                    doubt: Doubt::None,
+                    ambiguity: Ambiguity::None,
                     key,
                     text: Span { start: at as u32, end: 0 },
                     end,
                 }),
-                Then::Close { node } => parser.nodes[node as usize].text.end = at as u32,
+                StepAction::Close { node } => parser.nodes[node as usize].text.end = at as u32,
             }
         }
         body[at..].iter().all(|byte| b" \t\r\n".contains(byte)).then_some(())
@@ -184,20 +184,20 @@ impl Layout {
 
 /// The kind and the text of the value at `start`, and where it ends.
 #[inline(always)]
-fn scalar(body: &[u8], start: usize, parser: &mut Parser) -> Option<(Kind, Span, usize)> {
+fn scalar(body: &[u8], start: usize, parser: &mut Parser) -> Option<(ValueKind, Span, usize)> {
     let rest = body.get(start..)?;
     let (kind, len) = match rest {
         [b'"', text @ ..] => match plain_string_len(text) {
             Some(len) => {
                 let span = Span { start: start as u32 + 1, end: (start + 1 + len) as u32 };
-                return Some((Kind::String, span, start + len + 2));
+                return Some((ValueKind::String, span, start + len + 2));
             }
             None => return any_string(body, start, parser),
         },
-        [b'n', b'u', b'l', b'l', ..] => (Kind::Null, 4),
-        [b't', b'r', b'u', b'e', ..] => (Kind::Boolean, 4),
-        [b'f', b'a', b'l', b's', b'e', ..] => (Kind::Boolean, 5),
-        _ => (Kind::Number, number_len(rest)?),
+        [b'n', b'u', b'l', b'l', ..] => (ValueKind::Null, 4),
+        [b't', b'r', b'u', b'e', ..] => (ValueKind::Boolean, 4),
+        [b'f', b'a', b'l', b's', b'e', ..] => (ValueKind::Boolean, 5),
+        _ => (ValueKind::Number, number_len(rest)?),
     };
     Some((kind, Span { start: start as u32, end: (start + len) as u32 }, start + len))
 }
@@ -221,12 +221,12 @@ fn plain_string_len(text: &[u8]) -> Option<usize> {
 }
 
 #[inline(never)]
-fn any_string(body: &[u8], start: usize, parser: &mut Parser) -> Option<(Kind, Span, usize)> {
+fn any_string(body: &[u8], start: usize, parser: &mut Parser) -> Option<(ValueKind, Span, usize)> {
     let mut jiter = Jiter::with_tape(&body[start..], std::mem::take(&mut parser.jiter_tape));
     let text = jiter.known_str().ok().map(|text| parser.span(body, text));
     let end = start + jiter.current_index();
     parser.jiter_tape = jiter.into_tape();
-    Some((Kind::String, text?, end))
+    Some((ValueKind::String, text?, end))
 }
 
 #[inline(always)]
@@ -286,7 +286,7 @@ mod tests {
         fn a_body_reads_the_same_whatever_came_before_it(
             bodies in prop::collection::vec((0..4_usize, [0..90_usize, 0..90, 0..90], 0..400_usize, any::<u8>()), 1..60),
         ) {
-            let mut seasoned = Parser::default();
+            let mut reused = Parser::default();
             for (shape, values, place, byte) in bodies {
                 let value = |index: usize| VALUES.get(index).unwrap_or(&VALUES[[2, 11, 17][index % 3]]);
                 let fill = |body: String, index| body.replacen('@', value(index), 1);
@@ -294,7 +294,7 @@ mod tests {
                 if let Some(damaged) = body.get_mut(place) {
                     *damaged = byte;
                 }
-                prop_assert_eq!(seasoned.parse(&body).map(outline), Parser::default().parse(&body).map(outline));
+                prop_assert_eq!(reused.parse(&body).map(outline), Parser::default().parse(&body).map(outline));
             }
         }
     }

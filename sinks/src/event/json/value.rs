@@ -3,7 +3,7 @@
 use jiter::{NumberAny, NumberFloat, NumberInt};
 use logweir_orc::short::are_equal;
 
-use super::{Doubt, Kind, Node, Parser, Span, write_string};
+use super::{Ambiguity, Node, Parser, Span, ValueKind, write_string};
 
 /// A value inside a parsed body.
 #[derive(Clone, Copy)]
@@ -32,13 +32,13 @@ impl<'a> Value<'a> {
     }
 
     #[inline(always)]
-    pub(crate) fn kind(self) -> Kind {
+    pub(crate) fn kind(self) -> ValueKind {
         self.node.kind
     }
 
     #[inline(always)]
-    pub(crate) fn doubt(self) -> Doubt {
-        self.node.doubt
+    pub(crate) fn ambiguity(self) -> Ambiguity {
+        self.node.ambiguity
     }
 
     /// When the value's event was received, which gives a time without a year its year.
@@ -49,8 +49,8 @@ impl<'a> Value<'a> {
 
     /// Whether its event's body was not valid Unicode, and has been read with U+FFFD in places.
     #[inline(always)]
-    pub(crate) fn is_mended(self) -> bool {
-        self.parser.is_mended
+    pub(crate) fn is_repaired(self) -> bool {
+        self.parser.is_repaired
     }
 
     /// The value's name in its object, as UTF-8.
@@ -82,8 +82,8 @@ impl<'a> Value<'a> {
     }
 
     pub(crate) fn is_object(self) -> bool {
-        self.kind() == Kind::Object
-            || (self.kind() == Kind::Folded && self.text().starts_with(b"{"))
+        self.kind() == ValueKind::Object
+            || (self.kind() == ValueKind::Folded && self.text().starts_with(b"{"))
     }
 
     /// The memory that the parsed form of the whole body takes.
@@ -100,8 +100,8 @@ impl<'a> Value<'a> {
     ) -> Option<Value<'a>> {
         let is_wanted = |other: &[u8]| are_same(other, key.as_bytes());
         match self.children().find(|child| is_wanted(child.key())) {
-            None if self.kind() == Kind::Folded => {
-                self.parser.found.member(self.text(), key.len(), &is_wanted)
+            None if self.kind() == ValueKind::Folded => {
+                self.parser.lookups.member(self.text(), key.len(), &is_wanted)
             }
             member => member,
         }
@@ -158,8 +158,8 @@ impl<'a> Value<'a> {
 
     pub(crate) fn write_json(self, out: &mut Vec<u8>) {
         match self.kind() {
-            Kind::String => write_string(self.text(), out),
-            Kind::Boolean => out.extend(self.text().iter().map(u8::to_ascii_lowercase)),
+            ValueKind::String => write_string(self.text(), out),
+            ValueKind::Boolean => out.extend(self.text().iter().map(u8::to_ascii_lowercase)),
             _ => out.extend_from_slice(self.text()),
         }
     }

@@ -49,7 +49,7 @@ impl Overflow {
         *hashed_len = name.len();
     }
 
-    /// Replaces the end of a name that is too long with a hash of all of it, and says whether it did.
+    /// Replaces the end of a name that is too long by a hash of the whole, and says whether it did.
     pub(super) fn shorten(self, name: &mut String, bytes_max: usize) -> bool {
         if name.len() <= bytes_max {
             return false;

@@ -2,7 +2,7 @@
 
 use logweir_wal::Event;
 
-use crate::event::json::{Doubt, Kind, Value};
+use crate::event::json::{Ambiguity, Value, ValueKind};
 
 /// Names a value of an event: `name`, `field:name` or `header:name`.
 #[derive(Debug, Clone, PartialEq)]
@@ -39,7 +39,8 @@ impl Reference {
     ) -> Option<&'a [u8]> {
         let fields = fields.filter(|_| self.in_fields);
         let text = |field: Value<'a>| {
-            (field.kind() != Kind::Null || field.doubt() == Doubt::MayBeText).then(|| field.text())
+            (field.kind() != ValueKind::Null || field.ambiguity() == Ambiguity::MayBeText)
+                .then(|| field.text())
         };
         let header = || event.header(&self.name).filter(|_| self.in_headers).map(str::as_bytes);
         match fields.and_then(|fields| fields.find(&self.name)) {

@@ -5,34 +5,34 @@
 
 use std::io::{self, BufRead, Cursor, Read};
 
-use crate::format::wire::{Wire, damaged};
+use crate::format::wire::{ReadExt, damaged};
 
 /// No algorithm here expands its input by more than this factor when it decompresses.
 const EXPANSION_MAX: usize = 256;
 
 /// An algorithm that works on whole buffers.
 #[derive(Clone, Copy)]
-pub(super) enum Raw {
+pub(super) enum BlockCodec {
     Snappy,
     Lz4,
     Lzo,
 }
 
-impl Raw {
+impl BlockCodec {
     /// The plain size of a chunk. Even if compression makes it larger, it must fit the buffer of
     /// Hadoop's decompressor, which by default has 256 KiB, but only 64 KiB for LZO.
     pub(super) fn chunk_bytes(self) -> usize {
         match self {
-            Raw::Snappy | Raw::Lz4 => 192 << 10,
-            Raw::Lzo => 56 << 10,
+            BlockCodec::Snappy | BlockCodec::Lz4 => 192 << 10,
+            BlockCodec::Lzo => 56 << 10,
         }
     }
 
     pub(super) fn compress(self, plain: &[u8]) -> io::Result<Vec<u8>> {
         match self {
-            Raw::Snappy => Ok(snap::raw::Encoder::new().compress_vec(plain)?),
-            Raw::Lz4 => Ok(lz4_flex::block::compress(plain)),
-            Raw::Lzo => Ok(super::lzo::compress(plain)),
+            BlockCodec::Snappy => Ok(snap::raw::Encoder::new().compress_vec(plain)?),
+            BlockCodec::Lz4 => Ok(lz4_flex::block::compress(plain)),
+            BlockCodec::Lzo => Ok(super::lzo::compress(plain)),
         }
     }
 
@@ -40,11 +40,13 @@ impl Raw {
     pub(super) fn decompress(self, packed: &[u8], bytes_max: usize) -> io::Result<Vec<u8>> {
         let mut plain = vec![0; bytes_max.min(packed.len().saturating_mul(EXPANSION_MAX))];
         let length = match self {
-            Raw::Snappy => {
+            BlockCodec::Snappy => {
                 snap::raw::Decoder::new().decompress(packed, &mut plain).map_err(damaged)
             }
-            Raw::Lz4 => lz4_flex::block::decompress_into(packed, &mut plain).map_err(damaged),
-            Raw::Lzo => lzokay::decompress::decompress(packed, &mut plain).map_err(damaged),
+            BlockCodec::Lz4 => {
+                lz4_flex::block::decompress_into(packed, &mut plain).map_err(damaged)
+            }
+            BlockCodec::Lzo => lzokay::decompress::decompress(packed, &mut plain).map_err(damaged),
         }?;
         plain.truncate(length);
         Ok(plain)
@@ -56,7 +58,7 @@ impl Raw {
     }
 }
 
-pub(super) fn member(raw: Raw, plain: &[u8]) -> io::Result<Vec<u8>> {
+pub(super) fn member(raw: BlockCodec, plain: &[u8]) -> io::Result<Vec<u8>> {
     let mut member = Vec::new();
     for chunk in plain.chunks(raw.chunk_bytes()) {
         put_block(&mut member, chunk, &raw.compress(chunk)?);
@@ -83,7 +85,7 @@ impl<'a> Blocks<'a> {
         Self { next: Box::new(next), plain: Cursor::default() }
     }
 
-    pub(super) fn hadoop(raw: Raw, mut input: impl BufRead + 'a) -> Self {
+    pub(super) fn hadoop(raw: BlockCodec, mut input: impl BufRead + 'a) -> Self {
         let mut bytes_left = 0;
         Self::new(move || {
             while bytes_left == 0 {

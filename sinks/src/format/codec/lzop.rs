@@ -5,8 +5,8 @@
 
 use std::io::{self, BufRead};
 
-use super::hadoop::{Blocks, Raw, put_block};
-use crate::format::wire::{Wire, crc32, damaged};
+use super::hadoop::{BlockCodec, Blocks, put_block};
+use crate::format::wire::{ReadExt, crc32, damaged};
 
 pub(super) const MAGIC: [u8; 9] = *b"\x89LZO\0\r\n\x1a\n";
 pub(super) const TRAILER: [u8; 4] = [0; 4];
@@ -37,8 +37,8 @@ pub(super) fn header() -> Vec<u8> {
 
 pub(super) fn member(plain: &[u8]) -> io::Result<Vec<u8>> {
     let mut member = Vec::new();
-    for chunk in plain.chunks(Raw::Lzo.chunk_bytes()) {
-        let packed = Raw::Lzo.compress(chunk)?;
+    for chunk in plain.chunks(BlockCodec::Lzo.chunk_bytes()) {
+        let packed = BlockCodec::Lzo.compress(chunk)?;
         put_block(&mut member, chunk, if packed.len() < chunk.len() { &packed } else { chunk });
     }
     Ok(member)
@@ -89,7 +89,7 @@ fn read_block(input: &mut impl BufRead, plain_bytes: u32, flags: u32) -> io::Res
     }
     let mut block = input.bytes_of(stored_bytes.into())?;
     if is_packed {
-        block = Raw::Lzo.decompress(&block, plain_bytes as usize)?;
+        block = BlockCodec::Lzo.decompress(&block, plain_bytes as usize)?;
     }
     if block.len() != plain_bytes as usize
         || adler.is_some_and(|adler| adler != adler2::adler32_slice(&block))

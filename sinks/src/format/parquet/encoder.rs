@@ -39,7 +39,7 @@ pub(super) struct ParquetEncoder {
     names_bytes: usize,
     columns: Vec<Shredder>,
     /// Absent until the first row group.
-    file: Option<SerializedFileWriter<Outbox>>,
+    file: Option<SerializedFileWriter<SharedBuffer>>,
     row_count: usize,
     buffered_bytes: usize,
     /// The size of all earlier row groups before encoding.
@@ -53,16 +53,16 @@ pub(super) struct ParquetEncoder {
 /// The bytes that the crate has written and we have not passed on yet. The buffer is shared, so
 /// that we can empty it while the crate has a row group open.
 #[derive(Clone, Default)]
-struct Outbox(Arc<Mutex<Vec<u8>>>);
+struct SharedBuffer(Arc<Mutex<Vec<u8>>>);
 
-impl Outbox {
+impl SharedBuffer {
     fn pass_on(&self, out: &mut dyn Write) -> io::Result<()> {
         let bytes = std::mem::take(&mut *self.0.lock());
         out.write_all(&bytes)
     }
 }
 
-impl Write for Outbox {
+impl Write for SharedBuffer {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.0.lock().write(bytes)
     }
@@ -112,7 +112,7 @@ impl ParquetEncoder {
             return Ok(());
         }
         let (mut file, options) = (self.take_file()?, self.options.clone());
-        let (columns, outbox) = (file.schema_descr().columns().to_vec(), file.inner().clone());
+        let (columns, output) = (file.schema_descr().columns().to_vec(), file.inner().clone());
         let mut leaves: Vec<_> = self.leaves().into_iter().zip(&columns).collect();
         let (mut group, mut rest) = (file.next_row_group()?, &mut leaves[..]);
         while !rest.is_empty() {
@@ -130,7 +130,7 @@ impl ParquetEncoder {
                 group.append_column(&chunk, summary)?;
             }
             if let Some(out) = &mut out {
-                outbox.pass_on(*out)?;
+                output.pass_on(*out)?;
             }
             rest = later;
         }
@@ -142,7 +142,7 @@ impl ParquetEncoder {
         Ok(())
     }
 
-    fn take_file(&mut self) -> Result<SerializedFileWriter<Outbox>, BoxError> {
+    fn take_file(&mut self) -> Result<SerializedFileWriter<SharedBuffer>, BoxError> {
         if let Some(file) = self.file.take() {
             return Ok(file);
         }
@@ -150,7 +150,11 @@ impl ParquetEncoder {
         let notes = vec![note, KeyValue::new(SPARK_CALENDAR.0.into(), SPARK_CALENDAR.1.to_owned())];
         let properties = WriterProperties::builder().set_key_value_metadata(Some(notes));
         let schema = Arc::new(schema::message(&self.fields, self.options.timestamps)?);
-        Ok(SerializedFileWriter::new(Outbox::default(), schema, Arc::new(properties.build()))?)
+        Ok(SerializedFileWriter::new(
+            SharedBuffer::default(),
+            schema,
+            Arc::new(properties.build()),
+        )?)
     }
 }
 
@@ -219,11 +223,11 @@ impl Encoder for ParquetEncoder {
         let groups = self.file.as_ref().map_or(0, |file| 1 + file.flushed_row_groups().len());
         let per_leaf =
             size_of::<Shredder>() + size_of::<Field>() + SLACK_BYTES + groups * METADATA_BYTES;
-        let outbox_bytes = self.file.as_ref().map_or(0, |file| file.inner().0.lock().capacity());
+        let output_bytes = self.file.as_ref().map_or(0, |file| file.inner().0.lock().capacity());
         // The crate has copies of the names too, in its schema and in the paths of the columns.
         let names_bytes = self.names_bytes * if self.file.is_some() { 4 } else { 1 };
         let leaves_bytes = self.leaf_count.max(self.fields.len()) * per_leaf;
-        self.capacity_bytes + self.long_row_bytes + names_bytes + outbox_bytes + leaves_bytes
+        self.capacity_bytes + self.long_row_bytes + names_bytes + output_bytes + leaves_bytes
     }
 
     fn file_bytes(&self) -> u64 {
@@ -246,7 +250,10 @@ impl Encoder for ParquetEncoder {
     }
 }
 
-fn drain(file: &mut SerializedFileWriter<Outbox>, out: &mut dyn Write) -> Result<(), BoxError> {
+fn drain(
+    file: &mut SerializedFileWriter<SharedBuffer>,
+    out: &mut dyn Write,
+) -> Result<(), BoxError> {
     file.flush()?;
     Ok(file.inner().pass_on(out)?)
 }

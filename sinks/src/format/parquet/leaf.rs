@@ -36,8 +36,8 @@ pub(super) struct Leaf {
     row_work_bytes_max: usize,
 }
 
-/// Grows a buffer by a quarter. The files of similar partitions grow in step, so doubling would take
-/// all of them from within the memory budget to twice that at once.
+/// Grows a buffer by a quarter. The files of similar partitions grow in step, so doubling could
+/// take all of them from within the memory budget to twice the budget at once.
 #[inline]
 fn reserve(buffer: &mut Vec<u8>, bytes: usize) {
     if buffer.capacity() - buffer.len() < bytes {

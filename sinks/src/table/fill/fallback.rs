@@ -20,7 +20,7 @@ impl Filler<'_> {
         value: Value<'_>,
     ) -> bool {
         let member = &members.list[index];
-        let is_free = columns[index].len() <= row && !member.evidence.is_placeholder;
+        let is_free = columns[index].len() <= row && !member.inference.is_placeholder;
         let is_time = is_free && member.shape.is_time();
         if (is_time && self.fill_time(members, columns, index, row, value)) || is_blank(value) {
             return true;
@@ -53,7 +53,7 @@ impl Filler<'_> {
                 return false;
             };
             let column = &mut columns[index];
-            if column.len() > row || !self.pad(column, row) || !self.take_room(SLOT_BYTES_MAX) {
+            if column.len() > row || !self.pad(column, row) || !self.reserve(SLOT_BYTES_MAX) {
                 return false;
             }
             if let Values::Integer(values) = &mut column.values {
@@ -86,7 +86,7 @@ impl Filler<'_> {
         let repeats = repeats.get_or_insert_with(|| self.repeats_in(object));
         if repeats.binary_search(&value.ids().start).is_ok()
             || (column.len() < row && !self.pad(column, row))
-            || !self.take_room(SLOT_BYTES_MAX)
+            || !self.reserve(SLOT_BYTES_MAX)
         {
             return false;
         }
@@ -102,7 +102,7 @@ impl Filler<'_> {
     /// The ids of the members whose keys came earlier in `object` too, in ascending order. Readers
     /// fail on a map that has a key twice.
     pub(super) fn repeats_in(&mut self, object: Value<'_>) -> Vec<u32> {
-        if !self.take_room(object.children().count() * size_of::<(u64, u32)>()) {
+        if !self.reserve(object.children().count() * size_of::<(u64, u32)>()) {
             return Vec::new();
         }
         let hashes = &mut self.buffers.hashes;

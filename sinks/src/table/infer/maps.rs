@@ -1,7 +1,7 @@
 //! Turns a struct into a map when its keys prove to be data. A struct whose type can no longer
 //! change gets the map `_other` for all further keys instead.
 
-use super::Learner;
+use super::Inferrer;
 use crate::table::number::RuledOut;
 use crate::table::shape::{Member, Members, OTHERS, Shape};
 
@@ -12,46 +12,50 @@ const KEYS_PER_SIBLING_MAX: usize = 4;
 
 /// Whether a struct has met many more keys than any one of its objects has.
 pub(super) fn has_varying_keys(members: &Members) -> bool {
-    let new = || members.list.iter().filter(|member| is_spare(member));
-    let siblings_max = new().map(|member| usize::from(member.evidence.siblings)).max();
+    let new = || members.list.iter().filter(|member| is_removable(member));
+    let siblings_max = new().map(|member| usize::from(member.inference.siblings)).max();
     new().count() > MEMBERS_MIN.max(KEYS_PER_SIBLING_MAX * siblings_max.unwrap_or(0))
 }
 
 /// Whether the member may be removed in favour of a map.
-fn is_spare(member: &Member) -> bool {
-    member.is_open()
+fn is_removable(member: &Member) -> bool {
+    member.may_widen()
         && !member.is_for_others()
         && !member.is_for_nanos()
         && !member.shape.has_given()
 }
 
 /// How many of the columns inside a member may be removed in favour of maps.
-fn spare_inside(member: &Member) -> usize {
+fn removable_inside(member: &Member) -> usize {
     let inner = member.shape.members().into_iter().flat_map(|members| &members.list);
-    inner.map(|inner| if is_spare(inner) { inner.shape.width() } else { spare_inside(inner) }).sum()
+    inner
+        .map(
+            |inner| if is_removable(inner) { inner.shape.width() } else { removable_inside(inner) },
+        )
+        .sum()
 }
 
-impl Learner<'_> {
+impl Inferrer<'_> {
     /// Turns the member's struct into a map, or else adds `_other` to it, and returns whether
     /// anything changed. With `drops_members`, a struct that gets `_other` also loses its removable
     /// members.
-    pub(super) fn give_map(&mut self, member: &mut Member, gives_up: bool) -> bool {
-        let is_replaceable = is_spare(member);
+    pub(super) fn add_map(&mut self, member: &mut Member, drops_members: bool) -> bool {
+        let is_replaceable = is_removable(member);
         let core = member.shape.core_mut();
         let Shape::Struct(members) = core else { return false };
         if is_replaceable {
             let with = |all: RuledOut, inner: &Member| {
                 RuledOut::by_column(&inner.shape)?;
-                Some(RuledOut(all.0 | inner.evidence.ruled_out.0))
+                Some(RuledOut(all.0 | inner.inference.ruled_out.0))
             };
             let numbers = members.list.iter().try_fold(RuledOut::default(), with);
-            member.evidence.ruled_out = numbers.unwrap_or_default();
+            member.inference.ruled_out = numbers.unwrap_or_default();
             self.replace(core, Shape::Map(numbers.map_or(Shape::String, RuledOut::best).into()));
             return true;
         }
         let width_before = members.width();
-        if gives_up {
-            members.rearrange(|list| list.retain(|inner| !is_spare(inner)));
+        if drops_members {
+            members.rearrange(|list| list.retain(|inner| !is_removable(inner)));
         }
         let freed = width_before - members.width();
         self.width -= freed;
@@ -62,7 +66,7 @@ impl Learner<'_> {
         }
         // If members were removed, their values need the map, even beyond `max_columns`.
         if freed == 0 && !self.has_room(others.shape.width()) {
-            self.lacks_room = true;
+            self.hit_columns_max = true;
             return false;
         }
         self.width += others.shape.width();
@@ -72,8 +76,8 @@ impl Learner<'_> {
     }
 
     /// Shrinks a top-level column until it is no wider than the columns left under `max_columns`.
-    pub(super) fn keep_to_share(&mut self, member: &mut Member) {
-        while !self.has_room(member.shape.width()) && spare_inside(member) > 0 {
+    pub(super) fn limit_width(&mut self, member: &mut Member) {
+        while !self.has_room(member.shape.width()) && removable_inside(member) > 0 {
             self.crowded.insert(member.name.clone());
             self.shrink(member);
         }
@@ -81,13 +85,13 @@ impl Learner<'_> {
 
     /// Turns the struct that contributes most to a member's width into a map.
     fn shrink(&mut self, member: &mut Member) {
-        let spare = spare_inside(member);
+        let removable = removable_inside(member);
         let Some(members) = member.shape.members_mut() else { return };
-        let has_own = members.list.iter().any(is_spare);
-        let widest = members.list.iter_mut().max_by_key(|inner| spare_inside(inner));
-        match widest.filter(|inner| 4 * spare_inside(inner) > spare || !has_own) {
+        let has_own = members.list.iter().any(is_removable);
+        let widest = members.list.iter_mut().max_by_key(|inner| removable_inside(inner));
+        match widest.filter(|inner| 4 * removable_inside(inner) > removable || !has_own) {
             Some(inner) => self.shrink(inner),
-            None => _ = self.give_map(member, true),
+            None => _ = self.add_map(member, true),
         }
     }
 }

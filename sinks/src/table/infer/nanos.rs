@@ -1,11 +1,11 @@
 //! Gives a time the column `NAME_nanos` once it has digits that its table's files cannot hold.
 
-use super::Learner;
+use super::Inferrer;
 use crate::event::json::Value;
 use crate::table::json_keys::is_blank;
 use crate::table::shape::{Member, Members, NANOS_SUFFIX, Shape};
 
-impl Learner<'_> {
+impl Inferrer<'_> {
     pub(super) fn is_fine_time(&self, member: &Member, value: Value<'_>) -> bool {
         let time = || self.rules.read_time(value, member.given || self.is_time_field(value));
         self.holds_micros
@@ -18,15 +18,15 @@ impl Learner<'_> {
         &mut self,
         members: &mut Members,
         time_name: &str,
-        is_due: bool,
+        is_required: bool,
         depth: usize,
     ) -> bool {
         let mut key = String::new();
         if members.find_nanos(time_name, &mut key).is_some() {
             return false;
         }
-        if !is_due && !self.has_room(1) {
-            self.lacks_room = true;
+        if !is_required && !self.has_room(1) {
+            self.hit_columns_max = true;
             return false;
         }
         self.width += 1;

@@ -3,15 +3,15 @@
 //! They are removed while inference runs, and added back afterwards. So the events decide the order
 //! of the columns, and whether a dot in a name leads into an object.
 
-use super::Learner;
+use super::Inferrer;
 use crate::table::Rules;
-use crate::table::json_keys::has_fair_length;
+use crate::table::json_keys::has_valid_length;
 use crate::table::shape::{Member, Members, Shape};
-use crate::table::types::{Found, find, find_key};
+use crate::table::types::{PathMatch, find, find_key};
 
 pub(super) fn remove(members: &mut Members) {
-    if members.list.iter().any(|member| member.evidence.is_placeholder) {
-        members.rearrange(|list| list.retain(|member| !member.evidence.is_placeholder));
+    if members.list.iter().any(|member| member.inference.is_placeholder) {
+        members.rearrange(|list| list.retain(|member| !member.inference.is_placeholder));
     }
     for inner in members.list.iter_mut().filter_map(|member| member.shape.members_mut()) {
         remove(inner);
@@ -20,7 +20,7 @@ pub(super) fn remove(members: &mut Members) {
 
 fn placeholder(key: &str, shape: Shape, given: bool) -> Member {
     let mut member = Member::tentative(key.into(), shape, given);
-    member.evidence.is_placeholder = true;
+    member.inference.is_placeholder = true;
     member
 }
 
@@ -29,7 +29,7 @@ impl Rules {
     fn missing_names<'a>(&'a self, members: &'a Members) -> impl Iterator<Item = &'a str> {
         self.decoder.names().filter(|name| {
             members.index_of(name.as_bytes(), 0).is_none()
-                && has_fair_length(name.as_bytes())
+                && has_valid_length(name.as_bytes())
                 && self.partition_field_index(name.as_bytes()).is_none()
                 && !find_key(members, name).is_some_and(|index| members.list[index].given)
         })
@@ -49,12 +49,14 @@ impl Rules {
 
     fn add_at(&self, members: &mut Members, path: &str, shape: &Shape, depth: usize) {
         let mut member = match (find(members, path), path.split_once('.')) {
-            (Found::Column(index), _) => return self.extend(&mut members.list[index].shape, shape),
-            (Found::Inside(index, rest), _) => {
+            (PathMatch::Column(index), _) => {
+                return self.extend(&mut members.list[index].shape, shape);
+            }
+            (PathMatch::Inside(index, rest), _) => {
                 let Some(inner) = members.list[index].shape.members_mut() else { return };
                 return self.add_at(inner, rest, shape, depth + 1);
             }
-            (Found::Nothing, Some((key, rest))) if !key.is_empty() && !rest.is_empty() => {
+            (PathMatch::Nothing, Some((key, rest))) if !key.is_empty() && !rest.is_empty() => {
                 let mut inner = Members::default();
                 self.add_at(&mut inner, rest, shape, depth + 1);
                 placeholder(key, Shape::Struct(inner), true)
@@ -81,7 +83,7 @@ impl Rules {
     }
 }
 
-impl Learner<'_> {
+impl Inferrer<'_> {
     /// Ends inference, and returns the table's columns with the placeholders added back.
     pub(in crate::table) fn finish(mut self) -> Members {
         let (rules, mut members) = (self.rules, std::mem::take(&mut self.members));

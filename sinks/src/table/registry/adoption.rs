@@ -7,10 +7,10 @@ use serde::Deserialize;
 
 use super::Catalog;
 use crate::format::TimeUnit;
-use crate::table::declared::lay_over;
+use crate::table::declared::overlay;
 use crate::table::definition::append_missing;
 use crate::table::shape::Members;
-use crate::table::{Definition, Origin, RESCUED};
+use crate::table::{Definition, RESCUED, SchemaOrigin};
 
 /// The key of a memo that holds a [`FirstVersionSchema`] is this prefix and the table's folder.
 pub(crate) const TABLE_KEYS: &str = "table/";
@@ -40,8 +40,8 @@ impl Catalog {
     fn view(&self, path: &str, columns: &Members) -> Result<Members, String> {
         let initial = self.initial(path);
         let mut members = match initial.origin {
-            Origin::Inferred => columns.clone(),
-            _ => lay_over(&initial.members, columns, "")?,
+            SchemaOrigin::Inferred => columns.clone(),
+            _ => overlay(&initial.members, columns, "")?,
         };
         self.rules.conform(&mut members, initial.origin)?;
         Ok(members)
@@ -73,8 +73,8 @@ impl Catalog {
     /// Converts a memo under [`TABLE_KEYS`], if the table is inferred and the settings agree.
     pub(crate) fn recall(&self, path: &str, memo: &[u8]) -> Option<Definition> {
         let FirstVersionSchema { columns, rescued_at } = serde_json::from_slice(memo).ok()?;
-        let applies =
-            self.initial(path).origin == Origin::Inferred && self.view(path, &columns).is_ok();
+        let applies = self.initial(path).origin == SchemaOrigin::Inferred
+            && self.view(path, &columns).is_ok();
         let blank = Definition::clone(&self.blank);
         applies.then_some(Definition { columns, rescued_at, time_unit: TimeUnit::Nanos, ..blank })
     }

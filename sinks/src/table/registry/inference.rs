@@ -5,7 +5,7 @@ use logweir_wal::Event;
 use super::Catalog;
 use crate::event::decode::Reader;
 use crate::event::json::Folding;
-use crate::table::infer::Learner;
+use crate::table::infer::Inferrer;
 
 impl Catalog {
     /// Grows a table's schema to fit these events, which are known to fit into memory with
@@ -13,18 +13,18 @@ impl Catalog {
     pub(crate) fn learn(&mut self, path: &str, events: &[Event<'_>], folding: Folding) {
         let table = self.table(path);
         let (mut reader, columns_max) = (Reader::default(), self.columns_max());
-        let mut learner = Learner::new(&self.rules, &table, columns_max);
+        let mut inferrer = Inferrer::new(&self.rules, &table, columns_max);
         let mut changed = false;
         for event in events {
             let read = self.rules.decoder.read(&mut reader, event, usize::MAX, folding);
-            changed |= read.is_ok_and(|fields| learner.learn(event, fields));
+            changed |= read.is_ok_and(|fields| inferrer.learn(event, fields));
         }
-        for name in learner.crowded.iter().filter(|_| columns_max > 0) {
+        for name in inferrer.crowded.iter().filter(|_| columns_max > 0) {
             tracing::warn!(
                 "in {path}, `{name}` would take too much of `max_columns` ({columns_max}), so some of its keys go into a map"
             );
         }
-        let members = learner.finish();
+        let members = inferrer.finish();
         if (table.width + 1..=members.width()).contains(&columns_max) {
             tracing::warn!(
                 "{path} has reached `max_columns` ({columns_max}), so new fields get no columns"

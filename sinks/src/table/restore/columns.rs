@@ -12,19 +12,19 @@ use crate::table::{Definition, RESCUED};
 
 /// As much of a type as restoring needs.
 #[derive(Debug)]
-pub(super) enum Kind {
+pub(super) enum ColumnKind {
     Float,
     /// A decimal, which is printed with all the digits of its scale.
     Fraction,
     Time,
-    List(Box<Kind>),
-    Map(Box<Kind>),
-    Struct(Columns),
+    List(Box<ColumnKind>),
+    Map(Box<ColumnKind>),
+    Struct(FileColumns),
     Other,
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Role {
+pub(super) enum ColumnRole {
     /// The column holds the field with its key.
     Field,
     /// The column holds the last three digits of the time in the column of this name.
@@ -34,23 +34,23 @@ pub(super) enum Role {
 }
 
 #[derive(Debug)]
-pub(super) struct Column {
+pub(super) struct FileColumn {
     pub name: String,
     pub key: String,
-    pub kind: Kind,
-    pub role: Role,
+    pub kind: ColumnKind,
+    pub role: ColumnRole,
     takes_any_case: bool,
 }
 
 /// The columns of a file or a struct.
 #[derive(Debug)]
-pub(super) struct Columns {
-    list: Vec<Column>,
+pub(super) struct FileColumns {
+    list: Vec<FileColumn>,
     by_name: HashMap<String, usize>,
     by_lowercase_key: HashMap<String, Vec<usize>>,
 }
 
-impl Columns {
+impl FileColumns {
     pub(super) fn of_file(fields: &[Field], table: Option<&Definition>) -> Self {
         let unit = table.map_or(TimeUnit::Nanos, |table| table.time_unit);
         Self::new(fields, table.map(|table| &table.columns), unit, true)
@@ -70,11 +70,11 @@ impl Columns {
             let same_key = columns.by_lowercase_key.entry(key.to_lowercase()).or_default();
             same_key.push(columns.list.len());
             let is_for_others = member.is_some_and(|member| member.is_for_others());
-            columns.list.push(Column {
+            columns.list.push(FileColumn {
                 name: name.clone(),
                 key: key.into(),
-                kind: Kind::of(ty, member.map(|member| &member.shape), unit),
-                role: if is_for_others { Role::Others } else { Role::Field },
+                kind: ColumnKind::of(ty, member.map(|member| &member.shape), unit),
+                role: if is_for_others { ColumnRole::Others } else { ColumnRole::Field },
                 takes_any_case: member.is_none_or(|member| member.given),
             });
         }
@@ -83,7 +83,7 @@ impl Columns {
                 if let Some(nanos) = members.find_nanos(&time.name, &mut String::new())
                     && let Some(at) = columns.by_name.get(&members.list[nanos].name)
                 {
-                    columns.list[*at].role = Role::Nanos(time.name.clone());
+                    columns.list[*at].role = ColumnRole::Nanos(time.name.clone());
                 }
             }
         }
@@ -103,15 +103,16 @@ impl Columns {
         self.list.is_empty()
     }
 
-    pub(super) fn named(&self, name: &str) -> Option<&Column> {
+    pub(super) fn named(&self, name: &str) -> Option<&FileColumn> {
         self.by_name.get(name).map(|at| &self.list[*at])
     }
 
     /// The column that an event's key goes into.
-    pub(super) fn fed_by(&self, key: &str) -> Option<&Column> {
+    pub(super) fn fed_by(&self, key: &str) -> Option<&FileColumn> {
         let alike = self.by_lowercase_key.get(&key.to_lowercase())?;
-        let alike =
-            || alike.iter().map(|at| &self.list[*at]).filter(|column| column.role == Role::Field);
+        let alike = || {
+            alike.iter().map(|at| &self.list[*at]).filter(|column| column.role == ColumnRole::Field)
+        };
         alike().find(|column| column.key == key).or_else(|| alike().find(|it| it.takes_any_case))
     }
 
@@ -124,7 +125,7 @@ impl Columns {
     }
 }
 
-impl Kind {
+impl ColumnKind {
     fn of(ty: &Type, recorded: Option<&Shape>, unit: TimeUnit) -> Self {
         let inner = |ty| match recorded {
             Some(Shape::List(shape) | Shape::Map(shape)) => Self::of(ty, Some(shape), unit),
@@ -137,9 +138,9 @@ impl Kind {
             (Type::List(item), _) => Self::List(inner(item).into()),
             (Type::Map(_, value), _) => Self::Map(inner(value).into()),
             (Type::Struct(fields), Some(Shape::Struct(members))) => {
-                Self::Struct(Columns::new(fields, Some(members), unit, false))
+                Self::Struct(FileColumns::new(fields, Some(members), unit, false))
             }
-            (Type::Struct(fields), _) => Self::Struct(Columns::new(fields, None, unit, false)),
+            (Type::Struct(fields), _) => Self::Struct(FileColumns::new(fields, None, unit, false)),
             _ => Self::Other,
         }
     }

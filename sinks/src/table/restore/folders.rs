@@ -7,16 +7,16 @@ use crate::table::definition::is_time;
 
 /// A `key=value` folder.
 #[derive(Debug)]
-pub(super) struct Folder {
+pub(super) struct PartitionFolder {
     key: String,
     value: String,
     is_text: bool,
-    source: Source,
+    source: FolderOrigin,
 }
 
 /// Where a folder's value came from. Writers may differ in this, so each row is checked for it.
 #[derive(Debug)]
-enum Source {
+enum FolderOrigin {
     /// The time in this field.
     Time(String),
     /// This field, which has a column too.
@@ -25,7 +25,7 @@ enum Source {
     Own,
 }
 
-impl Folder {
+impl PartitionFolder {
     pub(super) fn new(
         key: String,
         value: String,
@@ -33,22 +33,28 @@ impl Folder {
         table: Option<&Definition>,
     ) -> Self {
         let (key, source) = match table.and_then(|table| source(&key, table)) {
-            Some(Source::Field(name)) if name.eq_ignore_ascii_case(&key) => (name, Source::Own),
-            source => (key, source.unwrap_or(Source::Own)),
+            Some(FolderOrigin::Field(name)) if name.eq_ignore_ascii_case(&key) => {
+                (name, FolderOrigin::Own)
+            }
+            source => (key, source.unwrap_or(FolderOrigin::Own)),
         };
         Self { key, value, is_text, source }
     }
 
     /// The key that it adds to every event, if it does.
     pub(super) fn claimed_key(&self) -> Option<&str> {
-        matches!(self.source, Source::Own).then_some(&self.key)
+        matches!(self.source, FolderOrigin::Own).then_some(&self.key)
     }
 
     fn is_held_by(&self, event: &Entries<'_>) -> bool {
         match &self.source {
-            Source::Time(path) => find(event, path).is_some(),
-            Source::Field(path) => find(event, path).is_some_and(|value| self.is_named_by(value)),
-            Source::Own => find(event, &self.key).is_some_and(|value| self.is_named_by(value)),
+            FolderOrigin::Time(path) => find(event, path).is_some(),
+            FolderOrigin::Field(path) => {
+                find(event, path).is_some_and(|value| self.is_named_by(value))
+            }
+            FolderOrigin::Own => {
+                find(event, &self.key).is_some_and(|value| self.is_named_by(value))
+            }
         }
     }
 
@@ -61,19 +67,19 @@ impl Folder {
     }
 }
 
-fn source(key: &str, table: &Definition) -> Option<Source> {
+fn source(key: &str, table: &Definition) -> Option<FolderOrigin> {
     let mut folders = table.partitioning.iter();
     let template = folders.find_map(|folder| folder.strip_prefix(key)?.strip_prefix('='))?;
     let field = |text: &str| Some(Reference::new(text.trim())).filter(|it| it.in_fields);
     match template.strip_prefix("%{").and_then(|rest| rest.split_once('}')) {
-        Some((name, "")) => Some(Source::Field(field(name)?.name)),
-        _ if is_time(template) => Some(Source::Time(table.time_field.clone()?)),
+        Some((name, "")) => Some(FolderOrigin::Field(field(name)?.name)),
+        _ if is_time(template) => Some(FolderOrigin::Time(table.time_field.clone()?)),
         _ => None,
     }
 }
 
 /// Adds the folders' fields to a whole event.
-pub(super) fn add(folders: &[Folder], event: &mut Vec<u8>) -> Option<()> {
+pub(super) fn add(folders: &[PartitionFolder], event: &mut Vec<u8>) -> Option<()> {
     if folders.is_empty() {
         return Some(());
     }

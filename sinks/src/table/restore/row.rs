@@ -6,14 +6,14 @@ use std::borrow::Cow;
 
 use foldhash::HashMap;
 
-use super::columns::{Column, Columns, Kind, Role};
+use super::columns::{ColumnKind, ColumnRole, FileColumn, FileColumns};
 use super::text::{self, Entries, content, entries, items};
 use crate::table::RESCUED;
 
 /// The values in a row or a struct.
-type Cells<'a> = Vec<(&'a Column, Cow<'a, [u8]>)>;
+type Cells<'a> = Vec<(&'a FileColumn, Cow<'a, [u8]>)>;
 
-pub(super) fn write_event(columns: &Columns, row: &[u8], out: &mut Vec<u8>) -> Option<()> {
+pub(super) fn write_event(columns: &FileColumns, row: &[u8], out: &mut Vec<u8>) -> Option<()> {
     if columns.is_empty() {
         // Avro and SequenceFile hold events whole.
         out.extend_from_slice(row);
@@ -31,7 +31,7 @@ pub(super) fn write_event(columns: &Columns, row: &[u8], out: &mut Vec<u8>) -> O
 }
 
 fn write_struct(
-    columns: &Columns,
+    columns: &FileColumns,
     stored: Entries<'_>,
     rescued: Entries<'_>,
     out: &mut Vec<u8>,
@@ -46,23 +46,23 @@ fn write_struct(
     let mut rescued: Vec<_> = rescued.into_iter().map(Some).collect();
     out.push(b'{');
     for (column, value) in &cells {
-        if column.role == Role::Others {
+        if column.role == ColumnRole::Others {
             write_entries(entries(value)?, out);
             continue;
         }
         text::write_key(&column.key, out);
-        let misfit = rescued_for.get(&column.name).map(|at| &mut rescued[*at]);
+        let mismatch = rescued_for.get(&column.name).map(|at| &mut rescued[*at]);
         // A rescued value belongs to this column if it has the struct's other members, or is the
         // stored value's original. Otherwise it came under a repeated key.
-        let misfit = misfit.and_then(|misfit| {
-            misfit.take_if(|(_, original)| match column.kind {
-                Kind::Struct(_) => original.starts_with(b"{"),
+        let mismatch = mismatch.and_then(|mismatch| {
+            mismatch.take_if(|(_, original)| match column.kind {
+                ColumnKind::Struct(_) => original.starts_with(b"{"),
                 _ => is_made_from(&column.kind, value, original),
             })
         });
-        match (&column.kind, misfit) {
-            (Kind::Struct(inner), Some((_, misfits))) => {
-                write_struct(inner, entries(value)?, entries(misfits)?, out)?;
+        match (&column.kind, mismatch) {
+            (ColumnKind::Struct(inner), Some((_, mismatches))) => {
+                write_struct(inner, entries(value)?, entries(mismatches)?, out)?;
             }
             (_, Some((_, original))) => out.extend_from_slice(original),
             (kind, None) => write_value(kind, value, out)?,
@@ -80,17 +80,17 @@ fn write_entries(entries: Entries<'_>, out: &mut Vec<u8>) {
     }
 }
 
-fn write_value(kind: &Kind, value: &[u8], out: &mut Vec<u8>) -> Option<()> {
+fn write_value(kind: &ColumnKind, value: &[u8], out: &mut Vec<u8>) -> Option<()> {
     match kind {
         _ if value == b"null" => out.extend_from_slice(value),
         // NaN and the infinities were printed as strings.
-        Kind::Float => out.extend(value.iter().filter(|byte| **byte != b'"')),
-        Kind::Fraction => {
+        ColumnKind::Float => out.extend(value.iter().filter(|byte| **byte != b'"')),
+        ColumnKind::Fraction => {
             let digits = str::from_utf8(value).ok()?;
             out.extend(digits.trim_end_matches('0').trim_end_matches('.').bytes());
         }
-        Kind::Struct(columns) => write_struct(columns, entries(value)?, Vec::new(), out)?,
-        Kind::List(kind) => {
+        ColumnKind::Struct(columns) => write_struct(columns, entries(value)?, Vec::new(), out)?,
+        ColumnKind::List(kind) => {
             out.push(b'[');
             for (index, item) in items(value)?.into_iter().enumerate() {
                 if index > 0 {
@@ -100,7 +100,7 @@ fn write_value(kind: &Kind, value: &[u8], out: &mut Vec<u8>) -> Option<()> {
             }
             out.push(b']');
         }
-        Kind::Map(kind) => {
+        ColumnKind::Map(kind) => {
             out.push(b'{');
             for (key, item) in entries(value)? {
                 text::write_key(&key, out);
@@ -108,7 +108,7 @@ fn write_value(kind: &Kind, value: &[u8], out: &mut Vec<u8>) -> Option<()> {
             }
             out.push(b'}');
         }
-        Kind::Time | Kind::Other => out.extend_from_slice(value),
+        ColumnKind::Time | ColumnKind::Other => out.extend_from_slice(value),
     }
     Some(())
 }
@@ -116,7 +116,9 @@ fn write_value(kind: &Kind, value: &[u8], out: &mut Vec<u8>) -> Option<()> {
 /// Merges each `NAME_nanos` into its time. A number that cannot be such digits stays a field.
 fn join_nanos(cells: &mut Cells<'_>) {
     let join = |cells: &mut Cells<'_>, at: usize| {
-        let (Column { role: Role::Nanos(time), .. }, nanos) = &cells[at] else { return None };
+        let (FileColumn { role: ColumnRole::Nanos(time), .. }, nanos) = &cells[at] else {
+            return None;
+        };
         let nanos = content(nanos).parse().ok().filter(|nanos| (1..1000).contains(nanos))?;
         let time_at = cells.iter().position(|(column, _)| column.name == *time)?;
         cells[time_at].1 = with_nanos(&cells[time_at].1, nanos)?.into_bytes().into();
@@ -138,32 +140,33 @@ fn with_nanos(time: &[u8], nanos: u16) -> Option<String> {
     (micros.len() <= 6).then(|| format!("{whole}.{}Z\"", fraction.trim_end_matches('0')))
 }
 
-/// Whether `stored` is what a column kept of `original`. An array or a map with a misfit inside is
-/// stored as far as it fits, and rescued whole.
-fn is_made_from(kind: &Kind, stored: &[u8], original: &[u8]) -> bool {
+/// Whether `stored` is what a column kept of `original`. An array or a map that contains a mismatch
+/// is stored as far as it fits, and rescued whole.
+fn is_made_from(kind: &ColumnKind, stored: &[u8], original: &[u8]) -> bool {
     let compare = || {
         Some(match kind {
-            Kind::List(kind) => {
+            ColumnKind::List(kind) => {
                 let (stored, original) = (items(stored)?, items(original)?);
                 let mut pairs = stored.iter().zip(&original);
                 stored.len() == original.len() && pairs.all(|(a, b)| is_part(kind, a, b))
             }
-            Kind::Map(kind) => {
+            ColumnKind::Map(kind) => {
                 let first: HashMap<_, _> = entries(original)?.into_iter().rev().collect();
                 let mut stored = entries(stored)?.into_iter();
                 stored.all(|(key, item)| first.get(&key).is_some_and(|it| is_part(kind, item, it)))
             }
-            Kind::Struct(columns) => {
+            ColumnKind::Struct(columns) => {
                 let original = entries(original)?;
                 entries(stored)?.iter().all(|(name, value)| {
-                    let column = columns.named(name).filter(|column| column.role == Role::Field);
+                    let column =
+                        columns.named(name).filter(|column| column.role == ColumnRole::Field);
                     let Some(column) = column else { return true };
                     let mut same =
                         original.iter().filter(|it| it.0.eq_ignore_ascii_case(&column.key));
                     same.any(|(_, original)| is_part(&column.kind, value, original))
                 })
             }
-            Kind::Float | Kind::Fraction | Kind::Time | Kind::Other => {
+            ColumnKind::Float | ColumnKind::Fraction | ColumnKind::Time | ColumnKind::Other => {
                 let (stored, original) = (content(stored), content(original));
                 stored == original || stored.parse::<f64>().ok()? == original.parse::<f64>().ok()?
             }
@@ -173,6 +176,6 @@ fn is_made_from(kind: &Kind, stored: &[u8], original: &[u8]) -> bool {
 }
 
 /// A time has too many spellings to be compared.
-fn is_part(kind: &Kind, stored: &[u8], original: &[u8]) -> bool {
-    stored == b"null" || matches!(kind, Kind::Time) || is_made_from(kind, stored, original)
+fn is_part(kind: &ColumnKind, stored: &[u8], original: &[u8]) -> bool {
+    stored == b"null" || matches!(kind, ColumnKind::Time) || is_made_from(kind, stored, original)
 }

@@ -21,7 +21,7 @@ const VERSION: u32 = 1;
 const EARLIER_READS_MAX: usize = 8;
 
 #[derive(Serialize, Deserialize)]
-struct Record<T> {
+struct SchemaRecord<T> {
     version: u32,
     table: T,
 }
@@ -79,12 +79,12 @@ impl<'a> FolderSchemas<'a> {
             }
             json => json.or_store("read", &path)?.unwrap_or_default(),
         };
-        match serde_json::from_slice::<Record<serde::de::IgnoredAny>>(&json) {
-            Ok(Record { version, .. }) if version > VERSION => Err(Error::Contradiction {
+        match serde_json::from_slice::<SchemaRecord<serde::de::IgnoredAny>>(&json) {
+            Ok(SchemaRecord { version, .. }) if version > VERSION => Err(Error::Contradiction {
                 table: table.into(),
                 problem: format!("{path} was written by a newer release; upgrade this writer"),
             }),
-            _ => Ok(serde_json::from_slice(&json).ok().map(|record: Record<_>| record.table)),
+            _ => Ok(serde_json::from_slice(&json).ok().map(|record: SchemaRecord<_>| record.table)),
         }
     }
 
@@ -136,10 +136,10 @@ impl SchemaStore for FolderSchemas<'_> {
         if is_repair && !self.is_damaged_for_good(table, base.version, &temporary("-probe"))? {
             return Ok(false);
         }
-        let mut json = serde_json::to_vec(&Record { version: VERSION, table: definition })
+        let mut json = serde_json::to_vec(&SchemaRecord { version: VERSION, table: definition })
             .expect("a definition is plain data");
         json.push(b'\n');
-        if serde_json::from_slice::<Record<Definition>>(&json).is_err() {
+        if serde_json::from_slice::<SchemaRecord<Definition>>(&json).is_err() {
             let problem = "its structs are nested more than 40 levels deep; declare the inner ones as `string`";
             return Err(io::Error::other(problem)).or_store("write a schema in", &folder);
         }

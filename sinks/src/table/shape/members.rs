@@ -17,7 +17,7 @@ pub(in crate::table) const OTHERS: &str = "_other";
 
 /// What inference remembers of a tentative column's values, beside its type.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(in crate::table) struct Evidence {
+pub(in crate::table) struct InferenceState {
     pub ruled_out: RuledOut,
     /// How many keys the object had in which the column's key was first seen.
     pub siblings: u16,
@@ -39,7 +39,7 @@ pub(in crate::table) struct Member {
     #[serde(skip)]
     pub tentative: bool,
     #[serde(skip)]
-    pub evidence: Evidence,
+    pub inference: InferenceState,
 }
 
 impl Member {
@@ -50,13 +50,13 @@ impl Member {
             shape,
             given,
             tentative: true,
-            evidence: Evidence::default(),
+            inference: InferenceState::default(),
         }
     }
 
     /// Whether inference may still change the column's type.
     #[inline(always)]
-    pub(in crate::table) fn is_open(&self) -> bool {
+    pub(in crate::table) fn may_widen(&self) -> bool {
         self.tentative && !self.given
     }
 
@@ -202,7 +202,7 @@ impl Members {
     pub(in crate::table) fn settle(&mut self) {
         for member in &mut self.list {
             member.tentative = false;
-            member.evidence = Evidence::default();
+            member.inference = InferenceState::default();
             if let Some(inner) = member.shape.members_mut() {
                 inner.settle();
             }
