@@ -1,28 +1,28 @@
 //! Limits the memory of decoding. Any allocation that an event's content can make large is first
-//! taken from a [`Room`].
+//! taken from a [`MemoryAllowance`].
 
 /// Why an event was not decoded.
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Refusal {
+pub(crate) enum DecodeError {
     /// The event is a dead letter, for this reason.
     Invalid(String),
     /// The allowance ran out. The event may fit into a larger one, or with some values folded.
     TooLarge,
 }
 
-impl From<String> for Refusal {
+impl From<String> for DecodeError {
     fn from(reason: String) -> Self {
         Self::Invalid(reason)
     }
 }
 
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Room {
+pub(crate) struct MemoryAllowance {
     left_bytes: usize,
     counts_overhead: bool,
 }
 
-impl Room {
+impl MemoryAllowance {
     /// For several events. If they do not fit, the caller retries with fewer.
     pub(crate) fn shared(bytes: usize) -> Self {
         Self { left_bytes: bytes, counts_overhead: true }
@@ -39,13 +39,13 @@ impl Room {
     }
 
     #[inline]
-    pub(crate) fn take(&mut self, bytes: usize) -> Result<(), Refusal> {
-        self.left_bytes = self.left_bytes.checked_sub(bytes).ok_or(Refusal::TooLarge)?;
+    pub(crate) fn take(&mut self, bytes: usize) -> Result<(), DecodeError> {
+        self.left_bytes = self.left_bytes.checked_sub(bytes).ok_or(DecodeError::TooLarge)?;
         Ok(())
     }
 
     /// Takes the memory that routing, inference and reporting need besides the events' values.
-    pub(crate) fn take_overhead(&mut self, bytes: usize) -> Result<(), Refusal> {
+    pub(crate) fn take_overhead(&mut self, bytes: usize) -> Result<(), DecodeError> {
         if self.counts_overhead { self.take(bytes) } else { Ok(()) }
     }
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::decode;
 use super::home::FileHome;
-use crate::event::template::Place;
+use crate::event::template::FilePlacement;
 use crate::{Error, Result};
 
 /// The note of an intent, stored as JSON. The intent's name is the file's final path.
@@ -28,7 +28,7 @@ pub(crate) struct IntentNote {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum FileContent {
-    Events { place: Place, layout: String },
+    Events { place: FilePlacement, layout: String },
     DeadLetters { first_reason: String },
 }
 

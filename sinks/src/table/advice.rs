@@ -17,7 +17,7 @@ const FIELDS_MAX: usize = 10;
 const FIELD_BYTES: usize = 512;
 
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Remedies {
+pub(crate) struct MismatchAdvice {
     /// For a field's dotted name, a type that would hold its mismatches too.
     types: BTreeMap<String, Type>,
     /// The table's types that a copy must be given, since inference would choose others. They are
@@ -28,7 +28,7 @@ pub(crate) struct Remedies {
     copy: Arc<CopyFlags>,
 }
 
-impl Remedies {
+impl MismatchAdvice {
     pub(super) fn new(copy: Arc<CopyFlags>) -> Self {
         Self { copy, ..Self::default() }
     }

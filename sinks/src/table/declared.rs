@@ -6,14 +6,14 @@ use logweir_orc::{Field, Type};
 
 use super::definition::{COPY_REMEDY, index_by_name};
 use super::shape::{Member, Members, Shape};
-use super::{RESCUED, Rules, SchemaOrigin, Table};
+use super::{RESCUED, SchemaOrigin, Table, TableRules};
 use crate::{Error, Result};
 
 /// A prefix for the key of a column that the table has and the declared schema lacks. No field has
 /// such a key, so the column keeps its position in our files and stays null.
 const UNDECLARED: &str = "\0unfed\0";
 
-impl Rules {
+impl TableRules {
     pub(super) fn declare(
         &self,
         key: &str,

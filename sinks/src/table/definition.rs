@@ -32,7 +32,7 @@ pub(crate) struct Definition {
 }
 
 /// How one writer's columns compare with the table's.
-pub(crate) enum Comparison {
+pub(crate) enum SchemaComparison {
     /// The table has all of the writer's columns.
     Covered,
     /// The writer has all of the table's columns, and then some more.
@@ -68,7 +68,7 @@ impl Definition {
         Ok(())
     }
 
-    pub(crate) fn compare(&self, writer: &Table) -> Comparison {
+    pub(crate) fn compare(&self, writer: &Table) -> SchemaComparison {
         let (ours, theirs) =
             ((&self.columns, self.rescued_at), (&writer.members, writer.rescued_at));
         let covers = |(wide, wide_at): (&Members, _),
@@ -81,11 +81,11 @@ impl Definition {
         };
         let has_same_unit = self.time_unit == writer.time_unit;
         if has_same_unit && covers(ours, theirs) {
-            Comparison::Covered
+            SchemaComparison::Covered
         } else if has_same_unit && covers(theirs, ours) {
-            Comparison::Extends
+            SchemaComparison::Extends
         } else {
-            Comparison::Diverged
+            SchemaComparison::Diverged
         }
     }
 
@@ -134,7 +134,7 @@ pub(crate) fn fixed_words(spelling: &str) -> impl Iterator<Item = &str> {
 }
 
 /// The [`fixed_words`] of all the folders, with a slash before each.
-pub(crate) fn branch(partitioning: &[String]) -> String {
+pub(crate) fn fixed_words_path(partitioning: &[String]) -> String {
     partitioning.iter().flat_map(|it| fixed_words(it)).flat_map(|word| ["/", word]).collect()
 }
 

@@ -9,9 +9,9 @@ use logweir_wal::Event;
 use super::fill::{FillBuffers, FillNotes, Filler, push_bytes, push_with};
 use super::infer::Inferrer;
 use super::mismatches::{affected, escaping_bytes, visit_mismatches, write_mismatches};
-use super::{Catalog, OnMismatch, Remedies, Rules, SchemaOrigin, Table, text};
+use super::{MismatchAdvice, OnMismatch, SchemaOrigin, Table, TableRegistry, TableRules, text};
 use crate::common::time;
-use crate::event::allowance::{Refusal, Room};
+use crate::event::allowance::{DecodeError, MemoryAllowance};
 use crate::event::json::{Value, ValueKind};
 use crate::format::TimeUnit;
 
@@ -22,7 +22,7 @@ const NAMES_MAX: usize = 4096;
 /// The name under which an event is counted if all of it is rescued.
 const WHOLE_EVENT: &[u8] = b"(the whole event)";
 
-pub(crate) struct Sheet<'a> {
+pub(crate) struct RowBatch<'a> {
     pub table_path: String,
     pub table: Arc<Table>,
     /// One column for each of the table's fields. `_rescued` is added by [`finish`](Self::finish).
@@ -30,11 +30,11 @@ pub(crate) struct Sheet<'a> {
     /// The event behind each row.
     pub events: Vec<Event<'a>>,
     /// The events that change the schema. If there are any, the rows must be decoded again.
-    pub teachers: Vec<Event<'a>>,
+    pub events_to_infer: Vec<Event<'a>>,
     /// How often each field did not fit, by its dotted name.
     pub mismatches: HashMap<Vec<u8>, u64>,
-    pub remedies: Remedies,
-    rules: &'a Rules,
+    pub advice: MismatchAdvice,
+    rules: &'a TableRules,
     rescued: Column,
     /// A private copy of the schema, which shows whether an event would change it, without locking.
     private_schema: Option<Inferrer<'a>>,
@@ -46,25 +46,25 @@ pub(crate) struct Sheet<'a> {
     name: Vec<u8>,
 }
 
-impl<'a> Sheet<'a> {
+impl<'a> RowBatch<'a> {
     pub(crate) fn new(
         table_path: String,
-        catalog: &Catalog,
-        rules: &'a Rules,
-        may_learn: bool,
+        registry: &TableRegistry,
+        rules: &'a TableRules,
+        may_infer: bool,
     ) -> Self {
-        let table = catalog.table(&table_path);
+        let table = registry.table(&table_path);
         Self {
             columns: table.members.list.iter().map(|it| Column::new(&it.shape.ty())).collect(),
-            columns_max: may_learn.then(|| catalog.columns_max()),
+            columns_max: may_infer.then(|| registry.columns_max()),
             is_incomplete: table.origin == SchemaOrigin::Inferred
                 && rules.names_more_than(&table.members),
             table_path,
             table,
             events: Vec::new(),
-            teachers: Vec::new(),
+            events_to_infer: Vec::new(),
             mismatches: HashMap::default(),
-            remedies: Remedies::new(rules.copy_flags.clone()),
+            advice: MismatchAdvice::new(rules.copy_flags.clone()),
             rules,
             rescued: Column::new(&Type::String),
             private_schema: None,
@@ -79,18 +79,18 @@ impl<'a> Sheet<'a> {
         own_bytes + self.table.memory_bytes + self.table.width * COLUMN_BYTES
     }
 
-    /// Adds an event as the next row. After [`Refusal::TooLarge`] the batch is unusable.
+    /// Adds an event as the next row. After [`DecodeError::TooLarge`] the batch is unusable.
     #[inline]
     pub(crate) fn add(
         &mut self,
         event: Event<'a>,
         fields: Option<Value<'_>>,
         lossy_place: bool,
-        room: &mut Room,
-    ) -> Result<u32, Refusal> {
+        allowance: &mut MemoryAllowance,
+    ) -> Result<u32, DecodeError> {
         let row = self.events.len();
         match (self.table.origin, fields) {
-            (SchemaOrigin::Text, _) => self.add_text(&event, row, room)?,
+            (SchemaOrigin::Text, _) => self.add_text(&event, row, allowance)?,
             (SchemaOrigin::Inferred | SchemaOrigin::Declared, Some(fields)) => {
                 let record = self.rules.decoder.record(fields)?;
                 self.buffers.mismatches.clear();
@@ -104,24 +104,24 @@ impl<'a> Sheet<'a> {
                     record_id: record.ids().start,
                     in_folder: if lossy_place { 0 } else { u64::MAX },
                     buffers: &mut self.buffers,
-                    room,
+                    allowance,
                     notes: FillNotes::default(),
                 };
                 filler.fill_members(&self.table.members, &mut self.columns, row, record);
                 let notes = filler.notes;
                 if notes.ran_out_of_memory {
-                    return Err(Refusal::TooLarge);
+                    return Err(DecodeError::TooLarge);
                 }
                 if record.kind() == ValueKind::Folded {
                     self.rescue_whole(record, row)?;
                 } else if !self.buffers.mismatches.is_empty() || self.is_incomplete {
-                    room.take(size_of_val(&self.buffers.mismatches[..]))?;
-                    self.try_inference(event, fields, &notes, room)?;
-                    if self.teachers.is_empty() && !self.buffers.mismatches.is_empty() {
-                        self.handle_mismatches(record, row, &notes, room)?;
+                    allowance.take(size_of_val(&self.buffers.mismatches[..]))?;
+                    self.try_inference(event, fields, &notes, allowance)?;
+                    if self.events_to_infer.is_empty() && !self.buffers.mismatches.is_empty() {
+                        self.handle_mismatches(record, row, &notes, allowance)?;
                     }
                 }
-                if fields.is_repaired() && self.count_repaired(&event, room)? {
+                if fields.is_repaired() && self.count_repaired(&event, allowance)? {
                     text::rescue_original(&mut self.rescued, row, event.body());
                 }
             }
@@ -133,21 +133,30 @@ impl<'a> Sheet<'a> {
 
     /// Counts an event whose Unicode was repaired, and returns whether to keep its original body.
     #[cold]
-    fn count_repaired(&mut self, event: &Event<'_>, room: &mut Room) -> Result<bool, Refusal> {
+    fn count_repaired(
+        &mut self,
+        event: &Event<'_>,
+        allowance: &mut MemoryAllowance,
+    ) -> Result<bool, DecodeError> {
         // The added bytes are copied once more on their way into a column.
-        room.take(2 * text::growth_bytes(event.body()))?;
+        allowance.take(2 * text::growth_bytes(event.body()))?;
         count(&mut self.mismatches, text::REPAIRED);
         Ok(self.rules.on_mismatch == OnMismatch::Rescue)
     }
 
-    fn add_text(&mut self, event: &Event<'_>, row: usize, room: &mut Room) -> Result<(), Refusal> {
+    fn add_text(
+        &mut self,
+        event: &Event<'_>,
+        row: usize,
+        allowance: &mut MemoryAllowance,
+    ) -> Result<(), DecodeError> {
         let (line, keeps_original) = match str::from_utf8(event.body()) {
             Ok(line) => (line.into(), false),
             Err(error) if self.rules.on_mismatch == OnMismatch::DeadLetter => {
                 return Err(crate::event::decode::repair::refusal(error.valid_up_to()));
             }
             Err(_) => {
-                let keeps_original = self.count_repaired(event, room)?;
+                let keeps_original = self.count_repaired(event, allowance)?;
                 (String::from_utf8_lossy(event.body()), keeps_original)
             }
         };
@@ -182,9 +191,9 @@ impl<'a> Sheet<'a> {
     }
 
     #[cold]
-    fn rescue_whole(&mut self, record: Value<'_>, row: usize) -> Result<(), Refusal> {
+    fn rescue_whole(&mut self, record: Value<'_>, row: usize) -> Result<(), DecodeError> {
         if self.rules.on_mismatch != OnMismatch::Rescue {
-            return Err(Refusal::TooLarge);
+            return Err(DecodeError::TooLarge);
         }
         count(&mut self.mismatches, WHOLE_EVENT);
         push_bytes(&mut self.rescued, row, record.text());
@@ -197,25 +206,25 @@ impl<'a> Sheet<'a> {
         event: Event<'a>,
         fields: Value<'_>,
         notes: &FillNotes,
-        room: &mut Room,
-    ) -> Result<(), Refusal> {
+        allowance: &mut MemoryAllowance,
+    ) -> Result<(), DecodeError> {
         let is_incomplete = std::mem::take(&mut self.is_incomplete);
         let may_change = self.table.origin == SchemaOrigin::Inferred || notes.lacks_nanos;
         let Some(columns_max) = self.columns_max.filter(|_| may_change) else { return Ok(()) };
         if self.private_schema.is_none() {
-            room.take_overhead(self.table.memory_bytes)?;
+            allowance.take_overhead(self.table.memory_bytes)?;
         }
         let start = || Inferrer::new(self.rules, &self.table, columns_max);
         let completes = is_incomplete && start().finish().width() > self.table.width;
         let inferrer = self.private_schema.get_or_insert_with(start);
         let bytes_before = inferrer.added_bytes;
-        if inferrer.learn(&event, fields) || completes {
-            room.take_overhead(inferrer.added_bytes - bytes_before)?;
-            self.teachers.push(event);
+        if inferrer.infer(&event, fields) || completes {
+            allowance.take_overhead(inferrer.added_bytes - bytes_before)?;
+            self.events_to_infer.push(event);
         }
         // A limit of 0 means that the schemas' memory is used up, which has a warning of its own.
         if inferrer.hit_columns_max && columns_max > 0 {
-            self.remedies.columns_max = Some(columns_max);
+            self.advice.columns_max = Some(columns_max);
         }
         Ok(())
     }
@@ -225,8 +234,8 @@ impl<'a> Sheet<'a> {
         fields: Value<'_>,
         row: usize,
         notes: &FillNotes,
-        room: &mut Room,
-    ) -> Result<(), Refusal> {
+        allowance: &mut MemoryAllowance,
+    ) -> Result<(), DecodeError> {
         let FillBuffers { mismatches, refusals, .. } = &self.buffers;
         let (policy, is_inferred) =
             (self.rules.on_mismatch, self.table.origin == SchemaOrigin::Inferred);
@@ -240,12 +249,12 @@ impl<'a> Sheet<'a> {
                 names_bytes += count(&mut self.mismatches, name);
             }
         });
-        room.take_overhead(names_bytes)?;
+        allowance.take_overhead(names_bytes)?;
         // A value that lacks a column only for its size may be rescued, but never dropped.
         if policy != OnMismatch::Rescue
             && (notes.refused_a_folded_value || (is_inferred && has_folded))
         {
-            return Err(Refusal::TooLarge);
+            return Err(DecodeError::TooLarge);
         }
         if let Some(name) = first {
             for column in &mut self.columns {
@@ -254,22 +263,23 @@ impl<'a> Sheet<'a> {
             let is_capped =
                 self.private_schema.as_ref().is_some_and(|inferrer| inferrer.hit_columns_max);
             let setting = if is_capped { "`max_columns`" } else { "the schema" };
-            return Err(Refusal::Invalid(format!(
+            return Err(DecodeError::Invalid(format!(
                 "the field `{name}` has no column, or does not fit it; change {setting} or `on_mismatch`"
             )));
         }
         for id in refusals {
-            room.take_overhead(self.remedies.note_refusal(&self.table.members, fields, *id))?;
+            allowance.take_overhead(self.advice.note_refusal(&self.table.members, fields, *id))?;
         }
         if policy == OnMismatch::Rescue {
             if notes.stored_a_mismatch {
-                room.take(fields.text().len())?;
+                allowance.take(fields.text().len())?;
             }
             if self.rules.decoder.is_untyped() {
                 // Unlike JSON, such text has not been escaped yet, and its names are not in it.
                 let growth =
                     |value: Value<'_>| value.key().len() + 6 + escaping_bytes(value.text());
-                room.take(affected(fields, mismatches).map(|(value, _)| growth(value)).sum())?;
+                allowance
+                    .take(affected(fields, mismatches).map(|(value, _)| growth(value)).sum())?;
             }
             push_with(&mut self.rescued, row, |data| write_mismatches(fields, mismatches, data));
         }

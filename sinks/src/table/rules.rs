@@ -16,7 +16,7 @@ use crate::{Error, Result};
 
 /// A sink's checked settings for decoding and for columns, which all of its tables share.
 #[derive(Debug)]
-pub(crate) struct Rules {
+pub(crate) struct TableRules {
     pub on_mismatch: OnMismatch,
     pub columns_max: usize,
     pub partition_keys: Vec<String>,
@@ -30,7 +30,7 @@ pub(crate) struct Rules {
     pub copy_flags: Arc<CopyFlags>,
 }
 
-impl Rules {
+impl TableRules {
     pub(crate) fn new(setup: &TableSetup<'_>, times: TimeReader) -> Result<Self> {
         let TableSetup { tables, decoding, template, .. } = setup;
         if tables.columns_max == 0 {

@@ -28,9 +28,9 @@ pub(super) struct TableEntry {
     pub width: usize,
     /// Changes whenever the columns do, but not when they become final.
     pub revision: u64,
-    pub is_settled: bool,
+    pub is_final: bool,
     /// The version of the table's definition that is known to be durable.
-    pub secured_version: u64,
+    pub durable_version: u64,
 }
 
 #[derive(Clone, Default)]
@@ -89,12 +89,12 @@ impl SchemaPool {
         }
         *users += 1;
         let number = *number;
-        let secured_version = self.remove(path).map_or(0, |earlier| earlier.secured_version);
+        let durable_version = self.remove(path).map_or(0, |earlier| earlier.durable_version);
         self.bytes += ENTRY_BYTES + path.len();
         self.inferred_count += usize::from(origin == SchemaOrigin::Inferred);
         let (width, revision) = (members.width(), self.changes);
         let entry =
-            TableEntry { schema, number, width, revision, is_settled: false, secured_version };
+            TableEntry { schema, number, width, revision, is_final: false, durable_version };
         self.tables.entry(path.into()).or_insert(entry)
     }
 

@@ -6,7 +6,7 @@ use super::definition::COPY_REMEDY;
 use super::infer::DEPTH_MAX;
 use super::json_keys::has_valid_length;
 use super::shape::{Members, Shape};
-use super::{RESCUED, Rules, TableSetup};
+use super::{RESCUED, TableRules, TableSetup};
 use crate::{Decode, Error, Result};
 
 /// The shapes by their fields' dotted names, each before any that lies inside it.
@@ -191,7 +191,7 @@ fn agree(shape: &mut Shape, wanted: &Shape) -> bool {
     }
 }
 
-impl Rules {
+impl TableRules {
     /// Refuses `types` that no table could follow.
     pub(super) fn check_types(&self) -> Result<()> {
         for (path, _) in self.types.iter() {

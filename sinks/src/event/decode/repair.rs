@@ -1,6 +1,6 @@
 //! Replaces invalid Unicode in a body, so that one stray byte does not make a dead letter.
 
-use crate::event::allowance::Refusal;
+use crate::event::allowance::DecodeError;
 
 /// Copies `body` to `repaired`, with U+FFFD for invalid UTF-8 and, in JSON, for escaped lone
 /// surrogates. Returns `false` if the body has neither. The copy may take at most `bytes_max`.
@@ -11,7 +11,7 @@ pub(crate) fn repair(
     is_strict: bool,
     bytes_max: usize,
     repaired: &mut String,
-) -> Result<bool, Refusal> {
+) -> Result<bool, DecodeError> {
     let bad_byte = str::from_utf8(body).err().map(|error| error.valid_up_to());
     let lone_surrogate = is_json.then(|| next_lone_surrogate(body, 0)).flatten();
     let Some(first) = bad_byte.into_iter().chain(lone_surrogate).min() else { return Ok(false) };
@@ -25,7 +25,7 @@ pub(crate) fn repair(
     };
     let len: usize = pieces().map(str::len).sum();
     if len > bytes_max {
-        return Err(Refusal::TooLarge);
+        return Err(DecodeError::TooLarge);
     }
     *repaired = String::with_capacity(len);
     repaired.extend(pieces());
@@ -38,8 +38,8 @@ pub(crate) fn repair(
 }
 
 /// The error for a body whose first invalid byte is at `index`.
-pub(crate) fn refusal(index: usize) -> Refusal {
-    Refusal::Invalid(format!(
+pub(crate) fn refusal(index: usize) -> DecodeError {
+    DecodeError::Invalid(format!(
         "the body is not valid Unicode at byte {}; if the input is not UTF-8, set its `encoding`",
         index + 1
     ))

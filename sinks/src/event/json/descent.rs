@@ -3,7 +3,7 @@
 use jiter::{Jiter, JiterError, Peek};
 
 use super::{DEPTH_MAX, Folding, Parser, Span, ValueKind, fold};
-use crate::event::allowance::Refusal;
+use crate::event::allowance::DecodeError;
 
 pub(super) enum ParseError {
     Syntax(JiterError),
@@ -18,7 +18,11 @@ impl From<JiterError> for ParseError {
 }
 
 impl Parser {
-    pub(super) fn parse_in_full(&mut self, body: &[u8], folding: Folding) -> Result<(), Refusal> {
+    pub(super) fn parse_in_full(
+        &mut self,
+        body: &[u8],
+        folding: Folding,
+    ) -> Result<(), DecodeError> {
         self.nodes.clear();
         self.unescaped.clear();
         // Python writes NaN and Infinity, and a double can hold them.
@@ -26,10 +30,10 @@ impl Parser {
             Jiter::with_tape(body, std::mem::take(&mut self.jiter_tape)).with_allow_inf_nan();
         let parsed = self.document(&mut jiter, body, folding);
         self.jiter_tape = jiter.into_tape();
-        Err(Refusal::Invalid(match parsed {
+        Err(DecodeError::Invalid(match parsed {
             Ok(Peek::Object) => return Ok(()),
             Ok(_) => "the body is JSON but not an object; send one object for each event".into(),
-            Err(ParseError::TooLarge) => return Err(Refusal::TooLarge),
+            Err(ParseError::TooLarge) => return Err(DecodeError::TooLarge),
             Err(ParseError::TooDeep) => {
                 format!("the JSON is nested more than {DEPTH_MAX} levels deep")
             }

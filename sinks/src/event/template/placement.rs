@@ -16,7 +16,7 @@ const VALUE_BYTES_MAX: usize = 1 << 10;
 #[derive(
     Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
 )]
-pub(crate) struct Place {
+pub(crate) struct FilePlacement {
     /// The absolute folder and the start of the files' names.
     pub stem: String,
     /// The absolute folder of the table.
@@ -36,7 +36,7 @@ pub(crate) struct Period {
     pub end_unix_nanos: i64,
 }
 
-impl Place {
+impl FilePlacement {
     /// About what it takes on the heap.
     pub(crate) fn memory_bytes(&self) -> usize {
         let period_bytes = self.period.as_ref().map_or(0, |period| period.folder.len());
@@ -92,7 +92,7 @@ impl Template {
         event: &Event<'_>,
         fields: Option<Value<'_>>,
         unix_nanos: i64,
-    ) -> Place {
+    ) -> FilePlacement {
         let mut stem = self.base.clone();
         let (mut table, mut period, mut lossy) = (None, None, false);
         for (index, segment) in self.segments.iter().enumerate() {
@@ -140,7 +140,7 @@ impl Template {
             }
         }
         stem.shrink_to_fit();
-        Place { stem, table: table.unwrap_or_default(), lossy, period }
+        FilePlacement { stem, table: table.unwrap_or_default(), lossy, period }
     }
 }
 

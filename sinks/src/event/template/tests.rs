@@ -13,7 +13,7 @@ fn template(path: &str, zone: &str, round: Option<u64>) -> Result<Template> {
     Template::new(path, "part", Path::new("/base"), zone, round)
 }
 
-fn place_of(template: &Template, json: &str, unix_nanos: i64) -> Place {
+fn place_of(template: &Template, json: &str, unix_nanos: i64) -> FilePlacement {
     let (mut parser, body) = (Parser::default(), json.as_bytes());
     template.place(&Event::detached(body, 0), parser.parse(body).ok(), unix_nanos)
 }

@@ -13,7 +13,7 @@ use super::context::RunContext;
 use super::drafts::{Draft, Drafts};
 use super::look_ahead::LookAhead;
 use super::tables::{FoundTable, contradiction};
-use crate::table::{Catalog, Comparison, Definition, SchemaStore, TABLE_KEYS};
+use crate::table::{Definition, SchemaComparison, SchemaStore, TABLE_KEYS, TableRegistry};
 use crate::{Error, Result};
 
 /// A race is lost only when another writer succeeds, so only a faulty store causes this many.
@@ -57,10 +57,10 @@ impl SchemaAgreement {
         }
         let mut agreed = BTreeSet::new();
         for number in 1.. {
-            if drafts.sealed().iter().any(|it| !cx.decoder.catalog.is_settled(&it.place.table)) {
+            if drafts.sealed().iter().any(|it| !cx.decoder.registry.is_final(&it.place.table)) {
                 look_ahead.read(drafts, cx, log)?;
             }
-            agreed.retain(|table: &String| cx.decoder.catalog.is_settled(table));
+            agreed.retain(|table: &String| cx.decoder.registry.is_final(table));
             let tables = drafts.sealed().iter().map(|draft| &draft.place.table);
             let open = BTreeSet::from_iter(tables.filter(|it| !agreed.contains(*it)).cloned());
             if open.is_empty() {
@@ -120,13 +120,13 @@ impl AgreementAttempt {
         let mut changes = Vec::new();
         for (table, found) in look_up_each(tables.iter(), cx) {
             cx.decoder.tables.unadopted.remove(table);
-            match found.and_then(|found| self.propose(table, found, &mut cx.decoder.catalog)) {
+            match found.and_then(|found| self.propose(table, found, &mut cx.decoder.registry)) {
                 Ok(change) => changes.extend(change.map(|change| (table, change))),
                 Err(error) => _ = self.failed.insert(table.clone(), error),
             }
         }
 
-        let catalog = &cx.decoder.catalog;
+        let registry = &cx.decoder.registry;
         let schemas = cx.decoder.schema_store(cx.outbox.publisher.new_mark(log));
         // Returns the durable version that has our columns, or `None` after a lost race.
         let apply = |table: &str, (found, proposal): (FoundTable, Option<Definition>)| {
@@ -136,10 +136,10 @@ impl AgreementAttempt {
                     return Ok(None);
                 }
                 version += 1;
-            } else if catalog.secured_version(table) == version {
+            } else if registry.durable_version(table) == version {
                 return Ok(Some(version));
             }
-            schemas.secure(table, &found.stored, version).map(|()| Some(version))
+            schemas.make_durable(table, &found.stored, version).map(|()| Some(version))
         };
         let apply = |(table, change): (&String, _)| (table.clone(), apply(table, change));
         let versions = cx.outbox.publisher.for_each(changes, apply);
@@ -148,7 +148,7 @@ impl AgreementAttempt {
             match version {
                 Ok(None) => {}
                 Ok(Some(version)) => {
-                    cx.decoder.catalog.note_secured(&table, version);
+                    cx.decoder.registry.note_durable(&table, version);
                     if cx.decoder.tables.memos.remove(&table).is_some() {
                         cx.outbox.publisher.forget(&format!("{TABLE_KEYS}{table}"));
                     }
@@ -165,29 +165,30 @@ impl AgreementAttempt {
         &mut self,
         table: &str,
         found: FoundTable,
-        catalog: &mut Catalog,
+        registry: &mut TableRegistry,
     ) -> Result<Option<(FoundTable, Option<Definition>)>> {
-        let is_known = !catalog.is_new(table);
+        let is_known = !registry.is_new(table);
         if is_known {
-            catalog.settle(table);
+            registry.finalize(table);
         }
-        let ours = catalog.table(table);
+        let ours = registry.table(table);
         let comparison = match found.definition() {
-            _ if !is_known => Comparison::Diverged,
+            _ if !is_known => SchemaComparison::Diverged,
             Some(definition) => definition.compare(&ours),
-            None => Comparison::Extends,
+            None => SchemaComparison::Extends,
         };
         let proposal = match comparison {
-            Comparison::Covered if found.stored.definition.is_some() => None,
-            Comparison::Covered | Comparison::Extends => {
-                let mut definition = found.definition().unwrap_or(catalog.blank()).clone();
+            SchemaComparison::Covered if found.stored.definition.is_some() => None,
+            SchemaComparison::Covered | SchemaComparison::Extends => {
+                let mut definition = found.definition().unwrap_or(registry.blank()).clone();
                 definition.time_unit = ours.time_unit;
                 definition.extend(&ours);
                 Some(definition)
             }
-            Comparison::Diverged => {
-                catalog.adopt(table, found.definition()).map_err(contradiction(table))?;
-                self.adopted.insert(table.into(), ours.keys_unlike(&catalog.table(table)));
+            SchemaComparison::Diverged => {
+                registry.adopt(table, found.definition()).map_err(contradiction(table))?;
+                self.adopted
+                    .insert(table.into(), ours.keys_with_other_type(&registry.table(table)));
                 return Ok(None);
             }
         };
@@ -213,12 +214,12 @@ fn learn_again(
 ) -> Result<()> {
     let (settings, mut from) = (cx.settings.clone(), 0);
     while let Some(batch) = log.read(positions, from, 1 << 16)? {
-        drafts.survey(&Vec::from_iter(batch.iter()), cx, log, |sheets| {
-            for sheet in &mut *sheets {
-                let keys = changed.get(&sheet.table_path);
-                sheet.mismatches.retain(|name, _| keys.is_some_and(|it| is_under(name, it)));
+        drafts.survey(&Vec::from_iter(batch.iter()), cx, log, |row_batches| {
+            for row_batch in &mut *row_batches {
+                let keys = changed.get(&row_batch.table_path);
+                row_batch.mismatches.retain(|name, _| keys.is_some_and(|it| is_under(name, it)));
             }
-            settings.tally.edit().count_mismatches(sheets, &settings.remedies);
+            settings.tally.edit().count_mismatches(row_batches, &settings.remedies);
         })?;
         from = batch.end_position();
     }

@@ -45,7 +45,7 @@ impl FileSink {
     fn describe(&self, decoder: &RoundDecoder, folders: BTreeSet<String>) -> Vec<TableSchema> {
         let template = &self.settings.template;
         let describe = |folder: String| TableSchema {
-            fields: decoder.catalog.table(&folder).fields.to_vec(),
+            fields: decoder.registry.table(&folder).fields.to_vec(),
             partition_keys: template.partition_keys(),
             has_plain_folders: template.has_plain_folders(),
             folder,
@@ -73,7 +73,7 @@ impl FileSink {
             self.refuse_table(error)?;
             folders.remove(&folder);
         }
-        folders.retain(|folder| decoder.catalog.width(folder) > 0);
+        folders.retain(|folder| decoder.registry.width(folder) > 0);
         Ok(self.describe(&decoder, folders))
     }
 
@@ -105,7 +105,7 @@ impl FileSink {
                         found.tally.sample_dead_letter(found.tally.dead_letters, reason);
                         found.tally.dead_letters += 1;
                     }
-                    found.tally.count_mismatches(&scanned.sheets, &remedies);
+                    found.tally.count_mismatches(&scanned.row_batches, &remedies);
                 }
             }
             Ok(())

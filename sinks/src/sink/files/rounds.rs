@@ -17,10 +17,10 @@ use super::budget::encoder_bytes;
 use super::scan::{EventChunk, ScannedChunk, Scanner};
 use super::settings::FileSettings;
 use super::tables::TableNotes;
-use crate::event::allowance::Room;
+use crate::event::allowance::MemoryAllowance;
 use crate::event::json::Folding;
-use crate::event::template::Place;
-use crate::table::Catalog;
+use crate::event::template::FilePlacement;
+use crate::table::TableRegistry;
 use crate::{Result, Store};
 
 /// A chunk's columns should stay in one core's cache.
@@ -73,7 +73,7 @@ impl<'a> PendingEvents<'a> {
     pub(super) fn push(
         &mut self,
         mut events: &'a [Event<'a>],
-        draft: Option<(usize, &'a Arc<Place>)>,
+        draft: Option<(usize, &'a Arc<FilePlacement>)>,
     ) {
         while !events.is_empty() {
             let (count, bytes) = CHUNK.measure(events);
@@ -136,7 +136,7 @@ pub(super) fn total_bytes(round: &[ScannedChunk<'_>]) -> usize {
 
 /// Decodes events into rows, and keeps the schemas that it learns from them.
 pub(super) struct RoundDecoder {
-    pub catalog: Catalog,
+    pub registry: TableRegistry,
     pub store: Arc<dyn Store>,
     pub tables: TableNotes,
     pub freed: FreedMemory,
@@ -148,7 +148,7 @@ pub(super) struct RoundDecoder {
 impl RoundDecoder {
     pub(super) fn new(settings: &FileSettings, store: Arc<dyn Store>) -> Self {
         Self {
-            catalog: settings.catalog.clone(),
+            registry: settings.registry.clone(),
             store,
             tables: TableNotes::default(),
             freed: FreedMemory::new(settings.budget),
@@ -161,7 +161,7 @@ impl RoundDecoder {
     /// however wide the tables and however small the files.
     pub(super) fn round_size(&self, settings: &FileSettings) -> RoundSize {
         let (roll, budget) = (settings.options.roll, settings.budget);
-        let files = (budget.encoders() / encoder_bytes(self.catalog.width_max))
+        let files = (budget.encoders() / encoder_bytes(self.registry.width_max))
             .clamp(1, FILES_PER_ROUND_MAX);
         let in_files = |limit: Option<u64>| {
             limit.map_or(usize::MAX, |limit| limit.saturating_mul(files as u64) as usize)
@@ -233,9 +233,9 @@ impl RoundDecoder {
             // Half of the room is shared equally, and half by size.
             let by_size = (chunk.bytes + 1) as f64 / (total_bytes + chunks.len()) as f64;
             let share = (1.0 / chunks.len() as f64 + by_size) / 2.0;
-            let room = Room::shared((room_bytes as f64 * share) as usize);
+            let room = MemoryAllowance::shared((room_bytes as f64 * share) as usize);
             let mut scanner = self.scanners.lock().pop().unwrap_or_default();
-            let scanned = scanner.scan(*chunk, room, Folding::Nothing, settings, &self.catalog);
+            let scanned = scanner.scan(*chunk, room, Folding::Nothing, settings, &self.registry);
             scanner.shrink_to(cache_bytes);
             self.scanners.lock().push(scanner);
             scanned
@@ -249,7 +249,7 @@ impl RoundDecoder {
 
     pub(super) fn clear_caches(&mut self) {
         self.scanners.get_mut().clear();
-        self.catalog.clear_cache();
+        self.registry.clear_cache();
     }
 
     /// Decodes the first event as a round of its own, with the whole of an event's share of the
@@ -265,9 +265,9 @@ impl RoundDecoder {
         let room_bytes = settings.budget.event();
         for folding in FOLDINGS {
             loop {
-                let room = Room::for_one_event(room_bytes);
+                let room = MemoryAllowance::for_one_event(room_bytes);
                 let scanned =
-                    Scanner::default().scan(chunk, room, folding, settings, &self.catalog);
+                    Scanner::default().scan(chunk, room, folding, settings, &self.registry);
                 // The parser's buffers are free now, and after a failed attempt so are its columns.
                 release_free_memory();
                 let Ok(scanned) = scanned else { break };
@@ -294,10 +294,13 @@ impl RoundDecoder {
     ) -> Result<Option<Vec<ScannedChunk<'a>>>> {
         let mut has_adopted = false;
         let mut examples = BTreeMap::<String, Vec<Event<'_>>>::new();
-        for sheet in round.iter().flat_map(|scanned| &scanned.sheets) {
-            has_adopted |= self.adopt(&sheet.table_path, settings)?;
-            if !sheet.teachers.is_empty() {
-                examples.entry(sheet.table_path.clone()).or_default().extend(&sheet.teachers);
+        for row_batch in round.iter().flat_map(|scanned| &scanned.row_batches) {
+            has_adopted |= self.adopt(&row_batch.table_path, settings)?;
+            if !row_batch.events_to_infer.is_empty() {
+                examples
+                    .entry(row_batch.table_path.clone())
+                    .or_default()
+                    .extend(&row_batch.events_to_infer);
             }
         }
         if !has_adopted && examples.is_empty() {
@@ -307,7 +310,7 @@ impl RoundDecoder {
         // The examples were picked before the adopted table had its columns, so pick them again.
         if !has_adopted {
             for (path, events) in &examples {
-                self.catalog.learn(path, events, folding);
+                self.registry.infer(path, events, folding);
             }
         }
         Ok(None)

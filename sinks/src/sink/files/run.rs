@@ -13,7 +13,7 @@ use super::markers::Markers;
 use super::rounds::PendingEvents;
 use super::settings::FileSettings;
 use super::watch::DestinationWatch;
-use crate::event::template::Place;
+use crate::event::template::FilePlacement;
 use crate::publish::{FileContent, IntendedFile, Retry};
 use crate::{Due, Error, Outlook, PublishedFile, Result};
 
@@ -58,7 +58,7 @@ impl FileRun {
             }
             self.drafts.seal_unadopted(&mut self.cx);
             self.publish(Due::Timers, log)?;
-            self.drafts.forget_idle_tables(&mut self.cx.decoder.catalog);
+            self.drafts.forget_idle_tables(&mut self.cx.decoder.registry);
             self.drafts.keep_to_budget(&mut self.cx, log)?;
         }
         Ok(())
@@ -99,7 +99,7 @@ impl FileRun {
             let mut files = Vec::new();
             for (file, positions, draft) in drafts.stage(group, cx, log)? {
                 markers.expect(&draft, cx, log);
-                let (place, layout) = (Place::clone(&draft.place), cx.settings.layout());
+                let (place, layout) = (FilePlacement::clone(&draft.place), cx.settings.layout());
                 files.push((file, positions, FileContent::Events { place, layout }));
             }
             cx.outbox.publish_files(files, log, &mut |file, retry, log| {

@@ -6,12 +6,12 @@ use foldhash::HashMap;
 use logweir_wal::Event;
 
 use super::settings::FileSettings;
-use crate::event::allowance::{Refusal, Room};
-use crate::event::decode::{Decode, Reader};
+use crate::event::allowance::{DecodeError, MemoryAllowance};
+use crate::event::decode::{Decode, DecodeBuffers};
 use crate::event::json::{Folding, Value};
-use crate::event::template::Place;
+use crate::event::template::FilePlacement;
 use crate::format::Rows;
-use crate::table::{Catalog, Sheet};
+use crate::table::{RowBatch, TableRegistry};
 
 /// About what one entry of the maps and lists here takes, without the text in it.
 const ENTRY_BYTES: usize = 128;
@@ -27,81 +27,89 @@ pub(super) struct EventChunk<'a> {
     /// The size of the events.
     pub bytes: usize,
     /// For events that are reread: their draft's index and its place. Inference skips such events.
-    pub draft: Option<(usize, &'a Arc<Place>)>,
+    pub draft: Option<(usize, &'a Arc<FilePlacement>)>,
 }
 
-/// The rows of one sheet that go to one place.
+/// The rows of one row batch that go to one place.
 pub(super) struct PlaceRows {
-    pub place: Arc<Place>,
-    sheet: usize,
+    pub place: Arc<FilePlacement>,
+    row_batch: usize,
     rows: Vec<u32>,
 }
 
 pub(super) struct ScannedChunk<'a> {
     pub chunk: EventChunk<'a>,
-    pub sheets: Vec<Sheet<'a>>,
+    pub row_batches: Vec<RowBatch<'a>>,
     pub groups: Vec<PlaceRows>,
     /// Dead letters, with their reasons.
     pub rejected: Vec<(Event<'a>, String)>,
     /// The most that decoding the chunk took, or that encoding it will take.
     pub memory_bytes: usize,
-    sheet_by_table: HashMap<String, usize>,
-    group_by_place: HashMap<Arc<Place>, usize>,
+    row_batch_by_table: HashMap<String, usize>,
+    group_by_place: HashMap<Arc<FilePlacement>, usize>,
 }
 
 impl<'a> ScannedChunk<'a> {
     pub(super) fn new(chunk: EventChunk<'a>) -> Self {
         Self {
             chunk,
-            sheets: Vec::new(),
+            row_batches: Vec::new(),
             groups: Vec::new(),
             rejected: Vec::new(),
             memory_bytes: 0,
-            sheet_by_table: HashMap::default(),
+            row_batch_by_table: HashMap::default(),
             group_by_place: HashMap::default(),
         }
     }
 
     pub(super) fn rows(&self, group: &'a PlaceRows) -> Rows<'_> {
-        let sheet = &self.sheets[group.sheet];
-        Rows { columns: &sheet.columns, events: &sheet.events, selected: &group.rows }
+        let row_batch = &self.row_batches[group.row_batch];
+        Rows { columns: &row_batch.columns, events: &row_batch.events, selected: &group.rows }
     }
 
     fn group_for(
         &mut self,
-        place: &Arc<Place>,
-        room: &mut Room,
+        place: &Arc<FilePlacement>,
+        allowance: &mut MemoryAllowance,
         settings: &'a FileSettings,
-        catalog: &Catalog,
-    ) -> Result<usize, Refusal> {
+        registry: &TableRegistry,
+    ) -> Result<usize, DecodeError> {
         if let Some(group) = self.group_by_place.get(place) {
             return Ok(*group);
         }
-        room.take_overhead(2 * ENTRY_BYTES + place.memory_bytes())?;
-        let (path, may_learn) = (&place.table, self.chunk.draft.is_none());
-        let sheet = match self.sheet_by_table.get(path) {
-            Some(sheet) => *sheet,
+        allowance.take_overhead(2 * ENTRY_BYTES + place.memory_bytes())?;
+        let (path, may_infer) = (&place.table, self.chunk.draft.is_none());
+        let row_batch = match self.row_batch_by_table.get(path) {
+            Some(row_batch) => *row_batch,
             None => {
-                catalog.refusal(path).filter(|_| may_learn).map_or(Ok(()), Err)?;
-                let sheet = Sheet::new(path.clone(), catalog, &settings.rules, may_learn);
-                room.take_overhead(sheet.overhead_bytes())?;
-                self.sheets.push(sheet);
-                self.sheet_by_table.insert(path.clone(), self.sheets.len() - 1);
-                self.sheets.len() - 1
+                registry.refusal(path).filter(|_| may_infer).map_or(Ok(()), Err)?;
+                let row_batch = RowBatch::new(path.clone(), registry, &settings.rules, may_infer);
+                allowance.take_overhead(row_batch.overhead_bytes())?;
+                self.row_batches.push(row_batch);
+                self.row_batch_by_table.insert(path.clone(), self.row_batches.len() - 1);
+                self.row_batches.len() - 1
             }
         };
-        self.groups.push(PlaceRows { place: place.clone(), sheet, rows: Vec::new() });
+        self.groups.push(PlaceRows { place: place.clone(), row_batch, rows: Vec::new() });
         self.group_by_place.insert(place.clone(), self.groups.len() - 1);
         Ok(self.groups.len() - 1)
     }
 
     /// Reserves the memory that encoding the rows will need.
-    fn reserve_encoding(&self, room: &mut Room, settings: &FileSettings) -> Result<(), Refusal> {
-        for sheet in &self.sheets {
-            room.take_overhead(sheet.overhead_bytes())?;
-            if sheet.teachers.is_empty() {
+    fn reserve_encoding(
+        &self,
+        allowance: &mut MemoryAllowance,
+        settings: &FileSettings,
+    ) -> Result<(), DecodeError> {
+        for row_batch in &self.row_batches {
+            allowance.take_overhead(row_batch.overhead_bytes())?;
+            if row_batch.events_to_infer.is_empty() {
                 let format = &settings.options.format;
-                room.take(format.peak_bytes(&sheet.table.fields, &sheet.columns, &sheet.events))?;
+                allowance.take(format.peak_bytes(
+                    &row_batch.table.fields,
+                    &row_batch.columns,
+                    &row_batch.events,
+                ))?;
             }
         }
         Ok(())
@@ -109,7 +117,7 @@ impl<'a> ScannedChunk<'a> {
 }
 
 struct CachedPlace {
-    place: Arc<Place>,
+    place: Arc<FilePlacement>,
     /// The number of the latest scan that had this place, and the place's group in that scan.
     group: Option<(u64, usize)>,
 }
@@ -130,9 +138,9 @@ impl PlaceCache {
         &mut self,
         event: &Event<'_>,
         fields: Option<Value<'_>>,
-        room: &mut Room,
+        allowance: &mut MemoryAllowance,
         settings: &FileSettings,
-    ) -> Result<&mut CachedPlace, Refusal> {
+    ) -> Result<&mut CachedPlace, DecodeError> {
         let unix_nanos = settings.time.of(event, fields)?;
         self.key.clear();
         settings.template.write_key(event, fields, unix_nanos, &mut self.key);
@@ -146,10 +154,10 @@ impl PlaceCache {
             tally.note_fields(&presence);
             self.has_seen_every_field = tally.absent_fields.is_empty();
         }
-        room.take_overhead(self.key.len())?;
+        allowance.take_overhead(self.key.len())?;
         let place = settings.template.place(event, fields, unix_nanos);
         if place.stem.len() > settings.stem_bytes_max {
-            return Err(Refusal::Invalid(format!(
+            return Err(DecodeError::Invalid(format!(
                 "its values make the file's path {} bytes longer than the store allows; use fewer or shorter values in the sink's `path`",
                 place.stem.len() - settings.stem_bytes_max
             )));
@@ -163,20 +171,20 @@ impl PlaceCache {
 /// Buffers and a cache that outlast a chunk.
 #[derive(Default)]
 pub(super) struct Scanner {
-    reader: Reader,
+    reader: DecodeBuffers,
     places: PlaceCache,
     scans: u64,
 }
 
 impl Scanner {
-    /// If the chunk does not fit into `room`, the error is how many of its first events may fit.
+    /// If the chunk does not fit into `allowance`, the error is how many of its first events may fit.
     pub(super) fn scan<'a>(
         &mut self,
         chunk: EventChunk<'a>,
-        whole_room: Room,
+        whole_allowance: MemoryAllowance,
         folding: Folding,
         settings: &'a FileSettings,
-        catalog: &Catalog,
+        registry: &TableRegistry,
     ) -> Result<ScannedChunk<'a>, usize> {
         self.scans += 1;
         let has_fields = settings.options.decoding.decode != Decode::Text;
@@ -184,11 +192,13 @@ impl Scanner {
         let routes_by_fields = settings.template.uses_fields() || settings.time.uses_fields();
         let parses = needs_fields || (has_fields && routes_by_fields && chunk.draft.is_none());
 
-        let (mut scanned, mut room) = (ScannedChunk::new(chunk), whole_room);
+        let (mut scanned, mut allowance) = (ScannedChunk::new(chunk), whole_allowance);
         let fixed_group = match chunk.draft {
-            Some((_, place)) => {
-                Some(scanned.group_for(place, &mut room, settings, catalog).map_err(|_| 0_usize)?)
-            }
+            Some((_, place)) => Some(
+                scanned
+                    .group_for(place, &mut allowance, settings, registry)
+                    .map_err(|_| 0_usize)?,
+            ),
             None => None,
         };
         // Each event reuses the reader's buffers, so only the largest use of them counts.
@@ -196,71 +206,81 @@ impl Scanner {
         for (index, event) in chunk.events.iter().enumerate() {
             let mut add = || {
                 // No byte of an event goes into more than one column, unless it is rescued too.
-                room.take(event.len_bytes() + size_of::<Event<'_>>())?;
+                allowance.take(event.len_bytes() + size_of::<Event<'_>>())?;
                 let body = event.body();
                 let mut fields = None;
                 if parses {
                     let is_only_routed = !needs_fields && body.len() > LARGE_BODY_BYTES;
                     let folding = if is_only_routed { Folding::Everything } else { folding };
-                    let bytes_max = room.left_bytes() + reader_bytes;
+                    let bytes_max = allowance.left_bytes() + reader_bytes;
                     match settings.rules.decoder.read(&mut self.reader, event, bytes_max, folding) {
                         Ok(read) => fields = Some(read),
                         // A format that stores bodies as they are takes any body. One that
                         // does not parse is routed by its headers.
-                        Err(Refusal::Invalid(_)) if !needs_fields => {}
+                        Err(DecodeError::Invalid(_)) if !needs_fields => {}
                         Err(refusal) => return Err(refusal),
                     }
                 }
                 if let Some(fields) = fields.filter(|_| body.len() > SMALL_BODY_BYTES) {
                     let more_bytes = fields.parser_bytes().saturating_sub(reader_bytes);
-                    room.take(more_bytes)?;
+                    allowance.take(more_bytes)?;
                     reader_bytes += more_bytes;
                 }
                 let group = match fixed_group {
                     Some(group) => group,
                     None => {
-                        let cached = self.places.look_up(event, fields, &mut room, settings)?;
+                        let cached =
+                            self.places.look_up(event, fields, &mut allowance, settings)?;
                         let known = cached.group.filter(|(scan, _)| *scan == self.scans);
                         let group = match known {
                             Some((_, group)) => group,
-                            None => {
-                                scanned.group_for(&cached.place, &mut room, settings, catalog)?
-                            }
+                            None => scanned.group_for(
+                                &cached.place,
+                                &mut allowance,
+                                settings,
+                                registry,
+                            )?,
                         };
                         cached.group = Some((self.scans, group));
                         group
                     }
                 };
                 let group = &mut scanned.groups[group];
-                let sheet = &mut scanned.sheets[group.sheet];
-                group.rows.push(sheet.add(*event, fields, group.place.lossy, &mut room)?);
+                let row_batch = &mut scanned.row_batches[group.row_batch];
+                group.rows.push(row_batch.add(
+                    *event,
+                    fields,
+                    group.place.lossy,
+                    &mut allowance,
+                )?);
                 Ok(())
             };
             match add() {
                 Ok(()) => {}
-                Err(Refusal::Invalid(reason)) => {
-                    room.take_overhead(reason.capacity()).map_err(|_| index)?;
+                Err(DecodeError::Invalid(reason)) => {
+                    allowance.take_overhead(reason.capacity()).map_err(|_| index)?;
                     scanned.rejected.push((*event, reason));
                 }
-                Err(Refusal::TooLarge) => return Err(index),
+                Err(DecodeError::TooLarge) => return Err(index),
             }
         }
-        for sheet in &mut scanned.sheets {
-            sheet.finish();
+        for row_batch in &mut scanned.row_batches {
+            row_batch.finish();
         }
         scanned.groups.retain(|group| !group.rows.is_empty());
 
         // The reader's large buffers are freed before encoding, so encoding has the whole room.
-        let mut later = whole_room;
+        let mut later = whole_allowance;
         scanned.reserve_encoding(&mut later, settings).map_err(|_| chunk.events.len() / 2)?;
-        scanned.memory_bytes = whole_room.left_bytes() - room.left_bytes().min(later.left_bytes());
+        scanned.memory_bytes =
+            whole_allowance.left_bytes() - allowance.left_bytes().min(later.left_bytes());
         Ok(scanned)
     }
 
     /// Frees whatever has grown too large to be kept for the next chunk.
     pub(super) fn shrink_to(&mut self, bytes_max: usize) {
         if self.places.bytes + self.reader.held_bytes() > bytes_max {
-            self.reader = Reader::default();
+            self.reader = DecodeBuffers::default();
         }
         if self.places.bytes > bytes_max {
             self.places = PlaceCache::default();

@@ -12,16 +12,16 @@ use crate::event::event_time::EventTime;
 use crate::event::template::Template;
 use crate::publish::InUse;
 use crate::store::{LocalStore, Stores};
-use crate::table::{Catalog, Rules, TableSetup};
+use crate::table::{TableRegistry, TableRules, TableSetup};
 use crate::{Decode, Error, FileNames, FileSinkOptions, Result, Roll, Store, TallyHandle};
 
 /// What all runs of one sink share.
 pub(super) struct FileSettings {
     pub options: FileSinkOptions,
     pub template: Template,
-    pub rules: Arc<Rules>,
+    pub rules: Arc<TableRules>,
     /// Holds the declared schemas. Each run starts from a copy.
-    pub catalog: Catalog,
+    pub registry: TableRegistry,
     pub budget: Budget,
     pub time: EventTime,
     pub suffix: String,
@@ -110,14 +110,14 @@ impl FileSettings {
             schemas_bytes_max: budget.schemas(),
             cache_bytes_max: budget.parsed_schemas(),
         };
-        let rules = Arc::new(Rules::new(&setup, time.reader.clone())?);
-        let catalog = Catalog::new(&setup, rules.clone())?;
+        let rules = Arc::new(TableRules::new(&setup, time.reader.clone())?);
+        let registry = TableRegistry::new(&setup, rules.clone())?;
         time.reads_header &= template.uses_time();
         Ok(Self {
             options,
             template,
             rules,
-            catalog,
+            registry,
             budget,
             time,
             suffix,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::rounds::RoundDecoder;
 use super::settings::FileSettings;
 use super::{FileSink, existing, sample};
-use crate::table::{Definition, FolderSchemas, SchemaStore, Stored};
+use crate::table::{Definition, FolderSchemas, SchemaStore, StoredDefinition};
 use crate::{Error, Result};
 
 /// What a sink knows about tables besides their columns.
@@ -21,7 +21,7 @@ pub(super) struct TableNotes {
 
 /// A table whose definition the settings do not contradict.
 pub(super) struct FoundTable {
-    pub stored: Stored,
+    pub stored: StoredDefinition,
     /// If no definition is stored, the one that the table's files imply.
     reconstructed: Option<Definition>,
     /// Names the files that could not be read for `reconstructed`.
@@ -42,7 +42,7 @@ pub(super) fn contradiction(table: &str) -> impl Fn(String) -> Error {
 impl RoundDecoder {
     /// `mark` is as for [`FolderSchemas::new`], and matters only for a swap.
     pub(super) fn schema_store(&self, mark: u64) -> impl SchemaStore {
-        FolderSchemas::new(&*self.store, &self.catalog.blank().partitioning, mark)
+        FolderSchemas::new(&*self.store, &self.registry.blank().partitioning, mark)
     }
 
     /// Reads what the table is now. It changes nothing.
@@ -52,22 +52,23 @@ impl RoundDecoder {
         if stored.definition.is_none() && !settings.options.format.is_columnar() {
             sample::check_has_no_columns(&*self.store, settings, table)?;
         } else if stored.definition.is_none() {
-            let recalled = || self.catalog.recall(table, self.tables.memos.get(table)?);
+            let recalled =
+                || self.registry.definition_from_memo(table, self.tables.memos.get(table)?);
             let known = stored.earlier.take().or_else(recalled);
             let files;
             (files, warning) = existing::schemas(&*self.store, settings, table)?;
-            reconstructed = self.catalog.reconstruct(table, known, files);
+            reconstructed = self.registry.reconstruct(table, known, files);
         }
         let found = FoundTable { stored, reconstructed, warning };
         if let Some(definition) = found.definition() {
-            self.catalog.check(table, definition).map_err(contradiction(table))?;
+            self.registry.check(table, definition).map_err(contradiction(table))?;
         }
         Ok(found)
     }
 
     /// Takes over a table's definition if the table is new to this run, and returns whether it was.
     pub(super) fn adopt(&mut self, table: &str, settings: &FileSettings) -> Result<bool> {
-        let is_new = self.catalog.is_new(table) && self.catalog.refusal(table).is_none();
+        let is_new = self.registry.is_new(table) && self.registry.refusal(table).is_none();
         if is_new {
             // One table that is refused or cannot be read must not hold up the others.
             let found = self.look_up(table, settings);
@@ -77,7 +78,7 @@ impl RoundDecoder {
                 Err(error) => _ = self.tables.unadopted.insert(table.into(), error.clone()),
             }
             let definition = found.as_ref().ok().and_then(FoundTable::definition);
-            self.catalog.adopt(table, definition).map_err(contradiction(table))?;
+            self.registry.adopt(table, definition).map_err(contradiction(table))?;
         }
         Ok(is_new)
     }

@@ -4,17 +4,17 @@ use std::collections::BTreeMap;
 
 use parking_lot::Mutex;
 
-use crate::table::{Remedies, Sheet};
+use crate::table::{MismatchAdvice, RowBatch};
 use crate::{PublishedFile, Tally};
 
 const NAMES_MAX: usize = 1000;
-/// Remedies are kept for this many tables.
+/// Advice is kept for this many tables.
 const TABLES_MAX: usize = 5;
 const RECENT_FILES_MAX: usize = 10;
 
 /// The remedies found so far for each table's folder. A tally holds only their text.
 #[derive(Debug, Default)]
-pub(super) struct TableRemedies(Mutex<BTreeMap<String, Remedies>>);
+pub(super) struct TableRemedies(Mutex<BTreeMap<String, MismatchAdvice>>);
 
 impl Tally {
     pub(super) fn count_file(&mut self, file: PublishedFile) {
@@ -25,13 +25,13 @@ impl Tally {
         self.recent_files.truncate(RECENT_FILES_MAX);
     }
 
-    pub(super) fn count_mismatches(&mut self, sheets: &[Sheet<'_>], known: &TableRemedies) {
+    pub(super) fn count_mismatches(&mut self, row_batches: &[RowBatch<'_>], known: &TableRemedies) {
         let mut known = known.0.lock();
         let mut has_changed = false;
-        for Sheet { table_path, remedies, mismatches, .. } in sheets {
+        for RowBatch { table_path, advice, mismatches, .. } in row_batches {
             let has_room = known.len() < TABLES_MAX || known.contains_key(table_path);
-            if has_room && !mismatches.is_empty() && !remedies.is_empty() {
-                known.entry(table_path.clone()).or_default().add(remedies);
+            if has_room && !mismatches.is_empty() && !advice.is_empty() {
+                known.entry(table_path.clone()).or_default().add(advice);
                 has_changed = true;
             }
             for (name, count) in mismatches {

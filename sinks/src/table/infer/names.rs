@@ -1,9 +1,9 @@
 //! Names columns so that no query engine confuses two of them.
 
 use crate::table::shape::{Members, OTHERS, Shape};
-use crate::table::{RESCUED, Rules};
+use crate::table::{RESCUED, TableRules};
 
-impl Rules {
+impl TableRules {
     /// Renames the columns that a changed path has made partition keys.
     pub(in crate::table) fn rename_partition_keys(&self, members: &mut Members) {
         for index in 0..members.len() {

@@ -4,7 +4,7 @@
 //! of the columns, and whether a dot in a name leads into an object.
 
 use super::Inferrer;
-use crate::table::Rules;
+use crate::table::TableRules;
 use crate::table::json_keys::has_valid_length;
 use crate::table::shape::{Member, Members, Shape};
 use crate::table::types::{PathMatch, find, find_key};
@@ -24,7 +24,7 @@ fn placeholder(key: &str, shape: Shape, given: bool) -> Member {
     member
 }
 
-impl Rules {
+impl TableRules {
     /// The names in the header or the pattern that have no column.
     fn missing_names<'a>(&'a self, members: &'a Members) -> impl Iterator<Item = &'a str> {
         self.decoder.names().filter(|name| {

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use logweir_orc::Field;
 use serde::Deserialize;
 
-use super::Catalog;
+use super::TableRegistry;
 use crate::format::TimeUnit;
 use crate::table::declared::overlay;
 use crate::table::definition::append_missing;
@@ -30,7 +30,7 @@ pub(crate) struct FileSchema {
     pub time_unit: Option<TimeUnit>,
 }
 
-impl Catalog {
+impl TableRegistry {
     /// The definition of a new table, without any columns.
     pub(crate) fn blank(&self) -> &Definition {
         &self.blank
@@ -71,7 +71,7 @@ impl Catalog {
     }
 
     /// Converts a memo under [`TABLE_KEYS`], if the table is inferred and the settings agree.
-    pub(crate) fn recall(&self, path: &str, memo: &[u8]) -> Option<Definition> {
+    pub(crate) fn definition_from_memo(&self, path: &str, memo: &[u8]) -> Option<Definition> {
         let FirstVersionSchema { columns, rescued_at } = serde_json::from_slice(memo).ok()?;
         let applies = self.initial(path).origin == SchemaOrigin::Inferred
             && self.view(path, &columns).is_ok();

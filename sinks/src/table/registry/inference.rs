@@ -2,22 +2,22 @@
 
 use logweir_wal::Event;
 
-use super::Catalog;
-use crate::event::decode::Reader;
+use super::TableRegistry;
+use crate::event::decode::DecodeBuffers;
 use crate::event::json::Folding;
 use crate::table::infer::Inferrer;
 
-impl Catalog {
+impl TableRegistry {
     /// Grows a table's schema to fit these events, which are known to fit into memory with
     /// `folding`.
-    pub(crate) fn learn(&mut self, path: &str, events: &[Event<'_>], folding: Folding) {
+    pub(crate) fn infer(&mut self, path: &str, events: &[Event<'_>], folding: Folding) {
         let table = self.table(path);
-        let (mut reader, columns_max) = (Reader::default(), self.columns_max());
+        let (mut reader, columns_max) = (DecodeBuffers::default(), self.columns_max());
         let mut inferrer = Inferrer::new(&self.rules, &table, columns_max);
         let mut changed = false;
         for event in events {
             let read = self.rules.decoder.read(&mut reader, event, usize::MAX, folding);
-            changed |= read.is_ok_and(|fields| inferrer.learn(event, fields));
+            changed |= read.is_ok_and(|fields| inferrer.infer(event, fields));
         }
         for name in inferrer.crowded.iter().filter(|_| columns_max > 0) {
             tracing::warn!(

@@ -8,10 +8,10 @@ use std::iter;
 
 use serde::{Deserialize, Serialize};
 
-use super::{SchemaStore, Stored};
+use super::{SchemaStore, StoredDefinition};
 use crate::common::error::Context;
 use crate::store::folder_of;
-use crate::table::{Definition, branch};
+use crate::table::{Definition, fixed_words_path};
 use crate::{Error, Result, Store};
 
 const FOLDER: &str = ".logweir-schema";
@@ -37,7 +37,7 @@ impl<'a> FolderSchemas<'a> {
     /// `mark` goes into the names of temporary files, so its high half must differ between writers,
     /// and its low half between tries.
     pub(crate) fn new(store: &'a dyn Store, partitioning: &[String], mark: u64) -> Self {
-        Self { store, below_table: format!("{FOLDER}{}", branch(partitioning)), mark }
+        Self { store, below_table: format!("{FOLDER}{}", fixed_words_path(partitioning)), mark }
     }
 
     /// For a reader that knows no template. It finds no record if several tables share the folder.
@@ -103,13 +103,13 @@ impl<'a> FolderSchemas<'a> {
 }
 
 impl SchemaStore for FolderSchemas<'_> {
-    fn load(&self, table: &str) -> Result<Stored> {
+    fn load(&self, table: &str) -> Result<StoredDefinition> {
         let mut names = self.names(table)?;
         let number_of = |name: &String| name.strip_suffix(".json")?.parse().ok();
         let mut numbers: Vec<u64> = names.iter().filter_map(number_of).collect();
         numbers.sort_unstable();
         names.retain(|name| name.starts_with('.'));
-        let mut stored = Stored { temporaries: names, ..Stored::default() };
+        let mut stored = StoredDefinition { temporaries: names, ..StoredDefinition::default() };
         let Some(version) = numbers.pop() else { return Ok(stored) };
         stored.version = version;
         stored.definition = self.read(table, version)?;
@@ -122,7 +122,7 @@ impl SchemaStore for FolderSchemas<'_> {
         Ok(stored)
     }
 
-    fn swap(&self, table: &str, base: &Stored, definition: &Definition) -> Result<bool> {
+    fn swap(&self, table: &str, base: &StoredDefinition, definition: &Definition) -> Result<bool> {
         let (folder, number) = (self.folder(table), base.version.saturating_add(1));
         let temporary = |kind| format!("{folder}/.{number:08}-{:016x}{kind}.tmp", self.mark);
         // Our earlier attempts' temporary files must go first, or else each retry would leave one
@@ -160,7 +160,7 @@ impl SchemaStore for FolderSchemas<'_> {
         Ok(true)
     }
 
-    fn secure(&self, table: &str, base: &Stored, version: u64) -> Result<()> {
+    fn make_durable(&self, table: &str, base: &StoredDefinition, version: u64) -> Result<()> {
         let folder = self.folder(table);
         // A killed writer leaves a temporary file, which is of no use once its number is taken.
         let number_of = |name: &str| name.strip_prefix('.')?.split_once('-')?.0.parse::<u64>().ok();

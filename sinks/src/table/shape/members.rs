@@ -199,12 +199,12 @@ impl Members {
         self.list.iter().map(bytes).sum()
     }
 
-    pub(in crate::table) fn settle(&mut self) {
+    pub(in crate::table) fn finalize(&mut self) {
         for member in &mut self.list {
             member.tentative = false;
             member.inference = InferenceState::default();
             if let Some(inner) = member.shape.members_mut() {
-                inner.settle();
+                inner.finalize();
             }
         }
     }

@@ -11,7 +11,7 @@ use logweir_wal::Positions;
 
 use super::position_list::PositionList;
 use crate::common::error::contain;
-use crate::event::template::Place;
+use crate::event::template::FilePlacement;
 use crate::format::{Encoder, Field, Format, Rows, TimeUnit};
 use crate::publish::TemporaryFile;
 use crate::sink::files::context::RunContext;
@@ -25,9 +25,9 @@ pub(super) struct DraftSchema {
 }
 
 impl DraftSchema {
-    pub(super) fn of(place: &Place, cx: &RunContext) -> Self {
-        let catalog = &cx.decoder.catalog;
-        let (table, revision) = (catalog.table(&place.table), catalog.revision(&place.table));
+    pub(super) fn of(place: &FilePlacement, cx: &RunContext) -> Self {
+        let registry = &cx.decoder.registry;
+        let (table, revision) = (registry.table(&place.table), registry.revision(&place.table));
         Self { fields: table.fields.clone(), time_unit: table.time_unit, revision }
     }
 }
@@ -39,7 +39,7 @@ struct WarmEncoder {
 
 /// There can be a hundred thousand cold drafts, so the fields that they do not use are boxed.
 pub(in crate::sink::files) struct Draft {
-    pub place: Arc<Place>,
+    pub place: Arc<FilePlacement>,
     pub(super) positions: PositionList,
     pub(super) event_count: u64,
     pub(super) input_bytes: u64,
@@ -66,7 +66,7 @@ pub(in crate::sink::files) struct Draft {
 
 impl Draft {
     /// A cold draft.
-    pub(super) fn new(place: Arc<Place>, roll: &Roll, now: Duration) -> Self {
+    pub(super) fn new(place: Arc<FilePlacement>, roll: &Roll, now: Duration) -> Self {
         Self {
             place,
             positions: PositionList::default(),
@@ -90,7 +90,7 @@ impl Draft {
     pub(crate) fn rewriting(
         path: String,
         positions: &Positions,
-        place: Place,
+        place: FilePlacement,
         roll: &Roll,
         now: Duration,
     ) -> Self {
@@ -153,7 +153,7 @@ impl Draft {
 
     /// Freezes the draft if its table's schema has changed.
     pub(super) fn follow_schema(&mut self, cx: &RunContext) {
-        let revision = cx.decoder.catalog.revision(&self.place.table);
+        let revision = cx.decoder.registry.revision(&self.place.table);
         if self.warm.as_ref().is_some_and(|warm| warm.revision != revision) {
             self.freeze(&cx.settings.options.roll);
             // Waiting for twice the input keeps the work linear, however often the schema changes.

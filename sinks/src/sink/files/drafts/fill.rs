@@ -10,23 +10,23 @@ use rayon::prelude::*;
 use super::draft::DraftSchema;
 use super::memory::new_encoder_bytes;
 use super::{Draft, Drafts};
-use crate::event::template::Place;
+use crate::event::template::FilePlacement;
 use crate::format::Rows;
 use crate::sink::files::context::RunContext;
 use crate::sink::files::rounds::{PARALLEL_BYTES_MIN, PendingEvents, total_bytes};
 use crate::sink::files::scan::ScannedChunk;
 use crate::sink::files::settings::FileSettings;
-use crate::table::Sheet;
+use crate::table::RowBatch;
 use crate::{FileSinkOptions, Result, RollReason};
 
 /// With more drafts than this, a new one starts cold: it would soon be frozen anyway.
 const WARM_STARTS_MAX: usize = 1024;
 
-type PartsByPlace<'a> = BTreeMap<&'a Arc<Place>, VecDeque<Rows<'a>>>;
+type PartsByPlace<'a> = BTreeMap<&'a Arc<FilePlacement>, VecDeque<Rows<'a>>>;
 
 /// Encodes the rows that one round has for one place.
 struct EncodeJob<'a> {
-    place: Arc<Place>,
+    place: Arc<FilePlacement>,
     /// Set if a new draft starts warm.
     schema: Option<DraftSchema>,
     parts: VecDeque<Rows<'a>>,
@@ -59,7 +59,7 @@ impl Drafts {
         pending: &mut PendingEvents<'_>,
         cx: &mut RunContext,
         log: &mut Consumer,
-    ) -> Result<Vec<Arc<Place>>> {
+    ) -> Result<Vec<Arc<FilePlacement>>> {
         let (settings, mut may_thaw) = (cx.settings.clone(), true);
         loop {
             let round = self.decode_round(pending, &settings, cx, log)?;
@@ -76,7 +76,10 @@ impl Drafts {
                     for (event, reason) in &scanned.rejected {
                         cx.outbox.reject(event, reason);
                     }
-                    settings.tally.edit().count_mismatches(&scanned.sheets, &settings.remedies);
+                    settings
+                        .tally
+                        .edit()
+                        .count_mismatches(&scanned.row_batches, &settings.remedies);
                     self.memory.add_growth(scanned.memory_bytes);
                 }
                 return Ok(self.encode_parts(parts_by_place, total_bytes(&round), cx));
@@ -103,14 +106,14 @@ impl Drafts {
         events: &[Event<'_>],
         cx: &mut RunContext,
         log: &mut Consumer,
-        mut visit: impl FnMut(&mut [Sheet<'_>]),
+        mut visit: impl FnMut(&mut [RowBatch<'_>]),
     ) -> Result<usize> {
         let (settings, mut pending, mut bytes) =
             (cx.settings.clone(), PendingEvents::new(events), 0);
         while pending.first().is_some() {
             let mut round = self.decode_round(&pending, &settings, cx, log)?;
             for scanned in &mut round {
-                visit(&mut scanned.sheets);
+                visit(&mut scanned.row_batches);
             }
             pending.advance(&round);
             bytes += total_bytes(&round);
@@ -182,7 +185,7 @@ impl Drafts {
         parts_by_place: PartsByPlace<'_>,
         bytes: usize,
         cx: &mut RunContext,
-    ) -> Vec<Arc<Place>> {
+    ) -> Vec<Arc<FilePlacement>> {
         let mut jobs = self.start_jobs(parts_by_place, cx);
         let (now, options) = (cx.outbox.now(), &cx.settings.options);
         if bytes >= PARALLEL_BYTES_MIN && jobs.len() > 1 {

@@ -11,7 +11,7 @@ use logweir_wal::Consumer;
 
 use super::stage::create_files;
 use super::{Draft, Drafts};
-use crate::event::template::Place;
+use crate::event::template::FilePlacement;
 use crate::sink::files::allocator::release_free_memory;
 use crate::sink::files::budget::encoder_bytes;
 use crate::sink::files::context::RunContext;
@@ -31,7 +31,7 @@ pub(super) struct MemoryEstimate {
 impl MemoryEstimate {
     /// About the most that the drafts and the schemas take.
     pub(super) fn held_bytes(&self, cx: &RunContext) -> usize {
-        self.measured_bytes + self.growth_bytes + cx.decoder.catalog.memory_bytes()
+        self.measured_bytes + self.growth_bytes + cx.decoder.registry.memory_bytes()
     }
 
     pub(super) fn add_growth(&mut self, bytes: usize) {
@@ -108,7 +108,7 @@ impl Drafts {
         cx.decoder.freed.add(2 * measured_bytes.saturating_sub(self.memory.measured_bytes));
         self.memory.measured_bytes = measured_bytes;
         self.memory.growth_bytes = 0;
-        let limit = cx.settings.budget.bookkeeping(cx.decoder.catalog.memory_bytes());
+        let limit = cx.settings.budget.bookkeeping(cx.decoder.registry.memory_bytes());
         let total: usize = self.growing.values().map(Draft::bookkeeping_bytes).sum();
         if total > limit {
             self.seal_stalest(total - limit / 4 * 3, cx);
@@ -161,7 +161,7 @@ impl Drafts {
         if self.memory.held_bytes(cx) <= limit {
             return Ok(());
         }
-        let schemas_bytes = cx.decoder.catalog.memory_bytes();
+        let schemas_bytes = cx.decoder.registry.memory_bytes();
         let beside_event = cx.settings.budget.beside_event();
         let [limit, for_encoders, for_files] =
             [limit, limit.max(beside_event / 2), limit.max(beside_event)]
@@ -225,7 +225,7 @@ impl Drafts {
     /// draft that was written to longest ago, so that a later call can succeed.
     pub(crate) fn spill(
         &mut self,
-        place: &Arc<Place>,
+        place: &Arc<FilePlacement>,
         cx: &mut RunContext,
         log: &mut Consumer,
     ) -> Result<()> {
@@ -260,6 +260,6 @@ fn encoder_growth(draft: &Draft, cx: &RunContext) -> usize {
     draft.encoder_bytes().saturating_sub(new_encoder_bytes(&draft.place, cx))
 }
 
-pub(super) fn new_encoder_bytes(place: &Place, cx: &RunContext) -> usize {
-    encoder_bytes(cx.decoder.catalog.width(&place.table))
+pub(super) fn new_encoder_bytes(place: &FilePlacement, cx: &RunContext) -> usize {
+    encoder_bytes(cx.decoder.registry.width(&place.table))
 }
