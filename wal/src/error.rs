@@ -1,14 +1,46 @@
 //! The log's errors. Each variant tells the caller what it can do next.
 
-use std::io;
-use std::ops::Range;
+use std::ops::{Deref, Range};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::{fmt, io};
 
 use crate::Position;
 
 /// The result of a channel operation.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// The cause of an error that can be cloned. It is no `Error` itself, unlike a bare `Arc`, so that
+/// `source()` returns the inner error, which a caller can downcast.
+#[derive(Debug)]
+pub struct Cause<E: ?Sized = io::Error>(Arc<E>);
+
+impl<E: ?Sized> Clone for Cause<E> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+impl<E: ?Sized> Deref for Cause<E> {
+    type Target = E;
+
+    fn deref(&self) -> &E {
+        &self.0
+    }
+}
+
+impl<E: ?Sized + fmt::Display> fmt::Display for Cause<E> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(formatter)
+    }
+}
+
+impl<E: ?Sized> Cause<E> {
+    /// Wraps an error, which may be boxed.
+    pub fn new(cause: impl Into<Arc<E>>) -> Self {
+        Self(cause.into())
+    }
+}
 
 /// Why a channel operation failed.
 #[derive(Debug, Clone, thiserror::Error)]
@@ -29,7 +61,7 @@ pub enum Error {
         action: &'static str,
         path: PathBuf,
         #[source]
-        cause: Arc<io::Error>,
+        cause: Cause,
     },
 
     /// A write or a sync failed. What it covered may or may not survive, and the channel refuses
@@ -39,7 +71,7 @@ pub enum Error {
         action: &'static str,
         path: PathBuf,
         #[source]
-        cause: Arc<io::Error>,
+        cause: Cause,
     },
 
     /// A file of the open log was removed, moved or replaced. The channel takes no more events and
@@ -87,11 +119,11 @@ pub(crate) trait Context<T> {
 
 impl<T> Context<T> for io::Result<T> {
     fn or_io(self, action: &'static str, path: &Path) -> Result<T> {
-        self.map_err(|cause| Error::Io { action, path: path.into(), cause: cause.into() })
+        self.map_err(|cause| Error::Io { action, path: path.into(), cause: Cause::new(cause) })
     }
 
     fn or_failed(self, action: &'static str, path: &Path) -> Result<T> {
-        self.map_err(|cause| Error::Failed { action, path: path.into(), cause: cause.into() })
+        self.map_err(|cause| Error::Failed { action, path: path.into(), cause: Cause::new(cause) })
     }
 }
 

@@ -65,7 +65,7 @@ pub use channel::Channel;
 pub use clock::{Clock, SystemClock};
 pub use consumer::Consumer;
 pub use disk::{Disk, LocalDisk};
-pub use error::{Error, Result};
+pub use error::{Cause, Error, Result};
 pub use event::{Event, Headers, SOURCE_HEADER};
 pub use inspect::{Damage, Inspection};
 pub use options::{OnDamage, Options};

@@ -32,14 +32,4 @@ impl ComponentTypes {
         self.sinks.push((name, read));
         self
     }
-
-    /// The name of each type of source.
-    pub fn source_names(&self) -> impl Iterator<Item = &'static str> {
-        self.sources.iter().map(|(name, _)| *name)
-    }
-
-    /// The name of each type of sink.
-    pub fn sink_names(&self) -> impl Iterator<Item = &'static str> {
-        self.sinks.iter().map(|(name, _)| *name)
-    }
 }

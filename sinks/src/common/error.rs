@@ -2,7 +2,8 @@
 
 use std::io;
 use std::path::PathBuf;
-use std::sync::Arc;
+
+use logweir_wal::Cause;
 
 /// Any error. Sinks and formats written by others return this.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;
@@ -31,7 +32,7 @@ pub enum Error {
         action: &'static str,
         path: String,
         #[source]
-        cause: Arc<io::Error>,
+        cause: Cause,
     },
 
     /// The settings contradict an existing table. The events stay in the log.
@@ -43,7 +44,7 @@ pub enum Error {
     Encoder {
         path: String,
         #[source]
-        cause: Arc<dyn std::error::Error + Send + Sync>,
+        cause: Cause<dyn std::error::Error + Send + Sync>,
     },
 
     /// The sink's record in the log is from a newer release, or from another kind of sink.
@@ -90,7 +91,7 @@ pub enum Error {
     Refused {
         path: String,
         #[source]
-        cause: Arc<io::Error>,
+        cause: Cause,
     },
 
     /// Another writer was first to publish a file of this name.
@@ -194,7 +195,7 @@ pub(crate) trait Context<T> {
 
 impl<T> Context<T> for io::Result<T> {
     fn or_store(self, action: &'static str, path: &str) -> Result<T> {
-        self.map_err(|cause| Error::Store { action, path: path.into(), cause: cause.into() })
+        self.map_err(|cause| Error::Store { action, path: path.into(), cause: Cause::new(cause) })
     }
 }
 

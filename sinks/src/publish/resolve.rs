@@ -15,7 +15,7 @@ use std::io::{self, ErrorKind, Write};
 use std::sync::Arc;
 use std::time::Duration;
 
-use logweir_wal::{Consumer, Intent, Update};
+use logweir_wal::{Cause, Consumer, Intent, Update};
 
 use super::{IntendedFile, Publisher};
 use crate::common::error::Context;
@@ -123,7 +123,9 @@ impl Publisher {
             is_refused || error.kind() == ErrorKind::NotFound || store.len(temporary)?.is_none();
         match store.len(path)? {
             Some(len) if is_gone && (len == note.bytes || !note.contested) => Ok(None),
-            _ if is_refused => Ok(Some(Error::Refused { path: path.into(), cause: error.into() })),
+            _ if is_refused => {
+                Ok(Some(Error::Refused { path: path.into(), cause: Cause::new(error) }))
+            }
             _ if is_gone => Ok(Some(Error::Vanished { path: path.into() })),
             // Look again, since our rename may have landed between the two calls of `len`.
             Some(_) if note.contested && store.len(temporary)?.is_some() => {

@@ -7,7 +7,7 @@ use std::io::{self, Write};
 use std::sync::Arc;
 use std::time::Duration;
 
-use logweir_wal::Positions;
+use logweir_wal::{Cause, Positions};
 
 use super::position_list::PositionList;
 use crate::common::error::contain;
@@ -178,7 +178,7 @@ impl Draft {
         self.has_encoder_failed |= store_error.is_none();
         self.fail(store_error.unwrap_or_else(|| Error::Encoder {
             path: self.place.stem.clone(),
-            cause: cause.into(),
+            cause: Cause::new(cause),
         }));
     }
 
