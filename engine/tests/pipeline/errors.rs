@@ -3,6 +3,7 @@
 use std::error::Error as _;
 use std::io;
 
+use logweir::wal::{Channel, Options};
 use logweir::{AdminOptions, AdminServer, Config, Error, ErrorKind, Pipeline, Route};
 
 const SINK: &str = "[sinks.out]\ntype = 'null'\n";
@@ -26,6 +27,11 @@ fn an_io_error_is_the_source() {
     let taken = AdminServer::bind(&address, AdminOptions::default()).unwrap_err();
     assert_eq!(io_cause(&taken), io::ErrorKind::AddrInUse);
     assert_eq!(taken.kind(), ErrorKind::Unavailable);
+
+    let file = dir.path().join("file");
+    std::fs::write(&file, "").unwrap();
+    let of_the_log = Channel::open(file.join("log"), Options::default()).err().unwrap();
+    assert_eq!(io_cause(&of_the_log.into()), io::ErrorKind::NotADirectory);
 }
 
 #[tokio::test]

@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::io;
 
-use logweir_wal::{Consumer, Positions};
+use logweir_wal::{Cause, Consumer, Positions};
 
 use super::context::RunContext;
 use super::drafts::{Draft, Drafts};
@@ -235,6 +235,6 @@ fn is_under(name: &[u8], keys: &BTreeSet<String>) -> bool {
 
 fn gave_up(table: &str) -> (String, Error) {
     let problem = format!("other writers were first {ATTEMPTS_MAX} times in a row");
-    let cause = io::Error::other(problem).into();
+    let cause = Cause::new(io::Error::other(problem));
     (table.into(), Error::Store { action: "add columns to", path: table.into(), cause })
 }
