@@ -36,14 +36,14 @@ impl Agent {
         let mut entries = RawProperties::new();
         let read = |(file, bytes): &(&Path, &[u8])| parse::read(file, bytes, &mut entries);
         let errors: Vec<_> = files.iter().flat_map(read).collect();
+        let fail = |errors| TranslateError { errors, warnings: Vec::new() };
         if !errors.is_empty() {
-            return Err(TranslateError::new(errors));
+            return Err(fail(errors));
         }
         let file = files.first().map_or(Path::new(""), |(file, _)| file).into();
         let start = Location { file, line: 1, key: String::new() };
-        let name = choose(&entries, launch.name.as_deref()).map_err(|message| {
-            TranslateError::new(vec![Diagnostic { location: start.clone(), message }])
-        })?;
+        let name = choose(&entries, launch.name.as_deref())
+            .map_err(|message| fail(vec![Diagnostic { location: start.clone(), message }]))?;
         Ok(Self { name, launch: launch.clone(), start, entries, findings: RefCell::default() })
     }
 

@@ -89,12 +89,8 @@ pub(super) struct Table {
 
 impl Table {
     pub(super) fn new(location: &Location) -> Self {
-        Self {
-            location: location.clone(),
-            unneeded: BTreeSet::new(),
-            rows: Vec::new(),
-            children: Vec::new(),
-        }
+        let location = location.clone();
+        Self { location, unneeded: BTreeSet::new(), rows: Vec::new(), children: Vec::new() }
     }
 
     pub(super) fn set(&mut self, key: &str, value: impl Into<Item>) {

@@ -72,7 +72,7 @@ pub(super) fn unknown(channel: &Channel) -> Error {
 #[derive(Default)]
 pub(super) struct History {
     records: HashMap<Id, FileRecord>,
-    framings: BTreeMap<u64, Framing>,
+    pub framings: BTreeMap<u64, Framing>,
     next_id: Id,
     /// Records of earlier rounds are ignored, which is how `again` forgets them.
     round_min: u64,
@@ -116,14 +116,6 @@ impl History {
             transaction.set_progress(&format!("{FRAMING_KEYS}{id:016x}"), &json(framing));
         }
         id
-    }
-
-    pub(super) fn framing_of(&self, record: &FileRecord) -> Option<&Framing> {
-        self.framings.get(&record.framing)
-    }
-
-    pub(super) fn framings(&self) -> impl Iterator<Item = &Framing> {
-        self.framings.values()
     }
 
     pub(super) fn store(&mut self, id: Id, record: FileRecord, transaction: &mut Transaction) {

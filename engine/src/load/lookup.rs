@@ -147,7 +147,7 @@ fn is_start_of(short: &Digest, record: &FileRecord, history: &History) -> Option
         return Some(false);
     }
     let input = Input::inspect(&record.path, Syntax::Text).ok().filter(|it| !it.is_pipe())?;
-    let input = history.framing_of(record)?.applied_to(&input);
+    let input = history.framings.get(&record.framing)?.applied_to(&input);
     let mut long = Cursor::open(&input, None).ok()?;
     long.advance_to(count);
     let mut is_same = long.digest.chain == chain;

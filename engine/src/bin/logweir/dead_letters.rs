@@ -50,10 +50,8 @@ pub(crate) struct Selection {
 
 impl Selection {
     fn read_config(&self) -> Result<Config, BoxError> {
-        match self.flume.config_if_flume(&self.config)? {
-            Some(config) => Ok(config),
-            None => Ok(Config::read(&self.config)?),
-        }
+        let of_flume = self.flume.config_if_flume(&self.config)?;
+        Ok(of_flume.map_or_else(|| Config::read(&self.config), Ok)?)
     }
 }
 

@@ -3,14 +3,13 @@
 use std::ffi::OsString;
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 
 use clap::Args;
 use logweir::flume::{Launch, Translation, translate};
 use logweir::sinks::BoxError;
 use logweir::{Config, Error};
 
-use crate::Outcome;
+use crate::{Outcome, print};
 
 /// The flags that affect the translation.
 #[derive(Args)]
@@ -151,9 +150,7 @@ impl LaunchFlags {
 
     fn print_translation(&self, files: &[PathBuf]) -> Outcome {
         let warn = |warning: &str| drop(writeln!(std::io::stderr(), "logweir: warning: {warning}"));
-        let toml = self.translate(files, warn)?.toml;
-        std::io::stdout().write_all(toml.as_bytes()).map_err(Error::Output)?;
-        Ok(ExitCode::SUCCESS)
+        print(self.translate(files, warn)?.toml)
     }
 }
 

@@ -169,6 +169,11 @@ fn raise_descriptor_limit() {
     let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
 }
 
+fn print(text: impl AsRef<[u8]>) -> Outcome {
+    std::io::stdout().write_all(text.as_ref()).map_err(Error::Output)?;
+    Ok(ExitCode::SUCCESS)
+}
+
 fn exit_code(is_success: bool) -> ExitCode {
     if is_success { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
@@ -192,16 +197,16 @@ fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
 
 fn check(file: &Path, connect: bool) -> Outcome {
     let config = Config::read(file)?;
-    let print = |line: String| writeln!(std::io::stdout(), "{line}").map_err(Error::Output);
-    print(format!("{} is valid:\n  {}", file.display(), config.describe().join("\n  ")))?;
+    print(format!("{} is valid:\n  {}\n", file.display(), config.describe().join("\n  ")))?;
+    if !connect {
+        return Ok(ExitCode::SUCCESS);
+    }
     let mut is_sound = true;
-    for (part, tried) in connect.then(|| config.check_connections()).into_iter().flatten() {
-        match tried {
-            Ok(shown) => print(format!("{part}: {shown}"))?,
-            Err(error) => {
-                let _ = writeln!(std::io::stderr(), "logweir: {part}: {error}");
-                is_sound = false;
-            }
+    for (part, checked) in config.check_connections() {
+        is_sound &= checked.is_ok();
+        match checked {
+            Ok(shown) => writeln!(std::io::stdout(), "{part}: {shown}").map_err(Error::Output)?,
+            Err(error) => drop(writeln!(std::io::stderr(), "logweir: {part}: {error}")),
         }
     }
     Ok(exit_code(is_sound))

@@ -1,20 +1,19 @@
 //! `logweir init` and `logweir completions`: the files that a new user starts with.
 
 use std::fs::File;
-use std::io::{ErrorKind, Write, stdout};
+use std::io::{ErrorKind, Write};
 use std::path::Path;
 
 use clap::CommandFactory;
 use clap_complete::Shell;
-use logweir::Error;
 
-use crate::{Cli, Outcome, exit_code};
+use crate::{Cli, Outcome, print};
 
 const STARTER: &str = include_str!("starter.toml");
 
 pub(crate) fn init(path: &Path) -> Outcome {
     if path == "-" {
-        return print(STARTER.as_bytes());
+        return print(STARTER);
     }
     let name = path.display();
     let written = File::create_new(path).and_then(|mut file| file.write_all(STARTER.as_bytes()));
@@ -24,17 +23,12 @@ pub(crate) fn init(path: &Path) -> Outcome {
         }
         _ => format!("cannot write {name}: {error}"),
     })?;
-    print(format!("Wrote {name}. Start the agent with:\n  logweir run {name}\n").as_bytes())
+    print(format!("Wrote {name}. Start the agent with:\n  logweir run {name}\n"))
 }
 
 pub(crate) fn completions(shell: Shell) -> Outcome {
     // clap_complete panics if its writer fails, as a closed pipe does.
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "logweir", &mut script);
-    print(&script)
-}
-
-fn print(bytes: &[u8]) -> Outcome {
-    stdout().write_all(bytes).map_err(Error::Output)?;
-    Ok(exit_code(true))
+    print(script)
 }

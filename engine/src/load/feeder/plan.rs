@@ -97,7 +97,7 @@ impl Feeder<'_> {
     /// Looks for the input among the records of the other framings.
     fn look_up_reframed(&self, input: &Input, path: &Path) -> Option<(Match, Input)> {
         let current = Framing::of(input);
-        let mut others = self.history.framings().filter(|other| current.may_replace(other));
+        let mut others = self.history.framings.values().filter(|other| current.may_replace(other));
         others.find_map(|framing| {
             let old = framing.applied_to(input);
             let found = look_up(&mut Cursor::open(&old, None).ok()?, path, &self.history).found?;
