@@ -5,6 +5,7 @@
 
 use std::io::{self, BufRead, BufReader, Cursor, Write};
 
+use flate2::bufread::DeflateDecoder;
 use logweir_wal::Event;
 use serde_json::Value;
 
@@ -79,9 +80,7 @@ impl AvroCodec {
     fn reader(self, packed: &[u8]) -> io::Result<Box<dyn BufRead + '_>> {
         match self {
             Self::Null => Ok(Box::new(packed)),
-            Self::Deflate => {
-                Ok(Box::new(BufReader::new(flate2::bufread::DeflateDecoder::new(packed))))
-            }
+            Self::Deflate => Ok(Box::new(BufReader::new(DeflateDecoder::new(packed)))),
             Self::Snappy => {
                 let (packed, crc) = packed.split_last_chunk().ok_or_else(cut_off)?;
                 let plain = codec::unsnap(packed)?;

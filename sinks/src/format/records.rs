@@ -1,6 +1,6 @@
 //! The encoder of every format that stores events as they are, one record after another.
 //!
-//! RecordEncoder are buffered in pieces, which are compressed in parallel. Where a piece ends depends
+//! Records are buffered in pieces, which are compressed in parallel. Where a piece ends depends
 //! only on the events and the flushes, so the bytes are the same on any number of cores.
 
 use std::io::{self, Write};

@@ -74,11 +74,9 @@ impl MismatchAdvice {
     pub(crate) fn describe(&self, table: &str) -> impl Iterator<Item = String> {
         let mut types = self.copy.types.clone();
         types.extend(self.kept.iter().flatten().cloned());
-        let (how, from) = if self.copy.is_by_folder {
-            (", made for each FOLDER that holds files", format!("{table}/FOLDER"))
-        } else {
-            ("", table.into())
-        };
+        let is_by_folder = self.copy.is_by_folder;
+        let how = if is_by_folder { ", made for each FOLDER that holds files" } else { "" };
+        let from = if is_by_folder { format!("{table}/FOLDER") } else { table.into() };
         types.extend(self.types.iter().map(|(path, ty)| (path.clone(), ty.to_string())));
         let flag = |(path, ty)| format!(" --type {}", quoted(&format!("{path}={ty}")));
         let copy = format!(
@@ -143,10 +141,9 @@ impl CopyFlags {
 fn quoted(word: &str) -> String {
     let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"_-./:=@".contains(&byte);
     if word.bytes().all(is_plain) {
-        word.into()
-    } else {
-        format!("'{}'", word.replace('\'', r"'\''"))
+        return word.into();
     }
+    format!("'{}'", word.replace('\'', r"'\''"))
 }
 
 /// Adds the dotted name and the type of each column that `cat` prints as if it had another type.

@@ -63,7 +63,9 @@ pub(super) fn overlay(
                 let shape = fit(&wanted.shape, &column.shape, &format!("{parent}{name}"))?;
                 Member { name, shape, ..wanted.clone() }
             }
-            None => Member { key: format!("{UNDECLARED}{}", column.key), given: true, ..column.clone() },
+            None => {
+                Member { key: format!("{UNDECLARED}{}", column.key), given: true, ..column.clone() }
+            }
         });
     }
     for member in &declared.list {

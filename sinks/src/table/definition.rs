@@ -188,9 +188,8 @@ pub(super) fn append_missing(members: &mut Members, more: Members) {
             members.push(member);
             continue;
         };
-        if let (Some(inner), Some(more)) =
-            (members.list[*index].shape.members_mut(), member.shape.members_mut())
-        {
+        let inner = members.list[*index].shape.members_mut();
+        if let Some((inner, more)) = inner.zip(member.shape.members_mut()) {
             append_missing(inner, std::mem::take(more));
         }
     }

@@ -22,10 +22,8 @@ pub(super) fn affected<'v>(
 ) -> impl Iterator<Item = (Value<'v>, bool)> {
     object.children().filter_map(|member| {
         let ids = member.ids();
-        let next = mismatches
-            .get(mismatches.partition_point(|id| *id < ids.start))
-            .filter(|id| ids.contains(id))?;
-        Some((member, *next == ids.start))
+        let next = mismatches.get(mismatches.partition_point(|id| *id < ids.start))?;
+        ids.contains(next).then_some((member, *next == ids.start))
     })
 }
 

@@ -4,8 +4,6 @@ use std::io;
 use std::mem::discriminant;
 use std::sync::Arc;
 
-use logweir_orc::DEPTH_MAX;
-
 use super::number::RuledOut;
 use super::shape::{InferenceState, Member, Members, Shape};
 use crate::format::avro::{put_bytes, put_count, read_bytes, read_count};
@@ -31,7 +29,7 @@ pub(super) fn pack(members: &Members, rescued_at: Option<usize>) -> Arc<[u8]> {
 
 pub(super) fn unpack(mut packed: &[u8]) -> io::Result<(Members, Option<usize>)> {
     let rescued_at = read_number::<usize>(&mut packed)?.checked_sub(1);
-    Ok((read_members(&mut packed, 0)?, rescued_at))
+    Ok((read_members(&mut packed)?, rescued_at))
 }
 
 fn put_members(members: &Members, out: &mut Vec<u8>) {
@@ -52,7 +50,7 @@ fn put_members(members: &Members, out: &mut Vec<u8>) {
     }
 }
 
-fn read_members(input: &mut &[u8], depth: usize) -> io::Result<Members> {
+fn read_members(input: &mut &[u8]) -> io::Result<Members> {
     let mut members = Members::default();
     for _ in 0..read_count(input)? {
         let flags: usize = read_number(input)?;
@@ -66,7 +64,7 @@ fn read_members(input: &mut &[u8], depth: usize) -> io::Result<Members> {
         }
         let key = read_text(input)?;
         let name = if flags & RENAMED == 0 { key.clone() } else { read_text(input)? };
-        let shape = read_shape(input, depth)?;
+        let shape = read_shape(input)?;
         let (given, tentative) = (flags & GIVEN != 0, flags & TENTATIVE != 0);
         members.push(Member { key, name, shape, given, tentative, inference });
     }
@@ -101,18 +99,15 @@ fn put_shape(shape: &Shape, out: &mut Vec<u8>) {
     }
 }
 
-fn read_shape(input: &mut &[u8], depth: usize) -> io::Result<Shape> {
-    if depth > DEPTH_MAX {
-        return Err(io::Error::other("its types are nested too deeply"));
-    }
+fn read_shape(input: &mut &[u8]) -> io::Result<Shape> {
     Ok(match read_count(input)? {
         code @ ..12 => SCALARS[code as usize].clone(),
         12 => Shape::Decimal { precision: read_number(input)?, scale: read_number(input)? },
         13 => Shape::Char(read_number(input)?),
         14 => Shape::Varchar(read_number(input)?),
-        15 => Shape::List(read_shape(input, depth + 1)?.into()),
-        16 => Shape::Map(read_shape(input, depth + 1)?.into()),
-        17 => Shape::Struct(read_members(input, depth + 1)?),
+        15 => Shape::List(read_shape(input)?.into()),
+        16 => Shape::Map(read_shape(input)?.into()),
+        17 => Shape::Struct(read_members(input)?),
         18 => Shape::Foreign(read_text(input)?),
         code => return Err(io::Error::other(format!("it has the unknown type {code}"))),
     })

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use foldhash::HashMap;
 use logweir_orc::{Column, Type, Values};
 use logweir_wal::Event;
@@ -181,7 +182,7 @@ impl<'a> RowBatch<'a> {
             }
             if keeps_original {
                 push_bytes(keys, 0, text::ORIGINAL.as_bytes());
-                push_bytes(values, 0, text::original(event.body()).as_bytes());
+                push_bytes(values, 0, BASE64_STANDARD.encode(event.body()).as_bytes());
             }
             ends.push(keys.len() as u32);
             headers.present.push(true);

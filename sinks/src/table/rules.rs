@@ -5,8 +5,7 @@ use std::sync::Arc;
 use logweir_orc::Timestamp;
 use logweir_wal::Event;
 
-use super::shape::Members;
-use super::{CopyFlags, FieldTypes, OnMismatch, SchemaOrigin, TableSetup};
+use super::{CopyFlags, FieldTypes, OnMismatch, TableSetup};
 use crate::common::time::TimeReader;
 use crate::event::decode::Decoder;
 use crate::event::json::Value;
@@ -58,16 +57,6 @@ impl TableRules {
 
     pub(super) fn is_partition_key(&self, name: &str) -> bool {
         self.partition_keys.iter().any(|key| key.to_lowercase() == name.to_lowercase())
-    }
-
-    /// Applies the settings to columns that come from the table, or says how they contradict them.
-    pub(super) fn conform(
-        &self,
-        members: &mut Members,
-        origin: SchemaOrigin,
-    ) -> Result<(), String> {
-        self.rename_partition_keys(members);
-        if origin == SchemaOrigin::Inferred { self.types.check(members) } else { Ok(()) }
     }
 
     /// The text of the event's time field. Callers recognize that field by this slice's address.

@@ -39,16 +39,12 @@ pub(super) struct SchemaPool {
     tables: BTreeMap<String, TableEntry>,
     /// Each distinct schema's number, and how many tables have it.
     pool: HashMap<PackedSchema, (u64, usize)>,
-    inferred_count: usize,
-    bytes: usize,
+    pub inferred_count: usize,
+    pub bytes: usize,
     changes: u64,
 }
 
 impl SchemaPool {
-    pub(super) fn inferred_count(&self) -> usize {
-        self.inferred_count
-    }
-
     pub(super) fn declared_count(&self) -> usize {
         self.tables.len() - self.inferred_count
     }
@@ -57,10 +53,6 @@ impl SchemaPool {
         let declared =
             self.tables.iter().filter(|(_, it)| it.schema.origin != SchemaOrigin::Inferred);
         declared.map(|(path, _)| path.clone()).collect()
-    }
-
-    pub(super) fn memory_bytes(&self) -> usize {
-        self.bytes
     }
 
     pub(super) fn get(&self, path: &str) -> Option<&TableEntry> {

@@ -1,7 +1,6 @@
 //! How a row stores ambiguous text, and the original of a body whose Unicode was repaired.
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use logweir_orc::{Column, Values};
 
 use super::fill::push_with;
@@ -39,13 +38,9 @@ pub(super) fn growth_bytes(body: &[u8]) -> usize {
     2 * replaced + body.len().div_ceil(3) * 4 + 2 * ORIGINAL.len()
 }
 
-pub(super) fn original(body: &[u8]) -> String {
-    BASE64_STANDARD.encode(body)
-}
-
 /// Adds the original body to the `_rescued` value of `row`, which is the last row.
 pub(super) fn rescue_original(rescued: &mut Column, row: usize, body: &[u8]) {
-    let member = format!(r#""{ORIGINAL}":"{}"}}"#, original(body));
+    let member = format!(r#""{ORIGINAL}":"{}"}}"#, BASE64_STANDARD.encode(body));
     let has_others = rescued.len() > row;
     match &mut rescued.values {
         Values::Bytes { ends, data } if has_others => {

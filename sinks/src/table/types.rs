@@ -111,17 +111,15 @@ impl FieldTypes {
 }
 
 fn parse(path: &str, text: &str) -> Result<Shape, String> {
-    if !path.split('.').all(|key| key.is_empty() || has_valid_length(key.as_bytes()))
-        || path.is_empty()
-    {
+    let is_valid = |key: &str| key.is_empty() || has_valid_length(key.as_bytes());
+    if path.is_empty() || !path.split('.').all(is_valid) {
         return Err("a field's name has 1 to 255 bytes".into());
     }
     let shape = Shape::given(&text.parse::<Type>().map_err(|error| error.to_string())?);
     shape.check_map_keys()?;
     if path.matches('.').count() + depth(&shape) > DEPTH_MAX {
-        return Err(format!(
-            "it nests more than {DEPTH_MAX} levels deep; make a part of it a string"
-        ));
+        let advice = "make a part of it a string";
+        return Err(format!("it nests more than {DEPTH_MAX} levels deep; {advice}"));
     }
     Ok(shape)
 }

@@ -31,10 +31,9 @@ impl Groups {
         };
         let (regex, across_lines) = (compile(false)?, compile(true)?);
         if regex.capture_names().flatten().next().is_none() {
-            return Err(Error::setting(
-                "pattern",
-                r"give a regular expression with named groups, such as `(?<ip>\S+) (?<status>\d+)`",
-            ));
+            let problem =
+                r"give a regular expression with named groups, such as `(?<ip>\S+) (?<status>\d+)`";
+            return Err(Error::setting("pattern", problem));
         }
         let (found, tried) = (regex.capture_locations(), across_lines.capture_locations());
         Ok(Self { regex, across_lines, found, tried })

@@ -101,11 +101,10 @@ impl BodyLayout {
         parser: &mut Parser,
     ) -> Option<()> {
         let Node { kind, key, text, end, .. } = parser.nodes[index as usize];
-        let after_key = if has_key {
-            key.end as usize + 1
-        } else {
-            *at + usize::from(index > 0 && self.has_just_opened())
-        };
+        let has_just_opened =
+            matches!(self.steps.last(), Some(Step { action: StepAction::Open { .. }, .. }));
+        let after_key =
+            if has_key { key.end as usize + 1 } else { *at + usize::from(has_just_opened) };
         let is_value = |byte: &u8| !b" \t\r\n:,".contains(byte);
         let start = after_key + body.get(after_key..)?.iter().position(is_value)?;
         let offset = |place: u32| if has_key { place - *at as u32 } else { 0 };
@@ -126,10 +125,6 @@ impl BodyLayout {
         Some(())
     }
 
-    fn has_just_opened(&self) -> bool {
-        matches!(self.steps.last(), Some(Step { action: StepAction::Open { .. }, .. }))
-    }
-
     fn push(&mut self, bytes: &[u8], key: Span, action: StepAction) {
         let (mut head, mut mask, start) = ([0; 16], [0; 16], self.between.len() as u32);
         let count = bytes.len().min(16);
@@ -137,13 +132,8 @@ impl BodyLayout {
         mask[..count].fill(0xff);
         self.between.extend_from_slice(bytes);
         let bytes = Span { start, end: self.between.len() as u32 };
-        self.steps.push(Step {
-            bytes,
-            head: u128::from_le_bytes(head),
-            mask: u128::from_le_bytes(mask),
-            key,
-            action,
-        });
+        let (head, mask) = (u128::from_le_bytes(head), u128::from_le_bytes(mask));
+        self.steps.push(Step { bytes, head, mask, key, action });
     }
 
     #[inline]
@@ -256,13 +246,7 @@ mod tests {
 
     fn outline(value: Value<'_>) -> String {
         let children: Vec<_> = value.children().map(outline).collect();
-        format!(
-            "{:?} {:?} {:?} {:?} {children:?}",
-            value.key(),
-            value.kind(),
-            value.text(),
-            value.ids()
-        )
+        format!("{:?}", (value.key(), value.kind(), value.text(), value.ids(), children))
     }
 
     const SHAPES: [&str; 4] = [

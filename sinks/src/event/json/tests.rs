@@ -50,12 +50,8 @@ fn folding_changes_neither_what_is_valid_nor_what_is_found() {
     };
     for body in bodies {
         for folding in [Folding::Above(1), Folding::Above(3), Folding::Everything] {
-            assert_eq!(
-                read(body, folding),
-                read(body, Folding::Nothing),
-                "{}",
-                body.escape_ascii()
-            );
+            let unfolded = read(body, Folding::Nothing);
+            assert_eq!(read(body, folding), unfolded, "{}", body.escape_ascii());
         }
     }
 }
@@ -68,10 +64,8 @@ fn a_body_of_any_size_takes_little_memory_and_keeps_its_fields() {
     for filler in [many, escapes, long_key] {
         let (mut parser, body) = (Parser::default(), format!(r#"{{{filler}"level":"w\u0061rn"}}"#));
         let root = parser.parse(body.as_bytes()).unwrap();
-        assert_eq!(
-            (root.find("level").unwrap().text(), root.text()),
-            (&b"warn"[..], body.as_bytes())
-        );
+        assert_eq!(root.find("level").unwrap().text(), b"warn");
+        assert_eq!(root.text(), body.as_bytes());
         assert!(parser.held_bytes() <= BYTES_MAX, "{}", parser.held_bytes());
     }
 }

@@ -88,7 +88,7 @@ impl<'a> Value<'a> {
 
     /// The memory that the parsed form of the whole body takes.
     pub(crate) fn parser_bytes(self) -> usize {
-        self.parser.used_bytes()
+        size_of_val(&self.parser.nodes[..]) + self.parser.unescaped.len()
     }
 
     /// An object's first member whose key is the same as `key`, in the sense of `are_same`.

@@ -63,14 +63,9 @@ impl Calendar {
         round: Option<Duration>,
     ) -> Result<Option<Self>> {
         let round = round.map(rounding).transpose()?;
-        let slot_seconds =
-            escapes.iter().filter_map(|escape| meaning(*escape)).map(|(_, seconds)| seconds).min();
-        Ok(slot_seconds.map(|slot_seconds| Self {
-            zone,
-            round,
-            slot_seconds,
-            uses_millis: escapes.contains(&'t'),
-        }))
+        let uses_millis = escapes.contains(&'t');
+        let slots = escapes.iter().filter_map(|escape| Some(meaning(*escape)?.1));
+        Ok(slots.min().map(|slot_seconds| Self { zone, round, slot_seconds, uses_millis }))
     }
 
     /// The rounded wall-clock time, as seconds since 1970 in that zone, and the zone's offset.
@@ -108,11 +103,8 @@ impl Calendar {
         // Find a later time with other text by doubling, and then bisect. Doubling cannot skip a
         // change and land on the same text again, since every escape keeps its text for at most
         // half of its cycle. Only `%z` may never change.
-        let Some(mut other) =
-            (0..26).map(|power| start + (1 << power)).find(|later| text(*later) != now)
-        else {
-            return i64::MAX;
-        };
+        let mut later = (0..26).map(|power| start + (1 << power));
+        let Some(mut other) = later.find(|time| text(*time) != now) else { return i64::MAX };
         let mut same = start;
         while other - same > 1 {
             let middle = same.midpoint(other);

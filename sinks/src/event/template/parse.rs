@@ -37,9 +37,8 @@ fn append(mut rest: &str, parts: &mut Vec<Part>) -> Result<(), String> {
                     rest[1..].split_once('}').ok_or("a `%{` is not closed; add the `}`")?;
                 let reference = Reference::new(name.trim());
                 if reference.name.is_empty() {
-                    return Err(
-                        "a `%{}` names nothing; put a field's or a header's name inside".into()
-                    );
+                    let problem = "a `%{}` names nothing; put a field's or a header's name inside";
+                    return Err(problem.into());
                 }
                 push(parts, Part::Value(reference));
                 rest = after;

@@ -45,10 +45,8 @@ fn a_day_of_25_hours_is_one_partition() {
     let day = |hours: i64| {
         folder("%Y-%m-%d", "America/New_York", None, "{}", midnight + hours * 3_600_000_000_000)
     };
-    assert_eq!(
-        [day(-1), day(0), day(24), day(25)],
-        ["2024-11-02", "2024-11-03", "2024-11-03", "2024-11-04"]
-    );
+    let days = [-1, 0, 24, 25].map(day);
+    assert_eq!(days, ["2024-11-02", "2024-11-03", "2024-11-03", "2024-11-04"]);
 }
 
 #[test]

@@ -82,10 +82,8 @@ mod tests {
             plain.extend_from_within(..length);
             plain.extend(&[255, 254, 253, 252][..length % 5]);
             let mut back = vec![0; plain.len()];
-            assert_eq!(
-                lzokay::decompress::decompress(&compress(&plain), &mut back),
-                Ok(back.len())
-            );
+            let decompressed = lzokay::decompress::decompress(&compress(&plain), &mut back);
+            assert_eq!(decompressed, Ok(back.len()));
             assert!(back == plain, "{length} bytes from {distance} back");
         }
     }

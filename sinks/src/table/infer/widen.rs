@@ -105,7 +105,7 @@ impl Inferrer<'_> {
         depth: usize,
     ) -> InferenceEffect {
         let effects = value.children().map(|child| self.widen(item, column, child, depth + 1));
-        effects.fold(InferenceEffect::default(), |all, effect| all | effect)
+        effects.fold(InferenceEffect::default(), InferenceEffect::merge)
     }
 
     pub(super) fn replace(&mut self, shape: &mut Shape, new: Shape) {

@@ -43,7 +43,10 @@ impl TableRegistry {
             SchemaOrigin::Inferred => columns.clone(),
             _ => overlay(&initial.members, columns, "")?,
         };
-        self.rules.conform(&mut members, initial.origin)?;
+        self.rules.rename_partition_keys(&mut members);
+        if initial.origin == SchemaOrigin::Inferred {
+            self.rules.types.check(&mut members)?;
+        }
         Ok(members)
     }
 

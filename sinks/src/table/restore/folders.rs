@@ -1,6 +1,7 @@
 //! Puts back the fields whose values only a file's `key=value` folders hold.
 
 use super::text::{self, Entries};
+use crate::event::json::write_string;
 use crate::event::template::Reference;
 use crate::table::Definition;
 use crate::table::definition::is_time;
@@ -91,7 +92,7 @@ pub(super) fn add(folders: &[PartitionFolder], event: &mut Vec<u8>) -> Option<()
         let out = if is_repeated { &mut front } else { &mut back };
         text::write_key(&folder.key, out);
         if folder.is_text {
-            crate::event::json::write_string(folder.value.as_bytes(), out);
+            write_string(folder.value.as_bytes(), out);
         } else {
             out.extend_from_slice(folder.value.as_bytes());
         }

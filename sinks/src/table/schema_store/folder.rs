@@ -143,19 +143,18 @@ impl SchemaStore for FolderSchemas<'_> {
             let problem = "its structs are nested more than 40 levels deep; declare the inner ones as `string`";
             return Err(io::Error::other(problem)).or_store("write a schema in", &folder);
         }
-        match self.store.put_new(&temporary(""), &self.record_path(table, number), &json) {
-            Ok(()) if is_repair => tracing::warn!(
-                "{} is damaged, so the schema is rebuilt from the table's files",
-                self.record_path(table, base.version)
-            ),
-            Ok(()) => {}
-            // Another writer was first, and may also have removed our temporary file.
-            Err(error)
-                if matches!(error.kind(), ErrorKind::AlreadyExists | ErrorKind::NotFound) =>
-            {
-                return Ok(false);
-            }
-            Err(error) => return Err(error).or_store("write a schema in", &folder),
+        if let Err(error) =
+            self.store.put_new(&temporary(""), &self.record_path(table, number), &json)
+        {
+            return match error.kind() {
+                // Another writer was first, and may also have removed our temporary file.
+                ErrorKind::AlreadyExists | ErrorKind::NotFound => Ok(false),
+                _ => Err(error).or_store("write a schema in", &folder),
+            };
+        }
+        if is_repair {
+            let path = self.record_path(table, base.version);
+            tracing::warn!("{path} is damaged, so the schema is rebuilt from the table's files");
         }
         Ok(true)
     }
