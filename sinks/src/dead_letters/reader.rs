@@ -12,7 +12,7 @@ use crate::BoxError;
 const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 /// A line up to this long is parsed in one piece.
 const SHORT_LINE_BYTES: usize = 64 << 10;
-/// How much of each string a shortened line keeps. It is a multiple of 4, so cut base64 still decodes.
+/// How much of each string a shortened line keeps. A multiple of 4 keeps base64 valid.
 const STRING_BYTES_KEPT: usize = 2048;
 
 /// Reads the letters of a file, which someone may have edited. A line that is no letter is an error

@@ -44,7 +44,7 @@ mod tests {
         put.push(b"local");
         put.push(b"remote");
         channel.try_commit(&mut put).unwrap();
-        fs::write(local(".litter"), "").unwrap();
+        fs::write(local(".abandoned"), "").unwrap();
         fs::write(local(".whole"), "1").unwrap();
         let intent = |name: String, temporary: String, position| {
             let place = json!({ "stem": "", "table": "", "lossy": false });
@@ -53,7 +53,7 @@ mod tests {
             let positions = (position..position + 1).into();
             Intent { name, positions, note: note.to_string().into() }.into()
         };
-        let temporaries = [local(".litter"), "hdfs://remote/.litter".into()];
+        let temporaries = [local(".abandoned"), "hdfs://remote/.abandoned".into()];
         let state = json!({ "version": 1, "temporaries": temporaries, "memos": {} }).to_string();
         let mut log = channel.consumer("lake").unwrap();
         log.record(Update {
@@ -67,10 +67,10 @@ mod tests {
         .unwrap();
 
         finish_leftovers(&mut log).unwrap();
-        let exists = [".litter", ".whole", "whole"].map(|name| fs::exists(local(name)).unwrap());
+        let exists = [".abandoned", ".whole", "whole"].map(|name| fs::exists(local(name)).unwrap());
         assert_eq!(exists, [false, false, true]);
         assert_eq!((log.low_mark(), log.intents().len()), (1, 1));
         let [(key, _)] = &log.memos_under("publish/temporary/")[..] else { panic!("not one") };
-        assert_eq!(key, "publish/temporary/hdfs://remote/.litter");
+        assert_eq!(key, "publish/temporary/hdfs://remote/.abandoned");
     }
 }

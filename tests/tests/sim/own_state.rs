@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use logweir::sinks::dead_letters::DeadLetterWriter;
+use logweir::sinks::null::NullSink;
 use logweir::sinks::{
     BoxError, Delivery, Due, FileSink, FileSinkOptions, Goal, Outlook, Sink, Step, TallyHandle,
 };
@@ -211,8 +212,10 @@ fn a_sink_of_another_type_keeps_the_state_and_refuses_the_intents() {
     };
     assert_eq!(site.deliver(1, site.journal("[1,#]", false)), Ok(()));
     assert_eq!(site.deliver(2, files()), Ok(()));
-    assert_eq!(site.deliver(3, site.journal("[1,#]", false)), Ok(()));
-    assert_eq!(site.ids().0, [1, 3]);
+    // It finishes what is left behind in the same way as the retirement of a sink does.
+    assert_eq!(site.deliver(3, Box::new(NullSink::default())), Ok(()));
+    assert_eq!(site.deliver(4, site.journal("[1,#]", false)), Ok(()));
+    assert_eq!(site.ids().0, [1, 4]);
 
     // No other sink could ever resolve it, so it would hold the log in silence.
     let (mut log, mut put) = (site.log(), Transaction::new());
@@ -222,6 +225,6 @@ fn a_sink_of_another_type_keeps_the_state_and_refuses_the_intents() {
     let intend = vec![Intent { name: "/journal-9".into(), positions, note: "9".into() }.into()];
     log.record(Update { intend, ..Update::default() }).unwrap();
     drop(log);
-    let refusal = site.deliver(4, files()).unwrap_err();
+    let refusal = site.deliver(5, files()).unwrap_err();
     assert!(refusal.contains("cannot read"), "{refusal}");
 }

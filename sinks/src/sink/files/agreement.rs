@@ -2,7 +2,8 @@
 //!
 //! The table's definition is read again whenever drafts are sealed. If we have columns that it
 //! lacks, they are added by compare-and-swap. If another writer was first, we adopt its columns,
-//! learn again from the events in our drafts, and retry. The drafts are then encoded again from the log.
+//! learn again from the events in our drafts, and retry. The drafts are then encoded again from the
+//! log.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::io;

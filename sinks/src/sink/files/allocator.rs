@@ -1,8 +1,8 @@
 //! Keeps the memory that the process holds close to what the sink uses.
 //!
 //! glibc keeps what a thread has freed for that thread's next allocations. After the sink has
-//! emptied its drafts to make room for a large event, say, the process would hold the memory of both. With any
-//! other C library this module does nothing.
+//! emptied its drafts to make room for other work, the process would hold the memory of both. With
+//! any other C library this module does nothing.
 
 use super::budget::Budget;
 

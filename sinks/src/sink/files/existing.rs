@@ -63,7 +63,8 @@ pub(super) fn schemas(
     let mut damaged = Vec::new();
     for path in sample::files(store, settings, table)? {
         let tail = match store.read_tail(&path, TAIL_BYTES) {
-            // It is archived, say, or encrypted with a key that we may not use. Waiting would not help.
+            // It is archived, say, or encrypted with a key that we may not use. Waiting would not
+            // help.
             Err(error) if matches!(error.kind(), PermissionDenied | InvalidData) => {
                 has_refusals = true;
                 Err(error.into())
@@ -88,8 +89,8 @@ pub(super) fn schemas(
         }
         unreadable.push((path, error.into()));
     }
-    // If every read in the table is refused, the permissions are at fault and not those files. Columns
-    // made final without them would clash with theirs once the permissions are repaired.
+    // If every read in the table is refused, the permissions are at fault and not those files.
+    // Columns made final without them would clash with theirs once the permissions are repaired.
     if has_refusals {
         store.len(&format!("{table}/_SUCCESS")).or_store("read the files in", table)?;
     }

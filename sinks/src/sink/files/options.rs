@@ -44,14 +44,15 @@ pub struct FileSinkOptions {
     pub decoding: DecodeOptions,
     /// The columns of the tables. Default: they are inferred.
     pub tables: TableOptions,
-    /// How much of the log's backlog inference reads before it makes a column final. Default: 256 MiB.
+    /// The bytes of backlog that inference reads before it makes a column final. Default: 256 MiB.
     pub look_ahead_bytes: u64,
     /// Events that inference should see although they are not in the log yet. Default: none.
     pub preview: Option<Arc<dyn Preview>>,
     /// How the time of an event is found. Default: its `timestamp` header or else the time
     /// received, in UTC.
     pub time: TimeOptions,
-    /// Rounds an event's time down for time escapes, within its minute, hour or day. Default: no rounding.
+    /// Rounds the time of escapes down to a multiple of this, within its minute, hour or day.
+    /// Default: no rounding.
     pub round: Option<Duration>,
     /// When a file is published. Default: after 5 minutes, or at 256 MiB.
     pub roll: Roll,

@@ -141,7 +141,7 @@ pub(super) struct RoundDecoder {
     pub tables: TableNotes,
     pub freed: FreedMemory,
     scanners: Mutex<Vec<Scanner>>,
-    /// The most events in a round. It falls when a round runs out of room, and rises when it has room to spare.
+    /// The most events in a round. It falls when a round runs out of room, and rises when it can.
     events_max: usize,
 }
 
@@ -285,7 +285,7 @@ impl RoundDecoder {
         Ok(vec![scanned])
     }
 
-    /// Updates the schemas, and returns the round if it changed none. Otherwise it has to be decoded again.
+    /// Updates the schemas. Returns `None` if any changed, since the round must be decoded again.
     fn learn<'a>(
         &mut self,
         round: Vec<ScannedChunk<'a>>,

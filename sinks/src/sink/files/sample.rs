@@ -91,8 +91,8 @@ fn is_partition(name: &str, template: Option<&String>) -> bool {
     }
 }
 
-/// Of names sorted latest first: the first few, and the first of each writer. Names sort by their positions in the
-/// writers' logs, so the busiest writer would otherwise hide the others.
+/// Of names sorted latest first: the first few, and the first of each writer. Names sort by their
+/// positions in the writers' logs, so the busiest writer would otherwise hide the others.
 fn latest(names: &[String]) -> impl Iterator<Item = &String> {
     let mut writers = HashSet::new();
     let is_wanted = move |(index, name): &(usize, &String)| {

@@ -19,7 +19,7 @@ pub(super) fn nanos(duration: Duration) -> i64 {
 
 #[derive(Default)]
 pub(super) struct SteadyTime {
-    /// How far the wall clock is believed to be ahead of the monotonic one. The first reading sets it.
+    /// How far the wall clock is believed to be ahead of the monotonic one. It starts unset.
     offset_nanos: Option<i64>,
     /// The offset since a jump that is not trusted yet, and when it was first seen.
     jump: Option<(i64, Duration)>,

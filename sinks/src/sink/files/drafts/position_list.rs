@@ -3,8 +3,8 @@
 
 use logweir_wal::{Position, Positions};
 
-/// Holds varints. A varint other than zero is the step to the next position, in zigzag form. A zero is
-/// followed by a count of steps of one.
+/// Holds varints. A varint other than zero is the step to the next position, in zigzag form. A zero
+/// is followed by a count of steps of one.
 pub(super) struct PositionList {
     steps: Vec<u8>,
     lowest: Position,
