@@ -5,7 +5,7 @@ use reqwest::Method;
 use serde_json::{Map, json};
 
 use super::bulk::BulkRequest;
-use super::cluster::{Cluster, EndpointResponse};
+use super::endpoint::{Cluster, EndpointResponse};
 use super::mapping::SampleAction;
 use super::probe::{self, ProbeOutcome};
 use super::reply::{BulkReply, ServerError};

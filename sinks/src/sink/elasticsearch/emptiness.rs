@@ -3,7 +3,7 @@
 use reqwest::Method;
 use serde_json::Value;
 
-use super::cluster::Cluster;
+use super::endpoint::Cluster;
 
 /// Asks the first endpoint that answers with JSON about the indexes that match `pattern`.
 pub(super) async fn is_empty(cluster: &Cluster, pattern: &str) -> bool {

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::mpsc::UnboundedReceiver;
 
 use super::bulk::BulkRequest;
-use super::cluster::EndpointResponse;
+use super::endpoint::EndpointResponse;
 use super::lanes::Lanes;
 use super::probe::{self, ProbeOutcome};
 use super::refused::RefusedActions;

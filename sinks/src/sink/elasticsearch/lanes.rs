@@ -7,7 +7,7 @@ use logweir_wal::{Clock, Position};
 use parking_lot::{Condvar, Mutex};
 
 use super::ElasticsearchOptions;
-use super::cluster::Cluster;
+use super::endpoint::Cluster;
 use super::successes::Successes;
 use super::translog::Translogs;
 

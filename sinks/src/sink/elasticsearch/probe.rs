@@ -4,7 +4,7 @@
 use serde_json::{Map, Value, json};
 
 use super::bulk::{ActionInfo, BulkRequest, OwnedAction};
-use super::cluster::Cluster;
+use super::endpoint::Cluster;
 use super::reply::{BulkReply, ServerError};
 use super::{Operation, action, policy};
 

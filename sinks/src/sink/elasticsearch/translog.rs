@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use reqwest::Method;
 use serde_json::Value;
 
-use super::cluster::{Cluster, EndpointResponse};
+use super::endpoint::{Cluster, EndpointResponse};
 
 const SETTING: &str = "index.translog.durability";
 const CACHE_TIME: Duration = Duration::from_secs(5);
