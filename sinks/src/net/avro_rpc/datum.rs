@@ -55,8 +55,8 @@ impl<'a> FlumeEvent<'a> {
         .fuse()
     }
 
-    /// Appends an event as a bare datum. It gets the first header of each name, but none that starts
-    /// with `logweir-` or `idempotency-`, since those mean something only in this agent.
+    /// Appends an event as a bare datum. It gets the first header of each name, but none that
+    /// starts with `logweir-` or `idempotency-`, since those are the agent's own.
     #[inline]
     pub fn encode(event: &Event<'_>, out: &mut Vec<u8>) {
         let (start, mut count) = (out.len(), 0);
@@ -135,7 +135,7 @@ impl<'a> DatumReader<'a> {
         Ok(count.unsigned_abs())
     }
 
-    /// Reads an array or a map. `item` must consume bytes, so that a bogus count ends at the input's end.
+    /// Reads an array or a map. `item` must consume bytes, or a bogus count would never end.
     #[inline]
     pub(super) fn each_item<E: From<Malformed>>(
         &mut self,

@@ -31,7 +31,7 @@ pub struct Frame {
 pub enum FrameStep {
     /// A frame is complete.
     Frame(Frame),
-    /// Call `read` again. It returned so that the caller can count the memory of the inflated bytes.
+    /// Call `read` again. It returned so that the caller can account for the inflated bytes.
     Inflating,
     /// All input is used up.
     NeedsInput,

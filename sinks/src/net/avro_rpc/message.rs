@@ -49,7 +49,7 @@ impl From<Malformed> for Reply {
 }
 
 impl Reply {
-    /// Appends the answer to the handshake if the request had one, and then the reply if there is one.
+    /// Appends the answer to the handshake if the request had one, and then any reply.
     pub fn write(reply: Option<&Self>, to_handshake: bool, out: &mut Vec<u8>) {
         if to_handshake {
             out.extend(HANDSHAKE_ACCEPTED);
@@ -94,7 +94,7 @@ pub struct Request<'a> {
 
 impl<'a> Request<'a> {
     /// The first request of a connection has a handshake. Its hashes are ignored, and the sender is
-    /// assumed to speak Flume's protocol, since the protocol's text differs between versions of Avro.
+    /// assumed to speak Flume's protocol, since its text differs between versions of Avro.
     pub fn read(payload: &'a [u8], has_handshake: bool) -> Result<Self, Malformed> {
         let mut reader = DatumReader(payload);
         if has_handshake {
@@ -143,7 +143,7 @@ impl<'a> Request<'a> {
         out.extend([0, 0, 0]);
     }
 
-    /// Checks the answer to a handshake. Returns whether the server keeps pipelined requests in order.
+    /// Checks a handshake's answer. Returns whether the server keeps pipelined requests in order.
     pub fn check_handshake(payload: &[u8]) -> Result<bool, Malformed> {
         let mut reader = DatumReader(payload);
         if !(0..NO_MATCH).contains(&reader.long()?) {

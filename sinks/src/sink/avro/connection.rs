@@ -5,12 +5,14 @@ use std::net::{TcpStream, ToSocketAddrs};
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use rustls::StreamOwned;
+use rustls::crypto::aws_lc_rs;
+use rustls::pki_types::ServerName;
+use rustls::{ClientConfig, ClientConnection, RootCertStore, StreamOwned};
 
 use super::AvroSinkOptions;
-use super::tls;
-use crate::BoxError;
 use crate::net::avro_rpc::{Frame, FrameReader, FrameStep, FrameWriter, Request};
+use crate::net::tls::pem;
+use crate::{BoxError, TlsOptions};
 
 const REPLY_BYTES_MAX: usize = 1 << 20;
 
@@ -35,7 +37,7 @@ pub(super) struct AvroConnection {
 impl AvroConnection {
     /// Connects and shakes hands.
     pub(super) fn open(options: &AvroSinkOptions) -> Result<Self, BoxError> {
-        let session = options.tls.as_ref().map(|tls| tls::session(tls, &options.address));
+        let session = options.tls.as_ref().map(|tls| tls_session(tls, &options.address));
         let (session, timeout) = (session.transpose()?, options.limits.connect_timeout);
         let mut connected = Err(io::Error::other("the name has no address"));
         for address in options.address.to_socket_addrs()? {
@@ -126,4 +128,35 @@ impl AvroConnection {
         let read = self.stream.read(&mut self.input);
         self.socket.set_nonblocking(false).and(read)
     }
+}
+
+/// Rereads the TLS files, and makes a session with the host of `address`.
+fn tls_session(tls: &TlsOptions, address: &str) -> Result<ClientConnection, BoxError> {
+    let roots = match &tls.ca_file {
+        Some(path) => pem::authorities(path)?.roots,
+        None => system_authorities()?,
+    };
+    let builder = ClientConfig::builder_with_provider(aws_lc_rs::default_provider().into())
+        .with_safe_default_protocol_versions()?
+        .with_root_certificates(roots);
+    let config = match &tls.identity {
+        None => builder.with_no_client_auth(),
+        Some(identity) => builder.with_client_auth_cert(
+            pem::certificates(&identity.cert_file)?,
+            pem::private_key(&identity.key_file)?,
+        )?,
+    };
+    let host = address.rsplit_once(':').map_or(address, |(host, _)| host).trim_matches(['[', ']']);
+    Ok(ClientConnection::new(config.into(), ServerName::try_from(host.to_owned())?)?)
+}
+
+fn system_authorities() -> Result<RootCertStore, String> {
+    let found = rustls_native_certs::load_native_certs();
+    if found.certs.is_empty() {
+        let cause = found.errors.first().map(|error| format!(" ({error})")).unwrap_or_default();
+        return Err(format!("this system has no list of authorities{cause}; set `ca_file`"));
+    }
+    let mut roots = RootCertStore::empty();
+    roots.add_parsable_certificates(found.certs);
+    Ok(roots)
 }

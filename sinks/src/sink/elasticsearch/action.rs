@@ -241,7 +241,7 @@ fn write_document(action: &Action<'_>, out: &mut Vec<u8>) {
     out.extend_from_slice(after.as_bytes());
 }
 
-/// Refuses the names that the server refuses, and those that it would read as date math or a pattern.
+/// Refuses the names that the server refuses, or that it would read as date math or a pattern.
 #[inline]
 pub(super) fn check_index(name: &str) -> Result<(), String> {
     let is_special = |byte| {

@@ -13,9 +13,8 @@ use super::ElasticsearchSink;
 use super::bulk::{Bulk, BulkRequest};
 use super::lane::Lane;
 use super::lanes::{LaneReports, Lanes};
-use super::mapping::{ActionBuffers, ActionMapping};
+use super::mapping::ActionBuffers;
 use super::queue::LaneQueue;
-use super::successes::Successes;
 use crate::net::remote::Reactor;
 use crate::sink::shared::{ACKNOWLEDGE_INTERVAL, Acknowledger, merge};
 use crate::{BoxError, Due, Error, Outlook, Result, Silence};
@@ -26,7 +25,6 @@ const POLL_INTERVAL: Duration = ACKNOWLEDGE_INTERVAL;
 const POLL_INTERVAL_IN_TROUBLE: Duration = Duration::from_millis(200);
 
 pub(super) struct Dispatcher {
-    mapping: Arc<ActionMapping>,
     lanes: Arc<Lanes>,
     queues: Vec<(LaneQueue, UnboundedSender<BulkRequest>)>,
     /// The lane that now gets the actions with default ids, which may go to any lane.
@@ -47,8 +45,7 @@ pub(super) struct Dispatcher {
 
 impl Dispatcher {
     pub(super) fn start(sink: &ElasticsearchSink, log: &Consumer) -> Result<Self, BoxError> {
-        let (reactor, count) = (Reactor::new("logweir-bulk")?, sink.options.concurrency);
-        sink.cluster.disconnect();
+        let (reactor, count) = (sink.reactor()?, sink.options.concurrency);
         let reports = LaneReports {
             trouble_by_lane: vec![None; count],
             refusal_by_lane: vec![None; count],
@@ -56,10 +53,11 @@ impl Dispatcher {
         };
         let lanes = Arc::new(Lanes {
             options: sink.options.clone(),
-            cluster: sink.cluster.clone(),
+            endpoints: sink.endpoints.clone(),
+            mapping: sink.mapping.clone(),
             clock: log.channel().clock().clone(),
             translogs: Default::default(),
-            successes: Successes::new(sink.mapping.clone()).into(),
+            successes: Default::default(),
             too_large_bytes: usize::MAX.into(),
             reports: reports.into(),
             has_reports: Default::default(),
@@ -71,7 +69,6 @@ impl Dispatcher {
             queues.push((LaneQueue::default(), sender));
         }
         Ok(Self {
-            mapping: sink.mapping.clone(),
             queues,
             lanes,
             any_lane: 0,
@@ -87,7 +84,7 @@ impl Dispatcher {
 
     pub(super) fn write(&mut self, batch: &Batch, log: &Consumer) {
         let (events, now): (Vec<_>, _) = (batch.iter().collect(), log.channel().clock().elapsed());
-        let map = |buffers: &mut _, events| self.mapping.map(events, buffers);
+        let map = |buffers: &mut _, events| self.lanes.mapping.map(events, buffers);
         let chunks: Vec<_> =
             events.par_chunks(CHUNK_EVENTS).map_init(ActionBuffers::default, map).collect();
         self.pending.add(&batch.positions());
@@ -205,7 +202,7 @@ impl Dispatcher {
         drop(reports);
 
         if !self.several.is_empty() {
-            self.keep_finished_events(&mut done, &mut dead);
+            self.join_actions(&mut done, &mut dead);
         }
         if self.has_own_ids {
             self.acknowledger.keep_order(self.several.keys().next().copied());
@@ -224,11 +221,7 @@ impl Dispatcher {
 
     /// Turns the outcomes of actions into those of events. An event is finished once all of its
     /// actions are, and is a dead letter if any of them is.
-    fn keep_finished_events(
-        &mut self,
-        done: &mut Vec<Position>,
-        dead: &mut Vec<(Position, String)>,
-    ) {
+    fn join_actions(&mut self, done: &mut Vec<Position>, dead: &mut Vec<(Position, String)>) {
         let succeeded = mem::take(done).into_iter().map(|position| (position, None));
         let failed = mem::take(dead).into_iter().map(|(position, reason)| (position, Some(reason)));
         for (position, mut reason) in succeeded.chain(failed) {

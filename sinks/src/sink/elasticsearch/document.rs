@@ -13,7 +13,7 @@ pub enum DocumentShape {
     /// `headers`, with `message_base64` for one that is not UTF-8.
     #[default]
     Body,
-    /// The document of Flume's `ElasticSearchLogStashEventSerializer`: `@message`, `@fields` and others.
+    /// The document of Flume's `ElasticSearchLogStashEventSerializer`: `@message`, `@fields`, etc.
     FlumeLogstash,
     /// The document of Flume's `ElasticSearchDynamicSerializer`: `body`, and each header beside it.
     FlumeDynamic,

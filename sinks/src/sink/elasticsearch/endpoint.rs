@@ -1,6 +1,7 @@
-//! The endpoints of one cluster, and single requests to them.
+//! One endpoint of the cluster, and single requests to it.
 
 use std::io::Write;
+use std::sync::Arc;
 use std::time::Duration;
 
 use base64::Engine;
@@ -17,26 +18,20 @@ use super::signer::Signer;
 use super::{AwsService, Credentials, ElasticsearchOptions};
 use crate::net::http_client::{self, describe, shown};
 use crate::sink::shared::RetryAfter;
-use crate::{Error, Result, TlsOptions};
+use crate::{Error, Result};
 
 /// Far more than the reply to any request that a server accepts.
 const RESPONSE_BYTES_MAX: usize = 256 << 20;
 
-pub(super) struct Cluster {
-    endpoints: Vec<Url>,
-    authentication: Authentication,
-    tls: TlsOptions,
-    timeout: Duration,
-    gzip: bool,
+pub(super) struct Endpoint {
+    url: Url,
+    options: Arc<ElasticsearchOptions>,
+    authorization: Option<HeaderValue>,
+    /// All endpoints share it, and so its cached credentials.
+    signer: Option<Arc<Signer>>,
     client: Mutex<Option<Client>>,
-    /// By endpoint. It is kept here so that it outlasts a restart of the sink.
-    retry_after: Mutex<Vec<RetryAfter>>,
-}
-
-enum Authentication {
-    None,
-    Header(HeaderValue),
-    Signature(Box<Signer>),
+    /// Kept here, so that it outlasts a restart of the sink.
+    pub retry_after: Mutex<RetryAfter>,
 }
 
 pub(super) struct EndpointResponse {
@@ -58,44 +53,38 @@ impl From<NoResponse> for String {
     }
 }
 
-impl Cluster {
-    pub(super) fn new(options: &ElasticsearchOptions) -> Result<Self> {
-        let endpoints = options.parsed_endpoints()?;
-        Ok(Self {
-            authentication: authentication(options.credentials.as_ref(), &endpoints[0])?,
-            retry_after: vec![RetryAfter::default(); endpoints.len()].into(),
-            endpoints,
-            tls: options.tls.clone(),
-            timeout: options.request_timeout,
-            gzip: options.gzip,
-            client: Mutex::default(),
-        })
-    }
-
-    pub(super) fn uses_tls(&self, endpoint: usize) -> bool {
-        self.endpoints[endpoint].scheme() == "https"
-    }
-
-    pub(super) fn endpoint_count(&self) -> usize {
-        self.endpoints.len()
-    }
-
-    fn signer(&self) -> Option<&Signer> {
-        if let Authentication::Signature(signer) = &self.authentication {
-            Some(signer)
-        } else {
-            None
+impl Endpoint {
+    /// Each endpoint in the options, of which there must be at least one.
+    pub(super) fn all(options: &Arc<ElasticsearchOptions>) -> Result<Arc<[Self]>> {
+        let urls = options.parsed_endpoints()?;
+        let authorization = authorization(options.credentials.as_ref())?;
+        let mut signer = None;
+        if let Some(Credentials::Aws(aws, service)) = &options.credentials {
+            signer = Some(Arc::new(Signer::new(aws, *service, &urls[0])));
         }
+        let endpoint = |url| Self {
+            url,
+            options: options.clone(),
+            authorization: authorization.clone(),
+            signer: signer.clone(),
+            client: Mutex::default(),
+            retry_after: Mutex::default(),
+        };
+        Ok(urls.into_iter().map(endpoint).collect())
+    }
+
+    pub(super) fn uses_tls(&self) -> bool {
+        self.url.scheme() == "https"
     }
 
     pub(super) fn is_serverless(&self) -> bool {
-        self.signer().is_some_and(|signer| signer.service == AwsService::Serverless)
+        self.signer.as_ref().is_some_and(|signer| signer.service == AwsService::Serverless)
     }
 
     /// Parses a response whose status is not 200.
     pub(super) fn error(&self, status: u16, body: &[u8]) -> ServerError {
         let mut error = ServerError::of_request(status, body);
-        if let Some(signer) = self.signer().filter(|_| matches!(status, 401 | 403)) {
+        if let Some(signer) = self.signer.as_ref().filter(|_| matches!(status, 401 | 403)) {
             // An error about a signature quotes the request, including its session token.
             let shown = error.reason.split("x-amz-security-token").next().unwrap_or_default();
             error.reason = format!("{}{}", shown.trim_end_matches('.'), signer.advice());
@@ -105,44 +94,23 @@ impl Cluster {
     }
 
     /// Adds the endpoint's address to the message of a problem.
-    pub(super) fn explain(&self, endpoint: usize, problem: impl std::fmt::Display) -> String {
-        format!("cannot deliver to {}: {problem}", shown(&self.endpoints[endpoint]))
+    pub(super) fn explain(&self, problem: impl std::fmt::Display) -> String {
+        format!("cannot deliver to {}: {problem}", shown(&self.url))
     }
 
-    /// The pause that an endpoint has asked for, unless it is over.
-    pub(super) fn retry_after(&self, endpoint: usize, now: Duration) -> Option<RetryAfter> {
-        let pause = &self.retry_after.lock()[endpoint];
-        pause.left(now).map(|_| pause.clone())
-    }
-
-    pub(super) fn set_retry_after(
-        &self,
-        endpoint: usize,
-        now: Duration,
-        pause: Duration,
-        why: &str,
-    ) {
-        self.retry_after.lock()[endpoint].extend(now, pause, why);
-    }
-
-    pub(super) async fn send_bulk(
-        &self,
-        endpoint: usize,
-        lines: Bytes,
-    ) -> Result<EndpointResponse, NoResponse> {
-        let body = if self.gzip { compress(lines).await? } else { lines };
-        self.request(endpoint, Method::POST, &["_bulk"], Some(body)).await
+    pub(super) async fn send_bulk(&self, lines: Bytes) -> Result<EndpointResponse, NoResponse> {
+        let body = if self.options.gzip { compress(lines).await? } else { lines };
+        self.request(Method::POST, &["_bulk"], Some(body)).await
     }
 
     /// Each of `names` is one escaped segment of the path. Only a bulk request has a body.
     pub(super) async fn request(
         &self,
-        endpoint: usize,
         method: Method,
         names: &[&str],
         body: Option<Bytes>,
     ) -> Result<EndpointResponse, NoResponse> {
-        let mut url = self.endpoints[endpoint].clone();
+        let mut url = self.url.clone();
         if let Ok(mut path) = url.path_segments_mut() {
             path.pop_if_empty().extend(names);
         }
@@ -157,19 +125,16 @@ impl Cluster {
         let mut request = client.request(method, url);
         if let Some(body) = body.clone() {
             request = request.header(CONTENT_TYPE, "application/x-ndjson").body(body);
-            if self.gzip {
+            if self.options.gzip {
                 request = request.header(CONTENT_ENCODING, "gzip");
             }
         }
         let mut request = request.build().map_err(|error| unsent(describe(&error)))?;
-        match &self.authentication {
-            Authentication::None => {}
-            Authentication::Header(value) => {
-                request.headers_mut().insert(AUTHORIZATION, value.clone());
-            }
-            Authentication::Signature(signer) => {
-                signer.sign(&mut request, body.unwrap_or_default()).await.map_err(unsent)?
-            }
+        if let Some(value) = &self.authorization {
+            request.headers_mut().insert(AUTHORIZATION, value.clone());
+        }
+        if let Some(signer) = &self.signer {
+            signer.sign(&mut request, body.unwrap_or_default()).await.map_err(unsent)?;
         }
         let exchange = async {
             let mut response = client.execute(request).await?;
@@ -184,7 +149,7 @@ impl Cluster {
         };
         exchange.await.map_err(|error: reqwest::Error| {
             // The next client reads the TLS files again.
-            *self.client.lock() = None;
+            self.disconnect();
             NoResponse { problem: describe(&error), was_connected: !error.is_connect() }
         })
     }
@@ -194,8 +159,8 @@ impl Cluster {
         if let Some(client) = &*client {
             return Ok(client.clone());
         }
-        let uses_tls = self.endpoints.iter().any(|url| url.scheme() == "https");
-        Ok(client.insert(http_client::client(&self.tls, uses_tls, self.timeout)?).clone())
+        let ElasticsearchOptions { tls, request_timeout, .. } = &*self.options;
+        Ok(client.insert(http_client::client(tls, self.uses_tls(), *request_timeout)?).clone())
     }
 
     /// Drops the connections, which belong to the runtime that made them.
@@ -204,16 +169,13 @@ impl Cluster {
     }
 }
 
-fn authentication(credentials: Option<&Credentials>, endpoint: &Url) -> Result<Authentication> {
-    let Some(credentials) = credentials else { return Ok(Authentication::None) };
+fn authorization(credentials: Option<&Credentials>) -> Result<Option<HeaderValue>> {
     let text = match credentials {
-        Credentials::Aws(options, service) => {
-            return Ok(Authentication::Signature(Signer::new(options, *service, endpoint).into()));
-        }
-        Credentials::Basic(user, password) => {
+        None | Some(Credentials::Aws(..)) => return Ok(None),
+        Some(Credentials::Basic(user, password)) => {
             format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{}", password.expose())))
         }
-        Credentials::ApiKey(key) => match key.expose().trim() {
+        Some(Credentials::ApiKey(key)) => match key.expose().trim() {
             pair if pair.contains(':') => format!("ApiKey {}", BASE64_STANDARD.encode(pair)),
             encoded => format!("ApiKey {encoded}"),
         },
@@ -221,7 +183,7 @@ fn authentication(credentials: Option<&Credentials>, endpoint: &Url) -> Result<A
     let mut value = HeaderValue::try_from(text)
         .map_err(|_| Error::setting("api_key", "it has a control character; copy it again"))?;
     value.set_sensitive(true);
-    Ok(Authentication::Header(value))
+    Ok(Some(value))
 }
 
 async fn compress(lines: Bytes) -> Result<Bytes, NoResponse> {

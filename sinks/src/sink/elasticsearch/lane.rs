@@ -59,7 +59,7 @@ pub(super) struct Lane {
 impl Lane {
     pub(super) fn new(lanes: Arc<Lanes>, number: usize) -> Self {
         Self {
-            endpoint: number % lanes.cluster.endpoint_count(),
+            endpoint: number % lanes.endpoints.len(),
             lanes,
             number,
             moved_at: Instant::now(),
@@ -102,8 +102,8 @@ impl Lane {
             .then(|| pause.saturating_sub(self.round_ended_at.elapsed()))
     }
 
-    /// Retries the actions that are set aside. To spare a broken cluster, the round ends at the first
-    /// request that makes no headway.
+    /// Retries the actions that are set aside. To spare a broken cluster, the round ends at the
+    /// first request that makes no headway.
     async fn run_round(&mut self) {
         let (started, flush) = (Instant::now(), self.lanes.options.flush);
         // The fault may be in one node's settings.
@@ -133,13 +133,12 @@ impl Lane {
         let chosen = self.refused.choose_probe(&lanes.successes.lock());
         let Some((action, has_succeeded)) = chosen.filter(|_| !lanes.is_stopped()) else { return };
         let Some(lines) = probe::lines_for(&action) else { return };
-        for _ in 0..lanes.cluster.endpoint_count() {
-            let sent_at = Instant::now();
-            let sent = probe::send(&lanes.cluster, self.endpoint, Operation::Index, lines.clone());
-            if lanes.cluster.retry_after(self.endpoint, lanes.clock.elapsed()).is_none()
-                && let Ok(ProbeOutcome::Arrived) = lanes.track(sent).await
-            {
-                lanes.successes.lock().record_probe(&action, sent_at, lanes.clock.unix_nanos());
+        for _ in 0..lanes.endpoints.len() {
+            let (endpoint, sent_at) = (&lanes.endpoints[self.endpoint], Instant::now());
+            let is_paused = endpoint.retry_after.lock().left(lanes.clock.elapsed()).is_some();
+            let sent = probe::send(endpoint, Operation::Index, lines.clone());
+            if !is_paused && let Ok(ProbeOutcome::Arrived) = lanes.track(sent).await {
+                lanes.successes.lock().record_probe(&action, sent_at, &lanes);
                 return;
             }
             self.next_endpoint();
@@ -167,7 +166,7 @@ impl Lane {
     /// Returns any actions that must be sent in two halves instead.
     async fn send_with_retries(&mut self, mut request: BulkRequest) -> Option<BulkRequest> {
         let lanes = self.lanes.clone();
-        let (backoff, endpoints) = (lanes.options.backoff, lanes.cluster.endpoint_count());
+        let (backoff, endpoints) = (lanes.options.backoff, lanes.endpoints.len());
         let (mut advanced_at, mut failures) = (Instant::now(), 0);
         self.attempts = 0;
         self.hang_ups = 0;
@@ -191,7 +190,7 @@ impl Lane {
             let tries = if self.endpoint == endpoint { 1 } else { endpoints as u32 };
             if failures % tries == 0 {
                 if is_urgent || advanced_at.elapsed() > QUIET_RETRIES_FOR {
-                    let trouble = lanes.cluster.explain(endpoint, problem);
+                    let trouble = lanes.endpoints[endpoint].explain(problem);
                     lanes.report(|reports| reports.trouble_by_lane[self.number] = Some(trouble));
                 }
                 let pause = doubled(backoff.delay, failures / tries - 1, backoff.delay_max);
@@ -203,7 +202,7 @@ impl Lane {
     }
 
     fn next_endpoint(&mut self) {
-        self.endpoint = (self.endpoint + 1) % self.lanes.cluster.endpoint_count();
+        self.endpoint = (self.endpoint + 1) % self.lanes.endpoints.len();
         self.moved_at = Instant::now();
     }
 
@@ -219,13 +218,15 @@ impl Lane {
         if can_split && (is_too_large || self.hang_ups >= HANG_UPS_BEFORE_SPLIT) {
             return NextStep::Split(request);
         }
-        if let Some(pause) = lanes.cluster.retry_after(self.endpoint, lanes.clock.elapsed()) {
+        let endpoint = &lanes.endpoints[self.endpoint];
+        let pause = endpoint.retry_after.lock().clone();
+        if pause.left(lanes.clock.elapsed()).is_some() {
             return self.retry_elsewhere(request, pause.reason, pause.is_long);
         }
         self.attempts += 1;
         let sent_at = Instant::now();
         let EndpointResponse { status, body, retry_after } =
-            match lanes.cluster.send_bulk(self.endpoint, request.lines.clone()).await {
+            match endpoint.send_bulk(request.lines.clone()).await {
                 Ok(response) => response,
                 Err(failure) => {
                     self.hang_ups += u32::from(failure.was_connected);
@@ -239,7 +240,7 @@ impl Lane {
             };
         }
 
-        let error = lanes.cluster.error(status, &body);
+        let error = endpoint.error(status, &body);
         if status == 413 {
             lanes.too_large_bytes.fetch_min(bytes, Ordering::Relaxed);
         }
@@ -253,14 +254,14 @@ impl Lane {
         }
         let problem = error.to_string();
         if let Some(pause) = retry_after {
-            lanes.cluster.set_retry_after(self.endpoint, lanes.clock.elapsed(), pause, &problem);
+            endpoint.retry_after.lock().extend(lanes.clock.elapsed(), pause, &problem);
         }
         self.retry_elsewhere(request, problem, status != 429)
     }
 
     async fn read_reply(&self, body: &[u8], request: &BulkRequest) -> Result<BulkReply, String> {
         let (reply, lanes) = (BulkReply::parse(body, request)?, &self.lanes);
-        lanes.translogs.make_durable(&reply.indexes, &lanes.cluster, self.endpoint).await?;
+        lanes.translogs.make_durable(&reply.indexes, &lanes.endpoints[self.endpoint]).await?;
         Ok(reply)
     }
 
@@ -299,7 +300,7 @@ impl Lane {
             let problem = format!(
                 "no comparable event gets through, so these wait unless `on_error` says otherwise: {error}"
             );
-            let refusal = self.lanes.cluster.explain(self.endpoint, problem);
+            let refusal = self.lanes.endpoints[self.endpoint].explain(problem);
             self.lanes.report(|reports| reports.refusal_by_lane[self.number] = Some(refusal));
         }
     }

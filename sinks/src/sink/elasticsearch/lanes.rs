@@ -7,13 +7,15 @@ use logweir_wal::{Clock, Position};
 use parking_lot::{Condvar, Mutex};
 
 use super::ElasticsearchOptions;
-use super::endpoint::Cluster;
+use super::endpoint::Endpoint;
+use super::mapping::ActionMapping;
 use super::successes::Successes;
 use super::translog::Translogs;
 
 pub(super) struct Lanes {
     pub options: Arc<ElasticsearchOptions>,
-    pub cluster: Arc<Cluster>,
+    pub endpoints: Arc<[Endpoint]>,
+    pub mapping: Arc<ActionMapping>,
     pub clock: Arc<dyn Clock>,
     pub translogs: Translogs,
     pub successes: Mutex<Successes>,

@@ -1,7 +1,7 @@
 //! Decides what a failed action leads to.
 //!
-//! Few errors say whose fault they are: a missing pipeline and a term that is too long have the same
-//! status and type. Such errors are decided by whether [other actions succeed](super::successes).
+//! Few errors say whose fault they are: a missing pipeline and a term that is too long have the
+//! same status and type. Such errors are decided by [other actions' success](super::successes).
 
 use std::fmt;
 use std::sync::Arc;
@@ -116,7 +116,7 @@ pub(super) fn remedy(error: &ServerError) -> Option<&'static str> {
     found.map(|(_, remedy)| remedy).or((error.status == 401).then_some("check the credentials"))
 }
 
-/// Whether the error is about the document itself: it is too large, malformed, unmappable or missing.
+/// Whether the error is about the document itself: too large, malformed, unmappable or missing.
 pub(super) fn is_about_document(error: &ServerError) -> bool {
     let kinds = [
         "parsing_exception",
@@ -125,7 +125,7 @@ pub(super) fn is_about_document(error: &ServerError) -> bool {
         "strict_dynamic_mapping_exception",
         "document_missing_exception",
     ];
-    // A broken index template gives the same error type as a document that does not fit its mapping.
+    // A broken index template gives the same error type as an unmappable document.
     let is_about_template = error.reason.starts_with("Failed to parse mapping");
     let is_such_type = kinds.iter().any(|kind| error.error_type.ends_with(kind));
     error.error_type == "request_too_large"

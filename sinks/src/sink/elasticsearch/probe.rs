@@ -4,7 +4,7 @@
 use serde_json::{Map, Value, json};
 
 use super::bulk::{ActionInfo, BulkRequest, OwnedAction};
-use super::endpoint::Cluster;
+use super::endpoint::Endpoint;
 use super::reply::{BulkReply, ServerError};
 use super::{Operation, action, policy};
 
@@ -46,8 +46,7 @@ pub(super) enum ProbeOutcome {
 
 /// Sends one probe. The error is for a response that says nothing about the probe.
 pub(super) async fn send(
-    cluster: &Cluster,
-    endpoint: usize,
+    endpoint: &Endpoint,
     operation: Operation,
     lines: Vec<u8>,
 ) -> Result<ProbeOutcome, String> {
@@ -55,9 +54,9 @@ pub(super) async fn send(
     let action =
         ActionInfo { position: 0, number: 0, len, operation, id_hash: None, unix_nanos: 0 };
     let request = BulkRequest { lines: lines.into(), actions: vec![action] };
-    let response = cluster.send_bulk(endpoint, request.lines.clone()).await?;
+    let response = endpoint.send_bulk(request.lines.clone()).await?;
     if response.status != 200 {
-        return Ok(ProbeOutcome::Refused(cluster.error(response.status, &response.body)));
+        return Ok(ProbeOutcome::Refused(endpoint.error(response.status, &response.body)));
     }
     let mut reply = BulkReply::parse(&response.body, &request)?;
     Ok(match reply.errors.pop() {

@@ -121,8 +121,8 @@ impl BulkReply {
             && self.unclear.binary_search(&number).is_err()
     }
 
-    /// OpenSearch reorders the items for actions that a pipeline drops or fails. If they were matched
-    /// by order alone, a failed event could get the success of a dropped one, and be lost.
+    /// OpenSearch reorders the items for actions that a pipeline drops or fails. If matched by
+    /// order alone, a failed event could get the success of a dropped one, and be lost.
     fn match_by_id(&mut self, unwritten: Vec<Unwritten<'_>>, request: &BulkRequest) {
         let mut free: BTreeSet<_> = unwritten.iter().map(|(number, ..)| *number).collect();
         let mut numbers_by_id = HashMap::new();
@@ -207,8 +207,8 @@ impl ServerError {
     }
 }
 
-/// Only the reason tells this error from that of a malformed document. It is matched at its start or
-/// end, because the server quotes a document's values in the middle.
+/// Only the reason tells this error from that of a malformed document. It is matched at its start
+/// or end, because the server quotes a document's values in the middle.
 fn is_about_ids(reason: &str) -> bool {
     reason.starts_with("Document ID is not supported")
         || (reason.contains("_id must be unset") && reason.ends_with("is in time_series mode"))

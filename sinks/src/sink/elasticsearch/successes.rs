@@ -6,14 +6,13 @@
 //! between. So the refused action is tried again.
 
 use std::ops::Range;
-use std::sync::Arc;
 use std::time::Instant;
 
 use logweir_wal::Position;
 
 use super::Operation;
 use super::bulk::{ActionInfo, OwnedAction};
-use super::mapping::ActionMapping;
+use super::lanes::Lanes;
 
 /// How far a sender's clock may be ahead.
 const SKEW_NANOS: i64 = 300_000_000_000;
@@ -24,9 +23,9 @@ const PROBE_DEAD_LETTERS_MAX: usize = 10;
 
 /// The actions that are comparable to one that succeeded.
 ///
-/// If indexes are named by time, they are the actions of the same period or an earlier one. So a few
-/// late events that succeed say nothing about the current index. An event dated in a future period
-/// is an outlier: its success proves nothing about the present, and any success counts against it.
+/// If indexes are named by time, they are the actions of the same period or an earlier one. So late
+/// events that succeed say nothing about the current index. An event dated in a future period is
+/// an outlier: its success proves nothing about the present, and any success counts against it.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Coverage {
     period_end: i64,
@@ -50,8 +49,8 @@ impl Coverage {
     }
 }
 
+#[derive(Default)]
 pub(super) struct Successes {
-    mapping: Arc<ActionMapping>,
     /// A cache of the two periods last looked up: that of the present, and that of an action.
     periods: [Range<i64>; 2],
     /// Each coverage, with when its latest successful request was sent.
@@ -67,28 +66,14 @@ pub(super) struct Successes {
     operations: u8,
     /// The position after the last event that was written.
     written_end: Position,
-    /// If the latest success is a probe: the dead letters beyond `written_end` that probes have made.
+    /// If the latest success is a probe: the dead letters beyond `written_end` that probes made.
     probe_dead_letters: Option<usize>,
 }
 
 impl Successes {
-    pub(super) fn new(mapping: Arc<ActionMapping>) -> Self {
-        Self {
-            mapping,
-            periods: [0..0, 0..0],
-            latest: Vec::new(),
-            example: None,
-            invalidated_at: None,
-            retry_succeeded_at: None,
-            operations: 0,
-            written_end: 0,
-            probe_dead_letters: None,
-        }
-    }
-
-    fn period_end(&mut self, slot: usize, unix_nanos: i64) -> i64 {
+    fn period_end(&mut self, slot: usize, unix_nanos: i64, lanes: &Lanes) -> i64 {
         if !self.periods[slot].contains(&unix_nanos) {
-            self.periods[slot] = unix_nanos..self.mapping.period_end(unix_nanos);
+            self.periods[slot] = unix_nanos..lanes.mapping.period_end(unix_nanos);
         }
         self.periods[slot].end
     }
@@ -98,9 +83,10 @@ impl Successes {
         &mut self,
         actions: impl Iterator<Item = (ActionInfo, &'a [u8])>,
         sent_at: Instant,
-        now_unix_nanos: i64,
+        lanes: &Lanes,
     ) -> Option<Coverage> {
-        let future_start = self.period_end(0, now_unix_nanos.saturating_add(SKEW_NANOS));
+        let future_start =
+            self.period_end(0, lanes.clock.unix_nanos().saturating_add(SKEW_NANOS), lanes);
         let time = |action: &ActionInfo| Some(action.unix_nanos).filter(|it| *it < future_start);
         let rank = |action: &ActionInfo| (runs_pipelines(action), time(action));
         let mut widest = None;
@@ -113,7 +99,7 @@ impl Successes {
         }
         let (action, lines) = widest?;
         self.probe_dead_letters = None;
-        let period_end = time(&action).map_or(i64::MIN, |time| self.period_end(1, time));
+        let period_end = time(&action).map_or(i64::MIN, |time| self.period_end(1, time, lanes));
         let coverage =
             Coverage { period_end, future_start, ran_pipelines: runs_pipelines(&action) };
 
@@ -126,9 +112,9 @@ impl Successes {
     }
 
     /// Records a successful probe. It counts as a success, but not as a write.
-    pub(super) fn record_probe(&mut self, from: &OwnedAction, sent_at: Instant, now_nanos: i64) {
+    pub(super) fn record_probe(&mut self, from: &OwnedAction, sent_at: Instant, lanes: &Lanes) {
         let (written_end, dead_letters) = (self.written_end, self.probe_dead_letters.unwrap_or(0));
-        self.record([(from.0, &*from.1)].into_iter(), sent_at, now_nanos);
+        self.record([(from.0, &*from.1)].into_iter(), sent_at, lanes);
         self.written_end = written_end;
         self.probe_dead_letters = Some(dead_letters);
     }

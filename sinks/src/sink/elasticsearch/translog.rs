@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use reqwest::Method;
 use serde_json::Value;
 
-use super::endpoint::{Cluster, EndpointResponse};
+use super::endpoint::{Endpoint, EndpointResponse};
 
 const SETTING: &str = "index.translog.durability";
 const CACHE_TIME: Duration = Duration::from_secs(5);
@@ -38,17 +38,16 @@ impl Translogs {
     pub(super) async fn make_durable(
         &self,
         indexes: &BTreeSet<String>,
-        cluster: &Cluster,
-        endpoint: usize,
+        endpoint: &Endpoint,
     ) -> Result<(), String> {
         // Serverless has neither the setting nor the flush.
-        if cluster.is_serverless() {
+        if endpoint.is_serverless() {
             return Ok(());
         }
         for index in indexes {
             let started = Instant::now();
-            if self.durability(index, cluster, endpoint).await? == Durability::Async {
-                let mut flushed = flush(index, cluster, endpoint).await;
+            if self.durability(index, endpoint).await? == Durability::Async {
+                let mut flushed = flush(index, endpoint).await;
                 if flushed.is_ok() && started.elapsed() >= FLUSH_TIME_MAX {
                     flushed = Err("it was too slow".into());
                 }
@@ -60,25 +59,20 @@ impl Translogs {
         Ok(())
     }
 
-    async fn durability(
-        &self,
-        index: &str,
-        cluster: &Cluster,
-        endpoint: usize,
-    ) -> Result<Durability, String> {
+    async fn durability(&self, index: &str, endpoint: &Endpoint) -> Result<Durability, String> {
         let cached = self.cache.lock().get(index).copied();
         if let Some((durability, _)) = cached.filter(|(_, asked)| asked.elapsed() < CACHE_TIME) {
             return Ok(durability);
         }
         let path = [index, "_settings", SETTING];
         let EndpointResponse { status, body, .. } =
-            cluster.request(endpoint, Method::GET, &path, None).await?;
+            endpoint.request(Method::GET, &path, None).await?;
         let durability = match status {
             200 if says_async(&body) => Durability::Async,
             200 => Durability::Request,
             // Not cached, since the index may be created at any moment.
             404 => return Ok(Durability::Request),
-            408 | 429 | 500 | 502.. => return Err(cluster.error(status, &body).to_string()),
+            408 | 429 | 500 | 502.. => return Err(endpoint.error(status, &body).to_string()),
             _ => Durability::Hidden,
         };
         self.warn_once(durability, index);
@@ -114,11 +108,11 @@ fn says_async(body: &[u8]) -> bool {
     })
 }
 
-async fn flush(index: &str, cluster: &Cluster, endpoint: usize) -> Result<(), String> {
+async fn flush(index: &str, endpoint: &Endpoint) -> Result<(), String> {
     let EndpointResponse { status, body, .. } =
-        cluster.request(endpoint, Method::POST, &[index, "_flush"], None).await?;
+        endpoint.request(Method::POST, &[index, "_flush"], None).await?;
     let shards = serde_json::from_slice::<Value>(&body).unwrap_or_default()["_shards"].take();
     let is_whole =
         status == 200 && shards["failed"] == 0 && shards["successful"].as_u64() > Some(0);
-    if is_whole { Ok(()) } else { Err(cluster.error(status, &body).to_string()) }
+    if is_whole { Ok(()) } else { Err(endpoint.error(status, &body).to_string()) }
 }

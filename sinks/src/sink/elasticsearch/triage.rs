@@ -1,4 +1,4 @@
-//! Sorts the actions of one request by their answers: done, dead letter, set aside or to send again.
+//! Sorts a request's actions by their answers: done, dead letter, set aside or to send again.
 
 use std::time::Instant;
 
@@ -38,8 +38,7 @@ impl Triage {
         lanes: &Lanes,
     ) -> Self {
         let arrived = request.iter().enumerate().filter(|(number, _)| reply.has_arrived(*number));
-        let (arrived, now) = (arrived.map(|(_, action)| action), lanes.clock.unix_nanos());
-        let coverage = lanes.successes.lock().record(arrived, sent_at, now);
+        let coverage = lanes.successes.lock().record(arrived.map(|(_, it)| it), sent_at, lanes);
         let mut triage = Self { has_success: coverage.is_some(), ..Self::default() };
 
         // Successes come first, since they affect how the errors are weighed.
@@ -60,13 +59,14 @@ impl Triage {
         }
 
         for (action, lines, error) in failed {
+            let ruled = policy::by_rule(action.operation, &error, &lanes.options);
             let mut blame = None;
+            if ruled.is_none() {
+                blame = Some(refused.weigh(&action, &error, coverage, &mut lanes.successes.lock()));
+            }
+            let is_proven = blame == Some(Blame::Proven);
             let default =
-                policy::by_rule(action.operation, &error, &lanes.options).unwrap_or_else(|| {
-                    blame =
-                        Some(refused.weigh(&action, &error, coverage, &mut lanes.successes.lock()));
-                    if blame == Some(Blame::Proven) { Verdict::DeadLetter } else { Verdict::Wait }
-                });
+                ruled.unwrap_or(if is_proven { Verdict::DeadLetter } else { Verdict::Wait });
             let attempts = attempts + refused.attempts(&action);
             match policy::verdict((action, lines), &error, attempts, default, &lanes.options) {
                 Verdict::Ignore => {
@@ -75,11 +75,10 @@ impl Triage {
                 }
                 Verdict::DeadLetter => {
                     refused.finish(&action);
-                    let mut reason = format!("the server answered {error}");
-                    if blame == Some(Blame::Proven) {
-                        reason += ", while it took other events";
-                    }
-                    triage.dead.push((action.position, reason));
+                    let proof = if is_proven { ", while it took other events" } else { "" };
+                    triage
+                        .dead
+                        .push((action.position, format!("the server answered {error}{proof}")));
                     triage.finished_bytes += action.len;
                 }
                 Verdict::Wait if matches!(blame, Some(Blame::Unknown | Blame::Suspected)) => {
@@ -90,6 +89,7 @@ impl Triage {
                 }
                 verdict => {
                     triage.again.push(action, lines);
+                    let severity = |verdict| (verdict == Verdict::Stop, verdict == Verdict::Wait);
                     if triage.worst.as_ref().is_none_or(|it| severity(verdict) > severity(it.0)) {
                         triage.worst = Some((verdict, error));
                     }
@@ -103,13 +103,5 @@ impl Triage {
     fn add_done(&mut self, action: &ActionInfo) {
         self.done.push(action.position);
         self.finished_bytes += action.len;
-    }
-}
-
-fn severity(verdict: Verdict) -> u8 {
-    match verdict {
-        Verdict::Stop => 2,
-        Verdict::Wait => 1,
-        _ => 0,
     }
 }

@@ -39,7 +39,7 @@ pub struct KafkaSinkOptions {
     /// Whether an event from a Kafka source keeps its record's key, if neither `key` nor
     /// `key_header` is given. Default: true.
     pub keeps_keys: bool,
-    /// The partition of every record. Default: the one that the Java client would choose for the key.
+    /// The partition of every record. Default: the one that the Java client chooses for the key.
     pub partition: Option<i32>,
     /// A header that overrides the partition. Default: none.
     pub partition_header: Option<String>,

@@ -91,23 +91,17 @@ impl Producer {
         &self.client.context().last_error
     }
 
-    /// The error says why the record can never be sent.
-    pub(super) fn send(
-        &mut self,
-        record: KafkaRecord<'_>,
-        event_bytes: usize,
-    ) -> Result<(), String> {
+    /// `len` is the event's size. The error says why the record can never be sent.
+    pub(super) fn send(&mut self, record: KafkaRecord<'_>, len: usize) -> Result<(), String> {
         if let Err((error, record)) = self.client.send(record) {
             let failure = FailedRecord::new(record.delivery_opaque, record.topic, &error);
             if failure.code == Code::MessageSizeTooLarge {
-                return Err(format!(
-                    "its {event_bytes} bytes make a record over `max_record_size`"
-                ));
+                return Err(format!("its {len} bytes make a record over `max_record_size`"));
             }
             self.client.context().reports.lock().failed.push(failure);
         }
         self.in_flight += 1;
-        self.in_flight_bytes += event_bytes + RECORD_OVERHEAD_BYTES;
+        self.in_flight_bytes += len + RECORD_OVERHEAD_BYTES;
         Ok(())
     }
 
