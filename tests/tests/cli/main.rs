@@ -36,6 +36,7 @@ mod scale;
 mod schema;
 mod service;
 mod setup;
+mod signing;
 mod site;
 mod spellings;
 mod spooldir;
