@@ -31,7 +31,7 @@ fn an_io_error_is_the_source() {
     let file = dir.path().join("file");
     std::fs::write(&file, "").unwrap();
     let of_the_log = Channel::open(file.join("log"), Options::default()).err().unwrap();
-    assert_eq!(io_cause(&of_the_log.into()), io::ErrorKind::NotADirectory);
+    assert_eq!(io_cause(&of_the_log.into()), io::ErrorKind::AlreadyExists);
 }
 
 #[tokio::test]

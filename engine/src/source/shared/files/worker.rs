@@ -9,6 +9,7 @@ use logweir_sinks::BoxError;
 use logweir_sinks::common::throttle::Throttle;
 
 use crate::SourceContext;
+use logweir_wal::{Clock, SystemClock};
 
 /// The pause after a scan is this many times as long as the scan, so scans take about 1% of the time.
 const SCAN_PAUSE_FACTOR: u32 = 100;
@@ -49,9 +50,9 @@ impl FileWorker {
         self.context.channel.clock().elapsed()
     }
 
-    /// The wall time of the channel's clock, for comparisons with the times of files.
+    /// For comparisons with the times of files, which the system sets whatever the channel's clock says.
     pub(crate) fn unix_nanos(&self) -> u64 {
-        self.context.channel.clock().unix_nanos().try_into().unwrap_or(0)
+        SystemClock.unix_nanos().try_into().unwrap_or(0)
     }
 
     pub(crate) fn check_stop(&self) -> Result<(), LoopExit> {
