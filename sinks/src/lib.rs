@@ -50,7 +50,7 @@ pub use common::secret::Secret;
 pub(crate) use contract::IT_WORKS;
 pub use contract::settings::{ReadSink, SinkSettings};
 pub use contract::silence::Silence;
-pub use contract::tally::{PublishedFile, RollReason, Tally, TallyHandle};
+pub use contract::tally::{PublishedFile, RollReason, TableTally, Tally, TallyHandle};
 pub use contract::{Due, Outlook, Sink};
 pub use delivery::{Delivery, DeliveryTally, DeliveryTallyHandle, Goal, Step, TimedError, Trouble};
 pub use event::decode::{Decode, DecodeOptions, Dialect};

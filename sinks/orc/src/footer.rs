@@ -21,6 +21,9 @@ const WRITER_ID: u32 = i32::MAX as u32;
 /// short table, and fails on the 6 that the specification asks of new writers.
 const WRITER_VERSION: u32 = i32::MAX as u32;
 
+/// The keys and values that describe one column's type.
+pub type Attributes = Vec<(String, String)>;
+
 /// What the end of the file needs to know about the stripes before it.
 pub(crate) struct Footer {
     compression: Compression,
@@ -108,9 +111,14 @@ impl Footer {
     }
 
     /// The bytes that follow the last stripe.
-    pub fn tail(&self, fields: &[Field]) -> Vec<Vec<u8>> {
+    pub fn tail(&self, fields: &[Field], attributes: &[Attributes]) -> Vec<Vec<u8>> {
         let mut types = Vec::new();
         add_struct(&mut types, fields);
+        for (node, attributes) in types[1..].iter_mut().zip(attributes) {
+            for (key, value) in attributes.iter().cloned() {
+                node.attributes.push(proto::StringPair { key: Some(key), value: Some(value) });
+            }
+        }
         let footer = proto::Footer {
             header_length: Some(MAGIC.len() as u64),
             content_length: Some(self.offset),

@@ -39,6 +39,9 @@ pub enum Error {
     #[error("cannot write to the table {table}: {problem}")]
     Contradiction { table: String, problem: String },
 
+    /// Data files cannot be committed to their table as they are.
+    #[error("{count} events for the table {table} are written again, because {reason}")]
+    Rewritten { table: String, count: u64, reason: String },
     /// A format failed, and no single event is known to be the cause.
     #[error("cannot encode a file at {path}: {cause}")]
     Encoder {
@@ -131,6 +134,7 @@ impl Error {
             // The sink writes the events again by itself.
             Self::Store { .. }
             | Self::Vanished { .. }
+            | Self::Rewritten { .. }
             | Self::Refused { .. }
             | Self::NameTaken { .. }
             | Self::Unreadable { .. } => ErrorKind::Unavailable,

@@ -62,6 +62,8 @@ pub struct Tally {
     pub bytes: u64,
     /// The latest ten published files, newest first.
     pub recent_files: VecDeque<PublishedFile>,
+    /// The commits to each table of a catalog, for the first 1,000 tables.
+    pub tables: BTreeMap<String, TableTally>,
     /// How many files were ended for each reason.
     pub rolls: BTreeMap<RollReason, u64>,
     /// How often each field was rescued or ignored, for the first 1,000 names.
@@ -76,6 +78,25 @@ pub struct Tally {
     pub dead_letters: u64,
     /// The positions and reasons of the first five dead letters.
     pub dead_letter_samples: BTreeMap<Position, String>,
+}
+
+/// What a sink has committed to one table of a catalog.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct TableTally {
+    /// How many commits have landed.
+    pub commits: u64,
+    /// How many commits had to be tried again, because another writer was first.
+    pub conflicts: u64,
+    /// The events in the commits.
+    pub events: u64,
+    /// The snapshot that the latest commit made.
+    pub snapshot_id: Option<i64>,
+    /// When the latest commit was known to have landed, in nanoseconds since 1970.
+    pub committed_unix_nanos: Option<i64>,
+    /// The latest time that the table was found dropped or rolled back, as a sentence. Events that
+    /// were delivered are then no longer in it.
+    pub notice: Option<String>,
 }
 
 /// A file whose events have left the log.

@@ -131,7 +131,9 @@ impl Outbox {
             let mut result = Ok(());
             for file in resolution.files {
                 result = result.and(match &file.note.content {
-                    FileContent::Events { .. } => on_resolved(file, &mut self.retry, log),
+                    FileContent::Events { .. } | FileContent::DataFile { .. } => {
+                        on_resolved(file, &mut self.retry, log)
+                    }
                     FileContent::DeadLetters { first_reason } => {
                         self.count_letters(&file, first_reason, log)
                     }

@@ -75,6 +75,7 @@ impl DeadLetterWriter {
     /// Makes a writer that finishes the files of any earlier run, and counts its letters in `tally`.
     /// Make a new one in each call of [`Sink::start`](crate::Sink::start).
     pub fn recover(log: &Consumer, tally: TallyHandle) -> Result<Self> {
+        crate::publish::refuse_uncommitted(log)?;
         // The sink may have been a file sink before, and have left intents in any store.
         let stores = Stores::new(None, &StoreOptions::default());
         let publisher = Publisher::recover(&stores, 1, InUse::default(), log)?;

@@ -71,6 +71,15 @@ impl FormatKeys {
         build(self)
     }
 
+    /// Chooses the format, unless the keys have.
+    #[doc(hidden)]
+    pub fn or_format(mut self, name: &str) -> Self {
+        if self.texts("format").is_empty() {
+            self.add("format", name);
+        }
+        self
+    }
+
     fn texts(&self, key: &str) -> &[String] {
         self.0.get(key).map_or(&[], Vec::as_slice)
     }

@@ -6,7 +6,9 @@ use logweir_orc::{Options, Type, Values, Writer};
 use logweir_wal::Event;
 
 use super::{Column, Encoder, Field, Format, Rows, columns_bytes};
+use super::{ColumnTag, LogicalType};
 use crate::BoxError;
+use logweir_orc::Attributes;
 
 /// About the most that a column's dictionary takes, with its table, before it is given up.
 const DICTIONARY_BYTES_MAX: usize = 32 << 20;
@@ -25,7 +27,15 @@ impl Format for Orc {
     }
 
     fn encoder(&self, fields: &[Field]) -> Result<Box<dyn Encoder>, BoxError> {
-        Ok(Box::new(Writer::new(fields, &self.0)?))
+        self.tagged_encoder(fields, &[])
+    }
+
+    fn tagged_encoder(
+        &self,
+        fields: &[Field],
+        tags: &[ColumnTag],
+    ) -> Result<Box<dyn Encoder>, BoxError> {
+        Ok(Box::new(OrcEncoder { writer: Writer::new(fields, &self.0)?, tags: tags.into() }))
     }
 
     fn peak_bytes(&self, fields: &[Field], columns: &[Column], events: &[Event<'_>]) -> usize {
@@ -61,31 +71,52 @@ fn extra_bytes(ty: &Type, column: &Column) -> usize {
     }
 }
 
-impl Encoder for Writer {
+/// The attributes by which Iceberg's readers know a column.
+fn attributes(tag: &ColumnTag) -> Attributes {
+    let mut pairs =
+        vec![("id", tag.field_id.to_string()), ("required", tag.is_required.to_string())];
+    match tag.logical_type {
+        Some(LogicalType::Time) => pairs.push(("long-type", "TIME".into())),
+        Some(LogicalType::Uuid) => pairs.push(("binary-type", "UUID".into())),
+        Some(LogicalType::Fixed(length)) => {
+            pairs.extend([("binary-type", "FIXED".into()), ("length", length.to_string())]);
+        }
+        Some(LogicalType::LocalTimestamp) | None => {}
+    }
+    pairs.into_iter().map(|(key, value)| (format!("iceberg.{key}"), value)).collect()
+}
+
+struct OrcEncoder {
+    writer: Writer,
+    tags: Vec<ColumnTag>,
+}
+
+impl Encoder for OrcEncoder {
     fn append(&mut self, parts: &[Rows<'_>]) -> Result<(), BoxError> {
         let rows = parts
             .iter()
             .map(|part| logweir_orc::Rows { columns: part.columns, selected: part.selected });
-        Ok(Writer::append(self, &rows.collect::<Vec<_>>())?)
+        Ok(self.writer.append(&rows.collect::<Vec<_>>())?)
     }
 
     fn is_block_full(&self) -> bool {
-        self.is_stripe_full()
+        self.writer.is_stripe_full()
     }
 
     fn memory_bytes(&self) -> usize {
-        Writer::memory_bytes(self)
+        self.writer.memory_bytes()
     }
 
     fn file_bytes(&self) -> u64 {
-        Writer::file_bytes(self)
+        self.writer.file_bytes()
     }
 
     fn flush_block(&mut self, out: &mut dyn Write) -> Result<(), BoxError> {
-        Ok(self.flush_stripe(out)?)
+        Ok(self.writer.flush_stripe(out)?)
     }
 
     fn finish(self: Box<Self>, out: &mut dyn Write) -> Result<(), BoxError> {
-        Ok(Writer::finish(*self, out)?)
+        let attributes = Vec::from_iter(self.tags.iter().map(attributes));
+        Ok(self.writer.finish_with(&attributes, out)?)
     }
 }

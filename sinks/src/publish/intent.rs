@@ -9,6 +9,7 @@ use super::decode;
 use super::home::FileHome;
 use crate::event::template::FilePlacement;
 use crate::{Error, Result};
+use serde_json::value::RawValue;
 
 /// The note of an intent, stored as JSON. The intent's name is the file's final path.
 #[derive(Serialize, Deserialize)]
@@ -28,8 +29,19 @@ pub(crate) struct IntentNote {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum FileContent {
-    Events { place: FilePlacement, layout: String },
-    DeadLetters { first_reason: String },
+    Events {
+        place: FilePlacement,
+        layout: String,
+    },
+    /// A data file of a table in a catalog. Its events are delivered only once the table lists it.
+    DataFile {
+        table: String,
+        layout: String,
+        entry: Box<RawValue>,
+    },
+    DeadLetters {
+        first_reason: String,
+    },
 }
 
 /// A file that has an intent.
@@ -47,7 +59,7 @@ impl IntendedFile {
     pub(super) fn of(intent: Arc<Intent>, log: &Consumer) -> Result<Option<Self>> {
         let Ok(mut note) = decode::<IntentNote>(&intent.note, log) else { return Ok(None) };
         let home = match note.content {
-            FileContent::Events { .. } => FileHome::Destination,
+            FileContent::Events { .. } | FileContent::DataFile { .. } => FileHome::Destination,
             FileContent::DeadLetters { .. } => FileHome::Log,
         };
         note.temporary = home.locate(&note.temporary, log)?;

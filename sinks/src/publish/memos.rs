@@ -31,6 +31,9 @@ pub(super) const MARKER_KEYS: &str = "marker/";
 /// Followed by the name of an intent whose file is in its store's settling time.
 pub(super) const SETTLING_KEYS: &str = "settling/";
 
+/// Followed by the name of an intent whose file is whole, and waits for its table's commit.
+pub(super) const UNCOMMITTED_KEYS: &str = "uncommitted/";
+
 /// The memos that the log has, together with the changes that the next update will store.
 #[derive(Default)]
 pub(super) struct PublishMemos {

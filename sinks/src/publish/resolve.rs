@@ -5,6 +5,7 @@
 //! | Has its final name, in a store without a settling time | Is fulfilled |
 //! | Has its final name, in any other store | Stays open until the settling time is over |
 //! | Reads back after that time, or has been moved away | Is fulfilled |
+//! | Would be fulfilled, and belongs to a table in a catalog | Stays open until the table's commit |
 //! | Does not read back, though the store takes new files | Is withdrawn, and the file removed |
 //! | Finds a name of Flume's style taken | Is withdrawn, and the temporary file removed |
 //! | Is refused its final name for good | Is withdrawn, once the temporary file is removed |
@@ -17,6 +18,7 @@ use std::time::Duration;
 
 use logweir_wal::{Cause, Consumer, Intent, Update};
 
+use super::FileContent;
 use super::{IntendedFile, Publisher};
 use crate::common::error::Context;
 use crate::store::folder_of;
@@ -25,7 +27,7 @@ use crate::{Error, Result};
 /// The result of one pass over the open intents.
 #[derive(Default)]
 pub(crate) struct Resolution {
-    /// The files whose intents were fulfilled or withdrawn.
+    /// The files whose intents were fulfilled or withdrawn, or now wait for a commit.
     pub files: Vec<IntendedFile>,
     /// Why an intent that was due is still open.
     pub failure: Option<Error>,
@@ -42,6 +44,9 @@ impl Publisher {
         let now = clock.elapsed();
         let (mut staged, mut settled) = (Vec::new(), Vec::new());
         for intent in intents {
+            if self.uncommitted.contains(&intent.name) {
+                continue;
+            }
             if !self.settling.contains(&intent.name) {
                 staged.extend(IntendedFile::of(intent, log)?);
             } else if self.settling.is_due(&intent.name, now) {
@@ -59,6 +64,8 @@ impl Publisher {
             if file.loss.is_some() {
                 self.prepare_rewrite(file, log);
                 update.withdraw.push(name);
+            } else if let FileContent::DataFile { .. } = file.note.content {
+                self.await_commit(name);
             } else {
                 update.fulfil.push(name);
             }

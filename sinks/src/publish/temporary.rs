@@ -105,6 +105,10 @@ impl TemporaryFile {
         Self { upload, reserved, bytes: 0, failure: None }
     }
 
+    pub(crate) fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
     /// The error of any write so far, even if an encoder ignored or wrapped it.
     pub(crate) fn check(&self) -> Result<()> {
         self.failure.clone().map_or(Ok(()), Err)

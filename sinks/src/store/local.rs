@@ -66,6 +66,10 @@ impl Store for LocalStore {
         put_by_rename(self, temporary, bytes, rename)
     }
 
+    fn put_over(&self, temporary: &str, path: &str, bytes: &[u8]) -> io::Result<()> {
+        put_by_rename(self, temporary, bytes, |_| self.0.replace(temporary.as_ref(), path.as_ref()))
+    }
+
     fn remove(&self, path: &str) -> io::Result<()> {
         if_present(self.0.remove(path.as_ref())).map(drop)
     }

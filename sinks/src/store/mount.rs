@@ -163,6 +163,10 @@ impl Store for MountedStore {
         self.guard(path, || self.local.put_new(temporary, path, bytes))
     }
 
+    fn put_over(&self, temporary: &str, path: &str, bytes: &[u8]) -> io::Result<()> {
+        self.guard(path, || self.local.put_over(temporary, path, bytes))
+    }
+
     fn remove(&self, path: &str) -> io::Result<()> {
         self.guard(path, || self.local.remove(path))
     }

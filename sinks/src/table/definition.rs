@@ -6,12 +6,14 @@
 use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 
+use super::RESCUED;
 use super::declared::restore_keys;
 use super::shape::{Members, Shape};
 use super::{FolderSchemas, SchemaStore, Table, TableSetup};
 use crate::event::template::Reference;
 use crate::format::TimeUnit;
 use crate::{Result, Store};
+use logweir_orc::{Field, Type};
 
 /// The advice in errors about a table's format, partitioning or types, which cannot change in
 /// place.
@@ -27,8 +29,8 @@ pub(crate) struct Definition {
     pub time_field: Option<String>,
     pub time_unit: TimeUnit,
     /// Where `_rescued` stands among the columns, if the table has it.
-    pub(super) rescued_at: Option<usize>,
-    pub(super) columns: Members,
+    pub rescued_at: Option<usize>,
+    pub columns: Members,
 }
 
 /// How one writer's columns compare with the table's.
@@ -87,6 +89,16 @@ impl Definition {
         } else {
             SchemaComparison::Diverged
         }
+    }
+
+    /// The columns of the table's files.
+    pub(crate) fn fields(&self) -> Vec<Field> {
+        let mut fields = self.columns.fields();
+        if let Some(index) = self.rescued_at {
+            fields
+                .insert(index.min(fields.len()), Field { name: RESCUED.into(), ty: Type::String });
+        }
+        fields
     }
 
     /// Appends the writer's columns that the table lacks.

@@ -21,7 +21,7 @@ const CANDIDATES: [(u8, Shape); 5] = [
 /// A bit set of the candidates that cannot hold some value of a column. Bits are only ever added,
 /// so the type that is left does not depend on the order of the values.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(super) struct RuledOut(pub u8);
+pub(crate) struct RuledOut(pub u8);
 
 impl RuledOut {
     /// What the values in a column of this type may rule out. `None` if the type is not numeric.

@@ -80,6 +80,9 @@ fn put_shape(shape: &Shape, out: &mut Vec<u8>) {
         Shape::Map(_) => 16,
         Shape::Struct(_) => 17,
         Shape::Foreign(_) => 18,
+        Shape::Time => 19,
+        Shape::Uuid => 20,
+        Shape::Fixed(_) => 21,
         _ => SCALARS
             .iter()
             .position(|it| discriminant(it) == discriminant(shape))
@@ -91,7 +94,9 @@ fn put_shape(shape: &Shape, out: &mut Vec<u8>) {
             put_count(usize::from(*precision), out);
             put_count(usize::from(*scale), out);
         }
-        Shape::Char(length) | Shape::Varchar(length) => put_count(*length as usize, out),
+        Shape::Char(length) | Shape::Varchar(length) | Shape::Fixed(length) => {
+            put_count(*length as usize, out)
+        }
         Shape::List(inner) | Shape::Map(inner) => put_shape(inner, out),
         Shape::Struct(members) => put_members(members, out),
         Shape::Foreign(ty) => put_bytes(ty.as_bytes(), out),
@@ -109,6 +114,9 @@ fn read_shape(input: &mut &[u8]) -> io::Result<Shape> {
         16 => Shape::Map(read_shape(input)?.into()),
         17 => Shape::Struct(read_members(input)?),
         18 => Shape::Foreign(read_text(input)?),
+        19 => Shape::Time,
+        20 => Shape::Uuid,
+        21 => Shape::Fixed(read_number(input)?),
         code => return Err(io::Error::other(format!("it has the unknown type {code}"))),
     })
 }

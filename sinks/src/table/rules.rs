@@ -45,7 +45,11 @@ impl TableRules {
             types: FieldTypes::new(setup)?,
             time_field: setup.time.field.as_deref().map(Reference::new),
             times,
-            time_unit: setup.format.time_unit(),
+            time_unit: if template.names_tables() {
+                TimeUnit::Micros
+            } else {
+                setup.format.time_unit()
+            },
         };
         rules.check_types()?;
         Ok(rules)

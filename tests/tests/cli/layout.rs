@@ -117,6 +117,8 @@ fn no_source_or_sink_uses_another() {
             if let (Some(user), Some(used_folder)) = (folder(&module), folder(&used))
                 && used_folder != user
                 && used_folder != "shared"
+                // The Iceberg sink is the file sink with another last step.
+                && (user.as_str(), used_folder.as_str()) != ("iceberg", "files")
             {
                 wrong.push(format!("{src}: {module} uses {used}"));
             }

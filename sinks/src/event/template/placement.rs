@@ -17,14 +17,28 @@ const VALUE_BYTES_MAX: usize = 1 << 10;
     Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
 )]
 pub(crate) struct FilePlacement {
-    /// The absolute folder and the start of the files' names.
+    /// The absolute folder and the start of the files' names. In a catalog, the table's name stands for
+    /// its folder of data files.
     pub stem: String,
-    /// The absolute folder of the table.
+    /// The absolute folder of the table, or its name in a catalog.
     pub table: String,
     /// Whether a value was too long or reads back as null, so that the folder does not hold it.
     pub lossy: bool,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub period: Option<Period>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub partition: Option<Box<Partition>>,
+}
+
+/// A partition of a table in a catalog.
+#[derive(
+    Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
+)]
+pub(crate) struct Partition {
+    /// Identifies the partitioning by which the values were worked out.
+    pub partitioning_id: u64,
+    /// The values, in an encoding of the table format's choice.
+    pub key: Vec<u8>,
 }
 
 /// The innermost folder that has a time in its name, and when that time ends.
@@ -40,7 +54,9 @@ impl FilePlacement {
     /// About what it takes on the heap.
     pub(crate) fn memory_bytes(&self) -> usize {
         let period_bytes = self.period.as_ref().map_or(0, |period| period.folder.len());
-        size_of::<Self>() + self.stem.len() + self.table.len() + period_bytes + 64
+        let key_bytes =
+            self.partition.as_ref().map_or(0, |it| size_of::<Partition>() + it.key.len());
+        size_of::<Self>() + key_bytes + self.stem.len() + self.table.len() + period_bytes + 64
     }
 }
 
@@ -93,6 +109,9 @@ impl Template {
         fields: Option<Value<'_>>,
         unix_nanos: i64,
     ) -> FilePlacement {
+        if let Some(name) = &self.table_name {
+            return self.place_in_table(name, event, fields, unix_nanos);
+        }
         let mut stem = self.base.clone();
         let (mut table, mut period, mut lossy) = (None, None, false);
         for (index, segment) in self.segments.iter().enumerate() {
@@ -140,7 +159,7 @@ impl Template {
             }
         }
         stem.shrink_to_fit();
-        FilePlacement { stem, table: table.unwrap_or_default(), lossy, period }
+        FilePlacement { stem, table: table.unwrap_or_default(), lossy, period, partition: None }
     }
 }
 

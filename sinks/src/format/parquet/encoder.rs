@@ -18,6 +18,7 @@ use super::leaf::Leaf;
 use super::shred::Shredder;
 use super::{Parquet, ParquetCodec, SCHEMA_KEY, memory, schema};
 use crate::BoxError;
+use crate::format::ColumnTag;
 use crate::format::{Encoder, Field, Rows};
 
 /// Spark 3 fails on a date before 1582 or an `INT96` before 1900 unless it knows the file's
@@ -36,6 +37,7 @@ const WAVE_BYTES_MAX: usize = 32 << 20;
 pub(super) struct ParquetEncoder {
     options: Parquet,
     fields: Vec<Field>,
+    tags: Vec<ColumnTag>,
     names_bytes: usize,
     columns: Vec<Shredder>,
     /// Absent until the first row group.
@@ -73,14 +75,20 @@ impl Write for SharedBuffer {
 }
 
 impl ParquetEncoder {
-    pub(super) fn new(options: Parquet, fields: &[Field]) -> Result<Self, BoxError> {
+    pub(super) fn new(
+        options: Parquet,
+        fields: &[Field],
+        tags: &[ColumnTag],
+    ) -> Result<Self, BoxError> {
         // Parsing the schema's text checks the names, depth and precision of hand-built fields.
         let schema = Type::Struct(fields.to_vec()).to_string();
         schema.parse::<Type>()?;
-        let shredder = |field: &Field| Shredder::new(&field.ty, options.timestamps, false);
+        let mut next_tags = tags.iter();
+        let shredder =
+            |field: &Field| Shredder::new(&field.ty, options.timestamps, false, &mut next_tags);
         let columns = fields.iter().map(shredder).collect();
         let (fields, names_bytes) = (fields.to_vec(), schema.len());
-        Ok(Self { options, fields, names_bytes, columns, ..Self::default() })
+        Ok(Self { options, fields, tags: tags.into(), names_bytes, columns, ..Self::default() })
     }
 
     fn leaves(&mut self) -> Vec<&mut Leaf> {
@@ -149,7 +157,7 @@ impl ParquetEncoder {
         let note = KeyValue::new(SCHEMA_KEY.into(), Type::Struct(self.fields.clone()).to_string());
         let notes = vec![note, KeyValue::new(SPARK_CALENDAR.0.into(), SPARK_CALENDAR.1.to_owned())];
         let properties = WriterProperties::builder().set_key_value_metadata(Some(notes));
-        let schema = Arc::new(schema::message(&self.fields, self.options.timestamps)?);
+        let schema = Arc::new(schema::message(&self.fields, self.options.timestamps, &self.tags)?);
         Ok(SerializedFileWriter::new(
             SharedBuffer::default(),
             schema,

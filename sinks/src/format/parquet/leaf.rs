@@ -123,6 +123,14 @@ impl Leaf {
                 data.extend(slots[row].to_le_bytes());
                 true
             }
+            (Type::Int, Values::Decimal(slots)) => {
+                data.extend((slots[row] as i32).to_le_bytes());
+                i32::try_from(slots[row]).is_ok()
+            }
+            (Type::Long, Values::Decimal(slots)) => {
+                data.extend((slots[row] as i64).to_le_bytes());
+                i64::try_from(slots[row]).is_ok()
+            }
             (Type::Float, Values::Float(slots)) => {
                 data.extend((slots[row] as f32).to_le_bytes());
                 (slots[row] as f32).is_finite() || !slots[row].is_finite()

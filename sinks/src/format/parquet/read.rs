@@ -52,7 +52,7 @@ pub(in crate::format) fn fields(file: &impl ChunkReader) -> io::Result<Vec<Field
     let noted = pairs.find(|pair| pair.key == SCHEMA_KEY).and_then(|pair| pair.value.as_ref());
     // A tool that rewrites the file may keep our note and change the columns.
     let is_current = |fields: &[Field]| {
-        let written = schema::message(fields, TimeUnit::Micros);
+        let written = schema::message(fields, TimeUnit::Micros, &[]);
         written.and_then(|root| row_type(root.into())).is_ok_and(|ty| ty == stored)
     };
     // Parsing the schema's text checks the columns' names and precision.

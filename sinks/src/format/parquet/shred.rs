@@ -9,6 +9,7 @@ use std::ops::Range;
 use logweir_orc::{Column, DEPTH_MAX, Type, Values};
 
 use super::leaf::Leaf;
+use super::schema::{Tags, stored_type};
 use crate::format::TimeUnit;
 
 pub(super) const MISMATCH: &str = "holds values of another type";
@@ -21,6 +22,8 @@ pub(super) enum Shredder {
     Struct(Vec<Shredder>),
     /// A list's items, or a map's keys and values.
     Collection(Vec<Shredder>),
+    /// A column that cannot be null, and so adds no definition level.
+    Required(Box<Shredder>),
 }
 
 #[derive(Clone, Copy, Default)]
@@ -32,15 +35,26 @@ pub(super) struct Levels {
 }
 
 impl Shredder {
-    pub(super) fn new(ty: &Type, time_unit: TimeUnit, is_repeated: bool) -> Self {
-        let new = |ty, is_repeated| Self::new(ty, time_unit, is_repeated);
-        match ty {
+    pub(super) fn new(
+        ty: &Type,
+        time_unit: TimeUnit,
+        is_repeated: bool,
+        tags: &mut Tags<'_>,
+    ) -> Self {
+        let tag = tags.next();
+        let mut new = |ty, is_repeated| Self::new(ty, time_unit, is_repeated, tags);
+        let shredder = match ty {
             Type::Struct(fields) => {
                 Self::Struct(fields.iter().map(|field| new(&field.ty, is_repeated)).collect())
             }
             Type::List(item) => Self::Collection(vec![new(item, true)]),
             Type::Map(key, value) => Self::Collection(vec![new(key, true), new(value, true)]),
-            _ => Self::Leaf(Leaf::new(ty, time_unit, is_repeated)),
+            _ => Self::Leaf(Leaf::new(stored_type(ty, tag), time_unit, is_repeated)),
+        };
+        if tag.is_some_and(|tag| tag.is_required) {
+            Self::Required(shredder.into())
+        } else {
+            shredder
         }
     }
 
@@ -48,6 +62,7 @@ impl Shredder {
     pub(super) fn collect_leaves<'a>(&'a mut self, leaves: &mut Vec<&'a mut Leaf>) {
         match self {
             Self::Leaf(leaf) => leaves.push(leaf),
+            Self::Required(inner) => inner.collect_leaves(leaves),
             Self::Struct(children) | Self::Collection(children) => {
                 for child in children {
                     child.collect_leaves(leaves);
@@ -62,8 +77,13 @@ impl Shredder {
     }
 
     fn push_optional(&mut self, column: &Column, row: usize, at: Levels) -> Result<(), String> {
+        let is_optional = !matches!(self, Self::Required(_));
         if column.present.get(row) == Some(&true) {
-            return self.push(column, row, Levels { definition: at.definition + 1, ..at });
+            let definition = at.definition + u8::from(is_optional);
+            return self.push(column, row, Levels { definition, ..at });
+        }
+        if !is_optional {
+            return Err("holds a null where a value is required".into());
         }
         self.push_nothing(at);
         Ok(())
@@ -72,6 +92,7 @@ impl Shredder {
     fn push_nothing(&mut self, at: Levels) {
         match self {
             Self::Leaf(leaf) => leaf.push_levels(at),
+            Self::Required(inner) => inner.push_nothing(at),
             Self::Struct(children) | Self::Collection(children) => {
                 for child in children {
                     child.push_nothing(at);
@@ -86,6 +107,7 @@ impl Shredder {
                 leaf.push_levels(at);
                 return leaf.push_value(values, row);
             }
+            (Self::Required(inner), _) => return inner.push(column, row, at),
             (Self::Struct(children), Values::Struct(columns))
                 if children.len() == columns.len() =>
             {
@@ -123,6 +145,6 @@ impl Shredder {
 }
 
 #[inline]
-pub(super) fn span(ends: &[u32], row: usize) -> Range<usize> {
+pub(crate) fn span(ends: &[u32], row: usize) -> Range<usize> {
     row.checked_sub(1).map_or(0, |before| ends[before] as usize)..ends[row] as usize
 }

@@ -14,7 +14,7 @@ use super::context::RunContext;
 use super::drafts::{Draft, Drafts};
 use super::look_ahead::LookAhead;
 use super::tables::{FoundTable, contradiction};
-use crate::table::{Definition, SchemaComparison, SchemaStore, TABLE_KEYS, TableRegistry};
+use crate::table::{Definition, SchemaComparison, TABLE_KEYS, TableRegistry};
 use crate::{Error, Result};
 
 /// A race is lost only when another writer succeeds, so only a faulty store causes this many.
@@ -174,7 +174,7 @@ impl AgreementAttempt {
         }
         let ours = registry.table(table);
         let comparison = match found.definition() {
-            _ if !is_known => SchemaComparison::Diverged,
+            _ if !is_known || found.must_be_adopted => SchemaComparison::Diverged,
             Some(definition) => definition.compare(&ours),
             None => SchemaComparison::Extends,
         };

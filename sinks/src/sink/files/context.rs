@@ -8,7 +8,7 @@ use super::rounds::RoundDecoder;
 use super::settings::FileSettings;
 use crate::Result;
 use crate::dead_letters::Outbox;
-use crate::publish::{Publisher, refuse_foreign_intents};
+use crate::publish::{Publisher, refuse_foreign_intents, refuse_uncommitted};
 use crate::table::TABLE_KEYS;
 
 /// The settings, the way in from events to rows, and the way out to the destination.
@@ -26,7 +26,18 @@ impl RunContext {
         refuse_foreign_intents(log)?;
         let root = settings.template.root();
         publisher.follow_mount(&root, log);
-        let mut decoder = RoundDecoder::new(&settings, publisher.store(&root)?);
+        let (store, mark) = (publisher.store(&root)?, publisher.new_mark(log));
+        let catalog = settings.open_catalog(
+            publisher.stores().clone(),
+            log.channel().clock().clone(),
+            store.clone(),
+            mark,
+        );
+        match &catalog {
+            Some(catalog) => catalog.recover(&publisher, log)?,
+            None => refuse_uncommitted(log)?,
+        }
+        let mut decoder = RoundDecoder::new(&settings, store, catalog);
         decoder.tables.memos = publisher.remembered(TABLE_KEYS, log);
         let outbox = Outbox::new(publisher, settings.tally.clone(), log);
         Ok(Self { settings, decoder, outbox })

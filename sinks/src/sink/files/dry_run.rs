@@ -7,15 +7,20 @@ use logweir_wal::Event;
 use super::rounds::{PendingEvents, RoundDecoder};
 use super::tally::TableRemedies;
 use super::{FileSink, Preview, existing};
+use crate::Error;
+use crate::common::error::Context;
 use crate::format::Field;
 use crate::store::folder_of;
+use crate::store::{LocalStore, Store};
 use crate::{Result, Tally};
+use logweir_wal::{LocalDisk, SystemClock};
+use std::sync::Arc;
 
 /// A table's columns, as the sink's next file would have them.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct TableSchema {
-    /// The table's absolute folder.
+    /// The table's absolute folder, or its name in a catalog.
     pub folder: String,
     /// The columns in the table's files.
     pub fields: Vec<Field>,
@@ -39,7 +44,9 @@ pub struct DryRun {
 
 impl FileSink {
     pub(super) fn decoder(&self) -> RoundDecoder {
-        RoundDecoder::new(&self.settings, self.store())
+        let stores = self.settings.stores.with(Arc::new(LocalStore(Arc::new(LocalDisk))));
+        let catalog = self.settings.open_catalog(stores, Arc::new(SystemClock), self.store(), 0);
+        RoundDecoder::new(&self.settings, self.store(), catalog)
     }
 
     fn describe(&self, decoder: &RoundDecoder, folders: BTreeSet<String>) -> Vec<TableSchema> {
@@ -57,8 +64,10 @@ impl FileSink {
     /// that have files at the destination.
     pub fn tables(&self) -> Result<Vec<TableSchema>> {
         let mut decoder = self.decoder();
-        let mut folders = BTreeSet::from_iter(existing::tables(&*decoder.store, &self.settings)?);
-        if self.settings.template.table_names().1.contains(&None) {
+        let mut folders = BTreeSet::from_iter(existing::tables(&decoder, &self.settings)?);
+        if self.settings.template.names_tables() {
+            folders.extend(self.settings.options.tables.schemas.keys().cloned());
+        } else if self.settings.template.makes_many_tables() {
             let unseen =
                 self.settings.options.tables.schemas.keys().filter(|name| {
                     !folders.iter().any(|folder| folder.ends_with(&format!("/{name}")))
@@ -75,6 +84,21 @@ impl FileSink {
         }
         folders.retain(|folder| decoder.registry.width(folder) > 0);
         Ok(self.describe(&decoder, folders))
+    }
+
+    /// The files that hold the rows of the sink's table in a catalog, with the store of each. It fails if
+    /// the table has delete files, since the data files alone would then show other rows.
+    pub fn data_files(&self) -> Result<Vec<(String, Arc<dyn Store>)>> {
+        let (decoder, mut files) = (self.decoder(), Vec::new());
+        let catalog = decoder.catalog.as_ref().ok_or(Error::setting("catalog", "it is missing"))?;
+        let stores = self.settings.stores.with(Arc::new(LocalStore(Arc::new(LocalDisk))));
+        for table in existing::tables(&decoder, &self.settings)? {
+            for path in catalog.data_files(&table)? {
+                let store = stores.holding(&path).or_store("read", &path)?.clone();
+                files.push((path, store));
+            }
+        }
+        Ok(files)
     }
 
     /// Routes and decodes events as a run would. It reads the destination, and changes nothing.

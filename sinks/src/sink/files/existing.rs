@@ -2,12 +2,15 @@
 
 use std::io::ErrorKind::{InvalidData, PermissionDenied};
 
+use super::rounds::RoundDecoder;
 use super::sample;
 use super::settings::FileSettings;
+use crate::Error;
 use crate::Result;
 use crate::common::error::{Context, contain};
 use crate::store::{Store, is_visible};
 use crate::table::FileSchema;
+use regex::Regex;
 
 const TAIL_BYTES: usize = 4 << 20;
 
@@ -25,8 +28,23 @@ pub(super) fn visible_names(store: &dyn Store, folder: &str) -> Result<Option<Ve
     }))
 }
 
-/// The folders of the tables that the template can make and that exist.
-pub(super) fn tables(store: &dyn Store, settings: &FileSettings) -> Result<Vec<String>> {
+/// The tables that the template can make and that exist. A table without escapes need not exist.
+pub(super) fn tables(decoder: &RoundDecoder, settings: &FileSettings) -> Result<Vec<String>> {
+    let Some(catalog) = &decoder.catalog else { return table_folders(&*decoder.store, settings) };
+    let name = settings.template.pattern();
+    let literal_start = name.split('%').next().unwrap_or_default();
+    match literal_start.rsplit_once('.') {
+        _ if !settings.template.makes_many_tables() => Ok(vec![name.clone()]),
+        Some((namespace, _)) => {
+            let regex = Regex::new(&settings.template.table_name_regex())
+                .map_err(|error| Error::setting("table", error))?;
+            Ok(catalog.names(namespace)?.into_iter().filter(|name| regex.is_match(name)).collect())
+        }
+        _ => Ok(Vec::new()),
+    }
+}
+
+fn table_folders(store: &dyn Store, settings: &FileSettings) -> Result<Vec<String>> {
     let (base, names) = settings.template.table_names();
     let mut folders = vec![base.to_owned()];
     for name in names {

@@ -14,6 +14,9 @@ use crate::{DecodeOptions, FileNames, Result, Sink, SinkSettings, TableOptions, 
 
 impl SinkSettings for FileSinkOptions {
     fn destination(&self) -> String {
+        if let Some(catalog) = self.catalog() {
+            return format!("table {} in {catalog}", self.path);
+        }
         let base_dir = if split_url(&self.path).is_some() { Path::new("") } else { &self.base_dir };
         let suffix = self.file_suffix.as_deref().unwrap_or(self.format.extension());
         format!("{}/*{suffix}", local_path(base_dir, &self.path).display())
@@ -40,14 +43,11 @@ pub(crate) fn read(table: &mut Section<'_>) -> Result<Arc<dyn SinkSettings>> {
         ("flume-roll-time", FileNames::FlumeRollTime),
     ];
     table.set("file_names", &mut options.file_names, |text| choice(text, &styles))?;
-    table.set("missing_value", &mut options.missing_value, |text| Ok(text.to_owned()))?;
+
     table.set("file_suffix", &mut options.file_suffix, |text| Ok(text.to_owned()))?;
     table.set("in_use_prefix", &mut options.in_use_prefix, |text| Ok(text.to_owned()))?;
     table.set("in_use_suffix", &mut options.in_use_suffix, |text| Ok(text.to_owned()))?;
-    options.store_options = store::keys::read(table)?;
-    options.decoding = DecodeOptions::read(table)?;
-    options.tables = TableOptions::read(table)?;
-    options.time = TimeOptions::read(table)?;
+    read_common(table, &mut options)?;
     table.set("round", &mut options.round, |text| or_off(text, values::duration))?;
     if let Some(mut roll_table) = table.table("roll")? {
         read_roll(&mut roll_table, &mut options.roll)?;
@@ -57,15 +57,23 @@ pub(crate) fn read(table: &mut Section<'_>) -> Result<Arc<dyn SinkSettings>> {
         "false" | "off" => Ok(None),
         delay => values::duration(delay).map(Some),
     })?;
-    table.set("max_open_files", &mut options.open_files_max, values::count::<usize>)?;
-    table.set("memory", &mut options.memory_bytes, |text| {
-        values::size_from::<usize>(text, 1 << 20)
-    })?;
+
     table.finish()?;
 
     options.path = table.require("path", path, "\"out/dt=%Y-%m-%d\"")?;
     options.format = format.build()?;
     Ok(Arc::new(options))
+}
+
+/// Reads the keys that the `iceberg` sink has too.
+pub(crate) fn read_common(table: &mut Section<'_>, options: &mut FileSinkOptions) -> Result<()> {
+    table.set("missing_value", &mut options.missing_value, |text| Ok(text.to_owned()))?;
+    options.store_options = store::keys::read(table)?;
+    options.decoding = DecodeOptions::read(table)?;
+    options.tables = TableOptions::read(table)?;
+    options.time = TimeOptions::read(table)?;
+    table.set("max_open_files", &mut options.open_files_max, values::count::<usize>)?;
+    table.set("memory", &mut options.memory_bytes, |text| values::size_from::<usize>(text, 1 << 20))
 }
 
 fn read_roll(table: &mut Section<'_>, roll: &mut Roll) -> Result<()> {

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use logweir_wal::Event;
 
+use super::catalog::CatalogSettings;
 use crate::format::Orc;
 use crate::publish::InUse;
 use crate::store::StoreOptions;
@@ -70,6 +71,8 @@ pub struct FileSinkOptions {
     /// The least is 16 KiB, with which a test can make a few events spill. The key `memory` asks for
     /// 1 MiB, since a smaller number there has most likely lost its unit.
     pub memory_bytes: usize,
+    /// With a catalog, `path` is the name of a table in it.
+    pub(crate) catalog: Option<Arc<dyn CatalogSettings>>,
 }
 
 impl FileSinkOptions {
@@ -98,7 +101,13 @@ impl FileSinkOptions {
             watch_interval: Some(Duration::from_secs(10)),
             open_files_max: 256,
             memory_bytes: 256 << 20,
+            catalog: None,
         }
+    }
+
+    /// The folder or the URL of the catalog, if these options are for tables in one.
+    pub fn catalog(&self) -> Option<&str> {
+        self.catalog.as_ref().map(|catalog| catalog.location())
     }
 
     /// Sets [`base_dir`](Self::base_dir).

@@ -14,6 +14,7 @@ use rayon::prelude::*;
 
 use super::allocator::{FreedMemory, release_free_memory};
 use super::budget::encoder_bytes;
+use super::catalog::CatalogTables;
 use super::scan::{EventChunk, ScannedChunk, Scanner};
 use super::settings::FileSettings;
 use super::tables::TableNotes;
@@ -59,6 +60,8 @@ impl RoundSize {
 pub(super) struct PendingEvents<'a> {
     chunks: VecDeque<EventChunk<'a>>,
     last_decoded: Option<&'a Event<'a>>,
+    /// Whether their mismatches have been counted already.
+    pub are_counted: bool,
 }
 
 impl<'a> PendingEvents<'a> {
@@ -67,6 +70,11 @@ impl<'a> PendingEvents<'a> {
         let mut pending = Self::default();
         pending.push(events, None);
         pending
+    }
+
+    /// Marks the events as having been routed before.
+    pub(super) fn again(self) -> Self {
+        Self { are_counted: true, ..self }
     }
 
     /// `draft` is as in [`EventChunk`].
@@ -138,6 +146,7 @@ pub(super) fn total_bytes(round: &[ScannedChunk<'_>]) -> usize {
 pub(super) struct RoundDecoder {
     pub registry: TableRegistry,
     pub store: Arc<dyn Store>,
+    pub catalog: Option<Arc<dyn CatalogTables>>,
     pub tables: TableNotes,
     pub freed: FreedMemory,
     scanners: Mutex<Vec<Scanner>>,
@@ -146,10 +155,15 @@ pub(super) struct RoundDecoder {
 }
 
 impl RoundDecoder {
-    pub(super) fn new(settings: &FileSettings, store: Arc<dyn Store>) -> Self {
+    pub(super) fn new(
+        settings: &FileSettings,
+        store: Arc<dyn Store>,
+        catalog: Option<Arc<dyn CatalogTables>>,
+    ) -> Self {
         Self {
             registry: settings.registry.clone(),
             store,
+            catalog,
             tables: TableNotes::default(),
             freed: FreedMemory::new(settings.budget),
             scanners: Mutex::default(),
@@ -235,7 +249,7 @@ impl RoundDecoder {
             let share = (1.0 / chunks.len() as f64 + by_size) / 2.0;
             let room = MemoryAllowance::shared((room_bytes as f64 * share) as usize);
             let mut scanner = self.scanners.lock().pop().unwrap_or_default();
-            let scanned = scanner.scan(*chunk, room, Folding::Nothing, settings, &self.registry);
+            let scanned = scanner.scan(*chunk, room, Folding::Nothing, settings, self);
             scanner.shrink_to(cache_bytes);
             self.scanners.lock().push(scanner);
             scanned
@@ -266,8 +280,7 @@ impl RoundDecoder {
         for folding in FOLDINGS {
             loop {
                 let room = MemoryAllowance::for_one_event(room_bytes);
-                let scanned =
-                    Scanner::default().scan(chunk, room, folding, settings, &self.registry);
+                let scanned = Scanner::default().scan(chunk, room, folding, settings, self);
                 // The parser's buffers are free now, and after a failed attempt so are its columns.
                 release_free_memory();
                 let Ok(scanned) = scanned else { break };

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use logweir_wal::{Batch, Consumer};
 
 use super::agreement::SchemaAgreement;
+use super::commits::Commits;
 use super::context::RunContext;
+use super::drafts::StagedDraft;
 use super::drafts::{Draft, Drafts};
 use super::look_ahead::LookAhead;
 use super::markers::Markers;
@@ -16,6 +18,7 @@ use super::watch::DestinationWatch;
 use crate::event::template::FilePlacement;
 use crate::publish::{FileContent, IntendedFile, Retry};
 use crate::{Due, Error, Outlook, PublishedFile, Result};
+use std::time::Duration;
 
 /// With this many files waiting for a retry or to settle, the sink takes no more events.
 const WAITING_FILES_MAX: usize = 4096;
@@ -26,13 +29,19 @@ pub(super) struct FileRun {
     agreement: SchemaAgreement,
     look_ahead: LookAhead,
     markers: Markers,
+    commits: Commits,
     watch: DestinationWatch,
 }
 
 impl FileRun {
     pub(super) fn recover(settings: Arc<FileSettings>, log: &Consumer) -> Result<Self> {
+        let (cx, mut commits) = (RunContext::recover(settings, log)?, Commits::default());
+        for file in cx.outbox.publisher.uncommitted_files(log)? {
+            commits.add(file);
+        }
         Ok(Self {
-            cx: RunContext::recover(settings, log)?,
+            cx,
+            commits,
             drafts: Drafts::default(),
             agreement: SchemaAgreement::default(),
             look_ahead: LookAhead::default(),
@@ -67,15 +76,25 @@ impl FileRun {
     pub(super) fn flush(&mut self, due: Due, log: &mut Consumer) -> Result<Outlook> {
         if self.cx.outbox.begin_flush() {
             self.drafts.retry_failed();
+            self.commits.retry_failed();
+            self.drafts.place_again(&mut self.cx, log)?;
         }
         self.drafts.seal_due(due, &mut self.cx);
         self.publish(due, log)?;
+        for file in self.commits.commit_due(due, &mut self.cx, log)? {
+            conclude(file, &self.cx.settings, &mut self.drafts, &mut self.cx.outbox.retry, log)?;
+        }
+        if self.cx.outbox.publisher.has_abandoned() {
+            // This removes what the commits have made obsolete.
+            self.publish(due, log)?;
+        }
         let marker_timer = self.markers.write_due(due, &self.drafts, &mut self.cx, log)?;
         let watch_timer = self.watch.probe_if_due(&self.drafts, &mut self.cx);
 
         let outbox = &mut self.cx.outbox;
         let mut outlook = outbox.end_flush(due);
-        let roll_timer = self.drafts.next_deadline().map(|at| at.saturating_sub(outbox.now()));
+        let deadlines = self.drafts.next_deadline().into_iter().chain(self.commits.next_deadline());
+        let roll_timer = deadlines.min().map(|at| at.saturating_sub(outbox.now()));
         let timers = [outlook.flush_in, marker_timer, watch_timer, roll_timer];
         outlook.flush_in = timers.into_iter().flatten().min();
         outlook.saturated = outbox.publisher.settling_files() >= WAITING_FILES_MAX
@@ -86,30 +105,68 @@ impl FileRun {
 
     /// Publishes the sealed drafts, and the dead letters if they are due.
     fn publish(&mut self, due: Due, log: &mut Consumer) -> Result<()> {
-        let Self { cx, drafts, agreement, look_ahead, markers, .. } = self;
+        let Self { cx, drafts, agreement, look_ahead, markers, commits, .. } = self;
+        let settings = cx.settings.clone();
         let mut prepared_count = 0;
         while !drafts.sealed().is_empty() {
             // Making room to reread the last group may have sealed more drafts.
             if drafts.sealed().len() > prepared_count {
                 agreement.agree(look_ahead, drafts, cx, log)?;
+                if drafts.dissolve_misplaced(cx) {
+                    drafts.place_again(cx, log)?;
+                    prepared_count = 0;
+                    continue;
+                }
                 drafts.order_sealed(cx);
             }
             let group = drafts.take_sealed_group(cx);
             prepared_count = drafts.sealed().len();
             let mut files = Vec::new();
-            for (file, positions, draft) in drafts.stage(group, cx, log)? {
+            for StagedDraft { file, positions, metrics, draft } in drafts.stage(group, cx, log)? {
                 markers.expect(&draft, cx, log);
                 let (place, layout) = (FilePlacement::clone(&draft.place), cx.settings.layout());
-                files.push((file, positions, FileContent::Events { place, layout }));
+                let content = match metrics {
+                    Some(metrics) => {
+                        let due_at = draft
+                            .deadline(&settings.options.roll)
+                            .map_or(Duration::MAX, |(at, _)| at);
+                        commits.expect(positions.first().unwrap_or(0), due_at);
+                        let table_id =
+                            cx.decoder.catalog.iter().map(|it| it.table_id(&place.table)).collect();
+                        let entry = metrics.finish(
+                            table_id,
+                            place.partition.as_deref(),
+                            log.channel().opening_salt(),
+                        );
+                        FileContent::DataFile { table: place.table, layout, entry }
+                    }
+                    None => FileContent::Events { place, layout },
+                };
+                files.push((file, positions, content));
             }
             cx.outbox.publish_files(files, log, &mut |file, retry, log| {
-                conclude(file, &cx.settings, drafts, retry, log)
+                on_resolved(file, &settings, drafts, commits, retry, log)
             })?;
             cx.outbox.retry.clear_probe();
         }
         cx.outbox.publish(due, log, &mut |file, retry, log| {
-            conclude(file, &cx.settings, drafts, retry, log)
+            on_resolved(file, &settings, drafts, commits, retry, log)
         })
+    }
+}
+
+/// Keeps a data file for its table's commit, and concludes any other file.
+fn on_resolved(
+    file: IntendedFile,
+    settings: &FileSettings,
+    drafts: &mut Drafts,
+    commits: &mut Commits,
+    retry: &mut Retry,
+    log: &Consumer,
+) -> Result<()> {
+    match commits.add(file) {
+        Some(file) => conclude(file, settings, drafts, retry, log),
+        None => Ok(()),
     }
 }
 
@@ -128,6 +185,11 @@ fn conclude(
         settings.tally.edit().count_file(file);
         return Ok(());
     };
+    if let FileContent::DataFile { .. } = note.content {
+        drafts.add_misplaced(&intent.positions);
+        retry.fail(loss);
+        return Ok(());
+    }
     // A file made under other settings, or under an earlier root, cannot be made again as it was.
     // The error restarts the sink, which then routes those events anew.
     let FileContent::Events { place, layout } = note.content else { return Err(loss) };

@@ -5,11 +5,13 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use logweir_wal::Event;
 
+use super::rounds::RoundDecoder;
 use super::settings::FileSettings;
 use crate::event::allowance::{DecodeError, MemoryAllowance};
 use crate::event::decode::{Decode, DecodeBuffers};
 use crate::event::json::{Folding, Value};
 use crate::event::template::FilePlacement;
+use crate::event::template::Partition;
 use crate::format::Rows;
 use crate::table::{RowBatch, TableRegistry};
 
@@ -95,16 +97,66 @@ impl<'a> ScannedChunk<'a> {
         Ok(self.groups.len() - 1)
     }
 
+    /// For tables in a catalog: splits each table's rows by partition, and rejects those it cannot take.
+    fn partition(
+        &mut self,
+        decoder: &RoundDecoder,
+        allowance: &mut MemoryAllowance,
+    ) -> Result<(), DecodeError> {
+        for whole in std::mem::take(&mut self.groups) {
+            let RowBatch { table_path, columns, events, events_to_infer, .. } =
+                &self.row_batches[whole.row_batch];
+            // Rows that change the schema are decoded again anyway.
+            let Some(plan) = decoder.plan(table_path).filter(|_| events_to_infer.is_empty()) else {
+                continue;
+            };
+            let (mut group_by_key, mut key) = (HashMap::<Vec<u8>, usize>::default(), Vec::new());
+            for row in whole.rows {
+                if let Some(reason) = plan.refusal(columns, row as usize) {
+                    allowance.take_overhead(reason.capacity())?;
+                    self.rejected.push((events[row as usize], reason));
+                    continue;
+                }
+                key.clear();
+                if self.chunk.draft.is_none() {
+                    plan.write_partition_key(columns, row as usize, &mut key);
+                }
+                if let Some(group) = group_by_key.get(&key) {
+                    self.groups[*group].rows.push(row);
+                    continue;
+                }
+                let mut place = FilePlacement::clone(&whole.place);
+                if self.chunk.draft.is_none() {
+                    place.stem.insert_str(table_path.len(), &plan.partition_folders(&key));
+                    place.partition = Some(
+                        Partition { partitioning_id: plan.partitioning_id(), key: key.clone() }
+                            .into(),
+                    );
+                }
+                allowance.take_overhead(2 * ENTRY_BYTES + place.memory_bytes())?;
+                group_by_key.insert(key.clone(), self.groups.len());
+                self.groups.push(PlaceRows {
+                    place: place.into(),
+                    row_batch: whole.row_batch,
+                    rows: vec![row],
+                });
+            }
+        }
+        Ok(())
+    }
+
     /// Reserves the memory that encoding the rows will need.
     fn reserve_encoding(
         &self,
         allowance: &mut MemoryAllowance,
         settings: &FileSettings,
+        decoder: &RoundDecoder,
     ) -> Result<(), DecodeError> {
         for row_batch in &self.row_batches {
             allowance.take_overhead(row_batch.overhead_bytes())?;
             if row_batch.events_to_infer.is_empty() {
-                let format = &settings.options.format;
+                let plan = decoder.plan(&row_batch.table_path);
+                let format = plan.as_ref().map_or(&*settings.options.format, |plan| plan.format());
                 allowance.take(format.peak_bytes(
                     &row_batch.table.fields,
                     &row_batch.columns,
@@ -184,9 +236,10 @@ impl Scanner {
         whole_allowance: MemoryAllowance,
         folding: Folding,
         settings: &'a FileSettings,
-        registry: &TableRegistry,
+        decoder: &RoundDecoder,
     ) -> Result<ScannedChunk<'a>, usize> {
         self.scans += 1;
+        let registry = &decoder.registry;
         let has_fields = settings.options.decoding.decode != Decode::Text;
         let needs_fields = has_fields && settings.options.format.is_columnar();
         let routes_by_fields = settings.template.uses_fields() || settings.time.uses_fields();
@@ -267,11 +320,16 @@ impl Scanner {
         for row_batch in &mut scanned.row_batches {
             row_batch.finish();
         }
+        if decoder.catalog.is_some() {
+            scanned.partition(decoder, &mut allowance).map_err(|_| chunk.events.len() / 2)?;
+        }
         scanned.groups.retain(|group| !group.rows.is_empty());
 
         // The reader's large buffers are freed before encoding, so encoding has the whole room.
         let mut later = whole_allowance;
-        scanned.reserve_encoding(&mut later, settings).map_err(|_| chunk.events.len() / 2)?;
+        scanned
+            .reserve_encoding(&mut later, settings, decoder)
+            .map_err(|_| chunk.events.len() / 2)?;
         scanned.memory_bytes =
             whole_allowance.left_bytes() - allowance.left_bytes().min(later.left_bytes());
         Ok(scanned)

@@ -6,6 +6,7 @@ use logweir_wal::Disk;
 use parking_lot::Mutex;
 
 use super::budget::Budget;
+use super::catalog::CatalogTables;
 use super::steady_time::SteadyTime;
 use super::tally::TableRemedies;
 use crate::event::event_time::EventTime;
@@ -14,6 +15,7 @@ use crate::publish::InUse;
 use crate::store::{LocalStore, Stores};
 use crate::table::{TableRegistry, TableRules, TableSetup};
 use crate::{Decode, Error, FileNames, FileSinkOptions, Result, Roll, Store, TallyHandle};
+use logweir_wal::Clock;
 
 /// What all runs of one sink share.
 pub(super) struct FileSettings {
@@ -39,13 +41,15 @@ impl FileSettings {
     pub(super) fn new(options: FileSinkOptions) -> Result<Self> {
         options.time.check_one_origin()?;
         let mut time = EventTime::new(&options.time)?;
-        let mut template = Template::new(
-            &options.path,
-            &options.file_prefix,
-            &options.base_dir,
-            time.reader.zone.clone(),
-            options.round,
-        )?;
+        let (path, zone) = (&options.path, time.reader.zone.clone());
+        let mut template = match &options.catalog {
+            Some(catalog) => {
+                Template::for_tables(path, catalog.folder().unwrap_or_default(), zone)?
+            }
+            None => {
+                Template::new(path, &options.file_prefix, &options.base_dir, zone, options.round)?
+            }
+        };
         template.missing_value.clone_from(&options.missing_value);
         if options.success_marker.is_some() {
             template.track_periods()?;
@@ -130,6 +134,23 @@ impl FileSettings {
         })
     }
 
+    pub(super) fn open_catalog(
+        &self,
+        stores: Stores,
+        clock: Arc<dyn Clock>,
+        store: Arc<dyn Store>,
+        mark: u64,
+    ) -> Option<Arc<dyn CatalogTables>> {
+        Some(self.options.catalog.as_ref()?.open(
+            &self.options,
+            self.registry.blank(),
+            stores,
+            clock,
+            store,
+            mark,
+        ))
+    }
+
     /// The store that holds the destination.
     pub(super) fn store(&self, disk: Arc<dyn Disk>) -> Arc<dyn Store> {
         let remote = self.stores.holding(&self.template.root()).cloned();
@@ -145,7 +166,8 @@ impl FileSettings {
             Decode::Regex => "Regex",
             Decode::Delimited => "Delimited",
         };
-        format!("{} {decode} {}", self.options.format.extension(), self.template.pattern())
+        let kind = self.options.catalog().unwrap_or(self.options.format.extension());
+        format!("{kind} {decode} {}", self.template.pattern())
     }
 }
 

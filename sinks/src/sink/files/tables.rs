@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::catalog::FilePlan;
 use super::rounds::RoundDecoder;
 use super::settings::FileSettings;
 use super::{FileSink, existing, sample};
+use crate::event::template::FilePlacement;
 use crate::table::{Definition, FolderSchemas, SchemaStore, StoredDefinition};
 use crate::{Error, Result};
 
@@ -22,6 +24,9 @@ pub(super) struct TableNotes {
 /// A table whose definition the settings do not contradict.
 pub(super) struct FoundTable {
     pub stored: StoredDefinition,
+    /// Whether a table in a catalog has changed so that our files do not fit it. Comparing columns
+    /// cannot show that, since it sees neither their ids nor the partitioning.
+    pub must_be_adopted: bool,
     /// If no definition is stored, the one that the table's files imply.
     reconstructed: Option<Definition>,
     /// Names the files that could not be read for `reconstructed`.
@@ -41,8 +46,27 @@ pub(super) fn contradiction(table: &str) -> impl Fn(String) -> Error {
 
 impl RoundDecoder {
     /// `mark` is as for [`FolderSchemas::new`], and matters only for a swap.
-    pub(super) fn schema_store(&self, mark: u64) -> impl SchemaStore {
-        FolderSchemas::new(&*self.store, &self.registry.blank().partitioning, mark)
+    pub(super) fn schema_store(&self, mark: u64) -> Arc<dyn SchemaStore + '_> {
+        match &self.catalog {
+            Some(catalog) => catalog.clone(),
+            None => Arc::new(FolderSchemas::new(
+                &*self.store,
+                &self.registry.blank().partitioning,
+                mark,
+            )),
+        }
+    }
+
+    /// How the table's files are written, if it is in a catalog.
+    pub(super) fn plan(&self, table: &str) -> Option<Arc<dyn FilePlan>> {
+        let (catalog, registry) = (self.catalog.as_ref()?, &self.registry);
+        Some(catalog.plan(table, &registry.table(table).fields, registry.revision(table)))
+    }
+
+    /// The start of the paths of a place's files. `None` until its catalog has chosen a folder.
+    pub(super) fn stem(&self, FilePlacement { stem, table, .. }: &FilePlacement) -> Option<String> {
+        let Some(catalog) = &self.catalog else { return Some(stem.clone()) };
+        Some(catalog.data_folder(table)? + &stem[table.len()..])
     }
 
     /// Reads what the table is now. It changes nothing.
@@ -51,7 +75,7 @@ impl RoundDecoder {
         let (mut reconstructed, mut warning) = (None, None);
         if stored.definition.is_none() && !settings.options.format.is_columnar() {
             sample::check_has_no_columns(&*self.store, settings, table)?;
-        } else if stored.definition.is_none() {
+        } else if stored.definition.is_none() && self.catalog.is_none() {
             let recalled =
                 || self.registry.definition_from_memo(table, self.tables.memos.get(table)?);
             let known = stored.earlier.take().or_else(recalled);
@@ -59,7 +83,16 @@ impl RoundDecoder {
             (files, warning) = existing::schemas(&*self.store, settings, table)?;
             reconstructed = self.registry.reconstruct(table, known, files);
         }
-        let found = FoundTable { stored, reconstructed, warning };
+        let registry = &self.registry;
+        let must_be_adopted = !registry.is_new(table)
+            && self.catalog.as_ref().is_some_and(|catalog| {
+                catalog.is_plan_stale(
+                    table,
+                    &registry.table(table).fields,
+                    registry.revision(table),
+                )
+            });
+        let found = FoundTable { stored, must_be_adopted, reconstructed, warning };
         if let Some(definition) = found.definition() {
             self.registry.check(table, definition).map_err(contradiction(table))?;
         }
@@ -90,7 +123,7 @@ impl FileSink {
     /// lie beside them, so each contradiction is then only a warning.
     pub fn check_tables(&self) -> Result<()> {
         let decoder = self.decoder();
-        for table in existing::tables(&*decoder.store, &self.settings)? {
+        for table in existing::tables(&decoder, &self.settings)? {
             match decoder.look_up(&table, &self.settings) {
                 Err(error @ Error::Contradiction { .. }) => self.refuse_table(error)?,
                 // A sink without columns needs no permission to read.
@@ -103,7 +136,7 @@ impl FileSink {
 
     /// Fails with `error` if it is about the sink's only table, and otherwise logs it.
     pub(super) fn refuse_table(&self, error: Error) -> Result<()> {
-        if !self.settings.template.table_names().1.contains(&None) {
+        if !self.settings.template.makes_many_tables() {
             return Err(error);
         }
         tracing::warn!("{error}");

@@ -27,7 +27,10 @@ impl DestinationWatch {
         }
         if outbox.now() >= self.next_probe {
             let root = cx.settings.template.root();
-            if let Err(error) = cx.decoder.store.probe(&root).or_store("create files in", &root) {
+            let probed = cx.decoder.store.probe(&root).or_store("create files in", &root);
+            if let Err(error) =
+                probed.and_then(|()| cx.decoder.catalog.iter().try_for_each(|it| it.probe()))
+            {
                 outbox.retry.fail_probe(error);
                 return None;
             }

@@ -11,13 +11,13 @@ use crate::event::json::Value;
 use crate::table::number::RuledOut;
 
 /// The suffix of the column that holds a time's digits beyond the microsecond.
-pub(in crate::table) const NANOS_SUFFIX: &str = "_nanos";
+pub(crate) const NANOS_SUFFIX: &str = "_nanos";
 /// The name of the map that takes a struct's further keys.
-pub(in crate::table) const OTHERS: &str = "_other";
+pub(crate) const OTHERS: &str = "_other";
 
 /// What inference remembers of a tentative column's values, beside its type.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(in crate::table) struct InferenceState {
+pub(crate) struct InferenceState {
     pub ruled_out: RuledOut,
     /// How many keys the object had in which the column's key was first seen.
     pub siblings: u16,
@@ -26,7 +26,7 @@ pub(in crate::table) struct InferenceState {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(in crate::table) struct Member {
+pub(crate) struct Member {
     pub key: String,
     /// The column's name. It differs from the key where that would clash.
     pub name: String,
@@ -43,7 +43,7 @@ pub(in crate::table) struct Member {
 }
 
 impl Member {
-    pub(in crate::table) fn tentative(key: String, shape: Shape, given: bool) -> Self {
+    pub(crate) fn tentative(key: String, shape: Shape, given: bool) -> Self {
         Self {
             name: key.clone(),
             key,
@@ -56,18 +56,18 @@ impl Member {
 
     /// Whether inference may still change the column's type.
     #[inline(always)]
-    pub(in crate::table) fn may_widen(&self) -> bool {
+    pub(crate) fn may_widen(&self) -> bool {
         self.tentative && !self.given
     }
 
     /// Whether this is a `NAME_nanos` column. Inference makes no other `int` column.
-    pub(in crate::table) fn is_for_nanos(&self) -> bool {
+    pub(crate) fn is_for_nanos(&self) -> bool {
         matches!(self.shape, Shape::Int) && !self.given
     }
 
     /// Whether this is `_other`, the map for keys that have no member in the struct. No other
     /// inferred column has an empty key.
-    pub(in crate::table) fn is_for_others(&self) -> bool {
+    pub(crate) fn is_for_others(&self) -> bool {
         self.key.is_empty() && !self.given
     }
 }
@@ -75,7 +75,7 @@ impl Member {
 /// The columns of a table or a struct.
 #[derive(Debug, Clone, Default, Deserialize)]
 #[serde(from = "Vec<Member>")]
-pub(in crate::table) struct Members {
+pub(crate) struct Members {
     pub list: Vec<Member>,
     by_key: HashMap<Box<[u8]>, usize>,
     /// A cache of the first `lowercased_count` names in lower case, filled only when columns are
@@ -89,7 +89,7 @@ pub(in crate::table) struct Members {
 }
 
 impl Members {
-    pub(in crate::table) fn given(fields: &[Field]) -> Self {
+    pub(crate) fn given(fields: &[Field]) -> Self {
         let member = |Field { name, ty }: &Field| Member {
             tentative: false,
             ..Member::tentative(name.clone(), Shape::given(ty), true)
@@ -97,11 +97,11 @@ impl Members {
         fields.iter().map(member).collect::<Vec<_>>().into()
     }
 
-    pub(in crate::table) fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.list.len()
     }
 
-    pub(in crate::table) fn push(&mut self, member: Member) {
+    pub(crate) fn push(&mut self, member: Member) {
         self.by_key.insert(member.key.as_bytes().into(), self.list.len());
         if member.given {
             self.given_end = self.list.len() + 1;
@@ -112,20 +112,20 @@ impl Members {
     }
 
     /// Removes or moves tentative members, and rebuilds the indexes.
-    pub(in crate::table) fn rearrange(&mut self, change: impl FnOnce(&mut Vec<Member>)) {
+    pub(crate) fn rearrange(&mut self, change: impl FnOnce(&mut Vec<Member>)) {
         let mut list = std::mem::take(&mut self.list);
         change(&mut list);
         *self = list.into();
     }
 
-    pub(in crate::table) fn mark_given(&mut self, index: usize) {
+    pub(crate) fn mark_given(&mut self, index: usize) {
         self.list[index].given = true;
         self.given_end = self.given_end.max(index + 1);
     }
 
     /// Finds the `NAME_nanos` column of the time `name`. It leaves in `key` that column's key or,
     /// if there is no such column, the key that a new one should get.
-    pub(in crate::table) fn find_nanos(&self, name: &str, key: &mut String) -> Option<usize> {
+    pub(crate) fn find_nanos(&self, name: &str, key: &mut String) -> Option<usize> {
         name.clone_into(key);
         key.push_str(NANOS_SUFFIX);
         for number in 2.. {
@@ -141,14 +141,14 @@ impl Members {
     }
 
     /// Whether a column has this name, which must be in lower case, in any letter case.
-    pub(in crate::table) fn has_name(&mut self, lowercase: &str) -> bool {
+    pub(crate) fn has_name(&mut self, lowercase: &str) -> bool {
         let added = &self.list[self.lowercased_count..];
         self.lowercase_names.extend(added.iter().map(|member| member.name.to_lowercase()));
         self.lowercased_count = self.list.len();
         self.lowercase_names.contains(lowercase)
     }
 
-    pub(in crate::table) fn rename(&mut self, index: usize, name: String) {
+    pub(crate) fn rename(&mut self, index: usize, name: String) {
         self.lowercase_names.insert(name.to_lowercase());
         self.list[index].name = name;
     }
@@ -156,7 +156,7 @@ impl Members {
     /// Finds a member by its key. Events mostly keep their keys in one order, so the index
     /// `expected` is tried first, to avoid hashing.
     #[inline(always)]
-    pub(in crate::table) fn index_of(&self, key: &[u8], expected: usize) -> Option<usize> {
+    pub(crate) fn index_of(&self, key: &[u8], expected: usize) -> Option<usize> {
         match self.list.get(expected) {
             Some(member) if logweir_orc::short::are_equal(member.key.as_bytes(), key) => {
                 Some(expected)
@@ -167,7 +167,7 @@ impl Members {
 
     /// Hive writes every name in lower case, so a given name matches a key in any case, unless
     /// `object` also has it as it is spelled.
-    pub(in crate::table) fn index_in_other_case(
+    pub(crate) fn index_in_other_case(
         &self,
         object: Value<'_>,
         key: &[u8],
@@ -183,23 +183,23 @@ impl Members {
         object.children().all(|sibling| sibling.key() != exact_key).then_some(index)
     }
 
-    pub(in crate::table) fn fields(&self) -> Vec<Field> {
+    pub(crate) fn fields(&self) -> Vec<Field> {
         self.list.iter().map(|it| Field { name: it.name.clone(), ty: it.shape.ty() }).collect()
     }
 
-    pub(in crate::table) fn width(&self) -> usize {
+    pub(crate) fn width(&self) -> usize {
         self.list.iter().map(|member| member.shape.width()).sum()
     }
 
     /// About what the columns take in memory, together with the fields that are made of them.
-    pub(in crate::table) fn memory_bytes(&self) -> usize {
+    pub(crate) fn memory_bytes(&self) -> usize {
         let bytes = |member: &Member| {
             2 * (member.key.len() + member.name.len()) + member.shape.memory_bytes()
         };
         self.list.iter().map(bytes).sum()
     }
 
-    pub(in crate::table) fn finalize(&mut self) {
+    pub(crate) fn finalize(&mut self) {
         for member in &mut self.list {
             member.tentative = false;
             member.inference = InferenceState::default();

@@ -14,6 +14,7 @@ use crate::common::error::contain;
 use crate::event::template::FilePlacement;
 use crate::format::{Encoder, Field, Format, Rows, TimeUnit};
 use crate::publish::TemporaryFile;
+use crate::sink::files::catalog::{FileMetrics, FilePlan};
 use crate::sink::files::context::RunContext;
 use crate::{BoxError, Error, Roll, RollReason};
 
@@ -22,18 +23,29 @@ pub(super) struct DraftSchema {
     fields: Arc<[Field]>,
     time_unit: TimeUnit,
     revision: u64,
+    plan: Option<Arc<dyn FilePlan>>,
 }
 
 impl DraftSchema {
     pub(super) fn of(place: &FilePlacement, cx: &RunContext) -> Self {
         let registry = &cx.decoder.registry;
         let (table, revision) = (registry.table(&place.table), registry.revision(&place.table));
-        Self { fields: table.fields.clone(), time_unit: table.time_unit, revision }
+        let plan = cx.decoder.plan(&place.table);
+        Self { fields: table.fields.clone(), time_unit: table.time_unit, revision, plan }
+    }
+
+    fn encoder(&self, format: &dyn Format) -> Result<Box<dyn Encoder>, BoxError> {
+        contain(|| match &self.plan {
+            Some(plan) => plan.encoder(),
+            None => format.encoder_in(&self.fields, self.time_unit),
+        })
     }
 }
 
 struct WarmEncoder {
     encoder: Box<dyn Encoder>,
+    /// For a table in a catalog.
+    metrics: Option<Box<dyn FileMetrics>>,
     revision: u64,
 }
 
@@ -116,7 +128,9 @@ impl Draft {
     }
 
     pub(super) fn encoder_bytes(&self) -> usize {
-        self.warm.as_ref().map_or(0, |warm| warm.encoder.memory_bytes())
+        self.warm.as_ref().map_or(0, |warm| {
+            warm.encoder.memory_bytes() + warm.metrics.as_ref().map_or(0, |it| it.memory_bytes())
+        })
     }
 
     /// What the draft takes even when cold. The nodes of the map that holds it are half full.
@@ -125,17 +139,14 @@ impl Draft {
     }
 
     /// Starts encoding from nothing.
-    pub(super) fn warm_up(
-        &mut self,
-        format: &dyn Format,
-        DraftSchema { fields, time_unit, revision }: &DraftSchema,
-    ) {
+    pub(super) fn warm_up(&mut self, format: &dyn Format, schema: &DraftSchema) {
         self.event_count = 0;
         self.input_bytes = 0;
         self.body_bytes = 0;
         self.has_blocks = false;
-        match contain(|| format.encoder_in(fields, *time_unit)) {
-            Ok(encoder) => self.warm = Some(WarmEncoder { encoder, revision: *revision }.into()),
+        let (metrics, revision) = (schema.plan.clone().map(FilePlan::new_metrics), schema.revision);
+        match schema.encoder(format) {
+            Ok(encoder) => self.warm = Some(WarmEncoder { encoder, metrics, revision }.into()),
             Err(error) => self.fail_in_encoder(error),
         }
     }
@@ -227,34 +238,41 @@ impl Draft {
             self.input_bytes += event.len_bytes() as u64 + 1;
             self.body_bytes += event.body().len() as u64;
         }
-        if let Some(Err(error)) =
-            self.warm.as_mut().map(|warm| contain(|| warm.encoder.append(parts)))
-        {
-            self.fail_in_encoder(error);
+        let Some(warm) = &mut self.warm else { return };
+        match (contain(|| warm.encoder.append(parts)), &mut warm.metrics) {
+            (Err(error), _) => self.fail_in_encoder(error),
+            (Ok(()), Some(metrics)) => metrics.add_rows(parts),
+            (Ok(()), None) => {}
         }
     }
 
     /// Writes the current block, if the draft has a file.
     pub(super) fn flush_block(&mut self) {
         self.has_blocks = true;
-        if let (Some(warm), Some(file)) = (&mut self.warm, &mut self.file)
-            && let Err(error) = contain(|| warm.encoder.flush_block(file))
-        {
-            self.fail_in_encoder(error);
+        let (Some(warm), Some(file)) = (&mut self.warm, &mut self.file) else { return };
+        let offset = file.bytes();
+        match (contain(|| warm.encoder.flush_block(file)), &mut warm.metrics) {
+            (Err(error), _) => self.fail_in_encoder(error),
+            (Ok(()), Some(metrics)) if file.bytes() > offset => metrics.add_block(offset),
+            (Ok(()), _) => {}
         }
     }
 
     /// Writes the end of the file, and returns the file. `None` if that failed.
-    pub(super) fn finish(&mut self) -> Option<TemporaryFile> {
-        let (warm, file) = (self.warm.take()?, self.file.as_mut()?);
-        if let Err(error) = contain(|| warm.encoder.finish(file)) {
+    pub(super) fn finish(&mut self) -> Option<(TemporaryFile, Option<Box<dyn FileMetrics>>)> {
+        if self.warm.as_ref()?.metrics.is_some() {
+            self.flush_block();
+        }
+        let (WarmEncoder { encoder, metrics, .. }, file) =
+            (*self.warm.take()?, self.file.as_mut()?);
+        if let Err(error) = contain(|| encoder.finish(file)) {
             self.fail_in_encoder(error);
         }
-        self.file.take().map(|file| *file)
+        self.file.take().map(|file| (*file, metrics))
     }
 
     /// When the first of the timers rolls the draft, and which timer that is.
-    pub(super) fn deadline(&self, roll: &Roll) -> Option<(Duration, RollReason)> {
+    pub(crate) fn deadline(&self, roll: &Roll) -> Option<(Duration, RollReason)> {
         let by_interval = roll
             .interval
             .map(|interval| (self.opened_at.saturating_add(interval), RollReason::Interval));
@@ -296,10 +314,10 @@ fn split_off<'a>(
 /// Fails if a file of just these rows cannot be encoded.
 pub(super) fn try_alone(
     format: &dyn Format,
-    DraftSchema { fields, time_unit, .. }: &DraftSchema,
+    schema: &DraftSchema,
     rows: Rows<'_>,
 ) -> Result<(), BoxError> {
-    let Ok(mut encoder) = contain(|| format.encoder_in(fields, *time_unit)) else {
+    let Ok(mut encoder) = schema.encoder(format) else {
         // The rows are not to blame if no encoder can be made.
         return Ok(());
     };

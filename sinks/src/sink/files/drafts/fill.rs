@@ -76,10 +76,12 @@ impl Drafts {
                     for (event, reason) in &scanned.rejected {
                         cx.outbox.reject(event, reason);
                     }
-                    settings
-                        .tally
-                        .edit()
-                        .count_mismatches(&scanned.row_batches, &settings.remedies);
+                    if !pending.are_counted {
+                        settings
+                            .tally
+                            .edit()
+                            .count_mismatches(&scanned.row_batches, &settings.remedies);
+                    }
                     self.memory.add_growth(scanned.memory_bytes);
                 }
                 return Ok(self.encode_parts(parts_by_place, total_bytes(&round), cx));
@@ -173,6 +175,9 @@ impl Drafts {
         if draft.file.is_some() && cx.outbox.publisher.open_files() > options.open_files_max {
             draft.freeze(&options.roll);
             self.seal(draft, RollReason::OpenFiles, cx);
+        } else if !draft.is_warm() && draft.failure.is_none() {
+            // It had a block to write, and its table has no folder until a draft is sealed.
+            self.seal(draft, RollReason::Memory, cx);
         } else if let Err(reason) = draft.room_left(&options.roll) {
             self.seal(draft, reason, cx);
         } else {

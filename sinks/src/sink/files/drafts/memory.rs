@@ -234,7 +234,7 @@ impl Drafts {
         if draft.file.is_some() || may_open {
             create_files(slice::from_mut(&mut draft), cx, log)?;
             draft.flush_block();
-            if have_large_footers(slice::from_ref(&draft), cx) {
+            if draft.file.is_none() || have_large_footers(slice::from_ref(&draft), cx) {
                 self.seal(draft, RollReason::Memory, cx);
                 return Ok(());
             }

@@ -154,6 +154,9 @@ impl Drafts {
             if total > limit || draft.is_block_full() {
                 total -= draft.encoder_bytes();
                 create_files(slice::from_mut(draft), cx, log)?;
+                if draft.file.is_none() {
+                    draft.discard_output();
+                }
                 draft.flush_block();
                 total += draft.encoder_bytes();
             }

@@ -7,7 +7,17 @@ use logweir_wal::{Consumer, Positions};
 use super::{Draft, Drafts};
 use crate::Result;
 use crate::publish::StagedFile;
+use crate::sink::files::catalog::FileMetrics;
 use crate::sink::files::context::RunContext;
+
+/// A draft's file, which is ready for its intent.
+pub(crate) struct StagedDraft {
+    pub file: StagedFile,
+    pub positions: Positions,
+    /// For a table in a catalog.
+    pub metrics: Option<Box<dyn FileMetrics>>,
+    pub draft: Draft,
+}
 
 impl Drafts {
     /// Freezes the sealed drafts whose schemas have changed. Groups are taken from the end, so it
@@ -31,7 +41,7 @@ impl Drafts {
         mut group: Vec<Draft>,
         cx: &mut RunContext,
         log: &mut Consumer,
-    ) -> Result<Vec<(StagedFile, Positions, Draft)>> {
+    ) -> Result<Vec<StagedDraft>> {
         create_files(&mut group, cx, log)?;
         self.reread(&mut group, cx, log)?;
         // Other threads finish the files, and cannot reuse the memory that this thread has freed.
@@ -44,13 +54,15 @@ impl Drafts {
         group.retain(|draft| draft.event_count > 0 || draft.failure.is_some());
         let publisher = &cx.outbox.publisher;
         let finished = publisher.for_each(group, |mut draft| {
-            let file = draft.finish().map(|file| publisher.stage(file));
+            let file = draft.finish().map(|(file, metrics)| Ok((publisher.stage(file)?, metrics)));
             (file, draft.positions.to_set(), draft)
         });
         let mut staged = Vec::new();
         for (file, positions, mut draft) in finished {
             match (file, draft.failure.take()) {
-                (Some(Ok(file)), _) => staged.push((file, positions, draft)),
+                (Some(Ok((file, metrics))), _) => {
+                    staged.push(StagedDraft { file, positions, metrics, draft })
+                }
                 (Some(Err(error)), _) => self.postpone(draft, error, &mut cx.outbox.retry),
                 (None, Some(error)) => self.postpone(draft, *error, &mut cx.outbox.retry),
                 (None, None) => self.failed.push(draft),
@@ -60,14 +72,19 @@ impl Drafts {
     }
 }
 
-/// Gives a file to each draft that has none, or else fails that draft.
+/// Gives a file to each draft that has none, or else fails that draft. It skips a draft whose table has
+/// no folder yet, which it gets when a draft of it is sealed.
 pub(super) fn create_files(
     drafts: &mut [Draft],
     cx: &mut RunContext,
     log: &mut Consumer,
 ) -> Result<()> {
     let lacks_file = |draft: &&mut Draft| draft.file.is_none() && draft.failure.is_none();
-    let lacking: Vec<_> = drafts.iter_mut().filter(lacks_file).collect();
+    let (stems, lacking): (Vec<_>, Vec<_>) = drafts
+        .iter_mut()
+        .filter(lacks_file)
+        .filter_map(|draft| Some((cx.decoder.stem(&draft.place)?, draft)))
+        .unzip();
     if lacking.is_empty() {
         return Ok(());
     }
@@ -75,11 +92,13 @@ pub(super) fn create_files(
     // The root may have been given a mount since the sink started.
     publisher.follow_mount(&settings.template.root(), log);
     let mut paths = Vec::new();
-    for draft in &lacking {
+    for (draft, stem) in lacking.iter().zip(&stems) {
+        let plan = cx.decoder.plan(&draft.place.table);
+        let suffix = plan.as_ref().map_or(&*settings.suffix, |plan| plan.format().extension());
         let (style, first) = (settings.options.file_names, draft.positions.first().unwrap_or(0));
         paths.push(match &draft.path {
             Some(path) if publisher.may_reuse(path) => path.to_string(),
-            _ => publisher.new_path(style, &draft.place.stem, &settings.suffix, first, log),
+            _ => publisher.new_path(style, stem, suffix, first, log),
         });
     }
     for (draft, file) in lacking.into_iter().zip(publisher.create(paths, log)?) {
