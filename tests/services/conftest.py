@@ -7,6 +7,7 @@ from typing import Any
 import pytest
 from hdfs import Cluster
 from hdfs_delivery import Delivery
+from iceberg_rest import RestCatalog
 from kafka_agent import Readers
 from kafka_broker import Broker, Topic
 from opensearch import Index, OpenSearch
@@ -51,6 +52,19 @@ def s3_server(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Server]:
 def s3(s3_server: Server) -> Server:
     s3_server.heal()
     return s3_server
+
+
+@pytest.fixture(scope="session")
+def rest_server(tmp_path_factory: pytest.TempPathFactory) -> Iterator[RestCatalog]:
+    with RestCatalog(tmp_path_factory.mktemp("rest")) as server:
+        yield server
+
+
+@pytest.fixture
+def rest(rest_server: RestCatalog) -> RestCatalog:
+    """A running Iceberg catalog with a local warehouse, which all tests share."""
+    rest_server.heal()
+    return rest_server
 
 
 @pytest.fixture(scope="session")
