@@ -8,7 +8,8 @@ use std::time::Duration;
 use logweir_sinks::elasticsearch::{ElasticsearchOptions, ElasticsearchSink};
 use logweir_sinks::store::split_url;
 use logweir_sinks::{Decode, DecodeOptions, FileSink, FileSinkOptions, Preview, Sink, TallyHandle};
-use logweir_wal::{Consumer, Intent};
+use logweir_wal::disk::Access;
+use logweir_wal::{Consumer, Intent, Options};
 
 use super::Load;
 use super::released::OldLog;
@@ -24,7 +25,8 @@ const REMOTE_TROUBLE_MAX: Duration = Duration::from_secs(60);
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub enum Destination {
-    /// A table of files. They are rolled by size and count only.
+    /// A table of files, in a folder or in a catalog. They are rolled by size and count only, and a
+    /// catalog gets a commit only when the input ends or the log is nearly full.
     Files(Box<FileSinkOptions>),
     /// An index of Elasticsearch or OpenSearch.
     #[cfg(feature = "elasticsearch")]
@@ -119,7 +121,9 @@ impl<'a> OpenDestination<'a> {
         match destination {
             Destination::Files(options) => {
                 let sink = FileSink::new(*options.clone())?;
-                sink.store().reach(&sink.root()).or_io("reach", sink.root())?;
+                if options.catalog().is_none() {
+                    sink.store().reach(&sink.root()).or_io("reach", sink.root())?;
+                }
                 sink.check_tables()?;
                 Ok(Self::Files(sink.into(), options))
             }
@@ -144,9 +148,30 @@ impl<'a> OpenDestination<'a> {
         self.local_root().map_or(REMOTE_TROUBLE_MAX, |_| TROUBLE_MAX)
     }
 
-    pub(super) fn data_dir(&self, load: &Load) -> Result<PathBuf> {
-        if let Some(data_dir) = &load.data_dir {
-            return Ok(data_dir.clone());
+    pub(super) fn has_catalog(&self) -> bool {
+        matches!(self, Self::Files(_, options) if options.catalog().is_some())
+    }
+
+    pub(super) fn create_data_dir(&self, load: &Load) -> Result<PathBuf> {
+        let dir = load.data_dir.clone().map_or_else(|| self.default_data_dir(), Ok)?;
+        match Options::default().disk.create_dirs(&dir, Access::Owner) {
+            // Whoever may write to a catalog need not be allowed to write beside it.
+            Err(cause) if self.has_catalog() && load.data_dir.is_none() => {
+                Err(Error::Invalid(format!(
+                    "cannot create {} for the load's progress: {cause}; name another folder with the option `data_dir`",
+                    dir.display()
+                )))
+            }
+            created => created.or_io("create", &dir).map(|()| dir),
+        }
+    }
+
+    fn default_data_dir(&self) -> Result<PathBuf> {
+        if let Some(catalog) = self.local_root().filter(|_| self.has_catalog()) {
+            // Engines take every folder in a catalog for a namespace, even a hidden one.
+            let catalog = canonical(&catalog);
+            let (parent, name) = catalog.rsplit_once('/').unwrap_or_default();
+            return Ok(format!("{parent}/.{name}.logweir").into());
         }
         let parent = self.local_root().map(PathBuf::from).or_else(std::env::home_dir);
         let problem = "there is no home folder to keep the progress in; give the option `data_dir`";
@@ -157,6 +182,9 @@ impl<'a> OpenDestination<'a> {
     /// partitioning and format of the same tables.
     pub(super) fn log_name(&self, data_dir: &Path) -> String {
         let key = match self {
+            Self::Files(sink, _) if self.has_catalog() => {
+                format!("{}\0{}\0catalog", canonical(&sink.root()), sink.table_pattern())
+            }
             Self::Files(sink, _) => {
                 let root = canonical(&sink.root());
                 // A log under the root is not named after it, so that the whole folder can be moved.
@@ -175,6 +203,7 @@ impl<'a> OpenDestination<'a> {
     /// The logs that release 0.1.0 would have used for this template. This decoding's comes first.
     pub(super) fn old_logs(&self, load: &Load) -> Vec<OldLog> {
         let place = match self {
+            Self::Files(..) if self.has_catalog() => return Vec::new(),
             Self::Files(sink, options) => {
                 let is_under_root = load.data_dir.is_none() && self.local_root().is_some();
                 let root = if is_under_root { String::new() } else { sink.root() };

@@ -96,13 +96,15 @@ impl Driver<'_> {
         let (mut state, mut log) = (LoadState::read(channel)?, channel.consumer(CONSUMER)?);
         let settling = log.memos_under(SETTLING_KEYS);
         let rows_max = log.acknowledged_count() as i64 - state.not_rows;
-        if (rows_max <= 0 && settling.is_empty())
+        // In a catalog, a file that settles has not been committed yet.
+        let has_settling_rows = !settling.is_empty() && !self.destination.has_catalog();
+        if (rows_max <= 0 && !has_settling_rows)
             || state.hides_rows
             || !self.destination.is_empty(&log)?
         {
             return Ok(false);
         }
-        if settling.is_empty() && rows_max <= letters::count_acknowledged(&log)? as i64 {
+        if !has_settling_rows && rows_max <= letters::count_acknowledged(&log)? as i64 {
             return Ok(false);
         }
         // Drop the backlog of a killed load, or its events would be there twice after the reload.

@@ -3,6 +3,7 @@
 use clap::Args;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use logweir::Error;
+use logweir::cli::quote_arguments;
 use logweir::load::Destination;
 use logweir::sinks::internal::{FormatKeys, delimiter_named};
 use logweir::sinks::settings::values::choice;
@@ -21,7 +22,7 @@ const DECODE_HELP: [&str; 4] = [
 const MISMATCH_HELP: [&str; 3] =
     ["Keep it as JSON in the column _rescued", "Make its event a dead letter", "Drop it"];
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub(crate) struct StoreFlags {
     /// For a URL: a setting as in a configuration, such as user=etl; may be repeated
     #[arg(long = "store", value_name = "KEY=VALUE")]
@@ -32,10 +33,46 @@ impl StoreFlags {
     pub(crate) fn options_for(&self, path: &str) -> Result<StoreOptions, Error> {
         store_options(path, &self.settings).map_err(|error| name_flag(error.into()))
     }
+
+    /// These flags and `--catalog`, quoted for a shell.
+    pub(crate) fn spelled_with(&self, catalog: &str) -> String {
+        let settings = self.settings.iter().flat_map(|setting| ["--store", setting]);
+        quote_arguments(&Vec::from_iter(["--catalog", catalog].into_iter().chain(settings)))
+    }
+
+    /// The options for a table in a catalog, after `edit`. `partition` is for a new table.
+    #[cfg(feature = "iceberg")]
+    pub(crate) fn table_options(
+        &self,
+        (catalog, table): (&str, &str),
+        partition: Option<Vec<String>>,
+        edit: impl FnOnce(&mut FileSinkOptions) -> Result<(), Error>,
+    ) -> Result<FileSinkOptions, Error> {
+        let mut options = logweir::sinks::iceberg::table_options(catalog, table, &self.settings)?;
+        options.partition = partition;
+        edit(&mut options.files)?;
+        Ok(options.try_into()?)
+    }
+
+    #[cfg(not(feature = "iceberg"))]
+    pub(crate) fn table_options(
+        &self,
+        _: (&str, &str),
+        _: Option<Vec<String>>,
+        _: impl FnOnce(&mut FileSinkOptions) -> Result<(), Error>,
+    ) -> Result<FileSinkOptions, Error> {
+        Err(Error::setting("catalog", "this build lacks it; build with the feature `iceberg`"))
+    }
 }
 
 #[derive(Args)]
 pub(crate) struct SinkFlags {
+    /// For an Iceberg table: a folder, local or on HDFS, or the URL of a REST catalog
+    #[arg(long, value_name = "CATALOG")]
+    pub catalog: Option<String>,
+    /// For a new Iceberg table: such as 'day(ts),bucket(16,id),service', or none [default: the day of --time-field]
+    #[arg(long, value_name = "TERMS", requires = "catalog")]
+    partition: Vec<String>,
     /// An ORC type such as 'struct<id:bigint,ts:timestamp>' [default: inferred]
     #[arg(long, value_name = "TYPE")]
     schema: Option<String>,
@@ -81,15 +118,15 @@ pub(crate) struct SinkFlags {
     #[command(flatten)]
     format: FormatFlags,
     #[command(flatten)]
-    store: StoreFlags,
+    pub store: StoreFlags,
 }
 
 // Each field has the name of a key of the file sink, and goes to that key's reader as text.
 #[derive(Args, Serialize)]
 struct FormatFlags {
-    /// orc, parquet, text, avro or sequencefile
-    #[arg(long, default_value = "orc")]
-    format: String,
+    /// orc, parquet, text, avro or sequencefile [default: orc, or parquet with --catalog]
+    #[arg(long)]
+    format: Option<String>,
     /// Such as none, gzip, snappy, lz4 or zstd [default: zstd for ORC and Parquet, or else none]
     #[arg(long, value_name = "CODEC")]
     compression: Option<String>,
@@ -140,11 +177,28 @@ fn name_and_type(text: &str) -> Result<(String, String), &'static str> {
     Ok((name.trim().into(), ty.trim().into()))
 }
 
+/// The terms of all `--partition` flags, if any is given.
+fn partition_terms(flags: &[String]) -> Option<Vec<String>> {
+    let mut terms = Vec::new();
+    for flag in flags.iter().filter(|flag| !flag.trim().eq_ignore_ascii_case("none")) {
+        // A comma between brackets, as in `bucket(16,id)`, is part of its term.
+        let mut is_inside = false;
+        let ends_term = |symbol| {
+            is_inside = symbol == '(' || (is_inside && symbol != ')');
+            symbol == ',' && !is_inside
+        };
+        terms.extend(flag.split(ends_term).map(|term| term.trim().to_owned()));
+    }
+    (!flags.is_empty()).then_some(terms)
+}
+
 impl SinkFlags {
-    /// An index if `to` is like `http://host:9200/INDEX`, and otherwise files.
+    /// An index if `to` is like `http://host:9200/INDEX`, and otherwise files or a catalog's table.
     pub(crate) fn into_destination(self, to: String) -> Result<Destination, Error> {
         #[cfg(feature = "elasticsearch")]
-        if ["http://", "https://"].iter().any(|scheme| to.to_lowercase().starts_with(scheme)) {
+        if self.catalog.is_none()
+            && ["http://", "https://"].iter().any(|scheme| to.to_lowercase().starts_with(scheme))
+        {
             return self.into_index(&to);
         }
         Ok(self.into_options(to)?.into())
@@ -158,7 +212,7 @@ impl SinkFlags {
             ("types", !self.types.is_empty()),
             ("max_columns", self.max_columns.is_some()),
             ("record", self.record.is_some()),
-            ("format", self.format.format != "orc"),
+            ("format", self.format.format.as_ref().is_some_and(|format| format != "orc")),
             ("compression", self.format.compression.is_some()),
         ];
         if let Some((key, _)) = for_files.into_iter().find(|(_, is_given)| *is_given) {
@@ -176,9 +230,20 @@ impl SinkFlags {
         Ok(Destination::Index { options: index.into(), is_text: self.decode == Decode::Text })
     }
 
-    pub(crate) fn into_options(self, path: String) -> Result<FileSinkOptions, Error> {
-        let mut sink = FileSinkOptions::new(path);
-        sink.store_options = self.store.options_for(&sink.path)?;
+    /// `to` is a path, or with `--catalog` a table's name.
+    pub(crate) fn into_options(mut self, to: String) -> Result<FileSinkOptions, Error> {
+        let store = std::mem::take(&mut self.store);
+        if let Some(catalog) = self.catalog.take() {
+            self.format.format.get_or_insert("parquet".into());
+            let partition = partition_terms(&self.partition);
+            return store.table_options((&catalog, &to), partition, |sink| self.apply(sink));
+        }
+        let mut sink = FileSinkOptions::new(to);
+        sink.store_options = store.options_for(&sink.path)?;
+        self.apply(&mut sink).map(|()| sink)
+    }
+
+    fn apply(self, sink: &mut FileSinkOptions) -> Result<(), Error> {
         sink.format = self.format.keys().build()?;
         sink.time.field = self.time_field;
         sink.time.format = self.time_format;
@@ -196,7 +261,7 @@ impl SinkFlags {
             sink.decoding.null_values = self.null_values;
             sink.decoding.keeps_null_like_text = false;
         }
-        Ok(sink)
+        Ok(())
     }
 }
 
@@ -212,7 +277,7 @@ pub(crate) fn name_flag(error: Error) -> Error {
     };
     let key = match key.as_str() {
         flag if flag.starts_with("--") => key,
-        "path" | "index" | "endpoints" => "--to".into(),
+        "path" | "table" | "index" | "endpoints" => "--to".into(),
         "types" => "--type".into(),
         "id" | "routing" | "pipeline" | "version" | "action" => format!("--store {key}"),
         _ => format!("--{}", key.replace('_', "-")),

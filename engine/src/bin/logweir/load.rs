@@ -19,7 +19,7 @@ pub(crate) struct Arguments {
     /// JSON lines, a JSON array or text: plain, gzip, zstd or bzip2; a folder means its files, and - standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// A folder, hdfs://, s3:// or an index as http://host:9200/NAME, with time escapes such as %Y and fields such as %{service}
+    /// A folder, hdfs://, s3://, an index as http://host:9200/NAME, or with --catalog a table as logs.web; with time escapes such as %Y and fields such as %{service}
     #[arg(long, value_name = "PATH")]
     to: String,
     #[command(flatten)]
@@ -27,14 +27,14 @@ pub(crate) struct Arguments {
     /// The size at which a file ends [default: 256MiB]
     #[arg(long, value_name = "SIZE")]
     roll_size: Option<bytesize::ByteSize>,
-    /// Where progress is kept [default: .logweir under a local destination's root, or else in ~]
+    /// Where progress is kept [default: .logweir under a local destination's root, .NAME.logweir beside a local catalog, or else in ~]
     #[arg(long, value_name = "DIR")]
     data_dir: Option<PathBuf>,
     /// Load files even if they were loaded before
     #[arg(long)]
     again: bool,
     /// Write _SUCCESS into each time partition that has ended
-    #[arg(long)]
+    #[arg(long, conflicts_with = "catalog")]
     success_marker: bool,
     /// Show the schema and the partitions, and write nothing
     #[arg(long)]
@@ -60,6 +60,8 @@ impl Arguments {
 
 pub(crate) fn run(arguments: Arguments) -> Outcome {
     let is_dry = arguments.dry_run;
+    let read_flags =
+        arguments.sink.catalog.as_ref().map(|it| arguments.sink.store.spelled_with(it));
     let load = arguments.into_load().map_err(name_flag)?;
     let (started, to) = (Instant::now(), load.destination.clone());
     if is_dry {
@@ -100,6 +102,9 @@ pub(crate) fn run(arguments: Arguments) -> Outcome {
 
     // The exit code must say how the load went, even if the output is closed.
     let _ = print_counts(&report, &to, started, &mut io::stdout());
+    if let Some(flags) = read_flags {
+        let _ = print_tables(&report.tally, &flags, &mut io::stdout());
+    }
     let _ = print_problems(&report, &to, &mut io::stderr());
     let is_clean = report.dead_letters == 0 && report.errors.is_empty() && !report.stopped;
     Ok(exit_code(is_clean))
@@ -112,7 +117,10 @@ fn print_dry_run(found: &DryRun, to: &Destination, out: &mut dyn Write) -> io::R
             writeln!(out, "  {} {}", field.name.escape_debug(), field.ty)?;
         }
     }
-    writeln!(out, "Folders:")?;
+    let has_catalog = to.files().is_some_and(|sink| sink.catalog().is_some());
+    let (title, noun) =
+        if has_catalog { ("Partitions", "partition") } else { ("Folders", "folder") };
+    writeln!(out, "{title}:")?;
     for (folder, events) in &found.folders {
         writeln!(out, "  {folder}: {}", counted(*events, "event"))?;
     }
@@ -121,7 +129,7 @@ fn print_dry_run(found: &DryRun, to: &Destination, out: &mut dyn Write) -> io::R
         writeln!(out, "A dead letter: {reason}")?;
     }
     let events = counted(found.tally.events, "event");
-    let folders = counted(found.folders.len() as u64, "folder");
+    let folders = counted(found.folders.len() as u64, noun);
     let letters = counted(found.tally.dead_letters, "dead letter");
     writeln!(out, "Would load {events} into {folders}, with {letters}. Nothing was written.")
 }
@@ -144,7 +152,7 @@ fn print_mismatches(tally: &Tally, to: &Destination, out: &mut dyn Write) -> io:
 /// Prints the first 20 sentences and counts the rest, since a folder can hold many files.
 fn print_some(
     mut sentences: impl ExactSizeIterator<Item = String>,
-    verb: &str,
+    (verb, noun): (&str, &str),
     out: &mut dyn Write,
 ) -> io::Result<()> {
     for sentence in sentences.by_ref().take(20) {
@@ -152,7 +160,7 @@ fn print_some(
     }
     match sentences.len() {
         0 => Ok(()),
-        more => writeln!(out, "{verb} {}.", counted(more as u64, "more file")),
+        more => writeln!(out, "{verb} {}.", counted(more as u64, &format!("more {noun}"))),
     }
 }
 
@@ -175,12 +183,12 @@ fn print_counts(
             counted(*events, "event")
         ),
     });
-    print_some(skipped, "Skipped", out)?;
+    print_some(skipped, ("Skipped", "file"), out)?;
     let resumed = report.resumed.iter().map(|path| {
         format!("Resumed {}, without the events that were loaded before.", path.display())
     });
-    print_some(resumed, "Resumed", out)?;
-    print_some(report.notices.iter().cloned(), "There are such remarks on", out)?;
+    print_some(resumed, ("Resumed", "file"), out)?;
+    print_some(report.notices.iter().cloned(), ("There are such remarks on", "file"), out)?;
     if report.retried > 0 {
         writeln!(out, "Tried {} again.", counted(report.retried, "dead letter"))?;
     }
@@ -192,6 +200,25 @@ fn print_counts(
     }
     let letters = counted(report.dead_letters, "dead letter");
     writeln!(out, "Loaded {loaded} in {:.2} s, with {letters}.", started.elapsed().as_secs_f64())
+}
+
+/// `flags` are those with which other commands reach the catalog.
+fn print_tables(tally: &Tally, flags: &str, out: &mut dyn Write) -> io::Result<()> {
+    for notice in tally.tables.values().filter_map(|table| table.notice.as_ref()) {
+        writeln!(out, "Note: {notice}.")?;
+    }
+    let committed = tally.tables.iter().filter_map(|(name, it)| Some((name, it, it.snapshot_id?)));
+    let committed = Vec::from_iter(committed);
+    let sentences = committed.iter().map(|(name, table, snapshot)| {
+        let (rows, commits) = (counted(table.events, "row"), counted(table.commits, "commit"));
+        format!("The table {name} got {rows} in {commits}, up to snapshot {snapshot}.")
+    });
+    print_some(sentences, ("Rows also went to", "table"), out)?;
+    if let Some((name, ..)) = committed.first() {
+        writeln!(out, "To print its rows:  logweir cat {name} {flags}")?;
+        writeln!(out, "To query it:        logweir schema {name} {flags}")?;
+    }
+    Ok(())
 }
 
 fn print_problems(report: &LoadReport, to: &Destination, out: &mut dyn Write) -> io::Result<()> {

@@ -41,9 +41,9 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Load files of JSON or text into ORC, exactly once even if killed and repeated
+    /// Load files of JSON or text into ORC or an Iceberg table, exactly once even if killed and repeated
     #[command(
-        after_help = "Example:\n  logweir load events.json.gz --to 'out/dt=%Y-%m-%d' --time-field ts"
+        after_help = "Examples:\n  logweir load events.json.gz --to 'out/dt=%Y-%m-%d' --time-field ts\n  logweir load events.json --catalog lake --to logs.web --time-field ts"
     )]
     Load(Box<load::Arguments>),
     /// Write a commented configuration to start from; never overwrites
