@@ -127,6 +127,7 @@ pub(crate) mod command {
 
     use logweir_sinks::internal::Restorer;
     use logweir_sinks::store::{LocalStore, Store, split_url};
+    use logweir_sinks::{FileSink, FileSinkOptions};
     use logweir_wal::LocalDisk;
 
     use super::*;
@@ -161,6 +162,21 @@ pub(crate) mod command {
         out.flush().map_err(Error::Output)
     }
 
+    /// Like [`cat`] or [`cat_events`], for the files that one table in a catalog has now.
+    pub fn cat_table(options: FileSinkOptions, as_events: bool, out: &mut dyn Write) -> Result<()> {
+        let sink = FileSink::new(options)?;
+        let files = sink.data_files()?;
+        // Read after the files are listed, so that it knows all of their columns.
+        let restorer = as_events.then(|| sink.restorer()).transpose()?;
+        for (file, store) in files {
+            match &restorer {
+                Some(restorer) => restore_file(&*store, restorer, &file, false, out)?,
+                None => print(open(&*store, &file)?, file.as_ref(), None, out)?,
+            }
+        }
+        out.flush().map_err(Error::Output)
+    }
+
     fn open(store: &dyn Store, file: &str) -> Result<Contents> {
         if split_url(file).is_none() {
             return Contents::open(file.as_ref()).or_io("open", file);
@@ -179,10 +195,20 @@ pub(crate) mod command {
     ) -> Result<()> {
         let restorer = Restorer::new(store, path, files)?;
         for file in files {
-            let contents = open(store, file)?;
-            let mut rows = restorer.rows(file, &contents.fields().or_io("read", file)?, partitions);
-            print(contents, file.as_ref(), Some(&mut |row, out| rows.write(row, out)), out)?;
+            restore_file(store, &restorer, file, partitions, out)?;
         }
         out.flush().map_err(Error::Output)
+    }
+
+    fn restore_file(
+        store: &dyn Store,
+        restorer: &Restorer,
+        file: &str,
+        partitions: bool,
+        out: &mut dyn Write,
+    ) -> Result<()> {
+        let contents = open(store, file)?;
+        let mut rows = restorer.rows(file, &contents.fields().or_io("read", file)?, partitions);
+        print(contents, file.as_ref(), Some(&mut |row, out| rows.write(row, out)), out)
     }
 }

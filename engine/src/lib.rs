@@ -76,7 +76,7 @@ pub use status::{Monitor, Status};
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli {
-    pub use crate::cat::command::{cat_events, cat_remote};
+    pub use crate::cat::command::{cat_events, cat_remote, cat_table};
     pub use crate::cat::visible_files;
     pub use crate::status::words::{counted, printable, quote_arguments};
 }

@@ -8,7 +8,7 @@ use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet, prometheus_text
 use prometheus_client::metrics::MetricType::{self, Counter, Gauge, Histogram};
 use prometheus_client::registry::Registry;
 
-use crate::status::{ChannelStatus, SinkStatus, SourceStatus, Status};
+use crate::status::{CatalogStatus, ChannelStatus, SinkStatus, SourceStatus, Status, TableStatus};
 
 /// Senders choose the names of fields, so only a sink's most frequent ones become labels.
 const FIELDS_MAX: usize = 20;
@@ -72,6 +72,22 @@ const SINKS: &[Metric<SinkStatus>] = &[
     ("sink_dead_letter_files", Gauge, "Files of dead letters that await a replay.", |s| s.dead_letter_file_count),
 ];
 
+#[rustfmt::skip]
+const CATALOGS: &[Metric<CatalogStatus>] = &[
+    ("sink_commits", Counter, "Commits to Iceberg tables.", |c| c.commits),
+    ("sink_commit_conflicts", Counter, "Commits tried again, as another writer was first.", |c| c.conflicts),
+    ("sink_last_commit_time_seconds", Gauge, "When its latest commit was, or 0.",
+        |c| c.last_commit.unwrap_or(0) as u64 / 1000),
+];
+
+#[rustfmt::skip]
+const TABLES: &[Metric<TableStatus>] = &[
+    ("sink_table_events", Counter, "Events committed, by table.", |t| t.events),
+    ("sink_table_commits", Counter, "Commits, by table.", |t| t.commits),
+    ("sink_table_last_commit_time_seconds", Gauge, "When a table's latest commit was, or 0.",
+        |t| t.last_commit.unwrap_or(0) as u64 / 1000),
+];
+
 pub(super) fn text(status: Arc<Status>, names_fields: bool) -> String {
     let (mut registry, mut text) = (Registry::with_prefix("logweir"), String::new());
     registry.register_collector(Box::new(Snapshot { status, names_fields }));
@@ -108,6 +124,18 @@ impl Collector for Snapshot {
             sink.rolls.iter().map(move |(reason, count)| labelled(sink, "reason", reason, *count))
         });
         out.family("sink_rolls", Counter, "Files ended, by reason.", rolls)?;
+        for (name, kind, help, value) in CATALOGS {
+            let of = |sink: &SinkStatus| sink.catalog.as_ref().map(|it| value(it) as f64);
+            let series = sinks().filter_map(|sink| Some((sink_labels(sink), of(sink)?)));
+            out.family(name, *kind, help, series)?;
+        }
+        // A table's name can quote an event, as a field's does.
+        for (name, kind, help, value) in TABLES {
+            let series = sinks().filter(|_| self.names_fields).flat_map(|sink| {
+                sink.tables().iter().map(move |it| labelled(sink, "table", &it.name, value(it)))
+            });
+            out.family(name, *kind, help, series)?;
+        }
         let fields = sinks().filter(|_| self.names_fields).flat_map(|sink| {
             let fields = sink.most_rescued(FIELDS_MAX).into_iter();
             fields.map(move |(field, count)| labelled(sink, "field", field, count))

@@ -24,11 +24,12 @@ pub(super) fn check_tables(sinks: &[ConfiguredSink]) -> Result<(), (String, Stri
                 && table == other_table
                 && filters.is_none_or(|(filter, other)| filter.overlaps(other))
             {
+                let key = if sink.has_catalog() { "table" } else { "path" };
                 let problem = format!(
-                    "the sink `{}` would put the same events into this table, so their rows would be there twice; give the two different paths, filters that exclude each other, or the same `group`",
+                    "the sink `{}` would put the same events into this table, so their rows would be there twice; give the two different {key}s, filters that exclude each other, or the same `group`",
                     other.name
                 );
-                return Err((format!("sinks.{}.path", sink.name), problem));
+                return Err((format!("sinks.{}.{key}", sink.name), problem));
             }
         }
     }
@@ -87,6 +88,10 @@ fn outputs_of(sink: &ConfiguredSink, data_dir: &Path) -> Vec<OwnFiles> {
         && let Some(TableFolders { root, pattern }) = TableFolders::of(options)
         && split_url(&root).is_none()
     {
+        if options.catalog().is_some() {
+            outputs.extend(table_files(root.as_ref(), &pattern, options.format.extension()));
+            return outputs;
+        }
         let prefix = options.file_prefix.rsplit('/').next().unwrap_or_default();
         let suffix = options.file_suffix.as_deref().unwrap_or(options.format.extension());
         // The middle of a file's name, in logweir's style and in Flume's.
@@ -96,4 +101,22 @@ fn outputs_of(sink: &ConfiguredSink, data_dir: &Path) -> Vec<OwnFiles> {
         }
     }
     outputs
+}
+
+/// The files of the tables in a folder catalog. Each commit adds metadata, which would make new events.
+fn table_files(catalog: &Path, name: &str, extension: &str) -> [OwnFiles; 3] {
+    // A dot in an escape such as `%{host.name}` separates no folders.
+    let mut is_inside = false;
+    let separates = |symbol| {
+        is_inside = symbol == '{' || (is_inside && symbol != '}');
+        symbol == '.' && !is_inside
+    };
+    let folder = Vec::from_iter(name.split(separates)).join("/");
+    let file = format!("part-000000000000-0000000000000000{extension}");
+    [
+        format!("data/{file}"),
+        format!("data/%{{partition}}/{file}"),
+        "metadata/v1.metadata.json".into(),
+    ]
+    .map(|path| OwnFiles::new(catalog, &format!("{folder}/{path}")))
 }

@@ -13,8 +13,8 @@ use parking_lot::Mutex;
 use super::inventory::LetterInventory;
 use super::trends::{DeadLetterStreak, Growth, SinkSample};
 use super::{
-    ChannelStatus, FileStatus, SinkInfo, SinkStatus, SourceStatus, Status, health, held_by, millis,
-    with_short_names,
+    CatalogStatus, ChannelStatus, FileStatus, SinkInfo, SinkStatus, SourceStatus, Status, health,
+    held_by, millis, with_short_names,
 };
 use crate::source::SourceTallyHandle;
 
@@ -61,6 +61,8 @@ pub(super) struct SinkTrends {
     pub dead_streak: DeadLetterStreak,
     rescued: Growth,
     lost: Growth,
+    /// For each table, a hash of its notice.
+    notices: BTreeMap<String, Growth>,
 }
 
 /// The causes of concern at the previous snapshot and at this one, so that each is logged only when
@@ -241,6 +243,13 @@ fn sink_attention(
     if trends.lost.is_recent(summary.lost, now) {
         causes.push(("lost".into(), health::events_lost(summary)));
     }
+    for table in summary.tables() {
+        let Some(notice) = &table.notice else { continue };
+        let hash = xxhash_rust::xxh3::xxh3_64(notice.as_bytes());
+        if trends.notices.entry(table.name.clone()).or_default().is_recent(hash, now) {
+            causes.push((format!("notice {hash}"), notice.clone()));
+        }
+    }
     drop(trends);
     let part = format!("sink {}", summary.name);
     causes.into_iter().map(|(cause, sentence)| logged.attention(&part, &cause, sentence)).collect()
@@ -318,6 +327,9 @@ fn sink_status(
         rescued: with_short_names(tally.mismatches),
         remedies: tally.remedies,
         recent_files: recent_files.collect(),
+        // A sink that was added in code shows that it has a catalog only by its first commit.
+        catalog: (sink.info.has_catalog || !tally.tables.is_empty())
+            .then(|| CatalogStatus::of(tally.tables)),
         ..sink.info.empty_status()
     }
 }

@@ -1,4 +1,4 @@
-// The sinks' counts, and the recent files.
+// The sinks' counts, their Iceberg tables, and the recent files.
 
 import { html } from "./dom.js";
 import { count, counted, size, span } from "./format.js";
@@ -33,6 +33,24 @@ function tally(title, counts, shownMax) {
   const rest = entries.length - tags.length;
   return html(tags.length ? "td.quiet.tally" : "td.quiet.tally.none", { "data-label": title },
     tags.length ? tags : "–", rest && `and ${count(rest)} more`);
+}
+
+export function tables({ sinks, time }) {
+  const writers = sinks.filter((sink) => sink.catalog?.tables.length);
+  if (!writers.length) return html("p.empty", "Nothing has been committed since the start.");
+  const item = (sink, table) => html("li", { "data-key": `${sink.name} ${table.name}` },
+    html("div.head", html("span.tag", { title: sink.name }, sink.name),
+      html("span.total", `${counted(table.events, "event")} in ${counted(table.commits, "commit")}`,
+        table.conflicts && `, after ${counted(table.conflicts, "conflict")}`),
+      table.last_commit && html("span.quiet.age", `${span(time - table.last_commit)} ago`)),
+    html("p.place", table.name, table.snapshot && `, at snapshot ${table.snapshot}`),
+    table.notice && html("p.attention", table.notice));
+  const unlisted = ({ name, catalog }) => {
+    const rest = catalog.table_count - catalog.tables.length;
+    return rest && html("li.quiet", `and ${counted(rest, "more table")} of the sink ${name}`);
+  };
+  return html("ul.list", { tabindex: 0 },
+    writers.map((sink) => [sink.catalog.tables.map((table) => item(sink, table)), unlisted(sink)]));
 }
 
 export function files({ sinks, time }) {

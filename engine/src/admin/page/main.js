@@ -6,7 +6,7 @@ import { figures } from "./figures.js";
 import { clock, span } from "./format.js";
 import { History } from "./history.js";
 import { command, letters } from "./letters.js";
-import { accounts, files } from "./lists.js";
+import { accounts, files, tables } from "./lists.js";
 import { pipeline, wires } from "./pipeline.js";
 import { banner, judge } from "./verdict.js";
 
@@ -66,6 +66,8 @@ function draw() {
   show(byId("figures"), figures(status, history));
   show(byId("pipeline"), pipeline(status, history));
   show(byId("accounts"), accounts(status));
+  byId("iceberg").hidden = !status.sinks.some((sink) => sink.catalog);
+  showUnlessSelected(byId("tables"), tables(status));
   showUnlessSelected(byId("files"), files(status));
   showUnlessSelected(byId("letters"), letters(status));
   for (const [id, chart] of Object.entries({ throughput, backlog })) {

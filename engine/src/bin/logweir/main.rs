@@ -1,5 +1,7 @@
 //! The `logweir` command. It parses arguments, handles signals and prints; the library does the work.
 
+mod cat;
+mod catalog;
 mod ddl;
 mod dead_letters;
 mod flags;
@@ -20,10 +22,9 @@ use std::time::Duration;
 
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use clap::{Arg, ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
-use logweir::cli::{self, counted};
+use logweir::cli::counted;
 use logweir::sinks::BoxError;
 use logweir::sinks::common::local_path;
-use logweir::sinks::store::split_url;
 use logweir::{Config, Error};
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -77,25 +78,15 @@ enum Command {
     /// Say whether data is flowing and if not why; exits 3 if no agent runs, and 4 if it is unhealthy
     #[command(after_help = "Example:\n  logweir status agent.toml")]
     Status(Box<status::Arguments>),
-    /// Print files, or all files under folders: text as it is, other formats as JSON lines
+    /// Print files, all files under folders, or Iceberg tables: text as it is, other formats as JSON lines
     #[command(
-        after_help = "Examples:\n  logweir cat out | head\n  logweir cat old --events | logweir load - --to new --type price=double"
+        after_help = "Examples:\n  logweir cat out | head\n  logweir cat logs.web --catalog lake\n  logweir cat old --events | logweir load - --to new --type price=double"
     )]
-    Cat {
-        /// Files or folders: local, hdfs:// or s3://
-        #[arg(required = true, value_name = "PATH")]
-        paths: Vec<PathBuf>,
-        /// Print each row as the event that it was, rescued values included, for `load` to take
-        #[arg(long)]
-        events: bool,
-        /// Leave out the fields that key=value folders stand for
-        #[arg(long)]
-        no_partitions: bool,
-        #[command(flatten)]
-        store: flags::StoreFlags,
-    },
+    Cat(Box<cat::Arguments>),
     /// Print the declared or inferred schema, with queries, or the DDL for Spark, Hive and Trino
-    #[command(after_help = "Example:\n  logweir schema out --ddl")]
+    #[command(
+        after_help = "Examples:\n  logweir schema out --ddl\n  logweir schema logs.web --catalog lake"
+    )]
     Schema(Box<schema::Arguments>),
     /// Verify, print or repair a log that no agent has open
     #[command(subcommand, after_help = "Example:\n  logweir log verify data")]
@@ -128,9 +119,7 @@ fn main() -> ExitCode {
         Command::Convert(arguments) => flume::convert(*arguments),
         Command::Check { config, connect } => check(&config, connect),
         Command::Status(arguments) => status::run(*arguments),
-        Command::Cat { paths, events, no_partitions, store } => {
-            cat(&paths, events, !no_partitions, &store)
-        }
+        Command::Cat(arguments) => cat::run(*arguments),
         Command::Schema(arguments) => schema::run(*arguments),
         Command::Log(command) => log::run(command),
         Command::DeadLetters(command) => dead_letters::run(command),
@@ -210,19 +199,4 @@ fn check(file: &Path, connect: bool) -> Outcome {
         }
     }
     Ok(exit_code(is_sound))
-}
-
-fn cat(paths: &[PathBuf], events: bool, partitions: bool, store: &flags::StoreFlags) -> Outcome {
-    let mut out = std::io::BufWriter::with_capacity(1 << 16, std::io::stdout().lock());
-    for path in paths {
-        match path.to_str().filter(|path| split_url(path).is_some()) {
-            Some(url) => {
-                let store = store.options_for(url)?.open(url)?;
-                cli::cat_remote(&*store, url, events, partitions, &mut out)
-            }
-            None if events => cli::cat_events(path, partitions, &mut out),
-            None => logweir::cat(path, partitions, &mut out),
-        }?;
-    }
-    Ok(ExitCode::SUCCESS)
 }

@@ -3,27 +3,25 @@
 use std::fs::File;
 use std::io::{self, IsTerminal, Read, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use clap::{Args, ValueEnum};
 use logweir::cli::visible_files;
 use logweir::orc::Type;
 use logweir::sinks::internal::FormatKeys;
-use logweir::sinks::{BoxError, FileSink, FileSinkOptions, Format, TableSchema};
+use logweir::sinks::{BoxError, FileSink, FileSinkOptions, TableSchema};
 use logweir::{Config, Error, Load};
 
-use crate::ddl;
 use crate::flags::{SinkFlags, name_flag};
-use crate::{Outcome, exit_code};
+use crate::{Outcome, catalog, ddl, exit_code};
 
 #[derive(Args)]
 pub(crate) struct Arguments {
-    /// A configuration file (.toml), a table's folder, or input files as for load
+    /// A configuration file (.toml), a table's folder, input files as for load, or with --catalog a table such as logs.web
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
     /// Print the statements that create the table in a catalog, or bring it up to date
     #[arg(long, value_name = "ENGINE", num_args = 0..=1, require_equals = true)]
-    #[arg(default_missing_value = "spark")]
+    #[arg(default_missing_value = "spark", conflicts_with = "catalog")]
     ddl: Option<Dialect>,
     /// The table's name in the DDL [default: its folder's]
     #[arg(long, requires = "ddl")]
@@ -47,11 +45,19 @@ enum Dialect {
     Trino,
 }
 
-type Tables = Vec<(TableSchema, Arc<dyn Format>)>;
+/// Each table, with the options of a sink that writes it.
+type Tables = Vec<(TableSchema, FileSinkOptions)>;
 
 pub(crate) fn run(arguments: Arguments) -> Outcome {
     let mut is_published = true;
-    let found = match &arguments.paths[..] {
+    if let ([folder], None) = (&arguments.paths[..], &arguments.flags.catalog) {
+        catalog::refuse_folder(folder)?;
+    }
+    let mut found = match &arguments.paths[..] {
+        names if let (Some(catalog), None) = (&arguments.flags.catalog, &arguments.to) => {
+            let find = |name| catalog::existing_tables(catalog, name, &arguments.flags.store);
+            names.iter().map(|name| find(name.as_path())).collect::<Result<Vec<_>, _>>()?.concat()
+        }
         [folder] if folder.is_dir() && !holds_inputs(folder) => {
             tables_of(options_for_folder(folder)?)?
         }
@@ -68,13 +74,21 @@ pub(crate) fn run(arguments: Arguments) -> Outcome {
             let path = arguments.to.unwrap_or("/dev/null/events".into());
             let encoding = arguments.flags.encoding.clone();
             let sink = arguments.flags.into_options(path).map_err(name_flag)?;
-            let format = sink.format.clone();
-            let mut load = Load::new(arguments.paths, sink);
+            let mut load = Load::new(arguments.paths, sink.clone());
             load.encoding = encoding;
             let tables = load.dry_run().map_err(name_flag)?.tables;
-            tables.into_iter().map(|table| (table, format.clone())).collect()
+            tables.into_iter().map(|table| (table, sink.clone())).collect()
         }
     };
+    let is_in_catalog = |(_, sink): &(_, FileSinkOptions)| sink.catalog().is_some();
+    if arguments.ddl.is_some() && found.iter().any(is_in_catalog) {
+        found.retain(|table| !is_in_catalog(table));
+        if found.is_empty() {
+            return Err(
+                "an Iceberg table needs no DDL; leave out --ddl to see how to query it".into()
+            );
+        }
+    }
     if found.is_empty() {
         return Err("no table has columns yet; give a sample of the events, as in `logweir schema events.json`".into());
     }
@@ -99,8 +113,8 @@ fn print_ddl(found: &Tables, names: &[String], dialect: Dialect) -> io::Result<(
         Dialect::Spark => ddl::ddl,
         Dialect::Trino => ddl::trino_ddl,
     };
-    for ((table, format), name) in found.iter().zip(names) {
-        let statements = ddl(table, &**format, name);
+    for ((table, sink), name) in found.iter().zip(names) {
+        let statements = ddl(table, &*sink.format, name);
         writeln!(io::stdout(), "{statements}")?;
         // If the DDL is piped into an engine, nobody would see its comments.
         if !io::stdout().is_terminal() {
@@ -119,16 +133,19 @@ fn print_columns(found: &Tables, first_name: Option<&str>) -> io::Result<()> {
         let folder = if found.len() > 1 { format!("{}\t", table.folder) } else { String::new() };
         writeln!(io::stdout(), "{folder}{}", Type::Struct(table.fields.clone()))?;
     }
-    if let (Some((table, format)), Some(name)) = (found.first(), first_name) {
-        let queries = ddl::queries(table, &**format, name);
+    if let (Some((table, sink)), Some(name)) = (found.first(), first_name) {
+        let queries = match sink.catalog() {
+            Some(catalog) => ddl::iceberg_queries(catalog, &table.folder),
+            None => ddl::queries(table, &*sink.format, name),
+        };
         writeln!(io::stderr(), "\nTo query all columns of {}:\n\n{queries}", table.folder)?;
     }
     Ok(())
 }
 
 fn tables_of(options: FileSinkOptions) -> Result<Tables, BoxError> {
-    let format = options.format.clone();
-    Ok(FileSink::new(options)?.tables()?.into_iter().map(|table| (table, format.clone())).collect())
+    let tables = FileSink::new(options.clone())?.tables()?;
+    Ok(tables.into_iter().map(|table| (table, options.clone())).collect())
 }
 
 /// Whether a folder's files are something to load, and not a table of ORC or Parquet.

@@ -9,7 +9,7 @@ use bytesize::ByteSize;
 use clap::Args;
 use indicatif::HumanCount;
 use logweir::cli::{printable, quote_arguments};
-use logweir::status::{ChannelStatus, DeadLetterExcerpt, SinkStatus, SourceStatus};
+use logweir::status::{CatalogStatus, ChannelStatus, DeadLetterExcerpt, SinkStatus, SourceStatus};
 use logweir::{Config, Error, Status};
 use serde::Serialize;
 
@@ -19,7 +19,7 @@ use crate::{Outcome, counted};
 /// The exit codes, as for the `status` action of an init script.
 const NOT_RUNNING: u8 = 3;
 const UNHEALTHY: u8 = 4;
-/// How many of a sink's files, fields and reasons for dead letters are printed.
+/// How many of a sink's files, tables, fields and reasons for dead letters are printed.
 const SHOWN_MAX: usize = 3;
 
 #[derive(Args)]
@@ -176,8 +176,28 @@ impl StatusReport {
             let (age, events) = (self.since(file.time), counted(file.events, "event"));
             ("", format!("{age} ago, {events}: {}", file.path))
         }));
+        rows.extend(sink.catalog.iter().flat_map(|catalog| self.commits(catalog)));
         rows.extend(dead_letters(sink));
         (format!("sink {}: {} -> {}", sink.name, sink.channel, sink.destination), rows)
+    }
+
+    fn commits(&self, catalog: &CatalogStatus) -> Vec<(&'static str, String)> {
+        let tables = counted(catalog.table_count, "table");
+        let (commits, conflicts) =
+            (HumanCount(catalog.commits), counted(catalog.conflicts, "conflict"));
+        let mut rows = vec![match catalog.last_commit {
+            None => ("commits", "none yet".into()),
+            Some(_) => ("commits", format!("{commits} to {tables}, after {conflicts}")),
+        }];
+        for table in catalog.tables.iter().take(SHOWN_MAX) {
+            let mut text = format!("{}: {}", table.name, counted(table.events, "event"));
+            if let Some((time, snapshot)) = table.last_commit.zip(table.snapshot.as_ref()) {
+                text += &format!(", the latest {} ago in snapshot {snapshot}", self.since(time));
+            }
+            rows.push(("", text));
+            rows.extend(table.notice.iter().map(|notice| ("", format!("  {notice}"))));
+        }
+        rows
     }
 
     fn place_in_group(&self, sink: &SinkStatus) -> String {

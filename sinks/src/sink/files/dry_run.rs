@@ -12,6 +12,7 @@ use crate::common::error::Context;
 use crate::format::Field;
 use crate::store::folder_of;
 use crate::store::{LocalStore, Store};
+use crate::table::restore::Restorer;
 use crate::{Result, Tally};
 use logweir_wal::{LocalDisk, SystemClock};
 use std::sync::Arc;
@@ -99,6 +100,13 @@ impl FileSink {
             }
         }
         Ok(files)
+    }
+
+    /// What turns the rows of the sink's only table in a catalog back into events.
+    #[doc(hidden)]
+    pub fn restorer(&self) -> Result<Restorer> {
+        let stored = self.decoder().schema_store(0).load(&self.pattern())?;
+        Ok(Restorer::for_table(stored.definition))
     }
 
     /// Routes and decodes events as a run would. It reads the destination, and changes nothing.

@@ -3,7 +3,7 @@
 
 use logweir_sinks::{Format, TableSchema};
 
-use super::{default_name, format_name, hive, location, sql_string, trino};
+use super::{default_name, format_name, hive, location, python_string, sql_string, trino};
 
 /// For Spark, Trino, DuckDB and pyarrow: a heading, and the query that sees every column of the
 /// table, with its partition keys as strings. `name` is as for [`ddl`](super::ddl).
@@ -46,10 +46,11 @@ fn duckdb(table: &TableSchema, format: &str) -> String {
 }
 
 fn pyarrow(table: &TableSchema, format: &str) -> String {
-    // A JSON string is also a Python string.
-    let string = |text: &str| serde_json::Value::from(text).to_string();
-    let keys: Vec<_> =
-        table.partition_keys.iter().map(|key| format!("({}, pa.string())", string(key))).collect();
+    let keys: Vec<_> = table
+        .partition_keys
+        .iter()
+        .map(|key| format!("({}, pa.string())", python_string(key)))
+        .collect();
     format!(
         "import pyarrow as pa, pyarrow.dataset as ds\n\
          keys = pa.schema([{}])\n\
@@ -57,7 +58,7 @@ fn pyarrow(table: &TableSchema, format: &str) -> String {
          schemas = [file.physical_schema for file in ds.dataset(**files).get_fragments()]\n\
          dataset = ds.dataset(**files, schema=pa.unify_schemas([*schemas, keys]))",
         keys.join(", "),
-        string(&table.folder),
+        python_string(&table.folder),
     )
 }
 
