@@ -1,15 +1,21 @@
 //! What the sinks that speak HTTP share: TLS settings, addresses, pauses and error messages.
 
+#[cfg(feature = "http")]
+use std::collections::BTreeMap;
 use std::error::Error as _;
 use std::fs;
 use std::time::Duration;
 
+#[cfg(feature = "http")]
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use reqwest::redirect::Policy;
 use reqwest::{Certificate, Client, Identity, Url};
 
 use super::tls::pem;
 use crate::common::error::root_cause;
 use crate::{BoxError, TlsIdentity, TlsOptions};
+#[cfg(feature = "http")]
+use crate::{Error, Secret};
 
 #[cfg(any(feature = "elasticsearch", feature = "s3"))]
 pub(crate) fn client(
@@ -77,13 +83,41 @@ pub(crate) fn shown(url: &Url) -> String {
     format!("{}{}", url.origin().ascii_serialization(), url.path().trim_end_matches('/'))
 }
 
+/// The value of the setting `key` as that of a header. It may be a secret.
+#[cfg(feature = "http")]
+pub(crate) fn header_value(key: &str, text: &str) -> crate::Result<HeaderValue> {
+    let mut value = HeaderValue::from_str(text)
+        .map_err(|_| Error::setting(key, "give one line, without control characters"))?;
+    value.set_sensitive(true);
+    Ok(value)
+}
+
+/// Adds those of a sink's table `headers`, each in place of any that has its name.
+#[cfg(feature = "http")]
+pub(crate) fn add_headers(
+    headers: &mut HeaderMap,
+    given: &BTreeMap<String, Secret>,
+) -> crate::Result<()> {
+    for (name, text) in given {
+        let key = format!("headers.{name}");
+        let name = HeaderName::try_from(name)
+            .map_err(|_| Error::setting(&key, "no header can have this name"))?;
+        if ["content-length", "transfer-encoding", "idempotency-key"].contains(&name.as_str()) {
+            return Err(Error::setting(&key, "it differs for each request; leave it out"));
+        }
+        let value = header_value(&key, text.expose())?;
+        headers.try_insert(name, value).map_err(|error| Error::setting(&key, error))?;
+    }
+    Ok(())
+}
+
 /// The longest pause that a server can ask for, so that one wrong answer cannot stop a sink for days.
 #[cfg(feature = "http")]
 pub(crate) const RETRY_AFTER_MAX: Duration = Duration::from_secs(300);
 
 /// The pause that an answer asks for with `Retry-After`, up to [`RETRY_AFTER_MAX`].
 #[cfg(feature = "http")]
-pub(crate) fn retry_after(headers: &reqwest::header::HeaderMap) -> Option<Duration> {
+pub(crate) fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let text = |name| Some(headers.get(name)?.to_str().ok()?.trim());
     let date = |text| {
         ["%a, %d %b %Y %T GMT", "%A, %d-%b-%y %T GMT", "%a %b %e %T %Y"]

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 use std::{env, fmt, io};
 
 use object_store::CredentialProvider;
@@ -15,11 +15,8 @@ use reqsign_crypto_rustcrypto::RustCryptoProvider;
 use super::reqsign_io::{ReqsignIo, SharedFile};
 use super::source::CredentialSource;
 use super::{AwsOptions, variable};
+use crate::net::lease::{Fetched, Lease};
 
-/// Keys are renewed this long before they expire. EC2 has an instance's next keys ready by then.
-const RENEWAL_LEAD: Duration = Duration::from_secs(5 * 60);
-/// The least time between two fetches, so that callers who waited for one share its result.
-const FETCH_PAUSE_MIN: Duration = Duration::from_secs(1);
 const PROBLEM_CHARS_MAX: usize = 400;
 /// reqsign does not say whether a profile exists, so one that has none of these counts as missing.
 const PROFILE_KEYS: [&str; 12] = [
@@ -45,42 +42,7 @@ pub(crate) struct AwsCredentials {
     source: CredentialSource,
     reqsign_io: ReqsignIo,
     context: Context,
-    latest: tokio::sync::Mutex<Option<CachedKeys>>,
-}
-
-/// The result of the latest fetch. Its times are wall-clock times, since a monotonic clock stops
-/// while the machine sleeps.
-struct CachedKeys {
-    outcome: Result<Arc<AwsCredential>, String>,
-    expiry: Option<SystemTime>,
-    at: SystemTime,
-}
-
-/// Keys, and when they expire.
-type ExpiringKeys = (AwsCredential, Option<SystemTime>);
-
-impl CachedKeys {
-    /// A failure does not replace keys that are still valid.
-    fn after(old: Option<Self>, fresh: Result<ExpiringKeys, String>, at: SystemTime) -> Self {
-        let is_valid = |old: &Self| old.outcome.is_ok() && old.expiry.is_some_and(|end| at < end);
-        match (fresh, old.filter(is_valid)) {
-            (Ok((keys, expiry)), _) => Self { outcome: Ok(keys.into()), expiry, at },
-            (Err(problem), Some(old)) => {
-                tracing::debug!("the credentials are not renewed yet: {problem}");
-                Self { at, ..old }
-            }
-            (Err(problem), None) => Self { outcome: Err(problem), expiry: Some(at), at },
-        }
-    }
-
-    /// Whether to fetch again. Near the expiry, it waits half of the time that is left. That allows
-    /// several retries, and does not flood a source whose keys are short-lived.
-    fn is_due(&self, now: SystemTime) -> bool {
-        let Some(expiry) = self.expiry else { return false };
-        let left = expiry.duration_since(self.at).unwrap_or_default();
-        let pause = left.saturating_sub(RENEWAL_LEAD).max(left / 2).max(FETCH_PAUSE_MIN);
-        !now.duration_since(self.at).is_ok_and(|age| age < pause)
-    }
+    latest: tokio::sync::Mutex<Option<Lease<Arc<AwsCredential>>>>,
 }
 
 impl fmt::Debug for AwsCredentials {
@@ -155,11 +117,11 @@ impl AwsCredentials {
             return fetched.outcome.clone();
         }
         let (fresh, at) = (self.fetch().await, SystemTime::now());
-        let fetched = CachedKeys::after(latest.take(), fresh, at);
+        let fetched = Lease::after(latest.take(), fresh, at);
         latest.insert(fetched).outcome.clone()
     }
 
-    async fn fetch(&self) -> Result<ExpiringKeys, String> {
+    async fn fetch(&self) -> Fetched<Arc<AwsCredential>> {
         let CredentialSource { provider, name, remedy } = &self.source;
         let fetched = provider.provide_credential_dyn(&self.context).await;
         let cause = self.reqsign_io.take_failure();
@@ -170,7 +132,7 @@ impl AwsCredentials {
                     secret_key: keys.secret_access_key,
                     token: keys.session_token.filter(|token| !token.is_empty()),
                 };
-                return Ok((credential, keys.expires_in.map(|time| time.as_system_time())));
+                return Ok((credential.into(), keys.expires_in.map(|time| time.as_system_time())));
             }
             Ok(None) => "it is turned off".into(),
             Err(error) => {
@@ -216,23 +178,4 @@ fn context_of(reqsign_io: &ReqsignIo, variables: &HashMap<String, String>) -> Co
         .with_http_send(reqsign_io.clone())
         .with_command_execute(reqsign_io.clone())
         .with_crypto(RustCryptoProvider::new())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn keys_are_renewed_ahead_of_time_and_kept_until_they_expire() {
-        let at = |seconds| SystemTime::UNIX_EPOCH + Duration::from_secs(seconds);
-        let keys = AwsCredential { key_id: "id".into(), secret_key: "secret".into(), token: None };
-        let first = CachedKeys::after(None, Ok((keys, Some(at(3600)))), at(0));
-        assert!(!first.is_due(at(3299)) && first.is_due(at(3300)));
-
-        let kept = CachedKeys::after(Some(first), Err("down".into()), at(3300));
-        assert!(kept.outcome.is_ok() && !kept.is_due(at(3449)) && kept.is_due(at(3450)));
-
-        let expired = CachedKeys::after(Some(kept), Err("down".into()), at(3600));
-        assert!(expired.outcome.is_err() && !expired.is_due(at(3600)) && expired.is_due(at(3601)));
-    }
 }

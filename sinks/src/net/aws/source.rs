@@ -47,6 +47,10 @@ impl CredentialSource {
         profile: &Profile,
         region: &str,
     ) -> Result<Self, String> {
+        #[cfg(feature = "iceberg")]
+        if let Some(issuer) = &options.issuer {
+            return Ok(Self::new(issuer.clone(), "the catalog", "events wait until it gives some"));
+        }
         if let Some(key) = &options.access_key {
             let token = options.session_token.as_ref().map(|token| token.expose());
             return Ok(Self::fixed("the settings", key.id.expose(), key.secret.expose(), token));

@@ -14,8 +14,9 @@ use reqwest::header::{AUTHORIZATION, CONTENT_ENCODING, CONTENT_TYPE, HeaderValue
 use reqwest::{Client, Method, Url};
 
 use super::reply::{self, ServerError};
-use super::signer::Signer;
+use super::signer::signer_for;
 use super::{AwsService, Credentials, ElasticsearchOptions};
+use crate::net::aws::Signer;
 use crate::net::http_client::{self, describe, shown};
 use crate::sink::shared::RetryAfter;
 use crate::{Error, Result};
@@ -60,7 +61,7 @@ impl Endpoint {
         let authorization = authorization(options.credentials.as_ref())?;
         let mut signer = None;
         if let Some(Credentials::Aws(aws, service)) = &options.credentials {
-            signer = Some(Arc::new(Signer::new(aws, *service, &urls[0])));
+            signer = Some(Arc::new(signer_for(aws, *service, &urls[0])));
         }
         let endpoint = |url| Self {
             url,
@@ -78,17 +79,14 @@ impl Endpoint {
     }
 
     pub(super) fn is_serverless(&self) -> bool {
-        self.signer.as_ref().is_some_and(|signer| signer.service == AwsService::Serverless)
+        self.signer.as_ref().is_some_and(|signer| signer.service == AwsService::Serverless.name())
     }
 
     /// Parses a response whose status is not 200.
     pub(super) fn error(&self, status: u16, body: &[u8]) -> ServerError {
         let mut error = ServerError::of_request(status, body);
         if let Some(signer) = self.signer.as_ref().filter(|_| matches!(status, 401 | 403)) {
-            // An error about a signature quotes the request, including its session token.
-            let shown = error.reason.split("x-amz-security-token").next().unwrap_or_default();
-            error.reason = format!("{}{}", shown.trim_end_matches('.'), signer.advice());
-            signer.forget_if_outdated();
+            error.reason = signer.explain_refusal(&error.reason);
         }
         error
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use reqwest::Url;
-use reqwest::header::{self, HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::{self, HeaderMap};
 
 use super::{BackoffOptions, RequestLimits};
 use crate::net::http_client;
@@ -111,23 +111,10 @@ impl HttpSinkOptions {
     }
 
     pub(super) fn header_map(&self) -> Result<HeaderMap> {
-        let value = |key: &str, text: &str| {
-            HeaderValue::from_str(text)
-                .map_err(|_| Error::setting(key, "give one line, without control characters"))
-        };
         let mut headers = HeaderMap::new();
-        headers.insert(header::CONTENT_TYPE, value("content_type", &self.content_type)?);
-        for (name, text) in &self.headers {
-            let key = format!("headers.{name}");
-            let name = HeaderName::try_from(name)
-                .map_err(|_| Error::setting(&key, "no header can have this name"))?;
-            if ["content-length", "transfer-encoding", "idempotency-key"].contains(&name.as_str()) {
-                return Err(Error::setting(&key, "it differs for each request; leave it out"));
-            }
-            let mut value = value(&key, text.expose())?;
-            value.set_sensitive(true);
-            headers.try_insert(name, value).map_err(|error| Error::setting(&key, error))?;
-        }
+        let content_type = http_client::header_value("content_type", &self.content_type)?;
+        headers.insert(header::CONTENT_TYPE, content_type);
+        http_client::add_headers(&mut headers, &self.headers)?;
         Ok(headers)
     }
 }

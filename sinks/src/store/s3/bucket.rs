@@ -14,7 +14,7 @@ use object_store::{
     Error, GetOptions, ListResult, ObjectStore, ObjectStoreExt, PutMode, PutOptions,
 };
 
-use super::client::{Connector, S3Client};
+use super::client::{Connector, S3Client, is_table_bucket};
 use super::failure::S3Failure;
 use crate::net::remote::{CircuitBreaker, Deadline, FAIL_FAST_TIME, Reactor};
 use crate::store::S3Options;
@@ -63,7 +63,7 @@ pub(super) struct Bucket {
     deadline: Deadline,
     breaker: CircuitBreaker,
     is_reached: AtomicBool,
-    reactor: Reactor,
+    reactor: Arc<Reactor>,
 }
 
 pub(super) fn prefix_of(folder: &Key) -> String {
@@ -71,13 +71,17 @@ pub(super) fn prefix_of(folder: &Key) -> String {
 }
 
 impl Bucket {
-    pub(super) fn new(name: &str, options: Arc<S3Options>) -> io::Result<Self> {
+    pub(super) fn new(
+        name: &str,
+        options: Arc<S3Options>,
+        reactor: Arc<Reactor>,
+    ) -> io::Result<Self> {
         Ok(Self {
             deadline: Deadline::new(options.call_timeout),
             connector: Connector::new(name, options)?,
             breaker: CircuitBreaker::new(FAIL_FAST_TIME),
             is_reached: false.into(),
-            reactor: Reactor::new("logweir-s3")?,
+            reactor,
         })
     }
 
@@ -154,6 +158,9 @@ impl Bucket {
     /// Fails unless the endpoint, the credentials and the bucket are right. It lists only under `key`,
     /// since a policy may forbid the rest of the bucket.
     pub(super) fn probe(&self, key: &Key) -> io::Result<()> {
+        if is_table_bucket(self.name()) {
+            return self.head(&format!("{}_SUCCESS", prefix_of(key)).into()).map(drop);
+        }
         let options = PaginatedListOptions { max_keys: Some(1), ..Default::default() };
         self.list_page(key, options).map(drop)
     }

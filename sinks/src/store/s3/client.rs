@@ -33,6 +33,11 @@ pub(super) fn is_directory_bucket(name: &str) -> bool {
     name.ends_with("--x-s3") || name.ends_with("--xa-s3")
 }
 
+/// Whether `name` stands for a table of S3 Tables, whose objects cannot be listed or deleted.
+pub(crate) fn is_table_bucket(name: &str) -> bool {
+    name.ends_with("--table-s3")
+}
+
 /// Keeps a client, and makes a new one when `ca_file` or AWS's shared files change.
 #[derive(Debug)]
 pub(super) struct Connector {
