@@ -42,7 +42,10 @@ impl IcebergSettings {
                 );
                 return Err(Error::setting("catalog", problem));
             }
-            _ => (absolute_folder(catalog, &options.files.base_dir)?, None),
+            _ => {
+                options.rest.refuse_for_folder()?;
+                (absolute_folder(catalog, &options.files.base_dir)?, None)
+            }
         };
         let parse = |terms: &Vec<String>| {
             PartitionTerm::parse_all(terms).map_err(|problem| Error::setting("partition", problem))
