@@ -38,6 +38,8 @@ enum Command {
         #[command(flatten)]
         options: Options,
     },
+    /// Measure HTTP to an Iceberg table, beside plain files of the same format.
+    Iceberg(Options),
     /// Measure `logweir load` beside pyarrow and DuckDB.
     Load(Options),
     /// Measure commits to the channel, beside okaywal, raft-engine and a bare write and sync.
@@ -76,6 +78,7 @@ fn main() -> Result<()> {
         Command::Http { input, options } => {
             suite::run(&options, &[&|bench| paths::http::rows(bench, input.as_deref())])
         }
+        Command::Iceberg(options) => suite::run(&options, &[&paths::iceberg::rows]),
         Command::Load(options) => suite::run(&options, &[&paths::load::rows]),
         Command::Commits(options) => suite::run(&options, &[&paths::commits::rows]),
         Command::Flume(options) => suite::run(&options, &[&paths::flume::rows]),

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 
 use crate::bench::{self, Bench};
-use crate::paths::{commits, elasticsearch, flume, http, idle, load, replay, requests};
+use crate::paths::{commits, elasticsearch, flume, http, iceberg, idle, load, replay, requests};
 use crate::report::{Row, chart, table};
 
 /// The flags of a command that prints the table.
@@ -25,6 +25,7 @@ pub type Measure<'a> = &'a dyn Fn(&Bench) -> Result<Vec<Row>>;
 /// In the order of the table.
 pub const ALL: &[Measure] = &[
     &|bench| http::rows(bench, None),
+    &iceberg::rows,
     &load::rows,
     &commits::rows,
     &flume::rows,

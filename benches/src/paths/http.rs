@@ -79,17 +79,29 @@ fn measure(
     events: u64,
     dir: &Path,
 ) -> Result<Run> {
-    let mut agent = bench.agent(dir, CONFIG)?;
-    let (address, started) = (agent.address()?, Instant::now());
-    let retries = client::post_all(address, requests, client::CONNECTIONS)
-        .with_context(|| format!("posting failed; the agent said:\n{}", agent.stderr()))?;
-    let until_acknowledged = started.elapsed();
-    let mut run = Run::until_exit(events, started, &agent.stop()?);
-    eprintln!("{PATH}: all acknowledged in {until_acknowledged:.2?}, with {retries} retries");
-
+    let mut run = post_and_stop(bench, CONFIG, requests, events, dir)?;
     match &bench.pyarrow {
         Some(pyarrow) => run.output_bytes = pyarrow.check(ids, &dir.join("out"))?,
         None => bench.check_orc_rows(&dir.join("out"), events)?,
     }
+    Ok(run)
+}
+
+/// Starts an agent with `config`, posts the requests, and stops it.
+pub fn post_and_stop(
+    bench: &Bench,
+    config: &str,
+    requests: &[Vec<u8>],
+    events: u64,
+    dir: &Path,
+) -> Result<Run> {
+    let mut agent = bench.agent(dir, config)?;
+    let (address, started) = (agent.address()?, Instant::now());
+    let retries = client::post_all(address, requests, client::CONNECTIONS)
+        .with_context(|| format!("posting failed; the agent said:\n{}", agent.stderr()))?;
+    let until_acknowledged = started.elapsed();
+    let run = Run::until_exit(events, started, &agent.stop()?);
+    eprintln!("all acknowledged in {until_acknowledged:.2?}, with {retries} retries");
+
     Ok(run)
 }

@@ -5,6 +5,7 @@ pub mod commits;
 pub mod elasticsearch;
 pub mod flume;
 pub mod http;
+pub mod iceberg;
 pub mod idle;
 pub mod load;
 pub mod orc;
