@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use logweir::wal::Disk;
 use serde_json::Value;
 
+use crate::iceberg::TableReader;
 use crate::workload;
 
 /// What one sink has delivered.
@@ -40,6 +41,12 @@ impl Findings {
     /// exist. Hidden folders are skipped, as query engines skip them.
     pub fn read(&mut self, disk: &dyn Disk, dir: &Path) -> io::Result<()> {
         self.read_with(disk, dir, &InUse::default(), &mut Self::add_file)
+    }
+
+    /// Adds every table of the Iceberg catalog in the folder `dir`. A file that a snapshot lists is
+    /// bad if it is missing or has another size, and one that none lists counts as temporary.
+    pub fn read_tables(&mut self, disk: &dyn Disk, dir: &Path) -> io::Result<()> {
+        TableReader::default().add_folder_catalog(self, disk, dir)
     }
 
     /// Like [`read`](Self::read), with a stand-in for [`add_file`](Self::add_file).

@@ -5,6 +5,7 @@
 
 mod checker;
 mod findings;
+mod iceberg;
 mod operator;
 pub mod real;
 pub mod sim;

@@ -22,7 +22,7 @@ pub struct KillArguments {
     #[arg(long, value_name = "N", default_value_t = 100, value_parser = value_parser!(u64).range(1..))]
     kills: u64,
     /// Edit filters, groups and names under load, N times by reload, kill and stop, and restore backups
-    #[arg(long, conflicts_with_all = ["config", "fetch"])]
+    #[arg(long, conflicts_with_all = ["config", "catalog", "fetch"])]
     operator: bool,
     #[command(flatten)]
     common: TrialArguments,
@@ -61,6 +61,9 @@ struct TrialArguments {
     /// A configuration to test; a copy runs, in a scratch folder and on free ports [default: built in]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
+    /// Test built-in Iceberg sinks: `folder`, or the URL of a REST catalog with a local warehouse
+    #[arg(long, value_name = "CATALOG", conflicts_with = "config")]
+    catalog: Option<String>,
     /// Fixes the sizes of requests and the delays before crashes [default: random]
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
@@ -88,7 +91,11 @@ impl TrialArguments {
 
     fn trial(&self, crashes: u64, power_cuts: Option<FileSystem>) -> Result<Trial> {
         power_cuts.map_or(Ok(()), |_| Image::check_privileges())?;
-        let setup = self.config.as_deref().map(Setup::read).transpose()?.unwrap_or_default();
+        let setup = match (&self.config, &self.catalog) {
+            (Some(file), _) => Setup::read(file)?,
+            (None, Some(catalog)) => Setup::with_catalog(catalog)?,
+            (None, None) => Setup::default(),
+        };
         let binary = self.logweir.clone().map_or_else(logweir_binary, Ok)?;
         let seed = self.seed.unwrap_or_else(|| fastrand::u32(..).into());
         let idempotency_keys = !self.no_keys;
@@ -113,6 +120,9 @@ impl TrialArguments {
         eprintln!("seed {}, in {}", trial.seed, scratch.path().display());
         for folder in trial.setup.remote_folders() {
             eprintln!("remote files go under {folder}, which is yours to remove afterwards");
+        }
+        if let Some(prefix) = trial.setup.namespace_prefix() {
+            eprintln!("tables go into namespaces {prefix}_*, which are yours to remove afterwards");
         }
 
         let shows_progress = std::io::stderr().is_terminal();
@@ -161,6 +171,7 @@ impl TrialArguments {
                 path.iter().map(|path| format!(" {flag} {}", quoted(&path.to_string_lossy()))),
             );
         }
+        line.extend(self.catalog.iter().map(|it| format!(" --catalog {}", quoted(it))));
         line.extend(self.fetch.iter().map(|command| format!(" --fetch {}", quoted(command))));
         if trial.patience != PATIENCE {
             line += &format!(" --patience {}", self.patience);

@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use super::setup::Sink;
 use super::watch::OutputWatch;
 use super::{Report, Trial};
+use crate::iceberg::TableReader;
 use crate::{Checker, Findings, Verdict};
 
 /// A checker for each channel, by name.
@@ -23,6 +24,7 @@ pub(super) struct Judge<'a> {
     sinks: &'a [Sink],
     checkers: &'a Checkers,
     watches: Vec<OutputWatch>,
+    tables: Mutex<TableReader>,
 }
 
 impl<'a> Judge<'a> {
@@ -34,7 +36,15 @@ impl<'a> Judge<'a> {
     ) -> Self {
         let sinks = &trial.setup.sinks;
         let watches = sinks.iter().map(|_| OutputWatch::default()).collect();
-        Self { scratch, run, fetch: trial.fetch.as_deref(), sinks, checkers, watches }
+        Self {
+            scratch,
+            run,
+            fetch: trial.fetch.as_deref(),
+            sinks,
+            checkers,
+            watches,
+            tables: Mutex::default(),
+        }
     }
 
     /// Copies the remote files to where local ones would be. Until then, only dead letters are seen.
@@ -56,8 +66,9 @@ impl<'a> Judge<'a> {
             checker.lock().crashed();
         }
         for (index, sink) in self.sinks.iter().enumerate() {
-            let mut is_intact = true;
-            for dir in sink.dirs(self.scratch) {
+            // A table's folder does not show what the table holds, so a table is always read.
+            let mut is_intact = sink.catalog.is_none();
+            for dir in sink.dirs(self.scratch).into_iter().filter(|_| sink.catalog.is_none()) {
                 let looked = self.watches[index].is_intact(&dir, &sink.in_use);
                 is_intact &= looked.with_context(|| format!("cannot read {}", dir.display()))?;
             }
@@ -122,7 +133,12 @@ impl<'a> Judge<'a> {
 
     fn findings(&self, sink: &Sink) -> Result<Findings> {
         let mut findings = Findings::default();
-        for dir in sink.dirs(self.scratch) {
+        let mut dirs = Vec::from(sink.dirs(self.scratch));
+        if let Some(catalog) = &sink.catalog {
+            let (reader, dir) = (&mut self.tables.lock(), dirs.remove(0));
+            catalog.add_findings(reader, &mut findings, &dir, self.run, &sink.name)?;
+        }
+        for dir in dirs {
             let read = findings.read_with(&LocalDisk, &dir, &sink.in_use, &mut Findings::add_file);
             read.with_context(|| format!("cannot read {}", dir.display()))?;
         }

@@ -1,5 +1,5 @@
 //! A copy of a configuration that can reach nothing but a scratch folder, the loopback network,
-//! and a new folder on each remote store.
+//! a new folder on each remote store, and new namespaces in each REST catalog.
 //!
 //! Only what is known to be harmless is copied. Any other kind of source, sink or section is
 //! refused, so a feature that the agent gains later cannot reach real data through this copy.
@@ -16,6 +16,7 @@ use logweir::sinks::FileSink;
 use logweir::sinks::store::split_url;
 use toml::{Table, Value};
 
+use super::catalog::{Catalog, RestCatalog};
 use super::feed::{self, Feed};
 use super::fields::Fields;
 use super::remote::Remote;
@@ -55,6 +56,8 @@ pub(super) struct Sink {
     pub channel: String,
     pub in_use: InUse,
     pub remote: Option<Remote>,
+    /// Only for an Iceberg sink.
+    pub catalog: Option<Catalog>,
     /// The configured path, in a form that can be appended to another folder.
     below: String,
 }
@@ -64,12 +67,18 @@ impl Sink {
         scratch.join(DISK).join("data").join(&self.channel)
     }
 
-    fn path(&self, run: &str) -> String {
+    /// The key that says where the sink writes, and its value for one run.
+    fn destination(&self, run: &str) -> (&'static str, String) {
         let folder = match &self.remote {
             Some(remote) => remote.url(run, &self.name).replace('%', "%%"),
             None => format!("{DISK}/out/{}", self.name),
         };
-        (folder + &self.below).replace("${", "$${")
+        let (key, value) = match &self.catalog {
+            None => ("path", folder + &self.below),
+            Some(Catalog::Folder) => ("catalog", folder),
+            Some(Catalog::Rest(rest)) => ("table", rest.table(run, &self.name)),
+        };
+        (key, value.replace("${", "$${"))
     }
 
     /// Where its files, or the copies of remote ones, and its dead letters lie.
@@ -95,6 +104,30 @@ impl Setup {
         Self::copy(&text, file)
     }
 
+    /// A small log, and two Iceberg sinks with quick commits. `catalog` is the URL of a REST
+    /// catalog, or `folder`.
+    pub fn with_catalog(catalog: &str) -> Result<Self> {
+        ensure!(
+            catalog == "folder" || catalog.contains("://"),
+            "`{catalog}` is no catalog to test; give `folder`, or the URL of a REST catalog"
+        );
+        let catalog = Value::from(catalog).to_string();
+        let text = include_str!("iceberg.toml").replace("\"folder\"", &catalog);
+        Self::copy(&text, "iceberg.toml".as_ref())
+    }
+
+    /// How the names of the new namespaces in REST catalogs start. Those are never removed.
+    pub fn namespace_prefix(&self) -> Option<&str> {
+        self.rest_catalog().map(|catalog| catalog.prefix.as_str())
+    }
+
+    fn rest_catalog(&self) -> Option<&RestCatalog> {
+        self.sinks.iter().find_map(|sink| match &sink.catalog {
+            Some(Catalog::Rest(rest)) => Some(rest),
+            _ => None,
+        })
+    }
+
     /// The new folders on HDFS and S3 under which trials write. They are never removed.
     pub fn remote_folders(&self) -> BTreeSet<&str> {
         self.remotes().map(|remote| remote.folder.as_str()).collect()
@@ -106,7 +139,7 @@ impl Setup {
     }
 
     pub(super) fn is_remote(&self) -> bool {
-        self.remotes().next().is_some()
+        self.remotes().next().is_some() || self.rest_catalog().is_some()
     }
 
     /// Whether a source fetches its events, and so may lag behind what is acknowledged.
@@ -131,7 +164,8 @@ impl Setup {
             redirect(source, table).with_context(|| format!("cannot feed the source {name}"))?;
         }
         for ((_, table), sink) in tables(&mut top, "sinks").zip(&self.sinks) {
-            table.insert("path".into(), sink.path(run).into());
+            let (key, value) = sink.destination(run);
+            table.insert(key.into(), value.into());
         }
         fs::write(&file, top.to_string())
             .with_context(|| format!("cannot write {}", file.display()))?;
@@ -175,11 +209,14 @@ impl Setup {
             anchor_hdfs_files(table, base_dir);
             let options = config.sink_options(Some(name))?.remove(0);
             let in_use = (options.in_use_prefix.clone(), options.in_use_suffix.clone());
+            let moved = |catalog| Catalog::new(catalog, &options.path, &folder_name);
+            let catalog = options.catalog().map(moved).transpose();
+            let catalog = catalog.with_context(|| format!("sink {name}"))?;
             let configured = FileSink::new(options)?;
-            let remote =
-                split_url(&configured.root()).map(|_| Remote::new(&configured, &folder_name));
+            let is_remote = catalog.is_none() && split_url(&configured.root()).is_some();
+            let remote = is_remote.then(|| Remote::new(&configured, &folder_name));
             let in_use = InUse(Some(in_use));
-            sinks.push(Sink { name: name.clone(), channel, in_use, remote, below });
+            sinks.push(Sink { name: name.clone(), channel, in_use, remote, catalog, below });
         }
         Ok(Self { top, sources, sinks, fields })
     }
@@ -193,17 +230,26 @@ pub(super) fn unique_name() -> String {
 /// Checks that the harness can find its events in the sink's output, and returns the path to put
 /// below a new folder.
 fn follow_sink(name: &str, table: &Table, fields: &mut Fields) -> Result<String> {
-    require_type(table, "files")?;
+    ensure!(
+        ["files", "iceberg"].contains(&feed::type_of(table).as_str()),
+        "the harness can test only the types `files` and `iceberg` here; leave this one out"
+    );
     ensure!(
         !name.is_empty() && name.chars().all(|c| c.is_alphanumeric() || matches!(c, '-' | '_')),
         "its name becomes a folder's; use only letters, digits, `-` and `_`"
     );
+    if let Some(key) =
+        ["location", "warehouse", "prefix"].iter().find(|it| table.contains_key(**it))
+    {
+        bail!("the harness uses only the catalog's default warehouse; leave `{key}` out");
+    }
     let path = value(table, "path").unwrap_or_default();
     let path = split_url(&path).map_or(path.as_str(), |(_, path)| path);
     let prefix = value(table, "file_prefix").unwrap_or_default();
     ensure!(!prefix.contains('/'), "its file_prefix names a folder; move that into its path");
     fields.add_template(path)?;
     fields.add_template(&prefix)?;
+    fields.add_template(&value(table, "table").unwrap_or_default())?;
     value(table, "time_field").map_or(Ok(()), |field| fields.add_time(&field))?;
 
     // Keep every folder, since folders name tables. A leading dot could hide one or lead out, as
@@ -223,15 +269,6 @@ fn anchor_hdfs_files(sink: &mut Table, base_dir: &Path) {
             hdfs.insert(key.into(), path.into());
         }
     }
-}
-
-fn require_type(table: &Table, wanted: &str) -> Result<()> {
-    let kind = value(table, "type").unwrap_or_default();
-    ensure!(
-        kind.trim().eq_ignore_ascii_case(wanted),
-        "the harness can test only the type `{wanted}` here; leave this one out"
-    );
-    Ok(())
 }
 
 /// The tables `[key.NAME]`.

@@ -5,7 +5,9 @@ use std::process::ExitCode;
 
 use clap::{Args, ValueEnum};
 
-use super::{Case, Comparison, Flaw, Safeguard, Simulation, StoreKind, SweepFault, SyncKind};
+use super::{
+    Case, CatalogKind, Comparison, Flaw, Safeguard, Simulation, StoreKind, SweepFault, SyncKind,
+};
 
 /// An hour's worth, at one a second.
 const CRASH_FREE_BATCHES: u64 = 3600;
@@ -45,6 +47,14 @@ pub struct Arguments {
     /// Take a safeguard away from the HDFS client, to see the harness fail
     #[arg(long, value_name = "KIND", requires = "store")]
     flaw: Option<Flaw>,
+
+    /// Commit to Iceberg tables in a simulated catalog, beside another writer
+    #[arg(long, value_name = "KIND", conflicts_with_all = ["store", "operator", "compare"])]
+    catalog: Option<CatalogKind>,
+
+    /// Take the assertion on `main` out of commits to a REST catalog, to see the harness fail
+    #[arg(long, conflicts_with_all = ["catalog", "store", "operator", "compare"])]
+    drop_assertion: bool,
 
     /// Also edit filters, groups and names, add and retire sinks, reload, and restore backups
     #[arg(long, conflicts_with = "store")]
@@ -87,6 +97,12 @@ impl Arguments {
     fn simulate(&self, seed: u64) -> (String, bool) {
         let mut simulation =
             self.store.map(|store| Simulation::on(store, self.flaw)).unwrap_or_default();
+        if let Some(catalog) = self.catalog {
+            simulation = Simulation::in_catalog(catalog);
+        }
+        if self.drop_assertion {
+            simulation = Simulation::without_assertion();
+        }
         if self.operator {
             simulation = Simulation::operated(self.without);
         }
@@ -117,13 +133,15 @@ impl Arguments {
         let choices = [
             ("drop-sync", self.drop_sync.map(spelling)),
             ("store", self.store.map(spelling)),
+            ("catalog", self.catalog.map(spelling)),
             ("flaw", self.flaw.map(spelling)),
             ("without", self.without.map(spelling)),
         ];
         let chosen = |(flag, value): (_, Option<_>)| Some(format!(" --{flag} {}", value?));
         let choices: String = choices.into_iter().filter_map(chosen).collect();
         let operator = if self.operator { " --operator" } else { "" };
-        format!("replay: logweir-crashtest sim {flags}{operator}{choices}")
+        let assertion = if self.drop_assertion { " --drop-assertion" } else { "" };
+        format!("replay: logweir-crashtest sim {flags}{operator}{assertion}{choices}")
     }
 }
 

@@ -231,6 +231,7 @@ impl Scenario<'_> {
     /// durable.
     fn finish_without_faults(&mut self) -> Result<(), Violation> {
         self.world.disk.heal();
+        self.world.subjects.iter_mut().for_each(|subject| subject.heal());
         if !self.world.is_running() {
             self.start()?;
         }

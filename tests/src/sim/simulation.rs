@@ -1,5 +1,6 @@
 //! Plays many scenarios and adds up their results.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use clap::ValueEnum;
@@ -7,9 +8,9 @@ use fastrand::Rng;
 
 use super::operating::{OperatorState, Safeguard};
 use super::scenario::{Scenario, Script};
-use super::subjects::Plain;
+use super::subjects::{Iceberg, Plain};
 use super::world::World;
-use super::{Fault, Files, Flaw, Remote, Span, StoreKind, Subject, SyncKind};
+use super::{CatalogKind, Fault, Files, Flaw, Remote, Span, StoreKind, Subject, SyncKind};
 
 type MakeSubjects = dyn Fn(&mut Rng) -> Vec<Box<dyn Subject>>;
 
@@ -93,6 +94,8 @@ pub struct Report {
     pub edits: u64,
     /// How many backups of the log an operator restored.
     pub restores: u64,
+    /// How often the things happened that the [subjects count](Subject::counts).
+    pub counts: BTreeMap<&'static str, u64>,
     /// A score for each sink.
     pub scores: Vec<Score>,
     /// The first scenario that failed, if any.
@@ -126,6 +129,17 @@ impl Simulation {
     /// Tests our file sink on a simulated HDFS or S3.
     pub fn on(store: StoreKind, flaw: Option<Flaw>) -> Self {
         Self::of(move || Remote::new("lake", store, flaw))
+    }
+
+    /// Tests our Iceberg sink, beside another writer on its tables.
+    pub fn in_catalog(catalog: CatalogKind) -> Self {
+        Self::of(move || Iceberg::new(catalog, false))
+    }
+
+    /// Like [`in_catalog`](Self::in_catalog) with a REST catalog, but commits lose their assertion
+    /// on `main`, which should make the simulation fail.
+    pub fn without_assertion() -> Self {
+        Self::of(|| Iceberg::new(CatalogKind::Rest, true))
     }
 
     /// Tests routing. Beside the crashes, an operator edits filters, groups, priorities and names,
@@ -204,6 +218,9 @@ impl Simulation {
         report.scenarios += 1;
         report.crashes += world.disk.crashes();
         report.acknowledged += ended.verdicts.first().map_or(0, |verdict| verdict.acknowledged);
+        for (what, count) in world.subjects.iter().flat_map(|subject| subject.counts()) {
+            *report.counts.entry(what).or_default() += count;
+        }
         report.trace = world.disk.take_trace();
         let mut problems = Vec::from_iter(
             ended.broken.map(|broken| format!("stopped before its events were counted: {broken}")),
@@ -272,6 +289,7 @@ impl fmt::Display for Report {
         if self.edits > 0 {
             write!(f, ", with {} edits and {} restores", self.edits, self.restores)?;
         }
+        self.counts.iter().try_for_each(|(what, count)| write!(f, "\n  {what}: {count}"))?;
         let Some(Failure { case, problems }) = &self.failure else { return Ok(()) };
         write!(f, "\n{case:?} failed:")?;
         problems.iter().try_for_each(|problem| write!(f, "\n{problem}"))

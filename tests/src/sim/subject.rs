@@ -1,5 +1,6 @@
 //! How a sink is put under the simulation.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 
@@ -27,6 +28,9 @@ pub trait Subject {
     /// time, and can be used to change the sink's settings between runs.
     fn sink(&mut self, disk: Arc<dyn Disk>, seed: u64) -> Box<dyn Sink>;
 
+    /// Called before each of the sink's steps, to [act between its calls](SimDisk::during_next_call).
+    fn before_step(&mut self) {}
+
     /// What a reader finds now. [`Findings::read`] does this for a folder of ORC or text files.
     fn findings(&mut self, disk: &dyn Disk) -> io::Result<Findings>;
 
@@ -51,5 +55,13 @@ pub trait Subject {
     fn meddle(&mut self, disk: &SimDisk, log: &Consumer, seed: u64) -> io::Result<()> {
         let _ = (disk, log, seed);
         Ok(())
+    }
+
+    /// Called when the disk's faults end for good, to end those of the subject's own making.
+    fn heal(&mut self) {}
+
+    /// How often things have happened in the scenario, for [`Report::counts`](super::Report::counts).
+    fn counts(&self) -> BTreeMap<&'static str, u64> {
+        BTreeMap::new()
     }
 }

@@ -196,6 +196,7 @@ impl World {
         let Some(Some(delivery)) = process.deliveries.get_mut(sink) else {
             return Ok(Some(Step::Done));
         };
+        self.subjects[sink].before_step();
         let step = delivery.step(goal_after_reload.unwrap_or(goal));
         // A replaced sink's successor does not wait for a failing destination.
         let has_ended = matches!(step, Ok(Step::Done))

@@ -21,13 +21,17 @@ fn install_agent(harness: &Harness, script: &str) {
 
 /// Kills an agent that runs `fault` in the scratch folder before each start, and expects a failure.
 fn kill_faulty_agent(fault: &str) -> (Harness, String) {
+    kill_faulty_agent_with("", fault)
+}
+
+fn kill_faulty_agent_with(flags: &str, fault: &str) -> (Harness, String) {
     let (harness, binary) = (Harness::new(), logweir_binary().unwrap());
     let script = format!(
         "#!/bin/sh\ncd \"${{2%/*}}\" || exit\ncase $2 in */rehearsal/*) ;; *) {fault} ;; esac\nexec '{}' \"$@\"\n",
         binary.display()
     );
     install_agent(&harness, &script);
-    let text = harness.run("kill --kills 10 --seed 3 --logweir ./faulty", 1);
+    let text = harness.run(&format!("kill --kills 10 --seed 3 --logweir ./faulty{flags}"), 1);
     (harness, text)
 }
 
@@ -57,6 +61,24 @@ fn the_built_in_configuration_survives_and_leaves_nothing_behind() {
 }
 
 #[test]
+fn tables_in_a_folder_catalog_survive() {
+    let text = Harness::new().run("kill --catalog folder --kills 20 --seed 1", 0);
+    assert_eq!(text.matches("20 crashes survived").count(), 2);
+}
+
+#[test]
+fn a_tables_missing_file_and_an_orphan_are_caught() {
+    let data = "disk/out/lake/logs/web/data";
+    let (_, text) = kill_faulty_agent_with(
+        " --catalog folder",
+        &format!("mkdir -p {data}; touch {data}/stray"),
+    );
+    assert!(text.contains("/stray was left behind") && text.ends_with(" --catalog folder\n"));
+    let (_, text) = kill_faulty_agent_with(" --catalog folder", &format!("rm -rf {data}"));
+    assert!(text.contains("a snapshot lists it, and it cannot be read"));
+}
+
+#[test]
 fn a_users_configuration_is_tested_without_touching_its_folders_or_ports() {
     let (harness, taken) = (Harness::new(), TcpListener::bind("127.0.0.1:0").unwrap());
     let config = r#"
@@ -80,11 +102,17 @@ fn a_users_configuration_is_tested_without_touching_its_folders_or_ports() {
         in_use_prefix = ""
         use_received_time = true
         roll = { body_size = "8KiB" }
+
+        [sinks.tables]
+        type = "iceberg"
+        channel = "a"
+        catalog = "${HERE}/lake"
+        table = "logs.%{region}"
     "#;
     harness.write("agent.toml", &config.replace("TAKEN", &taken.local_addr().unwrap().to_string()));
 
     let text = harness.run("kill --config agent.toml --kills 10 --seed 2", 0);
-    assert_eq!(text.matches("10 crashes survived").count(), 2);
+    assert_eq!(text.matches("10 crashes survived").count(), 3);
     assert_eq!(fs::read_dir(harness.dir()).unwrap().count(), 2, "only agent.toml and tmp");
     assert!(harness.scratch_folders().is_empty());
 }
@@ -120,6 +148,11 @@ fn a_configuration_under_which_events_cannot_be_followed_is_refused() {
         (format!("{ONE_SINK}{declared} = 'ignore'"), "keep their `id`"),
         (format!("{ONE_SINK}{declared} = 'dead-letter'"), "every event became a dead letter"),
         (format!("sources.web.max_request_size = 1\n{ONE_SINK}path = 'out'"), "status 413"),
+        (
+            ONE_SINK.replace("files", "iceberg")
+                + "catalog = 'hdfs://127.0.0.1/lake'\ntable = 'a.b'",
+            "reads only a local catalog",
+        ),
         ("sinks.lake = { type = 'files', path = 'out' }".into(), "no source feeds"),
     ] {
         let harness = Harness::new();

@@ -25,9 +25,9 @@ fn assert_cleaned_up(harness: &Harness) {
     assert!(harness.scratch_folders().is_empty());
 }
 
-fn survives_power_cuts(file_system: &str) {
+fn survives_power_cuts(flags: &str) {
     let harness = Harness::new();
-    let text = harness.run(&format!("power-cut --fs {file_system} --cuts 15 --seed 1"), 0);
+    let text = harness.run(&format!("power-cut {flags} --cuts 15 --seed 1"), 0);
     assert_eq!(text.matches("15 crashes survived").count(), 2);
     assert_cleaned_up(&harness);
 }
@@ -35,13 +35,19 @@ fn survives_power_cuts(file_system: &str) {
 #[test]
 #[ignore = "needs root and loop devices"]
 fn the_agent_survives_power_cuts_on_ext4() {
-    survives_power_cuts("ext4");
+    survives_power_cuts("--fs ext4");
 }
 
 #[test]
 #[ignore = "needs root and loop devices"]
 fn the_agent_survives_power_cuts_on_xfs() {
-    survives_power_cuts("xfs");
+    survives_power_cuts("--fs xfs");
+}
+
+#[test]
+#[ignore = "needs root and loop devices"]
+fn tables_in_a_folder_catalog_survive_power_cuts() {
+    survives_power_cuts("--catalog folder");
 }
 
 #[test]

@@ -2,6 +2,8 @@
 
 mod contract;
 mod faults;
+mod folder_catalog;
+mod iceberg;
 mod operator;
 mod own_state;
 mod scenarios;

@@ -179,6 +179,13 @@ impl SimDisk {
         self.machine.lock().trace = Some(Vec::new());
     }
 
+    /// Records a line of the caller's own, if lines are being recorded.
+    pub fn trace(&self, line: impl FnOnce() -> String) {
+        if let Some(trace) = &mut self.machine.lock().trace {
+            trace.push(line());
+        }
+    }
+
     /// Stops recording, and returns the lines.
     pub fn take_trace(&self) -> Vec<String> {
         self.machine.lock().trace.take().unwrap_or_default()
