@@ -1,6 +1,5 @@
 //! What manifests and manifest lists share as Avro files.
 
-use std::collections::HashMap;
 use std::io;
 
 use apache_avro::types::Value;
@@ -50,12 +49,14 @@ pub(super) fn write(
     // We write the header, since the crate would leave out of the schema some attributes that
     // Iceberg's readers need.
     let own = [("avro.schema", schema.to_string()), ("avro.codec", "deflate".into())];
-    let entries =
-        own.into_iter().chain(metadata).map(|(key, text)| (key.into(), Value::Bytes(text.into())));
-    let header = Schema::parse(json!({ "type": "map", "values": "bytes" })).map_err(invalid)?;
+    // An array of pairs has a map's bytes, and keeps its order from run to run.
+    let entry = |(key, text): (&str, String)| record([("key", key.into()), ("value", text.into())]);
+    let entries = Value::Array(own.into_iter().chain(metadata).map(entry).collect());
+    let pair = record_type("pair", vec![field(0, "key", "string"), field(1, "value", "string")]);
+    let header = Schema::parse(json!({ "type": "array", "items": pair })).map_err(invalid)?;
     let header = GenericDatumWriter::builder(&header)
         .build()
-        .and_then(|it| it.write_value_to_vec(Value::Map(HashMap::from_iter(entries))))
+        .and_then(|it| it.write_value_to_vec(entries))
         .map_err(invalid)?;
     let schema = Schema::parse(schema.clone()).map_err(invalid)?;
     let start = [b"Obj\x01", &header[..], &MARKER].concat();
