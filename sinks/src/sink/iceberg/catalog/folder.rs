@@ -28,7 +28,7 @@ pub(crate) struct FolderCatalog {
     pub root: String,
     pub store: Arc<dyn Store>,
     pub clock: Arc<dyn Clock>,
-    /// Differs between runs and between writers, and rises with each use.
+    /// Its high half identifies the writer. Its low half differs between runs, and rises with each use.
     pub mark: AtomicU64,
 }
 
@@ -123,7 +123,7 @@ impl FolderCatalog {
         self.mark.fetch_add(1, Ordering::Relaxed)
     }
 
-    /// Writes the version after those in `before`. Returns `false` if another writer was first.
+    /// Writes the version after those in `before`. Returns whether it is now in force.
     fn put_version(
         &self,
         folder: &str,
@@ -158,16 +158,30 @@ impl FolderCatalog {
             }
             put => put.or_store("write", &path)?,
         }
-        // If we were very slow, the number was free because that version had come and gone. Versions
-        // are removed lowest first, so then the one before it is gone too.
+        // With a later version, only a load can tell whether that builds on ours. If we were very
+        // slow, our number may have been free because that version had come and gone.
         let after = self.listing(folder)?;
-        Ok(after.latest() == version || after.versions.contains_key(&(version - 1)))
+        if after.latest() == version && version > 1 && !after.versions.contains_key(&(version - 1))
+        {
+            // The table was dropped meanwhile. Ours would bring it back, or hide its successor.
+            self.store
+                .remove(&path)
+                .and_then(|()| self.store.sync_folder(folder))
+                .or_store("remove", &path)?;
+            return Ok(false);
+        }
+        Ok(after.latest() == version)
     }
 
     /// Removes the versions that the table no longer wants, lowest first.
     fn remove_versions(&self, folder: &str, listing: &Listing, kept: usize) -> io::Result<()> {
-        let unwanted = listing.versions.values().take(listing.versions.len().saturating_sub(kept));
-        unwanted.into_iter().try_for_each(|name| self.remove_with_checksum(folder, name, listing))
+        // After a crash the hint may lag, and readers fail if its version is gone.
+        let hinted = self.read_hint(folder)?.unwrap_or(u64::MAX);
+        let unwanted =
+            listing.versions.range(..hinted).take(listing.versions.len().saturating_sub(kept));
+        unwanted
+            .into_iter()
+            .try_for_each(|(_, name)| self.remove_with_checksum(folder, name, listing))
     }
 
     /// Hadoop keeps a checksum beside a local file, and would apply it to a later file of that name.
@@ -179,14 +193,33 @@ impl FolderCatalog {
         self.store.remove(&format!("{folder}/{name}"))
     }
 
+    /// Removes our own, and those of other writers that have lost their race.
+    fn remove_temporaries(&self, folder: &str, listing: &Listing) -> io::Result<()> {
+        let writer = format!("{:08x}", self.mark.load(Ordering::Relaxed) >> 32);
+        let is_useless = |name: &str| {
+            let (version, mark) = name.strip_prefix(".v")?.strip_suffix(".tmp")?.split_once('-')?;
+            Some(mark.starts_with(&writer) || version.parse::<u64>().ok()? <= listing.latest())
+        };
+        let names = Vec::from_iter(listing.names.iter().filter(|it| is_useless(it) == Some(true)));
+        for name in &names {
+            match self.store.remove(&format!("{folder}/{name}")) {
+                // It is another user's. It is hidden and small, so it does no harm.
+                Err(error) if error.kind() == ErrorKind::PermissionDenied => {}
+                removed => removed?,
+            }
+        }
+        if names.is_empty() { Ok(()) } else { self.store.sync_folder(folder) }
+    }
+
+    fn read_hint(&self, folder: &str) -> io::Result<Option<u64>> {
+        let hint = self.store.read_tail(&format!("{folder}/{HINT}"), 32)?;
+        Ok(hint.and_then(|hint| String::from_utf8(hint).ok()?.parse().ok()))
+    }
+
     /// Returns whether the hint was right already.
     fn update_hint(&self, folder: &str, listing: &Listing) -> io::Result<bool> {
         let (path, version) = (format!("{folder}/{HINT}"), listing.latest().to_string());
-        if self
-            .store
-            .read_tail(&path, 32)
-            .is_ok_and(|hint| hint.as_deref() == Some(version.as_bytes()))
-        {
+        if self.read_hint(folder).is_ok_and(|hint| hint == Some(listing.latest())) {
             return Ok(true);
         }
         if listing.names.contains(&format!(".{HINT}.crc")) {
@@ -283,23 +316,7 @@ impl Catalog for FolderCatalog {
                     .update_hint(&folder, &listing)
                     .or_store("write the version hint in", &folder)?
             {
-                let number_of = |name: &str| {
-                    name.strip_prefix(".v")?
-                        .strip_suffix(".tmp")?
-                        .split_once('-')?
-                        .0
-                        .parse::<u64>()
-                        .ok()
-                };
-                for name in listing
-                    .names
-                    .iter()
-                    .filter(|name| number_of(name).is_some_and(|it| it <= listing.latest()))
-                {
-                    // It is hidden and small, so one that we may not remove does no harm.
-                    let _ = self.store.remove(&format!("{folder}/{name}"));
-                }
-                break;
+                return self.remove_temporaries(&folder, &listing).or_store("tidy", &folder);
             }
         }
         Ok(())
