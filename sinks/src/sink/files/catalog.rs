@@ -66,6 +66,9 @@ pub(crate) trait CatalogTables: SchemaStore {
     /// Learns what it needs to finish the files of an earlier run.
     fn recover(&self, publisher: &Publisher, log: &Consumer) -> Result<()>;
 
+    /// The tables in which an earlier run may have [left files to remove](TableCommit::is_untidy).
+    fn untidy_tables(&self, publisher: &Publisher, log: &Consumer) -> Result<Vec<String>>;
+
     /// Commits the files of some tables, and [releases](Publisher::release) them. An error is the
     /// log's.
     fn commit(
@@ -88,6 +91,8 @@ pub(crate) struct TableCommit {
     pub released: Vec<IntendedFile>,
     /// Why files are still waiting.
     pub failure: Option<Error>,
+    /// Whether files may be left to remove. A later commit does that, even one without files.
+    pub is_untidy: bool,
 }
 
 /// How the data files of one table are written, with one schema and one partitioning.

@@ -12,8 +12,12 @@ use crate::{Due, Result};
 
 /// A table with this many files is committed at once, since the log holds their metrics in memory.
 const FILES_MAX: usize = 1024;
+/// How soon an untidy table is looked at again, if it gets no files.
+const TIDYING_PAUSE: Duration = Duration::from_secs(300);
 
+#[derive(Default)]
 struct WaitingTable {
+    /// Empty if the table is only untidy.
     files: Vec<IntendedFile>,
     due_at: Duration,
     /// Whether its commit has failed, so that it waits for the retry.
@@ -28,6 +32,20 @@ pub(super) struct Commits {
 }
 
 impl Commits {
+    /// Whatever an earlier run has left is due at once.
+    pub(super) fn recover(cx: &RunContext, log: &Consumer) -> Result<Self> {
+        let (mut commits, publisher) = (Self::default(), &cx.outbox.publisher);
+        if let Some(catalog) = &cx.decoder.catalog {
+            for table in catalog.untidy_tables(publisher, log)? {
+                commits.tables.insert(table, WaitingTable::default());
+            }
+        }
+        for file in publisher.uncommitted_files(log)? {
+            commits.add(file);
+        }
+        Ok(commits)
+    }
+
     pub(super) fn expect(&mut self, first_position: u64, due_at: Duration) {
         self.deadlines.insert(first_position, due_at);
     }
@@ -74,6 +92,7 @@ impl Commits {
         let is_due = |_: &String, table: &mut WaitingTable| {
             !table.has_failed
                 && (table.due_at <= now
+                    || due == Due::All
                     || (due != Due::Timers && table.files.iter().any(is_covered)))
         };
         let mut commits = Vec::new();
@@ -88,18 +107,22 @@ impl Commits {
                 is_outdated,
                 released: Vec::new(),
                 failure: None,
+                is_untidy: false,
             });
         }
         if !commits.is_empty() {
             catalog.commit(&mut commits, &mut outbox.publisher, &settings.tally, log)?;
         }
         let mut files = Vec::new();
-        for TableCommit { table, waiting, released, failure, .. } in commits {
+        for TableCommit { table, waiting, released, failure, is_untidy, .. } in commits {
             files.extend(released);
             if let Some(error) = failure {
                 outbox.retry.fail(error);
                 self.tables
                     .insert(table, WaitingTable { files: waiting, due_at: now, has_failed: true });
+            } else if is_untidy {
+                let due_at = now + TIDYING_PAUSE;
+                self.tables.insert(table, WaitingTable { due_at, ..WaitingTable::default() });
             }
         }
         Ok(files)

@@ -35,13 +35,10 @@ pub(super) struct FileRun {
 
 impl FileRun {
     pub(super) fn recover(settings: Arc<FileSettings>, log: &Consumer) -> Result<Self> {
-        let (cx, mut commits) = (RunContext::recover(settings, log)?, Commits::default());
-        for file in cx.outbox.publisher.uncommitted_files(log)? {
-            commits.add(file);
-        }
+        let cx = RunContext::recover(settings, log)?;
         Ok(Self {
+            commits: Commits::recover(&cx, log)?,
             cx,
-            commits,
             drafts: Drafts::default(),
             agreement: SchemaAgreement::default(),
             look_ahead: LookAhead::default(),

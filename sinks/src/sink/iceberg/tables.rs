@@ -242,6 +242,10 @@ impl CatalogTables for IcebergTables {
         self.committer.recover(publisher, log)
     }
 
+    fn untidy_tables(&self, publisher: &Publisher, log: &Consumer) -> Result<Vec<String>> {
+        Committer::untidy_tables(publisher, log)
+    }
+
     fn commit(
         &self,
         commits: &mut [TableCommit],

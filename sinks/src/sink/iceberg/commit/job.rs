@@ -43,8 +43,17 @@ pub(super) struct WaitingFile {
 #[derive(Clone, Copy)]
 pub(super) struct Rewrite {
     pub reason: &'static str,
-    /// Whether no table can be listing the file.
-    pub may_delete: bool,
+    pub deletion: Deletion,
+}
+
+/// When a file is deleted whose events are written again.
+#[derive(Clone, Copy)]
+pub(super) enum Deletion {
+    Now,
+    /// Once the table shows that no copy of the log has written to it.
+    Later,
+    /// Some table may be listing it.
+    Never,
 }
 
 /// What the next step does. The record that it needs is in the log by then.
@@ -173,8 +182,8 @@ impl<'a> Job<'a> {
 
     fn fail(&mut self, error: Error) {
         if self.waiting.is_empty() {
-            // The events are delivered, and the next commit tries the upkeep again.
-            tracing::warn!("old snapshots of {} stay for now: {error}", self.commit.table);
+            // The events are delivered, so this must not hold up the sink. It is tried again later.
+            tracing::warn!("old files of {} stay for now: {error}", self.commit.table);
             return;
         }
         if self.commit.is_outdated {
@@ -182,7 +191,7 @@ impl<'a> Job<'a> {
             for file in &mut self.waiting {
                 file.rewrite.get_or_insert(Rewrite {
                     reason: "the sink's settings have changed",
-                    may_delete: false,
+                    deletion: Deletion::Later,
                 });
             }
             self.release_rewritten();

@@ -8,10 +8,10 @@
 //! | Is gone, or has another UUID | Every file is written again |
 //! | Was rolled back past our last commit | Nothing is sent again |
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::mem;
 
-use super::job::{Job, Rewrite, WaitingFile};
+use super::job::{Deletion, Job, Rewrite, WaitingFile};
 use super::marker;
 use super::record::{Attempt, CommitRecord};
 use crate::publish::IntendedFile;
@@ -22,12 +22,14 @@ use crate::{Error, Result};
 impl Job<'_> {
     pub(super) fn reconcile(&mut self, table: Option<&TableMetadata>) -> Result<()> {
         let uuid = table.map_or("", |table| &table.table_uuid);
-        for file in self.waiting.iter_mut().filter(|it| it.entry.table_uuid != uuid) {
+        let is_of_other_table =
+            |it: &&mut WaitingFile| table.is_none() || it.entry.table_uuid != uuid;
+        for file in self.waiting.iter_mut().filter(is_of_other_table) {
             // The table may only have been renamed, and list whatever was sent to it.
-            let may_delete =
+            let is_unsent =
                 file.entry.opening_salt == self.opening_salt && !self.record.has_tried(file.id);
-            file.rewrite
-                .get_or_insert(Rewrite { reason: "it was dropped or made anew", may_delete });
+            let deletion = if is_unsent { Deletion::Now } else { Deletion::Never };
+            file.rewrite.get_or_insert(Rewrite { reason: "it was dropped or made anew", deletion });
         }
         if self.record.table_uuid != uuid {
             if self.record.landed.is_some() {
@@ -47,7 +49,7 @@ impl Job<'_> {
 
     fn resolve_attempts(&mut self, table: &TableMetadata) -> Result<()> {
         // What we have loaded may be undone by power loss until it is made durable.
-        if !self.record.attempts.is_empty() {
+        if self.record.is_untidy() {
             self.committer.catalog.make_durable(&self.commit.table)?;
         }
         if self.record.landed.as_ref().is_some_and(|landed| was_rolled_back(table, landed)) {
@@ -86,6 +88,11 @@ impl Job<'_> {
         {
             self.search_table(table)?;
         }
+        if !self.notes.is_doubted && !self.record.given_up.is_empty() {
+            // An earlier run may have had doubts that this one knows nothing of.
+            self.unwanted.extend(self.unlisted(table, self.record.given_up.iter())?);
+        }
+        self.record.given_up.clear();
         for attempt in self.record.attempts.extract_if(.., |it| !it.can_land(table)) {
             // In doubt, it may have landed long ago, and its manifest still be in use.
             if !is_in_doubt {
@@ -97,11 +104,7 @@ impl Job<'_> {
 
     /// Decides by the table's manifests, since its markers prove nothing.
     fn search_table(&mut self, table: &TableMetadata) -> Result<()> {
-        let mut unlisted =
-            HashSet::<_>::from_iter(self.waiting.iter().map(|it| it.file.path.clone()));
-        for manifest in self.committer.files.current_manifests(table)? {
-            self.committer.files.live_files(&manifest.uri, |path| _ = unlisted.remove(path))?;
-        }
+        let unlisted = self.unlisted(table, self.waiting.iter().map(|it| &it.file.path))?;
         self.committer.catalog.make_durable(&self.commit.table)?;
         self.release_committed(|it| !unlisted.contains(&it.file.path));
         // Such a file may have been committed and compacted, and then expiry will delete it.
@@ -109,10 +112,23 @@ impl Job<'_> {
         {
             file.rewrite = Some(Rewrite {
                 reason: "it is unknown whether a copy of the log has committed them",
-                may_delete: false,
+                deletion: Deletion::Never,
             });
         }
         Ok(())
+    }
+
+    /// Those of `paths` that a query of the table does not read.
+    fn unlisted<'p>(
+        &self,
+        table: &TableMetadata,
+        paths: impl Iterator<Item = &'p String>,
+    ) -> Result<BTreeSet<String>> {
+        let mut unlisted = BTreeSet::from_iter(paths.cloned());
+        for manifest in self.committer.files.current_manifests(table)? {
+            self.committer.files.live_files(&manifest.uri, |path| _ = unlisted.remove(path))?;
+        }
+        Ok(unlisted)
     }
 
     /// During a long outage, someone's clean-up may have taken our files for orphans.
@@ -122,12 +138,12 @@ impl Job<'_> {
             if self.committer.files.len(path)? != Some(note.bytes) {
                 waiting.rewrite = Some(Rewrite {
                     reason: "their file was removed before its commit",
-                    may_delete: true,
+                    deletion: Deletion::Now,
                 });
             } else if table.bind(waiting.entry.spec_id).is_err() {
                 waiting.rewrite = Some(Rewrite {
                     reason: "it no longer has their partitioning",
-                    may_delete: true,
+                    deletion: Deletion::Now,
                 });
             }
             waiting.is_checked = true;
@@ -145,10 +161,13 @@ impl Job<'_> {
 
     pub(super) fn release_rewritten(&mut self) {
         let is_free = |it: &mut WaitingFile| it.rewrite.is_some() && !self.record.has_tried(it.id);
-        for WaitingFile { file, rewrite, .. } in self.waiting.extract_if(.., is_free) {
-            let Some(Rewrite { reason, may_delete }) = rewrite else { continue };
-            if may_delete {
-                self.unwanted.push(file.path.clone());
+        let free = Vec::from_iter(self.waiting.extract_if(.., is_free));
+        for WaitingFile { file, rewrite, .. } in free {
+            let Some(Rewrite { reason, deletion }) = rewrite else { continue };
+            match deletion {
+                Deletion::Now => self.unwanted.push(file.path.clone()),
+                Deletion::Later => self.record.given_up.push(file.path.clone()),
+                Deletion::Never => {}
             }
             let loss = Error::Rewritten {
                 table: self.commit.table.clone(),

@@ -25,6 +25,8 @@ pub(super) struct CommitRecord {
     pub attempts: Vec<Attempt>,
     /// The snapshots that we have asked to remove, and whose files are not deleted yet.
     pub expiring: Vec<ExpiringSnapshot>,
+    /// The paths of data files that were given up while the table could not be seen.
+    pub given_up: Vec<String>,
 }
 
 /// One try at appending files, on one snapshot of `main`.
@@ -56,6 +58,11 @@ impl CommitRecord {
 
     pub(super) fn remember(&self, table: &str, publisher: &mut Publisher) {
         publisher.remember(&format!("{RECORD_KEYS}{table}"), self);
+    }
+
+    /// Whether it names files that may have to be deleted.
+    pub(super) fn is_untidy(&self) -> bool {
+        !(self.attempts.is_empty() && self.expiring.is_empty() && self.given_up.is_empty())
     }
 
     pub(super) fn has_tried(&self, file: u64) -> bool {
