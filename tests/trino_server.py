@@ -1,4 +1,4 @@
-"""A real Trino with only its Hive connector, whose metastore is a folder."""
+"""A real Trino with its Iceberg connector, and its Hive connector over a metastore in a folder."""
 
 import os
 from pathlib import Path
@@ -18,7 +18,8 @@ class Trino:
     def __init__(self, home: Path) -> None:
         self._port = free_port()
         (home / "plugin").mkdir()
-        (home / "plugin/hive").symlink_to(SERVER / "plugin/hive")
+        for plugin in ("hive", "iceberg"):
+            (home / "plugin" / plugin).symlink_to(SERVER / "plugin" / plugin)
         (home / "catalog").mkdir()
         for name, settings in [("hive", manual_block("properties")), ("stock", "")]:
             (home / f"catalog/{name}.properties").write_text(
@@ -33,6 +34,7 @@ class Trino:
             "http-server.log.enabled": "false",
             "discovery.uri": f"http://127.0.0.1:{self._port}",
             "plugin.dir": home / "plugin",
+            "catalog.management": "dynamic",
             "catalog.config-dir": home / "catalog",
             "web-ui.enabled": "false",
         }
@@ -60,6 +62,10 @@ class Trino:
 
     def __exit__(self, *_: object) -> None:
         self._daemon.kill()
+
+    def add_catalog(self, name: str, connector: str, settings: dict[str, str]) -> None:
+        pairs = ", ".join(f"\"{key}\" = '{value}'" for key, value in settings.items())
+        self.run(f"CREATE CATALOG {name} USING {connector} WITH ({pairs})")
 
     def run(self, *statements: str) -> list[dict[str, Any]]:
         """Runs statements in a session of their own, and returns the rows of the last."""

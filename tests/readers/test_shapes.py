@@ -2,7 +2,6 @@
 
 import json
 import random
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,7 @@ import pyarrow as pa
 import pyarrow.orc
 import pyarrow.parquet
 import pytest
-from shapes import SHAPES
+from shapes import SHAPES, holds
 from tools import logweir
 
 Row = dict[str, Any]
@@ -26,34 +25,6 @@ def load(events: list[Row], folder: Path, *flags: str) -> pa.Table:
     assert done.returncode == 0, done.stderr
     (file,) = set(folder.glob("out/part-*")) - before
     return (pyarrow.orc if file.suffix == ".orc" else pyarrow.parquet).read_table(file)
-
-
-def is_blank(value: Any) -> bool:
-    if isinstance(value, dict):
-        return all(key.isidentifier() and is_blank(inner) for key, inner in value.items())
-    return value is None or (isinstance(value, list) and all(map(is_blank, value)))
-
-
-def member(cell: Row, key: str) -> Any:
-    """A key that differs from another only in case has a numbered column."""
-    if key in cell:
-        return cell[key]
-    return cell.get(f"{key}_2", (cell.get("_other") or {}).get(key))
-
-
-def holds(cell: Any, sent: Any, rescued: Any) -> bool:
-    """Whether a value is in its cell, or else in its place in `_rescued`."""
-    if is_blank(sent) or rescued == sent:
-        return True
-    if isinstance(cell, str):
-        return bool(sent == (cell if isinstance(sent, str) else json.loads(cell)))
-    if isinstance(cell, datetime):
-        return cell.replace(tzinfo=UTC) == datetime.fromisoformat(sent)
-    if isinstance(sent, dict) and isinstance(cell, dict):
-        return all(holds(member(cell, key), sent[key], (rescued or {}).get(key)) for key in sent)
-    if isinstance(sent, list) and isinstance(cell, list):
-        return all(holds(*pair, None) for pair in zip(cell, sent, strict=True))
-    return bool(cell == sent)
 
 
 @pytest.mark.parametrize("file_format", ["orc", "parquet"])

@@ -7,11 +7,13 @@ from typing import Any
 import pytest
 from hdfs import Cluster
 from hdfs_delivery import Delivery
+from iceberg_engines import Engines
 from iceberg_rest import RestCatalog
 from kafka_agent import Readers
 from kafka_broker import Broker, Topic
 from opensearch import Index, OpenSearch
 from s3 import Server
+from trino_server import Trino
 
 
 @pytest.fixture(scope="session")
@@ -65,6 +67,13 @@ def rest(rest_server: RestCatalog) -> RestCatalog:
     """A running Iceberg catalog with a local warehouse, which all tests share."""
     rest_server.heal()
     return rest_server
+
+
+@pytest.fixture(scope="session")
+def iceberg(tmp_path_factory: pytest.TempPathFactory, trino: Trino) -> Iterator[Engines]:
+    home = tmp_path_factory.mktemp("iceberg")
+    with RestCatalog(home / "rest") as catalog, Engines(home, catalog, trino) as engines:
+        yield engines
 
 
 @pytest.fixture(scope="session")

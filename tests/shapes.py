@@ -3,6 +3,7 @@
 Each generator takes a source of randomness and a count. No value is taken from a real log.
 """
 
+import json
 import random
 import uuid
 from collections.abc import Callable, Iterator
@@ -276,3 +277,31 @@ SHAPES: dict[str, Callable[[random.Random, int], Iterator[dict[str, Any]]]] = {
     "kubernetes_audit": kubernetes_audit,
     "journald": journald,
 }
+
+
+def _is_blank(value: Any) -> bool:
+    if isinstance(value, dict):
+        return all(key.isidentifier() and _is_blank(inner) for key, inner in value.items())
+    return value is None or (isinstance(value, list) and all(map(_is_blank, value)))
+
+
+def _member(cell: Event, key: str) -> Any:
+    """A key that differs from another only in case has a numbered column."""
+    if key in cell:
+        return cell[key]
+    return cell.get(f"{key}_2", (cell.get("_other") or {}).get(key))
+
+
+def holds(cell: Any, sent: Any, rescued: Any) -> bool:
+    """Whether a value is in its cell, or else in its place in `_rescued`."""
+    if _is_blank(sent) or rescued == sent:
+        return True
+    if isinstance(cell, str):
+        return bool(sent == (cell if isinstance(sent, str) else json.loads(cell)))
+    if isinstance(cell, datetime):
+        return cell.replace(tzinfo=UTC) == datetime.fromisoformat(sent)
+    if isinstance(sent, dict) and isinstance(cell, dict):
+        return all(holds(_member(cell, key), sent[key], (rescued or {}).get(key)) for key in sent)
+    if isinstance(sent, list) and isinstance(cell, list):
+        return all(holds(*pair, None) for pair in zip(cell, sent, strict=True))
+    return bool(cell == sent)
