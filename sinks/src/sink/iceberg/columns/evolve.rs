@@ -7,11 +7,25 @@ use logweir_orc::{Field, Type};
 use super::{ColumnNotes, field_type_of, shape_of};
 use crate::sink::iceberg::spec::{FieldType, NestedField, PartitionSpec, Schema};
 
+/// Spark or Trino adds these columns to every table, and cannot read one that has them already.
+const RESERVED_NAMES: [&str; 9] = [
+    "_deleted",
+    "_file",
+    "_last_updated_sequence_number",
+    "_partition",
+    "_pos",
+    "_row_id",
+    "_spec_id",
+    "$file_modified_time",
+    "$path",
+];
+
 /// Appends, at every level, those of `fields` that the schema lacks, and leaves them without ids.
 /// Returns `None` unless `fields` start with all of the schema's columns.
 pub(crate) fn evolve(schema: &Schema, spec: &PartitionSpec, fields: &[Field]) -> Option<Schema> {
     let mut taken = schema.dotted_names();
     taken.extend(spec.fields.iter().map(|field| field.name.to_lowercase()));
+    taken.extend(RESERVED_NAMES.map(String::from));
     let mut schema = schema.clone();
     extend_struct(&mut schema.fields, fields)?;
     rename_clashes(&mut schema.fields, "", &mut taken);
@@ -126,5 +140,11 @@ mod tests {
             Vec::from_iter(schema.fields.iter().map(|it| &it.name)),
             ["a", "a.b_2", "TS_day_2", "l.element", "l_2"]
         );
+    }
+
+    #[test]
+    fn a_new_column_avoids_the_names_that_engines_reserve() {
+        let expected = table("struct<_file_2:int,`$path_2`:int,a:struct<_file:int>>");
+        assert_eq!(table("struct<_file:int,`$path`:int,a:struct<_file:int>>"), expected);
     }
 }

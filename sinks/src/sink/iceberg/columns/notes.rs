@@ -46,7 +46,7 @@ impl ColumnNotes {
             // A declared column is found by its name, so a renamed one would be added again and again.
             if !keys.insert(&member.key) && member.name != field.name {
                 return Err(format!(
-                    "the declared column `{}` has the name of a partition field or of a nested column; give it another name",
+                    "the declared column `{}` has a name that a partition field, a nested column, Spark or Trino uses; give it another name",
                     member.name
                 ));
             }
