@@ -24,6 +24,16 @@ const WRITER_VERSION: u32 = i32::MAX as u32;
 /// The keys and values that describe one column's type.
 pub type Attributes = Vec<(String, String)>;
 
+/// What a table format needs the footer to say.
+#[derive(Debug, Clone, Default)]
+pub struct Annotations {
+    /// Those of each column, in the order of a type string, without the root.
+    pub attributes: Vec<Attributes>,
+    /// Whether to leave the calendar unnamed. Java's reader then passes on the days as they are
+    /// stored, where by default it would convert those before 1582 to the Julian calendar.
+    pub omits_calendar: bool,
+}
+
 /// What the end of the file needs to know about the stripes before it.
 pub(crate) struct Footer {
     compression: Compression,
@@ -111,10 +121,10 @@ impl Footer {
     }
 
     /// The bytes that follow the last stripe.
-    pub fn tail(&self, fields: &[Field], attributes: &[Attributes]) -> Vec<Vec<u8>> {
+    pub fn tail(&self, fields: &[Field], annotations: &Annotations) -> Vec<Vec<u8>> {
         let mut types = Vec::new();
         add_struct(&mut types, fields);
-        for (node, attributes) in types[1..].iter_mut().zip(attributes) {
+        for (node, attributes) in types[1..].iter_mut().zip(&annotations.attributes) {
             for (key, value) in attributes.iter().cloned() {
                 node.attributes.push(proto::StringPair { key: Some(key), value: Some(value) });
             }
@@ -128,7 +138,8 @@ impl Footer {
             statistics: self.file_statistics.iter().map(Statistics::to_proto).collect(),
             row_index_stride: Some(self.row_index_stride),
             writer: Some(WRITER_ID),
-            calendar: Some(proto::CalendarKind::ProlepticGregorian.into()),
+            calendar: (!annotations.omits_calendar)
+                .then_some(proto::CalendarKind::ProlepticGregorian.into()),
             software_version: Some(concat!("logweir ", env!("CARGO_PKG_VERSION")).into()),
             ..Default::default()
         };

@@ -44,7 +44,7 @@ mod writer;
 pub use column::{Column, Rows, Values};
 pub use compression::Compression;
 pub use error::Error;
-pub use footer::Attributes;
+pub use footer::{Annotations, Attributes};
 pub use parse::ParseTypeError;
 #[doc(hidden)]
 pub use read::batches;

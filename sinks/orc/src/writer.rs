@@ -6,8 +6,7 @@ use rayon::prelude::*;
 
 use crate::check::check_column;
 use crate::encode::{BloomColumns, EncodedColumn, Encoder, Size};
-use crate::footer::Attributes;
-use crate::footer::{Footer, MAGIC, total_bytes};
+use crate::footer::{Annotations, Footer, MAGIC, total_bytes};
 use crate::schema::check_fields;
 use crate::{Compression, Error, Field, Rows, Type};
 
@@ -188,21 +187,20 @@ impl Writer {
 
     /// Writes the open stripe and the footer. Flushing and syncing `out` is up to the caller.
     pub fn finish(self, out: &mut dyn Write) -> Result<(), Error> {
-        self.finish_with(&[], out)
+        self.finish_with(&Annotations::default(), out)
     }
 
-    /// Like [`finish`](Self::finish), and gives the columns' types attributes, such as Iceberg's field
-    /// ids. They are in the order of a type string, without the root.
+    /// Like [`finish`](Self::finish), with what a table format needs, such as Iceberg's field ids.
     pub fn finish_with(
         mut self,
-        attributes: &[Attributes],
+        annotations: &Annotations,
         out: &mut dyn Write,
     ) -> Result<(), Error> {
         if self.is_abandoned {
             return Err(Error::Abandoned);
         }
         let mut pieces = self.end_stripe();
-        pieces.extend(self.footer.tail(&self.fields, attributes));
+        pieces.extend(self.footer.tail(&self.fields, annotations));
         self.write(out, pieces)
     }
 

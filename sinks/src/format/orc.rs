@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use logweir_orc::{Options, Type, Values, Writer};
+use logweir_orc::{Annotations, Options, Type, Values, Writer};
 use logweir_wal::Event;
 
 use super::{Column, Encoder, Field, Format, Rows, columns_bytes};
@@ -116,7 +116,11 @@ impl Encoder for OrcEncoder {
     }
 
     fn finish(self: Box<Self>, out: &mut dyn Write) -> Result<(), BoxError> {
-        let attributes = Vec::from_iter(self.tags.iter().map(attributes));
-        Ok(self.writer.finish_with(&attributes, out)?)
+        let annotations = Annotations {
+            attributes: self.tags.iter().map(attributes).collect(),
+            // Iceberg's Java library takes the days that ORC's reader gives it for Gregorian ones.
+            omits_calendar: !self.tags.is_empty(),
+        };
+        Ok(self.writer.finish_with(&annotations, out)?)
     }
 }
