@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use logweir_orc::Type;
 use parking_lot::Mutex;
-use parquet::basic::{Compression, Type as Physical};
+use parquet::basic::{Compression, LogicalType as Logical, Type as Physical};
 use parquet::column::writer::{ColumnCloseResult, get_column_writer};
 use parquet::file::metadata::KeyValue;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
@@ -178,9 +178,11 @@ impl Parquet {
             ParquetCodec::Snappy | ParquetCodec::Lz4 => Compression::SNAPPY,
             ParquetCodec::Zstd => Compression::ZSTD(Default::default()),
         });
-        if column.physical_type() == Physical::INT96 || leaf.has_nan() {
+        let is_uuid = column.logical_type_ref() == Some(&Logical::Uuid);
+        if column.physical_type() == Physical::INT96 || leaf.has_nan() || is_uuid {
             // A reader that trusted the bounds could skip matching rows. The order of `INT96` is
             // undefined, and bounds leave out NaN, which Spark and DuckDB sort above all numbers.
+            // Iceberg's Java library orders UUIDs as signed numbers, and Parquet as bytes.
             properties = properties.set_statistics_enabled(EnabledStatistics::None);
         }
         if leaf.long_row_bytes().is_some() && column.max_rep_level() > 0 {

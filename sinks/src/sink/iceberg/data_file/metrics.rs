@@ -48,6 +48,7 @@ impl MeasuredColumn {
                     mode.strip_prefix("truncate(").and_then(|it| it.strip_suffix(')')?.parse().ok())
                 }
             };
+            let width = width.filter(|_| leaf.ty.has_agreed_order());
             // A value of a fixed length cannot be cut.
             let is_cut = matches!(leaf.ty, Primitive::String | Primitive::Binary);
             Some(Self { leaf, width: width.map(|width| if is_cut { width } else { usize::MAX }) })

@@ -104,7 +104,10 @@ impl ManifestWriter<'_> {
                 range.bounds.map(|(lower, upper)| (bytes(lower), bytes(upper))).unzip();
             FieldSummary { has_null: range.has_null, has_nan: Some(range.has_nan), lower, upper }
         };
-        manifest.partitions = Some(ranges.into_iter().zip(&fields).map(summary).collect());
+        // A summary without bounds would say that all values are null.
+        if fields.iter().all(|field| field.result_type.has_agreed_order()) {
+            manifest.partitions = Some(ranges.into_iter().zip(&fields).map(summary).collect());
+        }
         manifest.bytes = file.len() as i64;
         Ok((file, manifest))
     }
@@ -262,8 +265,8 @@ fn avro_name(field: &BoundField) -> String {
 fn avro_type(field: &BoundField) -> serde_json::Value {
     let fixed = |size: usize| json!({ "type": "fixed", "name": format!("fixed_{}", field.field_id), "size": size });
     let (mut ty, logical_type) = match field.result_type {
-        Primitive::Binary => return "bytes".into(),
-        Primitive::Fixed(length) => return fixed(length as usize),
+        // Java's library expects a length before a `fixed` partition value, whatever its Avro type.
+        Primitive::Binary | Primitive::Fixed(_) => return "bytes".into(),
         Primitive::Date => (json!({ "type": "int" }), "date"),
         Primitive::Time => (json!({ "type": "long" }), "time-micros"),
         Primitive::Timestamp => {
@@ -299,7 +302,9 @@ fn avro_value(value: &Literal<'_>, ty: Primitive) -> Value {
         (Literal::Bytes(bytes), Primitive::String) => {
             Value::String(String::from_utf8_lossy(bytes).into())
         }
-        (Literal::Bytes(bytes), Primitive::Binary) => Value::Bytes(bytes.to_vec()),
+        (Literal::Bytes(bytes), Primitive::Binary | Primitive::Fixed(_)) => {
+            Value::Bytes(bytes.to_vec())
+        }
         (Literal::Bytes(bytes), _) => Value::Fixed(bytes.len(), bytes.to_vec()),
     }
 }

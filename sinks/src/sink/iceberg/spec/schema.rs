@@ -40,6 +40,14 @@ const NAMED: [(&str, Primitive); 12] = [
     ("binary", Primitive::Binary),
 ];
 
+impl Primitive {
+    /// Whether bounds are safe to record. Java's library orders UUIDs as signed numbers and other
+    /// readers as bytes, so one or the other would skip files that match.
+    pub(crate) fn has_agreed_order(self) -> bool {
+        self != Self::Uuid
+    }
+}
+
 impl fmt::Display for Primitive {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
