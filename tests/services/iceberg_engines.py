@@ -8,7 +8,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
-from itertools import zip_longest
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, Self
@@ -18,7 +17,7 @@ from agent import Agent
 from engines import Rows, by_id
 from hdfs import JVM
 from iceberg_rest import RestCatalog
-from tools import INSTALLED, OTHER_ZONE, libraries, logweir
+from tools import INSTALLED, OTHER_ZONE, libraries, logweir, wait_for
 from trino_server import Trino
 
 NAMESPACE = "logs"
@@ -84,6 +83,10 @@ class Engines:
             "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:ReservedCodeCacheSize=256m",
             "spark.sql.extensions": f"{package}.extensions.IcebergSparkSessionExtensions",
             "spark.sql.ansi.doubleQuotedIdentifiers": "true",
+            # For tables this small, compiling a query takes longer than running it.
+            "spark.sql.codegen.wholeStage": "false",
+            "spark.sql.codegen.factoryMode": "NO_CODEGEN",
+            "spark.sql.adaptive.enabled": "false",
             "spark.sql.shuffle.partitions": "1",
             "spark.ui.enabled": "false",
             "spark.ui.showConsoleProgress": "false",
@@ -154,6 +157,8 @@ def literal(value: Any, engine: str) -> str:
             return f"{type(value).__name__} '{value}'"
         case str():
             return f"'{value}'"
+        case bytes():
+            return f"X'{value.hex()}'"
         case float():
             return f"{value:.17e}"
         case int() | Decimal():
@@ -188,6 +193,24 @@ class Table:
         sink = f'catalog = "{self._address}"\ntable = "{self.name}"\n{keys}'
         return Agent(self._home / name, sink, kind="iceberg")
 
+    def commit_each(self, events: Iterable[dict[str, Any]], keys: str) -> None:
+        """Has an agent make a commit of each event."""
+        agent = self.agent(f'commit_interval = "1ms"\n{keys}')
+        try:
+            agent.start()
+            for goal, event in enumerate(events, self.commits() + 1):
+                agent.post(json.dumps(event).encode())
+                self.wait_for_commit(goal)
+            agent.stop()
+        finally:
+            agent.kill()
+
+    def commits(self) -> int:
+        return int(self.metadata()["last-sequence-number"])
+
+    def wait_for_commit(self, number: int) -> None:
+        wait_for(f"commit {number} of {self.sql}", lambda: self.commits() >= number)
+
     def metadata_file(self) -> Path:
         if self._is_rest:
             return path_of(self.engines.rest.load(self.name)["metadata-location"])
@@ -195,12 +218,17 @@ class Table:
         return max(versions, key=lambda file: int(file.name[1:].split(".")[0]))
 
     def metadata(self) -> Any:
-        return json.loads(self.metadata_file().read_bytes())
+        try:
+            return json.loads(self.metadata_file().read_bytes())
+        except FileNotFoundError:
+            # Later commits have removed that version.
+            return json.loads(self.metadata_file().read_bytes())
 
-    def readers(self) -> list[str]:
+    def readers(self, but: tuple[str, ...] = ()) -> list[str]:
         """DuckDB reads no ORC."""
-        has_orc = any(self.folder.rglob("*.orc"))
-        return ["Spark", "Trino", "PyIceberg", *([] if has_orc else ["DuckDB"])]
+        if self.metadata()["properties"].get("write.format.default", "").lower() == "orc":
+            but += ("DuckDB",)
+        return [engine for engine in ("Spark", "Trino", "PyIceberg", "DuckDB") if engine not in but]
 
     def query(self, engine: str, query: str) -> Rows:
         """Runs SQL in which `$table` stands for this table."""
@@ -233,14 +261,15 @@ class Table:
             rows = self.query(engine, "SELECT * FROM $table")
         return list(exact(by_id(rows)))
 
-    def assert_holds(self, expected: Rows, engines: Sequence[str] = ()) -> None:
+    def assert_holds(self, expected: Rows, but: tuple[str, ...] = ()) -> None:
         wrong = []
-        for engine in engines or self.readers():
+        for engine in self.readers(but):
             both = [self.rows(engine), exact(by_id(expected))]
             if engine == "PyIceberg":
                 # It reads a null list of structs as an empty one, in Spark's files too.
                 both = list(map(without_empty_lists, both))
-            for row, wanted in zip_longest(both[0], both[1], fillvalue={}):
+            assert len(both[0]) == len(both[1]), engine
+            for row, wanted in zip(both[0], both[1], strict=True):
                 wrong += [
                     f"{engine} has {row.get(key)!r} for {wanted.get(key)!r} in {key} of {wanted.get('id')}"
                     for key in row | wanted

@@ -73,7 +73,7 @@ class RestCatalog:
         self.daemon.start()
         self.daemon.wait_until_listening()
 
-    def call(self, method: str, path: str, body: object = None) -> Any:
+    def call(self, method: str, path: str, body: Any = None) -> Any:
         """Returns the answer to a request for `/v1/PATH`, which must succeed."""
         with requests.Session() as direct:
             direct.trust_env = False

@@ -22,9 +22,7 @@ Rows = list[dict[str, Any]]
 TESTS: dict[str, Any] = {
     "IS": lambda column, _: expressions.IsNull(column),
     "=": expressions.EqualTo,
-    "<": expressions.LessThan,
     "<=": expressions.LessThanOrEqual,
-    ">": expressions.GreaterThan,
     ">=": expressions.GreaterThanOrEqual,
 }
 

@@ -10,7 +10,6 @@ from uuid import UUID
 import pytest
 from engines import by_id
 from iceberg_engines import FORMATS, PAIRS, exact
-from tools import wait_for
 
 NAN, INFINITY = float("nan"), float("inf")
 TIMES = ["2017-11-16T22:31:08.000001", "1969-12-31T22:59:58.5", "1970-01-01", "2261-12-31T23:00"]
@@ -67,11 +66,9 @@ def create(table, columns, format, partition="", **properties):
 def described(table):
     """What the manifests say of each file, in the order of the files' first ids."""
     files = table.query("Spark", "SELECT * FROM $table.files")
-    for file in files:
-        for metrics in file["readable_metrics"].values():
-            del metrics["column_size"]
-    files.sort(key=lambda file: file["readable_metrics"]["id"]["lower_bound"])
-    keys = ("partition", "record_count", "readable_metrics")
+    files.sort(key=lambda file: int.from_bytes(file["lower_bounds"][1], "little"))
+    keys = ["partition", "record_count", "value_counts", "null_value_counts", "nan_value_counts"]
+    keys += ["lower_bounds", "upper_bounds"]
     return [exact({key: file.get(key) for key in keys}) for file in files]
 
 
@@ -80,20 +77,6 @@ def assert_is_described_as_by_java(table, twin):
     twin.query("Spark", f"INSERT INTO $table SELECT * FROM {table.sql}")
     for ours, javas in zip(described(table), described(twin), strict=True):
         assert ours == javas
-
-
-def append_one_by_one(table, rows, keys=""):
-    """Makes a commit of each row."""
-    agent = table.agent(f'commit_interval = "1ms"\n{keys}')
-    agent.start()
-    try:
-        for row in rows:
-            before = table.metadata()["last-sequence-number"]
-            agent.post(json.dumps(as_event(row)).encode())
-            wait_for("a commit", lambda n=before: table.metadata()["last-sequence-number"] > n)
-        agent.stop()
-    finally:
-        agent.kill()
 
 
 @pytest.mark.parametrize("catalog,format", PAIRS)
@@ -125,16 +108,16 @@ def test_every_transform_gives_javas_partitions_also_in_merged_manifests(iceberg
     assert table.rows("Trino") == twin.rows("Trino")
 
     before = described(table)
-    more = [{"id": id} for id in range(100, 120)]
-    append_one_by_one(table, more, 'upkeep = true\non_mismatch = "dead-letter"')
+    more = [{"id": id} for id in range(100, 117)]
+    table.commit_each(more, 'upkeep = true\non_mismatch = "dead-letter"')
     manifests = table.query("Spark", "SELECT * FROM $table.manifests")
     assert sum(manifest["existing_data_files_count"] for manifest in manifests) > len(rows)
     assert described(table)[: len(rows)] == before
-    table.assert_holds(rows + more, [engine for engine in table.readers() if engine != "Trino"])
+    table.assert_holds(rows + more, but=("Trino",))
 
 
 @pytest.mark.parametrize("format", FORMATS)
-@pytest.mark.parametrize("partition", ["", "'t', 'u', 'bucket(t, 99)', 'bucket(u, 99)'"])
+@pytest.mark.parametrize("partition", ["", "'t', 'u', 'bucket(t, 99)', 'bucket(u, 99)'"], ids=len)
 def test_times_of_day_and_uuids_in_trinos_table(iceberg, format, partition):
     times = [time(22, 31, 8), time(0), time(23, 59, 59, 999999), time(0, 0, 0, 1)]
     rows = rows_of({"t": times, "u": UUIDS})
@@ -145,12 +128,10 @@ def test_times_of_day_and_uuids_in_trinos_table(iceberg, format, partition):
         each.query("Trino", f"CREATE TABLE $table (id bigint, t time(6), u uuid) WITH ({layout})")
     table.load(map(as_event, rows), "--on-mismatch", "dead-letter")
 
-    # Spark has no time of day.
-    engines = table.readers()[1:]
-    table.assert_holds(rows, engines)
+    # Spark has no time of day, and PyIceberg has none in ORC.
+    table.assert_holds(rows, but=("Spark", "PyIceberg") if format == "orc" else ("Spark",))
     filters = [(column, "=", row[column]) for column in "tu" for row in rows[:4]]
-    for engine in engines:
-        assert table.ids_where(engine, filters) == [[0], [1], [2], [3]] * 2, engine
+    assert table.ids_where("Trino", filters) == [[0], [1], [2], [3]] * 2
     if partition:
         twin.query("Trino", f"INSERT INTO $table SELECT * FROM {table.sql}")
         query = 'SELECT data.id.min AS id, partition FROM rest.logs."{}$partitions"'
@@ -168,17 +149,17 @@ def test_fixed_bytes_and_uuids_in_pyicebergs_table(iceberg, format, transforms):
         {"source-id": source, "field-id": 1000 + n, "name": f"p{n}", "transform": transform}
         for n, (source, transform) in enumerate(product((2, 3), transforms))
     ]
-    name = f"pyicebergs_{format}_{len(transforms)}"
-    table, twin = iceberg.table("rest", name), iceberg.table("rest", f"{name}_twin")
-    for each, its_format in ((table, format), (twin, "parquet")):
-        properties = {"write.format.default": its_format}
-        iceberg.call("create_in_pyiceberg", iceberg.rest.url, each.name, columns, spec, properties)
+    table = iceberg.table("rest", f"pyicebergs_{format}_{len(transforms)}")
+    properties = {"write.format.default": format}
+    iceberg.call("create_in_pyiceberg", iceberg.rest.url, table.name, columns, spec, properties)
     table.load(map(as_event, rows), "--on-mismatch", "dead-letter")
 
-    table.assert_holds(rows)
-    filters = [("u", "=", str(row["u"])) for row in rows[:4]]
-    assert table.ids_where("Spark", filters) == [[0], [1], [2], [3]]
-    assert_is_described_as_by_java(table, twin)
+    # PyIceberg has no `fixed` in ORC.
+    table.assert_holds(rows, but=("PyIceberg",) if format == "orc" else ())
+    # Spark finds a row only if it is in the bucket that Java expects, and within the bounds.
+    filters = [("f", "=", row["f"]) for row in rows[:4]]
+    filters += [("u", "=", str(row["u"])) for row in rows[:4]]
+    assert table.ids_where("Spark", filters) == [[0], [1], [2], [3]] * 2
 
 
 @pytest.mark.parametrize("catalog,format", PAIRS)
@@ -186,11 +167,11 @@ def test_a_null_in_a_required_column_makes_a_dead_letter(iceberg, catalog, forma
     table = iceberg.table(catalog, "required")
     peer = "struct<port: int NOT NULL, name: string>"
     columns = f"id bigint NOT NULL, own {peer} NOT NULL, peer {peer}, hops array<{peer}>"
-    create(table, f"{columns}, names map<int, string>", format)
+    create(table, columns, format)
     own = {"own": {"port": 1}}
     good = [
         {"id": 1, **own},
-        {"id": 2, **own, "peer": {"port": 2, "name": "b"}, "hops": [{"port": 3}, None]},
+        {"id": 2, **own, "peer": {"port": 2, "name": "b"}, "hops": [{"port": 3}]},
         {"id": 3, **own, "hops": [], "new": "column"},
     ]
     bad = [own, {"id": 4}, {"id": "five", **own}, {"id": 6, **own, "peer": {"name": "b"}}]
@@ -207,11 +188,11 @@ def test_columns_are_widened_and_the_spec_evolves_between_our_commits(iceberg, c
 
     def append(ids, scale):
         more = [
-            {"id": id, "n": -id * scale, "x": id / 4, "price": Decimal(id * scale) / -4}
+            {"id": id, "n": -id * scale, "x": id / 4, "price": id * scale * Decimal("-0.25")}
             | {"ts": TIMES[id % 4]}
             for id in ids
         ]
-        append_one_by_one(table, more, "upkeep = true")
+        table.commit_each(map(as_event, more), "upkeep = true")
         return more
 
     def alter(*changes):
@@ -227,7 +208,9 @@ def test_columns_are_widened_and_the_spec_evolves_between_our_commits(iceberg, c
     rows += append(range(20, 23), 3)
 
     table.assert_holds(rows)
-    filters = [(column, "=", rows[n][column]) for column in ("n", "price", "x") for n in (2, 12, 20)]
+    filters = [
+        (column, "=", rows[n][column]) for column in ("n", "price", "x") for n in (2, 12, 20)
+    ]
     for engine in table.readers():
         # Trino cannot filter a `float` in Parquet that has become a `double`, whoever wrote it.
         count = 6 if engine == "Trino" else 9

@@ -8,7 +8,6 @@ from datetime import UTC, datetime
 
 import pytest
 from iceberg_engines import PAIRS, EngineError, exact
-from tools import wait_for
 
 AGENTS = 3
 DAYS = [datetime(2024, 3, day, tzinfo=UTC) for day in (5, 6)]
@@ -43,6 +42,7 @@ def test_spark_and_we_take_turns_at_our_table(iceberg, catalog, format):
     table = iceberg.table(catalog, "turns")
     table.load(map(event, range(6)), "--time-field", "ts", "--format", format)
     iceberg.spark(
+        f"ALTER TABLE {table.sql} CREATE TAG loaded",
         f"INSERT INTO {table.sql} (id, ts) VALUES (6, TIMESTAMP '{DAYS[0]}')",
         f"ALTER TABLE {table.sql} SET TBLPROPERTIES ('write.delete.mode' = 'merge-on-read')",
         f"DELETE FROM {table.sql} WHERE id = 2",
@@ -53,12 +53,15 @@ def test_spark_and_we_take_turns_at_our_table(iceberg, catalog, format):
 
     assert compact(table) == 4
     maintain(table, "rewrite_manifests")
-    table.load([event(8)], "--time-field", "ts")
-    assert expire(table) == 4
-    table.assert_holds([*rows, row(8)])
+    # Our upkeep removes what Spark has replaced, apart from the two files that a tag still has.
+    table.commit_each(map(event, range(8, 12)), 'time_field = "ts"\nkeep_snapshots = 2')
+    table.assert_holds([*rows, *map(row, range(8, 12))])
     table.assert_has_no_orphan_and_lacks_no_file()
+    assert len(list(table.folder.glob(f"data/*/[!.]*.{format}"))) == 2 + 2 + 4
+    tagged = table.query("Spark", "SELECT id FROM $table VERSION AS OF 'loaded'")
+    assert sorted(found["id"] for found in tagged) == list(range(6))
 
-    totals = table.metadata()["snapshots"][-1]["summary"]
+    totals = max(table.metadata()["snapshots"], key=lambda it: it["sequence-number"])["summary"]
     [files] = table.query(
         "Spark", "SELECT count(*) AS count, sum(record_count) AS rows FROM $table.data_files"
     )
@@ -89,10 +92,6 @@ def test_three_agents_append_while_spark_compacts_expires_and_alters(iceberg, ca
     agents = [table.agent(keys, f"agent{number}") for number in range(AGENTS)]
     done, compacted, expired = threading.Event(), 0, 0
 
-    def let_agents_commit():
-        goal = table.metadata()["last-sequence-number"] + 2 * AGENTS
-        wait_for("commits", lambda: table.metadata()["last-sequence-number"] >= goal)
-
     def alter(change):
         """Spark does not repeat a change of the schema that has met another commit."""
         for _ in range(50):
@@ -108,11 +107,11 @@ def test_three_agents_append_while_spark_compacts_expires_and_alters(iceberg, ca
                 agent.start()
             senders = [pool.submit(send_until, done, agent, n) for n, agent in enumerate(agents)]
             for change in ("ADD COLUMN note string", "RENAME COLUMN label TO old_label"):
-                let_agents_commit()
+                table.wait_for_commit(table.commits() + 2 * AGENTS)
                 alter(change)
                 compacted += compact(table)
                 expired += expire(table)
-            let_agents_commit()
+            table.wait_for_commit(table.commits() + 2 * AGENTS)
             done.set()
             ids = sorted([-1, *(id for sender in senders for id in sender.result())])
         finally:
@@ -130,6 +129,6 @@ def test_three_agents_append_while_spark_compacts_expires_and_alters(iceberg, ca
         label = "label" if "label" in found else "old_label"
         own = {f"by{id % AGENTS}": id} if id >= 0 else {}
         assert found == exact(row(id, **{label: f"of {id}"}, **own))
-    table.assert_holds(rows, table.readers()[1:])
-    commits = table.metadata()["last-sequence-number"]
+    table.assert_holds(rows, but=("Spark",))
+    commits = table.commits()
     print(f"{len(ids)} events, {commits} commits, {compacted} files compacted, {expired} expired")

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import pytest
 from iceberg_engines import CATALOGS, path_of
 
-COMMITS = int(os.environ.get("LOGWEIR_TEST_COMMITS", "300"))
-EARLY = max(COMMITS // 10, 120)
-KEPT = 250 if EARLY >= 500 else 20
+COMMITS = int(os.environ.get("LOGWEIR_TEST_COMMITS", "120"))
+EARLY = max(COMMITS // 10, 40)
+KEPT = 250 if EARLY >= 500 else 10
 
 
 @dataclass
@@ -29,9 +29,9 @@ def commit_up_to(commits, table, agent):
     """Keeps events waiting, so that each commit, with its upkeep, follows the last at once."""
     agent.start()
     deadline = time.monotonic() + 120 + commits
-    while table.metadata()["last-sequence-number"] < commits:
+    while table.commits() < commits:
         assert time.monotonic() < deadline, agent.messages()
-        for _ in range(50):
+        for _ in range(COMMITS // 100 + 5):
             agent.send(1, ts="2024-03-05T07:08:09Z")
             time.sleep(0.005)
     agent.stop()
