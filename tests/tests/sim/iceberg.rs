@@ -36,8 +36,16 @@ fn a_rest_catalog_loses_and_duplicates_nothing() {
     assert_survived(&Simulation::in_catalog(CatalogKind::Rest).run(1, 600), &mishaps);
 }
 
+/// The sink was given other tables while the catalog was down, before its first commit to the old
+/// ones. It wrote the events again, and never deleted their first files.
 #[test]
-#[ignore = "takes minutes"]
+fn files_that_are_given_up_in_an_outage_are_deleted_after_it() {
+    let report = Simulation::in_catalog(CatalogKind::Rest).replay(Case::Random(145));
+    assert!(report.passed(), "{report}");
+}
+
+#[test]
+#[ignore = "it takes minutes"]
 fn every_call_of_a_scenario_can_be_the_one_that_fails() {
     for catalog in CATALOGS {
         let report = Simulation::in_catalog(catalog).sweep(1, 10_000);

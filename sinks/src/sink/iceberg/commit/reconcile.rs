@@ -35,9 +35,11 @@ impl Job<'_> {
             if self.record.landed.is_some() {
                 self.give_notice("was dropped or made anew, so it lacks the events that were committed before; those that still wait go to the new table");
             }
-            self.record = CommitRecord { table_uuid: uuid.into(), ..CommitRecord::default() };
+            let given_up = mem::take(&mut self.record.given_up);
+            self.record = CommitRecord { table_uuid: uuid.into(), given_up, ..Default::default() };
             self.notes = Default::default();
         }
+        self.record.given_up.retain(|_, written_for| written_for == uuid);
         if let Some(table) = table {
             self.record.metadata_folder = folder_uri(table, "metadata");
             self.resolve_attempts(table)?;
@@ -90,7 +92,7 @@ impl Job<'_> {
         }
         if !self.notes.is_doubted && !self.record.given_up.is_empty() {
             // An earlier run may have had doubts that this one knows nothing of.
-            self.unwanted.extend(self.unlisted(table, self.record.given_up.iter())?);
+            self.unwanted.extend(self.unlisted(table, self.record.given_up.keys())?);
         }
         self.record.given_up.clear();
         for attempt in self.record.attempts.extract_if(.., |it| !it.can_land(table)) {
@@ -162,11 +164,13 @@ impl Job<'_> {
     pub(super) fn release_rewritten(&mut self) {
         let is_free = |it: &mut WaitingFile| it.rewrite.is_some() && !self.record.has_tried(it.id);
         let free = Vec::from_iter(self.waiting.extract_if(.., is_free));
-        for WaitingFile { file, rewrite, .. } in free {
+        for WaitingFile { file, entry, rewrite, .. } in free {
             let Some(Rewrite { reason, deletion }) = rewrite else { continue };
             match deletion {
                 Deletion::Now => self.unwanted.push(file.path.clone()),
-                Deletion::Later => self.record.given_up.push(file.path.clone()),
+                Deletion::Later => {
+                    _ = self.record.given_up.insert(file.path.clone(), entry.table_uuid)
+                }
                 Deletion::Never => {}
             }
             let loss = Error::Rewritten {

@@ -1,5 +1,7 @@
 //! What the log keeps about one table's commits. It is a memo of the publisher.
 
+use std::collections::BTreeMap;
+
 use logweir_wal::Consumer;
 use serde::{Deserialize, Serialize};
 
@@ -25,8 +27,9 @@ pub(super) struct CommitRecord {
     pub attempts: Vec<Attempt>,
     /// The snapshots that we have asked to remove, and whose files are not deleted yet.
     pub expiring: Vec<ExpiringSnapshot>,
-    /// The paths of data files that were given up while the table could not be seen.
-    pub given_up: Vec<String>,
+    /// The data files that were given up while the table could not be seen: by its path, the UUID of
+    /// the table that each was written for.
+    pub given_up: BTreeMap<String, String>,
 }
 
 /// One try at appending files, on one snapshot of `main`.
