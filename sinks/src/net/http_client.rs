@@ -148,6 +148,7 @@ pub(crate) fn describe(error: &reqwest::Error) -> String {
         ),
         ("CertificateRequired", "it wants a client certificate; set `cert_file` and `key_file`"),
         ("InvalidContentType", "it does not speak TLS; try http://"),
+        ("close_notify", "it closed the connection before its answer was complete"),
     ];
     let remedy = remedies.into_iter().find(|(sign, _)| cause.contains(sign));
     remedy.map_or(cause, |(_, remedy)| remedy.into())

@@ -23,6 +23,11 @@ const TABLES: &[(&str, &str, &str)] = &[
     ("reference/configuration", "Channels", "[channels.main]\n"),
     ("reference/file-formats", "", FILES),
     ("reference/hdfs", "", "[sinks.a]\ntype = 'files'\npath = 'hdfs://host/out'\n[sinks.a.hdfs]\n"),
+    (
+        "reference/iceberg-rest",
+        "",
+        "[sinks.a]\ntype = 'iceberg'\ncatalog = 'http://host'\ntable = 'a.b'\n",
+    ),
     ("reference/s3", "", "[sinks.a]\ntype = 'files'\npath = 's3://bucket/out'\n[sinks.a.s3]\n"),
     ("reference/templates", "", FILES),
     ("sinks/README", "", HTTP_SINK),
@@ -71,6 +76,7 @@ const COMPANIONS: &[(&str, &str)] = &[
     ("required_parameters", "handler = 'blob'"),
     ("multiline.timeout", "multiline.start = '^a'"),
     ("batch_size = 10000", "format = 'lines'"),
+    ("oauth2.scope", "oauth2.client_id = 'a'\noauth2.client_secret = 'b'"),
     ("priority", "group = 'g'"),
 ];
 

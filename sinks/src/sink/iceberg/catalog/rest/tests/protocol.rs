@@ -155,10 +155,7 @@ fn a_missing_namespace_is_created_level_by_level() {
 
     assert!(catalog.create("a.web", &new_table()).unwrap().is_none());
     assert_fails(catalog.create("a.web", &new_table()), "View with same name");
-    assert_fails(
-        catalog.create("a.web", &new_table()),
-        "no namespaces for you; check the credentials",
-    );
+    assert_fails(catalog.create("a.web", &new_table()), "no namespaces for you");
 }
 
 #[test]
