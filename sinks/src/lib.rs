@@ -61,7 +61,7 @@ pub use net::tls::{TlsIdentity, TlsOptions};
 pub use publish::{FileId, FileNames};
 pub use routing::{Filter, KnownSource, Route, Router, Routes, Rule};
 pub use sink::files::{
-    DryRun, FileSink, FileSinkOptions, Preview, Roll, TableFolders, TableSchema,
+    DryRun, FileSink, FileSinkOptions, MetastoreOptions, Preview, Roll, TableFolders, TableSchema,
 };
 pub use sink::*;
 pub use store::Store;
@@ -77,5 +77,6 @@ pub mod internal {
     pub use crate::routing::ONLY_FOR_HEADER;
     pub use crate::routing::keys::read_route;
     pub use crate::store::hadoop_site::HadoopSite;
+    pub use crate::table::hive;
     pub use crate::table::restore::{Restorer, RowRestorer, partitions};
 }

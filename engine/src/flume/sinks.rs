@@ -20,7 +20,10 @@ const TYPES: Types<Translate> = Types {
         ("elasticsearch", "sink.elasticsearch.ElasticSearchSink", elasticsearch::translate),
     ],
     nearest: &[
-        ("hive", "`hdfs` with `hdfs.fileType = ORC`, under an external table"),
+        (
+            "hive",
+            "`hdfs` with `hdfs.fileType = ORC` and a path such as `/web/dt=%Y-%m-%d`; then run `logweir convert`, and add `metastore = { uris = [\"thrift://HOST:9083\"], table = \"DATABASE.TABLE\" }` to that sink, which keeps an external table up to date",
+        ),
         ("dataset", "`hdfs` with `hdfs.fileType = ORC`"),
         (
             "hbase",

@@ -145,7 +145,8 @@ impl<'a> OpenDestination<'a> {
     }
 
     pub(super) fn trouble_max(&self) -> Duration {
-        self.local_root().map_or(REMOTE_TROUBLE_MAX, |_| TROUBLE_MAX)
+        let has_metastore = matches!(self, Self::Files(_, options) if options.metastore.is_some());
+        self.local_root().filter(|_| !has_metastore).map_or(REMOTE_TROUBLE_MAX, |_| TROUBLE_MAX)
     }
 
     pub(super) fn has_catalog(&self) -> bool {

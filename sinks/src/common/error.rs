@@ -35,6 +35,14 @@ pub enum Error {
         cause: Cause,
     },
 
+    /// The Hive Metastore failed. Files are still published, and are registered later.
+    #[error("cannot update the table {table} in the metastore: {cause}")]
+    Metastore {
+        table: String,
+        #[source]
+        cause: Cause,
+    },
+
     /// The settings contradict an existing table. The events stay in the log.
     #[error("cannot write to the table {table}: {problem}")]
     Contradiction { table: String, problem: String },
@@ -133,6 +141,7 @@ impl Error {
             | Self::Stopped { .. } => ErrorKind::Conflict,
             // The sink writes the events again by itself.
             Self::Store { .. }
+            | Self::Metastore { .. }
             | Self::Vanished { .. }
             | Self::Rewritten { .. }
             | Self::Refused { .. }

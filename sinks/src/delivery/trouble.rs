@@ -53,7 +53,11 @@ impl FailureState {
         }
         if self.throttle.allows_at(root_cause(&**error).to_string(), now) {
             let next = if is_final { "" } else { ", and it keeps trying" };
-            tracing::error!("sink {}: {message}; the events stay in the log{next}", log.label());
+            let kept = match error.downcast_ref() {
+                Some(Error::Metastore { .. }) => "the log remembers what is left to register",
+                _ => "the events stay in the log",
+            };
+            tracing::error!("sink {}: {message}; {kept}{next}", log.label());
         }
         let since = earlier.map_or(now, |trouble| trouble.since);
         self.trouble = Some(Trouble { message, lasted: now - since, is_final, since });

@@ -58,6 +58,15 @@ impl FormatKeys {
         self
     }
 
+    /// Unless a codec is given, chooses one that Hive 3 reads. It has no zstd.
+    pub fn prefer_codec_for_hive(&mut self) {
+        let codec = match self.choice("format", &[("orc", "zlib"), ("parquet", "snappy")]) {
+            Ok(codec) if self.texts("compression").is_empty() => codec.unwrap_or("zlib"),
+            _ => return,
+        };
+        self.add("compression", codec);
+    }
+
     /// The format that the keys describe, which is ORC by default. A key that it lacks is refused.
     pub fn build(&self) -> Built {
         let formats = FORMATS.map(|format| (format.0, format));

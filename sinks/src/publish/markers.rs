@@ -35,8 +35,8 @@ impl Publisher {
         let mut failure = None;
         for folder in folders {
             // A marker starts downstream jobs. Once they have moved a damaged file, it cannot be
-            // written again.
-            if self.settling.has_any_under(folder) {
+            // written again. They may also look for the files through a metastore.
+            if self.settling.has_any_under(folder) || self.unregistered.has_any_at(folder) {
                 continue;
             }
             match self.write_marker(folder) {

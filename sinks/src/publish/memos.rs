@@ -28,6 +28,8 @@ pub(super) const MOUNT_KEY: &str = "mount";
 pub(super) const TEMPORARY_KEYS: &str = "temporary/";
 /// Followed by a folder that awaits a `_SUCCESS` marker.
 pub(super) const MARKER_KEYS: &str = "marker/";
+/// Followed by a folder with a file that the metastore may not show yet.
+pub(super) const UNREGISTERED_KEYS: &str = "unregistered/";
 /// Followed by the name of an intent whose file is in its store's settling time.
 pub(super) const SETTLING_KEYS: &str = "settling/";
 

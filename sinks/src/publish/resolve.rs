@@ -106,7 +106,11 @@ impl Publisher {
         for (loss, file) in renamed {
             let wait = self.stores.holding(&file.path).map(|store| store.settling_time());
             let wait = wait.unwrap_or_default();
-            match loss.and_then(|loss| synced[folder_of(&file.path)].clone().map(|()| loss)) {
+            let loss = loss.and_then(|loss| synced[folder_of(&file.path)].clone().map(|()| loss));
+            if let Ok(None) = loss {
+                self.note_renamed(&file);
+            }
+            match loss {
                 Err(error) => done.failure = Some(error),
                 Ok(None) if !wait.is_zero() => {
                     self.settling.add(&file.intent.name, wait, &mut self.memos, log);

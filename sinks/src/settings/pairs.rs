@@ -9,12 +9,23 @@ pub(crate) fn refuse(problem: impl ToString) -> Error {
     Error::setting("store", problem)
 }
 
-/// `header` is the TOML that the settings stand under.
+/// Reads the settings of `--store`. `header` is the TOML that they stand under.
 pub(crate) fn read<T>(
     header: &str,
     settings: &[String],
     read: impl FnOnce(&mut Section<'_>) -> Result<T>,
 ) -> Result<T> {
+    read_flag("store", header, settings, read)
+}
+
+/// As [`read`], for another flag.
+pub(crate) fn read_flag<T>(
+    flag: &str,
+    header: &str,
+    settings: &[String],
+    read: impl FnOnce(&mut Section<'_>) -> Result<T>,
+) -> Result<T> {
+    let refuse = |problem: &str| Error::setting(flag, problem);
     let mut text = format!("{header}\n");
     for setting in settings {
         let (key, value) = setting.split_once('=').ok_or_else(|| refuse("give KEY=VALUE"))?;
@@ -26,7 +37,7 @@ pub(crate) fn read<T>(
     let outcome =
         Document::parse(&text, Path::new("")).and_then(|document| read(&mut document.top()));
     outcome.map_err(|error| match error {
-        Error::Config { problem, .. } => refuse(problem),
+        Error::Config { problem, .. } => refuse(&problem),
         other => other,
     })
 }

@@ -1,5 +1,7 @@
 //! The tables `hdfs` and `s3` of a file sink, and the same keys from a command line.
 
+use std::path::PathBuf;
+
 use super::{HdfsOptions, KerberosLogin, S3Options, StoreOptions};
 use crate::Result;
 use crate::net::aws;
@@ -36,8 +38,7 @@ fn hdfs(table: &mut Section<'_>, options: &mut HdfsOptions) -> Result<()> {
     }
     let (user, proxy_user) =
         (table.value("user", values::text)?, table.value("proxy_user", values::text)?);
-    let principal = table.value("kerberos_principal", values::text)?;
-    let keytab = table.value("kerberos_keytab", path)?;
+    let login = LoginKeys::read(table)?;
     table.set("replication", &mut options.replication, values::positive::<u32>)?;
     table.set("min_replicas", &mut options.replicas_min, values::positive::<u32>)?;
     table.set("block_size", &mut options.block_bytes, |text| {
@@ -50,22 +51,40 @@ fn hdfs(table: &mut Section<'_>, options: &mut HdfsOptions) -> Result<()> {
     table.set("concurrency", &mut options.concurrency, values::positive::<usize>)?;
     table.finish()?;
 
-    if user.is_some() && (principal.is_some() || proxy_user.is_some()) {
+    if user.is_some() && (login.principal.is_some() || proxy_user.is_some()) {
         let problem = "it is for simple authentication; with Kerberos, give only `proxy_user`";
         return Err(table.error("user", problem));
     }
     options.user = proxy_user.or(user);
-    if principal.is_some() || keytab.is_some() {
-        options.kerberos = Some(KerberosLogin {
-            principal: table.require(
-                "kerberos_principal",
-                principal,
-                "\"logweir/host@EXAMPLE.COM\"",
-            )?,
-            keytab: table.require("kerberos_keytab", keytab, "\"/etc/logweir/logweir.keytab\"")?,
-        });
-    }
+    options.kerberos = login.finish(table)?;
     Ok(())
+}
+
+/// The two keys of a Kerberos login.
+pub(crate) struct LoginKeys {
+    principal: Option<String>,
+    keytab: Option<PathBuf>,
+}
+
+impl LoginKeys {
+    pub(crate) fn read(table: &mut Section<'_>) -> Result<Self> {
+        let principal = table.value("kerberos_principal", values::text)?;
+        let keytab = table.value("kerberos_keytab", values::path(table.base_dir()))?;
+        Ok(Self { principal, keytab })
+    }
+
+    /// Fails if only one of them is given. Call it after [`Section::finish`].
+    pub(crate) fn finish(self, table: &Section<'_>) -> Result<Option<KerberosLogin>> {
+        let Self { principal, keytab } = self;
+        if principal.is_none() && keytab.is_none() {
+            return Ok(None);
+        }
+        let example = "\"logweir/host@EXAMPLE.COM\"";
+        Ok(Some(KerberosLogin {
+            principal: table.require("kerberos_principal", principal, example)?,
+            keytab: table.require("kerberos_keytab", keytab, "\"/etc/logweir/logweir.keytab\"")?,
+        }))
+    }
 }
 
 fn s3(table: &mut Section<'_>, options: &mut S3Options) -> Result<()> {

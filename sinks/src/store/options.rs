@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::{PathRules, Store, split_url};
+use crate::common::Host;
 use crate::{AwsOptions, Error, Result, Secret};
 
 /// The options of the built-in stores, for paths that are URLs.
@@ -56,6 +57,28 @@ pub struct KerberosLogin {
     pub principal: String,
     /// The keytab file that holds the principal's keys.
     pub keytab: PathBuf,
+}
+
+impl KerberosLogin {
+    /// The principal with `_HOST` filled in, so that one configuration serves every machine.
+    pub(crate) fn full_principal(&self) -> String {
+        let Some((name, realm)) = self.principal.split_once("/_HOST@") else {
+            return self.principal.clone();
+        };
+        format!("{name}/{}@{realm}", Host::CanonicalName.look_up().to_lowercase())
+    }
+
+    /// The start of a message about a failed login.
+    pub(crate) fn failure(login: Option<&Self>) -> String {
+        match login {
+            Some(Self { principal, keytab }) => {
+                format!("the login as {principal} with the keytab {} failed", keytab.display())
+            }
+            None => {
+                "no `kerberos_keytab` is set, and the login from the ticket cache failed".into()
+            }
+        }
+    }
 }
 
 impl Default for HdfsOptions {

@@ -28,6 +28,11 @@ const TABLES: &[(&str, &str, &str)] = &[
         "",
         "[sinks.a]\ntype = 'iceberg'\ncatalog = 'http://host'\ntable = 'a.b'\n",
     ),
+    (
+        "reference/metastore",
+        "",
+        "[sinks.a]\ntype = 'files'\npath = 'out'\n[sinks.a.metastore]\nuris = 'thrift://host'\ntable = 'a.b'\n",
+    ),
     ("reference/s3", "", "[sinks.a]\ntype = 'files'\npath = 's3://bucket/out'\n[sinks.a.s3]\n"),
     ("reference/templates", "", FILES),
     ("sinks/README", "", HTTP_SINK),

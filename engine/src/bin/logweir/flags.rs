@@ -8,7 +8,7 @@ use logweir::load::Destination;
 use logweir::sinks::internal::{FormatKeys, delimiter_named};
 use logweir::sinks::settings::values::choice;
 use logweir::sinks::store::{StoreOptions, store_options};
-use logweir::sinks::{Decode, FileSinkOptions, OnMismatch};
+use logweir::sinks::{Decode, FileSinkOptions, MetastoreOptions, OnMismatch};
 use serde::Serialize;
 
 /// The help for each of [`Decode::NAMED`].
@@ -73,6 +73,9 @@ pub(crate) struct SinkFlags {
     /// For a new Iceberg table: such as 'day(ts),bucket(16,id),service', or none [default: the day of --time-field]
     #[arg(long, value_name = "TERMS", requires = "catalog")]
     partition: Vec<String>,
+    /// For a Hive Metastore: a setting as in a configuration, such as uris=thrift://hms:9083 and table=logs.web; may be repeated
+    #[arg(long, value_name = "KEY=VALUE", conflicts_with = "catalog")]
+    metastore: Vec<String>,
     /// An ORC type such as 'struct<id:bigint,ts:timestamp>' [default: inferred]
     #[arg(long, value_name = "TYPE")]
     schema: Option<String>,
@@ -211,6 +214,7 @@ impl SinkFlags {
             ("schema", self.schema.is_some()),
             ("types", !self.types.is_empty()),
             ("max_columns", self.max_columns.is_some()),
+            ("metastore", !self.metastore.is_empty()),
             ("record", self.record.is_some()),
             ("format", self.format.format.as_ref().is_some_and(|format| format != "orc")),
             ("compression", self.format.compression.is_some()),
@@ -244,7 +248,12 @@ impl SinkFlags {
     }
 
     fn apply(self, sink: &mut FileSinkOptions) -> Result<(), Error> {
-        sink.format = self.format.keys().build()?;
+        let mut format = self.format.keys();
+        sink.metastore = MetastoreOptions::from_pairs(&self.metastore)?;
+        if sink.metastore.is_some() {
+            format.prefer_codec_for_hive();
+        }
+        sink.format = format.build()?;
         sink.time.field = self.time_field;
         sink.time.format = self.time_format;
         sink.time.zone = self.time_zone;
@@ -278,6 +287,7 @@ pub(crate) fn name_flag(error: Error) -> Error {
     let key = match key.as_str() {
         flag if flag.starts_with("--") => key,
         "path" | "table" | "index" | "endpoints" => "--to".into(),
+        _ if key.starts_with("metastore.") => format!("--{}", key.replace('.', " ")),
         "types" => "--type".into(),
         "id" | "routing" | "pipeline" | "version" | "action" => format!("--store {key}"),
         _ => format!("--{}", key.replace('_', "-")),

@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
 
-const MISSING: &str = "__HIVE_DEFAULT_PARTITION__";
+pub(crate) const MISSING: &str = "__HIVE_DEFAULT_PARTITION__";
 
 /// Whether readers would take this value, in a folder's name, for null.
 pub(super) fn reads_as_missing(value: &[u8]) -> bool {
@@ -22,6 +22,13 @@ pub(super) fn write_value(value: &str, name: &mut String) {
             name.push(character);
         }
     }
+}
+
+/// The name that Hive gives the partition with this value.
+pub(crate) fn partition_name(key: &str, value: &str) -> String {
+    let mut name = format!("{key}=");
+    write_value(value, &mut name);
+    name
 }
 
 /// Makes a name visible if an empty first value has left it empty, or starting with `.` or `_`.

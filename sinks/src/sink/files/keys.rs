@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{FileSink, FileSinkOptions, Roll, TableFolders};
+use super::{FileSink, FileSinkOptions, MetastoreOptions, Roll, TableFolders};
 use crate::common::local_path;
 use crate::format::keys::FormatKeys;
 use crate::settings::Section;
@@ -34,7 +34,7 @@ impl SinkSettings for FileSinkOptions {
 pub(crate) fn read(table: &mut Section<'_>) -> Result<Arc<dyn SinkSettings>> {
     let mut options = FileSinkOptions::new("").relative_to(table.base_dir());
     let path = table.value("path", values::text)?;
-    let format = FormatKeys::read(table)?;
+    let mut format = FormatKeys::read(table)?;
     table.set("file_prefix", &mut options.file_prefix, |text| Ok(text.to_owned()))?;
     let styles = [
         ("unique", FileNames::Unique),
@@ -57,6 +57,10 @@ pub(crate) fn read(table: &mut Section<'_>) -> Result<Arc<dyn SinkSettings>> {
         "false" | "off" => Ok(None),
         delay => values::duration(delay).map(Some),
     })?;
+    options.metastore = MetastoreOptions::read(table)?;
+    if options.metastore.is_some() {
+        format.prefer_codec_for_hive();
+    }
 
     table.finish()?;
 

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use logweir_wal::Event;
 
+use super::MetastoreOptions;
 use super::catalog::CatalogSettings;
 use crate::format::Orc;
 use crate::publish::InUse;
@@ -60,6 +61,8 @@ pub struct FileSinkOptions {
     /// Writes `_SUCCESS` into a time partition this long after both its end and its latest event.
     /// Default: no markers.
     pub success_marker: Option<Duration>,
+    /// The table in a Hive Metastore that the sink creates, and keeps up to date. Default: none.
+    pub metastore: Option<MetastoreOptions>,
     /// How often to probe the destination while files are open, so that its failure is reported
     /// before they roll. Default: 10 seconds.
     pub watch_interval: Option<Duration>,
@@ -98,6 +101,7 @@ impl FileSinkOptions {
             round: None,
             roll: Roll::default(),
             success_marker: None,
+            metastore: None,
             watch_interval: Some(Duration::from_secs(10)),
             open_files_max: 256,
             memory_bytes: 256 << 20,

@@ -12,6 +12,7 @@ use super::drafts::StagedDraft;
 use super::drafts::{Draft, Drafts};
 use super::look_ahead::LookAhead;
 use super::markers::Markers;
+use super::metastore::Registrar;
 use super::rounds::PendingEvents;
 use super::settings::FileSettings;
 use super::watch::DestinationWatch;
@@ -30,14 +31,16 @@ pub(super) struct FileRun {
     look_ahead: LookAhead,
     markers: Markers,
     commits: Commits,
+    registrar: Option<Registrar>,
     watch: DestinationWatch,
 }
 
 impl FileRun {
     pub(super) fn recover(settings: Arc<FileSettings>, log: &Consumer) -> Result<Self> {
-        let cx = RunContext::recover(settings, log)?;
+        let mut cx = RunContext::recover(settings, log)?;
         Ok(Self {
             commits: Commits::recover(&cx, log)?,
+            registrar: Registrar::recover(&mut cx, log),
             cx,
             drafts: Drafts::default(),
             agreement: SchemaAgreement::default(),
@@ -85,6 +88,9 @@ impl FileRun {
             // This removes what the commits have made obsolete.
             self.publish(due, log)?;
         }
+        if let Some(registrar) = &mut self.registrar {
+            registrar.advance(due, &mut self.cx, log)?;
+        }
         let marker_timer = self.markers.write_due(due, &self.drafts, &mut self.cx, log)?;
         let watch_timer = self.watch.probe_if_due(&self.drafts, &mut self.cx);
 
@@ -97,17 +103,23 @@ impl FileRun {
         outlook.saturated = outbox.publisher.settling_files() >= WAITING_FILES_MAX
             || (outbox.retry.is_waiting()
                 && self.drafts.failed_count() + log.intents().len() >= WAITING_FILES_MAX);
+        if let Some(registrar) = &self.registrar {
+            registrar.report(due, &self.cx, &mut outlook);
+        }
         Ok(outlook)
     }
 
     /// Publishes the sealed drafts, and the dead letters if they are due.
     fn publish(&mut self, due: Due, log: &mut Consumer) -> Result<()> {
-        let Self { cx, drafts, agreement, look_ahead, markers, commits, .. } = self;
+        let Self { cx, drafts, agreement, look_ahead, markers, commits, registrar, .. } = self;
         let settings = cx.settings.clone();
         let mut prepared_count = 0;
         while !drafts.sealed().is_empty() {
             // Making room to reread the last group may have sealed more drafts.
             if drafts.sealed().len() > prepared_count {
+                if let Some(registrar) = registrar {
+                    drafts.postpone_tables(&registrar.refusal(cx, log)?, &mut cx.outbox.retry);
+                }
                 agreement.agree(look_ahead, drafts, cx, log)?;
                 if drafts.dissolve_misplaced(cx) {
                     drafts.place_again(cx, log)?;

@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 
 use super::budget::Budget;
 use super::catalog::CatalogTables;
+use super::metastore::MetastoreTable;
 use super::steady_time::SteadyTime;
 use super::tally::TableRemedies;
 use crate::event::event_time::EventTime;
@@ -31,6 +32,7 @@ pub(super) struct FileSettings {
     /// A longer stem would leave the store no room for the rest of a file's name, or for a marker.
     pub stem_bytes_max: usize,
     pub stores: Stores,
+    pub metastore: Option<Arc<MetastoreTable>>,
     pub tally: TallyHandle,
     pub remedies: TableRemedies,
     /// It is kept here so that a jump of the clock is remembered when a failure restarts the sink.
@@ -118,6 +120,7 @@ impl FileSettings {
         let registry = TableRegistry::new(&setup, rules.clone())?;
         time.reads_header &= template.uses_time();
         Ok(Self {
+            metastore: MetastoreTable::new(&options, &template)?.map(Arc::new),
             options,
             template,
             rules,

@@ -119,7 +119,7 @@ impl RoundDecoder {
 
 impl FileSink {
     /// Fails if the settings contradict the types, the partitioning or the format of the table at the
-    /// destination. It changes nothing. If the path makes many tables, other programs' tables may
+    /// destination or in the metastore. It changes nothing. If the path makes many tables, other programs' tables may
     /// lie beside them, so each contradiction is then only a warning.
     pub fn check_tables(&self) -> Result<()> {
         let decoder = self.decoder();
@@ -131,7 +131,7 @@ impl FileSink {
                 found => drop(found?),
             }
         }
-        Ok(())
+        self.settings.metastore.iter().try_for_each(|table| table.check())
     }
 
     /// Fails with `error` if it is about the sink's only table, and otherwise logs it.

@@ -15,9 +15,8 @@ use super::client_config::ClientConfig;
 use super::errors::explain;
 use super::failures::PipelineFailures;
 use super::writer::SharedWriter;
-use crate::common::Host;
 use crate::net::remote::{CircuitBreaker, Deadline, Reactor};
-use crate::store::{HdfsOptions, KerberosLogin};
+use crate::store::HdfsOptions;
 
 /// Calls that waited for a failed attempt to connect share its error.
 const FAILURE_SHARED_FOR: Duration = Duration::from_millis(90);
@@ -106,16 +105,10 @@ impl HdfsCluster {
         if let Some(user) = &options.user {
             builder = builder.with_user(user);
         }
-        if let Some(KerberosLogin { principal, keytab }) = &options.kerberos {
-            // As in Hadoop, so that one configuration serves every machine.
-            let mut principal = principal.clone();
-            if principal.contains("/_HOST@") {
-                let host = Host::CanonicalName.look_up().to_lowercase();
-                principal = principal.replace("/_HOST@", &format!("/{host}@"));
-            }
+        if let Some(login) = &options.kerberos {
             builder = builder
-                .with_kerberos_principal(principal)
-                .with_kerberos_keytab(keytab.to_string_lossy());
+                .with_kerberos_principal(login.full_principal())
+                .with_kerberos_keytab(login.keytab.to_string_lossy());
         }
         builder
     }

@@ -28,12 +28,12 @@ pub(super) fn explain(error: HdfsError, login: Option<&KerberosLogin>) -> io::Er
             (kind, said, remedy)
         }
         HdfsError::GSSAPIError(.., said) | HdfsError::SASLError(said) => {
-            (Kind::Other, format!("{}: {said}", failed_login(login)), "")
+            (Kind::Other, format!("{}: {said}", KerberosLogin::failure(login)), "")
         }
         // This is all that hdfs-native tells of a keytab that the KDC did not accept.
         HdfsError::NoSASLMechanism => (
             Kind::Other,
-            failed_login(login),
+            KerberosLogin::failure(login),
             "check that the KDC is up and that `kinit` accepts the same credentials",
         ),
         HdfsError::OperationFailed(said) if said.contains("erasure-coded") => (
@@ -52,15 +52,6 @@ pub(super) fn explain(error: HdfsError, login: Option<&KerberosLogin>) -> io::Er
     };
     let said = said.lines().next().unwrap_or_default().trim_end_matches('.');
     io::Error::new(kind, if remedy.is_empty() { said.into() } else { [said, remedy].join("; ") })
-}
-
-fn failed_login(login: Option<&KerberosLogin>) -> String {
-    match login {
-        Some(KerberosLogin { principal, keytab }) => {
-            format!("the login as {principal} with the keytab {} failed", keytab.display())
-        }
-        None => "no `kerberos_keytab` is set, and the login from the ticket cache failed".into(),
-    }
 }
 
 #[cfg(test)]

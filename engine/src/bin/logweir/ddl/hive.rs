@@ -1,6 +1,7 @@
 //! The statements for Spark and Hive, which share a dialect.
 
 use logweir_orc::{Field, Type};
+use logweir_sinks::internal::hive::spell_type;
 use logweir_sinks::{Format, TableSchema};
 
 use super::{format_name, is_hive_column, is_hive_member, location, metastore_keys, with_hash};
@@ -14,7 +15,9 @@ pub(crate) fn ddl(table: &TableSchema, format: &dyn Format, name: &str) -> Strin
     let suits_hive = (table.fields.iter()).all(|Field { name, ty }| {
         is_hive_column(name) && !has_shell_syntax(name) && has_hive_members(ty)
     });
-    let declare = |Field { name, ty }: &Field| format!("{} {}", quoted(name), sql_type(ty));
+    // Every name is quoted, since any may be a keyword.
+    let declare =
+        |Field { name, ty }: &Field| format!("{} {}", quoted(name), spell_type(ty, quoted));
     let columns: Vec<_> = table.fields.iter().map(declare).collect();
     let keys: Vec<_> =
         metastore_keys(table).iter().map(|key| format!("{} string", quoted(key))).collect();
@@ -87,17 +90,4 @@ pub(super) fn string(text: &str) -> String {
         _ => c.into(),
     };
     format!("'{}'", text.chars().map(escaped).collect::<String>())
-}
-
-/// Like ORC's own spelling, but with every name quoted, since any may be a keyword.
-fn sql_type(ty: &Type) -> String {
-    match ty {
-        Type::List(item) => format!("array<{}>", sql_type(item)),
-        Type::Map(key, value) => format!("map<{},{}>", sql_type(key), sql_type(value)),
-        Type::Struct(fields) => {
-            let member = |Field { name, ty }: &Field| format!("{}:{}", quoted(name), sql_type(ty));
-            format!("struct<{}>", Vec::from_iter(fields.iter().map(member)).join(","))
-        }
-        plain => plain.to_string(),
-    }
 }

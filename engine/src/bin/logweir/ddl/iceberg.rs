@@ -2,7 +2,7 @@
 
 use logweir::cli::quote_arguments;
 
-use super::{file_uri, hive, python_string, sql_string};
+use super::{hadoop_location, hive, python_string, sql_string};
 
 /// For Spark, DuckDB and PyIceberg: a heading, and how to query the table. A REST catalog's
 /// warehouse and credentials are left to the user.
@@ -30,7 +30,7 @@ pub(crate) fn iceberg_queries(catalog: &str, table: &str) -> String {
              rows = StaticTable.from_metadata({}).scan().to_arrow()",
             python_string(&folder)
         );
-        ("hadoop", format!("warehouse={}", file_uri(catalog)), duckdb, python)
+        ("hadoop", format!("warehouse={}", hadoop_location(catalog)), duckdb, python)
     };
     let settings =
         ["=org.apache.iceberg.spark.SparkCatalog", &format!(".type={kind}"), &format!(".{place}")]
