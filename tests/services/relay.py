@@ -4,6 +4,7 @@ import select
 import socket
 import socketserver
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Self
 
@@ -16,6 +17,8 @@ class Relay(socketserver.ThreadingTCPServer):
         self.port = self.server_address[1]
         self.doomed: bytes | None = None
         """The next request with these bytes is passed on, and its reply ends the connection."""
+        self.before: tuple[bytes, Callable[[], object]] | None = None
+        """The next request with these bytes waits until this function has run."""
         self._clients: list[socket.socket] = []
         self._target = ("127.0.0.1", target_port)
 
@@ -45,6 +48,9 @@ class Relay(socketserver.ThreadingTCPServer):
                 data = source.recv(1 << 16)
                 if not data or (source is server and is_doomed):
                     return
+                if source is client and self.before and self.before[0] in data:
+                    action, self.before = self.before[1], None
+                    action()
                 if source is client and self.doomed and self.doomed in data:
                     is_doomed, self.doomed = True, None
                 (server if source is client else client).sendall(data)
