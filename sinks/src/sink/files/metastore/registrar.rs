@@ -84,8 +84,8 @@ impl Registrar {
         cx: &mut RunContext,
         log: &mut Consumer,
     ) -> Result<()> {
+        let must_finish = due == Due::All;
         loop {
-            let must_finish = due == Due::All && waiting_count(cx) > 0;
             self.collect(if must_finish { self.patience() } else { Duration::ZERO }, cx, log)?;
             if !(self.start_if_due(due, cx) && must_finish) {
                 return Ok(());
@@ -99,11 +99,8 @@ impl Registrar {
         outlook.flush_in = outlook.flush_in.into_iter().chain(timer).min();
         outlook.saturated |= waiting_count(cx) >= FOLDERS_MAX;
         let slow = || self.table.error(Failure::Broken("it has not answered yet".into()));
-        let trouble = match due {
-            Due::All if waiting_count(cx) == 0 => None,
-            Due::All => self.failure.clone().or_else(|| Some(slow())),
-            _ => self.failure.clone(),
-        };
+        let is_awaited = due == Due::All && self.running.is_some();
+        let trouble = self.failure.clone().or_else(|| is_awaited.then(slow));
         outlook.stalled = outlook.stalled.take().or(trouble.map(Into::into));
     }
 

@@ -119,12 +119,13 @@ fn a_new_table_gets_the_partitions_that_its_folder_had_even_across_a_failure() {
     std::fs::create_dir(site.dir.path().join("out/k=empty")).unwrap();
     site.options.metastore = metastore;
     site.before("add_partitions", |catalog| catalog.is_down = true);
-    assert!(site.deliver(&[r#"{"k":"d"}"#]).is_some());
+    // A drain waits for the table even without a new file.
+    assert!(site.deliver(&[]).is_some());
     assert!(site.table().property(INCOMPLETE).is_some());
 
     site.catalog.lock().is_down = false;
     assert_eq!(site.deliver(&[]), None);
-    assert_eq!(site.partitions(), ["a", "b/c", "d"]);
+    assert_eq!(site.partitions(), ["a", "b/c"]);
     assert_eq!(site.table().property(INCOMPLETE), None);
 }
 
