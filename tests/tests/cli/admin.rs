@@ -10,17 +10,17 @@ use serde_json::Value;
 
 use crate::site::{SINK, SOURCE, Site, events, eventually, post};
 
-const ADMIN: &str = "[admin]\nlisten = \"127.0.0.1:0\"\n";
+pub const ADMIN: &str = "[admin]\nlisten = \"127.0.0.1:0\"\n";
 const LOCAL: &str = "Host: localhost\r\n";
 /// Its folder cannot be made, since that name is a file's.
 const DOWN: &str = "[sinks.down]\ntype = \"files\"\npath = \"agent.toml/x\"\nroll.count = 1\n";
 
 #[derive(Clone, Copy)]
-struct Admin(SocketAddr);
+pub struct Admin(SocketAddr);
 
 impl Admin {
     /// The one that the agent has announced last.
-    fn of(agent: &mut Agent) -> Self {
+    pub fn of(agent: &mut Agent) -> Self {
         let announcement = "the status page is at http://";
         agent.wait_for_words(announcement).unwrap();
         let said = agent.stderr();
@@ -28,13 +28,13 @@ impl Admin {
         Self(address.replace("0.0.0.0", "127.0.0.1").parse().unwrap())
     }
 
-    fn ask(self, request: &str, headers: &str) -> (u16, String) {
+    pub fn ask(self, request: &str, headers: &str) -> (u16, String) {
         let request = format!("{request} HTTP/1.1\r\n{headers}\r\n");
         let reply = Client::connect(self.0).unwrap().request(request).unwrap();
         (reply.status, reply.body)
     }
 
-    fn get(self, path: &str) -> (u16, String) {
+    pub fn get(self, path: &str) -> (u16, String) {
         self.ask(&format!("GET {path}"), LOCAL)
     }
 
@@ -43,7 +43,7 @@ impl Admin {
     }
 
     /// The value of the first series that starts like this.
-    fn metric(self, series: &str) -> f64 {
+    pub fn metric(self, series: &str) -> f64 {
         let metrics = self.get("/metrics/prometheus").1;
         let line = metrics.lines().find(|line| line.starts_with(&format!("logweir_{series}")));
         line.unwrap_or_else(|| panic!("{metrics}")).rsplit(' ').next().unwrap().parse().unwrap()

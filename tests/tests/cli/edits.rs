@@ -9,14 +9,14 @@ use crate::reload::{DONE, reload, reload_under_load, status};
 use crate::site::{SINK, SOURCE, Site, events, eventually, post};
 
 #[derive(Debug, Clone, Copy)]
-enum By {
+pub enum By {
     Reload,
     Stop,
     Kill,
 }
 
 /// Changes to `config`, and returns the address to send to.
-fn change(site: &Site, agent: &mut Agent, by: By, config: &str) -> SocketAddr {
+pub fn change(site: &Site, agent: &mut Agent, by: By, config: &str) -> SocketAddr {
     match by {
         By::Reload => reload(site, agent, config, DONE),
         By::Stop => agent.stop().unwrap(),

@@ -16,6 +16,7 @@ mod guards;
 mod handlers;
 mod health;
 mod http;
+mod iceberg;
 mod inference;
 mod inputs;
 mod key_index;
