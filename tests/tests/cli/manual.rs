@@ -44,6 +44,7 @@ const TABLES: &[(&str, &str, &str)] = &[
     ),
     ("sinks/files", "", FILES),
     ("sinks/http", "", HTTP_SINK),
+    ("sinks/iceberg", "", "[sinks.a]\ntype = 'iceberg'\ncatalog = 'lake'\ntable = 'a.b'\n"),
     ("sinks/kafka", "", "[sinks.a]\ntype = 'kafka'\nbrokers = 'host:1'\ntopic = 't'\n"),
     ("sinks/logger", "", "[sinks.a]\ntype = 'logger'\n"),
     ("sinks/null", "", "[sinks.a]\ntype = 'null'\n"),
