@@ -238,6 +238,16 @@ impl<'a> OpenDestination<'a> {
         }
     }
 
+    /// Says which tables of a catalog may have lost rows of earlier loads.
+    pub(super) fn lost_commits(&self, log: &Consumer) -> Result<Vec<String>> {
+        match self {
+            Self::Files(sink, _) if self.has_catalog() => {
+                sink.lost_commits(log).map_err(|error| Error::Stalled(error.into()))
+            }
+            _ => Ok(Vec::new()),
+        }
+    }
+
     /// Removes the staged file of a withdrawn intent. A failure is harmless, as readers skip it.
     pub(super) fn remove_unpublished(&self, intent: &Intent) {
         let note = serde_json::from_slice::<serde_json::Value>(&intent.note).unwrap_or_default();

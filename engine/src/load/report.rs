@@ -32,6 +32,9 @@ pub struct LoadReport {
     pub retried: u64,
     /// Whether the destination had been emptied since the last run, so that progress was reset.
     pub was_emptied: bool,
+    /// What has happened to tables in a catalog since earlier runs, so that they may lack events which
+    /// this run skipped. Each is a sentence such as "the table logs.web was rolled back".
+    pub lost_commits: Vec<String>,
     /// Other decisions about inputs, as sentences for the user.
     pub notices: Vec<String>,
     /// Inputs that were not loaded, because their events are there already.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use logweir_orc::Type;
 
 use super::TableSetup;
-use super::definition::{is_time, time_field_in_rows};
+use super::definition::{COPY_REMEDY, is_time, time_field_in_rows};
 use super::number::RuledOut;
 use super::shape::{Members, Shape};
 use crate::event::json::{Value, ValueKind};
@@ -79,8 +79,10 @@ impl MismatchAdvice {
         let from = if is_by_folder { format!("{table}/FOLDER") } else { table.into() };
         types.extend(self.types.iter().map(|(path, ty)| (path.clone(), ty.to_string())));
         let flag = |(path, ty)| format!(" --type {}", quoted(&format!("{path}={ty}")));
+        let catalog = &self.copy.catalog;
+        let place = if catalog.is_empty() { "in a folder NEW" } else { "under a name NEW" };
         let copy = format!(
-            "a published column keeps its type, so correct the sender, or go on with a copy of the table in a folder NEW{how}: logweir cat {} --events | logweir load - {}{}",
+            "a published column keeps its type, so correct the sender, or go on with a copy of the table {place}{how}: logweir cat {}{catalog} --events | logweir load -{catalog} {}{}",
             quoted(&from),
             self.copy.layout,
             String::from_iter(types.iter().map(flag))
@@ -95,6 +97,8 @@ impl MismatchAdvice {
 /// The flags with which `load` builds a table like the sink's from the output of `cat --events`.
 #[derive(Debug, Default)]
 pub(crate) struct CopyFlags {
+    /// The flags that both commands need for a catalog, each with a space before it.
+    catalog: String,
     layout: String,
     /// Whether the rows do not determine their folder, so that each folder must be copied by
     /// itself.
@@ -124,17 +128,38 @@ impl CopyFlags {
         };
         let folders = String::from_iter(partitioning.iter().map(folder));
         let path = format!("NEW{}", if is_by_folder { "/FOLDER" } else { &folders });
+        let has_other_format = (setup.format.extension() == ".parquet") != setup.catalog.is_some();
         let flags = [
             ("to", Some(&*path)),
             ("time-field", time_field.as_deref()),
             ("time-format", setup.time.format.as_deref()),
             ("time-zone", Some(&*setup.time.zone).filter(|zone| *zone != "UTC")),
-            ("format", (setup.format.extension() == ".parquet").then_some("parquet")),
+            ("format", setup.format.extension().get(1..).filter(|_| has_other_format)),
         ];
         let spell = |(flag, value): (_, Option<&str>)| Some(format!("--{flag} {}", quoted(value?)));
         let layout = Vec::from_iter(flags.into_iter().filter_map(spell)).join(" ");
-        Self { layout, is_by_folder, types: setup.tables.types.clone() }
+        let catalog = setup.catalog.map(catalog_flags).unwrap_or_default();
+        Self { catalog, layout, is_by_folder, types: setup.tables.types.clone() }
     }
+
+    /// Makes the [`COPY_REMEDY`] in a problem fit a table in a catalog.
+    pub(crate) fn adapt(&self, problem: String, table: &str) -> String {
+        let Self { catalog, .. } = self;
+        match problem.strip_suffix(COPY_REMEDY).filter(|_| !catalog.is_empty()) {
+            Some(start) => format!(
+                "{start}copy the table with `logweir cat {table}{catalog} --events | logweir load -{catalog} --to NEW` and the new settings"
+            ),
+            None => problem,
+        }
+    }
+}
+
+/// A REST catalog's location ends with the keys that choose among its server's catalogs.
+fn catalog_flags(location: &str) -> String {
+    let url_and_keys = location.split_once('?').filter(|_| location.starts_with("http"));
+    let (catalog, keys) = url_and_keys.unwrap_or((location, ""));
+    let flags = keys.split_terminator('&').map(|key| format!(" --store {}", quoted(key)));
+    format!(" --catalog {}{}", quoted(catalog), String::from_iter(flags))
 }
 
 /// Quotes a word for the shell, if it needs that.

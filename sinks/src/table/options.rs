@@ -64,6 +64,8 @@ pub(crate) struct TableSetup<'a> {
     pub format: &'a dyn Format,
     /// The path, which names the tables and their partitions.
     pub template: &'a Template,
+    /// The location of the tables' catalog, if they are in one.
+    pub catalog: Option<&'a str>,
     /// Once the packed schemas take this much memory, inference adds no more columns.
     pub schemas_bytes_max: usize,
     /// The memory for the cache of parsed schemas.

@@ -26,6 +26,9 @@ pub(crate) fn existing_tables(
         error => name_flag(error),
     })?;
     let tables = sink.tables()?;
+    if tables.is_empty() && name.split('.').next().is_some_and(|first| first.contains('%')) {
+        return Err(format!("{name}: name one namespace, as in `logs.%{{name}}`").into());
+    }
     if tables.is_empty() {
         return Err(format!("there is no table {name} in {}; check both names", sink.root()).into());
     }

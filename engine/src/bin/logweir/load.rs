@@ -204,9 +204,6 @@ fn print_counts(
 
 /// `flags` are those with which other commands reach the catalog.
 fn print_tables(tally: &Tally, flags: &str, out: &mut dyn Write) -> io::Result<()> {
-    for notice in tally.tables.values().filter_map(|table| table.notice.as_ref()) {
-        writeln!(out, "Note: {notice}.")?;
-    }
     let committed = tally.tables.iter().filter_map(|(name, it)| Some((name, it, it.snapshot_id?)));
     let committed = Vec::from_iter(committed);
     let sentences = committed.iter().map(|(name, table, snapshot)| {
@@ -241,6 +238,10 @@ fn print_problems(report: &LoadReport, to: &Destination, out: &mut dyn Write) ->
             writeln!(out, "{advice} It tries only these again.")?;
         }
     }
+    let warnings = report.lost_commits.iter().map(|what_happened| {
+        format!("Warning: {what_happened} after an earlier load, so it may lack events that were skipped. If so, load their files with --again.")
+    });
+    print_some(warnings, ("That also holds for", "table"), out)?;
     for error in &report.errors {
         writeln!(out, "logweir: {error}")?;
     }

@@ -44,8 +44,8 @@ pub(crate) trait CatalogTables: SchemaStore {
     /// Fails if the catalog does not answer.
     fn probe(&self) -> Result<()>;
 
-    /// Whether the table is missing, or is known to have no rows.
-    fn is_empty(&self, table: &str) -> Result<bool>;
+    /// What has become of each table that the log has committed to. It changes nothing.
+    fn review(&self, publisher: &Publisher, log: &Consumer) -> Result<Vec<(String, TableFate)>>;
 
     /// The files that hold the table's rows now. It fails if reading them would give other rows.
     fn data_files(&self, table: &str) -> Result<Vec<String>>;
@@ -78,6 +78,17 @@ pub(crate) trait CatalogTables: SchemaStore {
         tally: &TallyHandle,
         log: &mut Consumer,
     ) -> Result<()>;
+}
+
+/// What has become of a table since a log's last commit to it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(not(feature = "iceberg"), allow(dead_code, reason = "only a catalog finds one"))]
+pub(crate) enum TableFate {
+    Kept,
+    /// It is gone, or has no rows.
+    Emptied,
+    MadeAnew,
+    RolledBack,
 }
 
 /// One table's files on their way through a commit.

@@ -113,6 +113,7 @@ impl FileSettings {
             time: &options.time,
             format: &*options.format,
             template: &template,
+            catalog: options.catalog(),
             schemas_bytes_max: budget.schemas(),
             cache_bytes_max: budget.parsed_schemas(),
         };

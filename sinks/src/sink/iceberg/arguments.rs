@@ -5,8 +5,8 @@ use crate::Result;
 use crate::settings::pairs;
 use crate::store::{self, store_options};
 
-/// A key whose name has one of these words holds a secret.
-const SECRET_WORDS: [&str; 4] = ["token", "secret", "password", "credential"];
+/// A key whose name has one of these words may hold a secret.
+const SECRET_WORDS: [&str; 3] = ["token", "secret", "headers"];
 
 /// The options for `table` in `catalog`, with `KEY=VALUE` settings. For a folder those are the keys
 /// of its store, and for a REST catalog the sink's keys for the catalog and for stores.

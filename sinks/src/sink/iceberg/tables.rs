@@ -20,7 +20,7 @@ use super::table_files::{TableFiles, folder_uri};
 use super::target::{NewTableSettings, Target};
 use crate::format::Field;
 use crate::publish::{FileContent, Publisher};
-use crate::sink::files::catalog::{CatalogTables, FilePlan, TableCommit};
+use crate::sink::files::catalog::{CatalogTables, FilePlan, TableCommit, TableFate};
 use crate::store::{Stores, folder_of};
 use crate::table::{Definition, SchemaStore, StoredDefinition};
 use crate::{Decode, FileSinkOptions, Result, TallyHandle};
@@ -178,9 +178,8 @@ impl CatalogTables for IcebergTables {
         self.catalog.probe()
     }
 
-    fn is_empty(&self, table: &str) -> Result<bool> {
-        let Some(metadata) = self.catalog.load(table)? else { return Ok(true) };
-        Ok(self.files.current_manifests(&metadata)?.iter().all(|it| it.live_files() == 0))
+    fn review(&self, publisher: &Publisher, log: &Consumer) -> Result<Vec<(String, TableFate)>> {
+        self.committer.review(publisher, log)
     }
 
     fn data_files(&self, table: &str) -> Result<Vec<String>> {

@@ -53,7 +53,8 @@ impl TableRegistry {
     /// Says how the settings contradict a table, if they do.
     pub(crate) fn check(&self, path: &str, definition: &Definition) -> Result<(), String> {
         definition.check_layout(&self.blank)?;
-        self.view(path, &definition.columns).map(drop)
+        let view = self.view(path, &definition.columns);
+        view.map(drop).map_err(|problem| self.rules.copy_flags.adapt(problem, path))
     }
 
     /// Replaces our schema for the table by its definition or, if it has none, by the settings'

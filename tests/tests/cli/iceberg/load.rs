@@ -72,21 +72,22 @@ fn a_table_that_is_dropped_is_loaded_again_and_one_that_is_rolled_back_is_left_s
     }
     site.run(&format!("load b --to {WEB}")).says(0, "Loaded 2 events");
     roll_back_to_first_snapshot(&site);
-    site.run(&format!("load b --to {WEB}")).says(0, "Use --again");
+    site.run(&format!("load b --to {WEB}")).says(0, "Warning: the table logs.web was rolled back");
     site.run(&format!("load b --to {WEB} --again")).says(0, "rolled back");
     assert_eq!(site.ids(WEB), ids(0..4));
 }
 
 #[test]
-fn a_table_that_another_writer_has_made_anew_is_loaded_again() {
+fn a_table_that_another_writer_has_made_anew_is_not_skipped_silently() {
     let site = Site::new();
     site.write("a", events(0..2));
     site.write("b", events(2..4));
     site.run(&format!("load a --to {WEB}")).says(0, "Loaded 2 events");
     fs::remove_dir_all(site.path("lake/logs/web")).unwrap();
     site.run(&format!("load b --to {WEB} --data-dir other")).says(0, "Loaded 2 events");
-    site.run(&format!("load a --to {WEB}")).says(0, "is loaded again");
-    site.run(&format!("load a --to {WEB}")).says(0, "Skipped a");
+    site.run(&format!("load a --to {WEB}")).says(0, "logs.web was dropped and made anew");
+    site.run(&format!("load a --to {WEB} --again")).says(0, "Loaded 2 events");
+    assert_eq!(site.run(&format!("load a --to {WEB}")).says(0, "Skipped a").err, "");
     assert_eq!(site.ids(WEB), ids(0..4));
 }
 
@@ -96,8 +97,7 @@ fn a_load_that_is_killed_again_and_again_lands_each_event_once() {
     let event = |id| format!("{{\"id\":{id},\"t\":\"t{}\",\"k\":{}}}\n", id % 4, id % 7);
     site.write("in", String::from_iter((0..5000).map(event)));
     let line = "load in --catalog lake --to logs.%{t} --partition k";
-    let mut kills = 0;
-    for delay_millis in (5..).step_by(7) {
+    for (kills, delay_millis) in (5..).step_by(7).enumerate() {
         let mut command = Command::new(logweir_binary().unwrap());
         let mut load =
             Agent::spawn(command.args(line.split(' ')).current_dir(site.path(""))).unwrap();
@@ -106,7 +106,6 @@ fn a_load_that_is_killed_again_and_again_lands_each_event_once() {
             break;
         }
         load.kill().unwrap();
-        kills += 1;
     }
     assert_eq!(site.ids("logs.%{any} --catalog lake"), ids(0..5000));
     assert_eq!(site.ids("lake/logs/t1/data"), Vec::from_iter((1..5000).step_by(4)));
@@ -127,12 +126,13 @@ fn a_template_makes_a_table_with_its_own_columns_for_each_value() {
     site.run("schema logs.%{app} --catalog lake")
         .says(0, "logs.db\tstruct<id:bigint,app:string,n:string,")
         .says(0, "logs.web_api\tstruct<id:bigint,app:string,n:bigint,");
-    site.run(load).says(0, "Skipped in");
+    fs::remove_dir_all(site.path("lake/logs/db")).unwrap();
+    site.run(load).says(0, "Skipped in").says(0, "the table logs.db was dropped or emptied");
 
     for _ in 0..2 {
         site.run("load in --catalog pond --to %{app}.events").says(0, "Loaded 3 events");
         site.run("load in --catalog pond --to %{app}.events").says(0, "Skipped in");
-        assert_eq!(site.ids("%{app}.events --catalog pond"), ids(0..3));
+        assert_eq!(site.ids("db.events --catalog pond"), [1]);
         fs::remove_dir_all(site.path("pond")).unwrap();
     }
 }

@@ -184,7 +184,7 @@ impl Job<'_> {
 }
 
 /// Whether the history of `main` reaches back past our commit, and does not include it.
-fn was_rolled_back(table: &TableMetadata, landed: &Attempt) -> bool {
+pub(super) fn was_rolled_back(table: &TableMetadata, landed: &Attempt) -> bool {
     let history = table.ancestry(table.main_id());
     let reaches_back = history.last().is_none_or(|first| {
         first.sequence_number < landed.sequence_number
