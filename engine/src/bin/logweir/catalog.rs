@@ -1,4 +1,4 @@
-//! Finds the Iceberg tables that `cat` and `schema` are given.
+//! Finds the Iceberg tables that commands are given.
 
 use std::path::Path;
 
@@ -46,14 +46,25 @@ pub(crate) fn refuse_folder(path: &Path) -> Result<(), BoxError> {
     let entries = WalkDir::new(path).max_depth(2).into_iter();
     let mut folders =
         entries.filter_entry(|it| it.depth() == 0 || it.file_type().is_dir()).flatten();
-    match folders.find(|folder| is_table(folder.path())) {
-        None => Ok(()),
-        Some(table) => Err(format!(
-            "{} is an Iceberg table, whose catalog says which files count; name it as in `logs.web --catalog lake`",
-            table.path().display()
-        )
-        .into()),
+    folders.try_for_each(|folder| refuse_table(folder.path()))
+}
+
+/// Fails if the fixed part of a path template is a local Iceberg table, whose queries would not see
+/// the files.
+pub(crate) fn refuse_destination(template: &str) -> Result<(), BoxError> {
+    let fixed = Path::new(template).ancestors().find(|it| !it.to_string_lossy().contains('%'));
+    fixed.map_or(Ok(()), refuse_table)
+}
+
+fn refuse_table(folder: &Path) -> Result<(), BoxError> {
+    if !is_table(folder) {
+        return Ok(());
     }
+    Err(format!(
+        "{} is an Iceberg table, whose catalog says which files count; name it as in `logs.web --catalog lake`",
+        folder.display()
+    )
+    .into())
 }
 
 fn is_table(folder: &Path) -> bool {

@@ -12,7 +12,7 @@ use logweir::{Error, Load};
 
 use crate::flags::{SinkFlags, name_flag};
 use crate::status::tallied;
-use crate::{Outcome, counted, exit_code};
+use crate::{Outcome, catalog, counted, exit_code};
 
 #[derive(Args)]
 pub(crate) struct Arguments {
@@ -62,6 +62,9 @@ pub(crate) fn run(arguments: Arguments) -> Outcome {
     let is_dry = arguments.dry_run;
     let read_flags =
         arguments.sink.catalog.as_ref().map(|it| arguments.sink.store.spelled_with(it));
+    if arguments.sink.catalog.is_none() {
+        catalog::refuse_destination(&arguments.to)?;
+    }
     let load = arguments.into_load().map_err(name_flag)?;
     let (started, to) = (Instant::now(), load.destination.clone());
     if is_dry {

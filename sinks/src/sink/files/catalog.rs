@@ -60,6 +60,9 @@ pub(crate) trait CatalogTables: SchemaStore {
     /// is cached for as long as `revision` stays the same.
     fn plan(&self, table: &str, fields: &[Field], revision: u64) -> Arc<dyn FilePlan>;
 
+    /// Fails if the table cannot be partitioned as the settings say, with these columns.
+    fn check_partitioning(&self, table: &str, fields: &[Field]) -> Result<()>;
+
     /// Whether files written by that plan do not fit the table as it was last loaded.
     fn is_plan_stale(&self, table: &str, fields: &[Field], revision: u64) -> bool;
 

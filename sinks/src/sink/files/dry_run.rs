@@ -149,6 +149,13 @@ impl FileSink {
             }
         });
         found.tally.absent_fields = self.settings.tally.get().absent_fields;
-        outcome.map(|()| DryRun { tables: self.describe(&decoder, tables), ..found })
+        outcome?;
+        found.tables = self.describe(&decoder, tables);
+        if let Some(catalog) = &decoder.catalog {
+            for TableSchema { folder, fields, .. } in &found.tables {
+                catalog.check_partitioning(folder, fields)?;
+            }
+        }
+        Ok(found)
     }
 }

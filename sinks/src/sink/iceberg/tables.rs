@@ -227,6 +227,11 @@ impl CatalogTables for IcebergTables {
         plan
     }
 
+    fn check_partitioning(&self, table: &str, fields: &[Field]) -> Result<()> {
+        let spec = self.target(table, fields).map(|target| target.spec);
+        spec.transpose().map(drop).map_err(contradiction(table))
+    }
+
     fn is_plan_stale(&self, table: &str, fields: &[Field], revision: u64) -> bool {
         self.plan(table, fields, revision);
         !self.fits_plan(table, fields)

@@ -76,8 +76,8 @@ fn events_wait_while_the_catalog_fails_and_the_status_says_why() {
     fs::create_dir(&obstacle).unwrap();
     assert_eq!(post(address, &[], events(3..6)), 200);
     eventually(|| sink_status(&site).trouble.is_some());
-    site.run("status agent.toml").says(4, "v99.metadata.json").says(4, "3 events wait");
-    site.run("check agent.toml --connect").says(1, "v99.metadata.json");
+    site.run("status agent.toml").says(4, "cannot read").says(4, "3 events wait");
+    site.run("check agent.toml --connect").says(1, "lake/logs/web/metadata");
 
     fs::remove_dir(obstacle).unwrap();
     eventually(|| site.run("status agent.toml").code == 0);

@@ -6,7 +6,7 @@ use super::{HOLDING, OFTEN, WEB, config, deliver, hold, ids, sink_status};
 use crate::edits::{By, change};
 use crate::site::{SINK, SOURCE, Site, eventually};
 
-/// Holds the events 0 to 2 in a file, changes to `edited`, and delivers the events 3 to 5.
+/// Holds the events 0 to 2 in files, changes to `edited`, and delivers the events 3 to 5.
 fn edit_while_holding(by: By, edited: &str) -> Site {
     let site = Site::with_config(&config(HOLDING));
     let (mut agent, address) = site.start();
@@ -38,7 +38,7 @@ fn a_table_keeps_its_format_and_its_partitioning() {
             &config(&format!("{OFTEN}\nformat = 'orc'\npartition = ['id']")),
         );
         assert_eq!(site.ids(WEB), ids(0..6), "{by:?}");
-        assert_eq!(site.files("lake", ".parquet").len(), 2);
+        assert_eq!(site.files("lake", ".parquet").len(), 3 + 1);
     }
 }
 

@@ -124,8 +124,8 @@ fn a_template_makes_a_table_with_its_own_columns_for_each_value() {
     site.run(load).says(0, "The table logs.web_api got 1 row in 1 commit");
     assert_eq!(names(&site, "lake/logs"), ["db", "unknown", "web_api"]);
     site.run("schema logs.%{app} --catalog lake")
-        .says(0, "logs.db\tstruct<id:bigint,app:string,n:string,")
-        .says(0, "logs.web_api\tstruct<id:bigint,app:string,n:bigint,");
+        .says(0, "logs.db\tstruct<app:string,id:bigint,n:string,")
+        .says(0, "logs.web_api\tstruct<app:string,id:bigint,n:bigint,");
     fs::remove_dir_all(site.path("lake/logs/db")).unwrap();
     site.run(load).says(0, "Skipped in").says(0, "the table logs.db was dropped or emptied");
 
@@ -187,6 +187,7 @@ fn a_dry_run_and_a_mistake_write_nothing() {
         ("--format text", 1, "--format: a table's files are `parquet` or `orc`"),
         ("--timestamps int96", 1, "--timestamps: Iceberg has no INT96"),
         ("--partition week(ts)", 1, "--partition: "),
+        ("--partition day(tz) --dry-run", 1, "no event has given it the column `tz`"),
         ("--store user=etl", 1, "--store: it is for destinations that are URLs"),
         ("--to logs.web --catalog http://127.0.0.1:1 --store token=abc", 1, "'token=${NAME}'"),
     ] {

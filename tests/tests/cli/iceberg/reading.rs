@@ -66,13 +66,15 @@ fn the_command_that_a_rescue_suggests_makes_a_table_that_holds_the_value() {
 }
 
 #[test]
-fn cat_prints_only_what_the_table_lists_and_refuses_its_folder() {
+fn cat_prints_only_what_the_table_lists_and_commands_refuse_its_folder() {
     let site = Site::new();
     load(&site, r#"{"id":1}"#, "");
     let file = site.files("lake", ".parquet").remove(0);
     std::fs::copy(&file, file.with_file_name("orphan.parquet")).unwrap();
     assert_eq!(site.ids(WEB), [1]);
-    for command in ["cat lake", "cat lake/logs/web", "schema lake/logs"] {
+    for command in
+        ["cat lake", "cat lake/logs/web", "schema lake/logs", "load - --to lake/logs/web/%Y"]
+    {
         site.run(command).says(1, "lake/logs/web is an Iceberg table");
     }
     site.run("cat logs.wbe --catalog lake").says(1, "there is no table logs.wbe in /");
