@@ -19,7 +19,7 @@ pub(crate) struct Arguments {
     /// JSON lines, a JSON array or text: plain, gzip, zstd or bzip2; a folder means its files, and - standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
-    /// A folder, hdfs://, s3://, an index as http://host:9200/NAME, or with --catalog a table as logs.web; with time escapes such as %Y and fields such as %{service}
+    /// A folder, hdfs://, s3://, an index as http://host:9200/NAME, or with --catalog a table as logs.web; it may have time escapes such as %Y and fields such as %{service}
     #[arg(long, value_name = "PATH")]
     to: String,
     #[command(flatten)]

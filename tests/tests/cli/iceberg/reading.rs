@@ -35,6 +35,15 @@ fn new_fields_become_columns_and_every_event_comes_back() {
     }
 }
 
+/// One event with the key `_deleted` made Spark refuse the table.
+#[test]
+fn no_column_gets_a_name_that_spark_reserves() {
+    let (site, event) = (Site::new(), r#"{"_deleted":true,"in":{"_file":"a"}}"#);
+    (0..2).for_each(|_| drop(load(&site, event, "")));
+    assert_eq!(site.lines(WEB), [r#"{"_deleted_2":true,"in":{"_file":"a"}}"#; 2]);
+    assert_eq!(site.lines(&format!("{WEB} --events")), [event; 2]);
+}
+
 #[test]
 fn types_fix_a_column_and_cannot_change_one() {
     let site = Site::new();
