@@ -125,6 +125,22 @@ def test_it_follows_a_sink_that_fails_and_recovers_and_an_agent_that_goes(page, 
     assert all(address.startswith(url) for address in loaded)
 
 
+def test_it_lists_iceberg_tables_and_says_that_one_was_dropped(page, start, tmp_path):
+    keys = {"catalog": "tables", "table": "logs.web", "commit_interval": "50ms"}
+    agent, url = start(sink("table", "iceberg", **keys))
+    page.goto(url)
+    expect(page.locator("#tables")).to_have_text("Nothing has been committed since the start.")
+    agent.send(5)
+    table = page.locator("#tables li")
+    expect(table).to_contain_text(re.compile(r"5 events in 1 commit.*logs\.web, at snapshot \d+"))
+
+    shutil.rmtree(tmp_path / "tables")
+    agent.send(5)
+    expect(page.locator("h1")).to_have_text("Needs attention")
+    for place in (table, card(page, "table")):
+        expect(place).to_contain_text("the table logs.web was dropped")
+
+
 class Receiver(BaseHTTPRequestHandler):
     """Answers each POST, but only while its server's `is_up` is set."""
 

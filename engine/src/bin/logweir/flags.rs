@@ -290,6 +290,7 @@ pub(crate) fn name_flag(error: Error) -> Error {
         _ if key.starts_with("metastore.") => format!("--{}", key.replace('.', " ")),
         "types" => "--type".into(),
         "id" | "routing" | "pipeline" | "version" | "action" => format!("--store {key}"),
+        "location" | "prefix" | "token" | "oauth2" | "aws" | "headers" => format!("--store {key}"),
         _ => format!("--{}", key.replace('_', "-")),
     };
     Error::Setting { key, problem }

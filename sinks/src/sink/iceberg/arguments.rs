@@ -1,9 +1,9 @@
 //! A catalog's settings as a command line gives them.
 
 use super::{IcebergOptions, RestOptions};
-use crate::Result;
 use crate::settings::pairs;
-use crate::store::{self, store_options};
+use crate::store::{self, split_url, store_options};
+use crate::{Error, Result};
 
 /// A key whose name has one of these words may hold a secret.
 const SECRET_WORDS: [&str; 3] = ["token", "secret", "headers"];
@@ -15,6 +15,10 @@ pub fn table_options(catalog: &str, table: &str, settings: &[String]) -> Result<
     if !["http://", "https://"].iter().any(|it| catalog.trim().to_lowercase().starts_with(it)) {
         options.files.store_options = store_options(catalog, settings)?;
         return Ok(options);
+    }
+    if split_url(catalog.trim()).is_some_and(|(address, _)| address.contains('@')) {
+        let problem = "other users can see a command's arguments, so leave the user and the password out of the URL, and give a header as in --store 'headers.Authorization=${NAME}'";
+        return Err(Error::setting("catalog", problem));
     }
     settings.iter().try_for_each(|setting| refuse_secret(setting))?;
     (options.rest, options.files.store_options) = pairs::read("", settings, |table| {

@@ -1,6 +1,7 @@
 //! Edits of a sink while its files wait for their commit.
 
 use std::fs;
+use std::net::TcpListener;
 
 use super::{HOLDING, OFTEN, WEB, config, deliver, hold, ids, sink_status};
 use crate::edits::{By, change};
@@ -60,7 +61,10 @@ fn after_a_kill_a_sink_of_another_type_leaves_the_events_in_the_log_and_says_why
     let site = Site::with_config(&config(HOLDING));
     let (mut agent, address) = site.start();
     hold(&site, address, 0..3);
-    for other in [SINK, "[sinks.lake]\ntype = 'http'\nurl = 'http://127.0.0.1:1'"] {
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let http =
+        format!("[sinks.lake]\ntype = 'http'\nurl = 'http://{}'", server.local_addr().unwrap());
+    for other in [SINK, &http] {
         change(&site, &mut agent, By::Kill, &format!("{SOURCE}{other}"));
         eventually(|| sink_status(&site).trouble.is_some());
         site.run("status agent.toml").says(4, "give the sink its earlier type");

@@ -1,6 +1,8 @@
 //! `load --catalog` keeps the promises of `load`.
 
 use std::fs;
+use std::io::{BufRead, BufReader};
+use std::net::TcpListener;
 use std::process::Command;
 use std::time::Duration;
 
@@ -189,12 +191,35 @@ fn a_dry_run_and_a_mistake_write_nothing() {
         ("--partition week(ts)", 1, "--partition: "),
         ("--partition day(tz) --dry-run", 1, "no event has given it the column `tz`"),
         ("--store user=etl", 1, "--store: it is for destinations that are URLs"),
-        ("--to logs.web --catalog http://127.0.0.1:1 --store token=abc", 1, "'token=${NAME}'"),
     ] {
         let to = if flags.starts_with("--to") { String::new() } else { format!("--to {WEB} ") };
         site.run(&format!("load events.json {to}{flags}")).says(code, words);
     }
     assert_eq!(names(&site, ""), ["events.json"]);
+}
+
+#[test]
+fn a_secret_is_taken_only_from_the_environment_and_never_printed() {
+    let site = with_sample();
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = server.local_addr().unwrap();
+    for (catalog, words) in [
+        (format!("http://{address} --store token=hush"), "'token=${NAME}'"),
+        (
+            format!("http://{address} --store oauth2.client_secret=${{A:-hush}}"),
+            "'oauth2.client_secret=${NAME}'",
+        ),
+        (format!("http://ada:hush@{address}"), "--catalog: other users can see"),
+    ] {
+        let ran = site.run(&format!("load events.json --to logs.web --catalog {catalog}"));
+        assert!(!ran.says(1, words).err.contains("hush"));
+    }
+
+    let mut command = Command::new(logweir_binary().unwrap());
+    command.args(["cat", "logs.web", "--store", "token=${TOKEN}", "--catalog"]);
+    let _cat = Agent::spawn(command.arg(format!("http://{address}")).env("TOKEN", "hush")).unwrap();
+    let lines = BufReader::new(server.accept().unwrap().0).lines().map(Result::unwrap);
+    assert!(lines.take_while(|line| !line.is_empty()).any(|line| line.ends_with(": Bearer hush")));
 }
 
 #[test]
