@@ -54,6 +54,7 @@ impl Publisher {
 
     /// Fulfils the intents of committed files and withdraws those with a loss, in one write to the
     /// log with any changed memos. The files in `unwanted` are removed afterwards.
+    #[cfg_attr(not(feature = "iceberg"), allow(dead_code))]
     pub(crate) fn release(
         &mut self,
         files: &[IntendedFile],

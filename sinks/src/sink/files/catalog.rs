@@ -100,6 +100,7 @@ pub(crate) struct TableCommit {
     /// The files that are not released yet.
     pub waiting: Vec<IntendedFile>,
     /// Whether the sink's settings have changed since all of those were written.
+    #[cfg_attr(not(feature = "iceberg"), allow(dead_code))]
     pub is_outdated: bool,
     /// The files that were committed, and those whose events must be written again.
     pub released: Vec<IntendedFile>,
