@@ -14,7 +14,7 @@ fn every_configuration_in_the_manual_passes_check() {
     let configs: Vec<_> = blocks.map(|block| block.split("```").next().unwrap()).collect();
     assert!(configs.len() >= 2);
     for config in configs.into_iter().chain([include_str!("../../../docs/examples/agent.toml")]) {
-        let site = Site::with_config(config);
+        let site = Site::with_config(&config.replace("${CLIENT_SECRET}", "secret"));
         site.run("check agent.toml").says(0, "agent.toml is valid");
         assert_eq!(site.files("", "").len(), 1);
     }
