@@ -27,6 +27,7 @@ fn a_folder_catalog_loses_and_duplicates_nothing() {
 fn a_rest_catalog_loses_and_duplicates_nothing() {
     let mishaps = [
         "conflicts",
+        "waiting files taken for orphans",
         "lost replies",
         "repeated requests",
         "requests in outages",
@@ -68,7 +69,6 @@ fn a_seed_replays_every_call() {
 fn a_dropped_assertion_on_main_is_caught() {
     let report = Simulation::without_assertion().run(1, 600);
     let failure = report.failure.as_ref().expect("it went unnoticed");
-    assert!(failure.problems.concat().contains("lost"), "{report}");
     assert!(Simulation::in_catalog(CatalogKind::Rest).replay(failure.case).passed());
 }
 

@@ -104,6 +104,19 @@ impl Site {
         self.tables.server.as_mut().expect("only a server gets requests").answer(request)
     }
 
+    /// Plans to move `main` just ahead of a commit without using a sequence number, so that only the
+    /// assertion on `main` can stop that commit.
+    pub(super) fn plan_sequel(&mut self, act: Act) {
+        let sequel = match act {
+            Act::Stage => Act::Publish,
+            Act::Append | Act::Compact => Act::Undo,
+            _ => return,
+        };
+        if self.tables.server.is_some() && self.random.bool() {
+            self.request_faults.push_front(RequestFault::Overtaken(sequel));
+        }
+    }
+
     pub(super) fn plan_network_fault(&mut self) {
         let random = &mut self.random;
         let late = RequestFault::Late(random_calls(random));

@@ -100,6 +100,7 @@ impl Subject for Iceberg {
     fn meddle(&mut self, _: &SimDisk, log: &Consumer, seed: u64) -> io::Result<()> {
         match &self.catalog {
             Some(catalog) if seed.is_multiple_of(40) => catalog.drop_table(log),
+            Some(catalog) if seed % 40 == 1 => catalog.remove_orphans(),
             Some(catalog) => catalog.plan_mishap(),
             None => {}
         }
