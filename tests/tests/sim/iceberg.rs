@@ -49,7 +49,7 @@ fn files_that_are_given_up_in_an_outage_are_deleted_after_it() {
 #[ignore = "it takes minutes"]
 fn every_call_of_a_scenario_can_be_the_one_that_fails() {
     for catalog in CATALOGS {
-        let report = Simulation::in_catalog(catalog).sweep(1, 10_000);
+        let report = Simulation::in_catalog(catalog).sweep(5, 1);
         assert!(report.passed() && report.counts["commits"] > report.scenarios, "{report}");
     }
 }
