@@ -194,9 +194,17 @@ fn conclude(
         settings.tally.edit().count_file(file);
         return Ok(());
     };
-    if let FileContent::DataFile { .. } = note.content {
+    if let FileContent::DataFile { table, .. } = note.content {
         drafts.add_misplaced(&intent.positions);
-        retry.fail(loss);
+        retry.fail(match loss {
+            // No table lists the file, so its events cannot exist twice.
+            Error::Vanished { path } => Error::Rewritten {
+                table,
+                count: intent.positions.len(),
+                reason: format!("{path} was removed before its commit"),
+            },
+            loss => loss,
+        });
         return Ok(());
     }
     // A file made under other settings, or under an earlier root, cannot be made again as it was.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::columns::evolve;
 use super::data_file::{DataFilePlan, MeasuredColumn};
 use super::partition_term::{PartitionTerm, spec_of};
-use super::spec::{PartitionSpec, Schema, TableMetadata, Transform};
+use super::spec::{BoundField, PartitionSpec, Schema, TableMetadata, Transform};
 use crate::format::{Field, Format, Orc, Parquet};
 
 /// A table that has this property was created by logweir.
@@ -38,7 +38,8 @@ impl Target {
                 .ok()
         };
         let spec = match &settings.partition {
-            Some(terms) => spec_of(terms, &schema),
+            Some(terms) => spec_of(terms, &schema)
+                .and_then(|spec| check_readable(spec, &schema, &*settings.format)),
             None => Ok(settings.time_column.as_ref().and_then(by_day).unwrap_or_default()),
         };
         let properties = [
@@ -79,5 +80,44 @@ impl Target {
         let partition = spec.bind(&self.schema).unwrap_or_default();
         let measured = MeasuredColumn::all_in(&self.schema, &partition, &self.properties);
         DataFilePlan::new(format, &self.schema, spec.spec_id, partition, measured)
+    }
+}
+
+/// Spark fails on an ORC table that is partitioned by the very value of a nested column.
+fn check_readable(
+    spec: PartitionSpec,
+    schema: &Schema,
+    format: &dyn Format,
+) -> Result<PartitionSpec, String> {
+    let is_unreadable = |field: &BoundField| {
+        format.extension() == ".orc"
+            && field.transform == Transform::Identity
+            && field.source_path.len() > 1
+    };
+    match spec.bind(schema)?.into_iter().find(is_unreadable) {
+        Some(field) => Err(format!(
+            "Spark cannot read ORC files that are partitioned by the nested column `{}`; use Parquet, or `truncate` or `bucket` of that column",
+            field.source_name
+        )),
+        None => Ok(spec),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use logweir_orc::Type;
+
+    use super::*;
+
+    #[test]
+    fn only_parquet_is_partitioned_by_a_nested_column() {
+        let Ok(Type::Struct(fields)) = "struct<host:struct<name:string>>".parse() else { panic!() };
+        let spec = |format, term: &str| {
+            let partition = PartitionTerm::parse_all(&[term.into()]).ok();
+            Target::of_new(&fields, &NewTableSettings { format, partition, time_column: None }).spec
+        };
+        assert!(spec(Arc::new(Orc::default()), "host.name").unwrap_err().contains("`host.name`"));
+        assert!(spec(Arc::new(Orc::default()), "bucket(4, host.name)").is_ok());
+        assert!(spec(Arc::new(Parquet::default()), "host.name").is_ok());
     }
 }
