@@ -72,7 +72,9 @@ function sink(part, channel, status, history) {
 }
 
 function placeInGroup(part, { sinks }) {
-  const delivering = sinks.filter((sink) => sink.group === part.group && !sink.standing_by && !sink.trouble);
+  const healthy = sinks.filter((sink) => sink.group === part.group && !sink.trouble);
+  const active = healthy.filter((sink) => !sink.standing_by);
+  const delivering = active.length ? active : healthy;
   if (delivering.includes(part)) return `It delivers for the group ${part.group} now.`;
   if (!delivering.length) return `No sink delivers for the group ${part.group} now.`;
   return `The group ${part.group} now delivers through ${delivering.map((sink) => sink.name).join(" and ")}.`;

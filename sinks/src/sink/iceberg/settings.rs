@@ -19,7 +19,7 @@ use crate::{Error, FileSinkOptions, Result, Store};
 
 #[derive(Debug)]
 pub(super) struct IcebergSettings {
-    location: String,
+    pub location: String,
     /// `None` for a folder. All runs share it, so that they share its tokens.
     rest: Option<Arc<RestCatalog>>,
     pub partition: Option<Vec<PartitionTerm>>,

@@ -29,16 +29,20 @@ impl Job<'_> {
             let is_unsent =
                 file.entry.opening_salt == self.opening_salt && !self.record.has_tried(file.id);
             let deletion = if is_unsent { Deletion::Now } else { Deletion::Never };
-            file.rewrite.get_or_insert(Rewrite { reason: "it was dropped or made anew", deletion });
+            file.rewrite.get_or_insert(Rewrite {
+                reason: "it was dropped or made anew, or `catalog` has changed",
+                deletion,
+            });
         }
         if self.record.table_uuid != uuid {
-            if self.record.landed.is_some() {
+            if self.record.landed.is_some() && self.record.catalog == self.committer.location {
                 self.give_notice("was dropped or made anew, so it lacks the events that were committed before; those that still wait go to the new table");
             }
             let given_up = mem::take(&mut self.record.given_up);
             self.record = CommitRecord { table_uuid: uuid.into(), given_up, ..Default::default() };
             self.notes = Default::default();
         }
+        self.record.catalog.clone_from(&self.committer.location);
         self.record.given_up.retain(|_, written_for| written_for == uuid);
         if let Some(table) = table {
             self.record.metadata_folder = folder_uri(table, "metadata");
@@ -80,7 +84,7 @@ impl Job<'_> {
         let is_in_doubt = lacks_last_marker
             || self.record.attempts.iter().any(|it| marker::may_be_removed(table, it.started_ms));
         if is_in_doubt {
-            self.give_notice("does not have this sink's last commit on record, so the log was copied or restored, or a property `logweir.commit.*` was removed; no event is skipped, but those that both copies of a log hold may now be in the table twice");
+            self.give_notice("does not have this sink's last commit on record, so the log was copied or restored, `catalog` was changed and changed back, or a property `logweir.commit.*` was removed; no event is skipped, but those that both copies of a log hold may now be in the table twice");
             self.notes.is_doubted = true;
         }
         let is_inherited =

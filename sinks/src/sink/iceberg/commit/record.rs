@@ -18,6 +18,8 @@ pub(super) const MANIFEST_PREFIX: &str = "logweir-";
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct CommitRecord {
+    /// The location of the catalog in which the table was last seen.
+    pub catalog: String,
     pub table_uuid: String,
     /// Where the files of the next attempt go.
     pub metadata_folder: String,
