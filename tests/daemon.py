@@ -39,7 +39,8 @@ class Daemon:
             with socket.socket() as probe:
                 return probe.connect_ex(("127.0.0.1", self.port)) == 0
 
-        wait_for(f"the server that writes {self.log}", listens)
+        # A JVM can take minutes to start while the other lanes have the cores.
+        wait_for(f"the server that writes {self.log}", listens, 300)
 
     def freeze(self) -> None:
         self._signal(signal.SIGSTOP)
