@@ -13,7 +13,7 @@ use logweir::sinks::{FileSink, Sink};
 use logweir::wal::{Consumer, Disk};
 
 use crate::Findings;
-use crate::iceberg::folder::HINT;
+use crate::iceberg::folder::{HINT, has_commit_after};
 use crate::sim::catalog::SimCatalog;
 use crate::sim::{CatalogKind, LOG_DIR, SimClock, SimDisk, Subject, pick};
 
@@ -82,12 +82,14 @@ impl Subject for Iceberg {
         let findings = self.catalog.as_ref().map(SimCatalog::findings).transpose()?;
         let mut findings = findings.unwrap_or_default();
         // A crash while a table gains columns may leave its hint behind, or a hidden version. Only
-        // the next write to that table mends it, and the sink may have been given other tables.
+        // the next write to that table mends it, and the sink may have been given other tables since,
+        // or have had no more events for that one.
         let namespace = self.options.as_ref().and_then(|it| it.table.split('.').next());
         let in_use = Path::new(CatalogKind::Folder.location()).join(namespace.unwrap_or_default());
         findings.temporaries.retain(|path| {
             let is_hidden_version = path.to_string_lossy().contains("/metadata/.v");
-            path.starts_with(&in_use) || !(is_hidden_version || path.ends_with(HINT))
+            !(is_hidden_version || path.ends_with(HINT))
+                || (path.starts_with(&in_use) && has_commit_after(disk, path))
         });
         findings.read(disk, &Path::new(LOG_DIR).join("dead-letters").join(NAME))?;
         Ok(findings)
