@@ -55,14 +55,18 @@ pub(super) fn read_hint(disk: &dyn Disk, folder: &Path) -> Result<Option<u64>, D
     version.map(Some).ok_or_else(|| (folder.join(HINT), format!("there is no version `{hint}`")))
 }
 
-/// Whether a table got a snapshot after the version of its hint, or a version after a hidden one.
+/// Whether a table got a snapshot after the version of its hint, or one from the sink after a
+/// hidden version.
 pub(crate) fn has_commit_after(disk: &dyn Disk, leftover: &Path) -> bool {
     let folder = leftover.parent().unwrap_or(leftover);
     let files = files_under(disk, folder).unwrap_or_default();
     let latest = latest_versions(&files).get(folder).copied().unwrap_or(0);
     let name = leftover.file_name().unwrap_or_default().to_string_lossy();
     if let Some((version, _)) = name.strip_prefix(".v").and_then(|rest| rest.split_once('-')) {
-        return version.parse().is_ok_and(|version: u64| version <= latest);
+        let metadata = read_version(disk, folder, latest).unwrap_or_default();
+        let last = metadata["snapshots"].as_array().and_then(|snapshots| snapshots.last());
+        return last.is_some_and(|snapshot| snapshot["summary"]["engine-name"] == "logweir")
+            && version.parse().is_ok_and(|version: u64| version <= latest);
     }
     let snapshot =
         |version| read_version(disk, folder, version).ok()?["current-snapshot-id"].as_i64();

@@ -23,6 +23,12 @@ impl SimCatalog {
             site.tables.drop_table(&loaded, &table).map_err(at(&loaded.key))?;
             let left = files_under(&site.tables.disk, location(&loaded.metadata).as_ref());
             site.of_dropped_tables.extend(left.map_err(at(ROOT))?.iter().map(|it| final_path(it)));
+            // A waiting file may be missing just now, and come back after a power cut.
+            for intent in log.intents() {
+                if Path::new(&intent.name).starts_with(location(&loaded.metadata)) {
+                    site.of_dropped_tables.extend([final_path(Path::new(&intent.name))]);
+                }
+            }
             site.dropped.push(loaded.metadata);
             site.count("dropped tables");
             Ok(())
